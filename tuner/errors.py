@@ -1,0 +1,38 @@
+"""The errors a user is meant to read. Each names the thing, the cause and the way out."""
+
+import difflib
+from collections.abc import Iterable
+
+_MOST_CHOICES = 12
+
+
+class TunerError(Exception):
+    """The job could not be done."""
+
+    exit_status = 1
+
+
+class BadInput(TunerError):
+    """An argument or a template is wrong."""
+
+    exit_status = 2
+
+
+def shorten(text: str, limit: int = 80) -> str:
+    return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def unknown(what: str, given: str, choices: Iterable[object]) -> BadInput:
+    """The error for a name that is not among `choices`, with the nearest ones."""
+    given = shorten(given)
+    names = [str(choice) for choice in choices]
+    if not names:
+        return BadInput(f"Unknown {what} {given!r}; there are none to choose from.")
+    numbers = [name for name in names if name.isdecimal()]
+    if given.isdecimal() and numbers:
+        near = sorted(numbers, key=lambda name: abs(int(name) - int(given)))[:2]
+    else:
+        near = difflib.get_close_matches(given.lower(), names, n=2, cutoff=0.55)
+    hint = f" Did you mean {' or '.join(near)}?" if near else ""
+    listed = ", ".join(names[:_MOST_CHOICES]) + (", ..." if len(names) > _MOST_CHOICES else "")
+    return BadInput(f"Unknown {what} {given!r}.{hint} Choices: {listed}.")

@@ -1,0 +1,1 @@
+"""Tuned kernels to take away."""

@@ -1,0 +1,123 @@
+"""An object that lives in a process of its own, which can be killed and dies with its parent."""
+
+import contextlib
+import os
+import pkgutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import traceback
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from tuner.errors import TunerError
+
+
+class WorkerDied(TunerError):
+    pass
+
+
+class WorkerTimedOut(TunerError):
+    pass
+
+
+def python_command(module: str) -> list[str]:
+    """-P keeps files in the current folder from shadowing our imports."""
+    return [sys.executable, "-P", "-m", module]
+
+
+def child_environment() -> dict[str, str]:
+    """Lets a child import whatever this process can."""
+    paths = [*filter(None, sys.path), str(Path(__file__).resolve().parent.parent)]
+    return os.environ | {"PYTHONPATH": os.pathsep.join(paths), "OPENBLAS_NUM_THREADS": "1"}
+
+
+def kill_group(process: "subprocess.Popen[Any]") -> None:
+    """Ends a process that was started in a session of its own, with its children."""
+    if process.returncode is None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+    with contextlib.suppress(subprocess.TimeoutExpired):  # A process stuck in a driver outlives SIGKILL.
+        process.wait(timeout=10)
+
+
+class Worker:
+    """Builds `target(*arguments)` in a new process and calls its methods. `target` is "module:name"."""
+
+    def __init__(self, target: str, *arguments: object) -> None:
+        self._connection, theirs = Pipe()
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115  (it lives until close)
+        self._process = subprocess.Popen(
+            [*python_command(__name__), str(theirs.fileno())],
+            stdin=subprocess.PIPE,
+            stdout=self._output,
+            stderr=self._output,
+            pass_fds=[theirs.fileno()],
+            env=child_environment(),
+            start_new_session=True,  # Ctrl-C is for the parent to handle.
+        )
+        theirs.close()
+        self._connection.send((target, arguments))
+
+    def call(self, method: str, *arguments: object, timeout: float | None) -> Any:
+        try:
+            self._connection.send((method, arguments))
+            if not self._connection.poll(timeout):
+                self.kill()
+                raise WorkerTimedOut(f"no answer within {timeout:g} s")
+            succeeded, value = self._connection.recv()
+        except (EOFError, OSError) as error:
+            raise WorkerDied(self._cause_of_death()) from error
+        if not succeeded:
+            raise value
+        return value
+
+    def _cause_of_death(self) -> str:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(timeout=2)
+        status = self._process.returncode or 0
+        cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        self._output.seek(max(0, self._output.seek(0, os.SEEK_END) - 500))
+        last_lines = self._output.read().decode(errors="replace").strip().splitlines()[-1:]
+        return ": ".join([f"the worker process died ({cause})", *last_lines])
+
+    def kill(self) -> None:
+        """Safe from another thread: a call in flight ends with WorkerDied."""
+        kill_group(self._process)
+
+    def close(self) -> None:
+        self.kill()
+        for file in (self._connection, self._output, self._process.stdin):
+            if file is not None:
+                file.close()
+
+
+def _die_with_parent() -> None:
+    """Our standard input is a pipe that only the parent holds, so it ends when the parent does."""
+    while os.read(0, 1):
+        pass
+    os.killpg(0, signal.SIGKILL)
+
+
+def _serve(connection: Connection) -> None:
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    target, construction = connection.recv()
+    instance = None
+    while True:
+        method, arguments = connection.recv()
+        try:
+            if instance is None:
+                instance = pkgutil.resolve_name(target)(*construction)
+            connection.send((True, getattr(instance, method)(*arguments)))
+        except TunerError as error:
+            connection.send((False, error))
+        except Exception:  # noqa: BLE001  (a bug of ours: the parent raises it, traceback and all)
+            connection.send((False, RuntimeError(f"in the worker process:\n{traceback.format_exc()}")))
+
+
+if __name__ == "__main__":
+    _serve(Connection(int(sys.argv[1])))

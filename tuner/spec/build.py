@@ -1,0 +1,193 @@
+"""From a valid template.toml to one of its kernels: conditions resolved, every name checked."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tuner.errors import BadInput, unknown
+from tuner.spec import schema
+from tuner.spec.expr import Expr, Scope
+from tuner.spec.kernel import DEVICE_NAMES, Argument, Derived, Kernel, LaunchSpec, Preset
+from tuner.spec.problem import Dimension, parse_size
+from tuner.spec.sources import collect, read_text
+from tuner.spec.space import Knob, Rule, Space
+
+
+def build_kernel(file: schema.TemplateFile, folder: Path, name: str, reference: str) -> Kernel:
+    table = file.kernels[name]
+    with _under(str(folder / "template.toml")):
+        _distinct([*table.constants, *file.knobs, *file.problem, *DEVICE_NAMES], "constants, knobs and dimensions")
+        space = _space(file, table.constants)
+        dimensions = _dimensions(file, table.constants)
+        arguments = _arguments(file, table.constants, dimensions)
+        derived = _derived(file, table.constants, arguments)
+        launch = _launch(file, space, dimensions, arguments, derived)
+        presets = _presets(file, space)
+    return Kernel(
+        name=name,
+        reference=reference,
+        description=table.description,
+        notice=file.notice,
+        folder=folder,
+        source=file.source,
+        sources=collect(folder, [file.source]),
+        host_sources=collect(folder, ["host.hpp"] if derived else []),
+        workload=read_text(folder / "workload.py"),
+        entry=table.entry,
+        macro_prefix=file.macro_prefix,
+        space=space,
+        presets=presets,
+        dimensions=dimensions,
+        arguments=arguments,
+        derived=derived,
+        launch=launch,
+    )
+
+
+@contextmanager
+def _under(place: str) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(f"{place}: {error}") from error
+
+
+def _distinct(names: list[str], what: str) -> None:
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise BadInput(f"{twice} is used twice among the {what}.")
+
+
+def _known(name: str, names: Collection[str], what: str = "name") -> str:
+    if name not in names:
+        raise unknown(what, name, names)
+    return name
+
+
+def _expression(text: schema.Expression, names: Collection[str]) -> Expr:
+    expression = Expr(str(text))
+    for name in sorted(expression.names):
+        _known(name, names)
+    return expression
+
+
+def _applies(table: schema.Conditional, constants: Scope) -> bool:
+    return table.when is None or bool(_expression(table.when, constants)(constants))
+
+
+def _space(file: schema.TemplateFile, job: Scope) -> Space:
+    constants, knobs = dict(job), list[Knob]()
+    for name, table in file.knobs.items():
+        with _under(f"knobs.{name}"):
+            _distinct([str(value) for value in table.values], "values")
+            default = table.values[0] if table.default is None else table.default
+            if default not in table.values:
+                raise unknown("default", str(default), table.values)
+            visible = [*constants, *(knob.name for knob in knobs)]
+            when = None if table.when is None else _expression(table.when, visible)
+            if when and when.names <= constants.keys():
+                if not when(constants):  # Never a choice in this kernel, though the source still needs its macro.
+                    constants[name] = default
+                    continue
+                when = None
+            knobs.append(Knob(name, tuple(table.values), default, when, table.launch_only, table.family, table.help))
+    with _under("rules"):
+        rules = tuple(Rule(_expression(rule.require, [*job, *file.knobs]), rule.because) for rule in file.rules)
+    space = Space(tuple(knobs), rules, constants)
+    with _under("the knobs' defaults"):
+        space.change({}, {})
+    return space
+
+
+def _presets(file: schema.TemplateFile, space: Space) -> dict[str, Preset]:
+    presets = {}
+    for name, table in file.presets.items():
+        with _under(f"presets.{name}"):
+            if name in ("best", "default"):
+                raise BadInput("that name is reserved.")
+            if _applies(table, space.constants):
+                given = {_known(knob, file.knobs, "knob"): str(value) for knob, value in table.knobs.items()}
+                values = {knob.name: knob.parse(given[knob.name]) for knob in space.knobs if knob.name in given}
+                presets[name] = Preset(space.change(values, {}), table.description)
+    return presets
+
+
+def _dimensions(file: schema.TemplateFile, constants: Scope) -> tuple[Dimension, ...]:
+    def number(text: schema.Expression) -> int:
+        is_size = isinstance(text, str) and text[:1].isdecimal() and text.replace(".", "").isalnum()
+        return parse_size(str(text)) if is_size else _expression(text, constants).number(constants)
+
+    dimensions = []
+    for name, table in file.problem.items():
+        with _under(f"problem.{name}"):
+            if _applies(table, constants):
+                default, low, high, step = map(number, (table.default, table.min, table.max, table.multiple_of))
+                if step < 1 or low < 0:
+                    raise BadInput("multiple_of must be 1 or more, and min 0 or more.")
+                dimensions.append(Dimension(name, default, low, high, step, table.bytes, table.scales, table.help))
+                dimensions[-1].check(default)
+    return tuple(dimensions)
+
+
+def _arguments(file: schema.TemplateFile, constants: Scope, dimensions: tuple[Dimension, ...]) -> tuple[Argument, ...]:
+    sizes = [dimension.name for dimension in dimensions]
+    with _under("arguments"):
+        tables = [table for table in file.arguments if _applies(table, constants)]
+        _distinct([*(table.name for table in tables), "stream"], "arguments (exported functions add `stream`)")
+        if not any(table.kind == "output" for table in tables):
+            raise BadInput("there is no output to check.")
+    arguments = []
+    for table in tables:
+        with _under(f"argument {table.name}"):
+            count = _expression(table.count, [*constants, *([] if table.kind == "host" else sizes)])
+            dimension = _known(table.dimension or table.name, sizes, "dimension") if table.kind == "dimension" else ""
+            if table.in_place:
+                _known(table.in_place, [other.name for other in tables if other.kind == "input"], "input")
+            if table.type == "void" and table.kind not in ("input", "output"):
+                raise BadInput("only an input or an output can be void.")
+            if (table.rtol or table.atol) and table.type not in ("float", "double"):
+                raise BadInput("integers are compared exactly; remove rtol and atol.")
+            arguments.append(
+                Argument(
+                    table.name, table.kind, table.type, count, dimension, table.align or 1, table.in_place,
+                    table.rtol, table.atol, table.help,
+                )
+            )  # fmt: skip
+    for size in sizes:
+        if all(argument.dimension != size for argument in arguments):
+            raise BadInput(f'arguments: none gives the dimension {size}. Add one with kind = "dimension".')
+    return tuple(arguments)
+
+
+def _derived(file: schema.TemplateFile, constants: Scope, arguments: tuple[Argument, ...]) -> tuple[Derived, ...]:
+    on_host = [*constants, *(argument.name for argument in arguments if not argument.on_device)]
+    with _under("derived"):
+        derived = tuple(
+            Derived(table.name, table.function, tuple(_known(name, on_host) for name in table.of))
+            for table in file.derived
+            if _applies(table, constants)
+        )
+        _distinct([*(item.name for item in derived), *(argument.name for argument in arguments)], "parameters")
+    return derived
+
+
+def _launch(
+    file: schema.TemplateFile,
+    space: Space,
+    dimensions: tuple[Dimension, ...],
+    arguments: tuple[Argument, ...],
+    derived: tuple[Derived, ...],
+) -> LaunchSpec:
+    compiled = [*space.constants, *(knob.name for knob in space.knobs)]
+    launched = [*compiled, *(dimension.name for dimension in dimensions), *DEVICE_NAMES]
+    declared = [*(table.name for table in file.arguments), *(table.name for table in file.derived)]
+    present = {*(argument.name for argument in arguments), *(item.name for item in derived)}
+    with _under("launch"):
+        for argument in arguments:
+            if argument.kind == "host" and argument.name in file.launch.parameters:
+                raise BadInput(f"{argument.name} is in host memory. Pass it to the kernel through [[derived]].")
+        return LaunchSpec(
+            parameters=tuple(name for name in file.launch.parameters if _known(name, declared, "parameter") in present),
+            block=tuple(_expression(text, compiled) for text in file.launch.block),
+            grid=tuple(_expression(text, launched) for text in file.launch.grid),
+            shared_bytes=_expression(file.launch.shared_bytes, compiled),
+        )

@@ -1,0 +1,166 @@
+"""The expressions of template.toml: a small part of Python's syntax, parsed and never executed.
+
+The same expression is evaluated here and rendered into exported C++.
+"""
+
+import ast
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tuner.errors import BadInput, shorten
+
+Value = int | str
+Scope = Mapping[str, Value]
+_Evaluator = Callable[[Scope], Any]
+
+MAX_LENGTH = 2000
+
+_ARITHMETIC: dict[type, tuple[Callable[[int, int], int], str]] = {
+    ast.Add: (int.__add__, "+"),
+    ast.Sub: (int.__sub__, "-"),
+    ast.Mult: (int.__mul__, "*"),
+    ast.FloorDiv: (int.__floordiv__, "/"),
+    ast.Mod: (int.__mod__, "%"),
+}
+_COMPARISONS: dict[type, tuple[Callable[[Any, Any], bool], str]] = {
+    ast.Eq: (operator.eq, "=="),
+    ast.NotEq: (operator.ne, "!="),
+    ast.Lt: (operator.lt, "<"),
+    ast.LtE: (operator.le, "<="),
+    ast.Gt: (operator.gt, ">"),
+    ast.GtE: (operator.ge, ">="),
+    ast.In: (lambda item, items: item in items, "=="),
+    ast.NotIn: (lambda item, items: item not in items, "!="),
+}
+# Exported headers define these too, as tuner_min and so on.
+_FUNCTIONS: dict[str, Callable[[int, int], int]] = {"min": min, "max": max, "ceil_div": lambda a, b: -(-a // b)}
+
+
+class Expr:
+    def __init__(self, text: str) -> None:
+        self.text = " ".join(text.split())
+        if len(self.text) > MAX_LENGTH:
+            raise BadInput(f"The expression {shorten(self.text)!r} is over {MAX_LENGTH} characters long.")
+        try:
+            self._tree = ast.parse(self.text, mode="eval").body
+            self._evaluate = _evaluator(self._tree)
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            cause = error.msg if isinstance(error, SyntaxError) else error
+            raise BadInput(f"Cannot read the expression {shorten(self.text)!r}: {cause}.") from error
+        self.names = _names(self._tree)
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return Expr, (self.text,)
+
+    def __repr__(self) -> str:
+        return f"Expr({self.text!r})"
+
+    def __call__(self, scope: Scope) -> Value:
+        try:
+            value: Value = self._evaluate(scope)
+        except (TypeError, ZeroDivisionError) as error:
+            values = ", ".join(f"{name}={scope[name]}" for name in sorted(self.names))
+            raise BadInput(f"Cannot evaluate {self.text!r} with {values or 'no names'}: {error}.") from error
+        return value
+
+    def number(self, scope: Scope) -> int:
+        value = self(scope)
+        if isinstance(value, str):
+            raise BadInput(f"{self.text!r} gives the word {value!r} where a number is needed.")
+        return int(value)
+
+    def cpp(self, known: Scope, spelling: Mapping[str, str]) -> str:
+        """C++ for the same value: what depends only on `known` is folded, other names are respelled."""
+        return _cpp(self._tree, known, spelling)
+
+
+def _names(tree: ast.expr) -> frozenset[str]:
+    called = {node.func for node in ast.walk(tree) if isinstance(node, ast.Call)}
+    return frozenset(node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and node not in called)
+
+
+def _on_numbers(function: Callable[[int, int], int], left: ast.expr, right: ast.expr) -> _Evaluator:
+    first, second = _evaluator(left), _evaluator(right)
+
+    def evaluate(scope: Scope) -> int:
+        a, b = first(scope), second(scope)
+        if isinstance(a, str) or isinstance(b, str):
+            raise TypeError("arithmetic needs numbers")
+        return function(a, b)
+
+    return evaluate
+
+
+def _evaluator(node: ast.expr) -> _Evaluator:
+    match node:
+        case ast.Constant(value=int() | str() as value):
+            return lambda scope: value
+        case ast.Name(id=name):
+            return operator.itemgetter(name)
+        case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
+            return _on_numbers(_ARITHMETIC[type(op)][0], left, right)
+        case ast.Call(ast.Name(id=name), [left, right], []) if name in _FUNCTIONS:
+            return _on_numbers(_FUNCTIONS[name], left, right)
+        case ast.UnaryOp(ast.USub(), operand):
+            return _on_numbers(int.__sub__, ast.Constant(0), operand)
+        case ast.UnaryOp(ast.Not(), operand):
+            inner = _evaluator(operand)
+            return lambda scope: not inner(scope)
+        case ast.BoolOp(op, values):
+            parts, combine = [_evaluator(value) for value in values], all if isinstance(op, ast.And) else any
+            return lambda scope: combine(part(scope) for part in parts)
+        case ast.IfExp(test, body, orelse):
+            condition, yes, no = _evaluator(test), _evaluator(body), _evaluator(orelse)
+            return lambda scope: yes(scope) if condition(scope) else no(scope)
+        case ast.Compare(left, [ast.In() | ast.NotIn() as op], [ast.Tuple(items) | ast.List(items)]):
+            item, members, test_in = _evaluator(left), [_evaluator(i) for i in items], _COMPARISONS[type(op)][0]
+            return lambda scope: test_in(item(scope), [member(scope) for member in members])
+        case ast.Compare(left, [op], [right]) if type(op) in _COMPARISONS and not isinstance(op, ast.In | ast.NotIn):
+            first, second, compare = _evaluator(left), _evaluator(right), _COMPARISONS[type(op)][0]
+            return lambda scope: compare(first(scope), second(scope))
+        case ast.Compare(ops=[_, _, *_]):
+            return _evaluator(_unchain(node))
+    raise ValueError(
+        f"{shorten(ast.unparse(node), 40)!r} is not allowed. Use integers, 'words', names, + - * // %, comparisons, "
+        "in (...), and, or, not, if-else, min(a, b), max(a, b) and ceil_div(a, b)"
+    )
+
+
+def _unchain(node: ast.Compare) -> ast.BoolOp:
+    """a < b < c as a < b and b < c."""
+    pairs = zip([node.left, *node.comparators], node.ops, node.comparators, strict=False)
+    return ast.BoolOp(ast.And(), [ast.Compare(left, [op], [right]) for left, op, right in pairs])
+
+
+def _cpp(node: ast.expr, known: Scope, spelling: Mapping[str, str]) -> str:
+    def render(child: ast.expr) -> str:
+        return _cpp(child, known, spelling)
+
+    def is_known(child: ast.expr) -> bool:
+        return _names(child) <= known.keys()
+
+    if is_known(node):
+        return str(Expr(ast.unparse(node)).number(known))
+    match node:
+        case ast.Name(id=name):
+            return spelling[name]
+        case ast.BinOp(left, op, right):
+            return f"({render(left)} {_ARITHMETIC[type(op)][1]} {render(right)})"
+        case ast.Call(ast.Name(id=name), [left, right]):
+            return f"tuner_{name}({render(left)}, {render(right)})"
+        case ast.UnaryOp(op, operand):
+            return f"({'!' if isinstance(op, ast.Not) else '-'}{render(operand)})"
+        case ast.BoolOp(op, values):
+            return "(" + (" && " if isinstance(op, ast.And) else " || ").join(map(render, values)) + ")"
+        case ast.IfExp(test, body, orelse) if is_known(test):
+            return render(body if Expr(ast.unparse(test))(known) else orelse)
+        case ast.IfExp(test, body, orelse):
+            return f"({render(test)} ? {render(body)} : {render(orelse)})"
+        case ast.Compare(left, [op], [ast.Tuple(items) | ast.List(items)]):
+            join, symbol = " || " if isinstance(op, ast.In) else " && ", _COMPARISONS[type(op)][1]
+            return "(" + join.join(f"{render(left)} {symbol} {render(item)}" for item in items) + ")"
+        case ast.Compare(left, [op], [right]):
+            return f"({render(left)} {_COMPARISONS[type(op)][1]} {render(right)})"
+    assert isinstance(node, ast.Compare)
+    return render(_unchain(node))

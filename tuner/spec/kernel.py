@@ -1,0 +1,145 @@
+"""A kernel: a template with its job fixed."""
+
+import hashlib
+import math
+import struct
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from tuner.spec.expr import Expr, Value
+from tuner.spec.problem import Dimension, Problem
+from tuner.spec.space import Space, Variant
+
+# The codes of the struct module, which NumPy reads too.
+TYPE_CODES = {
+    "void": "B", "uint8_t": "B", "uint16_t": "H", "int": "i", "unsigned": "I", "int32_t": "i", "uint32_t": "I",
+    "int64_t": "q", "uint64_t": "Q", "size_t": "Q", "float": "f", "double": "d",
+}  # fmt: skip
+
+# What a grid expression may know of the GPU.
+DEVICE_NAMES = ("sm_count", "resident_blocks")
+
+Shape = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class Argument:
+    """One argument of the function that the user calls."""
+
+    name: str
+    kind: str  # input, output (both device memory), host, scalar or dimension
+    type: str
+    count: Expr
+    dimension: str
+    align: int
+    in_place: str | None  # The input that this output may overwrite.
+    rtol: float
+    atol: float
+    help: str = field(repr=False)
+
+    @property
+    def code(self) -> str:
+        return TYPE_CODES[self.type]
+
+    @property
+    def item_bytes(self) -> int:
+        return struct.calcsize(self.code)
+
+    @property
+    def on_device(self) -> bool:
+        return self.kind in ("input", "output")
+
+
+@dataclass(frozen=True)
+class Derived:
+    """A kernel parameter that the host computes, by a function in both workload.py and host.hpp."""
+
+    name: str
+    function: str
+    of: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class LaunchSpec:
+    parameters: tuple[str, ...]
+    block: tuple[Expr, ...]
+    grid: tuple[Expr, ...]
+    shared_bytes: Expr
+
+
+@dataclass(frozen=True)
+class Preset:
+    variant: Variant
+    description: str
+
+
+def _shape(expressions: tuple[Expr, ...], scope: Mapping[str, Value]) -> Shape:
+    x, y, z, *_ = *(expression.number(scope) for expression in expressions), 1, 1
+    return x, y, z
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    name: str
+    reference: str  # What to type to get this kernel again.
+    description: str
+    notice: str
+    folder: Path
+    source: str
+    sources: Mapping[str, str]  # The entry file and all it includes.
+    host_sources: Mapping[str, str]  # host.hpp and all it includes; empty without one.
+    workload: str
+    entry: str
+    macro_prefix: str
+    space: Space
+    presets: Mapping[str, Preset]
+    dimensions: tuple[Dimension, ...]
+    arguments: tuple[Argument, ...]
+    derived: tuple[Derived, ...]
+    launch: LaunchSpec
+
+    @property
+    def identifier(self) -> str:
+        return self.name.replace("-", "_")
+
+    @cached_property
+    def default(self) -> Variant:
+        return self.space.complete({})
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Covers all in the template that could change a variant's time. More values, rules or presets do not."""
+        idle_values = [(knob.name, knob.default) for knob in self.space.knobs if knob.when]
+        parts = (sorted(self.sources.items()), self.workload, self.entry, self.macro_prefix, idle_values)
+        parts_of_job = (sorted(self.space.constants.items()), self.arguments, self.derived, self.launch)
+        return hashlib.sha256(repr((parts, parts_of_job)).encode()).hexdigest()[:16]
+
+    def problem(self, given: Mapping[str, int] | None = None) -> Problem:
+        return Problem.of(self.dimensions, given or {})
+
+    def macros(self, variant: Variant) -> dict[str, Value]:
+        launch_only = {knob.name for knob in self.space.knobs if knob.launch_only}
+        scope = self.space.scope(variant)
+        return {self.macro_prefix + name: value for name, value in scope.items() if name not in launch_only}
+
+    def block(self, variant: Variant) -> Shape:
+        return _shape(self.launch.block, self.space.scope(variant))
+
+    def threads(self, variant: Variant) -> int:
+        return math.prod(self.block(variant))
+
+    def shared_bytes(self, variant: Variant) -> int:
+        """Dynamic shared memory. Only the compiler knows the static part."""
+        return self.launch.shared_bytes.number(self.space.scope(variant))
+
+    def grid(self, variant: Variant, problem: Problem, sm_count: int, resident_blocks: int) -> Shape:
+        device = dict(zip(DEVICE_NAMES, (sm_count, resident_blocks), strict=True))
+        return _shape(self.launch.grid, self.space.scope(variant) | problem.values | device)
+
+    def bytes_of(self, argument: Argument, problem: Problem) -> int:
+        return argument.count.number({**self.space.constants, **problem.values}) * argument.item_bytes
+
+    def preset_names(self, variant: Variant) -> list[str]:
+        return [name for name, preset in self.presets.items() if preset.variant == variant]

@@ -1,0 +1,99 @@
+"""The shape of template.toml. docs/templates.md describes every key."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=64)]
+Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_-]*$", max_length=64)]
+Entry = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_:]*(<[A-Za-z0-9_:<>, ]*>)?$", max_length=256)]
+Word = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.]+$", max_length=64)]
+Value = int | Word
+Expression = int | str
+CType = Literal[
+    "void", "uint8_t", "uint16_t", "int", "unsigned", "int32_t", "uint32_t", "int64_t", "uint64_t", "size_t",
+    "float", "double",
+]  # fmt: skip
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+
+
+class Conditional(Table):
+    when: str | None = None
+
+
+class KernelTable(Table):
+    description: str = ""
+    entry: Entry
+    constants: dict[Identifier, Value] = {}
+
+
+class DimensionTable(Conditional):
+    default: Expression
+    min: Expression = 0
+    max: Expression = 2**40
+    multiple_of: Expression = 1
+    bytes: bool = False
+    scales: bool = True
+    help: str = ""
+
+
+class KnobTable(Conditional):
+    values: list[Value] = Field(min_length=1, max_length=4096)
+    default: Value | None = None
+    launch_only: bool = False
+    family: bool = False
+    help: str = ""
+
+
+class RuleTable(Table):
+    require: str
+    because: str = "the template rules it out"
+
+
+class PresetTable(Conditional):
+    knobs: dict[str, Value]
+    description: str = ""
+
+
+class ArgumentTable(Conditional):
+    name: Identifier
+    kind: Literal["input", "output", "host", "scalar", "dimension"]
+    type: CType
+    count: Expression = 1
+    dimension: Identifier | None = None
+    align: int | None = Field(None, ge=1, le=256)
+    in_place: Identifier | None = None
+    rtol: float = Field(0.0, ge=0, allow_inf_nan=False)
+    atol: float = Field(0.0, ge=0, allow_inf_nan=False)
+    help: str = ""
+
+
+class DerivedTable(Conditional):
+    name: Identifier
+    function: Identifier
+    of: list[Identifier]
+
+
+class LaunchTable(Table):
+    parameters: list[Identifier]
+    block: list[Expression] = Field(min_length=1, max_length=3)
+    grid: list[Expression] = Field(min_length=1, max_length=3)
+    shared_bytes: Expression = 0
+
+
+class TemplateFile(Table):
+    format: Literal[1]
+    source: str
+    macro_prefix: Identifier | Literal[""] = ""
+    notice: str = ""
+    kernels: dict[Name, KernelTable] = Field(min_length=1)
+    problem: dict[Identifier, DimensionTable] = Field(min_length=1)
+    knobs: dict[Identifier, KnobTable] = Field(min_length=1, max_length=64)
+    rules: list[RuleTable] = []
+    presets: dict[Name, PresetTable] = {}
+    arguments: list[ArgumentTable]
+    derived: list[DerivedTable] = []
+    launch: LaunchTable

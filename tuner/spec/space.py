@@ -1,0 +1,197 @@
+"""Knobs, the variants they make, and the set of variants that the rules allow."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from tuner.errors import BadInput, shorten, unknown
+from tuner.spec.expr import Expr, Scope, Value
+
+
+@dataclass(frozen=True)
+class Knob:
+    name: str
+    values: tuple[Value, ...]
+    default: Value  # Also its value in expressions and macros wherever it does not apply.
+    when: Expr | None = None
+    launch_only: bool = False
+    family: bool = False  # Each value gets its own share of the search.
+    help: str = ""
+
+    def applies(self, scope: Scope) -> bool:
+        return self.when is None or bool(self.when(scope))
+
+    def parse(self, text: str) -> Value:
+        for value in self.values:
+            if str(value) == text.strip():
+                return value
+        raise unknown(f"{self.name} value", text.strip(), self.values)
+
+
+@dataclass(frozen=True)
+class Rule:
+    require: Expr
+    because: str
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One value for each knob that applies, in the template's order."""
+
+    items: tuple[tuple[str, Value], ...]
+
+    def __str__(self) -> str:
+        return ",".join(f"{name}={value}" for name, value in self.items)
+
+    @property
+    def values(self) -> dict[str, Value]:
+        return dict(self.items)
+
+
+def split_assignments(text: str) -> dict[str, list[str]]:
+    """Reads "a=1,2,b=3" as {a: [1, 2], b: [3]}."""
+    found: dict[str, list[str]] = {}
+    name = None
+    for part in text.split(","):
+        before, equals, after = part.rpartition("=")
+        if equals:
+            name = before.strip()
+            if name in found:
+                raise BadInput(f"{shorten(text)!r} sets {shorten(name)} twice.")
+        if name is None:
+            raise BadInput(f"Cannot read {shorten(text)!r}: write name=value.")
+        found.setdefault(name, []).append(after.strip())
+    return found
+
+
+@dataclass(frozen=True)
+class Space:
+    knobs: tuple[Knob, ...]
+    rules: tuple[Rule, ...]
+    constants: Mapping[str, Value]
+
+    def knob(self, name: str) -> Knob:
+        for knob in self.knobs:
+            if knob.name == name:
+                return knob
+        raise unknown("knob", name, [knob.name for knob in self.knobs])
+
+    def scope(self, variant: Variant) -> dict[str, Value]:
+        """Every name that an expression or the source may use for this variant."""
+        return {**self.constants, **{knob.name: knob.default for knob in self.knobs}, **variant.values}
+
+    def complete(self, values: Scope) -> Variant:
+        """Fills in defaults and drops the knobs that do not apply. The result may break a rule."""
+        scope, items = dict(self.constants), []
+        for knob in self.knobs:
+            scope[knob.name] = knob.default
+            if knob.applies(scope):
+                first_choice = knob.default if knob.default in knob.values else knob.values[0]
+                scope[knob.name] = values.get(knob.name, first_choice)
+                items.append((knob.name, scope[knob.name]))
+        return Variant(tuple(items))
+
+    def broken_rule(self, variant: Variant) -> Rule | None:
+        scope = self.scope(variant)
+        return next((rule for rule in self.rules if not rule.require(scope)), None)
+
+    def __contains__(self, variant: Variant) -> bool:
+        allowed = all(value in self.knob(name).values for name, value in variant.items)
+        return allowed and self.broken_rule(variant) is None
+
+    def change(self, base: Scope, changes: Scope) -> Variant:
+        """`base` with a user's changes, or the reason that is no variant."""
+        variant = self.complete({**base, **changes})
+        for name in changes:
+            if name not in variant.values:
+                when = self.knob(name).when
+                raise BadInput(f"The knob {name} applies only when {when and when.text}. Leave it out.")
+        if rule := self.broken_rule(variant):
+            raise BadInput(f"{variant} is not allowed: {rule.because} (the rule is {rule.require.text}).")
+        return variant
+
+    def parse(self, text: str, base: Scope | None = None) -> Variant:
+        changes = {}
+        for name, values in split_assignments(text).items():
+            if len(values) > 1:
+                raise BadInput(f"A variant has one value for each knob, but {shorten(name)} has {len(values)}.")
+            changes[name] = self.knob(name).parse(values[0])
+        return self.change(base or {}, changes)
+
+    def adopt(self, text: str) -> Variant | None:
+        """A stored variant in today's terms: knobs that are gone are dropped and new ones take defaults."""
+        stored = dict(part.partition("=")[::2] for part in text.split(","))
+        values = {}
+        for knob in self.knobs:
+            if knob.name in stored:
+                values[knob.name] = next((v for v in knob.values if str(v) == stored[knob.name]), stored[knob.name])
+                if values[knob.name] not in knob.values:
+                    return None
+        variant = self.complete(values)
+        return variant if variant in self else None
+
+    def narrow(self, values: Mapping[str, Sequence[Value]], rules: Iterable[Rule] = ()) -> "Space":
+        """Keeps only `values` of the named knobs, wherever those apply."""
+        knobs = tuple(
+            replace(knob, values=tuple(v for v in knob.values if v in values.get(knob.name, knob.values)))
+            for knob in self.knobs
+        )
+        return Space(knobs, (*self.rules, *rules), self.constants)
+
+    def neighbours(self, variant: Variant) -> list[Variant]:
+        """The variants one knob away."""
+        current = variant.values
+        changed = (
+            self.complete({**current, name: value})
+            for name in current
+            for value in self.knob(name).values
+            if value != current[name]
+        )
+        return [candidate for candidate in dict.fromkeys(changed) if candidate in self]
+
+    @cached_property
+    def _rules_by_depth(self) -> list[list[Rule]]:
+        """Each rule under the number of knobs that must be set before it can be judged."""
+        depth = {knob.name: index + 1 for index, knob in enumerate(self.knobs)}
+        grouped: list[list[Rule]] = [[] for _ in range(len(self.knobs) + 1)]
+        for rule in self.rules:
+            grouped[max((depth.get(name, 0) for name in rule.require.names), default=0)].append(rule)
+        return grouped
+
+    def _obeys(self, depth: int, scope: Scope) -> bool:
+        return all(rule.require(scope) for rule in self._rules_by_depth[depth])
+
+    def __iter__(self) -> Iterator[Variant]:
+        scope = dict(self.constants)
+
+        def extend(depth: int, items: tuple[tuple[str, Value], ...]) -> Iterator[Variant]:
+            if not self._obeys(depth, scope):
+                return
+            if depth == len(self.knobs):
+                yield Variant(items)
+                return
+            knob = self.knobs[depth]
+            applies = knob.applies(scope)
+            for value in knob.values if applies else (knob.default,):
+                scope[knob.name] = value
+                yield from extend(depth + 1, (*items, (knob.name, value)) if applies else items)
+
+        return extend(0, ())
+
+    @cached_property
+    def count(self) -> int:
+        """Counts without listing: partial variants merge once they agree on all that later knobs look at."""
+        states: Counter[tuple[tuple[str, Value], ...]] = Counter({(): int(self._obeys(0, self.constants))})
+        for depth, knob in enumerate(self.knobs, 1):
+            later = [other.when for other in self.knobs[depth:] if other.when]
+            later += [rule.require for rules in self._rules_by_depth[depth + 1 :] for rule in rules]
+            needed = {name for expression in later for name in expression.names}
+            earlier, states = states, Counter()
+            for state, ways in earlier.items():
+                scope = {**self.constants, **dict(state)}
+                for value in knob.values if knob.applies(scope) else (knob.default,):
+                    scope[knob.name] = value
+                    if self._obeys(depth, scope):
+                        states[tuple(item for item in (*state, (knob.name, value)) if item[0] in needed)] += ways
+        return sum(states.values())

@@ -1,0 +1,142 @@
+"""A template's workload.py: its inputs, its reference answer and its unit of work."""
+
+import math
+import struct
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tuner.errors import BadInput, TunerError
+from tuner.spec.kernel import Argument, Kernel
+from tuner.spec.problem import Problem
+
+Inputs = dict[str, Any]
+Bytes = NDArray[np.uint8]
+
+# Sizes that suit no block, warp or vector.
+_AWKWARD = (1013, 1, 33, 257)
+
+
+class Workload:
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+        self._path = str(kernel.folder / "workload.py")
+        self._module = ModuleType(f"tuner_workload_{kernel.fingerprint}")
+        self._module.__file__ = self._path
+        sys.modules[self._module.__name__] = self._module  # Dataclasses look their module up.
+        with self._blame("loading"):
+            exec(compile(kernel.workload, self._path, "exec"), vars(self._module))
+        for name in ("unit", "work", "inputs", "reference", *(item.function for item in kernel.derived)):
+            if not callable(getattr(self._module, name, None)):
+                raise BadInput(f"{self._path} does not define the function {name}.")
+
+    @contextmanager
+    def _blame(self, doing: str) -> Iterator[None]:
+        try:
+            yield
+        except TunerError:
+            raise
+        except Exception as error:  # It is the user's code, and may raise anything.
+            lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == self._path]
+            place = f"{self._path}:{lines[-1]}" if lines else self._path
+            raise BadInput(f"{place}: {doing} failed: {type(error).__name__}: {error}") from error
+
+    def _job(self, problem: Problem) -> SimpleNamespace:
+        return SimpleNamespace(**self.kernel.space.constants, **problem.values)
+
+    def unit(self, problem: Problem) -> str:
+        with self._blame("unit()"):
+            return str(self._module.unit(self._job(problem)))
+
+    def work(self, problem: Problem) -> float:
+        """Divided by the seconds of a launch, it gives the throughput in `unit`."""
+        with self._blame("work()"):
+            work = float(self._module.work(self._job(problem)))
+        if not 0 < work < math.inf:
+            raise BadInput(f"{problem.label(self.kernel.dimensions)} is no work to time. Give a larger problem.")
+        return work
+
+    def inputs(self, problem: Problem, rng: np.random.Generator, fixed: Mapping[str, Any] | None = None) -> Inputs:
+        with self._blame("inputs()"):
+            inputs = {**self._module.inputs(self._job(problem), rng), **(fixed or {})}
+            for argument in self.kernel.arguments:
+                if argument.kind in ("input", "host", "scalar") and argument.name not in inputs:
+                    raise BadInput(f"{self._path}: inputs() gives no {argument.name!r}.")
+                if argument.kind in ("input", "host"):
+                    self._check_size("inputs", argument, problem, self.raw(argument, inputs[argument.name]).size)
+        return inputs
+
+    def expected(self, problem: Problem, inputs: Inputs) -> Iterator[tuple[Argument, int, Bytes]]:
+        """The right outputs, as pieces with their offsets, so that none need be in memory whole."""
+        with self._blame("reference()"):
+            answers = self._module.reference(self._job(problem), inputs)
+            for argument in (a for a in self.kernel.arguments if a.kind == "output"):
+                if argument.name not in answers:
+                    raise BadInput(f"{self._path}: reference() gives no {argument.name!r}.")
+                answer, offset = answers[argument.name], 0
+                for piece in answer if isinstance(answer, Iterator) else [answer]:
+                    data = self.raw(argument, piece)
+                    if argument.code in "fd" and np.isnan(data.view(argument.code)).any():
+                        raise BadInput(f"{self._path}: reference() gives NaN in {argument.name!r}; NaN never passes.")
+                    if offset + data.size <= self.kernel.bytes_of(argument, problem):
+                        yield argument, offset, data
+                    offset += data.size
+                self._check_size("reference", argument, problem, offset)
+
+    def edge_cases(self, problem: Problem, rng: np.random.Generator) -> list[tuple[Problem, Inputs]]:
+        """Awkward problems, each with the inputs it fixes. Every variant must pass the first."""
+        sizes = problem.values
+        with self._blame("edge_cases()"):
+            own = getattr(self._module, "edge_cases", None)
+            cases = [dict(case) for case in own(self._job(problem), rng)] if own else []
+            scaling = [dimension for dimension in self.kernel.dimensions if dimension.scales]
+            for turn in range(len(_AWKWARD)):
+                picks = [_AWKWARD[(turn + 2 * index) % len(_AWKWARD)] for index in range(len(scaling))]
+                cases.append({d.name: d.nearest(n * d.multiple_of) for d, n in zip(scaling, picks, strict=True)})
+            return [
+                (
+                    self.kernel.problem({name: int(case.get(name, sizes[name])) for name in sizes}),
+                    {name: value for name, value in case.items() if name not in sizes},
+                )
+                for case in cases
+            ]
+
+    def parameters(self, problem: Problem, inputs: Inputs) -> dict[str, bytes]:
+        """The bytes of each kernel parameter that is not a device pointer."""
+        values = {**self.kernel.space.constants, **inputs}
+        packed = {}
+        for argument in self.kernel.arguments:
+            if argument.kind == "dimension":
+                values[argument.name] = problem.values[argument.dimension]
+            if argument.kind in ("dimension", "scalar"):
+                with self._blame(f"passing {argument.name} as {argument.type}"):
+                    packed[argument.name] = struct.pack(argument.code, values[argument.name])
+        for item in self.kernel.derived:
+            with self._blame(f"{item.function}()"):
+                result = getattr(self._module, item.function)(*(values[name] for name in item.of))
+                packed[item.name] = memoryview(result).tobytes()
+        return packed
+
+    def raw(self, argument: Argument, value: Any) -> Bytes:
+        if not isinstance(value, np.ndarray):
+            return np.frombuffer(value, np.uint8)
+        if argument.type != "void" and value.dtype != np.dtype(argument.code):
+            raise BadInput(
+                f"{self._path}: {argument.name!r} is declared {argument.type} but the array is {value.dtype}. "
+                f"Convert it with .astype(np.{np.dtype(argument.code).name})."
+            )
+        return np.ascontiguousarray(value).reshape(-1).view(np.uint8)
+
+    def _check_size(self, function: str, argument: Argument, problem: Problem, size: int) -> None:
+        declared = self.kernel.bytes_of(argument, problem)
+        if size != declared:
+            raise BadInput(
+                f"{self._path}: {function}() gives {size:,} bytes for {argument.name!r} at "
+                f"{problem.label(self.kernel.dimensions)}, but template.toml declares {declared:,}."
+            )

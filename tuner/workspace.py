@@ -1,0 +1,56 @@
+"""The folder that receives results, and writing files into it whole or not at all."""
+
+import os
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+from tuner.errors import BadInput, TunerError
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @classmethod
+    def at(cls, root: PathLike) -> "Workspace":
+        path = Path(root)
+        if path.exists() and not path.is_dir():
+            raise BadInput(f"The workspace {path} is a file. Give --workspace a folder.")
+        return cls(path)
+
+    @property
+    def database(self) -> Path:
+        return self.root / "results" / "results.db"
+
+    def header(self, identifier: str) -> Path:
+        return self.root / "kernels" / f"{identifier}.cuh"
+
+    def report(self, name: str, suffix: str) -> Path:
+        return self.root / "reports" / f"{name}.{suffix}"
+
+    def profile(self, name: str, run: int) -> Path:
+        return self.root / "profiles" / f"{name}-run{run}.ncu-rep"
+
+    def results(self, name: str) -> Path:
+        return self.root / "results" / f"{name}.jsonl"
+
+
+def write_file(path: Path, content: str | bytes) -> Path:
+    data = content.encode() if isinstance(content, str) else content
+    draft = path.parent / f".{uuid.uuid4().hex}.tmp"
+    try:
+        if path.exists() and not path.is_file():  # Renaming would replace /dev/stdout or a pipe.
+            path.write_bytes(data)
+            return path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.write_bytes(data)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise TunerError(f"Cannot write {path}: {error.strerror}.") from error
+    return path
