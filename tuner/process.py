@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from tuner.errors import TunerError
+from tuner.errors import BadInput, TunerError
 
 
 class WorkerDied(TunerError):
@@ -23,6 +23,15 @@ class WorkerDied(TunerError):
 
 class WorkerTimedOut(TunerError):
     pass
+
+
+def time_limit(variable: str, default: float) -> float:
+    """Seconds from an environment variable."""
+    text = os.environ.get(variable) or default
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) <= 86400:
+            return float(text)
+    raise BadInput(f"{variable} is {text!r}. Set it to a number of seconds, a day at most.")
 
 
 def python_command(module: str) -> list[str]:
@@ -48,7 +57,7 @@ def kill_group(process: "subprocess.Popen[Any]") -> None:
 class Worker:
     """Builds `target(*arguments)` in a new process and calls its methods. `target` is "module:name"."""
 
-    def __init__(self, target: str, *arguments: object) -> None:
+    def __init__(self, target: str, *arguments: object, background: bool = False) -> None:
         self._connection, theirs = Pipe()
         self._output = tempfile.TemporaryFile()  # noqa: SIM115  (it lives until close)
         self._process = subprocess.Popen(
@@ -61,6 +70,9 @@ class Worker:
             start_new_session=True,  # Ctrl-C is for the parent to handle.
         )
         theirs.close()
+        if background:
+            with contextlib.suppress(OSError):
+                os.setpriority(os.PRIO_PROCESS, self._process.pid, os.getpriority(os.PRIO_PROCESS, 0) + 5)
         self._connection.send((target, arguments))
 
     def call(self, method: str, *arguments: object, timeout: float | None) -> Any:

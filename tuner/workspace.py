@@ -25,6 +25,16 @@ class Workspace:
     def database(self) -> Path:
         return self.root / "results" / "results.db"
 
+    def output(self, asked: PathLike | None, usual: Path) -> Path:
+        """Where -o sends a file: there, or under its usual name if that is a folder."""
+        if asked is None:
+            return usual
+        is_folder = Path(asked).is_dir() or os.fspath(asked).endswith("/")
+        path = Path(asked) / usual.name if is_folder else Path(asked)
+        if path.resolve() == self.database.resolve():
+            raise BadInput(f"{path} is the workspace's database. Give -o another name.")
+        return path
+
     def header(self, identifier: str) -> Path:
         return self.root / "kernels" / f"{identifier}.cuh"
 

@@ -96,7 +96,9 @@ class Space:
         scope = self.scope(variant)
         return next((rule for rule in self.rules if not rule.require(scope)), None)
 
-    def __contains__(self, variant: Variant) -> bool:
+    def __contains__(self, variant: object) -> bool:
+        if not isinstance(variant, Variant):
+            return False
         allowed = all(value in self.knob(name).values for name, value in variant.items)
         return allowed and self.broken_rule(variant) is None
 
@@ -111,13 +113,16 @@ class Space:
             raise BadInput(f"{variant} is not allowed: {rule.because} (the rule is {rule.require.text}).")
         return variant
 
-    def parse(self, text: str, base: Scope | None = None) -> Variant:
+    def read(self, text: str) -> dict[str, Value]:
         changes = {}
         for name, values in split_assignments(text).items():
             if len(values) > 1:
                 raise BadInput(f"A variant has one value for each knob, but {shorten(name)} has {len(values)}.")
             changes[name] = self.knob(name).parse(values[0])
-        return self.change(base or {}, changes)
+        return changes
+
+    def parse(self, text: str, base: Scope | None = None) -> Variant:
+        return self.change(base or {}, self.read(text) if text else {})
 
     def adopt(self, text: str) -> Variant | None:
         """A stored variant in today's terms: knobs that are gone are dropped and new ones take defaults."""

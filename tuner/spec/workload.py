@@ -43,7 +43,9 @@ class Workload:
         except TunerError:
             raise
         except Exception as error:  # It is the user's code, and may raise anything.
-            lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == self._path]
+            lines = [
+                frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == self._path
+            ]
             place = f"{self._path}:{lines[-1]}" if lines else self._path
             raise BadInput(f"{place}: {doing} failed: {type(error).__name__}: {error}") from error
 
@@ -140,3 +142,15 @@ class Workload:
                 f"{self._path}: {function}() gives {size:,} bytes for {argument.name!r} at "
                 f"{problem.label(self.kernel.dimensions)}, but template.toml declares {declared:,}."
             )
+
+
+def try_out(workload: Workload) -> None:
+    """Runs each of its functions once, on a small problem, to find mistakes with no GPU."""
+    rng, default = np.random.default_rng(0), workload.kernel.problem()
+    workload.work(default)
+    workload.unit(default)
+    problem, fixed = workload.edge_cases(default, rng)[0]
+    inputs = workload.inputs(problem, rng, fixed)
+    workload.parameters(problem, inputs)
+    for _ in workload.expected(problem, inputs):
+        pass

@@ -1,0 +1,25 @@
+"""A GPU made of g++ and fibers. TUNER_BACKEND=emulator:BACKEND puts it in place of CUDA."""
+
+import os
+
+from tuner.device.interface import Backend
+from tuner.jit.arch import parse_arch
+
+BACKEND = Backend(
+    compiler="emulator.compiler:HostCompiler",
+    device="emulator.device:EmulatedDevice",
+    present="emulator:always",
+    glance="emulator:glance",
+)
+
+# NVRTC and no driver, whatever this machine has.
+NO_DRIVER = Backend("tuner.jit.nvrtc:Nvrtc", "builtins:NotImplemented", "builtins:bool", "builtins:NotImplemented")
+
+
+def always():
+    return True
+
+
+def glance(index):
+    arch = parse_arch(os.environ.get("EMULATOR_ARCH", "sm_90"))
+    return os.environ.get("EMULATOR_NAME", f"Emulated {arch.name}"), arch.capability

@@ -1,0 +1,72 @@
+"""Building kernels for the emulator."""
+
+import ctypes
+import functools
+import hashlib
+import subprocess
+import tempfile
+from pathlib import Path
+
+from tuner.jit.cache import BinaryCache
+from tuner.jit.program import Binary, CompileError
+
+HERE = Path(__file__).parent
+# A misaligned access traps, as it does on a GPU.
+FLAGS = ["-std=c++17", "-O1", "-fPIC", "-shared", "-fno-strict-aliasing", "-fno-gnu-unique", f"-I{HERE}"]
+FLAGS += ["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]
+VERSION = hashlib.sha256(b"".join((HERE / name).read_bytes() for name in ("device.hpp", "runtime.cpp"))).hexdigest()
+
+
+def build(files, *flags):
+    """Compiles every .cpp among `files` into one shared library, and returns its bytes."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in files.items():
+            Path(folder, name).parent.mkdir(exist_ok=True)
+            Path(folder, name).write_text(text)
+        sources = [name for name in files if name.endswith(".cpp")]
+        command = ["g++", *FLAGS, "-I.", *flags, *sources, "-o", "built.so"]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        if done.returncode:
+            raise CompileError(done.stderr[:3000])
+        return Path(folder, "built.so").read_bytes()
+
+
+@functools.cache
+def open_library(image, mode=ctypes.DEFAULT_MODE):
+    with tempfile.NamedTemporaryFile(suffix=".so") as file:
+        file.write(image)
+        file.flush()
+        return ctypes.CDLL(file.name, mode)
+
+
+@functools.cache
+def runtime():
+    cache = BinaryCache()
+    if (binary := cache.get(VERSION)) is None:
+        binary = Binary(build({"runtime.cpp": (HERE / "runtime.cpp").read_text()}, "-O2"), "", 0, 0, 0)
+        cache.put(VERSION, binary)
+    library = open_library(binary.image, ctypes.RTLD_GLOBAL)
+    library.emulator_launch.restype = ctypes.c_uint64
+    return library
+
+
+def compile_together(programs, headers=()):
+    """One compile for many variants of a template. `headers` are those that they share."""
+    lines = ['#include "device.hpp"', *(f'#include "{name}"' for name in headers)]
+    for index, program in enumerate(programs):
+        lines += [f"#define {name} {value}" for name, value in program.macros]
+        lines += [f"namespace variant_{index} {{", f'#include "{program.main}"']
+        lines += [f'extern "C" const emulator::Kernel kernel_{index} = emulator::kernel_of(&{program.entry});', "}"]
+        lines += [f"#undef {name}" for name, _ in program.macros]
+    # portable.cuh's system headers are in by now, so it can be included inside a namespace.
+    lines.insert(1, "#include <stddef.h>")
+    image = build({**dict(programs[0].files), "together.cpp": "\n".join(lines)})
+    return [Binary(image, f"kernel_{index}", 32, 0, 0) for index in range(len(programs))]
+
+
+class HostCompiler:
+    def identity(self):
+        return f"g++ for emulator {VERSION[:12]}"
+
+    def compile(self, program):
+        return compile_together([program])[0]

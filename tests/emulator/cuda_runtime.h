@@ -1,0 +1,48 @@
+// As much of the CUDA runtime as an exported header uses, over the emulator.
+#pragma once
+
+#include "device.hpp"
+
+enum cudaError_t { cudaSuccess, cudaErrorInvalidValue, cudaErrorInvalidConfiguration = 9, cudaErrorNotSupported = 801 };
+enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
+enum cudaDeviceAttr {
+  cudaDevAttrComputeCapabilityMajor,
+  cudaDevAttrComputeCapabilityMinor,
+  cudaDevAttrMultiProcessorCount,
+  cudaDevAttrMaxSharedMemoryPerBlockOptin,
+};
+using cudaStream_t = void*;
+
+// A test sets the first, by cudaDeviceAttr, and reads the second.
+extern "C" {
+__attribute__((weak)) int emulated_attributes[4] = {9, 0, 2, 227 << 10};
+__attribute__((weak)) int last_shared_bytes = -1;
+}
+
+inline int shared_bytes_allowed = 48 << 10;
+
+inline cudaError_t cudaGetDevice(int* device) { return *device = 0, cudaSuccess; }
+
+inline cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int) {
+  return *value = emulated_attributes[attribute], cudaSuccess;
+}
+
+template <class Function>
+cudaError_t cudaFuncSetAttribute(Function*, cudaFuncAttribute, int bytes) {
+  if (bytes > emulated_attributes[cudaDevAttrMaxSharedMemoryPerBlockOptin]) return cudaErrorInvalidValue;
+  return shared_bytes_allowed = bytes, cudaSuccess;
+}
+
+template <class Function>
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Function*, int, size_t) {
+  return *blocks = 1, cudaSuccess;
+}
+
+template <class Function>
+cudaError_t cudaLaunchKernel(Function* function, dim3 grid, dim3 block, void** parameters, size_t shared, cudaStream_t) {
+  if (int(shared) > shared_bytes_allowed) return cudaErrorInvalidValue;
+  const emulator::Kernel kernel = emulator::kernel_of(function);
+  last_shared_bytes = int(shared);
+  emulator_launch(&kernel, &grid, &block, shared, parameters);
+  return cudaSuccess;
+}

@@ -1,0 +1,132 @@
+// Each CUDA thread is a fiber. It runs until a barrier, a shuffle or its end, and then the next one does.
+#undef _FORTIFY_SOURCE  // It would refuse a longjmp to another stack.
+#include <setjmp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+
+#include "device.hpp"
+
+dim3 threadIdx, blockIdx, blockDim, gridDim;
+
+namespace {
+
+constexpr unsigned kMaxThreads = 1024, kWarp = 32;
+constexpr size_t kStack = 64 << 10, kMaxShared = 256 << 10;
+
+enum class State { runnable, at_barrier, at_shuffle, done };
+
+struct Fiber {
+  jmp_buf place;
+  bool started;
+  State state;
+  uint32_t offered, received;
+  unsigned source_lane;
+};
+
+Fiber fibers[kMaxThreads];
+Fiber* current;
+jmp_buf scheduler;
+const emulator::Kernel* kernel;
+void** parameters;
+uint8_t* shared;
+uint64_t elapsed;
+
+void yield(State state) {
+  current->state = state;
+  if (!_setjmp(current->place)) _longjmp(scheduler, 1);
+}
+
+void fiber_main() {
+  for (;;) {
+    kernel->call(kernel->function, parameters);
+    yield(State::done);
+  }
+}
+
+uint8_t* map(size_t bytes) {
+  return static_cast<uint8_t*>(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+}
+
+// swapcontext makes a system call, so contexts only start fibers and _longjmp switches them.
+void resume(unsigned thread) {
+  current = &fibers[thread];
+  threadIdx = {thread % blockDim.x, thread / blockDim.x % blockDim.y, thread / blockDim.x / blockDim.y};
+  if (_setjmp(scheduler)) return;
+  if (current->started) _longjmp(current->place, 1);
+  current->started = true;
+  static ucontext_t context;
+  getcontext(&context);
+  context.uc_stack.ss_sp = map(kStack);
+  context.uc_stack.ss_size = kStack;
+  makecontext(&context, fiber_main, 0);
+  setcontext(&context);
+}
+
+// Runs one warp up to the block's next barrier.
+void run_warp(unsigned first, unsigned end) {
+  for (;;) {
+    unsigned shuffling = 0;
+    for (unsigned thread = first; thread < end; ++thread) {
+      if (fibers[thread].state == State::runnable) resume(thread);
+      shuffling += fibers[thread].state == State::at_shuffle;
+    }
+    if (shuffling == 0) return;
+    if (shuffling != end - first) {
+      fputs("a full-warp shuffle that not every lane reached\n", stderr);
+      abort();
+    }
+    for (unsigned thread = first; thread < end; ++thread) {
+      fibers[thread].received = fibers[first + fibers[thread].source_lane].offered;
+      fibers[thread].state = State::runnable;
+    }
+  }
+}
+
+void run_block(unsigned threads) {
+  for (unsigned thread = 0; thread < threads; ++thread) fibers[thread].state = State::runnable;
+  for (bool waiting = true; waiting;) {
+    for (unsigned first = 0; first < threads; first += kWarp) run_warp(first, first + kWarp < threads ? first + kWarp : threads);
+    waiting = false;
+    for (unsigned thread = 0; thread < threads; ++thread) {
+      if (fibers[thread].state == State::at_barrier) fibers[thread].state = State::runnable, waiting = true;
+    }
+  }
+}
+
+// Dynamic shared memory ends at memory that cannot be touched, so a kernel that needs more than it asked for crashes.
+uint8_t* end_of_shared() {
+  static uint8_t* const end = map(2 * kMaxShared) + kMaxShared;
+  static const int protection = mprotect(end, kMaxShared, PROT_NONE);
+  return protection == 0 ? end : nullptr;
+}
+
+}  // namespace
+
+void __syncthreads() { yield(State::at_barrier); }
+
+uint8_t* emulator::dynamic_shared() { return shared; }
+
+void emulator::spend(uint64_t nanoseconds) { elapsed += nanoseconds; }
+
+uint32_t emulator::shuffle(uint32_t value, unsigned source_lane) {
+  current->offered = value;
+  current->source_lane = source_lane;
+  yield(State::at_shuffle);
+  return current->received;
+}
+
+uint64_t emulator_launch(const emulator::Kernel* launched, const dim3* grid, const dim3* block, size_t shared_bytes,
+                         void** values) {
+  kernel = launched, parameters = values, gridDim = *grid, blockDim = *block, elapsed = 1000;
+  shared_bytes = (shared_bytes + 15) / 16 * 16;
+  shared = end_of_shared() - shared_bytes;
+  const unsigned threads = block->x * block->y * block->z;
+  for (uint64_t i = 0; i < uint64_t(grid->x) * grid->y * grid->z; ++i, elapsed += threads) {
+    blockIdx = {unsigned(i % grid->x), unsigned(i / grid->x % grid->y), unsigned(i / grid->x / grid->y)};
+    memset(shared, 0xcd, shared_bytes);  // Nothing is left over from the block before.
+    run_block(threads);
+  }
+  return elapsed;
+}

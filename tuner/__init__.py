@@ -1,0 +1,37 @@
+"""Finds the fastest variant of a CUDA kernel for a GPU, says why, and exports it.
+
+    >>> import tuner
+    >>> tuner.tune("aes128-ctr").best[0].throughput  # doctest: +SKIP
+
+Everything is imported on first use, so that the command line starts at once.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from tuner.errors import BadInput, TunerError
+
+_HOMES = {name: f"tuner.api.{name}" for name in ("bench", "best", "check", "export", "profile", "report", "tune")}
+_HOMES["Listener"] = "tuner.sweep.listener"
+
+__all__ = ["BadInput", "Listener", "TunerError", "bench", "best", "check", "export", "profile", "report", "tune"]
+
+if TYPE_CHECKING:
+    from tuner.api.bench import bench
+    from tuner.api.best import best
+    from tuner.api.check import check
+    from tuner.api.export import export
+    from tuner.api.profile import profile
+    from tuner.api.report import report
+    from tuner.api.tune import tune
+    from tuner.sweep.listener import Listener
+else:
+    # Two subpackages share a function's name. Python binds a subpackage here only when it is first imported.
+    for _name in ("export", "report"):
+        importlib.import_module(f"tuner.{_name}")
+        del globals()[_name]
+
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module 'tuner' has no attribute {name!r}")
+        return getattr(importlib.import_module(_HOMES[name]), name)

@@ -1,0 +1,122 @@
+"""From what the user typed to a problem, a target and a variant."""
+
+import pkgutil
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+
+from tuner.device.interface import current_backend
+from tuner.errors import BadInput, unknown
+from tuner.jit.arch import Arch, parse_arch
+from tuner.spec.kernel import Kernel
+from tuner.spec.problem import Problem, requested_problems
+from tuner.spec.space import Variant
+from tuner.store.knowledge import Knowledge, Target, arch_named
+
+Texts = str | Sequence[str]
+Size = str | int | None
+
+
+def as_list(texts: Texts) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(texts)
+
+
+def problems(kernel: Kernel, size: Size, problem: Texts) -> list[dict[str, int]]:
+    return requested_problems(kernel.dimensions, None if size is None else str(size), as_list(problem))
+
+
+def one_problem(kernel: Kernel, size: Size, problem: Texts) -> dict[str, int]:
+    first, *others = problems(kernel, size, problem)
+    if others:
+        raise BadInput(f"This command takes one problem, not {1 + len(others)}. Give one value for each dimension.")
+    return first
+
+
+def local_target(device: int = 0) -> Target | None:
+    """The GPU at hand, or None on a machine with no driver."""
+    backend = current_backend()
+    if not backend.driver_present():
+        return None
+    if seen := pkgutil.resolve_name(backend.glance)(device):
+        return Target(arch_named(f"sm_{seen[1]}"), seen[0])
+    from tuner.device.session import Session
+
+    with Session(backend, device) as session:
+        gpu = session.gpu()
+    return Target(gpu.arch, gpu.name)
+
+
+def target(knowledge: Knowledge, arch: str | None, gpu: str | None) -> Target | None:
+    if arch is not None and gpu is not None:
+        raise BadInput("Give --arch or --gpu, not both.")
+    if arch is not None:
+        known = {results.setup.arch for results in knowledge.results}
+        return Target(arch_named(arch) if arch in known else parse_arch(arch))
+    return local_target() if gpu is None else knowledge.target_named(gpu)
+
+
+def variant(kernel: Kernel, text: str, best: Callable[[], Variant]) -> Variant:
+    """Reads `best`, `default` or a preset, with or without changes, or changes alone."""
+    first, _, rest = text.strip().partition(",")
+    if "=" in first:
+        return kernel.space.parse(text)
+    name = first.strip().lower()
+    if name in kernel.presets:
+        base = kernel.presets[name].variant
+    elif name in ("best", "default"):
+        base = best() if name == "best" else kernel.default
+    else:
+        raise BadInput(f"{unknown('variant', first, ['best', 'default', *kernel.presets])} Or write knob=value,...")
+    return kernel.space.parse(rest, base.values) if rest.strip() else base
+
+
+def validate(kernel: Kernel, texts: Sequence[str]) -> None:
+    """Refuses what is wrong whatever the GPU and its best variant turn out to be."""
+    for text in texts:
+        first, _, rest = text.partition(",")
+        if first.strip().lower() != "best":
+            variant(kernel, text, lambda: kernel.default)
+        elif rest.strip():
+            kernel.space.read(rest)
+
+
+def variants(knowledge: Knowledge, texts: Texts, target: Target | None, problem: Problem) -> dict[str, Variant]:
+    """By the names they were given. With none, the best and the presets that fit."""
+    kernel = knowledge.kernel
+
+    def best() -> Variant:
+        return kernel.space.parse(knowledge.best(target, problem).variant)
+
+    fitting = [name for name, p in kernel.presets.items() if not (target and misfit(kernel, p.variant, target.arch))]
+    return {text: variant(kernel, text, best) for text in as_list(texts) or ["best", *fitting]}
+
+
+def misfit(kernel: Kernel, chosen: Variant, arch: Arch, static_shared: int = 0) -> str | None:
+    """Why it cannot run on `arch`, and the smallest change that would let it."""
+
+    def reason(candidate: Variant) -> str | None:
+        return arch.misfit(kernel.threads(candidate), kernel.shared_bytes(candidate) + static_shared)
+
+    if reason(chosen) is None:
+        return None
+    fitting = [neighbour for neighbour in kernel.space.neighbours(chosen) if reason(neighbour) is None]
+    nearest = max(fitting, key=kernel.shared_bytes, default=None)
+    changes = (
+        [f"{name}={value}" for name, value in nearest.items if (name, value) not in chosen.items] if nearest else []
+    )
+    return f"{chosen} {reason(chosen)}." + (f" Try {changes[0]}." if changes else "")
+
+
+def command_line(
+    name: str, kernel: Kernel, words: Sequence[str] = (), options: Mapping[str, object] | None = None
+) -> str:
+    """The command that repeats a job. Options that are None or False are left out."""
+    line = ["tuner", name, kernel.reference, *words]
+    for option, value in (options or {}).items():
+        for item in value if isinstance(value, list) else [value]:
+            if item is not None and item is not False:
+                line += [f"--{option}"] if item is True else [f"--{option}", str(item)]
+    return shlex.join(line)
+
+
+def problem_option(kernel: Kernel, problem: Problem) -> dict[str, object]:
+    return {"problem": None if problem == kernel.problem() else problem.label(kernel.dimensions)}

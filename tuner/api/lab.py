@@ -1,0 +1,122 @@
+"""Everything a job on the GPU needs, set up and torn down in one place."""
+
+import contextlib
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from tuner.api import choose
+from tuner.device.interface import Backend, Gpu, current_backend
+from tuner.device.session import Session, checks_program
+from tuner.errors import BadInput, TunerError
+from tuner.jit.pool import CompilePool
+from tuner.jit.program import Binary, program_for
+from tuner.spec.kernel import Kernel
+from tuner.spec.problem import Problem
+from tuner.spec.space import Variant
+from tuner.store.database import Database
+from tuner.store.knowledge import Knowledge, Results, Target
+from tuner.store.records import Setup, Stage
+from tuner.sweep.listener import Listener
+from tuner.sweep.meter import Meter
+from tuner.workspace import Workspace
+
+
+def require_driver(why: str) -> None:
+    if not current_backend().driver_present():
+        raise TunerError(f"No NVIDIA driver is installed, and {why}. `tuner check` and `tuner best` need no GPU.")
+
+
+@dataclass(frozen=True)
+class Lab:
+    kernel: Kernel
+    problem: Problem
+    workspace: Workspace
+    backend: Backend
+    device: int
+    gpu: Gpu
+    seed: int
+    session: Session
+    pool: CompilePool
+    database: Database
+    listener: Listener
+
+    @property
+    def target(self) -> Target:
+        return Target(self.gpu.arch, self.gpu.name)
+
+    def checks(self) -> Binary:
+        return self.pool.submit(checks_program(self.gpu.arch.name)).result()
+
+    def choose(self, texts: choose.Texts) -> dict[str, Variant]:
+        """The variants that the user named, all of which must fit this GPU."""
+        with Knowledge(self.kernel, self.workspace) as knowledge:
+            chosen = choose.variants(knowledge, texts, self.target, self.problem)
+        for variant in chosen.values():
+            if reason := choose.misfit(self.kernel, variant, self.gpu.arch):
+                raise BadInput(reason)
+        return chosen
+
+    def prepare(self, first: Iterable[Variant]) -> Results:
+        """Puts inputs and reference on the GPU, while the `first` variants compile."""
+        self.listener.step(f"Computing the reference for {self.problem.label(self.kernel.dimensions)}")
+        checks = self.pool.submit(checks_program(self.gpu.arch.name))
+        for variant in first:
+            self.pool.submit(program_for(self.kernel, variant, self.gpu.arch.name))
+        work, unit = self.session.prepare(self.kernel, self.problem, self.seed, checks.result())
+        kernel, gpu = self.kernel, self.gpu
+        setup = Setup(
+            kernel=kernel.name,
+            problem=self.problem.label(()),
+            fingerprint=kernel.fingerprint,
+            compiler=self.pool.identity,
+            driver=gpu.driver,
+            gpu=gpu.name,
+            arch=gpu.arch.name,
+            sm_count=gpu.sm_count,
+            mig=gpu.mig,
+            work=work,
+            unit=unit,
+        )
+        return Results(kernel, self.database, self.database.add_setup(setup), setup, recorded=False)
+
+    @contextlib.contextmanager
+    def run(self, results: Results, kind: str, command: str, search: str = "", whole: bool = False) -> Iterator[Meter]:
+        """A stored run, which says how it ended."""
+        started, status = time.monotonic(), "failed"
+        run = self.database.start_run(results.id, kind, command, search, whole)
+        stage = Stage.SWEEP if kind == "tune" else Stage.BENCH
+        try:
+            yield Meter(
+                self.kernel, self.gpu, self.session, self.pool, self.database, results.id, run, self.listener, stage
+            )
+            status = "done"
+        except KeyboardInterrupt:
+            status = "interrupted"
+            raise
+        finally:
+            self.database.end_run(run, status, time.monotonic() - started)
+
+
+@contextlib.contextmanager
+def open_lab(
+    kernel: Kernel,
+    given: dict[str, int],
+    workspace: Workspace,
+    device: int | None,
+    jobs: int | None,
+    seed: int,
+    listener: Listener,
+) -> Iterator[Lab]:
+    """Dimensions not `given` take their defaults, or less if the GPU's free memory needs that."""
+    if not 0 <= seed < 2**63:
+        raise BadInput(f"--seed goes from 0 to 2^63 - 1, not {seed}.")
+    backend, index = current_backend(), device or 0
+    with CompilePool(backend.compiler, jobs) as pool, Session(backend, index) as session:
+        listener.step("Opening the GPU")
+        gpu, problem = session.gpu(), session.fit(kernel, given)
+        listener.note(f"{kernel.name}, {problem.label(kernel.dimensions)}, on {gpu.name} ({gpu.arch.name})")
+        if problem != kernel.problem(given):
+            listener.note("That is less than the default, which would not fit the GPU's free memory.")
+        with Database(workspace.database, write=True) as database:
+            yield Lab(kernel, problem, workspace, backend, index, gpu, seed, session, pool, database, listener)

@@ -1,0 +1,63 @@
+"""The end of a tuning job, measured or replayed: its table, its report and its header."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tuner.api.export import header_text
+from tuner.nsight.metrics import Counters
+from tuner.report.html import render_html
+from tuner.report.summary import summarize
+from tuner.spec.space import Variant
+from tuner.spec.status import Status
+from tuner.store.knowledge import Best, Knowledge, Results
+from tuner.store.records import Trial
+from tuner.workspace import Workspace, write_file
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    variant: str
+    throughput: float
+    speed_up: float  # The winner's, over this one.
+    counters: Counters | None
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """One kernel at one problem."""
+
+    best: Best
+    rows: tuple[Row, ...]  # The winner and the presets.
+    ties: int
+    outcomes: dict[Status, int]  # Of all variants tried on this setup, in any run.
+    measured: int  # Variants that this run measured for the first time.
+    files: tuple[Path, ...]
+
+
+@dataclass(frozen=True)
+class TuneResult:
+    replayed: bool
+    tuned: tuple[Tuned, ...]
+
+    @property
+    def best(self) -> list[Best]:
+        return [tuned.best for tuned in self.tuned]
+
+
+def conclude(
+    results: Results, variant: Variant, trial: Trial, workspace: Workspace, suffix: str, command: str, measured: int
+) -> Tuned:
+    """`suffix` tells apart the files of one kernel's several problems."""
+    kernel, best, summary = results.kernel, results.best(variant, trial), summarize(results, trial)
+    report = write_file(workspace.report(kernel.name + suffix, "html"), render_html([summary]))
+    with Knowledge(kernel, workspace) as knowledge:
+        text = header_text(knowledge, [(best, results.target)], results.problem, command)
+    header = write_file(workspace.header(kernel.identifier + suffix), text)
+    profiles = {profile.variant: profile.report for profile in results.database.profiles(results.id)}
+    files = [report, header]
+    if not results.recorded:
+        files += [workspace.root / profiles[trial.variant]] if trial.variant in profiles else []
+        files.append(workspace.database)
+    rows = tuple(Row(e.name, e.trial.variant, e.throughput, e.speed_up, e.counters) for e in summary.named)
+    return Tuned(best, rows, summary.ties, summary.outcomes, measured, tuple(files))

@@ -1,0 +1,75 @@
+"""What `tune` was asked to do, checked before anything runs."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from tuner.api import choose
+from tuner.errors import BadInput
+from tuner.spec.expr import Expr
+from tuner.spec.kernel import Kernel
+from tuner.spec.problem import Problem, parse_size
+from tuner.spec.space import Rule, Space, Variant, split_assignments
+from tuner.sweep.budget import Budget
+
+
+@dataclass(frozen=True)
+class Request:
+    kernel: Kernel
+    space: Space
+    budget: Budget
+    strategy: str | None
+    seed: int
+    history: bool
+    fresh: bool
+    options: dict[str, object]  # As the command line spells them.
+
+    @property
+    def whole_space(self) -> bool:
+        return self.space == self.kernel.space
+
+    @property
+    def search(self) -> str:
+        """Equal for requests that would make the same search."""
+        knobs = [(knob.name, knob.values, knob.when, knob.family) for knob in self.space.knobs]
+        rules = [rule.require for rule in self.space.rules]
+        facts = (knobs, rules, self.seeds(()), self.budget, self.strategy, self.seed, self.history)
+        return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+    def command(self, problem: Problem) -> str:
+        return choose.command_line(
+            "tune", self.kernel, options=choose.problem_option(self.kernel, problem) | self.options
+        )
+
+    def seeds(self, advice: Iterable[Variant]) -> list[Variant]:
+        """Where the search starts: advice, the default and the presets, each moved into the space if need be."""
+        kernel, space = self.kernel, self.space
+        seeds = []
+        for variant in (*advice, kernel.default, *(preset.variant for preset in kernel.presets.values())):
+            moved = space.complete({name: value for name, value in variant.items if value in space.knob(name).values})
+            seeds += [moved] if moved in space else space.neighbours(moved)[:1]
+        return list(dict.fromkeys(seeds or [next(iter(space))]))
+
+
+def narrowed_space(kernel: Kernel, settings: Sequence[str], max_shared: choose.Size) -> Space:
+    """Setting a knob also requires that it applies: `replicas=8` is no request for variants without replicas."""
+    values: dict[str, list[int | str]] = {}
+    for text in settings:
+        for name, texts in split_assignments(text).items():
+            values.setdefault(name, []).extend(map(kernel.space.knob(name).parse, texts))
+    rules = [Rule(knob.when, f"{knob.name} is set") for knob in map(kernel.space.knob, values) if knob.when]
+    if max_shared is not None:
+        limit = parse_size(str(max_shared))
+        rules.append(Rule(Expr(f"({kernel.launch.shared_bytes.text}) <= {limit}"), f"--max-shared is {limit:,} bytes"))
+    space = kernel.space.narrow(values, rules)
+    if not space.count:
+        culprits = (
+            rule for rule in space.rules if Space(space.knobs, _without(space.rules, rule), space.constants).count
+        )
+        causes = "; ".join(f"{rule.because} ({rule.require.text})" for rule in culprits)
+        raise BadInput(f"No variant of {kernel.name} is left: {causes or 'the settings break several rules'}.")
+    return space
+
+
+def _without(rules: tuple[Rule, ...], unwanted: Rule) -> tuple[Rule, ...]:
+    return tuple(rule for rule in rules if rule is not unwanted)

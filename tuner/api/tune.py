@@ -1,0 +1,154 @@
+"""The main job: sweep, check, store, profile, and write the report and the header."""
+
+import os
+from itertools import islice
+
+from tuner.api import choose
+from tuner.api.lab import Lab, open_lab, require_driver
+from tuner.api.outcome import Tuned, TuneResult, conclude
+from tuner.api.profile import collect_counters
+from tuner.api.replay import replay_one
+from tuner.api.request import Request, narrowed_space
+from tuner.device.interface import current_backend
+from tuner.errors import BadInput
+from tuner.nsight.output import NsightError
+from tuner.spec.catalog import DEFAULT_KERNEL, load_kernel
+from tuner.spec.space import Variant
+from tuner.spec.workload import Workload
+from tuner.store.knowledge import Knowledge, Results
+from tuner.sweep.budget import choose_budget
+from tuner.sweep.finals import hold_finals
+from tuner.sweep.listener import Listener
+from tuner.sweep.meter import Meter
+from tuner.sweep.search import Search, fastest_first
+from tuner.workspace import PathLike, Workspace
+
+_ADVISERS = 3
+_LEADERS_EACH = 3
+
+
+def tune(
+    *kernels: PathLike,
+    workspace: PathLike = ".",
+    device: int | None = None,
+    size: choose.Size = None,
+    problem: choose.Texts = (),
+    effort: str = "normal",
+    budget: str | int | None = None,
+    strategy: str | None = None,
+    settings: choose.Texts = (),
+    max_shared: choose.Size = None,
+    history: bool = True,
+    fresh: bool = False,
+    replay: str | bool | None = None,
+    jobs: int | None = None,
+    seed: int = 0,
+    listener: Listener | None = None,
+) -> TuneResult:
+    """Tunes each kernel at each problem. The keywords are the options of `tuner tune`; `settings` is --set.
+
+    `replay` is a recorded GPU's name, True for any, False for never, or None for "only with no driver".
+    """
+    place, listener = Workspace.at(workspace), listener or Listener()
+    allowance = choose_budget(effort, None if budget is None else str(budget))
+    if strategy is not None:
+        from tuner.sweep.bridge import check_strategy
+
+        check_strategy(strategy)
+    options: dict[str, object] = {"set": choose.as_list(settings), "max-shared": max_shared, "budget": budget}
+    options |= {"effort": effort != "normal" and effort, "strategy": strategy, "seed": seed or None}
+    options |= {"no-history": not history, "replay": replay if isinstance(replay, str) else None}
+    work = []
+    for kernel in (load_kernel(os.fspath(name)) for name in kernels or [DEFAULT_KERNEL]):
+        space = narrowed_space(kernel, choose.as_list(settings), max_shared)
+        request = Request(kernel, space, allowance, strategy, seed, history, fresh, options)
+        problems, workload = choose.problems(kernel, size, problem), Workload(kernel)
+        for given in problems:
+            workload.work(kernel.problem(given))
+            label = kernel.problem(given).label(kernel.dimensions)
+            work.append((request, given, "-" + label.replace("=", "").replace(",", "-") if len(problems) > 1 else ""))
+
+    replayed = _must_replay(replay, device, listener)
+    tuned = []
+    for request, given, suffix in work:
+        if replayed:
+            gpu = replay if isinstance(replay, str) else None
+            tuned.append(replay_one(request, given, gpu, place, suffix, listener))
+        else:
+            with open_lab(request.kernel, given, place, device, jobs, seed, listener) as lab:
+                tuned.append(_tune_one(lab, request, suffix))
+    return TuneResult(replayed, tuple(tuned))
+
+
+def _must_replay(replay: str | bool | None, device: int | None, listener: Listener) -> bool:
+    if replay is True or isinstance(replay, str):
+        if device is not None:
+            raise BadInput("--replay uses no GPU, so it cannot go with --device.")
+        return True
+    if current_backend().driver_present():
+        return False
+    if replay is False:
+        require_driver("--no-replay forbids using recorded results")
+    if device is not None:
+        require_driver(f"--device {device} asks for a real GPU")
+    if os.environ.get("SLURM_JOB_ID"):
+        require_driver("a batch job (SLURM_JOB_ID is set) never replays; ask for a GPU, as with --gres=gpu:1")
+    listener.note("No NVIDIA driver found: replaying recorded results. Nothing is measured on this machine.")
+    return True
+
+
+def _advice(lab: Lab, request: Request) -> list[Variant]:
+    """The leaders of the most relevant earlier results, where they fit this GPU."""
+    if not request.history:
+        return []
+    with Knowledge(lab.kernel, lab.workspace) as knowledge:
+        advisers = [results for _, results in knowledge.by_relevance(lab.target, lab.problem)[:_ADVISERS]]
+        leaders = ((v for v, _ in results.leaders(lab.gpu.arch) if v in request.space) for results in advisers)
+        return [variant for own in leaders for variant in islice(own, _LEADERS_EACH)]
+
+
+def _tune_one(lab: Lab, request: Request, suffix: str) -> Tuned:
+    seeds = request.seeds(_advice(lab, request))
+    results = lab.prepare(seeds)
+    command = request.command(lab.problem)
+    incumbent = next((v for v, trial in results.leaders() if trial.place == 1 and v in request.space), None)
+    with lab.run(results, "tune", command, request.search, request.whole_space) as meter:
+        try:
+            _sweep(lab, request, results, meter, seeds)
+            measured = meter.measured
+            lab.listener.step("Finals: checking the leaders again and timing them in turns")
+            winner, trial = next(iter(hold_finals(meter, request.space, incumbent).items()))
+        except KeyboardInterrupt:
+            for variant in [v for v in fastest_first(meter.known) if v in request.space][:1]:
+                lab.listener.note(f"Best so far: {results.setup.describe(meter.known[variant].time_ns)}, {variant}")
+            lab.listener.note("Finished trials are kept. The same command carries on from them.")
+            raise
+    presets = (preset.variant for preset in lab.kernel.presets.values())
+    wanted = list(dict.fromkeys([winner, *(variant for variant in presets if meter.known[variant].ok)]))
+    stored = lab.database.profiles(results.id)
+    have = {profile.variant for profile in stored if (lab.workspace.root / profile.report).is_file()}
+    if request.fresh or not have.issuperset(map(str, wanted)):
+        try:
+            collect_counters(lab, results, meter.run, wanted)
+        except NsightError as error:
+            lab.listener.note(str(error))
+    lab.listener.step("Writing the report and the header")
+    return conclude(results, winner, trial, lab.workspace, suffix, command, measured)
+
+
+def _sweep(lab: Lab, request: Request, results: Results, meter: Meter, seeds: list[Variant]) -> None:
+    earlier = {} if request.fresh else results.standings()
+    meter.known |= {variant: trial for variant, trial in earlier.items() if trial.settled}
+    runs = lab.database.runs(results.id)
+    if not request.fresh and any(run.search == request.search and run.status == "done" for run in runs):
+        again = [variant for variant, trial in earlier.items() if not trial.settled and variant in request.space]
+        retries = f" and {len(again)} trials that may go better now" if again else ""
+        lab.listener.note(f"This search has been done, so only the finals{retries} are repeated. --fresh starts over.")
+        meter.measure_all(again)
+    else:
+        from tuner.sweep.plan import conduct  # Kernel Tuner takes a while to load.
+
+        lab.listener.step(f"Searching {request.space.count:,} variants")
+        search = Search(meter.measure, request.budget, request.space.count, results.setup, lab.listener)
+        conduct(search, request.space, seeds, request.strategy, request.seed)
+    meter.check_drift()

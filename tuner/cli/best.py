@@ -1,0 +1,55 @@
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from tuner.cli import options
+from tuner.cli.output import Printer
+from tuner.errors import BadInput
+
+if TYPE_CHECKING:
+    from tuner.store.knowledge import Best
+
+_MATCHES = {
+    "gpu": "",
+    "arch": " That GPU has the architecture asked for.",
+    "nearest": " That is the nearest architecture with results, and this is its best variant that fits.",
+}
+
+
+def command(
+    kernel: Annotated[str | None, Argument(metavar="[KERNEL]", help="A built-in name, or a template's path.")] = None,
+    arch: options.Arch = None,
+    gpu: Annotated[str | None, Option(metavar="NAME", help="A GPU with results, by part of its name.")] = None,
+    everywhere: Annotated[bool, Option("--all", help="Every GPU and problem with results.")] = False,
+    size: options.Size = None,
+    problem: options.Problem = None,
+    workspace: options.Workspace = options.HERE,
+    as_json: options.Json = False,
+) -> None:
+    """Show the best known variant, and where that knowledge comes from."""
+    from tuner.api.best import best, best_everywhere
+    from tuner.spec.catalog import DEFAULT_KERNEL
+
+    printer, name = Printer(as_json), DEFAULT_KERNEL if kernel is None else kernel
+    if not everywhere:
+        found = best(name, workspace=workspace, arch=arch, gpu=gpu, size=size, problem=problem or [])
+        printer.line(_describe(found))
+        printer.document(found)
+    elif arch or gpu or size or problem:
+        raise BadInput("--all covers every GPU and problem, so it cannot go with --arch, --gpu, --size or --problem.")
+    else:
+        answers = best_everywhere(name, workspace=workspace)
+        printer.line("\n\n".join(map(_describe, answers)) or f"There are no results of {name}.")
+        printer.document(answers)
+
+
+def _describe(best: "Best") -> str:
+    from tuner.store.records import format_throughput
+
+    if best.throughput is None:
+        return f"{best.variant}\nNo results of {best.kernel} apply, so this is from its template. Run `tuner tune`."
+    origin = "recorded" if best.source == "recorded" else "measured"
+    speed = f"{format_throughput(best.throughput)} {best.unit}"
+    stale = " Stale: the template has changed since." if best.stale else ""
+    facts = f"{best.kernel}, {best.problem}: {speed}, {origin} on {best.gpu} ({best.arch})."
+    return f"{best.variant}\n{facts}{_MATCHES[best.match]}{stale}"

@@ -1,0 +1,30 @@
+from typer import Exit
+
+from tuner.cli import options
+from tuner.cli.output import Printer
+
+
+def command(
+    kernel: options.Kernel,
+    variants: options.Variants = None,
+    arch: options.Arch = None,
+    jobs: options.Jobs = None,
+    workspace: options.Workspace = options.HERE,
+    as_json: options.Json = False,
+) -> None:
+    """Validate a template and compile variants. Needs no GPU."""
+    from tuner.api.check import check
+
+    printer = Printer(as_json)
+    checked = check(kernel, *variants or [], workspace=workspace, arch=arch, jobs=jobs)
+    table: list[list[object]] = [[checked[0].arch, "", "registers", "shared bytes", "spilled bytes", "occupancy"]]
+    for row in checked:
+        occupancy = f"{row.occupancy:.0f}%" if row.occupancy else None
+        table.append(
+            [row.name, "ok" if row.ok else "FAILS", row.registers, f"{row.shared_bytes:,}", row.spill_bytes, occupancy]
+        )
+    printer.table(table, "<<>>>>")
+    for reason in dict.fromkeys(row.reason for row in checked if row.reason):
+        printer.line(f"\n{reason}")
+    printer.document(checked)
+    raise Exit(0 if all(row.ok for row in checked) else 1)

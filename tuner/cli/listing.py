@@ -1,0 +1,45 @@
+from typing import Annotated
+
+from typer import Argument
+
+from tuner.cli import options
+from tuner.cli.output import Printer
+
+
+def command(
+    kernel: Annotated[str | None, Argument(metavar="[KERNEL]", help="A built-in name, or a template's path.")] = None,
+    workspace: options.Workspace = options.HERE,
+    as_json: options.Json = False,
+) -> None:
+    """List the kernels, or one kernel's knobs and presets."""
+    from tuner.spec.catalog import builtin_kernels, load_kernel
+
+    printer = Printer(as_json)
+    if kernel is None:
+        kernels = builtin_kernels()
+        printer.table(list(kernels.items()), "<<")
+        printer.document([{"name": name, "description": text} for name, text in kernels.items()])
+        return
+    found = load_kernel(kernel)
+    problem = found.problem().label(found.dimensions)
+    printer.line(
+        f"{found.name}: {found.description}\n{found.space.count:,} variants. Default problem: {problem}\n\nKnobs"
+    )
+    for knob in found.space.knobs:
+        values = " ".join(f"[{value}]" if value == knob.default else str(value) for value in knob.values)
+        printer.line(f"  {knob.name}: {values}" + (f"  (when {knob.when.text})" if knob.when else ""))
+        if knob.help:
+            printer.line(f"      {knob.help}")
+    printer.line("\nPresets")
+    for name, preset in found.presets.items():
+        printer.line(f"  {name}: {preset.description}\n      {preset.variant}")
+    printer.document(
+        {
+            "name": found.name,
+            "knobs": {knob.name: knob.values for knob in found.space.knobs},
+            "presets": {name: str(preset.variant) for name, preset in found.presets.items()},
+            "variants": found.space.count,
+            "default": str(found.default),
+            "problem": found.problem().values,
+        }
+    )

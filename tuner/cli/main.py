@@ -1,0 +1,42 @@
+"""The `tuner` command. Commands import the API only when they run, so that help is instant."""
+
+import signal
+import sys
+
+import typer
+
+from tuner.cli import bench, best, check, doctor, export, listing, profile, report, runs, tune
+from tuner.cli.output import Printer, printable
+from tuner.errors import TunerError
+
+app = typer.Typer(
+    help="Find the fastest variant of a CUDA kernel for your GPU, see why it wins, and take it away.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+app.command("tune")(tune.command)
+app.command("list")(listing.command)
+app.command("check")(check.command)
+app.command("bench")(bench.command)
+app.command("best")(best.command)
+app.command("runs")(runs.command)
+app.command("profile")(profile.command)
+app.command("report")(report.command)
+app.command("export")(export.command)
+app.command("doctor")(doctor.command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(arguments, prog_name="tuner")
+    except (TunerError, OSError) as error:
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        Printer("--json" in arguments).document({"error": str(error)})
+        sys.exit(error.exit_status if isinstance(error, TunerError) else 1)
+    except KeyboardInterrupt:
+        sys.exit(130)

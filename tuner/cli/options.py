@@ -1,0 +1,27 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Kernel = Annotated[str, Argument(metavar="KERNEL", help="A built-in name, or the path of a template.")]
+Kernels = Annotated[list[str] | None, Argument(metavar="[KERNEL]...", help="Built-in names or paths of templates.")]
+Variants = Annotated[
+    list[str] | None,
+    Argument(
+        metavar="[VARIANT]...",
+        help="best, a preset, knob=value,... or a mix such as best,block_size=512. Default: best and the presets.",
+    ),
+]
+Workspace = Annotated[Path, Option("--workspace", metavar="DIR", help="The folder for results, reports and kernels.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON document on stdout, and all else on stderr.")]
+Device = Annotated[int | None, Option("--device", metavar="N", help="The GPU, as CUDA numbers them. Default: 0.")]
+Size = Annotated[str | None, Option("--size", metavar="SIZE", help="Short for --problem size=SIZE, such as 256MiB.")]
+Problem = Annotated[list[str] | None, Option("--problem", metavar="NAME=VALUE", help="A dimension of the problem.")]
+Jobs = Annotated[int | None, Option("--jobs", metavar="N", help="Compilers at once. Default: the usable cores.")]
+Seed = Annotated[int, Option("--seed", metavar="N", help="Seeds the inputs and the search.")]
+Arch = Annotated[str | None, Option("--arch", metavar="ARCH", help="An architecture, such as sm_90.")]
+Output = Annotated[str | None, Option("--output", "-o", metavar="PATH", help="The file, or a folder for it.")]
+
+HERE = Path()

@@ -1,0 +1,44 @@
+"""Printing: plain aligned text for people, JSON for scripts."""
+
+import dataclasses
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+
+class Printer:
+    """With --json, stdout gets the document alone."""
+
+    def __init__(self, as_json: bool) -> None:
+        self.as_json = as_json
+        self.stream = sys.stderr if as_json else sys.stdout
+
+    def line(self, text: str = "") -> None:
+        print(printable(text), file=self.stream, flush=True)
+
+    def table(self, rows: Sequence[Sequence[object]], align: str) -> None:
+        """`align` has a < or a > for each column."""
+        cells = [["" if cell is None else str(cell) for cell in row] for row in rows]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        for row in cells:
+            self.line("  ".join(f"{c:{a}{w}}" for c, a, w in zip(row, align, widths, strict=True)).rstrip())
+
+    def document(self, value: object) -> None:
+        if self.as_json:
+            print(json.dumps(value, indent=2, default=_plain))
+
+    def written(self, path: Path) -> None:
+        self.line(f"Wrote {path}")
+        self.document({"path": path})
+
+
+def printable(text: str) -> str:
+    """Users' text cannot steer the terminal."""
+    return "".join(character if character.isprintable() or character in "\n\t" else "?" for character in text)
+
+
+def _plain(value: object) -> object:
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    return str(value)

@@ -1,0 +1,68 @@
+"""A progress bar on a terminal, and plain lines anywhere else."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, SpinnerColumn, TextColumn
+from rich.progress import Progress as Display
+
+from tuner.cli.output import Printer, printable
+from tuner.sweep.listener import Listener, Progress
+
+_SECONDS_BETWEEN_LINES = 5.0
+
+
+def describe(progress: Progress) -> str:
+    parts = [f"{progress.variants:,} tried"]
+    parts += [f"best {progress.best}"] if progress.best else []
+    parts += [] if progress.seconds_left is None else [f"about {progress.seconds_left:.0f} s left"]
+    return ", ".join(parts)
+
+
+class _Lines(Listener):
+    def __init__(self, printer: Printer) -> None:
+        self._printer = printer
+        self._last_line = 0.0
+
+    def note(self, text: str) -> None:
+        self._printer.line(text)
+
+    def step(self, text: str) -> None:
+        print(printable(text), file=sys.stderr, flush=True)
+        self._last_line = time.monotonic()
+
+    def progress(self, progress: Progress) -> None:
+        if time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
+            self.step(f"  {describe(progress)}")
+
+
+class _Bar(Listener):
+    def __init__(self, printer: Printer, display: Display) -> None:
+        self._printer, self._display = printer, display
+        self._task = display.add_task("", total=None, detail="", visible=False)
+
+    def note(self, text: str) -> None:
+        self._display.stop()
+        self._printer.line(text)
+        self._display.start()
+
+    def step(self, text: str) -> None:
+        self._display.remove_task(self._task)
+        self._task = self._display.add_task(printable(text), total=None, detail="")
+
+    def progress(self, progress: Progress) -> None:
+        self._display.update(self._task, total=1.0, completed=progress.spent, detail=printable(describe(progress)))
+
+
+@contextmanager
+def showing_progress(printer: Printer) -> Iterator[Listener]:
+    console = Console(stderr=True)
+    if not (sys.stderr.isatty() and console.is_interactive):
+        yield _Lines(printer)
+        return
+    label, detail = TextColumn("{task.description}", markup=False), TextColumn("{task.fields[detail]}", markup=False)
+    with Display(SpinnerColumn(), label, BarColumn(20), detail, console=console, transient=True) as display:
+        yield _Bar(printer, display)

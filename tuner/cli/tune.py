@@ -1,0 +1,82 @@
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from tuner.cli import options
+from tuner.cli.output import Printer
+from tuner.errors import BadInput
+
+if TYPE_CHECKING:
+    from tuner.api.outcome import Tuned
+
+
+def command(
+    kernels: options.Kernels = None,
+    device: options.Device = None,
+    size: options.Size = None,
+    problem: options.Problem = None,
+    effort: Annotated[str, Option(metavar="quick|normal|full", help="How long to search.")] = "normal",
+    budget: Annotated[str | None, Option(metavar="90s|300", help="Seconds or variants, in place of --effort.")] = None,
+    strategy: Annotated[str | None, Option(metavar="NAME", help="One of Kernel Tuner's, in place of our mix.")] = None,
+    settings: Annotated[list[str] | None, Option("--set", metavar="KNOB=A,B", help="Search only these values.")] = None,
+    max_shared: Annotated[str | None, Option(metavar="SIZE", help="The most dynamic shared memory a block.")] = None,
+    no_history: Annotated[bool, Option("--no-history", help="Start from the presets alone.")] = False,
+    fresh: Annotated[bool, Option("--fresh", help="Measure again what has been measured.")] = False,
+    replay: Annotated[
+        str | None, Option(metavar="GPU", help="Use this GPU's recorded trials; measure nothing.")
+    ] = None,
+    no_replay: Annotated[bool, Option("--no-replay", help="With no driver, fail rather than replay.")] = False,
+    jobs: options.Jobs = None,
+    seed: options.Seed = 0,
+    workspace: options.Workspace = options.HERE,
+    as_json: options.Json = False,
+) -> None:
+    """Find the best variant, profile it, and write a report and a header."""
+    from tuner.api.tune import tune
+    from tuner.cli.progress import showing_progress
+
+    if no_replay and replay is not None:
+        raise BadInput("Give --replay or --no-replay, not both.")
+    printer = Printer(as_json)
+    with showing_progress(printer) as listener:
+        result = tune(
+            *kernels or [],
+            workspace=workspace,
+            device=device,
+            size=size,
+            problem=problem or [],
+            effort=effort,
+            budget=budget,
+            strategy=strategy,
+            settings=settings or [],
+            max_shared=max_shared,
+            history=not no_history,
+            fresh=fresh,
+            replay=False if no_replay else replay,
+            jobs=jobs,
+            seed=seed,
+            listener=listener,
+        )
+    for tuned in result.tuned:
+        _show(printer, tuned, result.replayed)
+    printer.document({"replayed": result.replayed, "best": result.best, "tuned": result.tuned})
+
+
+def _show(printer: Printer, tuned: "Tuned", replayed: bool) -> None:
+    from tuner.nsight.metrics import rows
+    from tuner.store.records import format_throughput
+
+    best = tuned.best
+    printer.line(f"\n{best.kernel}, {best.problem}, {'recorded ' if replayed else ''}on {best.gpu}")
+    table: list[list[object]] = [["", best.unit, "best is", "bank conflicts", "occupancy"]]
+    for row in tuned.rows:
+        counters = rows(row.counters) if row.counters else {}
+        cells = [counters.get(label, "n/a") for label in ("Bank conflicts", "Achieved occupancy")]
+        table.append([row.name, format_throughput(row.throughput), f"{row.speed_up:.2f}x", *cells])
+    printer.table(table, "<>>>>")
+    printer.line(f"\nbest: {best.variant}")
+    counts = ", ".join(f"{count:,} {status.replace('_', ' ')}" for status, count in tuned.outcomes.items())
+    ties = f" The best is tied with {tuned.ties} of them." if tuned.ties else ""
+    printer.line(f"Variants: {counts}.{ties}")
+    for path in tuned.files:
+        printer.line(f"Wrote {path}")

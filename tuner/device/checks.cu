@@ -1,0 +1,63 @@
+// Checking a variant's output where it lies. A buffer is a whole number of 16-byte chunks: a guard,
+// the data in bytes [begin, end), and another guard.
+
+using u32 = unsigned int;
+using u64 = unsigned long long;
+
+enum Operation : u32 { poison, compare_exactly, compare_floats, compare_doubles, digest };
+
+struct alignas(16) Chunk {
+  u64 half[2];
+};
+
+struct Verdict {
+  u64 wrong;        // Data bytes in elements that differ. For `digest`, the digest.
+  u64 first_wrong;  // The lowest offset among them.
+  u64 guard_bytes;  // Guard bytes that differ.
+};
+
+// Written so that a NaN is never close.
+template <class T>
+__device__ bool is_close(const unsigned char* got, const unsigned char* want, double rtol, double atol) {
+  const double a = *reinterpret_cast<const T*>(got), b = *reinterpret_cast<const T*>(want);
+  const double size = b < 0 ? -b : b, gap = a < b ? b - a : a - b;
+  return a == b || (size - size == 0 && gap <= atol + rtol * size);
+}
+
+// Each data byte becomes the complement of its right value, so a byte left unwritten cannot pass.
+// A float becomes a NaN, which no tolerance lets through.
+__device__ Chunk poisoned(Chunk chunk, u64 at, u64 begin, u64 end, bool floats) {
+  for (int half = 0; half < 2; ++half, at += 8) {
+    const u64 inside = at < begin || at >= end ? 0 : end - at >= 8 ? ~0ull : (1ull << 8 * (end - at)) - 1;
+    chunk.half[half] = floats ? chunk.half[half] | inside : chunk.half[half] ^ inside;
+  }
+  return chunk;
+}
+
+extern "C" __global__ void check(Operation operation, Chunk* actual, const Chunk* expected, u64 chunks, u64 begin,
+                                 u64 end, u32 floats, double rtol, double atol, Verdict* verdict) {
+  Verdict mine = {0, ~0ull, 0};
+  for (u64 i = u64(blockIdx.x) * blockDim.x + threadIdx.x; i < chunks; i += u64(gridDim.x) * blockDim.x) {
+    const Chunk want = expected[i];
+    if (operation == poison) {
+      actual[i] = poisoned(want, 16 * i, begin, end, floats);
+    } else if (operation == digest) {  // Odd weights: any change to one word changes the sum.
+      mine.wrong += (want.half[0] ^ want.half[0] >> 32) * (4 * i + 1) + (want.half[1] ^ want.half[1] >> 32) * (4 * i + 3);
+    } else if (const Chunk got = actual[i]; got.half[0] != want.half[0] || got.half[1] != want.half[1]) {
+      const unsigned char* a = reinterpret_cast<const unsigned char*>(actual);
+      const unsigned char* b = reinterpret_cast<const unsigned char*>(expected);
+      for (u64 at = 16 * i; at < 16 * i + 16; ++at) {
+        if (at < begin || at >= end) {
+          mine.guard_bytes += a[at] != b[at];
+        } else if (!(operation == compare_floats    ? is_close<float>(a + at / 4 * 4, b + at / 4 * 4, rtol, atol)
+                     : operation == compare_doubles ? is_close<double>(a + at / 8 * 8, b + at / 8 * 8, rtol, atol)
+                                                    : a[at] == b[at])) {
+          if (mine.wrong++ == 0) mine.first_wrong = at - begin;
+        }
+      }
+    }
+  }
+  if (mine.wrong != 0) atomicAdd(&verdict->wrong, mine.wrong);
+  if (mine.first_wrong != ~0ull) atomicMin(&verdict->first_wrong, mine.first_wrong);
+  if (mine.guard_bytes != 0) atomicAdd(&verdict->guard_bytes, mine.guard_bytes);
+}

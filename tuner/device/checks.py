@@ -1,0 +1,91 @@
+"""Guarded device buffers, and the launches of checks.cu that poison, compare and digest them."""
+
+import struct
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from tuner.device.interface import Device, Launch
+from tuner.jit.program import Binary
+from tuner.spec.kernel import Argument
+
+GUARD_BYTES = 16384
+_CHUNK = 16
+_THREADS = 256
+_VERDICT = struct.Struct("QQQ")
+
+
+class _Operation(IntEnum):
+    POISON = 0
+    COMPARE_EXACTLY = 1
+    COMPARE_FLOATS = 2
+    COMPARE_DOUBLES = 3
+    DIGEST = 4
+
+
+@dataclass(frozen=True)
+class Buffer:
+    base: int
+    size: int  # Of the data, between the guards.
+
+    @property
+    def data(self) -> int:
+        return self.base + GUARD_BYTES
+
+    @property
+    def extent(self) -> int:
+        return 2 * GUARD_BYTES + -(-self.size // _CHUNK) * _CHUNK
+
+
+@dataclass(frozen=True)
+class Difference:
+    wrong_bytes: int
+    first_wrong: int
+    guard_bytes: int
+
+
+class Checker:
+    def __init__(self, device: Device, binary: Binary) -> None:
+        self.device = device
+        self._function = device.load(binary, 0)
+        self._verdict = device.allocate(_VERDICT.size)
+        self._guard_noise = np.random.default_rng(0)
+
+    def allocate(self, size: int) -> Buffer:
+        """Each buffer's guards are its own noise, so copying past the end of one into another shows too."""
+        buffer = Buffer(self.device.allocate(Buffer(0, size).extent), size)
+        for start, stop in ((buffer.base, buffer.data), (buffer.data + size, buffer.base + buffer.extent)):
+            self.device.upload(start, np.frombuffer(self._guard_noise.bytes(stop - start), np.uint8))
+        return buffer
+
+    def poison(self, argument: Argument, actual: Buffer, expected: Buffer) -> None:
+        """Also gives `actual` the guards of `expected`."""
+        self.device.launch(self._launch(_Operation.POISON, actual, expected, argument))
+
+    def compare(self, argument: Argument, actual: Buffer, expected: Buffer) -> Difference:
+        by_type = {"f": _Operation.COMPARE_FLOATS, "d": _Operation.COMPARE_DOUBLES}
+        operation = by_type.get(argument.code, _Operation.COMPARE_EXACTLY)
+        return Difference(*self._run(self._launch(operation, actual, expected, argument)))
+
+    def digest(self, buffer: Buffer) -> int:
+        return self._run(self.reading(buffer))[0]
+
+    def reading(self, buffer: Buffer) -> Launch:
+        """A launch that reads all of `buffer`."""
+        return self._launch(_Operation.DIGEST, buffer, buffer)
+
+    def _run(self, launch: Launch) -> tuple[int, int, int]:
+        self.device.upload(self._verdict, np.frombuffer(_VERDICT.pack(0, 2**64 - 1, 0), np.uint8))
+        self.device.launch(launch)
+        return _VERDICT.unpack(self.device.download(self._verdict, _VERDICT.size))
+
+    def _launch(
+        self, operation: _Operation, actual: Buffer, expected: Buffer, argument: Argument | None = None
+    ) -> Launch:
+        chunks = expected.extent // _CHUNK
+        blocks = min(-(-chunks // _THREADS), self.device.gpu.sm_count * self.device.gpu.arch.threads_per_sm // _THREADS)
+        tolerance = (argument.code in "fd", argument.rtol, argument.atol) if argument else (False, 0.0, 0.0)
+        values = (operation, actual.base, expected.base, chunks, GUARD_BYTES, GUARD_BYTES + expected.size)
+        parameters = map(struct.pack, "IQQQQQIddQ", (*values, *tolerance, self._verdict))
+        return Launch(self._function, (blocks, 1, 1), (_THREADS, 1, 1), 0, tuple(parameters))

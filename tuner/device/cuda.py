@@ -1,0 +1,162 @@
+"""The Device that is a real GPU, through the CUDA driver API."""
+
+import ctypes
+import uuid
+from collections.abc import Sequence
+from typing import Any
+
+from cuda.bindings import driver
+
+from tuner.device.interface import Conditions, DeviceError, Gpu, Launch, LaunchRefused, OutOfMemory
+from tuner.device.nvml import Monitor
+from tuner.errors import TunerError, unknown
+from tuner.jit.arch import Arch
+from tuner.jit.program import Binary
+from tuner.spec.workload import Bytes
+
+_REMEDIES = {
+    "CUDA_ERROR_NO_DEVICE": "Check CUDA_VISIBLE_DEVICES; in a container, pass --gpus.",
+    "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH": "The driver was updated while in use; reboot.",
+    "CUDA_ERROR_STUB_LIBRARY": "Take the toolkit's stubs folder off LD_LIBRARY_PATH.",
+}
+_REFUSALS = ("CUDA_ERROR_INVALID_VALUE", "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES")
+_MOST_PARAMETERS = 4096
+
+
+def _call(function: Any, *arguments: object, refusable: bool = False) -> Any:
+    status, *values = function(*arguments)
+    if status == driver.CUresult.CUDA_SUCCESS:
+        return values[0] if values else None
+    message = f"{status.name} in {function.__name__}"
+    if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+        raise OutOfMemory(f"the GPU is out of memory ({message})")
+    raise LaunchRefused(message) if refusable and status.name in _REFUSALS else DeviceError(message)
+
+
+def _start_driver() -> int:
+    """Returns the number of devices."""
+    try:
+        (status,) = driver.cuInit(0)
+        cause = status.name
+    except (RuntimeError, OSError) as error:
+        cause = str(error).partition("\n")[0]
+    if cause != "CUDA_SUCCESS":
+        remedy = _REMEDIES.get(cause, "Check that nvidia-smi works, and reinstall the driver if not.")
+        raise TunerError(f"The NVIDIA driver is installed but does not start: {cause}. {remedy}")
+    return int(_call(driver.cuDeviceGetCount))
+
+
+class CudaDevice:
+    def __init__(self, index: int) -> None:
+        count = _start_driver()
+        if not 0 <= index < count:
+            raise unknown("device", str(index), range(count))
+        self._device = _call(driver.cuDeviceGet, index)
+        _call(driver.cuCtxSetCurrent, _call(driver.cuDevicePrimaryCtxRetain, self._device))
+        self._monitor = Monitor(str(uuid.UUID(bytes=bytes(_call(driver.cuDeviceGetUuid, self._device).bytes))))
+        self._version = int(_call(driver.cuDriverGetVersion))
+        self._loaded: dict[int, tuple[Any, Any]] = {}
+        self._events: list[Any] = []
+        self._stream = driver.CUstream(0)
+        self.gpu = self._describe()
+
+    def _describe(self) -> Gpu:
+        def attribute(name: str) -> int:
+            key = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+            return int(_call(driver.cuDeviceGetAttribute, key, self._device))
+
+        name = _call(driver.cuDeviceGetName, 256, self._device).partition(b"\0")[0].decode(errors="replace").strip()
+        cuda = f"CUDA {self._version // 1000}.{self._version % 1000 // 10}"
+        return Gpu(
+            name=name,
+            arch=Arch(
+                capability=10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR"),
+                shared_per_block=attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
+                shared_per_sm=attribute("MAX_SHARED_MEMORY_PER_MULTIPROCESSOR"),
+                threads_per_sm=attribute("MAX_THREADS_PER_MULTIPROCESSOR"),
+                blocks_per_sm=attribute("MAX_BLOCKS_PER_MULTIPROCESSOR"),
+            ),
+            sm_count=attribute("MULTIPROCESSOR_COUNT"),
+            memory_bytes=int(_call(driver.cuDeviceTotalMem, self._device)),
+            l2_bytes=attribute("L2_CACHE_SIZE"),
+            driver=f"{self._monitor.driver_version} ({cuda})" if self._monitor.driver_version else cuda,
+            mig=name.partition(" MIG ")[2],
+            watchdog=bool(attribute("KERNEL_EXEC_TIMEOUT")),
+        )
+
+    def free_memory(self) -> int:
+        return int(_call(driver.cuMemGetInfo))
+
+    def allocate(self, size: int) -> int:
+        return int(_call(driver.cuMemAlloc, size))
+
+    def release(self, address: int) -> None:
+        _call(driver.cuMemFree, address)
+
+    def upload(self, address: int, data: Bytes) -> None:
+        if data.size:
+            _call(driver.cuMemcpyHtoD, address, data.ctypes.data, data.size)
+
+    def download(self, address: int, size: int) -> bytes:
+        buffer = ctypes.create_string_buffer(size)
+        _call(driver.cuMemcpyDtoH, ctypes.addressof(buffer), address, size)
+        return buffer.raw
+
+    def load(self, binary: Binary, shared_bytes: int) -> int:
+        image = ctypes.create_string_buffer(binary.image)
+        try:
+            module = _call(driver.cuModuleLoadData, ctypes.addressof(image))
+        except DeviceError as error:
+            if "INVALID_IMAGE" in str(error) or "NO_BINARY_FOR_GPU" in str(error):
+                raise TunerError(
+                    f"Driver {self.gpu.driver} cannot load this NVRTC's code ({error}). Update the driver."
+                ) from error
+            raise
+        function = _call(driver.cuModuleGetFunction, module, binary.symbol.encode())
+        opt_in = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        _call(driver.cuFuncSetAttribute, function, opt_in, shared_bytes, refusable=True)
+        self._loaded[int(function)] = module, function
+        return int(function)
+
+    def unload(self, function: int) -> None:
+        _call(driver.cuModuleUnload, self._loaded.pop(function)[0])
+
+    def parameter_sizes(self, function: int) -> list[int] | None:
+        if self._version < 12040:
+            return None
+        sizes: list[int] = []
+        for index in range(_MOST_PARAMETERS):
+            status, _, size = driver.cuFuncGetParamInfo(self._loaded[function][1], index)
+            if status != driver.CUresult.CUDA_SUCCESS:
+                break
+            sizes.append(int(size))
+        return sizes
+
+    def resident_blocks(self, function: int, threads: int, shared_bytes: int) -> int:
+        query = driver.cuOccupancyMaxActiveBlocksPerMultiprocessor
+        return int(_call(query, self._loaded[function][1], threads, shared_bytes, refusable=True))
+
+    def launch(self, launch: Launch) -> None:
+        if 0 in launch.grid:
+            return
+        if not all(0 < extent < 2**31 for extent in launch.grid):
+            raise LaunchRefused(f"a grid of {launch.grid} blocks is out of range")
+        pointers = (ctypes.c_char_p * len(launch.parameters))(*launch.parameters)
+        function = self._loaded[launch.function][1]
+        shape = (*launch.grid, *launch.block, launch.shared_bytes)
+        _call(driver.cuLaunchKernel, function, *shape, self._stream, ctypes.addressof(pointers), 0, refusable=True)
+
+    def time(self, launches: Sequence[Launch], before_each: Launch) -> list[float]:
+        while len(self._events) < 2 * len(launches):
+            self._events.append(_call(driver.cuEventCreate, 0))
+        pairs = [self._events[2 * index : 2 * index + 2] for index in range(len(launches))]
+        for launch, (start, stop) in zip(launches, pairs, strict=True):
+            self.launch(before_each)
+            _call(driver.cuEventRecord, start, self._stream)
+            self.launch(launch)
+            _call(driver.cuEventRecord, stop, self._stream)
+        _call(driver.cuStreamSynchronize, self._stream)
+        return [1e6 * _call(driver.cuEventElapsedTime, start, stop) for start, stop in pairs]
+
+    def conditions(self) -> Conditions:
+        return self._monitor.conditions()

@@ -1,0 +1,113 @@
+"""What the rest of the package needs from a GPU. The CUDA driver and the tests' emulator both provide it."""
+
+import os
+import pkgutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+from tuner.errors import TunerError
+from tuner.jit.arch import Arch
+from tuner.jit.program import Binary
+
+if TYPE_CHECKING:
+    from tuner.spec.workload import Bytes
+
+
+class DeviceError(TunerError):
+    """A driver call failed. The context may be unusable."""
+
+
+class OutOfMemory(DeviceError):
+    pass
+
+
+class LaunchRefused(DeviceError):
+    """The driver will not start this launch. The context is unharmed."""
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str
+    arch: Arch
+    sm_count: int
+    memory_bytes: int
+    l2_bytes: int
+    driver: str
+    mig: str = ""  # The slice's profile, such as 3g.40gb.
+    watchdog: bool = False  # The display driver kills long launches.
+
+
+@dataclass(frozen=True)
+class Conditions:
+    clock_mhz: int | None = None
+    throttle: str = ""
+
+
+@dataclass(frozen=True)
+class Launch:
+    function: int
+    grid: tuple[int, int, int]
+    block: tuple[int, int, int]
+    shared_bytes: int
+    parameters: tuple[bytes, ...]
+
+
+class Device(Protocol):
+    gpu: Gpu
+
+    def free_memory(self) -> int: ...
+
+    def allocate(self, size: int) -> int: ...
+
+    def release(self, address: int) -> None: ...
+
+    def upload(self, address: int, data: "Bytes") -> None: ...
+
+    def download(self, address: int, size: int) -> bytes:
+        """Waits for all launches first."""
+
+    def load(self, binary: Binary, shared_bytes: int) -> int:
+        """A handle to the binary's function, allowed this much dynamic shared memory."""
+
+    def unload(self, function: int) -> None: ...
+
+    def parameter_sizes(self, function: int) -> list[int] | None:
+        """None where the driver cannot tell."""
+
+    def resident_blocks(self, function: int, threads: int, shared_bytes: int) -> int: ...
+
+    def launch(self, launch: Launch) -> None: ...
+
+    def time(self, launches: Sequence[Launch], before_each: Launch) -> list[float]:
+        """Nanoseconds for each launch, all queued back to back. `before_each` is not timed."""
+
+    def conditions(self) -> Conditions: ...
+
+
+@dataclass(frozen=True)
+class Backend:
+    """Names, as "module:name", so that each is imported only in the process that uses it."""
+
+    compiler: str  # A Compiler class.
+    device: str  # A Device class, built from a device index.
+    present: str  # A function: is there a driver at all, working or not?
+    glance: str  # A function: the name and architecture of a device, or None if only opening it can tell.
+
+    def driver_present(self) -> bool:
+        return bool(pkgutil.resolve_name(self.present)())
+
+
+CUDA = Backend(
+    compiler="tuner.jit.nvrtc:Nvrtc",
+    device="tuner.device.cuda:CudaDevice",
+    present="tuner.device.nvml:driver_present",
+    glance="tuner.device.nvml:glance",
+)
+
+
+def current_backend() -> Backend:
+    """CUDA, unless TUNER_BACKEND names another Backend."""
+    name = os.environ.get("TUNER_BACKEND")
+    backend: Backend = pkgutil.resolve_name(name) if name else CUDA
+    return backend

@@ -1,0 +1,70 @@
+"""What can be learnt without a CUDA context. NVML is only ever read, and all of it is optional."""
+
+import contextlib
+import ctypes
+import os
+from pathlib import Path
+
+from tuner.device.interface import Conditions
+
+_THROTTLE_BITS = {0x04: "power cap", 0x08: "hardware slowdown", 0x60: "temperature", 0x80: "power brake"}
+
+
+def driver_present() -> bool:
+    if Path("/proc/driver/nvidia/version").exists():
+        return True
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError as error:
+        return not str(error).startswith("libcuda.so.1: cannot open shared object file")
+    return True
+
+
+def glance(index: int) -> tuple[str, int] | None:
+    """The model and compute capability, when all GPUs are alike: NVML's numbering is not CUDA's."""
+    import pynvml
+
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return None
+    models = set()
+    try:
+        pynvml.nvmlInit()
+        count = pynvml.nvmlDeviceGetCount()
+        for handle in map(pynvml.nvmlDeviceGetHandleByIndex, range(count)):
+            with contextlib.suppress(pynvml.NVMLError_NotSupported):
+                if pynvml.nvmlDeviceGetMigMode(handle)[0]:
+                    return None
+            major, minor = pynvml.nvmlDeviceGetCudaComputeCapability(handle)
+            models.add((str(pynvml.nvmlDeviceGetName(handle)), 10 * major + minor))
+    except pynvml.NVMLError:
+        return None
+    return models.pop() if len(models) == 1 and index < count else None
+
+
+class Monitor:
+    """One GPU's clock and throttling, found by UUID."""
+
+    def __init__(self, uuid: str) -> None:
+        import pynvml
+
+        self._nvml = pynvml
+        self._handle = None
+        self.driver_version = ""
+        with contextlib.suppress(pynvml.NVMLError):
+            pynvml.nvmlInit()
+            self.driver_version = pynvml.nvmlSystemGetDriverVersion()
+            try:
+                self._handle = pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{uuid}")
+            except pynvml.NVMLError_NotFound:
+                mig_slice = pynvml.nvmlDeviceGetHandleByUUID(f"MIG-{uuid}")
+                self._handle = pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(mig_slice)
+
+    def conditions(self) -> Conditions:
+        if self._handle is None:
+            return Conditions()
+        try:
+            clock = self._nvml.nvmlDeviceGetClockInfo(self._handle, self._nvml.NVML_CLOCK_SM)
+            reasons = self._nvml.nvmlDeviceGetCurrentClocksEventReasons(self._handle)
+        except self._nvml.NVMLError:
+            return Conditions()
+        return Conditions(clock, ", ".join(name for bits, name in _THROTTLE_BITS.items() if reasons & bits))

@@ -1,0 +1,200 @@
+"""The worker process's side: buffers on the device, and checking and timing variants against them."""
+
+import pkgutil
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from tuner.device import stopping
+from tuner.device.case import Case, Loaded, footprint
+from tuner.device.checks import Checker
+from tuner.device.interface import Device, DeviceError, Gpu, Launch, LaunchRefused, OutOfMemory
+from tuner.device.outcome import Failure, Timing
+from tuner.errors import BadInput
+from tuner.jit.program import Binary
+from tuner.spec.kernel import Kernel
+from tuner.spec.problem import Problem, format_size
+from tuner.spec.space import Variant
+from tuner.spec.status import Status
+from tuner.spec.workload import Workload
+
+_PROBE_HALVINGS = 5  # The probe is a 32nd of the problem, and foretells a full launch's length.
+_LONGEST_LAUNCH_S = 5.0
+_LONGEST_LAUNCH_UNDER_WATCHDOG_S = 1.0  # Windows allows 2 s.
+_FIRST_WARM_UP_S = 0.3
+_WARM_UP_S = 0.1
+_COOLS_AFTER_S = 0.25
+
+
+class Rig:
+    """A variant's fault raises Failure. After one that spoils the worker, the parent starts another."""
+
+    def __init__(self, device_class: str, index: int) -> None:
+        self._device: Device = pkgutil.resolve_name(device_class)(index)
+        self._busy_at: float | None = None
+        self._awkward: list[Case] = []
+        self._awkward_seed: int | None = None
+
+    def gpu(self) -> Gpu:
+        return self._device.gpu
+
+    def try_binary(self, binary: Binary) -> None:
+        self._device.unload(self._device.load(binary, 0))
+
+    def fit(self, kernel: Kernel, given: dict[str, int]) -> Problem:
+        """The problem, with the dimensions that the user left out shrunk until it fits free memory."""
+        problem, free = kernel.problem(given), self._device.free_memory()
+        while 1.25 * footprint(kernel, problem) + 2 * self._device.gpu.l2_bytes > free:
+            if (smaller := problem.halved(kernel.dimensions, keep=given)) == problem:
+                raise BadInput(
+                    f"{problem.label(kernel.dimensions)} needs {footprint(kernel, problem) / 2**30:.1f} GiB of GPU "
+                    f"memory for inputs, outputs and the reference, and {format_size(free >> 20 << 20)} is free. "
+                    "Give a smaller problem."
+                )
+            problem = smaller
+        return problem
+
+    def prepare(self, kernel: Kernel, problem: Problem, seed: int, checks: Binary) -> tuple[float, str]:
+        """Returns the problem's work and its unit."""
+        self._kernel, self._workload = kernel, Workload(kernel)
+        self._work = self._workload.work(problem)
+        self._checker = Checker(self._device, checks)
+        # Reading twice the L2 before a timed launch empties the cache, and lets the host queue ahead of the GPU.
+        self._flush = self._checker.reading(self._checker.allocate(2 * self._device.gpu.l2_bytes))
+        rng = np.random.default_rng(seed)
+        probe = problem
+        for _ in range(_PROBE_HALVINGS):
+            probe = probe.halved(kernel.dimensions)
+        self._probe_share = self._workload.work(probe) / self._work
+        self._small, self._probe, self._full = (
+            Case(self._checker, self._workload, size, self._workload.inputs(size, rng, fixed))
+            for size, fixed in (self._workload.edge_cases(problem, rng)[0], (probe, {}), (problem, {}))
+        )
+        return self._work, self._workload.unit(problem)
+
+    def trial(self, variant: Variant, binary: Binary, best_ns: float | None) -> Timing:
+        """Checks small, then at full size, and only then times."""
+        with self._judging([self._small, self._probe, self._full]), self._loading(variant, binary) as loaded:
+            self._small.check(loaded)
+            self._refuse_if_too_slow(loaded)
+            self._full.check(loaded)
+            launch = self._full.launch_of(loaded)
+            self._warm_up([launch])
+            samples: list[float] = []
+            while count := stopping.more_launches(samples, best_ns):
+                samples += self._time([launch] * count)
+            timing = Timing(tuple(map(_whole, samples)), self._device.conditions())
+            self._full.compare()  # Once more, for races that show only now and then.
+            return timing
+
+    def recheck(self, variant: Variant, binary: Binary, seed: int) -> None:
+        """Checks on fresh inputs at awkward sizes, and in place where the template allows that."""
+        if seed != self._awkward_seed:
+            self._make_awkward_cases(seed)
+        with self._judging(self._awkward), self._loading(variant, binary) as loaded:
+            for case in self._awkward:
+                case.check(loaded)
+
+    def interleave(self, entrants: Sequence[tuple[Variant, Binary]]) -> list[Timing]:
+        """Times checked variants in turns, so that drift falls on all alike."""
+        with self._judging([self._full]):
+            loaded = [self._load(variant, binary) for variant, binary in entrants]
+            launches = [self._full.launch_of(item) for item in loaded]
+            self._warm_up(launches, always=True)
+            samples: list[list[int]] = [[] for _ in launches]
+            rounds = stopping.interleaved_rounds(sum(self._time(launches)))
+            rng = np.random.default_rng(0)  # No variant always follows the same one.
+            order = [int(index) for _ in range(rounds) for index in rng.permutation(len(launches))]
+            for index, sample in zip(order, self._time([launches[index] for index in order]), strict=True):
+                samples[index].append(_whole(sample))
+            conditions = self._device.conditions()
+            for item in loaded:
+                self._device.unload(item.function)
+            return [Timing(tuple(own), conditions) for own in samples]
+
+    def launch_once(self, entrants: Sequence[tuple[Variant, Binary]]) -> None:
+        """For a profiler to watch."""
+        for variant, binary in entrants:
+            with self._judging([]), self._loading(variant, binary) as loaded:
+                self._full.check(loaded)
+
+    def _make_awkward_cases(self, seed: int) -> None:
+        while self._awkward:
+            self._awkward.pop().release()
+        rng = np.random.default_rng(seed)
+        may_overwrite = any(argument.in_place for argument in self._kernel.arguments)
+        with self._judging([]):
+            for problem, fixed in self._workload.edge_cases(self._full.problem, rng):
+                inputs = self._workload.inputs(problem, rng, fixed)
+                small = footprint(self._kernel, problem) <= 2**24  # An in-place case keeps its input on the host.
+                for in_place in (False, True) if may_overwrite and small else (False,):
+                    self._awkward.append(Case(self._checker, self._workload, problem, inputs, in_place))
+        self._awkward_seed = seed
+
+    def _refuse_if_too_slow(self, loaded: Loaded) -> None:
+        self._probe.poison()
+        (probe_ns,) = self._device.time([self._probe.launch_of(loaded)], self._flush)
+        self._probe.compare()
+        limit = _LONGEST_LAUNCH_UNDER_WATCHDOG_S if self._device.gpu.watchdog else _LONGEST_LAUNCH_S
+        if (seconds := probe_ns / 1e9 / self._probe_share) > limit:
+            raise Failure(Status.TOO_SLOW, f"a launch would take about {seconds:.1f} s, and the limit is {limit:g} s")
+
+    def _time(self, launches: Sequence[Launch]) -> list[float]:
+        samples = self._device.time(launches, self._flush)
+        self._busy_at = time.monotonic()
+        return samples
+
+    def _warm_up(self, launches: Sequence[Launch], always: bool = False) -> None:
+        start = time.monotonic()
+        if self._busy_at is None or always or start - self._busy_at > _COOLS_AFTER_S:
+            seconds = _FIRST_WARM_UP_S if self._busy_at is None else _WARM_UP_S
+            while time.monotonic() - start < seconds:
+                self._time(launches)
+
+    def _load(self, variant: Variant, binary: Binary) -> Loaded:
+        threads, shared_bytes = self._kernel.threads(variant), self._kernel.shared_bytes(variant)
+        function = self._device.load(binary, shared_bytes)
+        taken, given = self._device.parameter_sizes(function), [len(value) for value in self._full.parameters]
+        if taken is not None and taken != given:
+            raise BadInput(
+                f"{self._kernel.entry} takes parameters of {taken} bytes, but launch.parameters in template.toml "
+                f"gives {given} ({', '.join(self._kernel.launch.parameters)})."
+            )
+        return Loaded(variant, function, self._device.resident_blocks(function, threads, shared_bytes))
+
+    @contextmanager
+    def _loading(self, variant: Variant, binary: Binary) -> Iterator[Loaded]:
+        loaded = self._load(variant, binary)
+        try:
+            if loaded.resident_blocks == 0:
+                raise Failure(Status.UNFIT, f"with {binary.registers} registers a thread, no block fits an SM")
+            yield loaded
+        except (Failure, LaunchRefused):  # After any other error the context is lost, and the module with it.
+            self._device.unload(loaded.function)
+            raise
+        self._device.unload(loaded.function)
+
+    @contextmanager
+    def _judging(self, cases: Sequence[Case]) -> Iterator[None]:
+        """Blames the variant for driver errors, and for any change to what `cases` only let it read."""
+        try:
+            try:
+                yield
+            except Failure:
+                for case in cases:
+                    case.check_untouched()
+                raise
+            for case in cases:
+                case.check_untouched()
+        except LaunchRefused as error:
+            raise Failure(Status.UNFIT, f"the driver refused the launch: {error}") from error
+        except OutOfMemory as error:
+            raise Failure(Status.OUT_OF_MEMORY, str(error)) from error
+        except DeviceError as error:
+            raise Failure(Status.TIMEOUT if "TIMEOUT" in str(error) else Status.CRASH, str(error)) from error
+
+
+def _whole(nanoseconds: float) -> int:
+    return max(round(nanoseconds), 1)

@@ -1,0 +1,54 @@
+"""A template's files as one text, inside a namespace."""
+
+import re
+from collections.abc import Collection, Mapping
+
+from tuner.spec.sources import INCLUDE
+
+_PRAGMA_ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once.*\n?", re.MULTILINE)
+_DEFINE = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)", re.MULTILINE)
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_C_LINKAGE = re.compile(r'extern\s+"C"')
+_ALREADY_INCLUDED = ("stddef.h", "stdint.h", "cuda_runtime.h")
+
+
+class Flattener:
+    """Inlines each of the template's files once. Other includes step out of the namespaces, `scopes`, and back."""
+
+    def __init__(self, files: Mapping[str, str], scopes: tuple[str, ...], done: Collection[str] = ()) -> None:
+        self._files, self._scopes = files, scopes
+        self.done = set(done)
+
+    def inline(self, name: str) -> str:
+        if name in self.done:
+            return ""
+        self.done.add(name)
+        # C linkage ignores namespaces, so two variants of such a kernel would clash.
+        text = _C_LINKAGE.sub('extern "C++"', _PRAGMA_ONCE.sub("", self._files[name]))
+        return re.sub(r"\n{3,}", "\n\n", f"\n{INCLUDE.sub(self._include, text).strip()}\n")
+
+    def _include(self, match: re.Match[str]) -> str:
+        if match[1] in self._files:
+            return self.inline(match[1])
+        if match[1] in _ALREADY_INCLUDED:
+            return ""
+        reopen = " ".join(f"namespace {scope} {{" for scope in self._scopes)
+        return f"{'}' * len(self._scopes)}\n{match[0]}\n{reopen}"
+
+
+def shared_includes(files: Mapping[str, str], entry: str, macros: Collection[str]) -> list[str]:
+    """The includes that open the entry file and read no knob. All variants can share one copy of these."""
+    reads_knob = re.compile(rf"\b({'|'.join(macros)})\b" if macros else r"(?!)")
+    shared = []
+    for line in filter(str.strip, _COMMENT.sub("", files[entry]).splitlines()):
+        match = INCLUDE.match(line)
+        if not match or match[1] not in files:
+            break
+        if reads_knob.search(_COMMENT.sub("", Flattener(files, ()).inline(match[1]))):
+            break
+        shared.append(match[1])
+    return shared
+
+
+def defined_macros(text: str) -> list[str]:
+    return list(dict.fromkeys(_DEFINE.findall(text)))

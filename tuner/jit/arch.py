@@ -1,0 +1,87 @@
+"""What each architecture offers a kernel, and whether a variant fits. Figures: CUDA programming guide."""
+
+import re
+from dataclasses import dataclass
+
+from tuner.errors import unknown
+
+KIB = 1024
+MAX_THREADS = 1024
+PORTABLE_SHARED = 48 * KIB  # Every GPU gives a block this much.
+_REGISTERS_PER_PARTITION = 16384  # An SM has four partitions, and a warp lives in one.
+
+
+@dataclass(frozen=True)
+class Arch:
+    capability: int  # 90 for sm_90
+    shared_per_block: int
+    shared_per_sm: int
+    threads_per_sm: int
+    blocks_per_sm: int
+
+    @property
+    def name(self) -> str:
+        return f"sm_{self.capability}"
+
+    def misfit(self, threads: int, shared_bytes: int) -> str | None:
+        """Why a block cannot run here, if it cannot."""
+        if not 0 < threads <= MAX_THREADS:
+            return f"needs {threads:,} threads a block; {self.name} allows 1 to {MAX_THREADS:,}"
+        if not 0 <= shared_bytes <= self.shared_per_block:
+            return (
+                f"needs {shared_bytes:,} bytes of shared memory a block; {self.name} allows {self.shared_per_block:,}"
+            )
+        return None
+
+    def resident_blocks(self, threads: int, registers: int, shared_bytes: int) -> int:
+        warps = -(-threads // 32)
+        by_registers = _REGISTERS_PER_PARTITION // _round_up(max(registers, 1) * 32, 256) * 4 // warps
+        reserved, step = (KIB, 128) if self.capability >= 80 else (0, 256)
+        by_shared = self.shared_per_sm // _round_up(max(shared_bytes + reserved, 1), step)
+        return min(self.blocks_per_sm, self.threads_per_sm // 32 // warps, by_registers, by_shared)
+
+    def occupancy(self, threads: int, registers: int, shared_bytes: int) -> float:
+        """Theoretical occupancy, in percent."""
+        resident = self.resident_blocks(threads, registers, shared_bytes)
+        return 100 * resident * _round_up(threads, 32) / self.threads_per_sm
+
+
+def _round_up(value: int, step: int) -> int:
+    return -(-value // step) * step
+
+
+ARCHITECTURES = {
+    arch.name: arch
+    for arch in (
+        Arch(75, 64 * KIB, 64 * KIB, 1024, 16),
+        Arch(80, 163 * KIB, 164 * KIB, 2048, 32),
+        Arch(86, 99 * KIB, 100 * KIB, 1536, 16),
+        Arch(87, 163 * KIB, 164 * KIB, 1536, 16),
+        Arch(89, 99 * KIB, 100 * KIB, 1536, 24),
+        Arch(90, 227 * KIB, 228 * KIB, 2048, 32),
+        Arch(100, 227 * KIB, 228 * KIB, 2048, 32),
+        Arch(103, 227 * KIB, 228 * KIB, 2048, 32),
+        Arch(110, 227 * KIB, 228 * KIB, 1536, 24),
+        Arch(120, 99 * KIB, 100 * KIB, 1536, 24),
+        Arch(121, 99 * KIB, 100 * KIB, 1536, 24),
+    )
+}
+
+
+def portable(capability: int) -> Arch:
+    """The limits that every GPU meets, under the name of one."""
+    return Arch(capability, PORTABLE_SHARED, PORTABLE_SHARED, 1024, 16)
+
+
+def parse_arch(text: str) -> Arch:
+    """Reads sm_90, sm90, sm_90a, 90 or 9.0."""
+    match = re.fullmatch(r"(?:sm|compute)?[_-]?([0-9]{1,2})\.?([0-9])[af]?", text.strip().lower())
+    name = f"sm_{match[1]}{match[2]}" if match else text
+    if name not in ARCHITECTURES:
+        raise unknown("architecture", name, ARCHITECTURES)
+    return ARCHITECTURES[name]
+
+
+def distance(a: int, b: int) -> tuple[bool, int]:
+    """Orders compute capabilities by likeness: the same generation first."""
+    return a // 10 != b // 10, abs(a - b)

@@ -1,0 +1,58 @@
+"""Compiled binaries on disk. A cache that is damaged or cannot be written only costs time."""
+
+import contextlib
+import hashlib
+import json
+import os
+from dataclasses import asdict
+from pathlib import Path
+
+import platformdirs
+
+from tuner.errors import BadInput, TunerError
+from tuner.jit.program import Binary
+from tuner.spec.problem import parse_size
+from tuner.workspace import write_file
+
+_DIGEST_BYTES = 32
+
+
+class BinaryCache:
+    def __init__(self) -> None:
+        root = os.environ.get("TUNER_CACHE_DIR") or platformdirs.user_cache_dir("kernel-variant-tuner")
+        self.folder = Path(root) / "binaries"
+        try:
+            self.limit = parse_size(os.environ.get("TUNER_CACHE_SIZE") or "512MiB")
+        except BadInput as error:
+            raise BadInput(f"TUNER_CACHE_SIZE: {error}") from error
+
+    def get(self, key: str) -> Binary | None:
+        path = self.folder / f"{key}.bin"
+        try:
+            data = path.read_bytes()
+        except OSError:
+            return None
+        digest, payload = data[:_DIGEST_BYTES], data[_DIGEST_BYTES:]
+        if hashlib.sha256(payload).digest() != digest:
+            return None
+        with contextlib.suppress(OSError):
+            os.utime(path)
+        facts, _, image = payload.partition(b"\n")
+        return Binary(image, **json.loads(facts))
+
+    def put(self, key: str, binary: Binary) -> None:
+        facts = asdict(binary)
+        image = facts.pop("image")
+        payload = json.dumps(facts).encode() + b"\n" + image
+        with contextlib.suppress(TunerError):
+            write_file(self.folder / f"{key}.bin", hashlib.sha256(payload).digest() + payload)
+
+    def prune(self) -> None:
+        """Removes the least recently used binaries until the rest fit the limit."""
+        with contextlib.suppress(OSError):
+            entries = [(path.stat(), path) for path in self.folder.glob("*.bin")]
+            total = 0
+            for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime_ns):
+                total += status.st_size
+                if total > self.limit:
+                    path.unlink(missing_ok=True)

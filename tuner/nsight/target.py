@@ -1,0 +1,38 @@
+"""The program that ncu watches: it launches each variant once, from binaries compiled beforehand."""
+
+import pickle
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from tuner.errors import TunerError
+from tuner.jit.program import Binary
+from tuner.spec.kernel import Kernel
+from tuner.spec.problem import Problem
+from tuner.spec.space import Variant
+
+
+@dataclass(frozen=True)
+class Job:
+    device_class: str
+    device: int
+    kernel: Kernel
+    problem: Problem
+    seed: int
+    checks: Binary
+    entrants: tuple[tuple[Variant, Binary], ...]
+
+
+def main(job: Job) -> None:
+    from tuner.device.rig import Rig
+
+    rig = Rig(job.device_class, job.device)
+    rig.prepare(job.kernel, job.problem, job.seed, job.checks)
+    rig.launch_once(job.entrants)
+
+
+if __name__ == "__main__":
+    try:
+        main(pickle.loads(Path(sys.argv[1]).read_bytes()))  # Our parent wrote it, in a private folder.
+    except TunerError as error:
+        sys.exit(str(error))

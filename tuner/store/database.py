@@ -1,0 +1,192 @@
+"""results.db: every trial committed as it ends."""
+
+import json
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, fields
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from tuner.errors import TunerError
+from tuner.spec.status import Status
+from tuner.store.records import Profile, Run, Setup, Stage, Trial
+from tuner.store.schema import APPLICATION_ID, MIGRATIONS
+
+# WAL needs shared memory between processes, so it is used only where that is known to work.
+_LOCAL_FILE_SYSTEMS = {"ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "tmpfs", "overlay"}
+
+
+def is_local(path: Path, mounts: Path = Path("/proc/mounts")) -> bool:
+    try:
+        lines = [line.split() for line in mounts.read_text(errors="replace").splitlines()]
+    except OSError:
+        return False
+    kinds = {Path(words[1].replace("\\040", " ")): words[2] for words in lines if len(words) > 2}
+    return next((kinds[parent] for parent in path.resolve().parents if parent in kinds), "") in _LOCAL_FILE_SYSTEMS
+
+
+_DECODERS: dict[type, dict[str, Callable[[Any], Any]]] = {
+    Setup: {},
+    Run: {"whole_space": bool},
+    Trial: {
+        "status": Status,
+        "stage": Stage,
+        "disturbed": bool,
+        "tied": bool,
+        "samples_ns": lambda text: tuple(json.loads(text)),
+    },
+    Profile: {"metrics": json.loads},
+}
+_Record = TypeVar("_Record", Setup, Run, Trial, Profile)
+
+
+def _decode(record: type[_Record], row: sqlite3.Row) -> _Record:
+    values = {field.name: row[field.name] for field in fields(record)}
+    return record(**values | {name: decode(values[name]) for name, decode in _DECODERS[record].items()})
+
+
+class Database:
+    def __init__(self, path: Path | None, write: bool = False) -> None:
+        """With no path, or no file to read, it is empty and in memory."""
+        self.path = path if path and (write or path.exists()) else None
+        self._in_wal = False
+        with self._errors():
+            if self.path and write:
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+            self._connection = sqlite3.connect(self.path or ":memory:", timeout=30, isolation_level=None)
+            self._connection.row_factory = sqlite3.Row
+            try:
+                self._migrate()
+                if self.path and write:
+                    self._in_wal = is_local(self.path)
+                    self._connection.execute(f"PRAGMA journal_mode = {'WAL' if self._in_wal else 'DELETE'}")
+                    self._connection.execute(f"PRAGMA synchronous = {'NORMAL' if self._in_wal else 'FULL'}")
+            except BaseException:
+                self._connection.close()
+                raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            if self._in_wal:  # At rest it is one plain file, which opens from a read-only or network folder too.
+                self._connection.execute("PRAGMA busy_timeout = 0")
+                self._connection.execute("PRAGMA journal_mode = DELETE")
+        except sqlite3.OperationalError:
+            pass  # Another process has it open, and will do this when it leaves.
+        finally:
+            self._connection.close()
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            damaged = type(error) is sqlite3.DatabaseError
+            remedy = "Move it away to start afresh" if damaged else "Check its folder's permissions and free space"
+            raise TunerError(f"Cannot use {self.path}: {error}. {remedy}, or use another --workspace.") from error
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._errors(), self._connection:
+            self._connection.execute("BEGIN IMMEDIATE")
+            yield
+
+    def _version(self) -> int:
+        version, owner, tables = self._connection.execute(
+            "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_master) "
+            "FROM pragma_user_version, pragma_application_id"
+        ).fetchone()
+        if tables and owner != APPLICATION_ID:
+            raise TunerError(f"{self.path} is another program's database. Use another --workspace.")
+        if version > len(MIGRATIONS):
+            raise TunerError(f"{self.path} was written by a newer release (schema {version}). Upgrade to open it.")
+        return int(version)
+
+    def _migrate(self) -> None:
+        if self._version() < len(MIGRATIONS):
+            with self.transaction():
+                for script in MIGRATIONS[self._version() :]:
+                    for statement in script.split(";\n"):
+                        self._connection.execute(statement)
+                self._connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+                self._connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+    def _query(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
+        with self._errors():
+            return self._connection.execute(sql, parameters).fetchall()
+
+    def _insert(self, table: str, values: Mapping[str, object]) -> int:
+        sql = f"INSERT INTO {table} ({', '.join(values)}) VALUES ({', '.join('?' * len(values))})"
+        with self._errors():
+            return self._connection.execute(sql, tuple(values.values())).lastrowid or 0
+
+    def add_setup(self, setup: Setup) -> int:
+        """Its id, new or not."""
+        with self.transaction():
+            known = {theirs: key for key, theirs in self.setups(setup.kernel).items()}
+            return known.get(setup) or self._insert("setups", asdict(setup))
+
+    def setups(self, kernel: str | None = None) -> dict[int, Setup]:
+        """By id, the most recently used first."""
+        rows = self._query(
+            "SELECT * FROM setups WHERE kernel = coalesce(?, kernel) "
+            "ORDER BY (SELECT max(id) FROM runs WHERE setup = setups.id) DESC",
+            kernel,
+        )
+        return {row["id"]: _decode(Setup, row) for row in rows}
+
+    def add_run(self, setup: int, run: Run) -> int:
+        """Returns its id here; `run.id` is ignored."""
+        return self._insert("runs", asdict(run) | {"id": None, "setup": setup})
+
+    def start_run(self, setup: int, kind: str, command: str, search: str = "", whole_space: bool = False) -> int:
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        return self.add_run(setup, Run(0, kind, command, now, "running", None, search, whole_space))
+
+    def end_run(self, run: int, status: str, seconds: float) -> None:
+        self._query("UPDATE runs SET status = ?, seconds = ? WHERE id = ?", status, round(seconds, 1), run)
+
+    def runs(self, setup: int) -> list[Run]:
+        return [_decode(Run, row) for row in self._query("SELECT * FROM runs WHERE setup = ? ORDER BY id", setup)]
+
+    def add_trials(self, setup: int, trials: Iterable[Trial]) -> None:
+        with self.transaction():
+            for trial in trials:
+                derived = {"time_ns": trial.time_ns if trial.ok else None, "samples_ns": json.dumps(trial.samples_ns)}
+                self._insert("trials", vars(trial) | derived | {"setup": setup})
+
+    def mark_disturbed(self, run: int, variants: Iterable[str]) -> None:
+        with self.transaction():
+            for variant in variants:
+                self._query("UPDATE trials SET disturbed = 1 WHERE run = ? AND variant = ?", run, variant)
+
+    def trials(self, setup: int, run: int | None = None) -> list[Trial]:
+        sql = "SELECT * FROM trials WHERE setup = ? AND run = coalesce(?, run) ORDER BY id"
+        return [_decode(Trial, row) for row in self._query(sql, setup, run)]
+
+    def trial_counts(self) -> dict[int, int]:
+        """By run."""
+        return dict(map(tuple, self._query("SELECT run, count(*) FROM trials GROUP BY run")))
+
+    def standings(self, setup: int) -> list[Trial]:
+        return [
+            _decode(Trial, row) for row in self._query("SELECT * FROM standings WHERE setup = ? ORDER BY id", setup)
+        ]
+
+    def ranking(self, setup: int) -> Iterator[Trial]:
+        rows = self._query("SELECT * FROM rankings WHERE setup = ? ORDER BY rank", setup)
+        return (_decode(Trial, row) for row in rows)
+
+    def add_profiles(self, setup: int, profiles: Iterable[Profile]) -> None:
+        with self.transaction():
+            for profile in profiles:
+                self._insert("profiles", vars(profile) | {"metrics": json.dumps(profile.metrics), "setup": setup})
+
+    def profiles(self, setup: int) -> list[Profile]:
+        """Oldest first."""
+        rows = self._query("SELECT * FROM profiles WHERE setup = ? ORDER BY id", setup)
+        return [_decode(Profile, row) for row in rows]

@@ -1,0 +1,178 @@
+"""The best known variant for a target, from this workspace's results or else the recorded ones."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Self
+
+from tuner.errors import BadInput, unknown
+from tuner.jit import arch as architectures
+from tuner.jit.arch import Arch
+from tuner.spec.kernel import Kernel
+from tuner.spec.problem import Problem
+from tuner.spec.space import Variant
+from tuner.store.database import Database
+from tuner.store.recording import recorded
+from tuner.store.records import Setup, Trial
+from tuner.workspace import Workspace
+
+Match = Literal["gpu", "arch", "nearest", "default"]
+_MATCHES: tuple[Match, ...] = ("gpu", "arch", "nearest")
+
+
+@dataclass(frozen=True)
+class Target:
+    arch: Arch
+    gpu: str | None = None
+
+
+@dataclass(frozen=True)
+class Results:
+    """One setup's trials, wherever they are kept."""
+
+    kernel: Kernel
+    database: Database
+    id: int
+    setup: Setup
+    recorded: bool
+
+    @property
+    def stale(self) -> bool:
+        """Measured with another version of the template: advice, not a time."""
+        return self.setup.fingerprint != self.kernel.fingerprint
+
+    @property
+    def problem(self) -> Problem:
+        return Problem.parse(self.setup.problem)
+
+    @property
+    def target(self) -> Target:
+        return Target(arch_named(self.setup.arch), self.setup.gpu)
+
+    def standings(self) -> dict[Variant, Trial]:
+        adopted = ((self.kernel.space.adopt(trial.variant), trial) for trial in self.database.standings(self.id))
+        return {
+            variant: trial for variant, trial in adopted if variant and (self.stale or str(variant) == trial.variant)
+        }
+
+    @cached_property
+    def thorough(self) -> bool:
+        return any(run.whole_space and run.status == "done" for run in self.database.runs(self.id))
+
+    def leaders(self, arch: Arch | None = None) -> Iterator[tuple[Variant, Trial]]:
+        """Best first: the variants that today's template still has, and that fit `arch`."""
+        for trial in self.database.ranking(self.id):
+            variant = self.kernel.space.adopt(trial.variant)
+            if variant and not (arch and arch.misfit(self.kernel.threads(variant), self.shared_bytes(variant, trial))):
+                yield variant, trial
+
+    def shared_bytes(self, variant: Variant, trial: Trial) -> int:
+        return max(trial.shared_bytes, self.kernel.shared_bytes(variant))
+
+    def best(self, variant: Variant, trial: Trial, match: Match = "gpu") -> "Best":
+        return Best(
+            kernel=self.kernel.name,
+            variant=str(variant),
+            throughput=self.setup.throughput(trial.time_ns),
+            unit=self.setup.unit,
+            gpu=self.setup.gpu,
+            arch=self.setup.arch,
+            shared_bytes=self.shared_bytes(variant, trial),
+            match=match,
+            problem=self.problem.label(self.kernel.dimensions),
+            source="recorded" if self.recorded else "workspace",
+            stale=self.stale,
+            tied=trial.tied,
+        )
+
+
+@dataclass(frozen=True)
+class Best:
+    """A variant, and where the knowledge of it comes from. `gpu` and `arch` are what it was measured on."""
+
+    kernel: str
+    variant: str
+    throughput: float | None
+    unit: str | None
+    gpu: str | None
+    arch: str | None
+    shared_bytes: int
+    match: Match
+    problem: str | None = None
+    source: Literal["workspace", "recorded", "template"] = "template"
+    stale: bool = False
+    tied: bool = False
+
+    @classmethod
+    def unmeasured(cls, kernel: Kernel, variant: Variant) -> "Best":
+        return cls(kernel.name, str(variant), None, None, None, None, kernel.shared_bytes(variant), "default")
+
+
+class Knowledge:
+    def __init__(self, kernel: Kernel, workspace: Workspace) -> None:
+        self.kernel = kernel
+        self._databases = Database(workspace.database), recorded(kernel.name)
+        self.results = [
+            Results(kernel, database, key, setup, is_recorded)
+            for database, is_recorded in zip(self._databases, (False, True), strict=True)
+            for key, setup in database.setups(kernel.name).items()
+        ]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for database in self._databases:
+            database.__exit__()
+
+    def target_named(self, text: str) -> Target:
+        """The known GPU with this name, or with this in its name."""
+        known = {results.setup.gpu: results.target for results in self.results}
+        wanted = text.strip().casefold()
+        found = [name for name in known if name.casefold() == wanted] or [n for n in known if wanted in n.casefold()]
+        if not found:
+            raise BadInput(
+                f"{unknown('GPU', text, known)} For a GPU with no results of {self.kernel.name}, use --arch."
+            )
+        if len(found) > 1:
+            raise BadInput(f"{text!r} matches several GPUs: {', '.join(found)}. Give more of the name.")
+        return known[found[0]]
+
+    def by_relevance(self, target: Target | None, problem: Problem) -> list[tuple[Match, Results]]:
+        """With no target, every GPU is as good as another and the latest comes first."""
+
+        def match(results: Results) -> Match:
+            if target is None or (target.gpu, target.arch.name) == (results.setup.gpu, results.setup.arch):
+                return "gpu"
+            return "arch" if results.setup.arch == target.arch.name else "nearest"
+
+        def relevance(results: Results) -> tuple[object, ...]:
+            away = architectures.distance(target.arch.capability, results.setup.capability) if target else ()
+            nearness = problem.distance(results.problem)
+            return _MATCHES.index(match(results)), away, nearness, results.stale, not results.thorough
+
+        return [(match(results), results) for results in sorted(self.results, key=relevance)]
+
+    def best(self, target: Target | None, problem: Problem) -> Best:
+        for match, results in self.by_relevance(target, problem):
+            for variant, trial in results.leaders(target.arch if target else None):
+                return results.best(variant, trial, match)
+        kernel = self.kernel
+        for variant in (kernel.default, *(preset.variant for preset in kernel.presets.values())):
+            if not (target and target.arch.misfit(kernel.threads(variant), kernel.shared_bytes(variant))):
+                return Best.unmeasured(kernel, variant)
+        assert target is not None
+        raise BadInput(f"No known variant of {kernel.name} fits {target.arch.name}. Run `tuner tune` on that GPU.")
+
+    def about(self, variant: Variant, target: Target | None, problem: Problem) -> Best:
+        """What is known of one variant."""
+        for match, results in self.by_relevance(target, problem):
+            for trial in results.database.ranking(results.id):
+                if trial.variant == str(variant):
+                    return results.best(variant, trial, match)
+        return Best.unmeasured(self.kernel, variant)
+
+
+def arch_named(name: str) -> Arch:
+    """An architecture that a GPU or a result names. One newer than our table gets the limits that all have."""
+    return architectures.ARCHITECTURES.get(name) or architectures.portable(int(name.removeprefix("sm_")))

@@ -1,0 +1,96 @@
+"""The rows of the database, as values."""
+
+import statistics
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+
+from tuner.spec.status import Status
+
+
+def format_throughput(value: float) -> str:
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
+
+
+class Stage(StrEnum):
+    SWEEP = "sweep"
+    FINAL = "final"  # Checked again and timed interleaved with the other leaders.
+    BENCH = "bench"  # Timed the same way, for comparison only.
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All besides the variant that could change a time. Trials are comparable within one setup."""
+
+    kernel: str
+    problem: str
+    fingerprint: str
+    compiler: str
+    driver: str
+    gpu: str
+    arch: str
+    sm_count: int
+    mig: str
+    work: float
+    unit: str
+
+    @property
+    def capability(self) -> int:
+        return int(self.arch.removeprefix("sm_"))
+
+    def throughput(self, time_ns: float) -> float:
+        return self.work * 1e9 / time_ns
+
+    def describe(self, time_ns: float) -> str:
+        return f"{format_throughput(self.throughput(time_ns))} {self.unit}"
+
+
+@dataclass(frozen=True)
+class Run:
+    id: int
+    kind: str  # tune, bench or profile
+    command: str
+    started: str  # UTC, ISO 8601
+    status: str  # running, done, interrupted or failed
+    seconds: float | None
+    search: str  # Names the search, so that a finished one is not repeated.
+    whole_space: bool  # Its winner stands for the kernel, not for a part of its variants.
+
+
+@dataclass(frozen=True)
+class Trial:
+    variant: str
+    status: Status
+    stage: Stage = Stage.SWEEP
+    reason: str = ""
+    samples_ns: tuple[int, ...] = ()
+    registers: int | None = None
+    shared_bytes: int = 0
+    clock_mhz: int | None = None
+    throttle: str = ""
+    disturbed: bool = False  # The reference variant's time moved while this was measured.
+    place: int | None = None  # In the finals; 1 won.
+    tied: bool = False  # With the winner, or for the winner with another finalist.
+    run: int = 0
+
+    @property
+    def ok(self) -> bool:
+        return self.status is Status.OK
+
+    @property
+    def settled(self) -> bool:
+        """Whether a later run can take it as it is."""
+        return not (self.status.may_pass or self.disturbed)
+
+    @cached_property
+    def time_ns(self) -> float:
+        return statistics.median(self.samples_ns) if self.samples_ns else float("inf")
+
+
+@dataclass(frozen=True)
+class Profile:
+    variant: str
+    metrics: Mapping[str, float] = field(hash=False)  # By Nsight Compute's names, in base units.
+    report: str = ""  # The .ncu-rep, relative to the workspace.
+    run: int = 0

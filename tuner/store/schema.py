@@ -1,0 +1,59 @@
+"""The database's schema. MIGRATIONS[n] takes version n to n + 1; a released one never changes."""
+
+APPLICATION_ID = 0x4B56_5475
+
+_VERSION_1 = """
+CREATE TABLE setups (
+    id INTEGER PRIMARY KEY,
+    kernel TEXT NOT NULL, problem TEXT NOT NULL, fingerprint TEXT NOT NULL, compiler TEXT NOT NULL,
+    driver TEXT NOT NULL, gpu TEXT NOT NULL, arch TEXT NOT NULL, sm_count INTEGER NOT NULL, mig TEXT NOT NULL,
+    work REAL NOT NULL, unit TEXT NOT NULL,
+    UNIQUE (kernel, problem, fingerprint, compiler, driver, gpu, arch, sm_count, mig, work, unit)
+);
+CREATE TABLE runs (
+    id INTEGER PRIMARY KEY, setup INTEGER NOT NULL REFERENCES setups,
+    kind TEXT NOT NULL, command TEXT NOT NULL, started TEXT NOT NULL, status TEXT NOT NULL, seconds REAL,
+    search TEXT NOT NULL, whole_space INTEGER NOT NULL
+);
+CREATE TABLE trials (
+    id INTEGER PRIMARY KEY, setup INTEGER NOT NULL REFERENCES setups, run INTEGER NOT NULL REFERENCES runs,
+    variant TEXT NOT NULL, status TEXT NOT NULL, stage TEXT NOT NULL, reason TEXT NOT NULL,
+    time_ns REAL, samples_ns TEXT NOT NULL, registers INTEGER, shared_bytes INTEGER NOT NULL,
+    clock_mhz INTEGER, throttle TEXT NOT NULL, disturbed INTEGER NOT NULL, place INTEGER, tied INTEGER NOT NULL
+);
+CREATE INDEX trials_by_variant ON trials (setup, variant);
+CREATE INDEX trials_by_run ON trials (run, place);
+CREATE TABLE profiles (
+    id INTEGER PRIMARY KEY, setup INTEGER NOT NULL REFERENCES setups, run INTEGER NOT NULL REFERENCES runs,
+    variant TEXT NOT NULL, metrics TEXT NOT NULL, report TEXT NOT NULL
+);
+
+-- The last word on each variant. A comparison counts only when it finds a fault.
+CREATE VIEW standings AS
+SELECT * FROM trials WHERE id IN (
+    SELECT max(id) FROM trials WHERE stage != 'bench' OR status IN ('wrong', 'stray_write') GROUP BY setup, variant
+);
+
+-- The fastest winner since the last finals of a whole space, those included.
+CREATE VIEW champions AS
+SELECT setup, id, min(time_ns) AS time_ns FROM standings
+WHERE place = 1 AND run >= (
+    SELECT coalesce(max(runs.id), 0) FROM runs JOIN trials ON trials.run = runs.id
+    WHERE runs.setup = standings.setup AND whole_space AND trials.place = 1
+)
+GROUP BY setup;
+
+-- The variants that work: the champion, then the rest by time.
+CREATE VIEW rankings AS
+SELECT *, row_number() OVER (PARTITION BY setup ORDER BY id NOT IN (SELECT id FROM champions), time_ns) AS rank
+FROM standings WHERE status = 'ok';
+
+CREATE VIEW best_configs AS
+SELECT kernel, problem, arch, gpu, variant, throughput, unit, time_ns, shared_bytes, fingerprint, run FROM (
+    SELECT *, work * 1e9 / time_ns AS throughput,
+           row_number() OVER (PARTITION BY kernel, problem, arch ORDER BY place IS NOT 1, run DESC) AS recency
+    FROM rankings JOIN setups ON setups.id = rankings.setup WHERE rank = 1
+) WHERE recency = 1;
+"""
+
+MIGRATIONS = (_VERSION_1,)

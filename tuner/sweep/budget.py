@@ -1,0 +1,36 @@
+"""How much a search may spend."""
+
+import re
+from dataclasses import dataclass
+
+from tuner.errors import BadInput, shorten, unknown
+
+_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600}
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The search ends at whichever limit comes first. Set-up, finals and profile come on top."""
+
+    variants: int | None = None
+    seconds: float | None = None
+
+    def spent(self, variants: int, seconds: float) -> float:
+        """From 0 to 1."""
+        shares = (variants / self.variants if self.variants else 0, seconds / self.seconds if self.seconds else 0)
+        return min(max(shares), 1.0)
+
+
+EFFORTS = {"quick": Budget(150, 15), "normal": Budget(600, 45), "full": Budget(3000, 400)}
+
+
+def choose_budget(effort: str, text: str | None) -> Budget:
+    """`text`, if given, is a number of variants or a time such as 90s, 5m or 1h."""
+    if effort not in EFFORTS:
+        raise unknown("effort", effort, EFFORTS)
+    if text is None:
+        return EFFORTS[effort]
+    match = re.fullmatch(r"([0-9]{1,9})|([0-9]{1,9}(?:\.[0-9]{1,9})?)\s*(s|m|min|h)", text.strip().lower())
+    if not match or float(match[1] or match[2]) == 0:
+        raise BadInput(f"Cannot use the budget {shorten(text)!r}. Give a number of variants (300) or a time (90s, 5m).")
+    return Budget(variants=int(match[1])) if match[1] else Budget(seconds=float(match[2]) * _SECONDS[match[3]])

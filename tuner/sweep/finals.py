@@ -1,0 +1,76 @@
+"""The leaders, checked again on fresh inputs and then timed against each other."""
+
+import secrets
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from tuner.device.outcome import Failure
+from tuner.errors import TunerError
+from tuner.spec.space import Space, Variant
+from tuner.spec.status import Status
+from tuner.store.records import Stage, Trial
+from tuner.sweep.meter import Meter
+from tuner.sweep.ranking import award_places, finalists
+
+_ATTEMPTS = 3
+
+
+def hold_finals(meter: Meter, space: Space, incumbent: Variant | None) -> dict[Variant, Trial]:
+    """Winner first. Presets outside `space` are timed for comparison, and cannot win."""
+    presets = [preset.variant for preset in meter.kernel.presets.values()]
+    meter.measure_all(presets)
+
+    def field() -> list[Variant]:
+        eligible = {variant: trial for variant, trial in meter.known.items() if variant in space}
+        if not any(trial.ok for trial in eligible.values()):
+            raise TunerError(f"No variant of {meter.kernel.name} works here. {_commonest_failure(eligible)}")
+        guests = [*presets, *([incumbent] if incumbent in eligible else [])]
+        return [v for v in dict.fromkeys([*finalists(eligible), *filter(None, guests)]) if meter.known[v].ok]
+
+    timed = compare(meter, field, Stage.FINAL)
+    result = award_places({variant: trial for variant, trial in timed.items() if variant in space}, incumbent)
+    result |= {variant: replace(trial, stage=Stage.BENCH) for variant, trial in timed.items() if variant not in space}
+    meter.record(result)
+    return result
+
+
+def compare(meter: Meter, field: Callable[[], Sequence[Variant]], stage: Stage) -> dict[Variant, Trial]:
+    """Checks and times `field()`, asking for it again whenever one of them fails. Stores only the failures."""
+    seed = secrets.randbits(32)
+    cleared: set[Variant] = set()
+    attempts = 0
+    while entrants := field():
+        suspects = [variant for variant in entrants if variant not in cleared]
+        for variant in suspects:
+            try:
+                binary = meter.binary(variant)
+                meter.session.trial(variant, binary, None)
+                meter.session.recheck(variant, binary, seed)
+            except Failure as failure:
+                meter.fail(variant, Failure(failure.status, f"{failure} (finals, seed {seed})"), stage)
+            else:
+                meter.passed()
+                cleared.add(variant)
+        if suspects:
+            continue
+        binaries = [(variant, meter.binary(variant)) for variant in entrants]
+        try:
+            timings = meter.session.interleave(binaries)
+        except Failure as failure:  # Checking each alone again may find whose fault it was.
+            cleared.clear()
+            attempts += 1
+            if attempts == _ATTEMPTS:
+                raise TunerError(f"The variants pass alone but fail when timed together: {failure}") from failure
+        else:
+            return {v: meter.timed(v, binary, t, stage) for (v, binary), t in zip(binaries, timings, strict=True)}
+    return {}
+
+
+def _commonest_failure(trials: dict[Variant, Trial]) -> str:
+    if not trials:
+        return "The budget ended before any was tried."
+    counts = Counter[Status](trial.status for trial in trials.values())
+    status, count = counts.most_common(1)[0]
+    example = next(trial for trial in trials.values() if trial.status is status)
+    return f"{count} of {len(trials)} ended as {status}, such as {example.variant}:\n{example.reason}"

@@ -1,0 +1,64 @@
+"""The ledger of one search: what it has asked for, and what is left of its budget."""
+
+import time
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import closing
+
+from tuner.spec.space import Variant
+from tuner.spec.status import Status
+from tuner.store.records import Setup, Trial
+from tuner.sweep.budget import Budget
+from tuner.sweep.listener import Listener, Progress
+
+Measure = Callable[[Sequence[Variant]], Generator[tuple[Variant, Trial]]]
+
+_LARGEST_BATCH = 512
+
+
+def fastest_first(trials: Mapping[Variant, Trial]) -> list[Variant]:
+    return sorted((variant for variant, trial in trials.items() if trial.ok), key=lambda v: trials[v].time_ns)
+
+
+class Search:
+    def __init__(self, measure: Measure, budget: Budget, size: int, setup: Setup, listener: Listener) -> None:
+        """`size` is the number of variants there are."""
+        self.trials: dict[Variant, Trial] = {}
+        self.budget, self._size = budget, size
+        self.charged = 0  # Variants that cannot fit cost nothing, and are not counted.
+        self._measure, self._setup, self._listener = measure, setup, listener
+        self._started = time.monotonic()
+        self._best_ns = float("inf")
+
+    @property
+    def spent(self) -> float:
+        by_budget = self.budget.spent(self.charged, time.monotonic() - self._started)
+        return max(by_budget, len(self.trials) / max(self._size, 1))
+
+    def variants_left(self, until: float = 1.0) -> int:
+        if self.budget.variants is None:
+            return self._size - len(self.trials)
+        return max(round(self.budget.variants * until) - self.charged, 0)
+
+    def has_left(self, until: float = 1.0) -> bool:
+        return self.spent < until and self.variants_left(until) > 0
+
+    def evaluate(self, variants: Iterable[Variant], until: float = 1.0) -> None:
+        """Measures those that are new, in order, until that share of the budget is spent."""
+        waiting = [variant for variant in dict.fromkeys(variants) if variant not in self.trials]
+        while waiting and self.has_left(until):
+            count = min(self.variants_left(until), _LARGEST_BATCH)
+            batch, waiting = waiting[:count], waiting[count:]
+            with closing(self._measure(batch)) as results:
+                for variant, trial in results:
+                    self._enter(variant, trial)
+                    if not self.has_left(until):
+                        return
+
+    def _enter(self, variant: Variant, trial: Trial) -> None:
+        self.trials[variant] = trial
+        self.charged += trial.status is not Status.UNFIT
+        self._best_ns = min(self._best_ns, trial.time_ns)
+        spent, elapsed = self.spent, time.monotonic() - self._started
+        left = elapsed * (1 - spent) / spent if spent > 0.02 else self.budget.seconds
+        best = self._setup.describe(self._best_ns) if self._best_ns < float("inf") else ""
+        self._listener.progress(Progress(self.charged, spent, left, best))
