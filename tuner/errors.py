@@ -32,7 +32,8 @@ def unknown(what: str, given: str, choices: Iterable[object]) -> BadInput:
     if given.isdecimal() and numbers:
         near = sorted(numbers, key=lambda name: abs(int(name) - int(given)))[:2]
     else:
-        near = difflib.get_close_matches(given.lower(), names, n=2, cutoff=0.55)
+        by_lower = {name.lower(): name for name in names}
+        near = [by_lower[name] for name in difflib.get_close_matches(given.lower(), by_lower, n=2, cutoff=0.55)]
     hint = f" Did you mean {' or '.join(near)}?" if near else ""
     listed = ", ".join(names[:_MOST_CHOICES]) + (", ..." if len(names) > _MOST_CHOICES else "")
     return BadInput(f"Unknown {what} {given!r}.{hint} Choices: {listed}.")

@@ -13,8 +13,9 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-import tuner
 from exported import Exported, arguments_of
+
+import tuner
 from tuner.device.case import Case
 from tuner.device.checks import Checker
 from tuner.device.cuda import CudaDevice

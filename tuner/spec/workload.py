@@ -5,7 +5,7 @@ import struct
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -39,7 +39,8 @@ class Workload:
     @contextmanager
     def _blame(self, doing: str) -> Iterator[None]:
         try:
-            yield
+            with redirect_stdout(sys.stderr):  # Its prints must not mix with our JSON.
+                yield
         except TunerError:
             raise
         except Exception as error:  # It is the user's code, and may raise anything.

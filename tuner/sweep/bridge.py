@@ -41,7 +41,7 @@ with _hidden("torch"):
 
 # The others need more packages, or several objectives.
 STRATEGIES = tuple(sorted(set(strategy_map) - {"skopt", "pyatf_strategies", "nsga2", "nsga3"}))
-_TAKE_NO_START = ("brute_force", "random_sample", "bayes_opt")
+_TAKE_NO_START = ("brute_force", "random_sample", "bayes_opt", "adaptive_tabu_greywolf", "hybrid_vndx")
 _FEWEST_FOR_A_STRATEGY = 16  # Several crash on tiny spaces.
 _MOST_IDLE_REQUESTS = 2000
 

@@ -48,7 +48,7 @@ def compare(meter: Meter, field: Callable[[], Sequence[Variant]], stage: Stage) 
                 meter.session.trial(variant, binary, None)
                 meter.session.recheck(variant, binary, seed)
             except Failure as failure:
-                meter.fail(variant, Failure(failure.status, f"{failure} (finals, seed {seed})"), stage)
+                meter.fail(variant, failure, stage)
             else:
                 meter.passed()
                 cleared.add(variant)

@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: tune test lint wheel-check recorded
+
+tune: $(VENV)/.installed
+	@$(BIN)/tuner tune $(ARGS)
+
+test: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist loadgroup $(ARGS)
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy tuner
+	for workload in templates/*/workload.py; do $(BIN)/mypy $$workload || exit; done
+	$(BIN)/lint-imports
+
+# Installs the wheel into a new environment, and tunes in an empty folder outside the checkout.
+wheel-check: $(VENV)/.installed-dev
+	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+	$(BIN)/python -m build --outdir "$$scratch" . > "$$scratch/build.log" 2>&1 || { cat "$$scratch/build.log"; exit 1; }; \
+	$(PYTHON) -m venv "$$scratch/venv"; \
+	"$$scratch/venv/bin/pip" install -q --disable-pip-version-check --no-compile "$$scratch"/*.whl; \
+	mkdir "$$scratch/empty"; cd "$$scratch/empty"; \
+	TUNER_CACHE_DIR="$$scratch/cache" ../venv/bin/tuner tune; \
+	test -s kernels/aes128_ctr.cuh; test -s reports/aes128-ctr.html
+
+# Needs a GPU. Remakes the recorded/ folders.
+recorded: $(VENV)/.installed
+	$(BIN)/python tests/benchmarks/record.py $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q --disable-pip-version-check -e .
+	@touch $@
+
+$(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q --disable-pip-version-check -e '.[dev]'
+	@touch $@ $(VENV)/.installed

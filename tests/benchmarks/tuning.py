@@ -1,0 +1,60 @@
+"""How long the tuner itself takes, and how much host memory: from empty caches, again, and for quick commands.
+
+python tests/benchmarks/tuning.py WORKSPACE [options for `tuner tune`]
+"""
+
+import contextlib
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+TUNER = [sys.executable, "-m", "tuner"]
+
+
+def tree_memory(process):
+    """Bytes in use by a process and all below it, with shared pages counted once."""
+    total = 0
+    with contextlib.suppress(psutil.Error):
+        for member in (process, *process.children(recursive=True)):
+            with contextlib.suppress(psutil.Error):
+                total += member.memory_full_info().pss
+    return total
+
+
+def watch(title, arguments, environment):
+    start, peak = time.monotonic(), 0
+    process = psutil.Popen([*TUNER, *arguments], env=environment)
+    while process.poll() is None:
+        peak = max(peak, tree_memory(process))
+        time.sleep(0.2)
+    if process.returncode:
+        sys.exit(f"{title} failed")
+    print(f"{title}: {time.monotonic() - start:.1f} s, {peak / 2**30:.2f} GiB of host memory", flush=True)
+
+
+def seconds(arguments):
+    start = time.monotonic()
+    subprocess.run([*TUNER, *arguments], check=True, stdout=subprocess.DEVNULL)
+    return time.monotonic() - start
+
+
+def main(workspace, *options):
+    if Path(workspace, "results/results.db").exists():
+        sys.exit(f"{workspace} has results already, so the run would not be cold.")
+    place = ["--workspace", workspace]
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"TUNER_CACHE_DIR": cache, "CUDA_CACHE_DISABLE": "1"}
+        for title in ("cold", "again"):
+            watch(title, ["tune", "--no-history", *place, *options], environment)
+    for arguments in (["--help"], ["list"], ["list", "aes128-ctr"], ["best", *place]):
+        print(f"tuner {' '.join(arguments)}: {statistics.median(seconds(arguments) for _ in range(5)):.2f} s")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

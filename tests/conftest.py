@@ -1,0 +1,113 @@
+import contextlib
+import json
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from emulator.compiler import HostCompiler
+from emulator.device import EmulatedDevice
+
+from tuner.cli.main import main
+from tuner.device.checks import Checker
+from tuner.device.nvml import driver_present
+from tuner.device.session import checks_program
+from tuner.process import child_environment
+
+TESTS = Path(__file__).parent
+
+
+def pytest_collection_modifyitems(items):
+    if not driver_present():
+        for item in items:
+            if item.get_closest_marker("gpu"):
+                item.add_marker(pytest.mark.skip(reason="no NVIDIA driver"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _shared_cache(tmp_path_factory):
+    """One binary cache for the whole test run, and none of the user's."""
+    base = tmp_path_factory.getbasetemp()
+    os.environ["TUNER_CACHE_DIR"] = str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(request, monkeypatch, tmp_path):
+    """Each test has an empty workspace, and no driver and no ncu unless it asks for them."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("SLURM_JOB_ID", raising=False)
+    if not request.node.get_closest_marker("gpu"):
+        monkeypatch.setenv("TUNER_BACKEND", "emulator:NO_DRIVER")
+        monkeypatch.setenv("TUNER_NCU", str(tmp_path / "no-ncu"))
+
+
+@pytest.fixture
+def emulated(monkeypatch, _isolated):
+    monkeypatch.setenv("TUNER_BACKEND", "emulator:BACKEND")
+
+
+@pytest.fixture
+def toy(tmp_path):
+    """A copy of the toy template, free to edit."""
+    return Path(shutil.copytree(TESTS / "toy", tmp_path / "toy"))
+
+
+def edit(path, old, new):
+    text = path.read_text()
+    assert old in text
+    path.write_text(text.replace(old, new))
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command line in this process."""
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as exit_:
+            main([str(argument) for argument in arguments])
+        result = Result(exit_.value.code, *capsys.readouterr())
+        assert result.status == status, result.out + result.err
+        return result
+
+    return run
+
+
+def start_tuner(*arguments, **options):
+    command = [sys.executable, "-m", "tuner", *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(command, env=child_environment(), **pipes | options)
+
+
+@pytest.fixture
+def fake_ncu(monkeypatch, tmp_path, emulated):
+    script = tmp_path / "ncu"
+    script.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{TESTS / "fake_ncu.py"}" "$@"\n')
+    script.chmod(0o755)
+    monkeypatch.setenv("TUNER_NCU", str(script))
+
+
+def query(sql, database="results/results.db"):
+    with contextlib.closing(sqlite3.connect(database)) as connection:
+        return connection.execute(sql).fetchall()
+
+
+@pytest.fixture(scope="session")
+def checker(_shared_cache):
+    """An emulated device in this process."""
+    return Checker(EmulatedDevice(), HostCompiler().compile(checks_program("sm_90")))

@@ -1,0 +1,31 @@
+"""Stands in for ncu. It runs the target, and reports each launch with as many conflicts as the toy's `speed`.
+
+FAKE_NCU makes it fail as the real one can: forbidden, hangs or garbage.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from tuner.nsight.ncu import label_of
+
+arguments, mode = sys.argv[1:], os.environ.get("FAKE_NCU")
+if arguments == ["--version"]:
+    print("Version 2025.3.1.0 (build 1)")
+elif "--import" in arguments:
+    print(Path(arguments[1]).read_text())
+elif mode == "forbidden":
+    sys.exit("==ERROR== ERR_NVGPUCTRPERM - The user does not have permission")
+elif mode == "hangs":
+    time.sleep(60)
+else:
+    assert arguments[arguments.index("--clock-control") + 1] == "none"
+    export = arguments.index("--export")
+    subprocess.run(arguments[export + 2 :], check=True)
+    lines = ['"ID","Kernel Name","memory_l1_wavefronts_shared","memory_l1_wavefronts_shared_ideal"', '"","","x","x"']
+    for index, (variant, _) in enumerate(reversed(pickle.loads(Path(arguments[-1]).read_bytes()).entrants)):
+        lines.append(f'"{index}","toy_{label_of(variant)}","{100 + variant.values["speed"]}","100"')
+    Path(arguments[export + 1]).write_text("nonsense" if mode == "garbage" else "\n".join(lines))

@@ -1,0 +1,88 @@
+"""Exported headers: run on the emulator, and compiled by nvcc."""
+
+import ctypes
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import edit
+from exported import Exported, arguments_of, nvcc
+
+import tuner
+from tuner.device.case import Case
+from tuner.export.header import comment
+from tuner.spec.catalog import load_kernel
+from tuner.spec.workload import Workload
+
+INVALID_VALUE = 1
+
+
+def exported(name, *variant, **options):
+    return Exported.emulated(load_kernel(name), tuner.export(name, *variant, **options).resolve())
+
+
+@pytest.mark.parametrize(
+    ("name", "given"), [("aes128-ctr", {"size": 9000}), ("aes128-ecb", {"size": 9008}), ("transpose", {})]
+)
+def test_the_function_gives_the_reference(checker, name, given):
+    kernel, function, rng = load_kernel(name), exported(name), np.random.default_rng(0)
+    workload = Workload(kernel)
+    for problem, fixed in workload.edge_cases(kernel.problem(given), rng):
+        inputs = workload.inputs(problem, rng, fixed)
+        case = Case(checker, workload, problem, inputs)
+        case.poison()
+        assert function(*arguments_of(kernel, case, inputs)) == 0
+        case.compare()
+        case.release()
+
+
+def test_bad_arguments_are_refused(checker):
+    function, key = exported("aes128-ecb"), bytes(16)
+    buffer = checker.allocate(4096).data
+    assert function(key, buffer, buffer, 64) == function(key, None, None, 0) == 0
+    for arguments in [
+        (key, buffer, buffer + 64, 17),
+        (key, buffer + 4, buffer + 128, 64),
+        (key, buffer, buffer + 16, 64),
+        (key, buffer, None, 64),
+        (None, buffer, buffer, 64),
+        (key, buffer, buffer, 2**64 - 16),
+    ]:
+        assert function(*arguments) == INVALID_VALUE
+
+
+def test_a_gpu_with_less_shared_memory_gets_the_fallback(checker):
+    function = exported("aes128-ecb", "tables=4", arch="sm_90")
+    attributes = (ctypes.c_int * 4).in_dll(function.library, "emulated_attributes")
+    shared, buffer = ctypes.c_int.in_dll(function.library, "last_shared_bytes"), checker.allocate(64).data
+    assert (function(bytes(16), buffer, buffer, 64), shared.value) == (0, 131072)
+    attributes[:] = [7, 5, 2, 65536]
+    assert function(bytes(16), buffer, buffer, 64) == 0
+    assert shared.value <= 48 * 1024
+
+
+def test_the_signature_and_provenance():
+    text = tuner.export("aes128-ctr", arch=["sm_90", "sm_86"]).read_text()
+    signature = "(const uint8_t key[16], const uint8_t counter[16], const void* in, void* out, size_t bytes, "
+    assert f"cudaError_t aes128_ctr{signature}cudaStream_t stream = 0) {{" in text
+    assert "Never run on sm_86." in text
+    assert "Not constant-time" in text
+    assert text == tuner.export("aes128-ctr", arch="sm_90,sm_86", output="again.cuh").read_text()
+
+
+def test_headers_build_together_in_two_translation_units(toy):
+    edit(toy / "toy.cu", "enum Flaw", "#include <limits.h>\n#define THREE 3\nenum Flaw")
+    headers = [tuner.export(name) for name in ("aes128-ctr", "aes128-ecb", "transpose")]
+    headers.append(tuner.export(toy, "shared_kib=120"))
+    includes = "".join(f'#include "{header}"\n' for header in headers * 2)
+    use = "tuned::aes128_ctr(0, 0, 0, 0, 0) + tuned::toy(0, 0, 0)"
+    Path("a.cu").write_text(
+        f"{includes}int other(); int main() {{ int THREE = 3, speed = 1; return {use} + THREE + speed + other(); }}"
+    )
+    Path("b.cu").write_text(f"{includes}int other() {{ return {use}; }}")
+    nvcc("-arch=sm_75", "a.cu", "b.cu", "-o", "program")
+    assert Path("program").exists()
+
+
+def test_any_text_stays_a_comment():
+    assert comment("a */ b \\\nint c;\r#error ??/\x00") == "// a */ b\n// int c;\n// #error"

@@ -1,0 +1,73 @@
+"""With no driver, and the recorded results that ship."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from conftest import start_tuner
+
+import tuner
+from tuner.jit.arch import ARCHITECTURES
+from tuner.locate import shipped
+from tuner.spec.catalog import builtin_kernels
+
+
+def test_with_no_driver_tune_says_so_first_and_stores_nothing(cli):
+    recorded = tuner.best()
+    lines = cli("tune").out.splitlines()
+    assert lines[0].startswith("No NVIDIA driver found")
+    assert any(line.startswith("Compiled the winner for sm_90") for line in lines)
+    assert f"best: {recorded.variant}" in lines
+    assert f"Recorded on {recorded.gpu}" in Path("reports/aes128-ctr.html").read_text()
+    assert recorded.gpu in Path("kernels/aes128_ctr.cuh").read_text()
+    assert not Path("results").exists()
+
+
+def test_a_strategy_runs_over_the_recording(cli):
+    result = cli("tune", "--replay", tuner.best().gpu, "--strategy", "random_sample", "--budget", "20", "--json")
+    assert result.json["replayed"]
+    assert "random_sample tried 20 of" in result.err
+
+
+def test_a_replay_keeps_to_the_settings():
+    assert tuner.tune(max_shared="48KiB").best[0].shared_bytes <= 48 * 1024
+
+
+@pytest.mark.parametrize(("arguments", "slurm"), [(["--device", "0"], ""), (["--no-replay"], ""), ([], "17")])
+def test_when_a_real_gpu_was_meant_it_never_replays(cli, monkeypatch, arguments, slurm):
+    monkeypatch.setenv("SLURM_JOB_ID", slurm)
+    assert "No NVIDIA driver is installed" in cli("tune", *arguments, status=1).err
+    assert list(Path().iterdir()) == []
+
+
+def test_a_broken_driver_is_an_error(tmp_path, monkeypatch):
+    source = "int mismatch() { return 803; } int cuGetProcAddress_v2(char* name, void** f) { *f = mismatch; return 0; }"
+    subprocess.run(
+        ["gcc", "-w", "-shared", "-fPIC", "-xc", "-", "-o", "libcuda.so.1"], input=source.encode(), check=True
+    )
+    monkeypatch.setenv("LD_LIBRARY_PATH", os.pathsep.join([str(tmp_path), os.environ.get("LD_LIBRARY_PATH", "")]))
+    monkeypatch.delenv("TUNER_BACKEND")
+    process = start_tuner("tune")
+    out, err = process.communicate()
+    assert (process.returncode, out) == (1, "")
+    assert "installed but does not start" in err
+    assert "Traceback" not in err
+
+
+def test_a_template_with_no_recording_cannot_replay(cli, toy):
+    assert "no recorded results" in cli("tune", toy, status=1).err
+
+
+@pytest.mark.parametrize("name", builtin_kernels())
+def test_every_kernel_has_a_current_recording_and_advice_that_fits(name):
+    best = tuner.best(name)
+    assert (best.source, best.stale) == ("recorded", False), "The template changed: run `make recorded` on a GPU."
+    for arch in ("sm_75", "sm_86"):
+        advice = tuner.best(name, arch=arch)
+        assert advice.match == "nearest"
+        assert advice.shared_bytes <= ARCHITECTURES[arch].shared_per_block
+
+
+def test_the_recordings_stay_small():
+    assert 0 < sum(path.stat().st_size for path in shipped("results/recorded").iterdir()) < 3e6

@@ -1,0 +1,83 @@
+"""Searches over made-up times. Running every strategy is our contract with Kernel Tuner."""
+
+import pytest
+
+from tuner.spec.expr import Expr
+from tuner.spec.space import Knob, Rule, Space
+from tuner.spec.status import Status
+from tuner.store.records import Setup, Trial
+from tuner.sweep.bridge import STRATEGIES
+from tuner.sweep.budget import Budget
+from tuner.sweep.listener import Listener
+from tuner.sweep.plan import conduct
+from tuner.sweep.search import Search, fastest_first
+
+SETUP = Setup("k", "", "", "", "", "gpu", "sm_90", 1, "", 1.0, "u")
+KNOBS = (
+    Knob("method", ("big", "small"), "big", family=True),
+    *(Knob(name, tuple(range(6)), 0, Expr("method == 'big'")) for name in "abc"),
+    Knob("d", (0, 1, 2), 0),
+)
+SPACE = Space(KNOBS, (Rule(Expr("a + b != 3"), ""),), {})
+
+
+def bowl(values):
+    if values.get("c") == 1:
+        return Status.WRONG if values["a"] else Status.UNFIT
+    return 100 + sum((values.get(name, 0) - 4) ** 2 for name in "abc") + values["d"]
+
+
+def run(space, budget, strategy=None, seed=0, time=bowl):
+    asked = []
+
+    def measure(variants):
+        for variant in variants:
+            asked.append(variant)
+            outcome = time(variant.values)
+            failed = isinstance(outcome, Status)
+            yield (
+                variant,
+                Trial(str(variant), outcome if failed else Status.OK, samples_ns=() if failed else (outcome,)),
+            )
+
+    search = Search(measure, budget, space.count, SETUP, Listener())
+    conduct(search, space, [space.complete({})], strategy, seed)
+    assert len(asked) == len(set(asked))
+    assert all(variant in space for variant in asked)
+    return search
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_every_strategy_keeps_to_its_budget(strategy):
+    search = run(SPACE, Budget(variants=30), strategy)
+    assert 10 <= search.charged <= 30
+    assert run(SPACE, Budget(variants=1), strategy).charged == 1
+    assert len(run(SPACE.narrow({"method": ["small"]}), Budget(seconds=5), strategy).trials) == 3
+
+
+def test_the_default_search_finds_the_bottom_and_spends_its_budget():
+    search = run(SPACE, Budget(variants=80))
+    assert str(fastest_first(search.trials)[0]) == "method=big,a=4,b=4,c=4,d=0"
+    assert search.charged == 80
+
+
+def test_a_small_family_is_searched_whole():
+    def needle(values):
+        return 1 if values == {"method": "small", "d": 2} else 500 if values["method"] == "small" else bowl(values)
+
+    assert str(fastest_first(run(SPACE, Budget(variants=80), time=needle).trials)[0]) == "method=small,d=2"
+
+
+def test_the_seed_decides_the_path():
+    paths = [list(run(SPACE, Budget(variants=40), "genetic_algorithm", seed).trials) for seed in (1, 1, 2)]
+    assert paths[0] == paths[1] != paths[2]
+
+
+def test_a_space_within_the_budget_is_tried_whole():
+    assert len(run(SPACE, Budget(variants=5000)).trials) == SPACE.count
+
+
+def test_a_space_too_large_to_list_is_still_searched():
+    huge = Space(tuple(Knob(f"k{i}", tuple(range(10)), 0) for i in range(9)), (), {})
+    search = run(huge, Budget(variants=400), time=lambda values: 100 - sum(values.values()))
+    assert search.trials[fastest_first(search.trials)[0]].time_ns == 19
