@@ -37,7 +37,10 @@ QUICK = ["--set", "flaw=none,threads=64,shared_kib=0"]
         ("check aes128-ctr --arch sm_91", "Did you mean sm_9"),
         ("check aes128-ctr --jobs 0", "--jobs goes from 1"),
         ("bench aes128-ctr best,tables=3", "Unknown tables value '3'"),
-        ("bench aes128-ctr --size 1MiB,2MiB", "takes one problem"),
+        ("best aes128-ctr --size 1MiB,2MiB", "takes one problem"),
+        ("tune aes256-cbc-decrypt --size 1000", "not a multiple of 16"),
+        ("bench aes128-xts --size 4100", "cannot take a last sector of under 16 bytes"),
+        ("tune aes128-xts --problem sector_size=8", "out of range"),
         ("export aes128-ctr tables=4 --arch sm_86", "sm_86 allows 101,376. Try tables=2."),
         ("export aes128-ctr --format headr", "Did you mean header"),
         ("report --format pdf", "html, csv"),
@@ -145,3 +148,20 @@ def test_doctor(cli, fake_ncu):
 
 def test_an_unknown_device(cli, toy, emulated):
     assert "Unknown device '3'" in cli("tune", toy, "--device", "3", status=2).err
+
+
+def test_each_size_is_tuned_and_a_warm_cache_is_kept_apart(cli, toy, emulated):
+    only = ["--set", "flaw=none,speed=3,threads=64,shared_kib=0"]
+    cli("tune", toy, *only, "--size", "1KiB,64KiB")
+    cli("tune", toy, *only, "--size", "16KiB", "--warm-cache")
+    assert cli("best", toy, "--size", "16KiB", "--json").json["problem"] == "size=65536"
+    assert cli("best", toy, "--size", "2KiB", "--json").json["problem"] == "size=1024"
+    assert cli("best", toy, "--warm-cache", "--json").json["problem"] == "size=16384, warm cache"
+
+
+def test_history_starts_from_a_relatives_leader(toy, emulated):
+    edit(toy / "template.toml", "[problem.size]", '[kernels.twin]\nentry = "toy"\n\n[problem.size]')
+    tuner.tune(f"{toy}:toy", settings="flaw=none,threads=64,shared_kib=0")
+    cold = tuner.tune(f"{toy}:twin", budget=1, history=False, workspace="elsewhere")
+    assert "speed=1" in cold.best[0].variant
+    assert "speed=3" in tuner.tune(f"{toy}:twin", budget=1).best[0].variant

@@ -61,3 +61,16 @@ def test_cpp_agrees_with_python(tmp_path):
     subprocess.run(["g++", "-w", "e.cpp", "-o", "e"], check=True)
     printed = subprocess.run(["./e"], check=True, capture_output=True).stdout.split()
     assert list(map(int, printed)) == [e.number(SCOPE | {"n": 6}) for e in expressions]
+
+
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        ("n if mode == 'ctr' else other", "n"),
+        ("mode == 'ecb' and other > 1", "False"),
+        ("mode == 'ctr' and n > 1 and a", "n > 1"),
+        ("mode != 'ctr' or n", "n != 0"),
+    ],
+)
+def test_what_is_known_settles_branches(text, left):
+    assert Expr(text).given(SCOPE).text == left

@@ -1,10 +1,14 @@
 """What only a real GPU can show."""
 
 import os
+import shutil
+import subprocess
+import sys
+import zlib
 
 import numpy as np
 import pytest
-from conftest import edit
+from conftest import TESTS, edit
 from covering import covering
 from exported import Exported, arguments_of, find_nvcc
 
@@ -14,7 +18,8 @@ from tuner.device.checks import Checker
 from tuner.device.session import checks_program
 from tuner.jit.nvrtc import Nvrtc
 from tuner.nsight.ncu import find_ncu
-from tuner.spec.catalog import load_kernel
+from tuner.process import child_environment
+from tuner.spec.catalog import builtin_kernels, load_kernel
 from tuner.spec.workload import Workload
 
 pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]
@@ -28,11 +33,12 @@ def checker():
     return Checker(device, Nvrtc().compile(checks_program(device.gpu.arch.name)))
 
 
-@pytest.mark.parametrize("name", ["aes128-ctr", "aes128-ecb"])
-def test_every_pair_of_knob_values_is_right(name, checker):
+@pytest.mark.parametrize("name", [name for name in builtin_kernels() if name.startswith("aes")])
+def test_every_knob_value_is_right(name, checker):
     kernel, arch = load_kernel(name), checker.device.gpu.arch
-    fitting = [v for v in covering(kernel.space) if not arch.misfit(kernel.threads(v), kernel.shared_bytes(v))]
-    rows = tuner.bench(name, *map(str, fitting), size="4MiB")
+    chosen = covering(kernel.space, zlib.crc32(name.encode()), pairs=name == "aes128-ctr")
+    fitting = [v for v in chosen if not arch.misfit(kernel.threads(v), kernel.shared_bytes(v))]
+    rows = tuner.bench(name, *map(str, fitting), problem="keys=64Ki" if "search" in name else "size=1MiB")
     assert [(row.variant, row.reason) for row in rows if row.throughput is None] == []
 
 
@@ -67,15 +73,15 @@ def test_parameters_that_do_not_match_the_kernel_are_refused(toy):
 
 
 @pytest.mark.skipif(not find_nvcc(), reason="no nvcc")
-@pytest.mark.parametrize("name", ["aes128-ctr", "aes128-ecb", "transpose"])
+@pytest.mark.parametrize("name", ["aes128-ctr", "aes192-cbc-decrypt", "aes256-xts", "aes256-search", "transpose"])
 def test_the_header_is_right_at_awkward_sizes(name, checker):
     kernel = load_kernel(name)
     function = Exported.on_gpu(kernel, tuner.export(name).resolve(), checker.device.gpu.arch.name)
     workload, rng = Workload(kernel), np.random.default_rng(7)
     cases = workload.edge_cases(kernel.problem(), rng)
     roomy = min(checker.device.free_memory() / 3, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")) > 5 * 2**30
-    if name == "aes128-ctr" and roomy:
-        cases.append((kernel.problem({"size": 2**32 + 2**20 + 5}), {}))
+    if name in ("aes128-ctr", "aes256-xts") and roomy:
+        cases.append((kernel.problem({"size": 2**32 + 2**20 + 21, "sector_size": 2**16}), {}))
     for problem, fixed in cases:
         inputs = workload.inputs(problem, rng, fixed)
         case = Case(checker, workload, problem, inputs)
@@ -85,14 +91,34 @@ def test_the_header_is_right_at_awkward_sizes(name, checker):
         case.release()
 
 
-@pytest.mark.skipif(not find_ncu(), reason="no ncu")
-def test_padding_removes_the_transposes_bank_conflicts():
+def profiles(*arguments, **options):
+    if not find_ncu():
+        pytest.skip("no ncu")
     try:
-        result = tuner.profile("transpose", "padding=1", "unpadded", problem="rows=1024,columns=1024")
+        return tuner.profile(*arguments, **options).profiles
     except tuner.TunerError as error:
         if "ERR_NVGPUCTRPERM" not in str(error):
             raise
         pytest.skip("counters are forbidden")
-    padded, unpadded = result.profiles
+
+
+def test_padding_removes_the_transposes_bank_conflicts():
+    padded, unpadded = profiles("transpose", "padding=1", "unpadded", problem="rows=1024,columns=1024")
     assert padded.bank_conflicts == 0
     assert unpadded.bank_conflicts == 31 * unpadded.shared_loads
+
+
+def test_the_presets_have_the_wavefronts_of_tezcans_table_7():
+    found = profiles("aes128-search", "tezcan2021-1", "tezcan2021-2", "tezcan2021-3", problem="keys=1Gi")
+    assert [counters.wavefronts_per_load for counters in found] == pytest.approx([2.75, 1.39, 1.00], rel=0.1)
+
+
+@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="no compute-sanitizer")
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
+def test_the_winners_pass_the_sanitizer(tool):
+    # Counting a kernel's parameters means asking for one too many, which is an API error.
+    options = ["--tool", tool, "--error-exitcode", "9", "--report-api-errors", "no", "--kernel-name", "kns=_kernel"]
+    command = ["compute-sanitizer", *options, "--target-processes", "application-only", sys.executable]
+    done = subprocess.run([*command, TESTS / "sanitized.py"], env=child_environment(), capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    assert done.stdout.count("ran ") == len(builtin_kernels())

@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import edit
+from emulator.compiler import build, open_library, runtime
 from exported import Exported, arguments_of, nvcc
 
 import tuner
 from tuner.device.case import Case
 from tuner.export.header import comment
-from tuner.spec.catalog import load_kernel
+from tuner.spec.catalog import builtin_kernels, load_kernel
 from tuner.spec.workload import Workload
 
 INVALID_VALUE = 1
@@ -22,18 +23,57 @@ def exported(name, *variant, **options):
 
 
 @pytest.mark.parametrize(
-    ("name", "given"), [("aes128-ctr", {"size": 9000}), ("aes128-ecb", {"size": 9008}), ("transpose", {})]
-)
-def test_the_function_gives_the_reference(checker, name, given):
+    "name",
+    [
+        "aes128-ctr", "aes128-ecb", "aes192-keystream", "aes192-ecb-decrypt", "aes256-cbc-decrypt", "aes128-xts",
+        "aes256-xts-decrypt", "aes192-search", "transpose",
+    ],
+)  # fmt: skip
+def test_the_function_gives_the_reference(checker, name):
     kernel, function, rng = load_kernel(name), exported(name), np.random.default_rng(0)
     workload = Workload(kernel)
-    for problem, fixed in workload.edge_cases(kernel.problem(given), rng):
+    for problem, fixed in workload.edge_cases(kernel.problem({"size": 9008, "keys": 3000}), rng):
         inputs = workload.inputs(problem, rng, fixed)
         case = Case(checker, workload, problem, inputs)
         case.poison()
         assert function(*arguments_of(kernel, case, inputs)) == 0
         case.compare()
         case.release()
+
+
+def test_host_and_workload_derive_the_same_bytes():
+    rng, files = np.random.default_rng(0), dict(load_kernel("aes128-ctr").host_sources)
+    calls, expected = [], b""
+    for kernel in (load_kernel(name) for name in builtin_kernels() if name.startswith("aes")):
+        workload, problem = Workload(kernel), kernel.problem({"size": 16})
+        inputs = workload.inputs(problem, rng)
+        arrays = {
+            name: f'(const uint8_t*)"{"".join(map(_escape, v))}"' for name, v in inputs.items() if type(v) is bytes
+        }
+        for item in kernel.derived:
+            operands = ", ".join(str((kernel.space.constants | arrays)[name]) for name in item.of)
+            calls.append(f"put(to, {item.function}({operands}));")
+            expected += workload.parameters(problem, inputs)[item.name]
+    files["derive.cpp"] = f"""#include "device.hpp"
+        #include "host.hpp"
+        template <class T> void put(char*& to, T value) {{ memcpy(to, &value, sizeof value), to += sizeof value; }}
+        extern "C" void derive(char* to) {{ {" ".join(calls)} }}"""
+    derived = ctypes.create_string_buffer(2 * len(expected))
+    runtime()
+    open_library(build(files)).derive(derived)
+    assert derived.raw == expected + bytes(len(expected))
+
+
+def _escape(byte):
+    return f"\\{byte:03o}"
+
+
+def test_a_length_that_xts_cannot_take_is_refused(checker):
+    function, buffer = exported("aes128-xts"), checker.allocate(4096).data
+    errors = [
+        function(bytes(range(32)), 0, sector, buffer, buffer, size) for sector, size in ((512, 528), (512, 527), (0, 0))
+    ]
+    assert errors == [0, INVALID_VALUE, INVALID_VALUE]
 
 
 def test_bad_arguments_are_refused(checker):
@@ -72,7 +112,7 @@ def test_the_signature_and_provenance():
 
 def test_headers_build_together_in_two_translation_units(toy):
     edit(toy / "toy.cu", "enum Flaw", "#include <limits.h>\n#define THREE 3\nenum Flaw")
-    headers = [tuner.export(name) for name in ("aes128-ctr", "aes128-ecb", "transpose")]
+    headers = [tuner.export(name) for name in ("aes128-ctr", "aes256-xts-decrypt", "aes192-search", "transpose")]
     headers.append(tuner.export(toy, "shared_kib=120"))
     includes = "".join(f'#include "{header}"\n' for header in headers * 2)
     use = "tuned::aes128_ctr(0, 0, 0, 0, 0) + tuned::toy(0, 0, 0)"

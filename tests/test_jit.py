@@ -32,7 +32,15 @@ def machine_code(binary):
     return by_name[f".text.{binary.symbol}".encode()]
 
 
-@pytest.mark.parametrize(("name", "base"), [("aes128-ctr", "tables=1"), ("transpose", "tile=32")])
+@pytest.mark.parametrize(
+    ("name", "base"),
+    [
+        ("aes128-ctr", "tables=1"),
+        ("aes128-ecb", "method=bytewise"),
+        ("aes128-search", "tables=4"),
+        ("transpose", "tile=32"),
+    ],
+)
 def test_every_knob_value_changes_what_runs(name, base):
     kernel = load_kernel(name)
     seen = {}

@@ -50,8 +50,8 @@ def test_files_saved_on_windows_are_the_same_template(toy, save):
     [
         ("template.toml", "[64, 128, 256, 512, 768, 1024]", "[64, 96, 128, 256, 512, 768, 1024]", True),
         ("template.toml", "Threads a block", "Threads", True),
-        ("template.toml", "8192", "8200", False),
-        ("field.cuh", "0x63", "0x64", False),
+        ("template.toml", "(8192 if", "(8200 if", False),
+        ("field.cuh", "0x05050505", "0x06060606", False),
         ("workload.py", "1e9", "1e6", False),
     ],
 )

@@ -50,16 +50,20 @@ def test_a_flawed_variant_is_refused_and_the_sweep_goes_on(toy, monkeypatch, fla
 @pytest.mark.parametrize(
     ("new", "reason"),
     [
-        ("if (index(line, k) < blocks_ - 1) out[index(line, k)] = blocks[k];", "wrong in 16 bytes"),
+        ("if (index(line, k) < blocks_ - 1) out[index(line, k)] = slices[k];", "wrong in 16 bytes"),
         (
-            "if (index(line, k) < blocks_) out[index(line, k)] = blocks[k] ^ Block{{index(line, k) == 99, 0, 0, 0}};",
+            "if (index(line, k) < blocks_) out[index(line, k)] = slices[k] ^ Block{{index(line, k) == 99, 0, 0, 0}};",
             "wrong in 1 bytes",
         ),
     ],
 )
 def test_an_aes_that_skips_its_last_block_or_flips_one_bit_is_refused(tmp_path, new, reason):
     copy = shutil.copytree(shipped("templates") / "aes", tmp_path / "copy")
-    edit(copy / "share.cuh", "if (index(line, k) < blocks_) out[index(line, k)] = blocks[k];", new)
+    edit(
+        copy / "share.cuh",
+        "if (holds(index(line, k))) out[index(line, k) * P::lanes + own_part<P>()] = slices[k];",
+        new,
+    )
     (row,) = tuner.bench(f"{copy}:aes128-ctr", "default", size="64KiB")
     assert row.throughput is None
     assert reason in row.reason

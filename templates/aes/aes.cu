@@ -1,9 +1,15 @@
 // The entry file: knobs arrive as macros and become the policy that the kernels take.
 #include "ctr.cuh"
 #include "ecb.cuh"
+#include "cbc.cuh"
+#include "xts.cuh"
+#include "search.cuh"
 
 struct Policy {
   static constexpr int rounds = KNOB_key_bits / 32 + 6;
+  static constexpr bool inverse = KNOB_decrypt;
+  static constexpr aes::Method method = aes::Method::KNOB_method;
+  static constexpr aes::Memory sbox = aes::Memory::KNOB_sbox;
   static constexpr aes::Memory memory = aes::Memory::KNOB_memory;
   static constexpr int tables = KNOB_tables;
   static constexpr int replicas = KNOB_replicas;
@@ -12,6 +18,12 @@ struct Policy {
   static constexpr aes::LastRound last_round = aes::LastRound::KNOB_last_round;
   static constexpr aes::KeyStore round_keys = aes::KeyStore::KNOB_round_keys;
   static constexpr aes::CounterCache counter_cache = aes::CounterCache::KNOB_counter_cache;
+  static constexpr aes::KeyCache key_cache = aes::KeyCache::KNOB_key_cache;
+  static constexpr aes::Decide decide = aes::Decide::KNOB_decide;
+  static constexpr int unroll = int(method == aes::Method::bytewise ? aes::Unroll::none : aes::Unroll::KNOB_unroll);
+  static constexpr int slice_bytes = KNOB_slice_bytes;
+  static constexpr int lanes = 16 / slice_bytes;  // Threads that share a block.
   static constexpr int in_flight = KNOB_in_flight;
   static constexpr int block_size = KNOB_block_size;
+  static constexpr int min_blocks = KNOB_min_blocks;
 };

@@ -1,4 +1,4 @@
-// ECB: each block is encrypted alone.
+// ECB: each block is encrypted or decrypted alone.
 #pragma once
 
 #include "cipher.cuh"
@@ -7,15 +7,15 @@
 namespace aes {
 
 template <class P>
-__global__ void __launch_bounds__(P::block_size, 1)
-    ecb_kernel(const GPU_GRID_CONSTANT Schedule schedule, const Block* in, Block* out, uint64_t bytes) {
+__global__ void __launch_bounds__(P::block_size, P::min_blocks)
+    ecb_kernel(const GPU_GRID_CONSTANT Schedule schedule, const SliceOf<P>* in, SliceOf<P>* out, uint64_t bytes) {
   const Cipher<P> cipher(schedule);
   const Share<P> share(bytes / 16);
-  for (uint32_t line = share.first_line; line < share.end_line; ++line) {
-    Block blocks[P::in_flight];
-    share.load(in, line, blocks);
-    cipher.encrypt(blocks);
-    share.store(out, line, blocks);
+  for (uint32_t line = share.first; line < share.end; ++line) {
+    SliceOf<P> slices[P::in_flight];
+    share.load(in, line, slices);
+    cipher.apply(slices);
+    share.store(out, line, slices);
   }
 }
 

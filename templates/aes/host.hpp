@@ -6,37 +6,48 @@
 
 inline uint32_t substitute_word(uint32_t word) {
   uint32_t result = 0;
-  for (int shift = 0; shift < 32; shift += 8) result |= uint32_t(aes::kSBox.at[word >> shift & 0xff]) << shift;
+  for (int shift = 0; shift < 32; shift += 8) result |= uint32_t(aes::kSBox<false>.at[word >> shift & 0xff]) << shift;
   return result;
 }
 
-inline aes::Schedule expand_key(const uint8_t* key, int key_bits) {
-  aes::Schedule schedule = {};
-  const auto word = [&](int i) -> uint32_t& { return schedule.keys[i / 4].column[i % 4]; };
-  const int key_words = key_bits / 32;
-  for (int i = 0; i < 4 * key_words; ++i) word(i / 4) |= uint32_t(key[i]) << 8 * (i % 4);
-  uint32_t round_constant = 1;
-  for (int i = key_words; i < 4 * (key_words + 7); ++i) {
-    uint32_t previous = word(i - 1);
-    if (i % key_words == 0) {
-      previous = substitute_word(previous >> 8 | previous << 24) ^ round_constant;
-      round_constant = aes::times_two(round_constant);
-    } else if (key_words == 8 && i % 8 == 4) {
-      previous = substitute_word(previous);
-    }
-    word(i) = word(i - key_words) ^ previous;
+inline aes::Schedule expand_key(const uint8_t* key, int key_bits, bool decrypt) {
+  const int key_words = key_bits / 32, rounds = key_words + 6;
+  uint32_t words[4 * (aes::kMaxRounds + 1)] = {};
+  for (int i = 0; i < 4 * key_words; ++i) words[i / 4] |= uint32_t(key[i]) << 8 * (i % 4);
+  for (int i = key_words; i < 4 * (rounds + 1); ++i) {
+    uint32_t previous = words[i - 1];
+    if (i % key_words == 0) previous = substitute_word(aes::rows_up(previous, 1)) ^ aes::round_constant(i / key_words);
+    else if (key_words == 8 && i % 8 == 4) previous = substitute_word(previous);
+    words[i] = words[i - key_words] ^ previous;
   }
-  for (int i = 0; i < 4 * (aes::kMaxRounds + 1); ++i) {
-    schedule.turned[i / 4].column[i % 4] = word(i) << 16 | word(i) >> 16;
+  aes::Schedule schedule = {};
+  for (int round = 0; round <= rounds; ++round) {
+    const bool middle = round != 0 && round != rounds;
+    for (int c = 0; c < 4; ++c) {
+      uint32_t word = words[4 * (decrypt ? rounds - round : round) + c];
+      if (decrypt && middle) word = aes::unmix(word);
+      schedule.keys[round].column[c] = word;
+      schedule.turned[round].column[c] = middle ? aes::rows_up(word, 2) : word;
+    }
   }
   return schedule;
 }
 
-inline aes::Counter read_counter(const uint8_t* bytes) {
-  aes::Counter counter = {};
-  for (int i = 0; i < 8; ++i) {
-    counter.high = counter.high << 8 | bytes[i];
-    counter.low = counter.low << 8 | bytes[8 + i];
-  }
-  return counter;
+// An XTS key is the data key and then the tweak key.
+inline aes::Schedule expand_tweak_key(const uint8_t* key, int key_bits) {
+  return expand_key(key + key_bits / 8, key_bits, false);
+}
+
+inline aes::Number read_key(const uint8_t* bytes, int bits) {
+  aes::Number number = {};
+  for (int i = 0; i < bits / 8; ++i) number.limb[i / 8] |= uint64_t(bytes[bits / 8 - 1 - i]) << 8 * (i % 8);
+  return number;
+}
+
+inline aes::Number read_counter(const uint8_t* bytes) { return read_key(bytes, 128); }
+
+inline aes::Block read_block(const uint8_t* bytes) {
+  aes::Block block = {};
+  for (int i = 0; i < 16; ++i) block.column[i / 4] |= uint32_t(bytes[i]) << 8 * (i % 4);
+  return block;
 }

@@ -3,11 +3,15 @@
 
 namespace aes {
 
-enum class Memory { shared, constant, global };
+enum class Method { ttable, bytewise };
+enum class Memory { shared, constant, global, computed };
 enum class Addressing { shift, prmt, dp4a };
 enum class Rotation { shifts, byte_perm, funnel };
-enum class LastRound { ttable, sbox, packed };
-enum class KeyStore { parameters, shared };
+enum class LastRound { ttable, sbox, wide, packed };
+enum class KeyStore { parameters, shared, registers, shuffle };
 enum class CounterCache { off, tables, constant };
+enum class KeyCache { off, on };
+enum class Decide { block, word, byte };
+enum class Unroll { none = 1, pairs = 2, full = 16 };
 
 }  // namespace aes

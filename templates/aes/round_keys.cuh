@@ -1,4 +1,5 @@
-// Where a thread finds the round keys. They arrive with each launch, so streams never share them.
+// Where a thread finds its slice of each round key. The keys arrive with each launch, so streams
+// never share them.
 #pragma once
 
 #include "block.cuh"
@@ -7,32 +8,61 @@
 namespace aes {
 
 // `start` is the keys' place in shared memory, if they go there.
+template <class P, int start, KeyStore store = P::round_keys>
+struct RoundKeys;
+
 template <class P, int start>
-class RoundKeys {
-  static constexpr bool in_shared = P::round_keys == KeyStore::shared;
+struct RoundKeys<P, start, KeyStore::parameters> {
+  const Block* keys;
 
-  __device__ const Schedule& schedule() const {
-    if constexpr (in_shared) return *reinterpret_cast<const Schedule*>(gpu::dynamic_shared() + start);
-    else return parameters_;
+  __device__ explicit RoundKeys(const Block* parameters) : keys(parameters) {}
+
+  __device__ SliceOf<P> operator[](int round) const {
+    return gather_slice<P>([&](uint32_t c) { return keys[round].column[c]; });
+  }
+};
+
+template <class P, int start>
+struct RoundKeys<P, start, KeyStore::shared> {
+  __device__ static Block* keys() { return reinterpret_cast<Block*>(gpu::dynamic_shared() + start); }
+
+  __device__ explicit RoundKeys(const Block* parameters) {
+    if (threadIdx.x <= P::rounds) keys()[threadIdx.x] = parameters[threadIdx.x];
   }
 
-  const Schedule& parameters_;
+  __device__ SliceOf<P> operator[](int round) const {
+    return gather_slice<P>([&](uint32_t c) { return keys()[round].column[c]; });
+  }
+};
 
- public:
-  __device__ explicit RoundKeys(const Schedule& parameters) : parameters_(parameters) {}
+// Lane l of each warp holds words l and l + 32 of the schedule.
+template <class P, int start>
+struct RoundKeys<P, start, KeyStore::shuffle> {
+  uint32_t early, late;
 
-  __device__ void fill() const {
-    if constexpr (in_shared) {
-      Schedule& copy = *reinterpret_cast<Schedule*>(gpu::dynamic_shared() + start);
-      if (threadIdx.x <= P::rounds) {
-        copy.keys[threadIdx.x] = parameters_.keys[threadIdx.x];
-        copy.turned[threadIdx.x] = parameters_.turned[threadIdx.x];
-      }
-    }
+  __device__ explicit RoundKeys(const Block* parameters) {
+    const uint32_t round = threadIdx.x % 32 / 4, c = threadIdx.x % 4;
+    early = parameters[round].column[c];
+    late = round + 8 <= P::rounds ? parameters[round + 8].column[c] : 0;
   }
 
-  __device__ uint32_t word(int round, int c) const { return schedule().keys[round].column[c]; }
-  __device__ uint32_t turned(int round, int c) const { return schedule().turned[round].column[c]; }
+  __device__ SliceOf<P> operator[](int round) const {
+    return gather_slice<P>([&](uint32_t c) { return __shfl_sync(~0u, round < 8 ? early : late, round % 8 * 4 + c); });
+  }
+};
+
+template <class P, int start>
+struct RoundKeys<P, start, KeyStore::registers> {
+  SliceOf<P> keys[P::rounds + 1];
+
+  // They come by shuffle, or the compiler would see through the copy and read the parameters after all.
+  __device__ explicit RoundKeys(const Block* parameters) {
+    const RoundKeys<P, start, KeyStore::shuffle> spread(parameters);
+#pragma unroll
+    for (int round = 0; round <= P::rounds; ++round) keys[round] = spread[round];
+  }
+
+  __device__ SliceOf<P> operator[](int round) const { return keys[round]; }
 };
 
 }  // namespace aes

@@ -1,4 +1,4 @@
-// The S-box of the last round, when it has a table of its own. `start` is its place in shared memory.
+// An S-box with a table of its own. `start` is its place in shared memory, if it goes there.
 #pragma once
 
 #include "block.cuh"
@@ -7,31 +7,55 @@
 
 namespace aes {
 
-template <class P, int start>
-class SBoxTable {
-  static constexpr bool packed = P::last_round == LastRound::packed;
-  static constexpr bool in_shared = P::memory == Memory::shared && P::last_round != LastRound::ttable;
-  // Packed is Tezcan's S[64][32][4]: each word of the plain table, once in every bank.
-  static constexpr int replicas = packed ? 32 : 1;
-
- public:
-  static constexpr int bytes = in_shared ? 256 * replicas : 0;
+// A byte an entry. In shared memory each word of four entries is repeated `replicas` times, so 32
+// gives Tezcan's packed S[64][32][4], which has a copy in every bank.
+template <Memory memory, bool inverse, int start = 0, int replicas = 1>
+struct ByteSBox {
+  static constexpr int bytes = memory == Memory::shared ? 256 * replicas : 0;
 
   __device__ void fill() const {
-    if constexpr (in_shared) {
+    if constexpr (memory == Memory::shared) {
       uint32_t* words = reinterpret_cast<uint32_t*>(gpu::dynamic_shared() + start);
-      for (uint32_t i = threadIdx.x; i < bytes / 4; i += P::block_size) {
-        const uint8_t* four = &global_sbox.at[i / replicas * 4];
-        words[i] = four[0] | four[1] << 8 | four[2] << 16 | uint32_t(four[3]) << 24;
+      for (uint32_t i = threadIdx.x; i < bytes / 4; i += blockDim.x) {
+        words[i] = load_bytes<4>(&global_sbox<inverse>.at[i / replicas * 4]).column[0];
       }
     }
   }
 
   __device__ uint32_t operator()(uint32_t x) const {
-    if constexpr (P::memory == Memory::constant) return constant_sbox.at[x];
-    else if constexpr (P::memory == Memory::global) return global_sbox.at[x];
-    else return gpu::dynamic_shared()[start + x / 4 * 4 * replicas + threadIdx.x % replicas * 4 + x % 4];
+    if constexpr (memory == Memory::constant) return constant_sbox<inverse>.at[x];
+    else if constexpr (memory == Memory::global) return global_sbox<inverse>.at[x];
+    else return gpu::dynamic_shared()[start + (x / 4 * 4 * replicas | threadIdx.x % replicas * 4 | x % 4)];
   }
 };
+
+// A word an entry, in shared memory.
+template <bool inverse, int start, int replicas>
+struct WideSBox {
+  static constexpr int bytes = 1024 * replicas;
+
+  __device__ static uint32_t* words() { return reinterpret_cast<uint32_t*>(gpu::dynamic_shared() + start); }
+
+  __device__ void fill() const {
+    for (uint32_t i = threadIdx.x; i < bytes / 4; i += blockDim.x) words()[i] = global_sbox<inverse>.at[i / replicas];
+  }
+
+  __device__ uint32_t operator()(uint32_t x) const { return words()[x * replicas | threadIdx.x % replicas]; }
+};
+
+struct NoSBox {
+  static constexpr int bytes = 0;
+  __device__ void fill() const {}
+};
+
+// The last round's, for the T-table method.
+template <class P, int start, LastRound kind = P::last_round>
+struct LastSBox : ByteSBox<P::memory, P::inverse, start, kind == LastRound::packed ? 32 : 1> {};
+
+template <class P, int start>
+struct LastSBox<P, start, LastRound::wide> : WideSBox<P::inverse, start, (P::replicas < 8 ? P::replicas : 8)> {};
+
+template <class P, int start>
+struct LastSBox<P, start, LastRound::ttable> : NoSBox {};
 
 }  // namespace aes

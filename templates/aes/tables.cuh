@@ -16,14 +16,15 @@ __device__ __forceinline__ uint32_t rotate(uint32_t x, int rows) {
 }
 
 // Tables read where the compiler put them, in constant or global memory.
-template <Memory memory>
+template <Memory memory, bool inverse>
 struct StaticTables {
   static constexpr int bytes = 0;
 
   __device__ void fill() const {}
 
   __device__ uint32_t word(int table, uint32_t column, int row) const {
-    return (memory == Memory::constant ? constant_ttables : global_ttables).at[table][byte_of(column, row)];
+    if constexpr (memory == Memory::constant) return constant_ttables<inverse>.at[table][byte_of(column, row)];
+    else return global_ttables<inverse>.at[table][byte_of(column, row)];
   }
 };
 
@@ -58,7 +59,7 @@ class SharedTables {
 #pragma unroll 4
     for (uint32_t i = threadIdx.x; i < P::tables * 256 * stores; i += P::block_size) {
       const uint32_t table = i / stores / 256, x = i / stores % 256;
-      const uint32_t value = global_ttables.at[table][x];
+      const uint32_t value = global_ttables<P::inverse>.at[table][x];
       uint8_t* place = gpu::dynamic_shared() + start(table) + x * stride + i % stores * width;
       if constexpr (width == 16) *reinterpret_cast<Block*>(place) = {{value, value, value, value}};
       else *reinterpret_cast<uint32_t*>(place) = value;
@@ -72,7 +73,7 @@ class SharedTables {
 };
 
 template <class P, Memory memory = P::memory>
-struct Tables : StaticTables<memory> {};
+struct Tables : StaticTables<memory, P::inverse> {};
 
 template <class P>
 struct Tables<P, Memory::shared> : SharedTables<P> {};

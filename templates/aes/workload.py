@@ -1,85 +1,179 @@
 """Inputs for the AES kernels, and their right answers from OpenSSL."""
 
-import struct
 from collections.abc import Iterator
 from functools import cache
 from types import SimpleNamespace as Job
 from typing import Any
 
 import numpy as np
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algorithms, modes
+
+Values = dict[str, Any]
 
 PIECE_BYTES = 16 * 2**20
+LARGE_EDGE_BYTES = 40 * 2**20  # Enough to give every thread of a large GPU several lines.
+RANDOM_PLANTS = 36
+NOT_FOUND = 2**64 - 1
 MAX_ROUNDS = 14
 
 
 def unit(job: Job) -> str:
-    return "Gbps"
+    return "Gkeys/s" if job.mode == "search" else "Gbps"
 
 
 def work(job: Job) -> float:
-    return float(job.size * 8 / 1e9)
+    return float((job.keys if job.mode == "search" else 8 * job.size) / 1e9)
 
 
-def inputs(job: Job, rng: np.random.Generator) -> dict[str, Any]:
-    data = rng.bit_generator.random_raw(job.size // 8 + 1).view(np.uint8)[: job.size]
-    return {"key": rng.bytes(job.key_bits // 8), "counter": rng.bytes(16), "in": data}
+def inputs(job: Job, rng: np.random.Generator) -> Values:
+    key = rng.bytes(job.key_bits // (4 if job.mode == "xts" else 8))
+    if job.mode == "search":  # No key in range gives a random ciphertext, short of odds of 2^-92.
+        return {"first_key": key, "plaintext": rng.bytes(16), "ciphertext": rng.bytes(16), "planted": NOT_FOUND}
+    values = {"key": key, "counter": rng.bytes(16), "iv": rng.bytes(16), "first_sector": int(rng.integers(2**48))}
+    if job.mode == "keystream":
+        return values
+    return values | {"in": rng.bit_generator.random_raw(job.size // 8 + 1).view(np.uint8)[: job.size]}
 
 
-def reference(job: Job, inputs: dict[str, Any]) -> dict[str, Iterator[bytes]]:
-    mode = modes.CTR(inputs["counter"]) if job.mode == "ctr" else modes.ECB()
-    encryptor = Cipher(algorithms.AES(inputs["key"]), mode).encryptor()
-    data = memoryview(inputs["in"])
-    return {"out": (encryptor.update(data[at : at + PIECE_BYTES]) for at in range(0, job.size, PIECE_BYTES))}
+def reference(job: Job, inputs: Values) -> Values:
+    if job.mode == "search":
+        return {"found": np.array([inputs["planted"]], np.uint64), "tried": np.array([job.keys], np.uint64)}
+    return {"out": _sectors(job, inputs) if job.mode == "xts" else _stream(job, inputs)}
 
 
-def edge_cases(job: Job, rng: np.random.Generator) -> Iterator[dict[str, Any]]:
-    if job.mode == "ctr":
-        # The larger size gives each thread several lines, so that a carry meets a filled counter cache.
-        for size in (70_001, min(job.size, 40 * 2**20) + 13):
+def _openssl(job: Job, key: bytes, mode: Any) -> CipherContext:
+    cipher = Cipher(algorithms.AES(key), mode)
+    context: CipherContext = cipher.decryptor() if job.decrypt else cipher.encryptor()
+    return context
+
+
+def _stream(job: Job, inputs: Values) -> Iterator[bytes]:
+    mode = modes.ECB() if job.mode == "ecb" else modes.CBC(inputs["iv"]) if job.mode == "cbc" else None
+    context = _openssl(job, inputs["key"], mode or modes.CTR(inputs["counter"]))
+    for at in range(0, job.size, PIECE_BYTES):
+        size = min(PIECE_BYTES, job.size - at)
+        yield context.update(bytes(size) if job.mode == "keystream" else memoryview(inputs["in"])[at : at + size])
+
+
+def _sectors(job: Job, inputs: Values) -> Iterator[bytes]:
+    data, piece = memoryview(inputs["in"]), bytearray()
+    for number, at in enumerate(range(0, job.size, job.sector_size), inputs["first_sector"]):
+        tweak = modes.XTS(number.to_bytes(16, "little"))
+        piece += _openssl(job, inputs["key"], tweak).update(data[at : at + job.sector_size])
+        if len(piece) >= PIECE_BYTES or at + job.sector_size >= job.size:
+            yield bytes(piece)
+            piece.clear()
+
+
+def edge_cases(job: Job, rng: np.random.Generator) -> Iterator[Values]:
+    if job.mode == "search":
+        yield from _planted_keys(job, rng)
+        return
+    large = min(job.size, LARGE_EDGE_BYTES) // 16 * 16
+    if job.mode == "xts":
+        yield {"size": 520 * 70 + 19, "sector_size": 520, "first_sector": 2**64 - 40}
+        for size, sector in ((0, 512), (16, 16), (17 * 70, 17), (31, 4096), (512 * 33 + 16, 512), (20_001, 2**20)):
+            yield {"size": size, "sector_size": sector, "first_sector": 2**32 - 3}
+        yield {"size": large // 4096 * 4096 + 1000, "sector_size": 4096}
+        return
+    if job.mode in ("ctr", "keystream"):
+        for size in (20_001, large + 13):  # At the larger size, a carry meets a filled counter cache.
             for bits in (64, 8, 16, 32, 128):
                 before_carry = int(rng.integers(1, min(size // 16 + 2, 2**bits)))
-                counter = (int.from_bytes(rng.bytes(16)) | 2**bits - 1) + 1 - before_carry
-                yield {"size": size, "counter": counter.to_bytes(16)}
+                yield {"size": size, "counter": _before_a_carry(rng, 16, bits, before_carry).to_bytes(16)}
         yield from ({"size": size} for size in (15, 17, 4095, 4097))
-    yield from ({"size": size} for size in (70_000, 0, 16, 4096, min(job.size, 40 * 2**20) // 16 * 16 + 48))
+    yield from ({"size": size} for size in (20_000, 0, 16, 4096, large + 48))
 
 
-def expand_key(key: bytes, key_bits: int) -> bytes:
-    """aes::Schedule, as host.hpp builds it."""
+def _before_a_carry(rng: np.random.Generator, size: int, bits: int, steps: int) -> int:
+    """A random number of `size` bytes whose low `bits` wrap to zero after `steps`."""
+    return int((int.from_bytes(rng.bytes(size)) | 2**bits - 1) + 1 - steps)
+
+
+def _planted_keys(job: Job, rng: np.random.Generator) -> Iterator[Values]:
+    size = job.key_bits // 8
+
+    def plant(keys: int, offset: int, first: int | None = None, spoil: int | None = None) -> Values:
+        """`spoil` is a bit of the ciphertext to flip, which makes the key a near miss."""
+        first = int.from_bytes(rng.bytes(size)) if first is None else first
+        plaintext, key = rng.bytes(16), ((first + offset) % 2**job.key_bits).to_bytes(size)
+        ciphertext = int.from_bytes(_openssl(job, key, modes.ECB()).update(plaintext))
+        return {
+            "keys": keys,
+            "first_key": first.to_bytes(size),
+            "plaintext": plaintext,
+            "ciphertext": (ciphertext if spoil is None else ciphertext ^ 1 << spoil).to_bytes(16),
+            "planted": offset if 0 <= offset < keys and spoil is None else NOT_FOUND,
+        }
+
+    for bits in (32, 64, job.key_bits):
+        yield from (plant(5003, offset, _before_a_carry(rng, size, bits, 3000)) for offset in (5002, 2999, 3000))
+    yield from (plant(1000, offset, _before_a_carry(rng, size, 8, 100)) for offset in (-1, 1000))
+    yield from (plant(1000, 500, spoil=bit) for bit in (0, 32, 64, 96))
+    yield from (plant(keys, 0) for keys in (0, 1))
+    middle = job.keys // 2 + 1
+    yield plant(job.keys, min(middle + 300, job.keys - 1), _before_a_carry(rng, size, 32, middle % 2**32 or 1))
+    for offset in (0, job.keys - 1, *rng.integers(job.keys, size=RANDOM_PLANTS).tolist()):
+        yield plant(job.keys, offset)
+
+
+# From here on, the functions of host.hpp. Each returns the bytes of a kernel parameter.
+
+
+def expand_key(key: bytes, key_bits: int, decrypt: int) -> bytes:
     key_words = key_bits // 32
-    words = [key[at : at + 4] for at in range(0, len(key), 4)]
+    words = [key[at : at + 4] for at in range(0, 4 * key_words, 4)]
     round_constant = 1
     for i in range(key_words, 4 * (key_words + 7)):
         previous = words[-1]
         if i % key_words == 0:
             previous = _xor((previous[1:] + previous[:1]).translate(_sbox()), round_constant.to_bytes(4, "little"))
-            round_constant = _times_two(round_constant)
+            round_constant = _multiply(round_constant, 2)
         elif key_words == 8 and i % 8 == 4:
             previous = previous.translate(_sbox())
         words.append(_xor(words[-key_words], previous))
-    words += [bytes(4)] * (4 * (MAX_ROUNDS + 1) - len(words))
-    return b"".join([*words, *(word[2:] + word[:2] for word in words)])
+    if decrypt:
+        words = [word for at in reversed(range(0, len(words), 4)) for word in words[at : at + 4]]
+        words[4:-4] = map(_unmix, words[4:-4])
+    turned = [*words[:4], *(word[2:] + word[:2] for word in words[4:-4]), *words[-4:]]
+    return b"".join(b"".join(half).ljust(16 * (MAX_ROUNDS + 1), b"\0") for half in (words, turned))
+
+
+def expand_tweak_key(key: bytes, key_bits: int) -> bytes:
+    return expand_key(key[key_bits // 8 :], key_bits, decrypt=0)
+
+
+def read_key(key: bytes, bits: int) -> bytes:
+    return key[::-1].ljust(32, b"\0")
 
 
 def read_counter(counter: bytes) -> bytes:
-    """aes::Counter, as host.hpp builds it."""
-    return struct.pack("<QQ", *struct.unpack(">QQ", counter))
+    return read_key(counter, 128)
+
+
+def read_block(block: bytes) -> bytes:
+    return block
 
 
 def _xor(a: bytes, b: bytes) -> bytes:
     return bytes(x ^ y for x, y in zip(a, b, strict=True))
 
 
-def _times_two(x: int) -> int:
-    return x << 1 ^ (x >> 7) * 0x11B
+@cache
+def _multiply(a: int, b: int) -> int:
+    return a * (b & 1) ^ _multiply(a << 1 ^ (a >> 7) * 0x11B, b >> 1) if b else 0
+
+
+def _unmix(column: bytes) -> bytes:
+    rows = zip(*(column[up:] + column[:up] for up in range(4)), strict=True)
+    return bytes(_multiply(a, 14) ^ _multiply(b, 11) ^ _multiply(c, 13) ^ _multiply(d, 9) for a, b, c, d in rows)
 
 
 @cache
 def _sbox() -> bytes:
     powers = [1]
     while len(powers) < 255:
-        powers.append(_times_two(powers[-1]) ^ powers[-1])
+        powers.append(_multiply(powers[-1], 3))
     inverses = {power: powers[-exponent] for exponent, power in enumerate(powers)}
     spread = [x ^ x << 1 ^ x << 2 ^ x << 3 ^ x << 4 for x in (inverses.get(byte, 0) for byte in range(256))]
     return bytes((x ^ x >> 8 ^ 0x63) & 0xFF for x in spread)

@@ -23,6 +23,10 @@ inline int shared_bytes_allowed = 48 << 10;
 
 inline cudaError_t cudaGetDevice(int* device) { return *device = 0, cudaSuccess; }
 
+inline cudaError_t cudaMemsetAsync(void* to, int byte, size_t size, cudaStream_t) {
+  return memset(to, byte, size), cudaSuccess;
+}
+
 inline cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int) {
   return *value = emulated_attributes[attribute], cudaSuccess;
 }
@@ -39,7 +43,8 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Function*
 }
 
 template <class Function>
-cudaError_t cudaLaunchKernel(Function* function, dim3 grid, dim3 block, void** parameters, size_t shared, cudaStream_t) {
+cudaError_t cudaLaunchKernel(Function* function, dim3 grid, dim3 block, void** parameters, size_t shared,
+                             cudaStream_t) {
   if (int(shared) > shared_bytes_allowed) return cudaErrorInvalidValue;
   const emulator::Kernel kernel = emulator::kernel_of(function);
   last_shared_bytes = int(shared);

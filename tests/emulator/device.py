@@ -81,7 +81,7 @@ class EmulatedDevice:
 
     def time(self, launches, before_each):
         factor = float(Path(path).read_text()) if (path := os.environ.get("EMULATOR_SLOWDOWN")) else 1
-        return [factor * self.launch(launch) for launch in launches]
+        return [factor * [*map(self.launch, before_each), self.launch(launch)][-1] for launch in launches]
 
     def conditions(self):
         return Conditions(1000)

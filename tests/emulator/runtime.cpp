@@ -87,7 +87,8 @@ void run_warp(unsigned first, unsigned end) {
 void run_block(unsigned threads) {
   for (unsigned thread = 0; thread < threads; ++thread) fibers[thread].state = State::runnable;
   for (bool waiting = true; waiting;) {
-    for (unsigned first = 0; first < threads; first += kWarp) run_warp(first, first + kWarp < threads ? first + kWarp : threads);
+    for (unsigned first = 0; first < threads; first += kWarp)
+      run_warp(first, first + kWarp < threads ? first + kWarp : threads);
     waiting = false;
     for (unsigned thread = 0; thread < threads; ++thread) {
       if (fibers[thread].state == State::at_barrier) fibers[thread].state = State::runnable, waiting = true;

@@ -1,17 +1,29 @@
 // out[i] = 3 * in[i] + 1, with a flaw to order. On the emulator, `speed` sets the time: 3 is the fastest.
 
 enum Flaw {
-  none, one_bit, skips_last, past_the_end, before_the_start, into_input, crash, hang, only_large, only_at_33,
-  only_in_place, bad_code,
+  none,
+  one_bit,
+  skips_last,
+  past_the_end,
+  before_the_start,
+  into_input,
+  crash,
+  hang,
+  only_large,
+  only_at_33,
+  only_in_place,
+  bad_code,
 };
 
 static_assert(flaw != bad_code, "this variant does not compile");
 
 __device__ void stall() {
 #ifdef __CUDA_ARCH__  // On a real GPU it must end by itself.
-  for (const long long start = clock64(); clock64() - start < 8'000'000'000;) {}
+  for (const long long start = clock64(); clock64() - start < 8'000'000'000;) {
+  }
 #else
-  for (volatile bool forever = true; forever;) {}
+  for (volatile bool forever = true; forever;) {
+  }
 #endif
 }
 

@@ -1,10 +1,11 @@
 """Timing chosen variants side by side."""
 
 import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tuner.api import choose
-from tuner.api.lab import open_lab, require_driver
+from tuner.api.lab import Lab, open_lab, require_driver
 from tuner.spec.catalog import load_kernel
 from tuner.store.records import Stage
 from tuner.sweep.finals import compare
@@ -17,6 +18,7 @@ from tuner.workspace import PathLike, Workspace
 class Benched:
     name: str
     variant: str
+    problem: str
     throughput: float | None  # None for a variant that failed; `reason` says how.
     unit: str
     time_ns: float | None
@@ -31,28 +33,34 @@ def bench(
     device: int | None = None,
     size: choose.Size = None,
     problem: choose.Texts = (),
+    warm_cache: bool = False,
     jobs: int | None = None,
     seed: int = 0,
     listener: Listener | None = None,
 ) -> list[Benched]:
-    """Checks each variant, then times them interleaved. With none, the best and the presets."""
+    """Checks each variant, then times them interleaved, at each problem. With none, the best and the presets."""
     loaded, place = load_kernel(os.fspath(kernel)), Workspace.at(workspace)
-    given = choose.one_problem(loaded, size, problem)
+    problems = choose.problems(loaded, size, problem)
     choose.validate(loaded, variants)
     require_driver("timing needs a GPU")
-    with open_lab(loaded, given, place, device, jobs, seed, listener or Listener()) as lab:
-        chosen = lab.choose(variants)
-        distinct = list(dict.fromkeys(chosen.values()))
-        results = lab.prepare(distinct)
-        command = choose.command_line("bench", loaded, variants, choose.problem_option(loaded, lab.problem))
-        with lab.run(results, "bench", command) as meter:
-            lab.listener.step("Checking and timing")
-            timed = compare(meter, lambda: [variant for variant in distinct if variant not in meter.known], Stage.BENCH)
-            meter.record(timed)
+    rows: list[Benched] = []
+    for given in problems:
+        with open_lab(loaded, given, place, device, jobs, seed, listener or Listener(), warm_cache) as lab:
+            rows += _bench_one(lab, variants)
+    return rows
+
+
+def _bench_one(lab: Lab, variants: Sequence[str]) -> Iterator[Benched]:
+    chosen = lab.choose(variants)
+    distinct = list(dict.fromkeys(chosen.values()))
+    results = lab.prepare(distinct)
+    options = choose.problem_option(lab.kernel, lab.problem) | {"warm-cache": lab.warm_cache}
+    with lab.run(results, "bench", choose.command_line("bench", lab.kernel, variants, options)) as meter:
+        lab.listener.step("Checking and timing")
+        timed = compare(meter, lambda: [variant for variant in distinct if variant not in meter.known], Stage.BENCH)
+        meter.record(timed)
     tied = {variant for variant, trial in award_places(timed, None).items() if trial.tied}
-    rows = []
     for name, variant in chosen.items():
         trial, setup = meter.known[variant], results.setup
         throughput, time_ns = (setup.throughput(trial.time_ns), trial.time_ns) if trial.ok else (None, None)
-        rows.append(Benched(name, str(variant), throughput, setup.unit, time_ns, variant in tied, trial.reason))
-    return rows
+        yield Benched(name, str(variant), results.label, throughput, setup.unit, time_ns, variant in tied, trial.reason)

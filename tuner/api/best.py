@@ -16,11 +16,12 @@ def best(
     gpu: str | None = None,
     size: choose.Size = None,
     problem: choose.Texts = (),
+    warm_cache: bool = False,
 ) -> Best:
     """For an architecture, a GPU by name, or else the GPU at hand. Of the problems tuned, the nearest answers."""
     loaded = load_kernel(os.fspath(kernel))
     wanted = loaded.problem(choose.one_problem(loaded, size, problem))
-    with Knowledge(loaded, Workspace.at(workspace)) as knowledge:
+    with Knowledge(loaded, Workspace.at(workspace), warm_cache) as knowledge:
         return knowledge.best(choose.target(knowledge, arch, gpu), wanted)
 
 

@@ -21,7 +21,10 @@ def as_list(texts: Texts) -> list[str]:
 
 
 def problems(kernel: Kernel, size: Size, problem: Texts) -> list[dict[str, int]]:
-    return requested_problems(kernel.dimensions, None if size is None else str(size), as_list(problem))
+    asked = requested_problems(kernel.dimensions, None if size is None else str(size), as_list(problem))
+    for given in asked:
+        kernel.problem(given)  # Refuses what the kernel's rules forbid.
+    return asked
 
 
 def one_problem(kernel: Kernel, size: Size, problem: Texts) -> dict[str, int]:

@@ -36,6 +36,7 @@ class Lab:
     device: int
     gpu: Gpu
     seed: int
+    warm_cache: bool
     session: Session
     pool: CompilePool
     database: Database
@@ -50,7 +51,7 @@ class Lab:
 
     def choose(self, texts: choose.Texts) -> dict[str, Variant]:
         """The variants that the user named, all of which must fit this GPU."""
-        with Knowledge(self.kernel, self.workspace) as knowledge:
+        with Knowledge(self.kernel, self.workspace, self.warm_cache) as knowledge:
             chosen = choose.variants(knowledge, texts, self.target, self.problem)
         for variant in chosen.values():
             if reason := choose.misfit(self.kernel, variant, self.gpu.arch):
@@ -63,7 +64,7 @@ class Lab:
         checks = self.pool.submit(checks_program(self.gpu.arch.name))
         for variant in first:
             self.pool.submit(program_for(self.kernel, variant, self.gpu.arch.name))
-        work, unit = self.session.prepare(self.kernel, self.problem, self.seed, checks.result())
+        work, unit = self.session.prepare(self.kernel, self.problem, self.seed, checks.result(), self.warm_cache)
         kernel, gpu = self.kernel, self.gpu
         setup = Setup(
             kernel=kernel.name,
@@ -77,6 +78,7 @@ class Lab:
             mig=gpu.mig,
             work=work,
             unit=unit,
+            warm_cache=self.warm_cache,
         )
         return Results(kernel, self.database, self.database.add_setup(setup), setup, recorded=False)
 
@@ -107,6 +109,7 @@ def open_lab(
     jobs: int | None,
     seed: int,
     listener: Listener,
+    warm_cache: bool = False,
 ) -> Iterator[Lab]:
     """Dimensions not `given` take their defaults, or less if the GPU's free memory needs that."""
     if not 0 <= seed < 2**63:
@@ -119,4 +122,6 @@ def open_lab(
         if problem != kernel.problem(given):
             listener.note("That is less than the default, which would not fit the GPU's free memory.")
         with Database(workspace.database, write=True) as database:
-            yield Lab(kernel, problem, workspace, backend, index, gpu, seed, session, pool, database, listener)
+            yield Lab(
+                kernel, problem, workspace, backend, index, gpu, seed, warm_cache, session, pool, database, listener
+            )

@@ -51,7 +51,7 @@ def conclude(
     """`suffix` tells apart the files of one kernel's several problems."""
     kernel, best, summary = results.kernel, results.best(variant, trial), summarize(results, trial)
     report = write_file(workspace.report(kernel.name + suffix, "html"), render_html([summary]))
-    with Knowledge(kernel, workspace) as knowledge:
+    with Knowledge(kernel, workspace, results.setup.warm_cache) as knowledge:
         text = header_text(knowledge, [(best, results.target)], results.problem, command)
     header = write_file(workspace.header(kernel.identifier + suffix), text)
     profiles = {profile.variant: profile.report for profile in results.database.profiles(results.id)}

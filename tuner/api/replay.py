@@ -20,11 +20,11 @@ def replay_one(
     request: Request, given: dict[str, int], gpu: str | None, workspace: Workspace, suffix: str, listener: Listener
 ) -> Tuned:
     kernel, problem = request.kernel, request.kernel.problem(given)
-    with Knowledge(kernel, workspace) as knowledge:
+    with Knowledge(kernel, workspace, request.warm_cache) as knowledge:
         if not knowledge.results:
             raise TunerError(f"{kernel.name} has no recorded results to replay. `tuner check` compiles it with no GPU.")
         _, results = knowledge.by_relevance(None if gpu is None else knowledge.target_named(gpu), problem)[0]
-        setup, label = results.setup, results.problem.label(kernel.dimensions)
+        setup, label = results.setup, results.label
         listener.note(f"{kernel.name}, {label}, as recorded on {setup.gpu} ({setup.arch})")
         if given and results.problem != problem:
             listener.note(f"That is the nearest problem to {problem.label(kernel.dimensions)} that was recorded.")

@@ -35,5 +35,5 @@ def _summaries(knowledge: Knowledge) -> list[Summary]:
     own = [results for results in usable if not results.recorded]
     latest: dict[tuple[str, str], Results] = {}
     for results in sorted(own or usable, key=lambda results: results.stale):
-        latest.setdefault((results.setup.gpu, results.setup.problem), results)
+        latest.setdefault((results.setup.gpu, results.label), results)
     return [summarize(results, next(results.leaders())[1]) for results in latest.values()]

@@ -22,6 +22,8 @@ class Request:
     seed: int
     history: bool
     fresh: bool
+    warm_cache: bool
+    profile: bool
     options: dict[str, object]  # As the command line spells them.
 
     @property

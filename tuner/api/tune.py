@@ -1,6 +1,7 @@
 """The main job: sweep, check, store, profile, and write the report and the header."""
 
 import os
+from dataclasses import replace
 from itertools import islice
 
 from tuner.api import choose
@@ -40,6 +41,8 @@ def tune(
     max_shared: choose.Size = None,
     history: bool = True,
     fresh: bool = False,
+    warm_cache: bool = False,
+    profile: bool = True,
     replay: str | bool | None = None,
     jobs: int | None = None,
     seed: int = 0,
@@ -57,11 +60,15 @@ def tune(
         check_strategy(strategy)
     options: dict[str, object] = {"set": choose.as_list(settings), "max-shared": max_shared, "budget": budget}
     options |= {"effort": effort != "normal" and effort, "strategy": strategy, "seed": seed or None}
-    options |= {"no-history": not history, "replay": replay if isinstance(replay, str) else None}
+    options |= {
+        "no-history": not history,
+        "warm-cache": warm_cache,
+        "replay": replay if isinstance(replay, str) else None,
+    }
     work = []
     for kernel in (load_kernel(os.fspath(name)) for name in kernels or [DEFAULT_KERNEL]):
         space = narrowed_space(kernel, choose.as_list(settings), max_shared)
-        request = Request(kernel, space, allowance, strategy, seed, history, fresh, options)
+        request = Request(kernel, space, allowance, strategy, seed, history, fresh, warm_cache, profile, options)
         problems, workload = choose.problems(kernel, size, problem), Workload(kernel)
         for given in problems:
             workload.work(kernel.problem(given))
@@ -75,7 +82,7 @@ def tune(
             gpu = replay if isinstance(replay, str) else None
             tuned.append(replay_one(request, given, gpu, place, suffix, listener))
         else:
-            with open_lab(request.kernel, given, place, device, jobs, seed, listener) as lab:
+            with open_lab(request.kernel, given, place, device, jobs, seed, listener, warm_cache) as lab:
                 tuned.append(_tune_one(lab, request, suffix))
     return TuneResult(replayed, tuple(tuned))
 
@@ -98,13 +105,16 @@ def _must_replay(replay: str | bool | None, device: int | None, listener: Listen
 
 
 def _advice(lab: Lab, request: Request) -> list[Variant]:
-    """The leaders of the most relevant earlier results, where they fit this GPU."""
-    if not request.history:
-        return []
-    with Knowledge(lab.kernel, lab.workspace) as knowledge:
-        advisers = [results for _, results in knowledge.by_relevance(lab.target, lab.problem)[:_ADVISERS]]
-        leaders = ((v for v, _ in results.leaders(lab.gpu.arch) if v in request.space) for results in advisers)
-        return [variant for own in leaders for variant in islice(own, _LEADERS_EACH)]
+    """The leaders of the most relevant earlier results, of this kernel or else its relatives, that fit this GPU."""
+    advice: list[list[Variant]] = []
+    for name in (lab.kernel.name, *lab.kernel.relatives) if request.history else ():
+        with Knowledge(replace(lab.kernel, name=name), lab.workspace, lab.warm_cache) as knowledge:
+            for _, results in knowledge.by_relevance(lab.target, lab.problem)[: _ADVISERS - len(advice)]:
+                leaders = (variant for variant, _ in results.leaders(lab.gpu.arch) if variant in request.space)
+                advice += filter(None, [list(islice(leaders, _LEADERS_EACH))])
+        if len(advice) == _ADVISERS:
+            break
+    return [variant for leaders in advice for variant in leaders]
 
 
 def _tune_one(lab: Lab, request: Request, suffix: str) -> Tuned:
@@ -127,7 +137,7 @@ def _tune_one(lab: Lab, request: Request, suffix: str) -> Tuned:
     wanted = list(dict.fromkeys([winner, *(variant for variant in presets if meter.known[variant].ok)]))
     stored = lab.database.profiles(results.id)
     have = {profile.variant for profile in stored if (lab.workspace.root / profile.report).is_file()}
-    if request.fresh or not have.issuperset(map(str, wanted)):
+    if request.profile and (request.fresh or not have.issuperset(map(str, wanted))):
         try:
             collect_counters(lab, results, meter.run, wanted)
         except NsightError as error:

@@ -1,3 +1,5 @@
+from itertools import groupby
+
 from typer import Exit
 
 from tuner.cli import options
@@ -10,6 +12,7 @@ def command(
     device: options.Device = None,
     size: options.Size = None,
     problem: options.Problem = None,
+    warm_cache: options.WarmCache = False,
     jobs: options.Jobs = None,
     seed: options.Seed = 0,
     workspace: options.Workspace = options.HERE,
@@ -24,16 +27,17 @@ def command(
     with showing_progress(printer) as listener:
         rows = bench(
             kernel, *variants or [], workspace=workspace, device=device, size=size, problem=problem or [], jobs=jobs,
-            seed=seed, listener=listener,
+            warm_cache=warm_cache, seed=seed, listener=listener,
         )  # fmt: skip
-    table = [["", rows[0].unit, "median", ""]]
-    for row in rows:
-        if row.throughput is None or row.time_ns is None:
-            table.append([row.name, "failed", "", row.reason])
-        else:
-            table.append(
-                [row.name, format_throughput(row.throughput), f"{row.time_ns / 1e3:,.1f} us", "tied" * row.tied]
-            )
-    printer.table(table, "<>><")
+    for label, group in groupby(rows, lambda row: row.problem):
+        table = [[label, rows[0].unit, "median", ""]]
+        for row in group:
+            if row.throughput is None or row.time_ns is None:
+                table.append([row.name, "failed", "", row.reason])
+            else:
+                median = f"{row.time_ns / 1e3:,.1f} us"
+                table.append([row.name, format_throughput(row.throughput), median, "tied" * row.tied])
+        printer.line()
+        printer.table(table, "<>><")
     printer.document(rows)
     raise Exit(1 if any(row.throughput is None for row in rows) else 0)

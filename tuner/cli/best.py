@@ -23,6 +23,7 @@ def command(
     everywhere: Annotated[bool, Option("--all", help="Every GPU and problem with results.")] = False,
     size: options.Size = None,
     problem: options.Problem = None,
+    warm_cache: options.WarmCache = False,
     workspace: options.Workspace = options.HERE,
     as_json: options.Json = False,
 ) -> None:
@@ -32,7 +33,9 @@ def command(
 
     printer, name = Printer(as_json), DEFAULT_KERNEL if kernel is None else kernel
     if not everywhere:
-        found = best(name, workspace=workspace, arch=arch, gpu=gpu, size=size, problem=problem or [])
+        found = best(
+            name, workspace=workspace, arch=arch, gpu=gpu, size=size, problem=problem or [], warm_cache=warm_cache
+        )
         printer.line(_describe(found))
         printer.document(found)
     elif arch or gpu or size or problem:

@@ -26,6 +26,8 @@ def command(
         str | None, Option(metavar="GPU", help="Use this GPU's recorded trials; measure nothing.")
     ] = None,
     no_replay: Annotated[bool, Option("--no-replay", help="With no driver, fail rather than replay.")] = False,
+    warm_cache: options.WarmCache = False,
+    no_profile: Annotated[bool, Option("--no-profile", help="Skip Nsight Compute.")] = False,
     jobs: options.Jobs = None,
     seed: options.Seed = 0,
     workspace: options.Workspace = options.HERE,
@@ -52,6 +54,8 @@ def command(
             max_shared=max_shared,
             history=not no_history,
             fresh=fresh,
+            warm_cache=warm_cache,
+            profile=not no_profile,
             replay=False if no_replay else replay,
             jobs=jobs,
             seed=seed,

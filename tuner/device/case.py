@@ -50,6 +50,10 @@ class Case:
             self._device.upload(self._expected[output.name].data + offset, piece)
         self._read_only = {f"the input {name!r}": self._buffers[name] for name in raw}
         self._read_only |= {f"the reference for {name!r}": buffer for name, buffer in self._expected.items()}
+        self._poisonings = {
+            a: checker.poisoning(a, self._buffers[a.name], self._expected[a.name]) for a in self._outputs
+        }
+        self.fills = [launch for output, launch in self._poisonings.items() if output.fill is not None]
         self._digests = {name: checker.digest(buffer) for name, buffer in self._read_only.items()}
 
         self.addresses = addresses = {name: buffer.data for name, buffer in self._buffers.items()}
@@ -72,8 +76,8 @@ class Case:
         return Launch(loaded.function, grid, kernel.block(variant), kernel.shared_bytes(variant), self.parameters)
 
     def poison(self) -> None:
-        for output in self._outputs:
-            self._checker.poison(output, self._buffers[output.name], self._expected[output.name])
+        for launch in self._poisonings.values():
+            self._device.launch(launch)
         for name, data in self._overwritten.items():
             self._device.upload(self._buffers[name].data, data)
 

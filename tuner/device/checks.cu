@@ -4,7 +4,7 @@
 using u32 = unsigned int;
 using u64 = unsigned long long;
 
-enum Operation : u32 { poison, compare_exactly, compare_floats, compare_doubles, digest };
+enum Operation : u32 { poison, compare_exactly, compare_floats, compare_doubles, digest, wait };
 
 struct alignas(16) Chunk {
   u64 half[2];
@@ -24,25 +24,32 @@ __device__ bool is_close(const unsigned char* got, const unsigned char* want, do
   return a == b || (size - size == 0 && gap <= atol + rtol * size);
 }
 
-// Each data byte becomes the complement of its right value, so a byte left unwritten cannot pass.
-// A float becomes a NaN, which no tolerance lets through.
-__device__ Chunk poisoned(Chunk chunk, u64 at, u64 begin, u64 end, bool floats) {
+// Each data byte becomes `fill`, or with a negative `fill` the complement of its right value, so
+// that a byte left unwritten cannot pass.
+__device__ Chunk poisoned(Chunk chunk, u64 at, u64 begin, u64 end, int fill) {
   for (int half = 0; half < 2; ++half, at += 8) {
     const u64 inside = at < begin || at >= end ? 0 : end - at >= 8 ? ~0ull : (1ull << 8 * (end - at)) - 1;
-    chunk.half[half] = floats ? chunk.half[half] | inside : chunk.half[half] ^ inside;
+    const u64 wanted = fill < 0 ? ~chunk.half[half] : 0x0101010101010101ull * fill;
+    chunk.half[half] ^= (chunk.half[half] ^ wanted) & inside;
   }
   return chunk;
 }
 
 extern "C" __global__ void check(Operation operation, Chunk* actual, const Chunk* expected, u64 chunks, u64 begin,
-                                 u64 end, u32 floats, double rtol, double atol, Verdict* verdict) {
+                                 u64 end, int fill, double rtol, double atol, Verdict* verdict) {
   Verdict mine = {0, ~0ull, 0};
+  if (operation == wait) {  // Passes time and leaves the caches alone.
+    for (u64 i = 0; i < chunks; ++i) mine.wrong = mine.wrong * mine.wrong + i;
+    verdict->wrong = mine.wrong;
+    return;
+  }
   for (u64 i = u64(blockIdx.x) * blockDim.x + threadIdx.x; i < chunks; i += u64(gridDim.x) * blockDim.x) {
     const Chunk want = expected[i];
     if (operation == poison) {
-      actual[i] = poisoned(want, 16 * i, begin, end, floats);
+      actual[i] = poisoned(want, 16 * i, begin, end, fill);
     } else if (operation == digest) {  // Odd weights: any change to one word changes the sum.
-      mine.wrong += (want.half[0] ^ want.half[0] >> 32) * (4 * i + 1) + (want.half[1] ^ want.half[1] >> 32) * (4 * i + 3);
+      mine.wrong +=
+          (want.half[0] ^ want.half[0] >> 32) * (4 * i + 1) + (want.half[1] ^ want.half[1] >> 32) * (4 * i + 3);
     } else if (const Chunk got = actual[i]; got.half[0] != want.half[0] || got.half[1] != want.half[1]) {
       const unsigned char* a = reinterpret_cast<const unsigned char*>(actual);
       const unsigned char* b = reinterpret_cast<const unsigned char*>(expected);

@@ -1,7 +1,7 @@
 """Guarded device buffers, and the launches of checks.cu that poison, compare and digest them."""
 
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import numpy as np
@@ -13,6 +13,7 @@ from tuner.spec.kernel import Argument
 GUARD_BYTES = 16384
 _CHUNK = 16
 _THREADS = 256
+_WAIT_STEPS = 6000  # Some 50 microseconds.
 _VERDICT = struct.Struct("QQQ")
 
 
@@ -22,6 +23,7 @@ class _Operation(IntEnum):
     COMPARE_FLOATS = 2
     COMPARE_DOUBLES = 3
     DIGEST = 4
+    WAIT = 5
 
 
 @dataclass(frozen=True)
@@ -54,14 +56,14 @@ class Checker:
 
     def allocate(self, size: int) -> Buffer:
         """Each buffer's guards are its own noise, so copying past the end of one into another shows too."""
-        buffer = Buffer(self.device.allocate(Buffer(0, size).extent), size)
+        buffer = Buffer(self.device.allocate(max(Buffer(0, size).extent, 1)), size)
         for start, stop in ((buffer.base, buffer.data), (buffer.data + size, buffer.base + buffer.extent)):
             self.device.upload(start, np.frombuffer(self._guard_noise.bytes(stop - start), np.uint8))
         return buffer
 
-    def poison(self, argument: Argument, actual: Buffer, expected: Buffer) -> None:
-        """Also gives `actual` the guards of `expected`."""
-        self.device.launch(self._launch(_Operation.POISON, actual, expected, argument))
+    def poisoning(self, argument: Argument, actual: Buffer, expected: Buffer) -> Launch:
+        """A launch that sets `actual` to its fill or else to poison, between the guards of `expected`."""
+        return self._launch(_Operation.POISON, actual, expected, argument)
 
     def compare(self, argument: Argument, actual: Buffer, expected: Buffer) -> Difference:
         by_type = {"f": _Operation.COMPARE_FLOATS, "d": _Operation.COMPARE_DOUBLES}
@@ -75,6 +77,11 @@ class Checker:
         """A launch that reads all of `buffer`."""
         return self._launch(_Operation.DIGEST, buffer, buffer)
 
+    def waiting(self) -> Launch:
+        """A launch that only takes time."""
+        idle = Buffer(0, _WAIT_STEPS * _CHUNK)
+        return replace(self._launch(_Operation.WAIT, idle, idle), grid=(1, 1, 1), block=(1, 1, 1))
+
     def _run(self, launch: Launch) -> tuple[int, int, int]:
         self.device.upload(self._verdict, np.frombuffer(_VERDICT.pack(0, 2**64 - 1, 0), np.uint8))
         self.device.launch(launch)
@@ -85,7 +92,13 @@ class Checker:
     ) -> Launch:
         chunks = expected.extent // _CHUNK
         blocks = min(-(-chunks // _THREADS), self.device.gpu.sm_count * self.device.gpu.arch.threads_per_sm // _THREADS)
-        tolerance = (argument.code in "fd", argument.rtol, argument.atol) if argument else (False, 0.0, 0.0)
+        tolerance = (_fill(argument), argument.rtol, argument.atol) if argument else (0, 0.0, 0.0)
         values = (operation, actual.base, expected.base, chunks, GUARD_BYTES, GUARD_BYTES + expected.size)
-        parameters = map(struct.pack, "IQQQQQIddQ", (*values, *tolerance, self._verdict))
+        parameters = map(struct.pack, "IQQQQQiddQ", (*values, *tolerance, self._verdict))
         return Launch(self._function, (blocks, 1, 1), (_THREADS, 1, 1), 0, tuple(parameters))
+
+
+def _fill(argument: Argument) -> int:
+    if argument.fill is not None:
+        return argument.fill
+    return 0xFF if argument.code in "fd" else -1  # All ones is a NaN, which no tolerance lets through.

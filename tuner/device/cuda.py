@@ -146,12 +146,13 @@ class CudaDevice:
         shape = (*launch.grid, *launch.block, launch.shared_bytes)
         _call(driver.cuLaunchKernel, function, *shape, self._stream, ctypes.addressof(pointers), 0, refusable=True)
 
-    def time(self, launches: Sequence[Launch], before_each: Launch) -> list[float]:
+    def time(self, launches: Sequence[Launch], before_each: Sequence[Launch]) -> list[float]:
         while len(self._events) < 2 * len(launches):
             self._events.append(_call(driver.cuEventCreate, 0))
         pairs = [self._events[2 * index : 2 * index + 2] for index in range(len(launches))]
         for launch, (start, stop) in zip(launches, pairs, strict=True):
-            self.launch(before_each)
+            for untimed in before_each:
+                self.launch(untimed)
             _call(driver.cuEventRecord, start, self._stream)
             self.launch(launch)
             _call(driver.cuEventRecord, stop, self._stream)

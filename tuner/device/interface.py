@@ -79,7 +79,7 @@ class Device(Protocol):
 
     def launch(self, launch: Launch) -> None: ...
 
-    def time(self, launches: Sequence[Launch], before_each: Launch) -> list[float]:
+    def time(self, launches: Sequence[Launch], before_each: Sequence[Launch]) -> list[float]:
         """Nanoseconds for each launch, all queued back to back. `before_each` is not timed."""
 
     def conditions(self) -> Conditions: ...

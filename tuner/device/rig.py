@@ -47,7 +47,7 @@ class Rig:
         """The problem, with the dimensions that the user left out shrunk until it fits free memory."""
         problem, free = kernel.problem(given), self._device.free_memory()
         while 1.25 * footprint(kernel, problem) + 2 * self._device.gpu.l2_bytes > free:
-            if (smaller := problem.halved(kernel.dimensions, keep=given)) == problem:
+            if (smaller := kernel.shrunk(problem, keep=given)) == problem:
                 raise BadInput(
                     f"{problem.label(kernel.dimensions)} needs {footprint(kernel, problem) / 2**30:.1f} GiB of GPU "
                     f"memory for inputs, outputs and the reference, and {format_size(free >> 20 << 20)} is free. "
@@ -56,17 +56,22 @@ class Rig:
             problem = smaller
         return problem
 
-    def prepare(self, kernel: Kernel, problem: Problem, seed: int, checks: Binary) -> tuple[float, str]:
+    def prepare(
+        self, kernel: Kernel, problem: Problem, seed: int, checks: Binary, warm_cache: bool = False
+    ) -> tuple[float, str]:
         """Returns the problem's work and its unit."""
         self._kernel, self._workload = kernel, Workload(kernel)
         self._work = self._workload.work(problem)
         self._checker = Checker(self._device, checks)
-        # Reading twice the L2 before a timed launch empties the cache, and lets the host queue ahead of the GPU.
-        self._flush = self._checker.reading(self._checker.allocate(2 * self._device.gpu.l2_bytes))
+        # This runs before each timed launch, so that the host can queue ahead of the GPU.
+        if warm_cache:
+            self._lead_in = self._checker.waiting()
+        else:  # Reading twice the L2 empties it.
+            self._lead_in = self._checker.reading(self._checker.allocate(2 * self._device.gpu.l2_bytes))
         rng = np.random.default_rng(seed)
         probe = problem
         for _ in range(_PROBE_HALVINGS):
-            probe = probe.halved(kernel.dimensions)
+            probe = kernel.shrunk(probe)
         self._probe_share = self._workload.work(probe) / self._work
         self._small, self._probe, self._full = (
             Case(self._checker, self._workload, size, self._workload.inputs(size, rng, fixed))
@@ -135,14 +140,14 @@ class Rig:
 
     def _refuse_if_too_slow(self, loaded: Loaded) -> None:
         self._probe.poison()
-        (probe_ns,) = self._device.time([self._probe.launch_of(loaded)], self._flush)
+        (probe_ns,) = self._device.time([self._probe.launch_of(loaded)], [self._lead_in])
         self._probe.compare()
         limit = _LONGEST_LAUNCH_UNDER_WATCHDOG_S if self._device.gpu.watchdog else _LONGEST_LAUNCH_S
         if (seconds := probe_ns / 1e9 / self._probe_share) > limit:
             raise Failure(Status.TOO_SLOW, f"a launch would take about {seconds:.1f} s, and the limit is {limit:g} s")
 
     def _time(self, launches: Sequence[Launch]) -> list[float]:
-        samples = self._device.time(launches, self._flush)
+        samples = self._device.time(launches, [self._lead_in, *self._full.fills])
         self._busy_at = time.monotonic()
         return samples
 

@@ -29,7 +29,7 @@ class Session:
         self._arguments = backend.device, index
         self._timeout = time_limit("TUNER_TRIAL_TIMEOUT", 30)
         self._worker: Worker | None = None
-        self._preparation: tuple[Kernel, Problem, int, Binary] | None = None
+        self._preparation: tuple[Kernel, Problem, int, Binary, bool] | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -54,9 +54,11 @@ class Session:
         problem: Problem = self._set_up("fit", kernel, given, timeout=_START_TIMEOUT_S)
         return problem
 
-    def prepare(self, kernel: Kernel, problem: Problem, seed: int, checks: Binary) -> tuple[float, str]:
-        work, unit = self._set_up("prepare", kernel, problem, seed, checks, timeout=_PREPARE_TIMEOUT_S)
-        self._preparation = kernel, problem, seed, checks
+    def prepare(
+        self, kernel: Kernel, problem: Problem, seed: int, checks: Binary, warm_cache: bool
+    ) -> tuple[float, str]:
+        work, unit = self._set_up("prepare", kernel, problem, seed, checks, warm_cache, timeout=_PREPARE_TIMEOUT_S)
+        self._preparation = kernel, problem, seed, checks, warm_cache
         return work, unit
 
     def trial(self, variant: Variant, binary: Binary, best_ns: float | None) -> Timing:

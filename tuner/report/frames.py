@@ -14,6 +14,7 @@ def trials_frame(summary: Summary) -> pd.DataFrame:
         {
             "kernel": setup.kernel,
             "problem": setup.problem,
+            "warm_cache": setup.warm_cache,
             "gpu": setup.gpu,
             "variant": trial.variant,
             "status": str(trial.status),

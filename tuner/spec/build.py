@@ -15,10 +15,16 @@ from tuner.spec.space import Knob, Rule, Space
 
 def build_kernel(file: schema.TemplateFile, folder: Path, name: str, reference: str) -> Kernel:
     table = file.kernels[name]
+
+    def differences(other: str) -> tuple[bool, int]:
+        theirs = file.kernels[other]
+        return theirs.entry != table.entry, len(theirs.constants.items() ^ table.constants.items())
+
     with _under(str(folder / "template.toml")):
         _distinct([*table.constants, *file.knobs, *file.problem, *DEVICE_NAMES], "constants, knobs and dimensions")
-        space = _space(file, table.constants)
         dimensions = _dimensions(file, table.constants)
+        variant_rules, problem_rules = _rules(file, table.constants, [dimension.name for dimension in dimensions])
+        space = _space(file, table.constants, variant_rules)
         arguments = _arguments(file, table.constants, dimensions)
         derived = _derived(file, table.constants, arguments)
         launch = _launch(file, space, dimensions, arguments, derived)
@@ -26,6 +32,7 @@ def build_kernel(file: schema.TemplateFile, folder: Path, name: str, reference: 
     return Kernel(
         name=name,
         reference=reference,
+        relatives=tuple(sorted((other for other in file.kernels if other != name), key=differences)),
         description=table.description,
         notice=file.notice,
         folder=folder,
@@ -38,6 +45,7 @@ def build_kernel(file: schema.TemplateFile, folder: Path, name: str, reference: 
         space=space,
         presets=presets,
         dimensions=dimensions,
+        problem_rules=tuple(problem_rules),
         arguments=arguments,
         derived=derived,
         launch=launch,
@@ -63,10 +71,11 @@ def _known(name: str, names: Collection[str], what: str = "name") -> str:
     return name
 
 
-def _expression(text: schema.Expression, names: Collection[str]) -> Expr:
-    expression = Expr(str(text))
+def _expression(text: schema.Expression, constants: Scope, names: Collection[str] = ()) -> Expr:
+    """A branch that the kernel's constants rule out may use names that only other kernels have."""
+    expression = Expr(str(text)).given(constants)
     for name in sorted(expression.names):
-        _known(name, names)
+        _known(name, [*constants, *names])
     return expression
 
 
@@ -74,7 +83,22 @@ def _applies(table: schema.Conditional, constants: Scope) -> bool:
     return table.when is None or bool(_expression(table.when, constants)(constants))
 
 
-def _space(file: schema.TemplateFile, job: Scope) -> Space:
+def _rules(file: schema.TemplateFile, job: Scope, sizes: list[str]) -> tuple[list[Rule], list[Rule]]:
+    """Those on variants, and those on problems."""
+    on_variants, on_problems = list[Rule](), list[Rule]()
+    with _under("rules"):
+        for table in file.rules:
+            require = _expression(table.require, job, [*file.knobs, *sizes])
+            if require.names.isdisjoint(sizes):
+                on_variants.append(Rule(require, table.because))
+            elif require.names.isdisjoint(file.knobs):
+                on_problems.append(Rule(require, table.because))
+            else:
+                raise BadInput(f"{require.text!r} mixes knobs and dimensions. Every variant must take every problem.")
+    return on_variants, on_problems
+
+
+def _space(file: schema.TemplateFile, job: Scope, rules: list[Rule]) -> Space:
     constants, knobs = dict(job), list[Knob]()
     for name, table in file.knobs.items():
         with _under(f"knobs.{name}"):
@@ -82,17 +106,14 @@ def _space(file: schema.TemplateFile, job: Scope) -> Space:
             default = table.values[0] if table.default is None else table.default
             if default not in table.values:
                 raise unknown("default", str(default), table.values)
-            visible = [*constants, *(knob.name for knob in knobs)]
-            when = None if table.when is None else _expression(table.when, visible)
+            when = None if table.when is None else _expression(table.when, constants, [knob.name for knob in knobs])
             if when and when.names <= constants.keys():
                 if not when(constants):  # Never a choice in this kernel, though the source still needs its macro.
                     constants[name] = default
                     continue
                 when = None
             knobs.append(Knob(name, tuple(table.values), default, when, table.launch_only, table.family, table.help))
-    with _under("rules"):
-        rules = tuple(Rule(_expression(rule.require, [*job, *file.knobs]), rule.because) for rule in file.rules)
-    space = Space(tuple(knobs), rules, constants)
+    space = Space(tuple(knobs), tuple(rules), constants)
     with _under("the knobs' defaults"):
         space.change({}, {})
     return space
@@ -138,10 +159,12 @@ def _arguments(file: schema.TemplateFile, constants: Scope, dimensions: tuple[Di
     arguments = []
     for table in tables:
         with _under(f"argument {table.name}"):
-            count = _expression(table.count, [*constants, *([] if table.kind == "host" else sizes)])
+            count = _expression(table.count, constants, [] if table.kind == "host" else sizes)
             dimension = _known(table.dimension or table.name, sizes, "dimension") if table.kind == "dimension" else ""
             if table.in_place:
                 _known(table.in_place, [other.name for other in tables if other.kind == "input"], "input")
+            if table.fill is not None and (table.kind != "output" or table.in_place):
+                raise BadInput("only an output that is not in place can have a fill.")
             if table.type == "void" and table.kind not in ("input", "output"):
                 raise BadInput("only an input or an output can be void.")
             if (table.rtol or table.atol) and table.type not in ("float", "double"):
@@ -149,7 +172,7 @@ def _arguments(file: schema.TemplateFile, constants: Scope, dimensions: tuple[Di
             arguments.append(
                 Argument(
                     table.name, table.kind, table.type, count, dimension, table.align or 1, table.in_place,
-                    table.rtol, table.atol, table.help,
+                    table.fill, table.rtol, table.atol, table.help,
                 )
             )  # fmt: skip
     for size in sizes:
@@ -177,7 +200,7 @@ def _launch(
     arguments: tuple[Argument, ...],
     derived: tuple[Derived, ...],
 ) -> LaunchSpec:
-    compiled = [*space.constants, *(knob.name for knob in space.knobs)]
+    compiled = [knob.name for knob in space.knobs]
     launched = [*compiled, *(dimension.name for dimension in dimensions), *DEVICE_NAMES]
     declared = [*(table.name for table in file.arguments), *(table.name for table in file.derived)]
     present = {*(argument.name for argument in arguments), *(item.name for item in derived)}
@@ -187,7 +210,7 @@ def _launch(
                 raise BadInput(f"{argument.name} is in host memory. Pass it to the kernel through [[derived]].")
         return LaunchSpec(
             parameters=tuple(name for name in file.launch.parameters if _known(name, declared, "parameter") in present),
-            block=tuple(_expression(text, compiled) for text in file.launch.block),
-            grid=tuple(_expression(text, launched) for text in file.launch.grid),
-            shared_bytes=_expression(file.launch.shared_bytes, compiled),
+            block=tuple(_expression(text, space.constants, compiled) for text in file.launch.block),
+            grid=tuple(_expression(text, space.constants, launched) for text in file.launch.grid),
+            shared_bytes=_expression(file.launch.shared_bytes, space.constants, compiled),
         )

@@ -70,9 +70,37 @@ class Expr:
             raise BadInput(f"{self.text!r} gives the word {value!r} where a number is needed.")
         return int(value)
 
+    def given(self, known: Scope) -> "Expr":
+        """Without the branches and conditions that `known` settles."""
+        return Expr(ast.unparse(_Settler(known).visit(ast.parse(self.text, mode="eval").body)))
+
     def cpp(self, known: Scope, spelling: Mapping[str, str]) -> str:
         """C++ for the same value: what depends only on `known` is folded, other names are respelled."""
-        return _cpp(self._tree, known, spelling)
+        return _cpp(self.given(known)._tree, known, spelling)
+
+
+class _Settler(ast.NodeTransformer):
+    def __init__(self, known: Scope) -> None:
+        self._known = known
+
+    def _truth(self, node: ast.expr) -> bool | None:
+        return bool(Expr(ast.unparse(node))(self._known)) if _names(node) <= self._known.keys() else None
+
+    def visit_IfExp(self, node: ast.IfExp) -> Any:
+        truth = self._truth(self.visit(node.test))
+        return self.generic_visit(node) if truth is None else self.visit(node.body if truth else node.orelse)
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        decisive, open_parts = isinstance(node.op, ast.Or), []
+        for part in map(self.visit, node.values):
+            if (truth := self._truth(part)) is decisive:
+                return ast.Constant(decisive)
+            open_parts += [part] if truth is None else []
+        if len(open_parts) == 1 and isinstance(open_parts[0], ast.Compare | ast.BoolOp):
+            return open_parts[0]
+        if len(open_parts) == 1:  # `and` and `or` give 0 or 1, and a bare number would not.
+            return ast.Compare(open_parts[0], [ast.NotEq()], [ast.Constant(0)])
+        return ast.BoolOp(node.op, open_parts) if open_parts else ast.Constant(not decisive)
 
 
 def _names(tree: ast.expr) -> frozenset[str]:
@@ -137,10 +165,7 @@ def _cpp(node: ast.expr, known: Scope, spelling: Mapping[str, str]) -> str:
     def render(child: ast.expr) -> str:
         return _cpp(child, known, spelling)
 
-    def is_known(child: ast.expr) -> bool:
-        return _names(child) <= known.keys()
-
-    if is_known(node):
+    if _names(node) <= known.keys():
         return str(Expr(ast.unparse(node)).number(known))
     match node:
         case ast.Name(id=name):
@@ -153,8 +178,6 @@ def _cpp(node: ast.expr, known: Scope, spelling: Mapping[str, str]) -> str:
             return f"({'!' if isinstance(op, ast.Not) else '-'}{render(operand)})"
         case ast.BoolOp(op, values):
             return "(" + (" && " if isinstance(op, ast.And) else " || ").join(map(render, values)) + ")"
-        case ast.IfExp(test, body, orelse) if is_known(test):
-            return render(body if Expr(ast.unparse(test))(known) else orelse)
         case ast.IfExp(test, body, orelse):
             return f"({render(test)} ? {render(body)} : {render(orelse)})"
         case ast.Compare(left, [op], [ast.Tuple(items) | ast.List(items)]):

@@ -3,14 +3,15 @@
 import hashlib
 import math
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from tuner.errors import BadInput
 from tuner.spec.expr import Expr, Value
 from tuner.spec.problem import Dimension, Problem
-from tuner.spec.space import Space, Variant
+from tuner.spec.space import Rule, Space, Variant
 
 # The codes of the struct module, which NumPy reads too.
 TYPE_CODES = {
@@ -35,6 +36,7 @@ class Argument:
     dimension: str
     align: int
     in_place: str | None  # The input that this output may overwrite.
+    fill: int | None  # The byte that this output is set to before each launch.
     rtol: float
     atol: float
     help: str = field(repr=False)
@@ -84,6 +86,7 @@ def _shape(expressions: tuple[Expr, ...], scope: Mapping[str, Value]) -> Shape:
 class Kernel:
     name: str
     reference: str  # What to type to get this kernel again.
+    relatives: tuple[str, ...]  # The template's other kernels, the most alike first.
     description: str
     notice: str
     folder: Path
@@ -96,6 +99,7 @@ class Kernel:
     space: Space
     presets: Mapping[str, Preset]
     dimensions: tuple[Dimension, ...]
+    problem_rules: tuple[Rule, ...]
     arguments: tuple[Argument, ...]
     derived: tuple[Derived, ...]
     launch: LaunchSpec
@@ -117,7 +121,23 @@ class Kernel:
         return hashlib.sha256(repr((parts, parts_of_job)).encode()).hexdigest()[:16]
 
     def problem(self, given: Mapping[str, int] | None = None) -> Problem:
-        return Problem.of(self.dimensions, given or {})
+        problem = Problem.of(self.dimensions, given or {})
+        if rule := self.broken_rule(problem):
+            raise BadInput(f"{self.name} cannot take {problem.label(self.dimensions)}: {rule.because}.")
+        return problem
+
+    def broken_rule(self, problem: Problem) -> Rule | None:
+        scope = {**self.space.constants, **problem.values}
+        return next((rule for rule in self.problem_rules if not rule.require(scope)), None)
+
+    def shrunk(self, problem: Problem, keep: Iterable[str] = ()) -> Problem:
+        """Half the problem, or less where the rules need that; unchanged when it cannot shrink."""
+        last = problem
+        while (smaller := last.halved(self.dimensions, keep)) != last:
+            if not self.broken_rule(smaller):
+                return smaller
+            last = smaller
+        return problem
 
     def macros(self, variant: Variant) -> dict[str, Value]:
         launch_only = {knob.name for knob in self.space.knobs if knob.launch_only}
@@ -140,6 +160,3 @@ class Kernel:
 
     def bytes_of(self, argument: Argument, problem: Problem) -> int:
         return argument.count.number({**self.space.constants, **problem.values}) * argument.item_bytes
-
-    def preset_names(self, variant: Variant) -> list[str]:
-        return [name for name, preset in self.presets.items() if preset.variant == variant]

@@ -66,6 +66,7 @@ class ArgumentTable(Conditional):
     dimension: Identifier | None = None
     align: int | None = Field(None, ge=1, le=256)
     in_place: Identifier | None = None
+    fill: int | None = Field(None, ge=0, le=255)
     rtol: float = Field(0.0, ge=0, allow_inf_nan=False)
     atol: float = Field(0.0, ge=0, allow_inf_nan=False)
     help: str = ""

@@ -101,13 +101,15 @@ class Workload:
             scaling = [dimension for dimension in self.kernel.dimensions if dimension.scales]
             for turn in range(len(_AWKWARD)):
                 picks = [_AWKWARD[(turn + 2 * index) % len(_AWKWARD)] for index in range(len(scaling))]
-                cases.append({d.name: d.nearest(n * d.multiple_of) for d, n in zip(scaling, picks, strict=True)})
+                case = {d.name: d.nearest(n * d.multiple_of) for d, n in zip(scaling, picks, strict=True)}
+                if not self.kernel.broken_rule(Problem.of(self.kernel.dimensions, sizes | case)):
+                    cases.append(case)
             return [
                 (
                     self.kernel.problem({name: int(case.get(name, sizes[name])) for name in sizes}),
                     {name: value for name, value in case.items() if name not in sizes},
                 )
-                for case in cases
+                for case in cases or [{}]
             ]
 
     def parameters(self, problem: Problem, inputs: Inputs) -> dict[str, bytes]:

@@ -28,7 +28,7 @@ def is_local(path: Path, mounts: Path = Path("/proc/mounts")) -> bool:
 
 
 _DECODERS: dict[type, dict[str, Callable[[Any], Any]]] = {
-    Setup: {},
+    Setup: {"warm_cache": bool},
     Run: {"whole_space": bool},
     Trial: {
         "status": Status,

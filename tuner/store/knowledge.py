@@ -46,6 +46,10 @@ class Results:
         return Problem.parse(self.setup.problem)
 
     @property
+    def label(self) -> str:
+        return self.problem.label(self.kernel.dimensions) + (", warm cache" if self.setup.warm_cache else "")
+
+    @property
     def target(self) -> Target:
         return Target(arch_named(self.setup.arch), self.setup.gpu)
 
@@ -79,7 +83,7 @@ class Results:
             arch=self.setup.arch,
             shared_bytes=self.shared_bytes(variant, trial),
             match=match,
-            problem=self.problem.label(self.kernel.dimensions),
+            problem=self.label,
             source="recorded" if self.recorded else "workspace",
             stale=self.stale,
             tied=trial.tied,
@@ -109,8 +113,9 @@ class Best:
 
 
 class Knowledge:
-    def __init__(self, kernel: Kernel, workspace: Workspace) -> None:
-        self.kernel = kernel
+    def __init__(self, kernel: Kernel, workspace: Workspace, warm_cache: bool = False) -> None:
+        """Results taken with the other kind of `warm_cache` answer only where there are no others."""
+        self.kernel, self._warm_cache = kernel, warm_cache
         self._databases = Database(workspace.database), recorded(kernel.name)
         self.results = [
             Results(kernel, database, key, setup, is_recorded)
@@ -149,7 +154,8 @@ class Knowledge:
         def relevance(results: Results) -> tuple[object, ...]:
             away = architectures.distance(target.arch.capability, results.setup.capability) if target else ()
             nearness = problem.distance(results.problem)
-            return _MATCHES.index(match(results)), away, nearness, results.stale, not results.thorough
+            other_cache = results.setup.warm_cache != self._warm_cache
+            return _MATCHES.index(match(results)), away, other_cache, nearness, results.stale, not results.thorough
 
         return [(match(results), results) for results in sorted(self.results, key=relevance)]
 

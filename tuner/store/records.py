@@ -34,6 +34,7 @@ class Setup:
     mig: str
     work: float
     unit: str
+    warm_cache: bool = False  # The L2 was left as the launch before left it.
 
     @property
     def capability(self) -> int:

@@ -7,8 +7,8 @@ CREATE TABLE setups (
     id INTEGER PRIMARY KEY,
     kernel TEXT NOT NULL, problem TEXT NOT NULL, fingerprint TEXT NOT NULL, compiler TEXT NOT NULL,
     driver TEXT NOT NULL, gpu TEXT NOT NULL, arch TEXT NOT NULL, sm_count INTEGER NOT NULL, mig TEXT NOT NULL,
-    work REAL NOT NULL, unit TEXT NOT NULL,
-    UNIQUE (kernel, problem, fingerprint, compiler, driver, gpu, arch, sm_count, mig, work, unit)
+    work REAL NOT NULL, unit TEXT NOT NULL, warm_cache INTEGER NOT NULL,
+    UNIQUE (kernel, problem, fingerprint, compiler, driver, gpu, arch, sm_count, mig, work, unit, warm_cache)
 );
 CREATE TABLE runs (
     id INTEGER PRIMARY KEY, setup INTEGER NOT NULL REFERENCES setups,
@@ -51,7 +51,9 @@ FROM standings WHERE status = 'ok';
 CREATE VIEW best_configs AS
 SELECT kernel, problem, arch, gpu, variant, throughput, unit, time_ns, shared_bytes, fingerprint, run FROM (
     SELECT *, work * 1e9 / time_ns AS throughput,
-           row_number() OVER (PARTITION BY kernel, problem, arch ORDER BY place IS NOT 1, run DESC) AS recency
+           row_number() OVER (
+               PARTITION BY kernel, problem, arch ORDER BY warm_cache, place IS NOT 1, run DESC
+           ) AS recency
     FROM rankings JOIN setups ON setups.id = rankings.setup WHERE rank = 1
 ) WHERE recency = 1;
 """

@@ -6,6 +6,7 @@ from tuner.spec.space import Space, Variant
 from tuner.sweep.search import Search, fastest_first
 
 _WORTHWHILE = 0.997  # A smaller gain is noise.
+_ORIGINS_AT_ONCE = 3  # So that the GPU does not wait for the compilers after every few variants.
 
 
 class Climb:
@@ -24,14 +25,19 @@ class Climb:
     def around_the_leaders(self) -> None:
         """Spends the rest of the budget next to the best variants whose neighbours are untried."""
         while self._search.has_left():
-            variant = next((v for v in fastest_first(self._search.trials) if v not in self._expanded), None)
-            if variant is None:
+            origins = [v for v in fastest_first(self._search.trials) if v not in self._expanded][:_ORIGINS_AT_ONCE]
+            if not origins:
                 return
-            self._expand(variant, 1.0)
+            self._search.evaluate(variant for origin in origins for variant in self._neighbours(origin))
+            for origin in origins:
+                self._expand(origin, 1.0)
+
+    def _neighbours(self, origin: Variant) -> list[Variant]:
+        return [variant for variant in self._space.neighbours(origin) if variant in self._available]
 
     def _expand(self, origin: Variant, until: float) -> None:
         search, trials = self._search, self._search.trials
-        neighbours = [variant for variant in self._space.neighbours(origin) if variant in self._available]
+        neighbours = self._neighbours(origin)
         search.evaluate(neighbours, until)
         if all(variant in trials for variant in neighbours):
             self._expanded.add(origin)

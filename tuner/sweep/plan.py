@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from itertools import accumulate
 
 from tuner.spec.space import Space, Variant
 from tuner.sweep.bridge import run_strategy
@@ -11,6 +12,7 @@ from tuner.sweep.search import Search, fastest_first
 _EXPLORER = "genetic_algorithm"
 _FIRST_CLIMB_ENDS = 0.6
 _EXPLORING_SHARE = 0.5  # Of what the first climb leaves.
+_LEAST_PROMISE = 0.25
 # Kernel Tuner lists its space in memory. Past these sizes it gets a slice through the leader.
 _LARGEST_TO_EXPLORE = 30_000
 _LARGEST_FOR_A_STRATEGY = 300_000
@@ -39,10 +41,10 @@ def conduct(
 
     def explore_families(name: str, largest: int, share: float) -> None:
         parts = _families(space)
-        start = search.spent
-        for number, part in enumerate(parts, 1):
+        weights, start = [_promise(search, part) for part in parts], search.spent
+        for part, weight_so_far in zip(parts, accumulate(weights), strict=True):
             if search.has_left():
-                explore(name, part, largest, start + (1 - start) * share * number / len(parts))
+                explore(name, part, largest, start + (1 - start) * share * weight_so_far / sum(weights))
 
     if strategy is None and (only is not None or space.count > (search.budget.variants or 0)):
         climb = Climb(search, space, available)
@@ -62,6 +64,13 @@ def _families(space: Space) -> list[Space]:
         if knob.family:
             parts = [part.narrow({knob.name: [value]}) for part in parts for value in knob.values]
     return sorted((part for part in parts if part.count), key=lambda part: part.count)
+
+
+def _promise(search: Search, family: Space) -> float:
+    """A family's weight in the budget: its speed so far against the leader's, or 1 if it is untried."""
+    ranked = fastest_first(search.trials)
+    best = next((variant for variant in ranked if variant in family), None)
+    return max(search.trials[ranked[0]].time_ns / search.trials[best].time_ns, _LEAST_PROMISE) if best else 1.0
 
 
 def _slice(space: Space, through: Variant, largest: int, rng: random.Random) -> Space:

@@ -1,0 +1,123 @@
+"""The AES template's real source on the emulator, against published vectors and OpenSSL."""
+
+import random
+import shutil
+import zlib
+
+import numpy as np
+import pytest
+from conftest import edit
+from covering import covering
+from emulator.compiler import compile_together
+from vectors import vectors
+
+import tuner
+from tuner.device.case import Case, Loaded
+from tuner.device.outcome import Failure
+from tuner.export.flatten import shared_includes
+from tuner.jit.program import program_for
+from tuner.locate import shipped
+from tuner.spec.catalog import builtin_kernels, load_kernel
+from tuner.spec.workload import Workload
+
+KERNELS = [name for name in builtin_kernels() if name.startswith("aes")]
+IN_PAIRS = ("aes128-ctr",)  # The others cover every value, each with its own mix.
+
+
+@pytest.fixture(autouse=True)
+def _thin_guards(monkeypatch):
+    """Comparing full guards would take longer than the small cases here."""
+    monkeypatch.setattr("tuner.device.checks.GUARD_BYTES", 512)
+
+
+class Published(Workload):
+    """Its right answers are given with the inputs."""
+
+    def expected(self, problem, inputs):
+        for argument in self.kernel.arguments:
+            if argument.kind == "output":
+                yield argument, 0, np.frombuffer(inputs[f"expected {argument.name}"], np.uint8)
+
+
+def load(checker, kernel, variants):
+    programs = [program_for(kernel, variant, "sm_90") for variant in variants]
+    headers = shared_includes(kernel.sources, kernel.source, kernel.macros(variants[0]))
+    for variant, binary in zip(variants, compile_together(programs, headers), strict=True):
+        yield Loaded(variant, checker.device.load(binary, kernel.shared_bytes(variant)), resident_blocks=1)
+
+
+def variants_of(name):
+    kernel = load_kernel(name)
+    chosen = covering(kernel.space, zlib.crc32(name.encode()), pairs=name in IN_PAIRS)
+    presets = [preset.variant for preset in kernel.presets.values()] if name in ("aes128-ecb", "aes128-search") else []
+    return kernel, list(dict.fromkeys([kernel.default, *presets, *chosen]))
+
+
+def check(case, loaded):
+    try:
+        for one in loaded:
+            case.check(one)
+            case.check_untouched()
+    except Failure as failure:
+        pytest.fail(f"{one.variant}: {failure}")
+    case.release()
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_every_knob_value_gives_the_right_answer(checker, name):
+    kernel, variants = variants_of(name)
+    loaded, rng = list(load(checker, kernel, variants)), np.random.default_rng(1)
+
+    # Every published vector runs on the default variant, and the first and last on all.
+    published, workload = list(vectors(**kernel.space.constants)), Published(kernel)
+    assert len(published) > 500
+    for index, (given, inputs, outputs) in enumerate(published):
+        inputs |= {f"expected {output}": value for output, value in outputs.items()}
+        runners = loaded if index in (0, len(published) - 1) else loaded[:1]
+        check(Case(checker, workload, kernel.problem(given), inputs), runners)
+
+    # Against OpenSSL: the first edge case on all variants, and each of the others on a quarter of them.
+    workload = Workload(kernel)
+    cases = workload.edge_cases(kernel.problem({"size": 20_000, "keys": 3000}), rng)
+    may_overwrite = any(argument.in_place for argument in kernel.arguments)
+    for index, (problem, fixed) in enumerate(cases):
+        inputs, runners = workload.inputs(problem, rng, fixed), loaded[index % 4 :: 4] if index else loaded
+        check(Case(checker, workload, problem, inputs, in_place=may_overwrite and index % 2 == 1), runners)
+
+
+@pytest.mark.parametrize("name", ["aes128-ctr", "aes256-keystream"])
+def test_the_counter_cache_across_every_carry(checker, name):
+    kernel, rng = load_kernel(name), np.random.default_rng(2)
+    workload = Workload(kernel)
+    texts = ["counter_cache=tables,in_flight=4,tables=2,block_size=64", "counter_cache=constant,in_flight=2"]
+    loaded = list(load(checker, kernel, [kernel.space.parse(text) for text in texts]))
+    for bits in range(8, 129, 8):
+        before = random.Random(bits).randrange(1, min(2**bits, 9000))
+        counter = ((int.from_bytes(rng.bytes(16)) | 2**bits - 1) + 1 - before).to_bytes(16)
+        problem = kernel.problem({"size": 3 << 20 if bits == 24 else int(rng.integers(150_000, 250_000))})
+        check(Case(checker, workload, problem, workload.inputs(problem, rng, {"counter": counter})), loaded)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "caught_by"),
+    [
+        ("Share<P> share(keys,", "Share<P> share(keys - (keys > 6000),", "'tried'"),
+        ("if (hit && inside)", "if (hit && inside && (keys < 6000 || line % 8 != 0))", "'found'"),
+        (" | difference.column[2]", "", "'found'"),
+    ],
+    ids=["a gap in the range", "keys counted but not tried", "a hit not confirmed"],
+)
+def test_a_search_that_cheats_is_refused(emulated, tmp_path, old, new, caught_by):
+    copy = shutil.copytree(shipped("templates") / "aes", tmp_path / "copy")
+    edit(copy / "search.cuh", old, new)
+    edit(
+        copy / "workload.py", "RANDOM_PLANTS = 36", "RANDOM_PLANTS = 200"
+    )  # So that the test itself cannot be unlucky.
+    (row,) = tuner.bench(f"{copy}:aes128-search", "default", problem="keys=8000")
+    assert f"{caught_by} is wrong" in row.reason
+
+
+def test_an_honest_search_is_timed(emulated):
+    (row,) = tuner.bench("aes192-search", "default", problem="keys=8000")
+    assert (row.unit, row.reason) == ("Gkeys/s", "")
+    assert row.throughput > 0
