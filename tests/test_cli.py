@@ -115,6 +115,7 @@ def test_each_problem_gets_its_own_best_and_files(cli, emulated):
     found = cli("tune", "transpose", *problems, "--set", "padding=0,block_rows=8", "--json").json["best"]
     assert [best["problem"] for best in found] == ["rows=20,columns=50", "rows=300,columns=50"]
     assert len(list(Path("kernels").iterdir())) == len(list(Path("reports").iterdir())) == 2
+    assert tuner.report().read_text().count("<h1>transpose") == 2
 
 
 def test_max_shared_limits_the_search(toy, emulated):

@@ -77,7 +77,7 @@ def test_a_label_changes_the_name_and_not_the_code():
 
 def test_a_compile_error_has_file_and_line(toy):
     kernel = load_kernel(str(toy))
-    with pytest.raises(CompileError, match=re.escape("toy.cu(8): error")):
+    with pytest.raises(CompileError, match=re.escape("toy.cu(18): error")):
         Nvrtc().compile(program_for(kernel, kernel.space.parse("flaw=bad_code"), "sm_90"))
 
 

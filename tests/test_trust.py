@@ -178,3 +178,9 @@ def test_a_signal_mid_hang_leaves_no_worker_and_loses_no_trial(toy, number):
         assert (process.returncode, query("SELECT status FROM runs")) == (130, [("interrupted",)])
         assert "Best so far" in out
     assert not Path("kernels").exists()
+
+
+def test_a_short_fresh_search_does_not_unseat_a_faster_winner(toy):
+    settings = ["flaw=none", *ONE_LAUNCH]
+    tuner.tune(toy, settings=settings)
+    assert "speed=3" in tuner.tune(toy, settings=settings, fresh=True, history=False, budget=1).best[0].variant

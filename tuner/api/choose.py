@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Mapping, Sequence
 
 from tuner.device.interface import current_backend
-from tuner.errors import BadInput, unknown
+from tuner.errors import BadInput, TunerError, unknown
 from tuner.jit.arch import Arch, parse_arch
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem, requested_problems
@@ -43,8 +43,11 @@ def local_target(device: int = 0) -> Target | None:
         return Target(arch_named(f"sm_{seen[1]}"), seen[0])
     from tuner.device.session import Session
 
-    with Session(backend, device) as session:
-        gpu = session.gpu()
+    try:
+        with Session(backend, device) as session:
+            gpu = session.gpu()
+    except TunerError as error:
+        raise TunerError(f"{error} With --arch, this command needs no GPU.") from error
     return Target(gpu.arch, gpu.name)
 
 

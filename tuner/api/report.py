@@ -8,7 +8,8 @@ from tuner.errors import TunerError, unknown
 from tuner.report.frames import render_csv
 from tuner.report.html import render_html
 from tuner.report.summary import Summary, summarize
-from tuner.spec.catalog import DEFAULT_KERNEL, load_kernel
+from tuner.spec.catalog import DEFAULT_KERNEL, builtin_kernels, load_kernel
+from tuner.store.database import Database
 from tuner.store.knowledge import Knowledge, Results
 from tuner.workspace import PathLike, Workspace, write_file
 
@@ -16,15 +17,24 @@ FORMATS = {"html": render_html, "csv": render_csv}
 
 
 def report(*kernels: PathLike, workspace: PathLike = ".", format: str = "html", output: PathLike | None = None) -> Path:
-    """Covers each GPU and problem that the workspace has results for, or else the recorded ones."""
+    """Covers each GPU and problem that the workspace has results for, or else the recorded ones.
+
+    With no kernels, it covers the built-in ones that have been tuned here.
+    """
     if format not in FORMATS:
         raise unknown("format", format, FORMATS)
     place = Workspace.at(workspace)
-    loaded = [load_kernel(os.fspath(name)) for name in kernels or [DEFAULT_KERNEL]]
+    loaded = [load_kernel(os.fspath(name)) for name in kernels or _tuned_here(place) or [DEFAULT_KERNEL]]
     with ExitStack() as stack:
         summaries = [s for kernel in loaded for s in _summaries(stack.enter_context(Knowledge(kernel, place)))]
         name = loaded[0].name if len(loaded) == 1 else "comparison"
         return write_file(place.output(output, place.report(name, format)), FORMATS[format](summaries))
+
+
+def _tuned_here(workspace: Workspace) -> list[str]:
+    with Database(workspace.database) as database:
+        tuned = {setup.kernel for key, setup in database.setups().items() if any(database.ranking(key))}
+    return [name for name in builtin_kernels() if name in tuned]
 
 
 def _summaries(knowledge: Knowledge) -> list[Summary]:

@@ -18,15 +18,14 @@ _ATTEMPTS = 3
 
 def hold_finals(meter: Meter, space: Space, incumbent: Variant | None) -> dict[Variant, Trial]:
     """Winner first. Presets outside `space` are timed for comparison, and cannot win."""
-    presets = [preset.variant for preset in meter.kernel.presets.values()]
-    meter.measure_all(presets)
+    guests = [*(preset.variant for preset in meter.kernel.presets.values()), *filter(None, [incumbent])]
+    meter.measure_all(guests)
 
     def field() -> list[Variant]:
         eligible = {variant: trial for variant, trial in meter.known.items() if variant in space}
         if not any(trial.ok for trial in eligible.values()):
             raise TunerError(f"No variant of {meter.kernel.name} works here. {_commonest_failure(eligible)}")
-        guests = [*presets, *([incumbent] if incumbent in eligible else [])]
-        return [v for v in dict.fromkeys([*finalists(eligible), *filter(None, guests)]) if meter.known[v].ok]
+        return [v for v in dict.fromkeys([*finalists(eligible), *guests]) if meter.known[v].ok]
 
     timed = compare(meter, field, Stage.FINAL)
     result = award_places({variant: trial for variant, trial in timed.items() if variant in space}, incumbent)
