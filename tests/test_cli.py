@@ -166,3 +166,9 @@ def test_history_starts_from_a_relatives_leader(toy, emulated):
     cold = tuner.tune(f"{toy}:twin", budget=1, history=False, workspace="elsewhere")
     assert "speed=1" in cold.best[0].variant
     assert "speed=3" in tuner.tune(f"{toy}:twin", budget=1).best[0].variant
+
+
+def test_a_templates_text_prints_in_any_locale_and_cannot_steer_the_terminal(toy, monkeypatch):
+    edit(toy / "template.toml", 'entry = "toy"', 'entry = "toy"\ndescription = "Zo\\u00eb \\u001b[2J"')
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert "Zo\\xeb ?[2J" in start_tuner("list", toy).communicate()[0]

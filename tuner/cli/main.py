@@ -1,5 +1,6 @@
 """The `tuner` command. Commands import the API only when they run, so that help is instant."""
 
+import io
 import signal
 import sys
 
@@ -31,6 +32,8 @@ app.command("doctor")(doctor.command)
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A template's text may be beyond the locale's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(arguments, prog_name="tuner")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -35,7 +36,7 @@ class Printer:
 
 def printable(text: str) -> str:
     """Users' text cannot steer the terminal."""
-    return "".join(character if character.isprintable() or character in "\n\t" else "?" for character in text)
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
 
 
 def _plain(value: object) -> object:
