@@ -73,14 +73,17 @@ def _known(name: str, names: Collection[str], what: str = "name") -> str:
 
 def _expression(text: schema.Expression, constants: Scope, names: Collection[str] = ()) -> Expr:
     """A branch that the kernel's constants rule out may use names that only other kernels have."""
-    expression = Expr(str(text)).given(constants)
+    return _checked(Expr(str(text)).given(constants), [*constants, *names])
+
+
+def _checked(expression: Expr, names: Collection[str]) -> Expr:
     for name in sorted(expression.names):
-        _known(name, [*constants, *names])
+        _known(name, names)
     return expression
 
 
 def _applies(table: schema.Conditional, constants: Scope) -> bool:
-    return table.when is None or bool(_expression(table.when, constants)(constants))
+    return table.when is None or bool(_checked(Expr(table.when), constants)(constants))
 
 
 def _rules(file: schema.TemplateFile, job: Scope, sizes: list[str]) -> tuple[list[Rule], list[Rule]]:

@@ -72,7 +72,12 @@ class Expr:
 
     def given(self, known: Scope) -> "Expr":
         """Without the branches and conditions that `known` settles."""
-        return Expr(ast.unparse(_Settler(known).visit(ast.parse(self.text, mode="eval").body)))
+        if self.names.isdisjoint(known):
+            return self
+        try:
+            return Expr(ast.unparse(_Settler(known).visit(ast.parse(self.text, mode="eval").body)))
+        except (TypeError, ZeroDivisionError) as error:
+            raise BadInput(f"Cannot evaluate {self.text!r}: {error}.") from error
 
     def cpp(self, known: Scope, spelling: Mapping[str, str]) -> str:
         """C++ for the same value: what depends only on `known` is folded, other names are respelled."""
@@ -84,7 +89,7 @@ class _Settler(ast.NodeTransformer):
         self._known = known
 
     def _truth(self, node: ast.expr) -> bool | None:
-        return bool(Expr(ast.unparse(node))(self._known)) if _names(node) <= self._known.keys() else None
+        return bool(_evaluator(node)(self._known)) if _names(node) <= self._known.keys() else None
 
     def visit_IfExp(self, node: ast.IfExp) -> Any:
         truth = self._truth(self.visit(node.test))
@@ -104,8 +109,10 @@ class _Settler(ast.NodeTransformer):
 
 
 def _names(tree: ast.expr) -> frozenset[str]:
-    called = {node.func for node in ast.walk(tree) if isinstance(node, ast.Call)}
-    return frozenset(node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and node not in called)
+    if isinstance(tree, ast.Name):
+        return frozenset([tree.id])
+    children = tree.args if isinstance(tree, ast.Call) else ast.iter_child_nodes(tree)
+    return frozenset().union(*(_names(child) for child in children if isinstance(child, ast.expr)))
 
 
 def _on_numbers(function: Callable[[int, int], int], left: ast.expr, right: ast.expr) -> _Evaluator:
