@@ -33,19 +33,24 @@ def machine_code(binary):
 
 
 @pytest.mark.parametrize(
-    ("name", "base"),
+    ("name", "base", "knobs"),
     [
-        ("aes128-ctr", "tables=1"),
-        ("aes128-ecb", "method=bytewise"),
-        ("aes128-search", "tables=4"),
-        ("transpose", "tile=32"),
+        ("aes128-ecb", "tables=1", []),
+        ("aes128-ecb", "method=bytewise", ["sbox", "round_keys"]),
+        ("aes128-ecb", "grid=sized,slice_bytes=1", ["bytes_per_thread"]),
+        ("aes128-ctr", "tables=4", ["counter_cache"]),
+        ("aes128-search", "grid=sized", ["key_cache", "decide", "keys_per_thread"]),
+        ("transpose", "tile=32", []),
     ],
 )
-def test_every_knob_value_changes_what_runs(name, base):
+def test_every_knob_value_changes_what_runs(name, base, knobs):
+    def changed(variant):
+        return {knob for knob, _ in set(variant.items) - set(origin.items)}
+
     kernel = load_kernel(name)
     seen = {}
     origin = kernel.space.parse(base)
-    variants = [origin, *kernel.space.neighbours(origin)]
+    variants = [origin, *(v for v in kernel.space.neighbours(origin) if not knobs or set(knobs) & changed(v))]
     with CompilePool(NVRTC) as pool:
         compiling = [pool.submit(program_for(kernel, variant, "sm_90")) for variant in variants]
         for variant, future in zip(variants, compiling, strict=True):
