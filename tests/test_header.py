@@ -113,7 +113,7 @@ def test_the_signature_and_provenance():
 def test_headers_build_together_in_two_translation_units(toy):
     edit(toy / "toy.cu", "enum Flaw", "#include <limits.h>\n#define THREE 3\nenum Flaw")
     headers = [tuner.export(name) for name in ("aes128-ctr", "aes256-xts-decrypt", "aes192-search", "transpose")]
-    headers.append(tuner.export(toy, "shared_kib=120"))
+    headers += [tuner.export(toy, "shared_kib=120"), tuner.export("aes128-ecb", "block_size=1024,min_blocks=2")]
     includes = "".join(f'#include "{header}"\n' for header in headers * 2)
     use = "tuned::aes128_ctr(0, 0, 0, 0, 0) + tuned::toy(0, 0, 0)"
     Path("a.cu").write_text(

@@ -1,9 +1,9 @@
 // The entry file: knobs arrive as macros and become the policy that the kernels take.
+#include "cbc.cuh"
 #include "ctr.cuh"
 #include "ecb.cuh"
-#include "cbc.cuh"
-#include "xts.cuh"
 #include "search.cuh"
+#include "xts.cuh"
 
 struct Policy {
   static constexpr int rounds = KNOB_key_bits / 32 + 6;
@@ -25,5 +25,5 @@ struct Policy {
   static constexpr int lanes = 16 / slice_bytes;  // Threads that share a block.
   static constexpr int in_flight = KNOB_in_flight;
   static constexpr int block_size = KNOB_block_size;
-  static constexpr int min_blocks = KNOB_min_blocks;
+  static constexpr int min_blocks = gpu::blocks_that_fit(block_size, KNOB_min_blocks);
 };

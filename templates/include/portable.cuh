@@ -26,6 +26,18 @@ static_assert(sizeof(uint64_t) == 8, "long is expected to have 64 bits");
 // chooses between them would then choose nothing.
 namespace gpu {
 
+// `blocks`, or as many as an SM of the target holds. ptxas warns of launch bounds that ask for more.
+__host__ __device__ constexpr int blocks_that_fit(int threads, int blocks) {
+#if __CUDA_ARCH__ == 750
+  const int most = 1024 / threads;
+#elif __CUDA_ARCH__ < 860 || __CUDA_ARCH__ / 100 == 9 || __CUDA_ARCH__ / 100 == 10
+  const int most = 2048 / threads;
+#else
+  const int most = 1536 / threads;
+#endif
+  return blocks < most ? blocks : most;
+}
+
 // The block's dynamic shared memory, aligned to 16 bytes.
 __device__ __forceinline__ uint8_t* dynamic_shared() {
 #ifdef __CUDACC__
