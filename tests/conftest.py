@@ -51,6 +51,12 @@ def emulated(monkeypatch, _isolated):
 
 
 @pytest.fixture
+def thin_guards(monkeypatch):
+    """Comparing full guards would take longer than a small case."""
+    monkeypatch.setattr("tuner.device.checks.GUARD_BYTES", 512)
+
+
+@pytest.fixture
 def toy(tmp_path):
     """A copy of the toy template, free to edit."""
     return Path(shutil.copytree(TESTS / "toy", tmp_path / "toy"))

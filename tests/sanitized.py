@@ -9,7 +9,7 @@ from tuner.jit.pool import CompilePool
 from tuner.jit.program import program_for
 from tuner.spec.catalog import builtin_kernels, load_kernel
 
-SMALL = {"size": 2**16, "keys": 2**12, "rows": 100, "columns": 200}
+SMALL = {"size": 2**16, "keys": 2**12, "count": 300, "rows": 100, "columns": 200}
 
 checks.GUARD_BYTES = 0  # They would hide small overruns from memcheck.
 rig = Rig(CUDA.device, 0)

@@ -8,42 +8,19 @@ import numpy as np
 import pytest
 from conftest import edit
 from covering import covering
-from emulator.compiler import compile_together
-from vectors import vectors
+from emulated_variants import check, check_edge_cases, check_published, load
+from vectors import aes_vectors
 
 import tuner
-from tuner.device.case import Case, Loaded
-from tuner.device.outcome import Failure
-from tuner.export.flatten import shared_includes
-from tuner.jit.program import program_for
+from tuner.device.case import Case
 from tuner.locate import shipped
 from tuner.spec.catalog import builtin_kernels, load_kernel
 from tuner.spec.workload import Workload
 
+pytestmark = pytest.mark.usefixtures("thin_guards")
+
 KERNELS = [name for name in builtin_kernels() if name.startswith("aes")]
 IN_PAIRS = ("aes128-ctr",)  # The others cover every value, each with its own mix.
-
-
-@pytest.fixture(autouse=True)
-def _thin_guards(monkeypatch):
-    """Comparing full guards would take longer than the small cases here."""
-    monkeypatch.setattr("tuner.device.checks.GUARD_BYTES", 512)
-
-
-class Published(Workload):
-    """Its right answers are given with the inputs."""
-
-    def expected(self, problem, inputs):
-        for argument in self.kernel.arguments:
-            if argument.kind == "output":
-                yield argument, 0, np.frombuffer(inputs[f"expected {argument.name}"], np.uint8)
-
-
-def load(checker, kernel, variants):
-    programs = [program_for(kernel, variant, "sm_90") for variant in variants]
-    headers = shared_includes(kernel.sources, kernel.source, kernel.macros(variants[0]))
-    for variant, binary in zip(variants, compile_together(programs, headers), strict=True):
-        yield Loaded(variant, checker.device.load(binary, kernel.shared_bytes(variant)), resident_blocks=1)
 
 
 def variants_of(name):
@@ -53,36 +30,13 @@ def variants_of(name):
     return kernel, list(dict.fromkeys([kernel.default, *presets, *chosen]))
 
 
-def check(case, loaded):
-    try:
-        for one in loaded:
-            case.check(one)
-            case.check_untouched()
-    except Failure as failure:
-        pytest.fail(f"{one.variant}: {failure}")
-    case.release()
-
-
 @pytest.mark.parametrize("name", KERNELS)
 def test_every_knob_value_gives_the_right_answer(checker, name):
     kernel, variants = variants_of(name)
-    loaded, rng = list(load(checker, kernel, variants)), np.random.default_rng(1)
-
-    # Every published vector runs on the default variant, and the first and last on all.
-    published, workload = list(vectors(**kernel.space.constants)), Published(kernel)
+    loaded, published = list(load(checker, kernel, variants)), list(aes_vectors(**kernel.space.constants))
     assert len(published) > 500
-    for index, (given, inputs, outputs) in enumerate(published):
-        inputs |= {f"expected {output}": value for output, value in outputs.items()}
-        runners = loaded if index in (0, len(published) - 1) else loaded[:1]
-        check(Case(checker, workload, kernel.problem(given), inputs), runners)
-
-    # Against OpenSSL: the first edge case on all variants, and each of the others on a quarter of them.
-    workload = Workload(kernel)
-    cases = workload.edge_cases(kernel.problem({"size": 20_000, "keys": 3000}), rng)
-    may_overwrite = any(argument.in_place for argument in kernel.arguments)
-    for index, (problem, fixed) in enumerate(cases):
-        inputs, runners = workload.inputs(problem, rng, fixed), loaded[index % 4 :: 4] if index else loaded
-        check(Case(checker, workload, problem, inputs, in_place=may_overwrite and index % 2 == 1), runners)
+    check_published(checker, kernel, loaded, published)
+    check_edge_cases(checker, kernel, loaded, {"size": 20_000, "keys": 3000})
 
 
 @pytest.mark.parametrize("name", ["aes128-ctr", "aes256-keystream"])

@@ -33,12 +33,14 @@ def checker():
     return Checker(device, Nvrtc().compile(checks_program(device.gpu.arch.name)))
 
 
-@pytest.mark.parametrize("name", [name for name in builtin_kernels() if name.startswith("aes")])
+@pytest.mark.parametrize("name", [name for name in builtin_kernels() if name != "transpose"])
 def test_every_knob_value_is_right(name, checker):
     kernel, arch = load_kernel(name), checker.device.gpu.arch
     chosen = covering(kernel.space, zlib.crc32(name.encode()), pairs=name == "aes128-ctr")
     fitting = [v for v in chosen if not arch.misfit(kernel.threads(v), kernel.shared_bytes(v))]
-    rows = tuner.bench(name, *map(str, fitting), problem="keys=64Ki" if "search" in name else "size=1MiB")
+    problem = "count=4Ki" if name.startswith("sha") else "keys=64Ki" if "search" in name else "size=1MiB"
+    problem += ",size=1MiB" * name.endswith("mixed")
+    rows = tuner.bench(name, *map(str, fitting), problem=problem)
     assert [(row.variant, row.reason) for row in rows if row.throughput is None] == []
 
 
@@ -73,7 +75,10 @@ def test_parameters_that_do_not_match_the_kernel_are_refused(toy):
 
 
 @pytest.mark.skipif(not find_nvcc(), reason="no nvcc")
-@pytest.mark.parametrize("name", ["aes128-ctr", "aes192-cbc-decrypt", "aes256-xts", "aes256-search", "transpose"])
+@pytest.mark.parametrize(
+    "name",
+    ["aes128-ctr", "aes192-cbc-decrypt", "aes256-xts", "aes256-search", "sha3-256", "shake128-mixed", "transpose"],
+)
 def test_the_header_is_right_at_awkward_sizes(name, checker):
     kernel = load_kernel(name)
     function = Exported.on_gpu(kernel, tuner.export(name).resolve(), checker.device.gpu.arch.name)

@@ -26,7 +26,7 @@ def exported(name, *variant, **options):
     "name",
     [
         "aes128-ctr", "aes128-ecb", "aes192-keystream", "aes192-ecb-decrypt", "aes256-cbc-decrypt", "aes128-xts",
-        "aes256-xts-decrypt", "aes192-search", "transpose",
+        "aes256-xts-decrypt", "aes192-search", "shake128", "sha3-224-mixed", "transpose",
     ],
 )  # fmt: skip
 def test_the_function_gives_the_reference(checker, name):
@@ -113,6 +113,7 @@ def test_the_signature_and_provenance():
 def test_headers_build_together_in_two_translation_units(toy):
     edit(toy / "toy.cu", "enum Flaw", "#include <limits.h>\n#define THREE 3\nenum Flaw")
     headers = [tuner.export(name) for name in ("aes128-ctr", "aes256-xts-decrypt", "aes192-search", "transpose")]
+    headers += [tuner.export("sha3-256", "staging=shared"), tuner.export("shake128-mixed", "block-per-message")]
     headers += [tuner.export(toy, "shared_kib=120"), tuner.export("aes128-ecb", "block_size=1024,min_blocks=2")]
     includes = "".join(f'#include "{header}"\n' for header in headers * 2)
     use = "tuned::aes128_ctr(0, 0, 0, 0, 0) + tuned::toy(0, 0, 0)"

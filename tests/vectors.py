@@ -1,21 +1,25 @@
-"""NIST's and RFC 3686's AES vectors, from the cryptography-vectors package, as each kernel's inputs and outputs."""
+"""NIST's and RFC 3686's vectors, from the cryptography-vectors package, as each kernel's inputs and outputs."""
 
+import re
+
+import numpy as np
 from cryptography_vectors import open_vector_file
 
 _KNOWN_ANSWER = ("GFSbox", "KeySbox", "VarKey", "VarTxt")
 
 
-def _read(path):
-    with open_vector_file(f"ciphers/AES/{path}", "r") as file:
-        blocks = file.read().replace("\r", "").split("COUNT")[1:]
-    return [dict(line.split(" = ") for line in block.splitlines()[1:] if " = " in line) for block in blocks]
+def _read(path, folder="ciphers/AES"):
+    with open_vector_file(f"{folder}/{path}", "r") as file:
+        paragraphs = file.read().replace("\r", "").split("\n\n")
+    records = (dict(re.findall(r"^(\w+) = (\w*)", paragraph, re.MULTILINE)) for paragraph in paragraphs)
+    return [record for record in records if record]
 
 
 def _hex(vector, *names):
     return [bytes.fromhex(vector[name]) for name in names]
 
 
-def vectors(mode, key_bits, decrypt, **_):
+def aes_vectors(mode, key_bits, decrypt, **_):
     """Yields (problem, inputs, outputs)."""
     if mode == "xts":
         for vector in _read(f"XTS/tweak-dataunitseqno/XTSGenAES{key_bits}.rsp"):
@@ -43,3 +47,19 @@ def vectors(mode, key_bits, decrypt, **_):
             key, counter, plain, cipher = _hex(vector, "KEY", "IV", "PLAINTEXT", "CIPHERTEXT")
             result = cipher if mode == "ctr" else bytes(a ^ b for a, b in zip(plain, cipher, strict=True))
             yield {"size": len(plain)}, {"key": key, "counter": counter, "in": plain}, {"out": result}
+
+
+def sha3_vectors(bits, shake, mixed, **_):
+    """Yields (problem, inputs, outputs). A mixed kernel gets all messages with one output length as a batch."""
+    folder, stem = ("hashes/SHAKE", f"SHAKE{bits}") if shake else ("hashes/SHA3", f"SHA3_{bits}")
+    batches = {}
+    for kind in ("ShortMsg", "LongMsg", "VariableOut")[: 2 + shake]:
+        for index, vector in enumerate(_read(f"{stem}{kind}.rsp", folder)):
+            message, digest = _hex(vector, "Msg", "Output" if shake else "MD")
+            message = message[: int(vector.get("Len", 8 * len(message))) // 8]
+            batches.setdefault((kind, len(digest), mixed or index), []).append((message, digest))
+    for batch in batches.values():
+        messages, digests = zip(*batch, strict=True)
+        inputs = {"messages": b"".join(messages), "offsets": np.cumsum([0, *map(len, messages)], dtype=np.uint64)}
+        sizes = {"size": len(inputs["messages"]), "length": len(messages[0]), "digest_length": len(digests[0])}
+        yield sizes | {"count": len(batch)}, inputs, {"digests": b"".join(digests)}

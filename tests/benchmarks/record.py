@@ -14,7 +14,7 @@ from pathlib import Path
 from tuner.spec.catalog import builtin_kernels
 
 ROOT = Path(__file__).resolve().parents[2]
-HEADLINE = ["aes128-ctr", "aes128-ecb", "aes128-search", "transpose"]
+HEADLINE = ["aes128-ctr", "aes128-ecb", "aes128-search", "sha3-256", "transpose"]
 TABLE_7 = ["aes128-search", "tezcan2021-1", "tezcan2021-2", "tezcan2021-3", "best", "--problem", "keys=1Gi"]
 
 

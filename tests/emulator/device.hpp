@@ -70,6 +70,8 @@ inline uint32_t __shfl_sync(unsigned, uint32_t value, unsigned lane, unsigned wi
   return emulator::shuffle(value, threadIdx.x % 32 / width * width + lane % width);
 }
 
+inline void __syncwarp() { emulator::shuffle(0, 0); }
+
 inline uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selector) {
   const uint64_t bytes = uint64_t(high) << 32 | low;
   uint32_t result = 0;

@@ -72,7 +72,10 @@ class Rig:
         probe = problem
         for _ in range(_PROBE_HALVINGS):
             probe = kernel.shrunk(probe)
-        self._probe_share = self._workload.work(probe) / self._work
+        if self._workload.unit(probe) == self._workload.unit(problem):
+            self._probe_share = self._workload.work(probe) / self._work
+        else:
+            self._probe_share = 2 ** -probe.distance(problem)
         self._small, self._probe, self._full = (
             Case(self._checker, self._workload, size, self._workload.inputs(size, rng, fixed))
             for size, fixed in (self._workload.edge_cases(problem, rng)[0], (probe, {}), (problem, {}))

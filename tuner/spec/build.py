@@ -136,18 +136,24 @@ def _presets(file: schema.TemplateFile, space: Space) -> dict[str, Preset]:
 
 
 def _dimensions(file: schema.TemplateFile, constants: Scope) -> tuple[Dimension, ...]:
-    def number(text: schema.Expression) -> int:
+    def expression(text: schema.Expression, names: Collection[str] = ()) -> Expr:
         is_size = isinstance(text, str) and text[:1].isdecimal() and text.replace(".", "").isalnum()
-        return parse_size(str(text)) if is_size else _expression(text, constants).number(constants)
+        return _expression(parse_size(str(text)) if is_size else text, constants, names)
 
-    dimensions = []
+    dimensions = list[Dimension]()
     for name, table in file.problem.items():
         with _under(f"problem.{name}"):
             if _applies(table, constants):
-                default, low, high, step = map(number, (table.default, table.min, table.max, table.multiple_of))
+                above = {dimension.name: dimension.default for dimension in dimensions}
+                formula = expression(table.default, above)
+                default = formula.number({**constants, **above})
+                follows = None if formula.names.isdisjoint(above) else formula
+                low, high, step = (expression(e).number(constants) for e in (table.min, table.max, table.multiple_of))
                 if step < 1 or low < 0:
                     raise BadInput("multiple_of must be 1 or more, and min 0 or more.")
-                dimensions.append(Dimension(name, default, low, high, step, table.bytes, table.scales, table.help))
+                dimensions.append(
+                    Dimension(name, default, low, high, step, table.bytes, table.scales, table.help, follows)
+                )
                 dimensions[-1].check(default)
     return tuple(dimensions)
 

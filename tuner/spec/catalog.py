@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -29,13 +30,13 @@ def read_template(folder: Path) -> TemplateFile:
         raise BadInput(f"{path}: {shorten(place)}: {cause}.") from error
 
 
-def _builtin_templates() -> dict[Path, TemplateFile]:
-    return {path.parent: read_template(path.parent) for path in sorted(shipped("templates").glob("*/template.toml"))}
+def _builtin_templates() -> Iterator[tuple[Path, TemplateFile]]:
+    return ((path.parent, read_template(path.parent)) for path in sorted(shipped("templates").glob("*/template.toml")))
 
 
 def builtin_kernels() -> dict[str, str]:
     """Their names and descriptions."""
-    return {name: table.description for file in _builtin_templates().values() for name, table in file.kernels.items()}
+    return {name: table.description for _, file in _builtin_templates() for name, table in file.kernels.items()}
 
 
 def _folded(name: str) -> str:
@@ -44,7 +45,7 @@ def _folded(name: str) -> str:
 
 def load_kernel(reference: str) -> Kernel:
     """`reference` is a built-in name in any letter case and hyphenation, FOLDER, or FOLDER:KERNEL."""
-    for folder, file in _builtin_templates().items():
+    for folder, file in _builtin_templates():
         for name in file.kernels:
             if _folded(name) == _folded(reference):
                 return build_kernel(file, folder, name, name)

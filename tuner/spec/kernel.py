@@ -121,7 +121,11 @@ class Kernel:
         return hashlib.sha256(repr((parts, parts_of_job)).encode()).hexdigest()[:16]
 
     def problem(self, given: Mapping[str, int] | None = None) -> Problem:
-        problem = Problem.of(self.dimensions, given or {})
+        values = dict(given or {})
+        for d in self.dimensions:
+            default = d.nearest(d.follows.number({**self.space.constants, **values})) if d.follows else d.default
+            values.setdefault(d.name, default)
+        problem = Problem.of(self.dimensions, values)
         if rule := self.broken_rule(problem):
             raise BadInput(f"{self.name} cannot take {problem.label(self.dimensions)}: {rule.because}.")
         return problem

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from tuner.errors import BadInput, shorten, unknown
+from tuner.spec.expr import Expr
 from tuner.spec.space import split_assignments
 
 MAX_PROBLEMS = 256
@@ -49,6 +50,7 @@ class Dimension:
     in_bytes: bool
     scales: bool  # More of it is more of the same work, so it may shrink for checks or to fit memory.
     help: str = ""
+    follows: Expr | None = None  # The default, where it depends on the dimensions above.
 
     def format(self, value: int) -> str:
         return format_size(value) if self.in_bytes else str(value)
