@@ -4,10 +4,12 @@ import itertools
 import random
 
 
-def covering(space, seed=0, pairs=False):
-    """Greedy, over random variants."""
+def covering(space, seed=0, pairs=False, admits_all=True):
+    """Greedy, over random variants. `admits_all` says that every knob value occurs in `space`."""
     rng, features = random.Random(seed), {}
     unseen = {(knob.name, value) for knob in space.knobs for value in knob.values}
+    if not admits_all:
+        unseen = {item for variant in space for item in variant.items}
     for draws in itertools.count():
         if not unseen and draws >= (4000 if pairs else 500):
             break

@@ -56,9 +56,10 @@ class Exported:
         self.library = library
 
     @classmethod
-    def emulated(cls, kernel, header):
+    def emulated(cls, kernel, header, *flags):
         runtime()
-        return cls(open_library(build({"caller.cpp": _caller(kernel, header)}, *WARNINGS, "-Wno-unknown-pragmas")))
+        files = {"caller.cpp": _caller(kernel, header)}
+        return cls(open_library(build(files, *WARNINGS, "-Wno-unknown-pragmas", *flags)))
 
     @classmethod
     def on_gpu(cls, kernel, header, arch):

@@ -78,6 +78,23 @@ def test_only_finals_crown_a_winner(toy, store):
     assert "speed=2" in tuner.best(toy).variant
 
 
+def test_the_winner_of_a_narrowed_search_does_not_hide_a_much_faster_variant(toy, store):
+    store({"speed=3": 98}, stage=Stage.SWEEP, whole=False)
+    store({"speed=1": 100}, whole=False)
+    assert "speed=1" in tuner.best(toy).variant
+    store({"speed=2": 50}, stage=Stage.SWEEP, whole=False)
+    assert "speed=2" in tuner.best(toy).variant
+
+
+def test_a_tagged_winner_goes_ahead_of_a_lucky_tagged_trial(toy, store):
+    edit(toy / "template.toml", "[presets.slow]", '[tags.even]\nwhen = "speed % 2 == 0"\n[presets.slow]')
+    store({"speed=1": 10})
+    store({"speed=4": 99}, stage=Stage.SWEEP)
+    store({"speed=2": 100}, whole=False)
+    assert "speed=2" in tuner.best(toy, require="even").variant
+    assert "speed=1" in tuner.best(toy).variant
+
+
 def test_a_winner_later_found_wrong_is_dropped(toy, store):
     store({"speed=1": 100, "speed=2": 101})
     store({"speed=1": None}, stage=Stage.BENCH)

@@ -4,9 +4,24 @@
 #include "block.cuh"
 #include "field.cuh"
 
+// The S-box, eight entries to a row.
+struct SBoxRows {
+  uint64_t at[32] = {};
+  constexpr SBoxRows() {
+    for (int x = 0; x < 256; ++x) at[x / 8] |= uint64_t(aes::kSBox<false>.at[x]) << x % 8 * 8;
+  }
+};
+
+// Reads every row and masks all but one, so that no address depends on the key.
 inline uint32_t substitute_word(uint32_t word) {
+  static constexpr SBoxRows rows;
   uint32_t result = 0;
-  for (int shift = 0; shift < 32; shift += 8) result |= uint32_t(aes::kSBox<false>.at[word >> shift & 0xff]) << shift;
+  for (int shift = 0; shift < 32; shift += 8) {
+    const uint32_t x = word >> shift & 0xff, wanted = 1u << x / 8;
+    uint64_t row = 0;
+    for (int i = 0; i < 32; ++i) row |= rows.at[i] & (0 - uint64_t(wanted >> i & 1));
+    result |= uint32_t(row >> x % 8 * 8 & 0xff) << shift;
+  }
   return result;
 }
 

@@ -1,9 +1,7 @@
 """The best known variant, and where that knowledge comes from."""
 
-import os
-
 from tuner.api import choose
-from tuner.spec.catalog import DEFAULT_KERNEL, load_kernel
+from tuner.spec.catalog import DEFAULT_KERNEL
 from tuner.store.knowledge import Best, Knowledge
 from tuner.workspace import PathLike, Workspace
 
@@ -16,17 +14,25 @@ def best(
     gpu: str | None = None,
     size: choose.Size = None,
     problem: choose.Texts = (),
+    require: choose.Texts = (),
+    constant_time: bool = False,
     warm_cache: bool = False,
 ) -> Best:
     """For an architecture, a GPU by name, or else the GPU at hand. Of the problems tuned, the nearest answers."""
-    loaded = load_kernel(os.fspath(kernel))
+    loaded = choose.kernel(kernel, require, constant_time)
     wanted = loaded.problem(choose.one_problem(loaded, size, problem))
     with Knowledge(loaded, Workspace.at(workspace), warm_cache) as knowledge:
         return knowledge.best(choose.target(knowledge, arch, gpu), wanted)
 
 
-def best_everywhere(kernel: PathLike = DEFAULT_KERNEL, *, workspace: PathLike = ".") -> list[Best]:
+def best_everywhere(
+    kernel: PathLike = DEFAULT_KERNEL,
+    *,
+    workspace: PathLike = ".",
+    require: choose.Texts = (),
+    constant_time: bool = False,
+) -> list[Best]:
     """One for each GPU and problem that has been tuned."""
-    with Knowledge(load_kernel(os.fspath(kernel)), Workspace.at(workspace)) as knowledge:
+    with Knowledge(choose.kernel(kernel, require, constant_time), Workspace.at(workspace)) as knowledge:
         tuned = {(results.target, results.problem): None for results in knowledge.results if any(results.leaders())}
         return [knowledge.best(target, problem) for target, problem in tuned]

@@ -1,16 +1,20 @@
 """From what the user typed to a problem, a target and a variant."""
 
+import os
 import pkgutil
 import shlex
 from collections.abc import Callable, Mapping, Sequence
+from itertools import product
 
 from tuner.device.interface import current_backend
 from tuner.errors import BadInput, TunerError, unknown
 from tuner.jit.arch import Arch, parse_arch
+from tuner.spec.catalog import load_kernel
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem, requested_problems
 from tuner.spec.space import Variant
 from tuner.store.knowledge import Knowledge, Target, arch_named
+from tuner.workspace import PathLike
 
 Texts = str | Sequence[str]
 Size = str | int | None
@@ -18,6 +22,10 @@ Size = str | int | None
 
 def as_list(texts: Texts) -> list[str]:
     return [texts] if isinstance(texts, str) else list(texts)
+
+
+def kernel(reference: PathLike, require: Texts = (), constant_time: bool = False) -> Kernel:
+    return load_kernel(os.fspath(reference)).requiring([*as_list(require), *["constant-time"] * constant_time])
 
 
 def problems(kernel: Kernel, size: Size, problem: Texts) -> list[dict[str, int]]:
@@ -93,7 +101,11 @@ def variants(knowledge: Knowledge, texts: Texts, target: Target | None, problem:
         return kernel.space.parse(knowledge.best(target, problem).variant)
 
     fitting = [name for name, p in kernel.presets.items() if not (target and misfit(kernel, p.variant, target.arch))]
-    return {text: variant(kernel, text, best) for text in as_list(texts) or ["best", *fitting]}
+    chosen = {text: variant(kernel, text, best) for text in as_list(texts) or ["best", *fitting]}
+    for (text, one), tag in product(chosen.items(), kernel.required):
+        if not tag.holds(kernel.space, one):
+            raise BadInput(f"{text} is not {tag.name}. That tag needs {tag.when.text}.")
+    return chosen
 
 
 def misfit(kernel: Kernel, chosen: Variant, arch: Arch, static_shared: int = 0) -> str | None:
@@ -117,7 +129,7 @@ def command_line(
 ) -> str:
     """The command that repeats a job. Options that are None or False are left out."""
     line = ["tuner", name, kernel.reference, *words]
-    for option, value in (options or {}).items():
+    for option, value in {"require": [tag.name for tag in kernel.required], **(options or {})}.items():
         for item in value if isinstance(value, list) else [value]:
             if item is not None and item is not False:
                 line += [f"--{option}"] if item is True else [f"--{option}", str(item)]

@@ -1,6 +1,5 @@
 """A tuned kernel, or the results, to take away."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +8,6 @@ from tuner.api import choose
 from tuner.errors import BadInput, TunerError, unknown
 from tuner.export.header import Choice, render_header
 from tuner.jit.arch import PORTABLE_SHARED, portable
-from tuner.spec.catalog import load_kernel
 from tuner.spec.problem import Problem
 from tuner.store import recording
 from tuner.store.database import Database
@@ -30,13 +28,17 @@ def export(
     output: PathLike | None = None,
     size: choose.Size = None,
     problem: choose.Texts = (),
+    require: choose.Texts = (),
+    constant_time: bool = False,
 ) -> Path:
     """Writes a CUDA header for each `arch` or else the GPU at hand, or the workspace's results as text."""
     if format not in FORMATS:
         raise unknown("format", format, FORMATS)
-    loaded, place = load_kernel(os.fspath(kernel)), Workspace.at(workspace)
+    loaded, place = choose.kernel(kernel, require, constant_time), Workspace.at(workspace)
     wanted = loaded.problem(choose.one_problem(loaded, size, problem))
     if format == "results":
+        if loaded.required:
+            raise BadInput("--format results writes every trial, so it cannot go with a required tag.")
         return write_file(place.output(output, place.results(loaded.name)), _results_text(loaded.name, place))
     names = [name for text in choose.as_list(arch) for name in text.split(",")]
     with Knowledge(loaded, place) as knowledge:

@@ -63,7 +63,7 @@ def narrowed_space(kernel: Kernel, settings: Sequence[str], max_shared: choose.S
     if max_shared is not None:
         limit = parse_size(str(max_shared))
         rules.append(Rule(Expr(f"({kernel.launch.shared_bytes.text}) <= {limit}"), f"--max-shared is {limit:,} bytes"))
-    space = kernel.space.narrow(values, rules)
+    space = kernel.admitted.narrow(values, rules)
     if not space.count:
         culprits = (
             rule for rule in space.rules if Space(space.knobs, _without(space.rules, rule), space.constants).count

@@ -13,7 +13,7 @@ from tuner.api.request import Request, narrowed_space
 from tuner.device.interface import current_backend
 from tuner.errors import BadInput
 from tuner.nsight.output import NsightError
-from tuner.spec.catalog import DEFAULT_KERNEL, load_kernel
+from tuner.spec.catalog import DEFAULT_KERNEL
 from tuner.spec.space import Variant
 from tuner.spec.workload import Workload
 from tuner.store.knowledge import Knowledge, Results
@@ -39,6 +39,8 @@ def tune(
     strategy: str | None = None,
     settings: choose.Texts = (),
     max_shared: choose.Size = None,
+    require: choose.Texts = (),
+    constant_time: bool = False,
     history: bool = True,
     fresh: bool = False,
     warm_cache: bool = False,
@@ -66,7 +68,7 @@ def tune(
         "replay": replay if isinstance(replay, str) else None,
     }
     work = []
-    for kernel in (load_kernel(os.fspath(name)) for name in kernels or [DEFAULT_KERNEL]):
+    for kernel in (choose.kernel(name, require, constant_time) for name in kernels or [DEFAULT_KERNEL]):
         space = narrowed_space(kernel, choose.as_list(settings), max_shared)
         request = Request(kernel, space, allowance, strategy, seed, history, fresh, warm_cache, profile, options)
         problems, workload = choose.problems(kernel, size, problem), Workload(kernel)

@@ -23,6 +23,8 @@ def command(
     everywhere: Annotated[bool, Option("--all", help="Every GPU and problem with results.")] = False,
     size: options.Size = None,
     problem: options.Problem = None,
+    require: options.Require = None,
+    constant_time: options.ConstantTime = False,
     warm_cache: options.WarmCache = False,
     workspace: options.Workspace = options.HERE,
     as_json: options.Json = False,
@@ -34,14 +36,15 @@ def command(
     printer, name = Printer(as_json), DEFAULT_KERNEL if kernel is None else kernel
     if not everywhere:
         found = best(
-            name, workspace=workspace, arch=arch, gpu=gpu, size=size, problem=problem or [], warm_cache=warm_cache
-        )
+            name, workspace=workspace, arch=arch, gpu=gpu, size=size, problem=problem or [], warm_cache=warm_cache,
+            require=require or [], constant_time=constant_time,
+        )  # fmt: skip
         printer.line(_describe(found))
         printer.document(found)
     elif arch or gpu or size or problem:
         raise BadInput("--all covers every GPU and problem, so it cannot go with --arch, --gpu, --size or --problem.")
     else:
-        answers = best_everywhere(name, workspace=workspace)
+        answers = best_everywhere(name, workspace=workspace, require=require or [], constant_time=constant_time)
         printer.line("\n\n".join(map(_describe, answers)) or f"There are no results of {name}.")
         printer.document(answers)
 
@@ -54,5 +57,6 @@ def _describe(best: "Best") -> str:
     origin = "recorded" if best.source == "recorded" else "measured"
     speed = f"{format_throughput(best.throughput)} {best.unit}"
     stale = " Stale: the template has changed since." if best.stale else ""
+    tags = f" Tags: {', '.join(best.tags)}." if best.tags else ""
     facts = f"{best.kernel}, {best.problem}: {speed}, {origin} on {best.gpu} ({best.arch})."
-    return f"{best.variant}\n{facts}{_MATCHES[best.match]}{stale}"
+    return f"{best.variant}\n{facts}{_MATCHES[best.match]}{stale}{tags}"

@@ -16,6 +16,8 @@ def command(
     output: options.Output = None,
     size: options.Size = None,
     problem: options.Problem = None,
+    require: options.Require = None,
+    constant_time: options.ConstantTime = False,
     workspace: options.Workspace = options.HERE,
     as_json: options.Json = False,
 ) -> None:
@@ -31,5 +33,7 @@ def command(
         output=output,
         size=size,
         problem=problem or [],
+        require=require or [],
+        constant_time=constant_time,
     )
     Printer(as_json).written(path)

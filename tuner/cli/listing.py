@@ -33,12 +33,18 @@ def command(
     printer.line("\nPresets")
     for name, preset in found.presets.items():
         printer.line(f"  {name}: {preset.description}\n      {preset.variant}")
+    tagged = {name: found.space.narrow({}, [tag.rule]).count for name, tag in found.tags.items()}
+    if tagged:
+        printer.line("\nTags")
+    for name, tag in found.tags.items():
+        printer.line(f"  {name}: {tagged[name]:,} variants. {' '.join(tag.help.split())}")
     printer.document(
         {
             "name": found.name,
             "knobs": {knob.name: knob.values for knob in found.space.knobs},
             "presets": {name: str(preset.variant) for name, preset in found.presets.items()},
             "variants": found.space.count,
+            "tags": tagged,
             "default": str(found.default),
             "problem": found.problem().values,
         }

@@ -19,6 +19,8 @@ Json = Annotated[bool, Option("--json", help="Print one JSON document on stdout,
 Device = Annotated[int | None, Option("--device", metavar="N", help="The GPU, as CUDA numbers them. Default: 0.")]
 Size = Annotated[str | None, Option("--size", metavar="SIZE", help="Short for --problem size=SIZE, such as 256MiB.")]
 Problem = Annotated[list[str] | None, Option("--problem", metavar="NAME=VALUE", help="A dimension of the problem.")]
+Require = Annotated[list[str] | None, Option("--require", metavar="TAG", help="Admit only variants with this tag.")]
+ConstantTime = Annotated[bool, Option("--constant-time", help="Short for --require constant-time.")]
 WarmCache = Annotated[bool, Option("--warm-cache", help="Let data stay in the L2 between timed launches.")]
 Jobs = Annotated[int | None, Option("--jobs", metavar="N", help="Compilers at once. Default: the usable cores.")]
 Seed = Annotated[int, Option("--seed", metavar="N", help="Seeds the inputs and the search.")]

@@ -20,6 +20,8 @@ def command(
     strategy: Annotated[str | None, Option(metavar="NAME", help="One of Kernel Tuner's, in place of our mix.")] = None,
     settings: Annotated[list[str] | None, Option("--set", metavar="KNOB=A,B", help="Search only these values.")] = None,
     max_shared: Annotated[str | None, Option(metavar="SIZE", help="The most dynamic shared memory a block.")] = None,
+    require: options.Require = None,
+    constant_time: options.ConstantTime = False,
     no_history: Annotated[bool, Option("--no-history", help="Start from the presets alone.")] = False,
     fresh: Annotated[bool, Option("--fresh", help="Measure again what has been measured.")] = False,
     replay: Annotated[
@@ -52,6 +54,8 @@ def command(
             strategy=strategy,
             settings=settings or [],
             max_shared=max_shared,
+            require=require or [],
+            constant_time=constant_time,
             history=not no_history,
             fresh=fresh,
             warm_cache=warm_cache,

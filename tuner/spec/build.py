@@ -11,6 +11,7 @@ from tuner.spec.kernel import DEVICE_NAMES, Argument, Derived, Kernel, LaunchSpe
 from tuner.spec.problem import Dimension, parse_size
 from tuner.spec.sources import collect, read_text
 from tuner.spec.space import Knob, Rule, Space
+from tuner.spec.tags import Tag
 
 
 def build_kernel(file: schema.TemplateFile, folder: Path, name: str, reference: str) -> Kernel:
@@ -28,7 +29,7 @@ def build_kernel(file: schema.TemplateFile, folder: Path, name: str, reference: 
         arguments = _arguments(file, table.constants, dimensions)
         derived = _derived(file, table.constants, arguments)
         launch = _launch(file, space, dimensions, arguments, derived)
-        presets = _presets(file, space)
+        presets, tags = _presets(file, space), _tags(file, space)
     return Kernel(
         name=name,
         reference=reference,
@@ -44,6 +45,7 @@ def build_kernel(file: schema.TemplateFile, folder: Path, name: str, reference: 
         macro_prefix=file.macro_prefix,
         space=space,
         presets=presets,
+        tags=tags,
         dimensions=dimensions,
         problem_rules=tuple(problem_rules),
         arguments=arguments,
@@ -133,6 +135,15 @@ def _presets(file: schema.TemplateFile, space: Space) -> dict[str, Preset]:
                 values = {knob.name: knob.parse(given[knob.name]) for knob in space.knobs if knob.name in given}
                 presets[name] = Preset(space.change(values, {}), table.description)
     return presets
+
+
+def _tags(file: schema.TemplateFile, space: Space) -> dict[str, Tag]:
+    tags = {}
+    for name, table in file.tags.items():
+        with _under(f"tags.{name}"):
+            when = 1 if table.when is None else table.when
+            tags[name] = Tag(name, _expression(when, space.constants, [knob.name for knob in space.knobs]), table.help)
+    return tags
 
 
 def _dimensions(file: schema.TemplateFile, constants: Scope) -> tuple[Dimension, ...]:

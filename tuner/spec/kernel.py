@@ -4,7 +4,7 @@ import hashlib
 import math
 import struct
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from tuner.errors import BadInput
 from tuner.spec.expr import Expr, Value
 from tuner.spec.problem import Dimension, Problem
 from tuner.spec.space import Rule, Space, Variant
+from tuner.spec.tags import Tag, required_tags
 
 # The codes of the struct module, which NumPy reads too.
 TYPE_CODES = {
@@ -98,11 +99,13 @@ class Kernel:
     macro_prefix: str
     space: Space
     presets: Mapping[str, Preset]
+    tags: Mapping[str, Tag]
     dimensions: tuple[Dimension, ...]
     problem_rules: tuple[Rule, ...]
     arguments: tuple[Argument, ...]
     derived: tuple[Derived, ...]
     launch: LaunchSpec
+    required: tuple[Tag, ...] = ()  # What the user demands of a winner or an export.
 
     @property
     def identifier(self) -> str:
@@ -119,6 +122,17 @@ class Kernel:
         parts = (sorted(self.sources.items()), self.workload, self.entry, self.macro_prefix, idle_values)
         parts_of_job = (sorted(self.space.constants.items()), self.arguments, self.derived, self.launch)
         return hashlib.sha256(repr((parts, parts_of_job)).encode()).hexdigest()[:16]
+
+    def requiring(self, names: Iterable[str]) -> "Kernel":
+        return replace(self, required=required_tags(self.name, self.space, self.tags, names))
+
+    @cached_property
+    def admitted(self) -> Space:
+        """The variants that have the required tags."""
+        return self.space.narrow({}, [tag.rule for tag in self.required])
+
+    def tags_of(self, variant: Variant) -> tuple[str, ...]:
+        return tuple(name for name, tag in self.tags.items() if tag.holds(self.space, variant))
 
     def problem(self, given: Mapping[str, int] | None = None) -> Problem:
         values = dict(given or {})

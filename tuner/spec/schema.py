@@ -53,6 +53,10 @@ class RuleTable(Table):
     because: str = "the template rules it out"
 
 
+class TagTable(Conditional):
+    help: str = ""
+
+
 class PresetTable(Conditional):
     knobs: dict[str, Value]
     description: str = ""
@@ -94,6 +98,7 @@ class TemplateFile(Table):
     problem: dict[Identifier, DimensionTable] = Field(min_length=1)
     knobs: dict[Identifier, KnobTable] = Field(min_length=1, max_length=64)
     rules: list[RuleTable] = []
+    tags: dict[Name, TagTable] = {}
     presets: dict[Name, PresetTable] = {}
     arguments: list[ArgumentTable]
     derived: list[DerivedTable] = []

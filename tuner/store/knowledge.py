@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Literal, Self
 
 from tuner.errors import BadInput, unknown
@@ -18,6 +19,8 @@ from tuner.workspace import Workspace
 
 Match = Literal["gpu", "arch", "nearest", "default"]
 _MATCHES: tuple[Match, ...] = ("gpu", "arch", "nearest")
+_MOST_GUESSES = 1000
+_LUCK = 1.05  # As in the view `champions`.
 
 
 @dataclass(frozen=True)
@@ -64,9 +67,17 @@ class Results:
         return any(run.whole_space and run.status == "done" for run in self.database.runs(self.id))
 
     def leaders(self, arch: Arch | None = None) -> Iterator[tuple[Variant, Trial]]:
-        """Best first: the variants that today's template still has, and that fit `arch`."""
+        """Best first: the variants that today's template still has, that have the required tags, and fit `arch`."""
+        if not self.kernel.required:
+            return self._ranked(arch)
+        # The champion may lack the tags. Then a winner among those that have them goes ahead of a lucky trial.
+        ranked = list(self._ranked(arch))
+        winners = [item for item in ranked if item[1].place == 1 and item[1].time_ns <= _LUCK * ranked[0][1].time_ns]
+        return iter((dict(winners[:1]) | dict(ranked)).items())
+
+    def _ranked(self, arch: Arch | None) -> Iterator[tuple[Variant, Trial]]:
         for trial in self.database.ranking(self.id):
-            variant = self.kernel.space.adopt(trial.variant)
+            variant = self.kernel.admitted.adopt(trial.variant)
             if variant and not (arch and arch.misfit(self.kernel.threads(variant), self.shared_bytes(variant, trial))):
                 yield variant, trial
 
@@ -87,6 +98,7 @@ class Results:
             source="recorded" if self.recorded else "workspace",
             stale=self.stale,
             tied=trial.tied,
+            tags=self.kernel.tags_of(variant),
         )
 
 
@@ -106,10 +118,12 @@ class Best:
     source: Literal["workspace", "recorded", "template"] = "template"
     stale: bool = False
     tied: bool = False
+    tags: tuple[str, ...] = ()
 
     @classmethod
     def unmeasured(cls, kernel: Kernel, variant: Variant) -> "Best":
-        return cls(kernel.name, str(variant), None, None, None, None, kernel.shared_bytes(variant), "default")
+        shared, tags = kernel.shared_bytes(variant), kernel.tags_of(variant)
+        return cls(kernel.name, str(variant), None, None, None, None, shared, "default", tags=tags)
 
 
 class Knowledge:
@@ -164,7 +178,8 @@ class Knowledge:
             for variant, trial in results.leaders(target.arch if target else None):
                 return results.best(variant, trial, match)
         kernel = self.kernel
-        for variant in (kernel.default, *(preset.variant for preset in kernel.presets.values())):
+        named = [v for v in (kernel.default, *(p.variant for p in kernel.presets.values())) if v in kernel.admitted]
+        for variant in named or islice(kernel.admitted, _MOST_GUESSES):
             if not (target and target.arch.misfit(kernel.threads(variant), kernel.shared_bytes(variant))):
                 return Best.unmeasured(kernel, variant)
         assert target is not None

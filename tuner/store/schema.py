@@ -34,12 +34,16 @@ SELECT * FROM trials WHERE id IN (
     SELECT max(id) FROM trials WHERE stage != 'bench' OR status IN ('wrong', 'stray_write') GROUP BY setup, variant
 );
 
--- The fastest winner since the last finals of a whole space, those included.
+-- The fastest winner since the last finals of a whole space, those included. Before any such finals, the winner of
+-- a part of the space counts only if nothing is clearly faster.
 CREATE VIEW champions AS
-SELECT setup, id, min(time_ns) AS time_ns FROM standings
-WHERE place = 1 AND run >= (
-    SELECT coalesce(max(runs.id), 0) FROM runs JOIN trials ON trials.run = runs.id
-    WHERE runs.setup = standings.setup AND whole_space AND trials.place = 1
+SELECT setup, id, min(time_ns) AS time_ns FROM standings AS winner
+WHERE place = 1 AND coalesce(
+    run >= (
+        SELECT max(runs.id) FROM runs JOIN trials ON trials.run = runs.id
+        WHERE runs.setup = winner.setup AND whole_space AND trials.place = 1
+    ),
+    time_ns <= 1.05 * (SELECT min(time_ns) FROM standings WHERE setup = winner.setup AND status = 'ok')
 )
 GROUP BY setup;
 

@@ -1,0 +1,109 @@
+"""What backs the tag: an exported function takes the same branches and addresses whatever the secrets."""
+
+import ctypes
+import functools
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import TESTS, edit
+from covering import covering
+from emulator.compiler import build, open_library
+from exported import Exported, arguments_of
+
+from tuner.device.case import Case
+from tuner.export.header import Choice, render_header
+from tuner.locate import shipped
+from tuner.spec.catalog import load_kernel
+from tuner.spec.workload import Workload
+
+pytestmark = pytest.mark.usefixtures("thin_guards")
+
+# With no optimisation, every branch and access of the source is there to see.
+TRACED = ["-O0", "-fno-sanitize=alignment", "-fsanitize-coverage=trace-pc", "-fsanitize=kernel-address"]
+TRACED += ["--param=asan-instrumentation-with-call-threshold=0", "--param=asan-stack=0", "--param=asan-globals=0"]
+SECRETS = ("key", "iv", "in", "messages")
+SMALL = {"size": 96, "sector_size": 40, "length": 64, "count": 2, "digest_length": 180}
+
+
+@functools.cache
+def tracer():
+    library = open_library(build({"trace.cpp": (TESTS / "emulator/trace.cpp").read_text()}), ctypes.RTLD_GLOBAL)
+    library.take_trace.restype = ctypes.c_uint64
+    return library
+
+
+def leaking(checker, kernel, variants, sizes=({},)):
+    """Those of `variants` whose trace changes with the secrets."""
+    header, trace = Path("traced.cuh").resolve(), tracer().take_trace
+    choices = [Choice(variant, 10 * major, 0, "") for major, variant in enumerate(variants, 1)]
+    header.write_text(render_header(kernel, choices, ""))
+    function, workload, rng = Exported.emulated(kernel, header, *TRACED), Workload(kernel), np.random.default_rng(0)
+    major = ctypes.c_int.in_dll(function.library, "emulated_attributes")
+    leaks = set()
+    for given in sizes:
+        problem = kernel.problem(SMALL | given)
+        inputs = workload.inputs(problem, rng)
+        case = Case(checker, workload, problem, inputs)
+        hosts = {a.name: np.array(list(inputs[a.name]), np.uint8) for a in kernel.arguments if a.kind == "host"}
+        arguments = arguments_of(kernel, case, inputs | {name: array.ctypes.data for name, array in hosts.items()})
+        named = zip(arguments, kernel.arguments, strict=True)
+        places = [(address, kernel.bytes_of(a, problem)) for address, a in named if a.name in SECRETS]
+        packed = (ctypes.c_char_p * len(arguments))(*arguments)  # Its address is in the trace too.
+        for choice in choices:
+            major.value, traces = choice.capability // 10, []
+            for make in (bytes, bytes, lambda size: b"\xff" * size, rng.bytes, rng.bytes):
+                for address, size in places:
+                    ctypes.memmove(address, make(size), size)
+                assert function.library.call(packed) == 0
+                traces.append(trace())
+            assert all(traces)
+            leaks |= {choice.variant} if len(set(traces[1:])) > 1 else set()  # The first call also initialises statics.
+        case.release()
+    return leaks
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes"),
+    [
+        ("aes128-ctr", [{"size": 100}]),
+        ("aes192-keystream", [{"size": 100}]),
+        ("aes256-ecb", [{}]),
+        ("aes192-ecb-decrypt", [{}]),
+        ("aes128-cbc-decrypt", [{}]),
+        ("aes256-xts", [{}]),
+        ("sha3-256", [{"length": 64}, {"length": 141}]),
+        ("shake128-mixed", [{"size": 400}]),
+    ],
+)
+def test_tagged_variants_do_not_leak(checker, name, sizes):
+    kernel = load_kernel(name).requiring(["constant-time"])
+    # One small launch shape, since tracing is slow. The other knobs take every value that the tag admits.
+    space = kernel.admitted.narrow({"block_size": [64], "min_blocks": [1]})
+    assert leaking(checker, kernel, covering(space, admits_all=False), sizes) == set()
+
+
+def test_every_table_is_caught(checker):
+    kernel = load_kernel("aes128-ecb")
+    texts = ["tables=1,replicas=1", "memory=constant", "method=bytewise,sbox=global"]
+    variants = [kernel.space.parse(f"{text},block_size=64") for text in texts]
+    tableless = kernel.space.parse("method=bytewise,sbox=computed,block_size=64")
+    assert leaking(checker, kernel, [tableless, *variants]) == set(variants)
+    assert not any(map(kernel.tags_of, variants))
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [
+        ("host.hpp", "uint32_t(row >> x % 8 * 8 & 0xff)", "uint32_t(aes::kSBox<false>.at[x])"),
+        ("bytewise.cuh", "  uint32_t power = x;", "  if (x == 0) return 0;\n  uint32_t power = x;"),
+    ],
+    ids=["a table in the host's key schedule", "a branch on data"],
+)
+def test_a_leak_put_into_a_tagged_variant_is_caught(checker, tmp_path, file, old, new):
+    copy = shutil.copytree(shipped("templates") / "aes", tmp_path / "copy")
+    edit(copy / file, old, new)
+    kernel = load_kernel(f"{copy}:aes128-ecb")
+    variant = kernel.space.parse("method=bytewise,sbox=computed,block_size=64")
+    assert leaking(checker, kernel, [variant]) == {variant}
