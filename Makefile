@@ -14,7 +14,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy tuner
-	for workload in templates/*/workload.py; do $(BIN)/mypy $$workload || exit; done
+	for template in templates/*/template.toml; do $(BIN)/mypy $$(dirname $$template) || exit; done
 	$(BIN)/lint-imports
 
 # Installs the wheel into a new environment, and tunes in an empty folder outside the checkout.

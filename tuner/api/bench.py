@@ -3,11 +3,13 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from tuner.api import choose
 from tuner.api.lab import Lab, open_lab, require_driver
 from tuner.spec.catalog import load_kernel
 from tuner.store.records import Stage
+from tuner.sweep.baselines import Baselines
 from tuner.sweep.finals import compare
 from tuner.sweep.listener import Listener
 from tuner.sweep.ranking import award_places
@@ -24,6 +26,7 @@ class Benched:
     time_ns: float | None
     tied: bool  # For first place.
     reason: str
+    on: Literal["gpu", "cpu"] = "gpu"
 
 
 def bench(
@@ -38,16 +41,26 @@ def bench(
     seed: int = 0,
     listener: Listener | None = None,
 ) -> list[Benched]:
-    """Checks each variant, then times them interleaved, at each problem. With none, the best and the presets."""
+    """Checks each variant, then times them interleaved, at each problem. With none, the best and the presets.
+
+    The template's CPU baselines follow each problem's variants.
+    """
     loaded, place = load_kernel(os.fspath(kernel)), Workspace.at(workspace)
     problems = choose.problems(loaded, size, problem)
     choose.validate(loaded, variants)
     require_driver("timing needs a GPU")
-    rows: list[Benched] = []
+    baselines, rows = Baselines(loaded), list[Benched]()
     for given in problems:
         with open_lab(loaded, given, place, device, jobs, seed, listener or Listener(), warm_cache) as lab:
             rows += _bench_one(lab, variants)
+        rows += _bench_cpu(lab, baselines, rows[-1])
     return rows
+
+
+def _bench_cpu(lab: Lab, baselines: Baselines, like: Benched) -> Iterator[Benched]:
+    for cpu in baselines.time(lab.problem, lab.seed):
+        note = "" if cpu.problem == lab.problem else f"timed at {cpu.problem.label(lab.kernel.dimensions)}"
+        yield Benched(cpu.name, "", like.problem, cpu.throughput, like.unit, cpu.time_ns, False, note, "cpu")
 
 
 def _bench_one(lab: Lab, variants: Sequence[str]) -> Iterator[Benched]:

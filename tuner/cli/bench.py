@@ -29,14 +29,14 @@ def command(
             kernel, *variants or [], workspace=workspace, device=device, size=size, problem=problem or [], jobs=jobs,
             warm_cache=warm_cache, seed=seed, listener=listener,
         )  # fmt: skip
-    for label, group in groupby(rows, lambda row: row.problem):
-        table = [[label, rows[0].unit, "median", ""]]
+    for (label, unit), group in groupby(rows, lambda row: (row.problem, row.unit)):
+        table = [[label, unit, "median", ""]]
         for row in group:
             if row.throughput is None or row.time_ns is None:
                 table.append([row.name, "failed", "", row.reason])
             else:
-                median = f"{row.time_ns / 1e3:,.1f} us"
-                table.append([row.name, format_throughput(row.throughput), median, "tied" * row.tied])
+                name, median = f"CPU: {row.name}" if row.on == "cpu" else row.name, f"{row.time_ns / 1e3:,.1f} us"
+                table.append([name, format_throughput(row.throughput), median, "tied" if row.tied else row.reason])
         printer.line()
         printer.table(table, "<>><")
     printer.document(rows)

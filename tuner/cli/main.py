@@ -36,6 +36,7 @@ def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     if isinstance(sys.stdout, io.TextIOWrapper):  # A template's text may be beyond the locale's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
+    gc.set_threshold(50_000)  # Imports make many objects and no garbage.
     atexit.register(gc.freeze)  # Collecting every module's objects at exit is a tenth of a quick command's time.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

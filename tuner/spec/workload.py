@@ -2,19 +2,17 @@
 
 import math
 import struct
-import sys
-import traceback
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
-from types import ModuleType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tuner.errors import BadInput, TunerError
+from tuner.errors import BadInput
 from tuner.spec.kernel import Argument, Kernel
 from tuner.spec.problem import Problem
+from tuner.spec.script import Script
 
 Inputs = dict[str, Any]
 Bytes = NDArray[np.uint8]
@@ -26,48 +24,30 @@ _AWKWARD = (1013, 1, 33, 257)
 class Workload:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
-        self._path = str(kernel.folder / "workload.py")
-        self._module = ModuleType(f"tuner_workload_{kernel.fingerprint}")
-        self._module.__file__ = self._path
-        sys.modules[self._module.__name__] = self._module  # Dataclasses look their module up.
-        with self._blame("loading"):
-            exec(compile(kernel.workload, self._path, "exec"), vars(self._module))
-        for name in ("unit", "work", "inputs", "reference", *(item.function for item in kernel.derived)):
-            if not callable(getattr(self._module, name, None)):
-                raise BadInput(f"{self._path} does not define the function {name}.")
+        functions = ("unit", "work", "inputs", "reference", *(item.function for item in kernel.derived))
+        script = Script(
+            kernel.folder / "workload.py", kernel.workload, f"tuner_workload_{kernel.fingerprint}", functions
+        )
+        self._path, self._module, self._blame = script.path, script.module, script.blame
 
-    @contextmanager
-    def _blame(self, doing: str) -> Iterator[None]:
-        try:
-            with redirect_stdout(sys.stderr):  # Its prints must not mix with our JSON.
-                yield
-        except TunerError:
-            raise
-        except Exception as error:  # It is the user's code, and may raise anything.
-            lines = [
-                frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == self._path
-            ]
-            place = f"{self._path}:{lines[-1]}" if lines else self._path
-            raise BadInput(f"{place}: {doing} failed: {type(error).__name__}: {error}") from error
-
-    def _job(self, problem: Problem) -> SimpleNamespace:
+    def job(self, problem: Problem) -> SimpleNamespace:
         return SimpleNamespace(**self.kernel.space.constants, **problem.values)
 
     def unit(self, problem: Problem) -> str:
         with self._blame("unit()"):
-            return str(self._module.unit(self._job(problem)))
+            return str(self._module.unit(self.job(problem)))
 
     def work(self, problem: Problem) -> float:
         """Divided by the seconds of a launch, it gives the throughput in `unit`."""
         with self._blame("work()"):
-            work = float(self._module.work(self._job(problem)))
+            work = float(self._module.work(self.job(problem)))
         if not 0 < work < math.inf:
             raise BadInput(f"{problem.label(self.kernel.dimensions)} is no work to time. Give a larger problem.")
         return work
 
     def inputs(self, problem: Problem, rng: np.random.Generator, fixed: Mapping[str, Any] | None = None) -> Inputs:
         with self._blame("inputs()"):
-            inputs = {**self._module.inputs(self._job(problem), rng), **(fixed or {})}
+            inputs = {**self._module.inputs(self.job(problem), rng), **(fixed or {})}
             for argument in self.kernel.arguments:
                 if argument.kind in ("input", "host", "scalar") and argument.name not in inputs:
                     raise BadInput(f"{self._path}: inputs() gives no {argument.name!r}.")
@@ -78,7 +58,7 @@ class Workload:
     def expected(self, problem: Problem, inputs: Inputs) -> Iterator[tuple[Argument, int, Bytes]]:
         """The right outputs, as pieces with their offsets, so that none need be in memory whole."""
         with self._blame("reference()"):
-            answers = self._module.reference(self._job(problem), inputs)
+            answers = self._module.reference(self.job(problem), inputs)
             for argument in (a for a in self.kernel.arguments if a.kind == "output"):
                 if argument.name not in answers:
                     raise BadInput(f"{self._path}: reference() gives no {argument.name!r}.")
@@ -97,7 +77,7 @@ class Workload:
         sizes = problem.values
         with self._blame("edge_cases()"):
             own = getattr(self._module, "edge_cases", None)
-            cases = [dict(case) for case in own(self._job(problem), rng)] if own else []
+            cases = [dict(case) for case in own(self.job(problem), rng)] if own else []
             scaling = [dimension for dimension in self.kernel.dimensions if dimension.scales]
             for turn in range(len(_AWKWARD)):
                 picks = [_AWKWARD[(turn + 2 * index) % len(_AWKWARD)] for index in range(len(scaling))]

@@ -1,0 +1,35 @@
+"""One of a template's Python files, with its errors blamed on it."""
+
+import sys
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from types import ModuleType
+
+from tuner.errors import BadInput, TunerError
+
+
+class Script:
+    def __init__(self, path: Path, text: str, module: str, functions: Iterable[str]) -> None:
+        self.path = str(path)
+        self.module = ModuleType(module)
+        self.module.__file__ = self.path
+        sys.modules[module] = self.module  # Dataclasses look their module up.
+        with self.blame("loading"):
+            exec(compile(text, self.path, "exec"), vars(self.module))
+        for name in functions:
+            if not callable(getattr(self.module, name, None)):
+                raise BadInput(f"{self.path} does not define the function {name}.")
+
+    @contextmanager
+    def blame(self, doing: str) -> Iterator[None]:
+        try:
+            with redirect_stdout(sys.stderr):  # Its prints must not mix with our JSON.
+                yield
+        except TunerError:
+            raise
+        except Exception as error:  # It is the user's code, and may raise anything.
+            lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == self.path]
+            place = f"{self.path}:{lines[-1]}" if lines else self.path
+            raise BadInput(f"{place}: {doing} failed: {type(error).__name__}: {error}") from error
