@@ -13,7 +13,7 @@ test: $(VENV)/.installed-dev
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy tuner
+	$(BIN)/mypy tuner docs/examples
 	for template in templates/*/template.toml; do $(BIN)/mypy $$(dirname $$template) || exit; done
 	$(BIN)/lint-imports
 

@@ -1,5 +1,7 @@
-// As much of the CUDA runtime as an exported header uses, over the emulator.
+// As much of the CUDA runtime as an exported header or the example uses, over the emulator.
 #pragma once
+
+#include <stdlib.h>
 
 #include "device.hpp"
 
@@ -11,6 +13,7 @@ enum cudaDeviceAttr {
   cudaDevAttrMultiProcessorCount,
   cudaDevAttrMaxSharedMemoryPerBlockOptin,
 };
+enum cudaMemcpyKind { cudaMemcpyDeviceToHost };
 using cudaStream_t = void*;
 
 // A test sets the first, by cudaDeviceAttr, and reads the second.
@@ -22,6 +25,17 @@ __attribute__((weak)) int last_shared_bytes = -1;
 inline int shared_bytes_allowed = 48 << 10;
 
 inline cudaError_t cudaGetDevice(int* device) { return *device = 0, cudaSuccess; }
+
+inline const char* cudaGetErrorString(cudaError_t) { return "an emulated CUDA error"; }
+
+template <class T>
+cudaError_t cudaMalloc(T** pointer, size_t size) {
+  return *pointer = static_cast<T*>(malloc(size)), cudaSuccess;
+}
+
+inline cudaError_t cudaMemcpy(void* to, const void* from, size_t size, cudaMemcpyKind) {
+  return memcpy(to, from, size), cudaSuccess;
+}
 
 inline cudaError_t cudaMemsetAsync(void* to, int byte, size_t size, cudaStream_t) {
   return memset(to, byte, size), cudaSuccess;
