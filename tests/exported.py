@@ -8,6 +8,8 @@ from pathlib import Path
 
 from emulator.compiler import build, open_library, runtime
 
+from tuner.device.case import Case
+
 WARNINGS = ["-Wall", "-Wextra", "-Werror"]
 
 # The median of warm calls, host work included, by events on the stream.
@@ -70,6 +72,14 @@ class Exported:
 
     def __call__(self, *values):
         return self.library.call((ctypes.c_char_p * len(values))(*values))
+
+    def check(self, checker, workload, problem, inputs):
+        """Raises unless the function succeeds and gives the reference."""
+        case = Case(checker, workload, problem, inputs)
+        case.poison()
+        assert self(*arguments_of(workload.kernel, case, inputs)) == 0
+        case.compare()
+        case.release()
 
     def median_seconds(self, *values):
         self.library.median_ms.restype = ctypes.c_float

@@ -10,10 +10,9 @@ import numpy as np
 import pytest
 from conftest import TESTS, edit
 from covering import covering
-from exported import Exported, arguments_of, find_nvcc
+from exported import Exported, find_nvcc
 
 import tuner
-from tuner.device.case import Case
 from tuner.device.checks import Checker
 from tuner.device.session import checks_program
 from tuner.jit.nvrtc import Nvrtc
@@ -88,12 +87,7 @@ def test_the_header_is_right_at_awkward_sizes(name, checker):
     if name in ("aes128-ctr", "aes256-xts") and roomy:
         cases.append((kernel.problem({"size": 2**32 + 2**20 + 21, "sector_size": 2**16}), {}))
     for problem, fixed in cases:
-        inputs = workload.inputs(problem, rng, fixed)
-        case = Case(checker, workload, problem, inputs)
-        case.poison()
-        assert function(*arguments_of(kernel, case, inputs)) == 0
-        case.compare()
-        case.release()
+        function.check(checker, workload, problem, workload.inputs(problem, rng, fixed))
 
 
 def profiles(*arguments, **options):

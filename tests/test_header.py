@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 from conftest import edit
 from emulator.compiler import build, open_library, runtime
-from exported import Exported, arguments_of, nvcc
+from exported import Exported, nvcc
 
 import tuner
-from tuner.device.case import Case
 from tuner.export.header import comment
 from tuner.spec.catalog import builtin_kernels, load_kernel
 from tuner.spec.workload import Workload
@@ -33,12 +32,7 @@ def test_the_function_gives_the_reference(checker, name):
     kernel, function, rng = load_kernel(name), exported(name), np.random.default_rng(0)
     workload = Workload(kernel)
     for problem, fixed in workload.edge_cases(kernel.problem({"size": 9008, "keys": 3000}), rng):
-        inputs = workload.inputs(problem, rng, fixed)
-        case = Case(checker, workload, problem, inputs)
-        case.poison()
-        assert function(*arguments_of(kernel, case, inputs)) == 0
-        case.compare()
-        case.release()
+        function.check(checker, workload, problem, workload.inputs(problem, rng, fixed))
 
 
 def test_host_and_workload_derive_the_same_bytes():

@@ -136,9 +136,9 @@ class Kernel:
 
     def problem(self, given: Mapping[str, int] | None = None) -> Problem:
         values = dict(given or {})
-        for d in self.dimensions:
-            default = d.nearest(d.follows.number({**self.space.constants, **values})) if d.follows else d.default
-            values.setdefault(d.name, default)
+        for dimension in self.dimensions:
+            if dimension.name not in values:
+                values[dimension.name] = dimension.default_for({**self.space.constants, **values})
         problem = Problem.of(self.dimensions, values)
         if rule := self.broken_rule(problem):
             raise BadInput(f"{self.name} cannot take {problem.label(self.dimensions)}: {rule.because}.")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from tuner.errors import BadInput, shorten, unknown
-from tuner.spec.expr import Expr
+from tuner.spec.expr import Expr, Scope
 from tuner.spec.space import split_assignments
 
 MAX_PROBLEMS = 256
@@ -52,6 +52,9 @@ class Dimension:
     help: str = ""
     follows: Expr | None = None  # The default, where it depends on the dimensions above.
 
+    def default_for(self, above: Scope) -> int:
+        return self.nearest(self.follows.number(above)) if self.follows else self.default
+
     def format(self, value: int) -> str:
         return format_size(value) if self.in_bytes else str(value)
 
@@ -83,8 +86,8 @@ class Problem:
         return cls(tuple((name, parse_size(value)) for name, _, value in pairs))
 
     @classmethod
-    def of(cls, dimensions: Sequence[Dimension], given: Mapping[str, int]) -> "Problem":
-        return cls(tuple((d.name, d.check(given.get(d.name, d.default))) for d in dimensions))
+    def of(cls, dimensions: Sequence[Dimension], values: Mapping[str, int]) -> "Problem":
+        return cls(tuple((d.name, d.check(values[d.name])) for d in dimensions))
 
     @property
     def values(self) -> dict[str, int]:
