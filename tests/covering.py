@@ -7,7 +7,7 @@ import random
 def covering(space, seed=0, pairs=False, admits_all=True):
     """Greedy, over random variants. `admits_all` says that every knob value occurs in `space`."""
     rng, features = random.Random(seed), {}
-    unseen = {(knob.name, value) for knob in space.knobs for value in knob.values}
+    unseen = {(knob.name, value) for knob in space.knobs for value in space.offered(knob)}
     if not admits_all:
         unseen = {item for variant in space for item in variant.items}
     for draws in itertools.count():

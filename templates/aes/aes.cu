@@ -20,10 +20,13 @@ struct Policy {
   static constexpr aes::CounterCache counter_cache = aes::CounterCache::KNOB_counter_cache;
   static constexpr aes::KeyCache key_cache = aes::KeyCache::KNOB_key_cache;
   static constexpr aes::Decide decide = aes::Decide::KNOB_decide;
-  static constexpr int unroll = int(method == aes::Method::bytewise ? aes::Unroll::none : aes::Unroll::KNOB_unroll);
+  static constexpr bool long_rounds = method == aes::Method::bytewise || KNOB_blocks_per_thread == 32;
+  static constexpr int unroll = int(long_rounds ? aes::Unroll::none : aes::Unroll::KNOB_unroll);
   static constexpr int slice_bytes = KNOB_slice_bytes;
   static constexpr int lanes = 16 / slice_bytes;  // Threads that share a block.
-  static constexpr int in_flight = KNOB_in_flight;
+  static constexpr int in_flight = method == aes::Method::bitsliced ? KNOB_blocks_per_thread : KNOB_in_flight;
+  static constexpr aes::Staging staging = aes::Staging::KNOB_staging;
+  static constexpr aes::Multiply multiply = aes::Multiply::KNOB_multiply;
   static constexpr int block_size = KNOB_block_size;
   static constexpr int min_blocks = gpu::blocks_that_fit(block_size, KNOB_min_blocks);
 };

@@ -84,6 +84,18 @@ struct Schedule {
   Block turned[kMaxRounds + 1];  // The same, with the middle rounds' columns rotated by 16 bits, for two tables.
 };
 
+// For the kernels that can be bitsliced: the middle rounds' keys again, folded, as the planes of 8 copies.
+struct SlicedSchedule : Schedule {
+  uint32_t planes[kMaxRounds - 1][4][8];
+};
+
+// Row r of plane b of 8 copies of a block, where `bit` is 8r + b: that bit of each column, spread over a byte.
+__host__ __device__ constexpr uint32_t plane_of_copies(const Block& block, uint32_t bit) {
+  uint32_t word = 0;
+  for (int c = 0; c < 4; ++c) word += (block.column[c] >> bit & 1) * (0xffu << 8 * c);
+  return word;
+}
+
 // A big-endian number of up to 256 bits, least significant limb first: a counter, or a key to count from.
 struct Number {
   uint64_t limb[4];

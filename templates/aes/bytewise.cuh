@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sbox.cuh"
+#include "sbox_circuit.cuh"
 
 namespace aes {
 
@@ -21,12 +22,33 @@ __device__ __forceinline__ uint32_t invert(uint32_t x) {
   return power;
 }
 
+// The bitsliced S-box, with only four of each plane's 32 places in use.
+__device__ __forceinline__ uint32_t substitute_by_circuit(uint32_t x) {
+  uint32_t planes[8], result = 0;
+#pragma unroll
+  for (int b = 0; b < 8; ++b) planes[b] = x >> b;
+  substitute_planes(planes);
+#pragma unroll
+  for (int b = 0; b < 8; ++b) result |= planes[b] << b & 0x01010101u << b;
+  return result;
+}
+
 template <Memory memory, bool inverse>
 class BytewiseRounds {
   const ByteSBox<memory, inverse> sbox_{};
 
+  __device__ static uint32_t mix_columns(uint32_t column) { return inverse ? unmix(column) : mix(column); }
+
+ public:
+  static constexpr int bytes = ByteSBox<memory, inverse>::bytes;
+  static constexpr bool turns_keys = false;
+
+  __device__ void fill() const { sbox_.fill(); }
+
   __device__ uint32_t sub_bytes(uint32_t x) const {
     if constexpr (memory == Memory::computed) return inverse ? invert(inverse_affine(x)) : affine(invert(x));
+    else if constexpr (memory == Memory::circuit)
+      return inverse ? inverse_affine(substitute_by_circuit(inverse_affine(x))) : substitute_by_circuit(x);
     else
       return sbox_(byte_of(x, 0)) | sbox_(byte_of(x, 1)) << 8 | sbox_(byte_of(x, 2)) << 16 | sbox_(byte_of(x, 3)) << 24;
   }
@@ -37,14 +59,6 @@ class BytewiseRounds {
     for (int row = 0; row < 4; ++row) column |= s.column[(inverse ? c + 4 - row : c + row) % 4] & 0xffu << 8 * row;
     return column;
   }
-
-  __device__ static uint32_t mix_columns(uint32_t column) { return inverse ? unmix(column) : mix(column); }
-
- public:
-  static constexpr int bytes = ByteSBox<memory, inverse>::bytes;
-  static constexpr bool turns_keys = false;
-
-  __device__ void fill() const { sbox_.fill(); }
 
   template <bool last>
   __device__ __forceinline__ Block round(Block s, const Block& key) const {

@@ -28,7 +28,8 @@ __device__ __forceinline__ Block apply_alone(const R& rounds, const Schedule& sc
   return rounds.template round<true>(s, keys[count]);
 }
 
-template <class P>
+// bitsliced.cuh has the one for its method.
+template <class P, Method method = P::method>
 class Cipher {
   using Slice = SliceOf<P>;
 

@@ -2,16 +2,24 @@
 #pragma once
 
 #include "keystream.cuh"
+#include "plane_cache.cuh"
 
 namespace aes {
 
+template <class P>
+__device__ __forceinline__ auto make_keystream(const Cipher<P>& cipher, const Share<P>& share, const Number& start) {
+  if constexpr (P::counter_cache == CounterCache::off) return PlainKeystream<P>(cipher, share, start);
+  else if constexpr (P::counter_cache == CounterCache::planes) return CachedPlanes<P>(cipher, share, start);
+  else return CachedKeystream<P>(cipher, share, start);
+}
+
 // With `reads` off there is no input, and the output is the keystream.
 template <class P, bool reads>
-__device__ __forceinline__ void ctr(const Schedule& schedule, const Number& start, const SliceOf<P>* in,
+__device__ __forceinline__ void ctr(const SlicedSchedule& schedule, const Number& start, const SliceOf<P>* in,
                                     SliceOf<P>* out, uint64_t bytes) {
   const Cipher<P> cipher(schedule);
   const uint64_t whole = bytes / 16;
-  const Share<P> share(whole, uint32_t(start.limb[0] % kLineBlocks));
+  const Share<P> share(whole, uint32_t(start.limb[0] % kLineBlocks<P>));
   auto keystream = make_keystream(cipher, share, start);
   for (uint32_t line = share.first; line < share.end; ++line) {
     SliceOf<P> data[P::in_flight] = {}, pads[P::in_flight];
@@ -30,14 +38,14 @@ __device__ __forceinline__ void ctr(const Schedule& schedule, const Number& star
 
 template <class P>
 __global__ void __launch_bounds__(P::block_size, P::min_blocks)
-    ctr_kernel(const GPU_GRID_CONSTANT Schedule schedule, Number start, const SliceOf<P>* in, SliceOf<P>* out,
+    ctr_kernel(const GPU_GRID_CONSTANT SlicedSchedule schedule, Number start, const SliceOf<P>* in, SliceOf<P>* out,
                uint64_t bytes) {
   ctr<P, true>(schedule, start, in, out, bytes);
 }
 
 template <class P>
 __global__ void __launch_bounds__(P::block_size, P::min_blocks)
-    keystream_kernel(const GPU_GRID_CONSTANT Schedule schedule, Number start, SliceOf<P>* out, uint64_t bytes) {
+    keystream_kernel(const GPU_GRID_CONSTANT SlicedSchedule schedule, Number start, SliceOf<P>* out, uint64_t bytes) {
   ctr<P, false>(schedule, start, nullptr, out, bytes);
 }
 

@@ -1,14 +1,14 @@
 // ECB: each block is encrypted or decrypted alone.
 #pragma once
 
-#include "cipher.cuh"
+#include "bitsliced.cuh"
 #include "share.cuh"
 
 namespace aes {
 
-template <class P>
+template <class P, class Keys>
 __global__ void __launch_bounds__(P::block_size, P::min_blocks)
-    ecb_kernel(const GPU_GRID_CONSTANT Schedule schedule, const SliceOf<P>* in, SliceOf<P>* out, uint64_t bytes) {
+    ecb_kernel(const GPU_GRID_CONSTANT Keys schedule, const SliceOf<P>* in, SliceOf<P>* out, uint64_t bytes) {
   const Cipher<P> cipher(schedule);
   const Share<P> share(bytes / 16);
   for (uint32_t line = share.first; line < share.end; ++line) {

@@ -48,6 +48,24 @@ inline aes::Schedule expand_key(const uint8_t* key, int key_bits, bool decrypt) 
   return schedule;
 }
 
+// A folded key k goes in halfway through MixColumns, which makes 2k + rows_up(k, 2) of it. Doing that twice
+// multiplies by 5, and 0x52 is 1 / 5.
+inline uint32_t fold(uint32_t column) {
+  uint32_t folded = 0, term = aes::times_two(column) ^ aes::rows_up(column, 2);
+  for (int bits = 0x52; bits != 0; bits >>= 1, term = aes::times_two(term)) folded ^= bits & 1 ? term : 0;
+  return folded;
+}
+
+inline aes::SlicedSchedule expand_sliced_key(const uint8_t* key, int key_bits) {
+  aes::SlicedSchedule schedule = {expand_key(key, key_bits, false), {}};
+  for (int round = 1; round < key_bits / 32 + 6; ++round) {
+    aes::Block folded = schedule.keys[round];
+    for (uint32_t& column : folded.column) column = fold(column);
+    for (int bit = 0; bit < 32; ++bit) schedule.planes[round - 1][bit / 8][bit % 8] = aes::plane_of_copies(folded, bit);
+  }
+  return schedule;
+}
+
 // An XTS key is the data key and then the tweak key.
 inline aes::Schedule expand_tweak_key(const uint8_t* key, int key_bits) {
   return expand_key(key + key_bits / 8, key_bits, false);

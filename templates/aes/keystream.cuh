@@ -1,7 +1,7 @@
 // The encrypted counters of a thread's slots, line by line.
 #pragma once
 
-#include "cipher.cuh"
+#include "bitsliced.cuh"
 #include "share.cuh"
 
 namespace aes {
@@ -19,18 +19,20 @@ class PlainKeystream {
   const Share<P>& share_;
   const Number origin_;
 
+  __device__ uint32_t byte14(uint32_t line) const { return ((uint32_t(origin_.limb[0]) >> 8) + line) & 0xff; }
+
   __device__ __forceinline__ void counters(uint32_t line, SliceOf<P> (&slices)[P::in_flight]) const {
 #pragma unroll
     for (int k = 0; k < P::in_flight; ++k) {
-      Block block = counter_block(origin_, uint64_t(line) * kLineBlocks);
-      block.column[3] |= share_.slot(k) << 24;
+      Block block = counter_block(origin_, uint64_t(line) * kLineBlocks<P>);
+      block.column[3] |= share_.slot(k) << 24 | share_.slot(k) >> 8 << 16;
       slices[k] = own_slice<P>(block);
     }
   }
 
  public:
   __device__ PlainKeystream(const Cipher<P>& cipher, const Share<P>& share, const Number& start)
-      : cipher_(cipher), share_(share), origin_(line_origin(start)) {}
+      : cipher_(cipher), share_(share), origin_(line_origin<P>(start)) {}
 
   __device__ __forceinline__ void next(uint32_t line, SliceOf<P> (&slices)[P::in_flight]) const {
     counters(line, slices);
@@ -44,7 +46,7 @@ class PlainKeystream {
 template <class P>
 class CachedKeystream : PlainKeystream<P> {
   using Plain = PlainKeystream<P>;
-  using Plain::cipher_, Plain::share_, Plain::origin_, Plain::counters;
+  using Plain::cipher_, Plain::share_, Plain::origin_, Plain::counters, Plain::byte14;
   static constexpr int n = P::in_flight;
 
   uint32_t key_ = 0;     // The first round key's column 3, which holds byte 14 in row 2.
@@ -57,7 +59,6 @@ class CachedKeystream : PlainKeystream<P> {
     else return aes::term<1, Rotation::byte_perm>(StaticTables<Memory::constant, false>{}, column, row);
   }
 
-  __device__ uint32_t byte14(uint32_t line) const { return ((uint32_t(origin_.limb[0]) >> 8) + line) & 0xff; }
   __device__ uint32_t byte14_term(uint32_t line) const { return term(byte14(line) << 16 ^ key_, 2); }
 
   __device__ __forceinline__ Block ripple(uint32_t line) const {
@@ -92,11 +93,5 @@ class CachedKeystream : PlainKeystream<P> {
     cipher_.template apply<3>(blocks);
   }
 };
-
-template <class P>
-__device__ __forceinline__ auto make_keystream(const Cipher<P>& cipher, const Share<P>& share, const Number& start) {
-  if constexpr (P::counter_cache == CounterCache::off) return PlainKeystream<P>(cipher, share, start);
-  else return CachedKeystream<P>(cipher, share, start);
-}
 
 }  // namespace aes

@@ -114,21 +114,21 @@ __global__ void __launch_bounds__(P::block_size, P::min_blocks)
   const TTableRounds<P> rounds{};
   rounds.fill();
   __syncthreads();
-  const Share<P> share(keys, uint32_t(start.limb[0] % kLineBlocks));
-  const Number origin = line_origin(start);
+  const Share<P> share(keys, uint32_t(start.limb[0] % kLineBlocks<P>));
+  const Number origin = line_origin<P>(start);
   uint32_t count = 0;
   for (uint32_t line = share.first; line < share.end;) {
     uint32_t key[key_words];
-    count_up(origin, uint64_t(line) * kLineBlocks, key);
+    count_up(origin, uint64_t(line) * kLineBlocks<P>, key);
     const Prefix<P> prefix(rounds, key, plaintext);
-    uint32_t low = uint32_t(origin.limb[0]) + line * kLineBlocks;
+    uint32_t low = uint32_t(origin.limb[0]) + line * kLineBlocks<P>;
     do {  // With the key cache, until the last word wraps.
       key[key_words - 1] = gpu::permute(low | share.slot(0), 0, 0x0123);
       const uint64_t index = share.index(line, 0);
       const bool hit = Candidate<P>(rounds, key, prefix).gives(ciphertext), inside = share.holds(index);
       if (hit && inside) atomicMin(found, static_cast<unsigned long long>(index));
       count += inside;
-      ++line, low += kLineBlocks;
+      ++line, low += kLineBlocks<P>;
     } while (P::key_cache == KeyCache::on && line < share.end && low != 0);
   }
   for (uint32_t apart = 16; apart != 0; apart /= 2) count += __shfl_sync(~0u, count, threadIdx.x % 32 ^ apart);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "block.cuh"
+#include "policy.cuh"
 
 namespace aes {
 
@@ -30,31 +31,68 @@ class Portion {
   }
 };
 
-constexpr uint32_t kLineBlocks = 256;
-
-// The data is cut into lines of 256 blocks. A team takes a run of lines, and each member keeps the
-// same slots in every line. CTR and the key search start `skew` slots into line 0, so that a slot is
-// the last byte of the counter or key and a line shares all the other bytes.
 template <class P>
-class Share : public Portion<P, kLineBlocks / P::in_flight * P::lanes> {
+constexpr uint32_t kLineBlocks = P::in_flight > 8 ? 32 * P::in_flight : 256;
+
+// At the start of shared memory. Each thread has a row, with a block of padding against bank conflicts.
+template <class P>
+constexpr int kStagingBytes = P::staging == Staging::shared ? P::block_size * (P::in_flight + 1) * 16 : 0;
+
+// The data is cut into lines of 256 blocks, or more if a warp holds more. A team takes a run of lines, and each
+// member keeps the same slots in every line. CTR and the key search start `skew` slots into line 0, so that a
+// slot is the end of the counter or key and a line shares all the rest.
+template <class P>
+class Share : public Portion<P, kLineBlocks<P> / P::in_flight * P::lanes> {
   using Slice = SliceOf<P>;
   using Slices = Slice[P::in_flight];
+  static constexpr uint32_t n = P::in_flight, line_blocks = kLineBlocks<P>;
+  static constexpr bool staged = P::staging == Staging::shared;
+  // Addresses and guards are computed on the pipe that bounds this method, so it does without them where it can.
+  static constexpr bool frugal = P::method == Method::bitsliced;
 
   uint64_t blocks_;
   uint32_t skew_;
 
- public:
-  __device__ explicit Share(uint64_t blocks, uint32_t skew = 0)
-      : Share::Portion(uint32_t((skew + blocks + kLineBlocks - 1) / kLineBlocks)), blocks_(blocks), skew_(skew) {}
-
-  // Slots turn with the skew, so that a warp's accesses stay aligned with the data.
-  __device__ uint32_t slot(int k) const {
-    return (this->member / P::lanes + k * (kLineBlocks / P::in_flight) + skew_) % kLineBlocks;
+  // The slot of a member's k-th access. Slots turn with the skew, so that a warp's accesses stay aligned with the data.
+  __device__ uint32_t accessed(uint32_t member, uint32_t k) const {
+    const uint32_t plain = member / P::lanes + k * (line_blocks / n);
+    return frugal ? plain : (plain + skew_) % line_blocks;
   }
 
-  // Slots before the start of the data wrap to a huge index, so one comparison guards both ends.
+  __device__ bool needs_no_guard(uint32_t line) const { return frugal && line != 0 && line < blocks_ / line_blocks; }
+
+  // Staging gives a lane n neighbours, in place of every 32nd of its warp's blocks.
+  template <bool to_neighbours>
+  __device__ __forceinline__ static void redistribute(Slices& slices) {
+    const uint32_t lane = threadIdx.x % 32;
+    Slice* rows = reinterpret_cast<Slice*>(gpu::dynamic_shared()) + (threadIdx.x - lane) * (n + 1);
+    const auto place = [=](bool neighbours, uint32_t k) {
+      const uint32_t i = neighbours ? lane * n + k : 32 * k + lane;
+      return rows + i + i / n;
+    };
+#pragma unroll
+    for (uint32_t k = 0; k < n; ++k) *place(!to_neighbours, k) = slices[k];
+    __syncwarp();
+#pragma unroll
+    for (uint32_t k = 0; k < n; ++k) slices[k] = *place(to_neighbours, k);
+    __syncwarp();
+  }
+
+ public:
+  __device__ explicit Share(uint64_t blocks, uint32_t skew = 0)
+      : Share::Portion(uint32_t((skew + blocks + line_blocks - 1) / line_blocks)), blocks_(blocks), skew_(skew) {}
+
+  // Of the k-th block that this thread holds.
+  __device__ uint32_t slot(int k) const {
+    const uint32_t lane = this->member % 32, i = lane * n + k;
+    return staged ? accessed(this->member - lane + i % 32, i / 32) : accessed(this->member, k);
+  }
+
+  // Of the k-th access. Slots before the start of the data wrap to a huge index, so one comparison guards both ends.
   __device__ uint64_t index(uint32_t line, int k) const {
-    return uint64_t(line) * kLineBlocks + int64_t(int32_t(slot(k) - skew_));
+    const uint64_t start = uint64_t(line) * line_blocks;
+    if constexpr (frugal) return start + this->member - skew_ + k * (line_blocks / n);
+    else return start + int64_t(int32_t(accessed(this->member, k) - skew_));
   }
 
   __device__ bool holds(uint64_t index) const { return index < blocks_; }
@@ -64,21 +102,34 @@ class Share : public Portion<P, kLineBlocks / P::in_flight * P::lanes> {
   }
 
   __device__ __forceinline__ void load(const Slice* in, uint32_t line, Slices& slices) const {
+    if (needs_no_guard(line)) {
 #pragma unroll
-    for (int k = 0; k < P::in_flight; ++k) slices[k] = load(in, index(line, k));
+      for (int k = 0; k < P::in_flight; ++k) slices[k] = (in + index(line, 0))[k * (line_blocks / n)];
+    } else {
+#pragma unroll
+      for (int k = 0; k < P::in_flight; ++k) slices[k] = load(in, index(line, k));
+    }
+    if constexpr (staged) redistribute<true>(slices);
   }
 
-  __device__ __forceinline__ void store(Slice* out, uint32_t line, const Slices& slices) const {
+  __device__ __forceinline__ void store(Slice* out, uint32_t line, Slices& slices) const {
+    if constexpr (staged) redistribute<false>(slices);
+    if (needs_no_guard(line)) {
 #pragma unroll
-    for (int k = 0; k < P::in_flight; ++k) {
-      if (holds(index(line, k))) out[index(line, k) * P::lanes + own_part<P>()] = slices[k];
+      for (int k = 0; k < P::in_flight; ++k) (out + index(line, 0))[k * (line_blocks / n)] = slices[k];
+    } else {
+#pragma unroll
+      for (int k = 0; k < P::in_flight; ++k) {
+        if (holds(index(line, k))) out[index(line, k) * P::lanes + own_part<P>()] = slices[k];
+      }
     }
   }
 };
 
 // The number in slot 0 of `start`'s line.
+template <class P>
 __device__ __forceinline__ Number line_origin(Number start) {
-  start.limb[0] -= start.limb[0] % kLineBlocks;
+  start.limb[0] -= start.limb[0] % kLineBlocks<P>;
   return start;
 }
 

@@ -139,6 +139,14 @@ def expand_key(key: bytes, key_bits: int, decrypt: int) -> bytes:
     return b"".join(b"".join(half).ljust(16 * (MAX_ROUNDS + 1), b"\0") for half in (words, turned))
 
 
+def expand_sliced_key(key: bytes, key_bits: int) -> bytes:
+    schedule = expand_key(key, key_bits, decrypt=0)
+    middle = schedule[16 : 16 * (key_bits // 32 + 6)]
+    folded = bytes(_multiply(_multiply(byte, 2) ^ middle[at ^ 2], 0x52) for at, byte in enumerate(middle))
+    bits = np.unpackbits(np.frombuffer(folded, np.uint8), bitorder="little").reshape(-1, 4, 32)
+    return schedule + (bits.transpose(0, 2, 1) * np.uint8(255)).tobytes().ljust(128 * (MAX_ROUNDS - 1), b"\0")
+
+
 def expand_tweak_key(key: bytes, key_bits: int) -> bytes:
     return expand_key(key[key_bits // 8 :], key_bits, decrypt=0)
 

@@ -26,7 +26,7 @@ def command(
         f"{found.name}: {found.description}\n{found.space.count:,} variants. Default problem: {problem}\n\nKnobs"
     )
     for knob in found.space.knobs:
-        values = " ".join(f"[{value}]" if value == knob.default else str(value) for value in knob.values)
+        values = " ".join(f"[{value}]" if value == knob.default else str(value) for value in found.space.offered(knob))
         printer.line(f"  {knob.name}: {values}" + (f"  (when {knob.when.text})" if knob.when else ""))
         if knob.help:
             printer.line(f"      {knob.help}")
@@ -41,7 +41,7 @@ def command(
     printer.document(
         {
             "name": found.name,
-            "knobs": {knob.name: knob.values for knob in found.space.knobs},
+            "knobs": {knob.name: found.space.offered(knob) for knob in found.space.knobs},
             "presets": {name: str(preset.variant) for name, preset in found.presets.items()},
             "variants": found.space.count,
             "tags": tagged,

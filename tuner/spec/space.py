@@ -77,6 +77,11 @@ class Space:
                 return knob
         raise unknown("knob", name, [knob.name for knob in self.knobs])
 
+    def offered(self, knob: Knob) -> list[Value]:
+        """Its values, less those that a rule about this knob alone excludes from this kernel."""
+        alone = [rule.require for rule in self.rules if rule.require.names <= {knob.name, *self.constants}]
+        return [v for v in knob.values if all(require({**self.constants, knob.name: v}) for require in alone)]
+
     def scope(self, variant: Variant) -> dict[str, Value]:
         """Every name that an expression or the source may use for this variant."""
         return {**self.constants, **{knob.name: knob.default for knob in self.knobs}, **variant.values}
