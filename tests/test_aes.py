@@ -39,11 +39,15 @@ def test_every_knob_value_gives_the_right_answer(checker, name):
     check_edge_cases(checker, kernel, loaded, {"size": 20_000, "keys": 3000})
 
 
-@pytest.mark.parametrize("name", ["aes128-ctr", "aes256-keystream"])
-def test_the_counter_cache_across_every_carry(checker, name):
+@pytest.mark.parametrize(
+    ("name", "layout"),
+    [("aes128-ctr", "blocks_per_thread=8"), ("aes256-keystream", "blocks_per_thread=4,staging=shared")],
+)
+def test_the_counter_cache_across_every_carry(checker, name, layout):
     kernel, rng = load_kernel(name), np.random.default_rng(2)
     workload = Workload(kernel)
     texts = ["counter_cache=tables,in_flight=4,tables=2,block_size=64", "counter_cache=constant,in_flight=2"]
+    texts += [f"method=bitsliced,counter_cache=planes,block_size=64,{layout}"]
     loaded = list(load(checker, kernel, [kernel.space.parse(text) for text in texts]))
     for bits in range(8, 129, 8):
         before = random.Random(bits).randrange(1, min(2**bits, 9000))
@@ -69,6 +73,14 @@ def test_a_search_that_cheats_is_refused(emulated, tmp_path, old, new, caught_by
     )  # So that the test itself cannot be unlucky.
     (row,) = tuner.bench(f"{copy}:aes128-search", "default", problem="keys=8000")
     assert f"{caught_by} is wrong" in row.reason
+
+
+@pytest.mark.parametrize("name", ["aes128-ecb", "aes192-ecb", "aes256-ecb"])
+def test_every_layout_of_planes_passes_the_published_vectors(checker, name):
+    kernel, published = load_kernel(name), list(aes_vectors(**load_kernel(name).space.constants))
+    variants = [kernel.space.parse(f"method=bitsliced,blocks_per_thread={n},block_size=64") for n in (4, 8, 32)]
+    for index, loaded in enumerate(load(checker, kernel, variants)):
+        check_published(checker, kernel, [loaded], published[index::30])
 
 
 def test_an_honest_search_is_timed(emulated):

@@ -97,7 +97,11 @@ def test_every_table_is_caught(checker):
     ("file", "old", "new"),
     [
         ("host.hpp", "uint32_t(row >> x % 8 * 8 & 0xff)", "uint32_t(aes::kSBox<false>.at[x])"),
-        ("bytewise.cuh", "  uint32_t power = x;", "  if (x == 0) return 0;\n  uint32_t power = x;"),
+        (
+            "planes.cuh",
+            "    next[i] = gpu::logic<sum>",
+            "    if (pairs[i] == 0) continue;\n    next[i] = gpu::logic<sum>",
+        ),
     ],
     ids=["a table in the host's key schedule", "a branch on data"],
 )
@@ -105,5 +109,5 @@ def test_a_leak_put_into_a_tagged_variant_is_caught(checker, tmp_path, file, old
     copy = shutil.copytree(shipped("templates") / "aes", tmp_path / "copy")
     edit(copy / file, old, new)
     kernel = load_kernel(f"{copy}:aes128-ecb")
-    variant = kernel.space.parse("method=bytewise,sbox=computed,block_size=64")
+    variant = kernel.space.parse("method=bitsliced,block_size=64")
     assert leaking(checker, kernel, [variant]) == {variant}

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from conftest import edit
+from conftest import edit, query
 
 import tuner
 
@@ -31,6 +31,13 @@ def test_only_tagged_variants_win(cli, tagged, emulated):
     assert [best["tags"] for best in cli("best", tagged, "--all", "--require", "EVEN", "--json").json] == [["even"]]
 
 
+def test_a_plain_search_takes_each_tags_leader_to_the_finals(tagged, emulated, monkeypatch):
+    monkeypatch.setattr("tuner.sweep.ranking.LEADERS", 1)
+    tuner.tune(tagged, settings="flaw=none,threads=64,shared_kib=0")
+    finalists = query("SELECT variant FROM trials WHERE stage = 'final' ORDER BY place")
+    assert [re.search(r"speed=(.)", variant)[1] for (variant,) in finalists] == ["3", "2", "4"]
+
+
 def test_the_headers_fallback_has_the_tag_too(tagged, emulated):
     tuner.tune(tagged, settings="flaw=none,threads=64")
     first, fallback = variants_in(tuner.export(tagged, "speed=4,shared_kib=120", require="even"))
@@ -45,8 +52,9 @@ def test_with_no_results_a_tagged_variant_answers(tagged):
 
 
 def test_constant_time_aes_has_no_table(cli):
-    assert "sbox=computed" in cli("best", "aes256-ctr", "--constant-time", "--json").json["variant"]
-    assert "sbox=computed" in cli("tune", "--constant-time", "--json").json["best"][0]["variant"]
+    assert "method=bitsliced" in cli("best", "aes256-ctr", "--constant-time", "--json").json["variant"]
+    assert "method=bitsliced" in cli("tune", "--constant-time", "--json").json["best"][0]["variant"]
+    assert "bitsliced" not in cli("list", "aes128-xts", "--json").json["knobs"]["method"]
     assert "//   constant-time: yes" in tuner.export("aes128-xts", constant_time=True).read_text()
     assert "//   constant-time: yes" not in tuner.export("aes128-xts").read_text()
     assert cli("list", "aes128-search", "--json").json["tags"] == {"constant-time": 0}
@@ -58,7 +66,8 @@ def test_constant_time_aes_has_no_table(cli):
         ("best aes128-search --constant-time", "No variant of aes128-search is constant-time"),
         ("export aes128-xts-decrypt --constant-time", "No variant of aes128-xts-decrypt is constant-time"),
         ("export aes128-ctr classic --constant-time", "classic is not constant-time"),
-        ("export aes128-ctr best,sbox=global --constant-time", "is not constant-time"),
+        ("export aes128-ctr tomoiaga-computed,sbox=global --constant-time", "is not constant-time"),
+        ("export aes128-xts method=bitsliced --constant-time", "does ECB encryption and CTR only"),
         ("export aes128-ctr --constant-time --format results", "cannot go with a required tag"),
         ("tune --constant-time --set method=ttable", "the tag constant-time is required"),
         ("tune --require constant", "Did you mean constant-time"),

@@ -26,7 +26,6 @@ struct Policy {
   static constexpr int lanes = 16 / slice_bytes;  // Threads that share a block.
   static constexpr int in_flight = method == aes::Method::bitsliced ? KNOB_blocks_per_thread : KNOB_in_flight;
   static constexpr aes::Staging staging = aes::Staging::KNOB_staging;
-  static constexpr aes::Multiply multiply = aes::Multiply::KNOB_multiply;
   static constexpr int block_size = KNOB_block_size;
   static constexpr int min_blocks = gpu::blocks_that_fit(block_size, KNOB_min_blocks);
 };

@@ -52,7 +52,7 @@ class Cipher<P, Method::bitsliced> {
   __device__ __forceinline__ static Planes<n> substitute_and_shift(Planes<n> s) {
 #pragma unroll
     for (int w = 0; w < s.words; ++w) substitute_planes(s.word[w]);
-    return shift_rows<P>(s);
+    return shift_rows(s);
   }
 
  public:
@@ -65,7 +65,7 @@ class Cipher<P, Method::bitsliced> {
   __device__ __forceinline__ Planes<n> begin(Block (&blocks)[n]) const {
 #pragma unroll
     for (int k = 0; k < n; ++k) blocks[k] = blocks[k] ^ schedule.keys[0];
-    return to_planes<P>(blocks);
+    return to_planes(blocks);
   }
 
   template <int first, int final = P::rounds - 1>
@@ -79,7 +79,7 @@ class Cipher<P, Method::bitsliced> {
 
   // The last round. Its key is added to whole blocks, where CTR adds the data in the same instruction.
   __device__ __forceinline__ void finish(const Planes<n>& s, Block (&blocks)[n]) const {
-    from_planes<P>(substitute_and_shift(s), blocks);
+    from_planes(substitute_and_shift(s), blocks);
 #pragma unroll
     for (int k = 0; k < n; ++k) blocks[k] = blocks[k] ^ schedule.keys[P::rounds];
   }

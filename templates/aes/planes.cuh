@@ -3,7 +3,6 @@
 
 #include "block.cuh"
 #include "logic.cuh"
-#include "policy.cuh"
 
 namespace aes {
 
@@ -28,29 +27,12 @@ __device__ __forceinline__ uint32_t regroup(Eight eight, int w, int b) {
   }
 }
 
-// Not const, or the compiler would turn the multiplications back into shifts.
-template <int bits>
-__constant__ uint32_t power_of_two = 1u << bits;
-
-// The logic pipe is the bound, and the multiplier is idle.
-template <bool by_multiplying, int bits>
-__device__ __forceinline__ uint32_t shift_right(uint32_t x) {
-  if constexpr (by_multiplying) return gpu::multiply_high(x, power_of_two<32 - bits>);
-  else return x >> bits;
-}
-
-template <bool by_multiplying, int bytes>
-__device__ __forceinline__ uint32_t rotate_bytes_right(uint32_t x) {
-  if constexpr (by_multiplying) return x * power_of_two<32 - 8 * bytes> + shift_right<true, 8 * bytes>(x);
-  else return gpu::permute(x, x, 0x3210 + 0x1111 * bytes);
-}
-
 __device__ __forceinline__ uint32_t choose(uint32_t mask, uint32_t where_set, uint32_t elsewhere) {
   return gpu::logic<(gpu::kFirst & gpu::kSecond) | (gpu::kThird & ~gpu::kSecond)>(where_set, mask, elsewhere);
 }
 
 // Swaps two bits of every bit's address: that worth `distance` within a word, and that worth `stride` among the words.
-template <class P, int distance, int stride, int n>
+template <int distance, int stride, int n>
 __device__ __forceinline__ void exchange(Planes<n>& s) {
   constexpr uint32_t low = ~0u / ((1u << distance) + 1);
 #pragma unroll
@@ -62,7 +44,7 @@ __device__ __forceinline__ void exchange(Planes<n>& s) {
       s[i + stride] = gpu::permute(a, b, distance == 8 ? 0x7351 : 0x7632);
     } else {
       s[i] = choose(low, a, b << distance);
-      s[i + stride] = choose(low, shift_right<P::multiply == Multiply::all, distance>(a), b);
+      s[i + stride] = choose(low, a >> distance, b);
     }
   }
 }
@@ -73,31 +55,31 @@ __device__ constexpr int place_of(int block, int column) {
   return n == 4 ? 4 * column + block : block / 8 * 32 + 8 * column + block % 8;
 }
 
-template <class P, int n>
+template <int n>
 __device__ __forceinline__ Planes<n> to_planes(const Block (&blocks)[n]) {
   Planes<n> s;
 #pragma unroll
   for (int i = 0; i < 4 * n; ++i) s[place_of<n>(i / 4, i % 4)] = blocks[i / 4].column[i % 4];
-  exchange<P, 8, n == 32 ? 32 : 8>(s);
-  exchange<P, 16, 2 * n>(s);
-  exchange<P, 1, 1>(s);
-  exchange<P, 2, 2>(s);
-  exchange<P, 4, 4>(s);
+  exchange<8, n == 32 ? 32 : 8>(s);
+  exchange<16, 2 * n>(s);
+  exchange<1, 1>(s);
+  exchange<2, 2>(s);
+  exchange<4, 4>(s);
   return s;
 }
 
-template <class P, int n>
+template <int n>
 __device__ __forceinline__ void from_planes(Planes<n> s, Block (&blocks)[n]) {
-  exchange<P, 4, 4>(s);
-  exchange<P, 2, 2>(s);
-  exchange<P, 1, 1>(s);
-  exchange<P, 16, 2 * n>(s);
-  exchange<P, 8, n == 32 ? 32 : 8>(s);
+  exchange<4, 4>(s);
+  exchange<2, 2>(s);
+  exchange<1, 1>(s);
+  exchange<16, 2 * n>(s);
+  exchange<8, n == 32 ? 32 : 8>(s);
 #pragma unroll
   for (int i = 0; i < 4 * n; ++i) blocks[i / 4].column[i % 4] = s[place_of<n>(i / 4, i % 4)];
 }
 
-template <class P, int n>
+template <int n>
 __device__ __forceinline__ Planes<n> shift_rows(const Planes<n>& s) {
   Planes<n> next;
 #pragma unroll
@@ -106,11 +88,9 @@ __device__ __forceinline__ Planes<n> shift_rows(const Planes<n>& s) {
 #pragma unroll
       for (int w = 0; w < 16; ++w) next.word[w][b] = s.word[w / 4 * 4 + (w + w / 4) % 4][b];
     } else if constexpr (n == 8) {
-      constexpr bool by_multiplying = P::multiply != Multiply::off;
       next.word[0][b] = s.word[0][b];
-      next.word[1][b] = rotate_bytes_right<by_multiplying, 1>(s.word[1][b]);
-      next.word[2][b] = rotate_bytes_right<by_multiplying, 2>(s.word[2][b]);
-      next.word[3][b] = rotate_bytes_right<by_multiplying, 3>(s.word[3][b]);
+#pragma unroll
+      for (int r = 1; r < 4; ++r) next.word[r][b] = gpu::permute(s.word[r][b], s.word[r][b], 0x3210 + 0x1111 * r);
     } else {  // Odd rows move by half a byte, so they come from two copies of the row side by side.
       const uint32_t upper = s.word[0][b], lower = s.word[1][b];
       next.word[0][b] = gpu::permute(upper, gpu::permute(upper, 0, 0x3232) << 12, 0x7610);

@@ -11,7 +11,6 @@ enum class LastRound { ttable, sbox, wide, packed };
 enum class KeyStore { parameters, shared, registers, shuffle };
 enum class CounterCache { off, tables, constant, planes };
 enum class Staging { direct, shared };
-enum class Multiply { off, rows, all };
 enum class KeyCache { off, on };
 enum class Decide { block, word, byte };
 enum class Unroll { none = 1, pairs = 2, full = 16 };

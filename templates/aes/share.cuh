@@ -53,7 +53,7 @@ class Share : public Portion<P, kLineBlocks<P> / P::in_flight * P::lanes> {
   uint64_t blocks_;
   uint32_t skew_;
 
-  // The slot of a member's k-th access. Slots turn with the skew, so that a warp's accesses stay aligned with the data.
+  // The slot of a member's k-th access. Turning slots with the skew keeps a warp's accesses aligned with the data.
   __device__ uint32_t accessed(uint32_t member, uint32_t k) const {
     const uint32_t plain = member / P::lanes + k * (line_blocks / n);
     return frugal ? plain : (plain + skew_) % line_blocks;

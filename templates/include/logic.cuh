@@ -32,15 +32,6 @@ __device__ __forceinline__ uint32_t funnel_left(uint32_t low, uint32_t high, uin
 #endif
 }
 
-// The high word of a * b.
-__device__ __forceinline__ uint32_t multiply_high(uint32_t a, uint32_t b) {
-#ifdef __CUDA_ARCH__
-  return __umulhi(a, b);
-#else
-  return uint32_t(uint64_t(a) * b >> 32);
-#endif
-}
-
 // Rotates left by 0 to 63 bits with two 64-bit shifts.
 __device__ __forceinline__ uint64_t rotate_long_by_shifts(uint64_t x, uint32_t bits) {
 #ifdef __CUDA_ARCH__

@@ -26,6 +26,7 @@ from tuner.workspace import PathLike, Workspace
 
 _ADVISERS = 3
 _LEADERS_EACH = 3
+_MOST_RANKED = 5000
 
 
 def tune(
@@ -112,8 +113,9 @@ def _advice(lab: Lab, request: Request) -> list[Variant]:
     for name in (lab.kernel.name, *lab.kernel.relatives) if request.history else ():
         with Knowledge(replace(lab.kernel, name=name), lab.workspace, lab.warm_cache) as knowledge:
             for _, results in knowledge.by_relevance(lab.target, lab.problem)[: _ADVISERS - len(advice)]:
-                leaders = (variant for variant, _ in results.leaders(lab.gpu.arch) if variant in request.space)
-                advice += filter(None, [list(islice(leaders, _LEADERS_EACH))])
+                ranked = islice(results.leaders(lab.gpu.arch), _MOST_RANKED)
+                leaders = [variant for variant, _ in ranked if variant in request.space]
+                advice += filter(None, [leaders[:_LEADERS_EACH] + lab.kernel.first_with_each_tag(leaders)])
         if len(advice) == _ADVISERS:
             break
     return [variant for leaders in advice for variant in leaders]

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -133,6 +133,10 @@ class Kernel:
 
     def tags_of(self, variant: Variant) -> tuple[str, ...]:
         return tuple(name for name, tag in self.tags.items() if tag.holds(self.space, variant))
+
+    def first_with_each_tag(self, variants: Sequence[Variant]) -> list[Variant]:
+        firsts = (next((v for v in variants if tag.holds(self.space, v)), None) for tag in self.tags.values())
+        return list(filter(None, firsts))
 
     def problem(self, given: Mapping[str, int] | None = None) -> Problem:
         values = dict(given or {})

@@ -12,6 +12,7 @@ from tuner.spec.status import Status
 from tuner.store.records import Stage, Trial
 from tuner.sweep.meter import Meter
 from tuner.sweep.ranking import award_places, finalists
+from tuner.sweep.search import fastest_first
 
 _ATTEMPTS = 3
 
@@ -25,7 +26,8 @@ def hold_finals(meter: Meter, space: Space, incumbent: Variant | None) -> dict[V
         eligible = {variant: trial for variant, trial in meter.known.items() if variant in space}
         if not any(trial.ok for trial in eligible.values()):
             raise TunerError(f"No variant of {meter.kernel.name} works here. {_commonest_failure(eligible)}")
-        return [v for v in dict.fromkeys([*finalists(eligible), *guests]) if meter.known[v].ok]
+        tagged = meter.kernel.first_with_each_tag(fastest_first(eligible))
+        return [v for v in dict.fromkeys([*finalists(eligible), *tagged, *guests]) if meter.known[v].ok]
 
     timed = compare(meter, field, Stage.FINAL)
     result = award_places({variant: trial for variant, trial in timed.items() if variant in space}, incumbent)
