@@ -43,6 +43,7 @@ def _isolated(request, monkeypatch, tmp_path):
     if not request.node.get_closest_marker("gpu"):
         monkeypatch.setenv("TUNER_BACKEND", "emulator:NO_DRIVER")
         monkeypatch.setenv("TUNER_NCU", str(tmp_path / "no-ncu"))
+        monkeypatch.setenv("TUNER_ENERGY_WINDOW", "0.001")
 
 
 @pytest.fixture

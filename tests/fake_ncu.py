@@ -25,7 +25,8 @@ else:
     assert arguments[arguments.index("--clock-control") + 1] == "none"
     export = arguments.index("--export")
     subprocess.run(arguments[export + 2 :], check=True)
-    lines = ['"ID","Kernel Name","memory_l1_wavefronts_shared","memory_l1_wavefronts_shared_ideal"', '"","","x","x"']
+    lines = ["ID,Kernel Name,memory_l1_wavefronts_shared,memory_l1_wavefronts_shared_ideal,sm__speed.sum", ",,x,x,x"]
     for index, (variant, _) in enumerate(reversed(pickle.loads(Path(arguments[-1]).read_bytes()).entrants)):
-        lines.append(f'"{index}","toy_{label_of(variant)}","{100 + variant.values["speed"]}","100"')
+        speed = variant.values["speed"]
+        lines.append(f"{index},toy_{label_of(variant)},{100 + speed},100,{speed}")
     Path(arguments[export + 1]).write_text("nonsense" if mode == "garbage" else "\n".join(lines))

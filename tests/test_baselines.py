@@ -1,23 +1,26 @@
 """A template's CPU baselines in `tuner bench`."""
 
 import pytest
+from conftest import query
 
 import tuner
+from tuner.cpu.runner import Runner, declared
+from tuner.jit.cores import usable_cores
+from tuner.spec.catalog import load_kernel
 
 pytestmark = pytest.mark.usefixtures("emulated")
 
 BASELINES = """
 import time
 def run(job, inputs):
-    time.sleep(0.01 * (job.size >= 1024))
+    time.sleep(0.03 * (job.size >= 1024))
     return {"out": 3 * inputs["in"] + 1}
 def baselines(job):
     return {"numpy": run}
 """
 
 
-def test_a_slow_baseline_is_timed_on_a_smaller_problem_and_says_so(cli, toy, monkeypatch):
-    monkeypatch.setattr("tuner.sweep.baselines._LONG_ENOUGH_NS", 0.009e9)
+def test_a_slow_baseline_is_timed_on_a_smaller_problem_and_says_so(cli, toy):
     (toy / "baselines.py").write_text(BASELINES)
     gpu, cpu = cli("bench", toy, "speed=3", "--json").json
     assert (gpu["on"], cpu["on"], cpu["name"], cpu["unit"]) == ("gpu", "cpu", "numpy", gpu["unit"])
@@ -40,7 +43,39 @@ def test_a_wrong_baseline_is_refused(cli, toy, old, new, message):
     assert message in cli("bench", toy, "speed=3", status=2).err
 
 
-def test_one_long_message_is_timed_beside_hashlib():
-    gpu, cpu = tuner.bench("sha3-256", "default", problem="length=10KB,count=1")
-    assert (cpu.name, cpu.unit, cpu.problem, cpu.reason) == ("hashlib, one core", "GB/s", gpu.problem, "")
-    assert cpu.throughput == pytest.approx(10_000 / cpu.time_ns)
+def test_copies_add_up_and_each_has_its_environment(toy):
+    three = '{"one": run, "two": {"function": run, "copies": 2, "environment": {"PAUSE": "0.06"}}, "absent": fail}'
+    text = BASELINES.replace('{"numpy": run}', three).replace(
+        "0.03 * (job.size >= 1024)", 'float(os.getenv("PAUSE", 0.03))'
+    )
+    (toy / "baselines.py").write_text(f"import os{text}def fail(job, inputs):\n    raise OSError('no library')\n")
+    _, one, two, absent = tuner.bench(toy, "speed=3")
+    assert two.time_ns >= 0.06e9
+    assert two.throughput == pytest.approx(one.throughput * one.time_ns / two.time_ns * min(2, usable_cores()))
+    assert (absent.throughput, absent.reason) == (None, "no library")
+    assert query("SELECT name FROM baselines") == [("one",), ("two",), ("absent",)]
+
+
+def test_one_long_message_is_timed_beside_the_cpu():
+    gpu, openssl, textbook = tuner.bench("sha3-256", "default", problem="length=10KB,count=1")
+    assert (openssl.name, openssl.unit, openssl.problem, openssl.reason) == (
+        "OpenSSL, one core",
+        "GB/s",
+        gpu.problem,
+        "",
+    )
+    assert textbook.throughput == pytest.approx(10_000 / textbook.time_ns)
+
+
+@pytest.mark.parametrize(
+    "name", ["aes128-ctr", "aes192-keystream", "aes256-ecb-decrypt", "aes128-cbc-decrypt", "sha3-512", "shake128-mixed"]
+)
+def test_the_built_in_baselines_are_right(name):
+    kernel = load_kernel(name)
+    problem = kernel.problem({"size": 4800, "length": 300, "count": 7, "digest_length": 200, "rows": 5})
+    names = list(declared(kernel, problem)[1])
+    assert len(names) >= 2
+    for baseline in names:
+        runner = Runner(kernel, problem, baseline)
+        runner.prepare(problem)
+        runner.check()

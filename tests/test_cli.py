@@ -43,7 +43,7 @@ QUICK = ["--set", "flaw=none,threads=64,shared_kib=0"]
         ("tune aes128-xts --problem sector_size=8", "out of range"),
         ("export aes128-ctr tables=4 --arch sm_86", "sm_86 allows 101,376. Try tables=2."),
         ("export aes128-ctr --format headr", "Did you mean header"),
-        ("report --format pdf", "html, csv"),
+        ("report --format pdf", "html, md, tex, csv"),
         ("best --all --arch sm_90", "cannot go with"),
     ],
 )

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -5,26 +6,8 @@ from conftest import query
 
 import tuner
 from tuner.api.doctor import counter_permission
-from tuner.nsight.metrics import Counters
-from tuner.nsight.output import read_raw_page
 
-SAMPLE = Path(__file__).parents[2] / "shared/samples/ncu/raw-h200-aes-16-variants.csv"
 SETTINGS = ["--set", "flaw=none,speed=3,4,threads=64,shared_kib=0"]
-
-
-@pytest.mark.skipif(not SAMPLE.exists(), reason="the sample is not here")
-def test_real_output():
-    launches = [Counters.of(*launch) for launch in read_raw_page("==PROF== noise\n" + SAMPLE.read_text())]
-    assert [counters.shared_loads for counters in launches] == [83_886_080] * 16
-    assert (launches[0].duration_ns, launches[0].wavefronts) == (1_072_800, 265_398_012)
-    assert [index for index, counters in enumerate(launches) if counters.bank_conflicts == 0] == [2, 6, 10, 14]
-    assert launches[2].hardware_conflicts > 0
-    assert None not in vars(launches[2]).values()
-
-
-def test_what_a_chip_lacks_is_null():
-    ((name, numbers),) = read_raw_page('"ID","Kernel Name","gpu__time_duration.sum"\n"0","k","n/a"')
-    assert Counters.of(name, numbers).duration_ns is None
 
 
 def test_counters_follow_their_variant_whatever_the_order(cli, toy, fake_ncu):
@@ -37,16 +20,28 @@ def test_counters_follow_their_variant_whatever_the_order(cli, toy, fake_ncu):
     assert Path(result["report"]).is_file()
 
 
+def test_the_top_few_against_a_baseline_with_more_metrics(cli, toy, fake_ncu):
+    assert "--top needs results" in cli("profile", toy, "--top", 2, status=2).err
+    tuner.tune(toy, settings="flaw=none,threads=64,shared_kib=0", profile=False)
+    out = cli("profile", toy, "--top", 2, "--baseline", "slow", "--metrics", "sm__speed,sm__absent.sum").out
+    assert re.search(r"best +top 2 +slow\n.*Bank conflicts +3 -25.0% +1 -75.0% +4\n", out, re.DOTALL)
+    assert re.search(r"sm__speed.sum +3 -25.0%", out)
+    assert "ncu has no value for sm__absent.sum" in out
+    assert "Fastest outside the profiler: best." in out
+    for name, message in (("derived__x", "only inside a section"), ("--kill", "no metric's name")):
+        assert message in cli("profile", toy, f"--metrics={name}", status=2).err
+
+
 def test_a_wrong_variant_is_not_profiled(toy, fake_ncu):
     with pytest.raises(tuner.TunerError, match=r"cannot be profiled \(wrong\)"):
         tuner.profile(toy, "flaw=one_bit")
 
 
-def test_tuning_profiles_the_winner_and_presets_once(cli, toy, fake_ncu):
+def test_tuning_profiles_the_winner_its_neighbours_and_the_presets_once(cli, toy, fake_ncu):
     for _ in range(2):
-        (tuned,) = cli("tune", toy, *SETTINGS, "--json").json["tuned"]
+        (tuned,) = cli("tune", toy, *SETTINGS, "--set", "speed=1", "--json").json["tuned"]
         assert [(row["name"], row["counters"]["bank_conflicts"]) for row in tuned["rows"]] == [("best", 3), ("slow", 4)]
-    assert query("SELECT count(*) FROM profiles") == [(2,)]
+    assert [re.search("speed=.", text)[0][-1] for (text,) in query("SELECT variant FROM profiles")] == ["3", "4", "1"]
 
 
 @pytest.mark.parametrize(

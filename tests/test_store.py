@@ -31,7 +31,7 @@ def store(toy):
                 trial = Trial(str(variant), Status.OK, stage, shared_bytes=kernel.shared_bytes(variant), run=run)
                 timed = replace(trial, samples_ns=(time,), place=place if stage is Stage.FINAL else None)
                 database.add_trials(key, [timed if time else replace(trial, status=Status.WRONG)])
-            database.add_profiles(key, [Profile(str(variant), {"m": 1.5}, "p.ncu-rep", run)])
+            database.add(key, [Profile(str(variant), {"m": 1.5}, "p.ncu-rep", run)])
             database.end_run(run, "done", 1.0)
 
     return add
@@ -119,7 +119,7 @@ def test_results_survive_the_text_format(toy, store):
         assert copy.setups() == original.setups()
         for key in copy.setups():
             assert (copy.trials(key), copy.runs(key)) == (original.trials(key), original.runs(key))
-            assert copy.profiles(key) == original.profiles(key)
+            assert copy.all(Profile, key) == original.all(Profile, key)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import threading
 import traceback
+from collections.abc import Mapping
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -57,7 +58,9 @@ def kill_group(process: "subprocess.Popen[Any]") -> None:
 class Worker:
     """Builds `target(*arguments)` in a new process and calls its methods. `target` is "module:name"."""
 
-    def __init__(self, target: str, *arguments: object, background: bool = False) -> None:
+    def __init__(
+        self, target: str, *arguments: object, background: bool = False, environment: Mapping[str, str] | None = None
+    ) -> None:
         self._connection, theirs = Pipe()
         self._output = tempfile.TemporaryFile()  # noqa: SIM115  (it lives until close)
         self._process = subprocess.Popen(
@@ -66,7 +69,7 @@ class Worker:
             stdout=self._output,
             stderr=self._output,
             pass_fds=[theirs.fileno()],
-            env=child_environment(),
+            env=child_environment() | dict(environment or {}),
             start_new_session=True,  # Ctrl-C is for the parent to handle.
         )
         theirs.close()

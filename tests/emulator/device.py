@@ -1,17 +1,19 @@
 """The Device that is the emulator.
 
 EMULATOR_ARCH, EMULATOR_NAME, EMULATOR_MEMORY and EMULATOR_WATCHDOG describe the GPU. If EMULATOR_SLOWDOWN
-names a file, the number in it multiplies every time.
+names a file, the number in it multiplies every time. With EMULATOR_WATTS there is an energy counter, and a launch
+with n KiB of shared memory draws that many watts over 1 + n.
 """
 
 import ctypes
 import mmap
 import os
+import time
 from pathlib import Path
 
 from emulator import glance
 from emulator.compiler import open_library, runtime
-from tuner.device.interface import Conditions, Gpu, LaunchRefused, OutOfMemory
+from tuner.device.interface import Conditions, Gpu, LaunchRefused, NoEnergyCounter, OutOfMemory
 from tuner.errors import unknown
 from tuner.jit.arch import parse_arch
 
@@ -29,7 +31,8 @@ class EmulatedDevice:
         self.gpu = Gpu(name, parse_arch(str(capability)), 2, memory, 4096, "emulator", watchdog=watchdog)
         self._runtime = runtime()
         self._memory = {}
-        self._shared_allowed = {}
+        self._loaded = []  # By handle: the kernel's address, and the shared memory that it may have.
+        self._joules, self._watts, self._ticked = 0, 0, time.monotonic()
 
     def free_memory(self):
         return self.gpu.memory_bytes - sum(map(len, self._memory.values()))
@@ -54,25 +57,27 @@ class EmulatedDevice:
     def load(self, binary, shared_bytes):
         if shared_bytes > self.gpu.arch.shared_per_block:
             raise LaunchRefused("too much shared memory")
-        function = ctypes.addressof(_Kernel.in_dll(open_library(binary.image), binary.symbol))
-        self._shared_allowed[function] = shared_bytes
-        return function
+        self._loaded.append((ctypes.addressof(_Kernel.in_dll(open_library(binary.image), binary.symbol)), shared_bytes))
+        return len(self._loaded) - 1
 
     def unload(self, function):
-        assert function in self._shared_allowed
+        assert self._loaded[function]
+        self._loaded[function] = None
 
     def parameter_sizes(self, function):
-        kernel = _Kernel.from_address(function)
+        kernel = _Kernel.from_address(self._loaded[function][0])
         return kernel.sizes[: kernel.count]
 
     def resident_blocks(self, function, threads, shared_bytes):
         return min(self.gpu.arch.resident_blocks(threads, 32, shared_bytes), 3)
 
     def launch(self, launch):
-        if launch.shared_bytes > self._shared_allowed[launch.function]:
+        address, allowed = self._loaded[launch.function]
+        if launch.shared_bytes > allowed:
             raise LaunchRefused("more shared memory than was opted in to")
+        self._watts = float(os.environ.get("EMULATOR_WATTS", 0)) / (1 + launch.shared_bytes / 1024)
         return self._runtime.emulator_launch(
-            ctypes.c_void_p(launch.function),
+            ctypes.c_void_p(address),
             (ctypes.c_uint * 3)(*launch.grid),
             (ctypes.c_uint * 3)(*launch.block),
             ctypes.c_size_t(launch.shared_bytes),
@@ -85,3 +90,14 @@ class EmulatedDevice:
 
     def conditions(self):
         return Conditions(1000)
+
+    def joules(self):
+        if "EMULATOR_WATTS" not in os.environ:
+            raise NoEnergyCounter("the emulator has no energy counter")
+        now = time.monotonic()
+        if now - self._ticked > 0.004:
+            self._joules, self._ticked = self._joules + (now - self._ticked) * self._watts, now
+        return self._joules
+
+    def power_limit(self):
+        return 1000

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from tuner.api import choose
 from tuner.api.lab import Lab, open_lab, require_driver
 from tuner.spec.catalog import load_kernel
 from tuner.store.records import Stage
-from tuner.sweep.baselines import Baselines
+from tuner.sweep.energy import USUAL, measure_energy
 from tuner.sweep.finals import compare
 from tuner.sweep.listener import Listener
 from tuner.sweep.ranking import award_places
@@ -26,7 +26,10 @@ class Benched:
     time_ns: float | None
     tied: bool  # For first place.
     reason: str
-    on: Literal["gpu", "cpu"] = "gpu"
+    on: Literal["gpu", "cpu"] = "gpu"  # A GPU's time is the kernel's alone, so the two do not rank together.
+    sustained: float | None = None
+    watts: float | None = None
+    per_watt: float | None = None
 
 
 def bench(
@@ -37,6 +40,8 @@ def bench(
     size: choose.Size = None,
     problem: choose.Texts = (),
     warm_cache: bool = False,
+    energy: bool = False,
+    baselines: bool = True,
     jobs: int | None = None,
     seed: int = 0,
     listener: Listener | None = None,
@@ -49,31 +54,37 @@ def bench(
     problems = choose.problems(loaded, size, problem)
     choose.validate(loaded, variants)
     require_driver("timing needs a GPU")
-    baselines, rows = Baselines(loaded), list[Benched]()
+    rows = list[Benched]()
     for given in problems:
         with open_lab(loaded, given, place, device, jobs, seed, listener or Listener(), warm_cache) as lab:
-            rows += _bench_one(lab, variants)
-        rows += _bench_cpu(lab, baselines, rows[-1])
+            rows += _bench_one(lab, variants, energy, baselines)
     return rows
 
 
-def _bench_cpu(lab: Lab, baselines: Baselines, like: Benched) -> Iterator[Benched]:
-    for cpu in baselines.time(lab.problem, lab.seed):
-        note = "" if cpu.problem == lab.problem else f"timed at {cpu.problem.label(lab.kernel.dimensions)}"
-        yield Benched(cpu.name, "", like.problem, cpu.throughput, like.unit, cpu.time_ns, False, note, "cpu")
-
-
-def _bench_one(lab: Lab, variants: Sequence[str]) -> Iterator[Benched]:
+def _bench_one(lab: Lab, variants: Sequence[str], energy: bool, baselines: bool) -> Iterator[Benched]:
     chosen = lab.choose(variants)
     distinct = list(dict.fromkeys(chosen.values()))
     results = lab.prepare(distinct)
-    options = choose.problem_option(lab.kernel, lab.problem) | {"warm-cache": lab.warm_cache}
+    options = choose.problem_option(lab.kernel, lab.problem) | {"warm-cache": lab.warm_cache, "energy": energy}
     with lab.run(results, "bench", choose.command_line("bench", lab.kernel, variants, options)) as meter:
         lab.listener.step("Checking and timing")
         timed = compare(meter, lambda: [variant for variant in distinct if variant not in meter.known], Stage.BENCH)
         meter.record(timed)
+        held = measure_energy(meter, dict.fromkeys(timed, USUAL)) if energy else {}
     tied = {variant for variant, trial in award_places(timed, None).items() if trial.tied}
+    setup, label = results.setup, results.label
     for name, variant in chosen.items():
-        trial, setup = meter.known[variant], results.setup
+        trial = meter.known[variant]
         throughput, time_ns = (setup.throughput(trial.time_ns), trial.time_ns) if trial.ok else (None, None)
-        yield Benched(name, str(variant), results.label, throughput, setup.unit, time_ns, variant in tied, trial.reason)
+        row = Benched(name, str(variant), label, throughput, setup.unit, time_ns, variant in tied, trial.reason)
+        if one := held.get(variant):
+            sustained = setup.throughput(one.time_ns)
+            row = replace(row, sustained=sustained, watts=one.watts, per_watt=setup.per_watt(one), reason=one.reason)
+        yield row
+    for cpu in lab.time_baselines(results, meter.run) if baselines else ():
+        sizes = [f"{cpu.cores} at once"] * (cpu.cores > 1) + [f"timed at {cpu.problem}"] * (cpu.problem != label)
+        per_watt = cpu.throughput / cpu.watts if cpu.throughput and cpu.watts else None
+        yield Benched(
+            cpu.name, "", label, cpu.throughput, setup.unit, cpu.time_ns, False, cpu.reason or ", ".join(sizes), "cpu",
+            watts=cpu.watts, per_watt=per_watt,
+        )  # fmt: skip

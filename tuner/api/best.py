@@ -17,12 +17,14 @@ def best(
     require: choose.Texts = (),
     constant_time: bool = False,
     warm_cache: bool = False,
+    objective: str = "time",
 ) -> Best:
     """For an architecture, a GPU by name, or else the GPU at hand. Of the problems tuned, the nearest answers."""
     loaded = choose.kernel(kernel, require, constant_time)
     wanted = loaded.problem(choose.one_problem(loaded, size, problem))
     with Knowledge(loaded, Workspace.at(workspace), warm_cache) as knowledge:
-        return knowledge.best(choose.target(knowledge, arch, gpu), wanted)
+        rank = knowledge.thriftiest if choose.by_energy(objective) else knowledge.best
+        return rank(choose.target(knowledge, arch, gpu), wanted)
 
 
 def best_everywhere(

@@ -28,6 +28,12 @@ def kernel(reference: PathLike, require: Texts = (), constant_time: bool = False
     return load_kernel(os.fspath(reference)).requiring([*as_list(require), *["constant-time"] * constant_time])
 
 
+def by_energy(objective: str) -> bool:
+    if objective not in ("time", "energy"):
+        raise unknown("objective", objective, ("time", "energy"))
+    return objective == "energy"
+
+
 def problems(kernel: Kernel, size: Size, problem: Texts) -> list[dict[str, int]]:
     asked = requested_problems(kernel.dimensions, None if size is None else str(size), as_list(problem))
     for given in asked:

@@ -11,8 +11,8 @@ from tuner.device.session import Session, checks_program
 from tuner.errors import BadInput, TunerError
 from tuner.jit.cache import BinaryCache
 from tuner.jit.pool import CompilePool
+from tuner.nsight.failure import PERMISSION_REMEDY
 from tuner.nsight.ncu import INSTALL_REMEDY, find_ncu, run_ncu
-from tuner.nsight.output import PERMISSION_REMEDY
 from tuner.store.database import Database
 from tuner.workspace import PathLike, Workspace
 

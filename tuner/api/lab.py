@@ -16,7 +16,7 @@ from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
 from tuner.store.database import Database
 from tuner.store.knowledge import Knowledge, Results, Target
-from tuner.store.records import Setup, Stage
+from tuner.store.records import Baseline, Setup, Stage
 from tuner.sweep.listener import Listener
 from tuner.sweep.meter import Meter
 from tuner.workspace import Workspace
@@ -81,6 +81,15 @@ class Lab:
             warm_cache=self.warm_cache,
         )
         return Results(kernel, self.database, self.database.add_setup(setup), setup, recorded=False)
+
+    def time_baselines(self, results: Results, run: int) -> list[Baseline]:
+        """The template's CPU baselines, which are stored too."""
+        from tuner.cpu.baselines import time_baselines
+
+        self.session.close()  # Its worker holds the inputs in host memory.
+        found = list(time_baselines(self.kernel, self.problem, run, self.listener.step))
+        self.database.add(results.id, found)
+        return found
 
     @contextlib.contextmanager
     def run(self, results: Results, kind: str, command: str, search: str = "", whole: bool = False) -> Iterator[Meter]:

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from tuner.api.export import header_text
 from tuner.nsight.metrics import Counters
+from tuner.report.articles import tuning_article
 from tuner.report.html import render_html
-from tuner.report.summary import summarize
+from tuner.report.summary import Summary
 from tuner.spec.space import Variant
 from tuner.spec.status import Status
 from tuner.store.knowledge import Best, Knowledge, Results
@@ -21,6 +22,8 @@ class Row:
     throughput: float
     speed_up: float  # The winner's, over this one.
     counters: Counters | None
+    sustained: float | None
+    watts: float | None
 
 
 @dataclass(frozen=True)
@@ -46,18 +49,32 @@ class TuneResult:
 
 
 def conclude(
-    results: Results, variant: Variant, trial: Trial, workspace: Workspace, suffix: str, command: str, measured: int
+    results: Results,
+    variant: Variant,
+    trial: Trial,
+    workspace: Workspace,
+    suffix: str,
+    command: str,
+    measured: int,
+    by_energy: bool,
 ) -> Tuned:
     """`suffix` tells apart the files of one kernel's several problems."""
-    kernel, best, summary = results.kernel, results.best(variant, trial), summarize(results, trial)
-    report = write_file(workspace.report(kernel.name + suffix, "html"), render_html([summary]))
+    kernel, best = results.kernel, results.best(variant, trial)
     with Knowledge(kernel, workspace, results.setup.warm_cache) as knowledge:
+        others = [other for other in knowledge.results if (other.recorded, other.id) != (results.recorded, results.id)]
+        summary = Summary(results, trial, others, by_energy)
+        report = write_file(workspace.report(kernel.name + suffix, "html"), render_html([tuning_article(summary)]))
         text = header_text(knowledge, [(best, results.target)], results.problem, command)
     header = write_file(workspace.header(kernel.identifier + suffix), text)
-    profiles = {profile.variant: profile.report for profile in results.database.profiles(results.id)}
     files = [report, header]
     if not results.recorded:
-        files += [workspace.root / profiles[trial.variant]] if trial.variant in profiles else []
+        files += [workspace.root / summary.profiles[trial.variant].report] if trial.variant in summary.profiles else []
         files.append(workspace.database)
-    rows = tuple(Row(e.name, e.trial.variant, e.throughput, e.speed_up, e.counters) for e in summary.named)
+    rows = tuple(
+        Row(
+            e.name, e.trial.variant, e.throughput, e.speed_up, e.counters,
+            results.setup.throughput(e.energy.time_ns) if e.energy else None, e.energy.watts if e.energy else None,
+        )
+        for e in summary.named
+    )  # fmt: skip
     return Tuned(best, rows, summary.ties, summary.outcomes, measured, tuple(files))

@@ -30,19 +30,21 @@ def replay_one(
             listener.note(f"That is the nearest problem to {problem.label(kernel.dimensions)} that was recorded.")
         if results.stale:
             listener.note("The template has changed since, so these times are stale.")
-        leaders = {variant: trial for variant, trial in results.leaders() if variant in request.space}
+        ranked = results.thriftiest() if request.by_energy else results.leaders()
+        leaders = {variant: trial for variant, trial in ranked if variant in request.space}
         if request.strategy is not None:
             found = _search_again(request, results, listener)
             leaders = {variant: trial for variant, trial in leaders.items() if variant in found}
         if not leaders:
-            raise BadInput(f"None of the working variants recorded on {setup.gpu} is within these settings.")
+            kind = "variants with their energy" if request.by_energy else "working variants"
+            raise BadInput(f"None of the {kind} recorded on {setup.gpu} is within these settings.")
         winner, trial = next(iter(leaders.items()))
         with CompilePool(current_backend().compiler, 1) as pool:
             binary = pool.submit(program_for(kernel, winner, setup.arch)).result()
         listener.note(
             f"Compiled the winner for {setup.arch}: {binary.registers} registers, {len(binary.image):,} bytes."
         )
-        return conclude(results, winner, trial, workspace, suffix, request.command(problem), measured=0)
+        return conclude(results, winner, trial, workspace, suffix, request.command(problem), 0, request.by_energy)
 
 
 def _search_again(request: Request, results: Results, listener: Listener) -> dict[Variant, Trial]:

@@ -1,49 +1,165 @@
-"""A comparison report from stored results."""
+"""Reports from stored results: of tuning, of imported profiles, or of one run against another."""
 
 import os
-from contextlib import ExitStack
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from tuner.errors import TunerError, unknown
-from tuner.report.frames import render_csv
+from tuner.errors import BadInput, TunerError, unknown
+from tuner.report.against import Comparison, compare_runs
+from tuner.report.articles import comparison_article, imported_article, tuning_article
+from tuner.report.document import Article
 from tuner.report.html import render_html
-from tuner.report.summary import Summary, summarize
+from tuner.report.latex import render_latex
+from tuner.report.markdown import render_markdown
+from tuner.report.summary import Summary
 from tuner.spec.catalog import DEFAULT_KERNEL, builtin_kernels, load_kernel
 from tuner.store.database import Database
 from tuner.store.knowledge import Knowledge, Results
+from tuner.store.records import ImportedLaunch
 from tuner.workspace import PathLike, Workspace, write_file
 
-FORMATS = {"html": render_html, "csv": render_csv}
+if TYPE_CHECKING:
+    import pandas as pd
+
+_RENDERERS: dict[str, Callable[[Sequence[Article]], str]] = {
+    "html": render_html,
+    "md": render_markdown,
+    "tex": render_latex,
+}
+FORMATS = (*_RENDERERS, "csv")
 
 
-def report(*kernels: PathLike, workspace: PathLike = ".", format: str = "html", output: PathLike | None = None) -> Path:
-    """Covers each GPU and problem that the workspace has results for, or else the recorded ones.
+@dataclass(frozen=True)
+class Contents:
+    kernels: Sequence[Knowledge] = ()
+    imports: Sequence[Sequence[ImportedLaunch]] = ()
+    comparison: Comparison | None = None
 
-    With no kernels, it covers the built-in ones that have been tuned here.
-    """
+    def articles(self) -> list[Article]:
+        articles = [comparison_article(self.comparison)] if self.comparison else []
+        articles += [tuning_article(summary) for knowledge in self.kernels for summary in _summaries(knowledge)]
+        return articles + [imported_article(launches) for launches in self.imports]
+
+    def frame(self) -> "pd.DataFrame":
+        from tuner.report import frames  # pandas takes a while to load.
+
+        if self.comparison:
+            return frames.changes_frame(self.comparison)
+        if self.kernels:
+            return frames.trials_frame(results for knowledge in self.kernels for results in _reported(knowledge))
+        return frames.launches_frame(launch for launches in self.imports for launch in launches)
+
+    def write(self, path: Path, format: str) -> Path:
+        if format != "csv":
+            return write_file(path, _RENDERERS[format](self.articles()))
+        from tuner.report.frames import render_csv
+
+        return write_file(path, render_csv(self.frame()))
+
+
+def choose_format(format: str | None, output: PathLike | None) -> str:
+    """With none given, the output's suffix decides."""
+    if format is None:
+        suffix = Path(output or "").suffix[1:].lower()
+        return suffix if suffix in FORMATS else "html"
     if format not in FORMATS:
         raise unknown("format", format, FORMATS)
-    place = Workspace.at(workspace)
-    loaded = [load_kernel(os.fspath(name)) for name in kernels or _tuned_here(place) or [DEFAULT_KERNEL]]
-    with ExitStack() as stack:
-        summaries = [s for kernel in loaded for s in _summaries(stack.enter_context(Knowledge(kernel, place)))]
-        name = loaded[0].name if len(loaded) == 1 else "comparison"
-        return write_file(place.output(output, place.report(name, format)), FORMATS[format](summaries))
+    return format
 
 
-def _tuned_here(workspace: Workspace) -> list[str]:
+def report(
+    *kernels: PathLike,
+    workspace: PathLike = ".",
+    format: str | None = None,
+    output: PathLike | None = None,
+    against: int | None = None,
+    run: int | None = None,
+) -> Path:
+    """Covers each GPU and problem that the workspace has results for, or else the recorded ones.
+
+    With no kernels, it covers all that was measured or imported here. With `against`, it is `compare`'s result.
+    """
+    place, format = Workspace.at(workspace), choose_format(format, output)
+    if against is not None:
+        comparison = compare(against, run, workspace=workspace)
+        new, setup = comparison.after
+        if any(load_kernel(os.fspath(name)).name != setup.kernel for name in kernels):
+            raise BadInput(f"Run {against} is of {setup.kernel}. Name that kernel, or none.")
+        usual = place.report(f"{setup.kernel}-run{new.id}-against-run{against}", format)
+        return Contents(comparison=comparison).write(place.output(output, usual), format)
+    if run is not None:
+        raise BadInput("--run says which run to compare, so it needs --against.")
+    with _contents(kernels, place) as contents:
+        alone = len(contents.kernels) == 1 and not contents.imports
+        name = contents.kernels[0].kernel.name if alone else "comparison"
+        return contents.write(place.output(output, place.report(name, format)), format)
+
+
+def compare(against: int, run: int | None = None, *, workspace: PathLike = ".") -> Comparison:
+    """`run`, by default the latest of that kernel and problem, against an earlier one."""
+    with Database(Workspace.at(workspace).database) as database:
+        return compare_runs(database, against, run)
+
+
+def trials(*kernels: PathLike, workspace: PathLike = ".") -> "pd.DataFrame":
+    """A row for each trial, as in `tuner report --format csv`."""
+    with _contents(kernels, Workspace.at(workspace)) as contents:
+        return contents.frame()
+
+
+@contextmanager
+def _contents(names: Sequence[PathLike], workspace: Workspace) -> Iterator[Contents]:
+    """A name may also be that of an imported file."""
+    references = [os.fspath(name) for name in names]
     with Database(workspace.database) as database:
-        tuned = {setup.kernel for key, setup in database.setups().items() if any(database.ranking(key))}
-    return [name for name in builtin_kernels() if name in tuned]
+        imports = [launches for launches in database.imports() if not names or launches[0].file in references]
+        files = {launches[0].file for launches in imports}
+        references = [r for r in references if r not in files] if names else _measured_here(database)
+    with ExitStack() as stack:
+        loaded = map(load_kernel, references if references or imports else [DEFAULT_KERNEL])
+        yield Contents([stack.enter_context(Knowledge(kernel, workspace)) for kernel in loaded], imports)
 
 
-def _summaries(knowledge: Knowledge) -> list[Summary]:
-    usable = [results for results in knowledge.results if any(results.leaders())]
+def _measured_here(database: Database) -> list[str]:
+    """A user's template is found again by the command that last ran it, if it is still there."""
+    references, counts, builtin = dict[str, str](), database.trial_counts(), builtin_kernels()
+    for key, setup in database.setups().items():
+        for run in reversed(database.runs(key)):
+            if run.id in counts and setup.kernel not in references:
+                with suppress(BadInput, ValueError, IndexError):
+                    reference = setup.kernel if setup.kernel in builtin else shlex.split(run.command)[2]
+                    references[load_kernel(reference).name] = reference
+    return [references[name] for name in sorted(references)]
+
+
+def _reported(knowledge: Knowledge) -> list[Results]:
+    usable = [results for results in knowledge.results if results.last_words]
     if not usable:
         name = knowledge.kernel.reference
         raise TunerError(f"There are no results of {name} to report. Run `tuner tune {name}` on a GPU.")
-    own = [results for results in usable if not results.recorded]
-    latest: dict[tuple[str, str], Results] = {}
-    for results in sorted(own or usable, key=lambda results: results.stale):
-        latest.setdefault((results.setup.gpu, results.label), results)
-    return [summarize(results, next(results.leaders())[1]) for results in latest.values()]
+    return [results for results in usable if not results.recorded] or usable
+
+
+def _summaries(knowledge: Knowledge) -> list[Summary]:
+    """One for each GPU and problem that was tuned or profiled. A GPU with neither gets one for its last comparison."""
+    latest: dict[tuple[str, str], Summary] = {}
+    compared: dict[str, Summary] = {}
+    for results in sorted(_reported(knowledge), key=lambda results: results.stale):
+        others = [other for other in knowledge.results if other is not results]
+        working = [trial for trial in results.last_words.values() if trial.ok]
+        if (results.setup.gpu, results.label) in latest or not working:
+            continue
+        leader = next(results.leaders(), None)
+        summary = Summary(results, leader[1] if leader else min(working, key=lambda trial: trial.time_ns), others)
+        if leader or summary.profiles:
+            latest[results.setup.gpu, results.label] = summary
+        else:
+            compared.setdefault(results.setup.gpu, summary)
+    found = [*latest.values(), *(summary for gpu, summary in compared.items() if all(gpu != key[0] for key in latest))]
+    if not found:
+        raise TunerError(f"No variant of {knowledge.kernel.name} has worked here. --format csv lists the failures.")
+    return found

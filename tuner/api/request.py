@@ -23,7 +23,8 @@ class Request:
     history: bool
     fresh: bool
     warm_cache: bool
-    profile: bool
+    by_energy: bool
+    extras: frozenset[str]  # Of heat_maps, energy, profile and baselines: what is measured beside the search.
     options: dict[str, object]  # As the command line spells them.
 
     @property

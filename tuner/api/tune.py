@@ -4,20 +4,19 @@ import os
 from dataclasses import replace
 from itertools import islice
 
-from tuner.api import choose
+from tuner.api import choose, extras
 from tuner.api.lab import Lab, open_lab, require_driver
 from tuner.api.outcome import Tuned, TuneResult, conclude
-from tuner.api.profile import collect_counters
 from tuner.api.replay import replay_one
 from tuner.api.request import Request, narrowed_space
 from tuner.device.interface import current_backend
-from tuner.errors import BadInput
-from tuner.nsight.output import NsightError
+from tuner.errors import BadInput, TunerError
 from tuner.spec.catalog import DEFAULT_KERNEL
 from tuner.spec.space import Variant
 from tuner.spec.workload import Workload
 from tuner.store.knowledge import Knowledge, Results
 from tuner.sweep.budget import choose_budget
+from tuner.sweep.energy import least_energy
 from tuner.sweep.finals import hold_finals
 from tuner.sweep.listener import Listener
 from tuner.sweep.meter import Meter
@@ -38,6 +37,7 @@ def tune(
     effort: str = "normal",
     budget: str | int | None = None,
     strategy: str | None = None,
+    objective: str = "time",
     settings: choose.Texts = (),
     max_shared: choose.Size = None,
     require: choose.Texts = (),
@@ -46,6 +46,8 @@ def tune(
     fresh: bool = False,
     warm_cache: bool = False,
     profile: bool = True,
+    energy: bool = True,
+    baselines: bool = True,
     replay: str | bool | None = None,
     jobs: int | None = None,
     seed: int = 0,
@@ -57,6 +59,16 @@ def tune(
     """
     place, listener = Workspace.at(workspace), listener or Listener()
     allowance = choose_budget(effort, None if budget is None else str(budget))
+    by_energy = choose.by_energy(objective)
+    if by_energy and not energy:
+        raise BadInput("--objective energy cannot go with --no-energy.")
+    wanted = {
+        "heat_maps": budget is None and not strategy,
+        "energy": energy,
+        "profile": profile,
+        "baselines": baselines,
+    }
+    beside = frozenset(name for name in wanted if wanted[name])
     if strategy is not None:
         from tuner.sweep.bridge import check_strategy
 
@@ -64,6 +76,7 @@ def tune(
     options: dict[str, object] = {"set": choose.as_list(settings), "max-shared": max_shared, "budget": budget}
     options |= {"effort": effort != "normal" and effort, "strategy": strategy, "seed": seed or None}
     options |= {
+        "objective": by_energy and objective,
         "no-history": not history,
         "warm-cache": warm_cache,
         "replay": replay if isinstance(replay, str) else None,
@@ -71,7 +84,9 @@ def tune(
     work = []
     for kernel in (choose.kernel(name, require, constant_time) for name in kernels or [DEFAULT_KERNEL]):
         space = narrowed_space(kernel, choose.as_list(settings), max_shared)
-        request = Request(kernel, space, allowance, strategy, seed, history, fresh, warm_cache, profile, options)
+        request = Request(
+            kernel, space, allowance, strategy, seed, history, fresh, warm_cache, by_energy, beside, options
+        )
         problems, workload = choose.problems(kernel, size, problem), Workload(kernel)
         for given in problems:
             workload.work(kernel.problem(given))
@@ -122,6 +137,8 @@ def _advice(lab: Lab, request: Request) -> list[Variant]:
 
 
 def _tune_one(lab: Lab, request: Request, suffix: str) -> Tuned:
+    if request.by_energy and (reason := lab.session.why_no_energy()):
+        raise TunerError(f"Cannot rank by energy: {reason}. Use --objective time.")
     seeds = request.seeds(_advice(lab, request))
     results = lab.prepare(seeds)
     command = request.command(lab.problem)
@@ -131,23 +148,20 @@ def _tune_one(lab: Lab, request: Request, suffix: str) -> Tuned:
             _sweep(lab, request, results, meter, seeds)
             measured = meter.measured
             lab.listener.step("Finals: checking the leaders again and timing them in turns")
-            winner, trial = next(iter(hold_finals(meter, request.space, incumbent).items()))
+            finals = hold_finals(meter, request.space, incumbent)
+            extras.measure_finalists(request, results, meter, finals)
+            eligible = [variant for variant in finals if variant in request.space and meter.known[variant].ok]
+            if not eligible:
+                raise TunerError("Every finalist failed when it was launched back to back. Run this again for others.")
+            winner = least_energy(meter, request.space, eligible) if request.by_energy else eligible[0]
         except KeyboardInterrupt:
             for variant in [v for v in fastest_first(meter.known) if v in request.space][:1]:
                 lab.listener.note(f"Best so far: {results.setup.describe(meter.known[variant].time_ns)}, {variant}")
             lab.listener.note("Finished trials are kept. The same command carries on from them.")
             raise
-    presets = (preset.variant for preset in lab.kernel.presets.values())
-    wanted = list(dict.fromkeys([winner, *(variant for variant in presets if meter.known[variant].ok)]))
-    stored = lab.database.profiles(results.id)
-    have = {profile.variant for profile in stored if (lab.workspace.root / profile.report).is_file()}
-    if request.profile and (request.fresh or not have.issuperset(map(str, wanted))):
-        try:
-            collect_counters(lab, results, meter.run, wanted)
-        except NsightError as error:
-            lab.listener.note(str(error))
+    extras.explain(lab, request, results, meter, winner)
     lab.listener.step("Writing the report and the header")
-    return conclude(results, winner, trial, lab.workspace, suffix, command, measured)
+    return conclude(results, winner, meter.known[winner], lab.workspace, suffix, command, measured, request.by_energy)
 
 
 def _sweep(lab: Lab, request: Request, results: Results, meter: Meter, seeds: list[Variant]) -> None:
@@ -165,4 +179,5 @@ def _sweep(lab: Lab, request: Request, results: Results, meter: Meter, seeds: li
         lab.listener.step(f"Searching {request.space.count:,} variants")
         search = Search(meter.measure, request.budget, request.space.count, results.setup, lab.listener)
         conduct(search, request.space, seeds, request.strategy, request.seed)
+        extras.fill_heat_maps(request, meter)
     meter.check_drift()

@@ -26,6 +26,7 @@ def command(
     require: options.Require = None,
     constant_time: options.ConstantTime = False,
     warm_cache: options.WarmCache = False,
+    objective: options.Objective = "time",
     workspace: options.Workspace = options.HERE,
     as_json: options.Json = False,
 ) -> None:
@@ -37,12 +38,14 @@ def command(
     if not everywhere:
         found = best(
             name, workspace=workspace, arch=arch, gpu=gpu, size=size, problem=problem or [], warm_cache=warm_cache,
-            require=require or [], constant_time=constant_time,
+            require=require or [], constant_time=constant_time, objective=objective,
         )  # fmt: skip
         printer.line(_describe(found))
         printer.document(found)
     elif arch or gpu or size or problem:
         raise BadInput("--all covers every GPU and problem, so it cannot go with --arch, --gpu, --size or --problem.")
+    elif objective != "time":
+        raise BadInput("--all lists the fastest variants. Ask for one GPU to rank by energy.")
     else:
         answers = best_everywhere(name, workspace=workspace, require=require or [], constant_time=constant_time)
         printer.line("\n\n".join(map(_describe, answers)) or f"There are no results of {name}.")
@@ -59,4 +62,6 @@ def _describe(best: "Best") -> str:
     stale = " Stale: the template has changed since." if best.stale else ""
     tags = f" Tags: {', '.join(best.tags)}." if best.tags else ""
     facts = f"{best.kernel}, {best.problem}: {speed}, {origin} on {best.gpu} ({best.arch})."
-    return f"{best.variant}\n{facts}{_MATCHES[best.match]}{stale}{tags}"
+    held = f"\nSustained: {format_throughput(best.sustained)} {best.unit}" if best.sustained else ""
+    held += f" at {best.watts:,.0f} W, {format_throughput(best.per_watt)} a watt" if best.per_watt else ""
+    return f"{best.variant}\n{facts}{_MATCHES[best.match]}{stale}{tags}{held and held + '.'}"

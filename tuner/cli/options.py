@@ -22,9 +22,15 @@ Problem = Annotated[list[str] | None, Option("--problem", metavar="NAME=VALUE", 
 Require = Annotated[list[str] | None, Option("--require", metavar="TAG", help="Admit only variants with this tag.")]
 ConstantTime = Annotated[bool, Option("--constant-time", help="Short for --require constant-time.")]
 WarmCache = Annotated[bool, Option("--warm-cache", help="Let data stay in the L2 between timed launches.")]
+Objective = Annotated[str, Option("--objective", metavar="time|energy", help="What the best has least of.")]
+NoBaselines = Annotated[bool, Option("--no-baselines", help="Skip the template's CPU baselines.")]
 Jobs = Annotated[int | None, Option("--jobs", metavar="N", help="Compilers at once. Default: the usable cores.")]
 Seed = Annotated[int, Option("--seed", metavar="N", help="Seeds the inputs and the search.")]
 Arch = Annotated[str | None, Option("--arch", metavar="ARCH", help="An architecture, such as sm_90.")]
 Output = Annotated[str | None, Option("--output", "-o", metavar="PATH", help="The file, or a folder for it.")]
+ReportFormat = Annotated[
+    str | None, Option("--format", metavar="html|md|csv|tex", help="Default: the output's suffix, or else html.")
+]
+Metrics = Annotated[list[str] | None, Option("--metrics", metavar="NAME,...", help="More of Nsight Compute's metrics.")]
 
 HERE = Path()

@@ -1,3 +1,7 @@
+from typing import Annotated
+
+from typer import Option
+
 from tuner.cli import options
 from tuner.cli.output import Printer
 
@@ -5,6 +9,11 @@ from tuner.cli.output import Printer
 def command(
     kernel: options.Kernel,
     variants: options.Variants = None,
+    top: Annotated[int | None, Option(metavar="N", help="The N best known variants, before any named.")] = None,
+    baseline: Annotated[
+        str | None, Option(metavar="VARIANT", help="What differences are from. Default: the first.")
+    ] = None,
+    metrics: options.Metrics = None,
     device: options.Device = None,
     size: options.Size = None,
     problem: options.Problem = None,
@@ -15,17 +24,20 @@ def command(
 ) -> None:
     """Compare variants under Nsight Compute."""
     from tuner.api.profile import profile
+    from tuner.cli.counters import counters_document, show_counters
     from tuner.cli.progress import showing_progress
-    from tuner.nsight.metrics import rows
+    from tuner.nsight.diagnosis import headroom
 
     printer = Printer(as_json)
     with showing_progress(printer) as listener:
         result = profile(
-            kernel, *variants or [], workspace=workspace, device=device, size=size, problem=problem or [], jobs=jobs,
-            seed=seed, listener=listener,
+            kernel, *variants or [], top=top, baseline=baseline, metrics=metrics or [], workspace=workspace,
+            device=device, size=size, problem=problem or [], jobs=jobs, seed=seed, listener=listener,
         )  # fmt: skip
-    columns = [rows(counters) for counters in result.profiles]
-    body = [[label, *(column[label] for column in columns)] for label in columns[0]]
-    printer.table([["", *result.variants], *body], "<" + ">" * len(columns))
+    names = list(result.variants)
+    show_counters(printer, result.profiles, names.index(result.baseline))
+    printer.line(
+        f"\nFastest outside the profiler: {result.fastest}. {headroom(result.profiles[names.index(result.fastest)])}"
+    )
     printer.line(f"Wrote {result.report}")
-    printer.document(result)
+    printer.document(vars(result) | {"profiles": counters_document(result.profiles)})

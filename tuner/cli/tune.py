@@ -18,6 +18,7 @@ def command(
     effort: Annotated[str, Option(metavar="quick|normal|full", help="How long to search.")] = "normal",
     budget: Annotated[str | None, Option(metavar="90s|300", help="Seconds or variants, in place of --effort.")] = None,
     strategy: Annotated[str | None, Option(metavar="NAME", help="One of Kernel Tuner's, in place of our mix.")] = None,
+    objective: options.Objective = "time",
     settings: Annotated[list[str] | None, Option("--set", metavar="KNOB=A,B", help="Search only these values.")] = None,
     max_shared: Annotated[str | None, Option(metavar="SIZE", help="The most dynamic shared memory a block.")] = None,
     require: options.Require = None,
@@ -30,6 +31,8 @@ def command(
     no_replay: Annotated[bool, Option("--no-replay", help="With no driver, fail rather than replay.")] = False,
     warm_cache: options.WarmCache = False,
     no_profile: Annotated[bool, Option("--no-profile", help="Skip Nsight Compute.")] = False,
+    no_energy: Annotated[bool, Option("--no-energy", help="Skip the finalists' sustained speed and watts.")] = False,
+    no_baselines: options.NoBaselines = False,
     jobs: options.Jobs = None,
     seed: options.Seed = 0,
     workspace: options.Workspace = options.HERE,
@@ -52,6 +55,7 @@ def command(
             effort=effort,
             budget=budget,
             strategy=strategy,
+            objective=objective,
             settings=settings or [],
             max_shared=max_shared,
             require=require or [],
@@ -60,6 +64,8 @@ def command(
             fresh=fresh,
             warm_cache=warm_cache,
             profile=not no_profile,
+            energy=not no_energy,
+            baselines=not no_baselines,
             replay=False if no_replay else replay,
             jobs=jobs,
             seed=seed,
@@ -71,18 +77,27 @@ def command(
 
 
 def _show(printer: Printer, tuned: "Tuned", replayed: bool) -> None:
-    from tuner.nsight.metrics import rows
+    from tuner.nsight.diagnosis import diagnose, headroom
     from tuner.store.records import format_throughput
 
     best = tuned.best
     printer.line(f"\n{best.kernel}, {best.problem}, {'recorded ' if replayed else ''}on {best.gpu}")
-    table: list[list[object]] = [["", best.unit, "best is", "bank conflicts", "occupancy"]]
+    table: list[list[object]] = [["", best.unit, "best is", "sustained", "watts", "bank conflicts", "occupancy"]]
     for row in tuned.rows:
-        counters = rows(row.counters) if row.counters else {}
-        cells = [counters.get(label, "n/a") for label in ("Bank conflicts", "Achieved occupancy")]
+        conflicts, occupancy = (getattr(row.counters, name, None) for name in ("bank_conflicts", "achieved_occupancy"))
+        cells = [
+            format_throughput(row.sustained) if row.sustained else "n/a",
+            f"{row.watts:,.0f}" if row.watts else "n/a",
+        ]
+        cells += [
+            "n/a" if conflicts is None else f"{conflicts:,.0f}",
+            "n/a" if occupancy is None else f"{occupancy:.1f}%",
+        ]
         table.append([row.name, format_throughput(row.throughput), f"{row.speed_up:.2f}x", *cells])
-    printer.table(table, "<>>>>")
+    printer.table(table, "<>>>>>>")
     printer.line(f"\nbest: {best.variant}")
+    if counters := tuned.rows[0].counters:
+        printer.line(f"{diagnose(counters)} {headroom(counters)}")
     counts = ", ".join(f"{count:,} {status.replace('_', ' ')}" for status, count in tuned.outcomes.items())
     ties = f" The best is tied with {tuned.ties} of them." if tuned.ties else ""
     printer.line(f"Variants: {counts}.{ties}")

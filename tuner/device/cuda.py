@@ -161,3 +161,9 @@ class CudaDevice:
 
     def conditions(self) -> Conditions:
         return self._monitor.conditions()
+
+    def joules(self) -> float:
+        return self._monitor.joules()
+
+    def power_limit(self) -> float | None:
+        return self._monitor.power_limit()

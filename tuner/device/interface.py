@@ -26,6 +26,10 @@ class LaunchRefused(DeviceError):
     """The driver will not start this launch. The context is unharmed."""
 
 
+class NoEnergyCounter(TunerError):
+    """The message says why."""
+
+
 @dataclass(frozen=True)
 class Gpu:
     name: str
@@ -83,6 +87,12 @@ class Device(Protocol):
         """Nanoseconds for each launch, all queued back to back. `before_each` is not timed."""
 
     def conditions(self) -> Conditions: ...
+
+    def joules(self) -> float:
+        """The whole card's energy so far, or NoEnergyCounter. Safe from another thread."""
+
+    def power_limit(self) -> float | None:
+        """In watts."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import ctypes
 import os
 from pathlib import Path
 
-from tuner.device.interface import Conditions
+from tuner.device.interface import Conditions, NoEnergyCounter
 
 _THROTTLE_BITS = {0x04: "power cap", 0x08: "hardware slowdown", 0x60: "temperature", 0x80: "power brake"}
 
@@ -42,13 +42,14 @@ def glance(index: int) -> tuple[str, int] | None:
 
 
 class Monitor:
-    """One GPU's clock and throttling, found by UUID."""
+    """One GPU's clock, throttling and energy, found by UUID."""
 
     def __init__(self, uuid: str) -> None:
         import pynvml
 
         self._nvml = pynvml
         self._handle = None
+        self._is_slice = False
         self.driver_version = ""
         with contextlib.suppress(pynvml.NVMLError):
             pynvml.nvmlInit()
@@ -56,6 +57,7 @@ class Monitor:
             try:
                 self._handle = pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{uuid}")
             except pynvml.NVMLError_NotFound:
+                self._is_slice = True
                 mig_slice = pynvml.nvmlDeviceGetHandleByUUID(f"MIG-{uuid}")
                 self._handle = pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(mig_slice)
 
@@ -68,3 +70,18 @@ class Monitor:
         except self._nvml.NVMLError:
             return Conditions()
         return Conditions(clock, ", ".join(name for bits, name in _THROTTLE_BITS.items() if reasons & bits))
+
+    def joules(self) -> float:
+        if self._handle is None:
+            raise NoEnergyCounter("NVML cannot find this GPU")
+        if self._is_slice:
+            raise NoEnergyCounter("NVML cannot tell one MIG slice's energy from the others'")
+        try:
+            return float(self._nvml.nvmlDeviceGetTotalEnergyConsumption(self._handle)) / 1000
+        except self._nvml.NVMLError as error:
+            raise NoEnergyCounter(f"NVML has no energy counter for this GPU ({error})") from error
+
+    def power_limit(self) -> float | None:
+        with contextlib.suppress(self._nvml.NVMLError):
+            return float(self._nvml.nvmlDeviceGetEnforcedPowerLimit(self._handle)) / 1000 if self._handle else None
+        return None

@@ -22,3 +22,13 @@ class Failure(TunerError):
 class Timing:
     samples_ns: tuple[int, ...]
     conditions: Conditions = field(default_factory=Conditions)
+
+
+@dataclass(frozen=True)
+class Sustained:
+    time_ns: float  # The mean launch.
+    seconds: float
+    watts: float | None
+    joules: float | None  # Of one launch, with the gap before the next.
+    reason: str  # Why there are no watts.
+    conditions: Conditions

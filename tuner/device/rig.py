@@ -11,7 +11,8 @@ from tuner.device import stopping
 from tuner.device.case import Case, Loaded, footprint
 from tuner.device.checks import Checker
 from tuner.device.interface import Device, DeviceError, Gpu, Launch, LaunchRefused, OutOfMemory
-from tuner.device.outcome import Failure, Timing
+from tuner.device.outcome import Failure, Sustained, Timing
+from tuner.device.sustain import Sustainer
 from tuner.errors import BadInput
 from tuner.jit.program import Binary
 from tuner.spec.kernel import Kernel
@@ -33,6 +34,7 @@ class Rig:
 
     def __init__(self, device_class: str, index: int) -> None:
         self._device: Device = pkgutil.resolve_name(device_class)(index)
+        self._sustainer = Sustainer(self._device)
         self._busy_at: float | None = None
         self._awkward: list[Case] = []
         self._awkward_seed: int | None = None
@@ -121,6 +123,17 @@ class Rig:
             for item in loaded:
                 self._device.unload(item.function)
             return [Timing(tuple(own), conditions) for own in samples]
+
+    def why_no_energy(self) -> str:
+        return self._sustainer.why_no_energy()
+
+    def sustain(self, variant: Variant, binary: Binary, seconds: float, settling: float) -> Sustained:
+        """Launches a checked variant back to back, and then checks what it wrote."""
+        with self._judging([self._full]), self._loading(variant, binary) as loaded:
+            self._full.poison()
+            held = self._sustainer.hold(self._full.launch_of(loaded), self._full.fills, seconds, settling)
+            self._full.compare()
+            return held
 
     def launch_once(self, entrants: Sequence[tuple[Variant, Binary]]) -> None:
         """For a profiler to watch."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from tuner.device.interface import Backend, Gpu
-from tuner.device.outcome import Failure, Timing
+from tuner.device.outcome import Failure, Sustained, Timing
 from tuner.errors import TunerError
 from tuner.jit.program import Binary, Program
 from tuner.process import Worker, WorkerDied, WorkerTimedOut, time_limit
@@ -71,6 +71,14 @@ class Session:
     def interleave(self, entrants: Sequence[tuple[Variant, Binary]]) -> list[Timing]:
         timings: list[Timing] = self._attempt("interleave", entrants, patience=1 + 2 * len(entrants))
         return timings
+
+    def why_no_energy(self) -> str:
+        return str(self._set_up("why_no_energy", timeout=_START_TIMEOUT_S))
+
+    def sustain(self, variant: Variant, binary: Binary, seconds: float, settling: float) -> Sustained:
+        patience = 2 + int((seconds + settling) / self._timeout)
+        held: Sustained = self._attempt("sustain", variant, binary, seconds, settling, patience=patience)
+        return held
 
     def _set_up(self, method: str, *arguments: object, timeout: float) -> Any:
         """A step that runs no variant, so that a failure is the run's."""

@@ -1,80 +1,171 @@
 """The counters we ask Nsight Compute for, and what they come to."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
+from functools import lru_cache
+from typing import Any
 
-SECTIONS = ("SpeedOfLight", "LaunchStats", "Occupancy")
+SECTIONS = ("SpeedOfLight", "LaunchStats", "Occupancy", "MemoryWorkloadAnalysis")
+DURATION = "gpu__time_duration.sum"
 
-_FROM_SECTIONS = {
-    "duration_ns": "gpu__time_duration.sum",
-    "achieved_occupancy": "sm__warps_active.avg.pct_of_peak_sustained_active",
-    "theoretical_occupancy": "sm__maximum_warps_per_active_cycle_pct",
-    "sm_percent": "sm__throughput.avg.pct_of_peak_sustained_elapsed",
-    "memory_percent": "gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed",
-    "l1_percent": "l1tex__throughput.avg.pct_of_peak_sustained_active",
-    "l2_percent": "lts__throughput.avg.pct_of_peak_sustained_elapsed",
-    "dram_percent": "gpu__dram_throughput.avg.pct_of_peak_sustained_elapsed",
-}
-_ASKED_FOR = {
-    "shared_loads": "smsp__inst_executed_op_shared_ld.sum",
-    "wavefronts": "l1tex__data_pipe_lsu_wavefronts_mem_shared_op_ld.sum",
-    "hardware_conflicts": "l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_ld.sum",
-}
-# Their difference is exact. The hardware's counter also counts clashes with global traffic.
-_ACTUAL, _IDEAL = "memory_l1_wavefronts_shared", "memory_l1_wavefronts_shared_ideal"
+_ELAPSED, _ACTIVE = ".avg.pct_of_peak_sustained_elapsed", ".avg.pct_of_peak_sustained_active"
+_PIPE = re.compile(rf"sm__(?:pipe_([a-z0-9]+)_cycles_active|inst_executed_pipe_([a-z0-9]+))({_ELAPSED}|{_ACTIVE})")
+_COUNTED_STALL = re.compile(r"smsp__average_warps_issue_stalled_(\w+)_per_issue_active\.ratio")
+_SAMPLED_STALL = re.compile(r"smsp__pcsamp_warps_issue_stalled_(\w+)(?<!_not_issued)")
 
-METRICS = (*_ASKED_FOR.values(), _ACTUAL, _IDEAL)
-KEPT = (*_FROM_SECTIONS.values(), *METRICS)
+
+def _metric(name: str, *labels: str, ask: bool = False) -> Any:
+    """`labels` are what the details page calls it, now and in old versions. `ask` is for one that no section has."""
+    return field(default=None, metadata={"metric": name, "labels": labels, "ask": ask})
 
 
 @dataclass(frozen=True)
 class Counters:
-    """None where Nsight Compute did not collect it. Occupancies and speed of light are percentages."""
+    """One launch. None where Nsight Compute did not collect it. Occupancies and hit rates are percentages."""
 
     name: str
-    duration_ns: float | None
-    shared_loads: float | None
-    wavefronts: float | None
-    bank_conflicts: float | None
-    hardware_conflicts: float | None
-    achieved_occupancy: float | None
-    theoretical_occupancy: float | None
-    sm_percent: float | None
-    memory_percent: float | None
-    l1_percent: float | None
-    l2_percent: float | None
-    dram_percent: float | None
+    duration_ns: float | None = _metric(DURATION, "Duration")
+    elapsed_cycles: float | None = _metric("gpc__cycles_elapsed.max", "Elapsed Cycles")
+    active_cycles: float | None = _metric("sm__cycles_active.avg", "SM Active Cycles")
+    sm_hz: float | None = _metric("gpc__cycles_elapsed.avg.per_second", "SM Frequency")
+    dram_hz: float | None = _metric("dram__cycles_elapsed.avg.per_second", "DRAM Frequency", "Memory Frequency")
+    sm_percent: float | None = _metric(f"sm__throughput{_ELAPSED}", "Compute (SM) Throughput", "SM", "Compute (SM)")
+    memory_percent: float | None = _metric(f"gpu__compute_memory_throughput{_ELAPSED}", "Memory Throughput", "Memory")
+    l1_percent: float | None = _metric(f"l1tex__throughput{_ACTIVE}", "L1/TEX Cache Throughput", "SOL L1/TEX Cache")
+    l2_percent: float | None = _metric(f"lts__throughput{_ELAPSED}", "L2 Cache Throughput", "SOL L2 Cache", "SOL L2")
+    dram_percent: float | None = _metric(f"gpu__dram_throughput{_ELAPSED}", "DRAM Throughput", "SOL DRAM", "SOL FB")
+
+    dram_bytes_per_second: float | None = _metric("dram__bytes.sum.per_second", "Memory Throughput")
+    l1_hit_rate: float | None = _metric("l1tex__t_sector_hit_rate.pct", "L1/TEX Hit Rate", "L1 Hit Rate")
+    l2_hit_rate: float | None = _metric("lts__t_sector_hit_rate.pct", "L2 Hit Rate")
+    memory_busy: float | None = _metric(f"gpu__compute_memory_access_throughput{_ELAPSED}", "Mem Busy")
+    max_bandwidth: float | None = _metric(f"gpu__compute_memory_request_throughput{_ELAPSED}", "Max Bandwidth")
+    memory_pipes_busy: float | None = _metric(f"sm__memory_throughput{_ELAPSED}", "Mem Pipes Busy")
+
+    shared_loads: float | None = _metric("smsp__inst_executed_op_shared_ld.sum", ask=True)
+    wavefronts: float | None = _metric("l1tex__data_pipe_lsu_wavefronts_mem_shared_op_ld.sum", ask=True)
+    wavefronts_of_peak: float | None = _metric(
+        "l1tex__data_pipe_lsu_wavefronts_mem_shared_op_ld.sum.pct_of_peak_sustained_elapsed", ask=True
+    )
+    # Of loads and stores alike. Their difference is exact; the hardware also counts clashes with global traffic.
+    shared_cycles: float | None = _metric("memory_l1_wavefronts_shared", ask=True)
+    ideal_shared_cycles: float | None = _metric("memory_l1_wavefronts_shared_ideal", ask=True)
+    hardware_conflicts: float | None = _metric("l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_ld.sum", ask=True)
+    bank_conflicts: float | None = None
+    data_path_percent: float | None = _metric(f"l1tex__data_pipe_lsu_wavefronts{_ELAPSED}", ask=True)
+
+    instructions: float | None = _metric("smsp__inst_executed.sum", "Executed Instructions", ask=True)
+    issued_instructions: float | None = _metric("smsp__inst_issued.sum", "Issued Instructions", ask=True)
+    issue_percent: float | None = _metric(f"sm__issue_active{_ELAPSED}", "Issue Slots Busy", ask=True)
+
+    grid_size: float | None = _metric("launch__grid_size", "Grid Size")
+    block_size: float | None = _metric("launch__block_size", "Block Size")
+    threads: float | None = _metric("launch__thread_count", "Threads")
+    waves: float | None = _metric("launch__waves_per_multiprocessor", "Waves Per SM")
+    registers: float | None = _metric("launch__registers_per_thread", "Registers Per Thread")
+    static_shared: float | None = _metric("launch__shared_mem_per_block_static", "Static Shared Memory Per Block")
+    dynamic_shared: float | None = _metric("launch__shared_mem_per_block_dynamic", "Dynamic Shared Memory Per Block")
+
+    theoretical_occupancy: float | None = _metric("sm__maximum_warps_per_active_cycle_pct", "Theoretical Occupancy")
+    achieved_occupancy: float | None = _metric(f"sm__warps_active{_ACTIVE}", "Achieved Occupancy")
+    theoretical_warps: float | None = _metric(
+        "sm__maximum_warps_avg_per_active_cycle", "Theoretical Active Warps per SM"
+    )
+    achieved_warps: float | None = _metric("sm__warps_active.avg.per_cycle_active", "Achieved Active Warps Per SM")
+    limit_registers: float | None = _metric("launch__occupancy_limit_registers", "Block Limit Registers")
+    limit_shared: float | None = _metric("launch__occupancy_limit_shared_mem", "Block Limit Shared Mem")
+    limit_warps: float | None = _metric("launch__occupancy_limit_warps", "Block Limit Warps")
+    limit_blocks: float | None = _metric("launch__occupancy_limit_blocks", "Block Limit SM")
+
+    pipes: dict[str, float] = field(default_factory=dict)  # Percent of peak, the busiest first.
+    stalls: dict[str, float] = field(default_factory=dict)  # Percent of the warps' time, the longest first.
+    others: dict[str, float] = field(default_factory=dict)  # Those asked for by name.
 
     @classmethod
     def of(cls, name: str, metrics: Mapping[str, float]) -> "Counters":
-        values = {field: metrics.get(metric) for field, metric in (_FROM_SECTIONS | _ASKED_FOR).items()}
-        exact = _ACTUAL in metrics and _IDEAL in metrics
-        conflicts = metrics[_ACTUAL] - metrics[_IDEAL] if exact else values["hardware_conflicts"]
-        return cls(name, bank_conflicts=conflicts, **values)
+        """`metrics` is by Nsight Compute's names. Those that are not standard become `others`."""
+        values = {attribute: metrics.get(metric) for metric, attribute in _ATTRIBUTES.items()}
+        actual, ideal = values["shared_cycles"], values["ideal_shared_cycles"]
+        conflicts = values["hardware_conflicts"] if actual is None or ideal is None else actual - ideal
+        others = {metric: value for metric, value in metrics.items() if not is_standard(metric)}
+        return cls(
+            name, bank_conflicts=conflicts, pipes=_pipes(metrics), stalls=_stalls(metrics), others=others, **values
+        )
 
     @property
     def wavefronts_per_load(self) -> float | None:
         return self.wavefronts / self.shared_loads if self.wavefronts and self.shared_loads else None
 
+    @property
+    def conflict_percent(self) -> float | None:
+        """Of the cycles that shared memory worked."""
+        cycles = self.wavefronts if None in (self.shared_cycles, self.ideal_shared_cycles) else self.shared_cycles
+        if self.bank_conflicts is None or cycles is None:
+            return None
+        return 100 * self.bank_conflicts / cycles if cycles else 0.0
 
-def _cell(value: float | None, form: str) -> str:
-    return "n/a" if value is None else form.format(value)
+    @property
+    def occupancy_limit(self) -> str | None:
+        """What keeps more blocks off an SM."""
+        limits = {
+            "warp slots": self.limit_warps,
+            "block slots": self.limit_blocks,
+            "registers": self.limit_registers,
+            "shared memory": self.limit_shared,
+        }
+        known = {name: blocks for name, blocks in limits.items() if blocks is not None}
+        if len(known) < len(limits):
+            return None
+        tightest = [name for name, blocks in known.items() if blocks == min(known.values())]
+        return tightest[0] if tightest[0].endswith("slots") else " and ".join(tightest)
 
 
-def rows(counters: Counters) -> dict[str, str]:
-    """One variant's column of a comparison, as text."""
-    count, percent = "{:,.0f}", "{:.1f}%"
-    return {
-        "Duration under the profiler": _cell(counters.duration_ns and counters.duration_ns / 1e3, "{:,.1f} us"),
-        "Shared loads": _cell(counters.shared_loads, count),
-        "Wavefronts": _cell(counters.wavefronts, count),
-        "Wavefronts a load": _cell(counters.wavefronts_per_load, "{:.2f}"),
-        "Bank conflicts": _cell(counters.bank_conflicts, count),
-        "Achieved occupancy": _cell(counters.achieved_occupancy, percent),
-        "Theoretical occupancy": _cell(counters.theoretical_occupancy, percent),
-        "Speed of light: SM": _cell(counters.sm_percent, percent),
-        "Speed of light: memory": _cell(counters.memory_percent, percent),
-        "Speed of light: L1": _cell(counters.l1_percent, percent),
-        "Speed of light: L2": _cell(counters.l2_percent, percent),
-        "Speed of light: DRAM": _cell(counters.dram_percent, percent),
-    }
+_DECLARED = [item for item in fields(Counters) if item.metadata]
+_ATTRIBUTES = {item.metadata["metric"]: item.name for item in _DECLARED}
+# Sampling the stalls takes fewer passes than counting them, and ties them to source lines.
+METRICS = (
+    *(item.metadata["metric"] for item in _DECLARED if item.metadata["ask"]),
+    "group:smsp__pcsamp_warp_stall_reasons",
+)
+
+
+@lru_cache(maxsize=4096)
+def metric_labelled(label: str, unit: str) -> str | None:
+    """The metric behind a line of the details page. Only the unit tells two of them apart."""
+    wanted = label.removesuffix(" [%]").casefold()
+    found = [item.metadata["metric"] for item in _DECLARED if wanted in map(str.casefold, item.metadata["labels"])]
+    return found[0 if unit == "%" else -1] if found else None
+
+
+@lru_cache(maxsize=4096)
+def is_standard(metric: str) -> bool:
+    return metric in _ATTRIBUTES or any(kind.fullmatch(metric) for kind in (_PIPE, _COUNTED_STALL, _SAMPLED_STALL))
+
+
+def _descending(shares: Mapping[str, float]) -> dict[str, float]:
+    return dict(sorted(shares.items(), key=lambda item: -item[1]))
+
+
+def _pipes(metrics: Mapping[str, float]) -> dict[str, float]:
+    """A pipe has up to four metrics. Those over the whole launch count, and of them the larger."""
+    found = sorted(
+        (match[3] == _ELAPSED, value, match[1] or match[2])
+        for name, value in metrics.items()
+        if (match := _PIPE.fullmatch(name))
+    )
+    return _descending({pipe: value for _, value, pipe in found})
+
+
+def _stalls(metrics: Mapping[str, float]) -> dict[str, float]:
+    counted, sampled = (
+        {
+            match[1].replace("instructions", "instruction"): value
+            for name, value in metrics.items()
+            if (match := kind.fullmatch(name))
+        }
+        for kind in (_COUNTED_STALL, _SAMPLED_STALL)
+    )
+    cycles = counted or sampled
+    total = sum(cycles.values())
+    return _descending({why: 100 * value / total for why, value in cycles.items() if total and why != "selected"})

@@ -3,13 +3,17 @@
 import hashlib
 import os
 import pickle
+import re
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
-from tuner.nsight.metrics import KEPT, METRICS, SECTIONS
-from tuner.nsight.output import NsightError, explain_failure, read_raw_page
+from tuner.errors import BadInput, shorten
+from tuner.nsight.failure import NsightError, explain_failure
+from tuner.nsight.metrics import METRICS, SECTIONS
+from tuner.nsight.pages import read_launches
 from tuner.nsight.target import Job
 from tuner.process import child_environment, kill_group, python_command, time_limit
 from tuner.spec.space import Variant
@@ -67,31 +71,49 @@ def run_ncu(ncu: str, *arguments: str) -> str:
     return log
 
 
-def profile(ncu: str, job: Job, destination: Path) -> dict[Variant, dict[str, float]]:
+def metric_names(texts: Sequence[str]) -> list[str]:
+    """What the user gave --metrics, checked before anything runs."""
+    names = [name.strip() for text in texts for name in text.split(",") if name.strip()]
+    for name in names:
+        if name.startswith("derived_"):
+            raise BadInput(
+                f"ncu computes {shorten(name)} only inside a section. Ask for the metrics that it is made of."
+            )
+        if not re.fullmatch(r"[a-z][a-z0-9_.]{0,200}", name):
+            raise BadInput(f"{shorten(name)!r} is no metric's name. `ncu --query-metrics` lists them.")
+    return names
+
+
+def raw_page(ncu: str, report: Path) -> str:
+    return run_ncu(ncu, "--import", str(report.absolute()), "--csv", "--page", "raw", "--print-units", "base")
+
+
+def profile(ncu: str, job: Job, destination: Path, extra: Sequence[str] = ()) -> dict[Variant, dict[str, float]]:
     """The job's binaries must carry `label_of` their variant. The report is kept at `destination`."""
     with tempfile.TemporaryDirectory(prefix="tuner-") as folder:
-        job_file, report = Path(folder, "job"), Path(folder, "report.ncu-rep")
+        job_file, report, sources = Path(folder, "job"), Path(folder, "report.ncu-rep"), Path(folder, "sources")
+        for name, text in job.kernel.sources.items():  # The report takes them in, for the GUI to show.
+            write_file(sources / Path(name).name, text)
         job_file.write_bytes(pickle.dumps(job))
         log = run_ncu(
             ncu,
             *("--clock-control", "none"),
             *("--kernel-name", "regex:_variant_[0-9a-f]{10}"),
             *(word for section in SECTIONS for word in ("--section", section)),
-            *("--metrics", ",".join(METRICS)),
+            *("--metrics", ",".join(dict.fromkeys([*METRICS, *extra]))),
+            *("--import-source", "yes", "--source-folders", str(sources)),
             *("--export", str(report)),
             *python_command("tuner.nsight.target"),
             str(job_file),
         )
         if not report.is_file():
             raise NsightError(f"No Nsight Compute counters: {explain_failure(log)}")
-        launches = read_raw_page(
-            run_ncu(ncu, "--import", str(report), "--csv", "--page", "raw", "--print-units", "base")
-        )
+        launches = read_launches(raw_page(ncu, report), extra)
         write_file(destination, report.read_bytes())
     found = {}
     for variant, _ in job.entrants:
-        numbers = next((numbers for name, numbers in launches if label_of(variant) in name), None)
+        numbers = next((launch.metrics for launch in launches if label_of(variant) in launch.name), None)
         if numbers is None:
             raise NsightError(f"No Nsight Compute counters: {destination} has no launch of {variant}.")
-        found[variant] = {name: numbers[name] for name in KEPT if name in numbers}
+        found[variant] = numbers
     return found

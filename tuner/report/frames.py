@@ -1,58 +1,89 @@
-"""Trials as pandas tables."""
+"""Results as pandas tables, and those as CSV."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
 
 import pandas as pd
 
-from tuner.report.summary import Summary
+from tuner.nsight.diagnosis import diagnose
+from tuner.nsight.metrics import Counters
+from tuner.report.against import Comparison
+from tuner.report.summary import knob_values
+from tuner.store.knowledge import Results
+from tuner.store.records import Energy, ImportedLaunch, Profile, Stage
+
+_OF_A_SETUP = ("kernel", "problem", "warm_cache", "gpu", "arch", "driver", "compiler", "fingerprint", "unit")
+_OF_A_TRIAL = ("run", "variant", "registers", "shared_bytes", "clock_mhz", "throttle", "disturbed", "place", "reason")
+_OF_A_PROFILE = ("shared_loads", "wavefronts", "bank_conflicts", "achieved_occupancy")
 
 
-def trials_frame(summary: Summary) -> pd.DataFrame:
-    """A row for each variant, fastest first."""
-    setup = summary.results.setup
-    rows = [
-        {
-            "kernel": setup.kernel,
-            "problem": setup.problem,
-            "warm_cache": setup.warm_cache,
-            "gpu": setup.gpu,
-            "variant": trial.variant,
-            "status": str(trial.status),
+def trials_frame(all_results: Iterable[Results]) -> pd.DataFrame:
+    """A row for each trial. Energy and counters stand beside a variant's last trial in the run that took them."""
+    frame = pd.DataFrame([row for results in all_results for row in _trial_rows(results)])
+    for name in frame.columns:
+        if name in ("registers", "clock_mhz", "place"):
+            frame[name] = frame[name].astype("Int64")
+        elif name.startswith("knob_") and all(value.lstrip("-").isdecimal() for value in frame[name].dropna().unique()):
+            frame[name] = pd.to_numeric(frame[name], dtype_backend="numpy_nullable")
+    return frame
+
+
+def _trial_rows(results: Results) -> Iterator[dict[str, object]]:
+    setup, database = results.setup, results.database
+    trials = database.trials(results.id)
+    last = {(trial.run, trial.variant): trial for trial in trials}
+    energies = {id(last.get((e.run, e.variant))): e for e in database.all(Energy, results.id)}
+    counters = {id(last.get((p.run, p.variant))): Counters.of("", p.metrics) for p in database.all(Profile, results.id)}
+    shared = {name: getattr(setup, name) for name in _OF_A_SETUP} | {"recorded": results.recorded}
+    for trial in trials:
+        energy, profile = energies.get(id(trial)), counters.get(id(trial))
+        yield {
+            **shared,
+            "stage": Stage(trial.stage).value,
+            "status": trial.status.value,
             "throughput": setup.throughput(trial.time_ns) if trial.ok else None,
-            "unit": setup.unit,
             "time_ns": trial.time_ns if trial.ok else None,
             "samples": len(trial.samples_ns),
-            "registers": trial.registers,
-            "shared_bytes": trial.shared_bytes,
-            "clock_mhz": trial.clock_mhz,
-            "throttle": trial.throttle,
-            "disturbed": trial.disturbed,
-            "reason": trial.reason,
+            **{name: getattr(trial, name) for name in _OF_A_TRIAL},
+            "sustained": setup.throughput(energy.time_ns) if energy else None,
+            "watts": energy.watts if energy else None,
+            "per_watt": setup.per_watt(energy),
+            **{name: getattr(profile, name, None) for name in _OF_A_PROFILE},
+            **{f"knob_{name}": value for name, value in knob_values(trial.variant).items()},
         }
-        for trial in summary.trials
-    ]
-    frame = pd.DataFrame(rows).astype({"registers": "Int64", "clock_mhz": "Int64"})
-    return frame.sort_values("throughput", ascending=False, kind="stable")
 
 
-def best_by_knob(summary: Summary) -> dict[str, dict[str, float]]:
-    """For each knob, the best throughput seen with each of its values."""
-    working = trials_frame(summary).query("status == 'ok'")
-    values = pd.DataFrame([dict(part.split("=") for part in text.split(",") if part) for text in working["variant"]])
-    throughput = working["throughput"].reset_index(drop=True)
-    table = {}
-    for knob in summary.results.kernel.space.knobs:
-        if knob.name in values:
-            best = throughput.groupby(values[knob.name]).max()
-            table[knob.name] = {str(value): float(best[str(value)]) for value in knob.values if str(value) in best}
-    return table
+def launches_frame(launches: Iterable[ImportedLaunch]) -> pd.DataFrame:
+    rows = []
+    for launch in launches:
+        counters = Counters.of(launch.name, launch.metrics)
+        plain = {name: value for name, value in vars(counters).items() if not isinstance(value, dict)}
+        shares = {f"pipe_{n}": v for n, v in counters.pipes.items()} | {
+            f"stall_{n}": v for n, v in counters.stalls.items()
+        }
+        rows.append(
+            {
+                "file": launch.file,
+                "gpu": launch.gpu,
+                **plain,
+                "diagnosis": diagnose(counters),
+                **shares,
+                **counters.others,
+            }
+        )
+    return pd.DataFrame(rows)
 
 
-def render_csv(summaries: Sequence[Summary]) -> str:
+def changes_frame(comparison: Comparison) -> pd.DataFrame:
+    return pd.DataFrame(map(asdict, comparison.changes))
+
+
+def render_csv(frame: pd.DataFrame) -> str:
     def as_text(cell: object) -> object:  # A spreadsheet would run these as formulas.
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+        risky = isinstance(cell, str) and (
+            cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r"))
+        )
+        return f"'{cell}" if risky else cell
 
-    frame = pd.concat(map(trials_frame, summaries))
-    for column in frame.select_dtypes(exclude=["number", "bool"]):
-        frame[column] = frame[column].map(as_text)
-    return frame.to_csv(index=False)
+    texts = frame.select_dtypes(exclude=["number", "bool"])
+    return frame.assign(**{str(name): texts[name].map(as_text) for name in texts}).to_csv(index=False)

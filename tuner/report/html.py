@@ -1,22 +1,46 @@
 """The report as one HTML file that needs no network."""
 
+import base64
+import gzip
+import itertools
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
+from markupsafe import Markup
 
-from tuner.nsight.metrics import rows
-from tuner.report.frames import best_by_knob
-from tuner.report.summary import Summary
-from tuner.store.records import format_throughput
+from tuner.report.document import Article, Chart, Table
 
-MOST_TRIALS_SHOWN = 1000
+_MOST_PACKED_BYTES = 5_000_000  # Of all tables' rows, before base64 adds a third.
 
 
-def render_html(summaries: Sequence[Summary]) -> str:
+def render_html(articles: Sequence[Article]) -> str:
+    tables = [b for a in articles for section in a.sections for b in section.blocks if isinstance(b, Table)]
+    rows_in_all, salts = sum(len(table.all_rows or ()) for table in tables), map(str, itertools.count())
+
+    def svg(chart: Chart, wide: bool) -> Markup:
+        from tuner.report.charts import draw  # Matplotlib takes a while to load.
+
+        return Markup(draw(chart, wide, next(salts)))
+
     environment = jinja2.Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
     )
-    environment.filters |= {"speed": format_throughput, "counter_rows": rows, "best_by_knob": best_by_knob}
-    page = environment.from_string(Path(__file__).with_name("page.html.j2").read_text("utf-8"))
-    return page.render(summaries=summaries, most_trials=MOST_TRIALS_SHOWN)
+    environment.filters |= {
+        "svg": svg,
+        "kind": lambda block: type(block).__name__,
+        "packed": lambda rows: _pack(rows, _MOST_PACKED_BYTES * len(rows) // rows_in_all),
+    }
+    return environment.get_template("page.html.j2").render(articles=articles)
+
+
+def _pack(rows: Sequence[Sequence[str]], most_bytes: int) -> str:
+    """Gzipped JSON in base64, with as many of the first rows as fit."""
+    while len(packed := gzip.compress(json.dumps(rows).encode(), compresslevel=6, mtime=0)) > max(most_bytes, 10_000):
+        rows = rows[: int(0.9 * len(rows) * most_bytes / len(packed))]
+    return base64.b64encode(packed).decode()

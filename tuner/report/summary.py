@@ -1,30 +1,88 @@
-"""What one run found: the winner beside the presets, with counters where there are any."""
+"""What is known of one kernel on one GPU at one problem: the winner, its rivals, and all measured of them."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from tuner.nsight.metrics import Counters
 from tuner.spec.status import Status
 from tuner.store.knowledge import Results
-from tuner.store.records import Stage, Trial
+from tuner.store.records import Energy, Profile, Run, Stage, Trial
+
+
+def knob_values(variant: str) -> dict[str, str]:
+    return dict(part.partition("=")[::2] for part in variant.split(",") if part)
+
+
+def changes(variant: str, base: str) -> str:
+    """The values of `variant` that `base` does not have."""
+    theirs = base.split(",")
+    return ",".join(part for part in variant.split(",") if part not in theirs)
 
 
 @dataclass(frozen=True)
 class Entry:
     name: str  # "best", a preset, both, or empty.
+    changes: str  # From the winner.
     trial: Trial
     throughput: float
     speed_up: float  # The winner's, over this one.
     counters: Counters | None
+    energy: Energy | None
+
+    @property
+    def label(self) -> str:
+        return self.name or self.changes
 
 
 @dataclass(frozen=True)
 class Summary:
     results: Results
-    entries: tuple[Entry, ...]  # The winner, the other finalists and the presets.
-    trials: tuple[Trial, ...]  # The last word on every variant.
-    command: str
-    date: str
+    winner_trial: Trial
+    others: Sequence[Results] = ()  # The same kernel at other problems and on other GPUs.
+    by_energy: bool = False  # The winner needs the least energy, and may not be the fastest.
+
+    @cached_property
+    def trials(self) -> dict[str, Trial]:
+        """The last word on every variant, those that were only compared included."""
+        return self.results.last_words | {self.winner_trial.variant: self.winner_trial}
+
+    @cached_property
+    def run(self) -> Run:
+        return next(run for run in self.results.database.runs(self.results.id) if run.id == self.winner_trial.run)
+
+    @cached_property
+    def profiles(self) -> dict[str, Profile]:
+        """The latest of each variant."""
+        return {profile.variant: profile for profile in self.results.database.all(Profile, self.results.id)}
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        """The winner, then by speed the variants timed in turns with it, and the presets."""
+        results, winner = self.results, self.winner_trial
+        presets = [str(preset.variant) for preset in results.kernel.presets.values()]
+        field = {variant: self.trials[variant] for variant in presets if variant in self.trials}
+        for stage in (Stage.BENCH, Stage.FINAL):
+            field |= {trial.variant: trial for trial in results.database.trials(results.id, winner.run, stage)}
+        others = [t for t in field.values() if t.ok and self.trials[t.variant].ok and t.variant != winner.variant]
+        return [self.entry(trial) for trial in (winner, *sorted(others, key=lambda trial: trial.time_ns))]
+
+    def entries_of(self, variants: Sequence[str]) -> list[Entry]:
+        """Those that work: the winner, then by speed."""
+        known = {entry.trial.variant: entry for entry in self.entries}
+        working = [variant for variant in variants if variant in self.trials and self.trials[variant].ok]
+        found = [known.get(variant) or self.entry(self.trials[variant]) for variant in working]
+        return sorted(found, key=lambda entry: (entry is not self.winner, -entry.throughput))
+
+    def entry(self, trial: Trial) -> Entry:
+        results, variant, winner = self.results, trial.variant, self.winner_trial
+        presets = [name for name, preset in results.kernel.presets.items() if str(preset.variant) == variant]
+        name = " = ".join(["best"] * (variant == winner.variant) + presets)
+        changed, profile = changes(variant, winner.variant), self.profiles.get(variant)
+        counters = Counters.of(name or changed, profile.metrics) if profile else None
+        speed, energy = results.setup.throughput(trial.time_ns), results.energies.get(variant)
+        return Entry(name, changed, trial, speed, trial.time_ns / winner.time_ns, counters, energy)
 
     @property
     def winner(self) -> Entry:
@@ -37,29 +95,9 @@ class Summary:
     @property
     def ties(self) -> int:
         """How many finalists are tied with the winner."""
-        return sum(entry.trial.tied for entry in self.entries[1:]) if self.winner.trial.tied else 0
+        tied = self.winner.trial.tied and not self.by_energy
+        return sum(entry.trial.tied for entry in self.entries[1:]) if tied else 0
 
     @property
     def outcomes(self) -> dict[Status, int]:
-        return dict(Counter(trial.status for trial in self.trials).most_common())
-
-
-def summarize(results: Results, winner: Trial) -> Summary:
-    database, kernel = results.database, results.kernel
-    standings = database.standings(results.id)
-    field = {
-        trial.variant: trial for trial in database.trials(results.id, winner.run) if trial.stage is not Stage.SWEEP
-    }
-    presets = [str(preset.variant) for preset in kernel.presets.values()]
-    field = {trial.variant: trial for trial in standings if trial.variant in presets} | field
-    others = sorted((t for t in field.values() if t.ok and t.variant != winner.variant), key=lambda t: t.time_ns)
-    metrics = {profile.variant: profile.metrics for profile in database.profiles(results.id)}
-
-    def entry(trial: Trial) -> Entry:
-        names = ["best"] * (trial is winner) + [n for n, p in kernel.presets.items() if str(p.variant) == trial.variant]
-        name = " = ".join(names)
-        counters = Counters.of(name, metrics[trial.variant]) if trial.variant in metrics else None
-        return Entry(name, trial, results.setup.throughput(trial.time_ns), trial.time_ns / winner.time_ns, counters)
-
-    run = next(run for run in database.runs(results.id) if run.id == winner.run)
-    return Summary(results, tuple(map(entry, [winner, *others])), tuple(standings), run.command, run.started[:10])
+        return dict(Counter(trial.status for trial in self.trials.values()).most_common())

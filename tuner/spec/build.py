@@ -9,6 +9,7 @@ from tuner.spec import schema
 from tuner.spec.expr import Expr, Scope
 from tuner.spec.kernel import DEVICE_NAMES, Argument, Derived, Kernel, LaunchSpec, Preset
 from tuner.spec.problem import Dimension, parse_size
+from tuner.spec.showing import HeatMap, Quote
 from tuner.spec.sources import collect, read_text
 from tuner.spec.space import Knob, Rule, Space
 from tuner.spec.tags import Tag
@@ -30,6 +31,7 @@ def build_kernel(file: schema.TemplateFile, folder: Path, name: str, reference: 
         derived = _derived(file, table.constants, arguments)
         launch = _launch(file, space, dimensions, arguments, derived)
         presets, tags = _presets(file, space), _tags(file, space)
+        heat_maps, quoted = _heat_maps(file, space), _quoted(file, table.constants)
     return Kernel(
         name=name,
         reference=reference,
@@ -51,6 +53,8 @@ def build_kernel(file: schema.TemplateFile, folder: Path, name: str, reference: 
         arguments=arguments,
         derived=derived,
         launch=launch,
+        heat_maps=heat_maps,
+        quoted=quoted,
     )
 
 
@@ -144,6 +148,21 @@ def _tags(file: schema.TemplateFile, space: Space) -> dict[str, Tag]:
             when = 1 if table.when is None else table.when
             tags[name] = Tag(name, _expression(when, space.constants, [knob.name for knob in space.knobs]), table.help)
     return tags
+
+
+def _heat_maps(file: schema.TemplateFile, space: Space) -> tuple[HeatMap, ...]:
+    heat_maps = []
+    with _under("heat_maps"):
+        for table in (table for table in file.heat_maps if _applies(table, space.constants)):
+            _distinct([table.rows, table.columns, *table.given], "rows, columns and given knobs")
+            given = tuple((name, space.knob(name).parse(str(value))) for name, value in table.given.items())
+            heat_maps.append(HeatMap(space.knob(table.rows).name, space.knob(table.columns).name, given))
+    return tuple(heat_maps)
+
+
+def _quoted(file: schema.TemplateFile, constants: Scope) -> tuple[Quote, ...]:
+    with _under("quoted"):
+        return tuple(Quote(**q.model_dump(exclude={"when"})) for q in file.quoted if _applies(q, constants))
 
 
 def _dimensions(file: schema.TemplateFile, constants: Scope) -> tuple[Dimension, ...]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from tuner.errors import BadInput
 from tuner.spec.expr import Expr, Value
 from tuner.spec.problem import Dimension, Problem
+from tuner.spec.showing import HeatMap, Quote
 from tuner.spec.space import Rule, Space, Variant
 from tuner.spec.tags import Tag, required_tags
 
@@ -105,6 +106,8 @@ class Kernel:
     arguments: tuple[Argument, ...]
     derived: tuple[Derived, ...]
     launch: LaunchSpec
+    heat_maps: tuple[HeatMap, ...]
+    quoted: tuple[Quote, ...]
     required: tuple[Tag, ...] = ()  # What the user demands of a winner or an export.
 
     @property

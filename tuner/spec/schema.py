@@ -89,6 +89,20 @@ class LaunchTable(Table):
     shared_bytes: Expression = 0
 
 
+class HeatMapTable(Conditional):
+    rows: Identifier
+    columns: Identifier
+    given: dict[Identifier, Value] = {}
+
+
+class QuoteTable(Conditional):
+    source: str
+    device: str
+    throughput: float = Field(gt=0, allow_inf_nan=False)
+    unit: str
+    per_watt: float | None = Field(None, gt=0, allow_inf_nan=False)
+
+
 class TemplateFile(Table):
     format: Literal[1]
     source: str
@@ -103,3 +117,5 @@ class TemplateFile(Table):
     arguments: list[ArgumentTable]
     derived: list[DerivedTable] = []
     launch: LaunchTable
+    heat_maps: list[HeatMapTable] = []
+    quoted: list[QuoteTable] = []

@@ -13,15 +13,15 @@ MAX_BYTES = 8 * 2**20
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">].*$', re.MULTILINE)
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most_bytes: int = MAX_BYTES) -> str:
     """Reads UTF-8, UTF-16 or Windows-1252, with or without a BOM, with any line ends."""
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            data = file.read(most_bytes + 1)
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from error
-    if len(data) > MAX_BYTES:
-        raise BadInput(f"{path} is over {MAX_BYTES // 2**20} MiB, the limit for a template's file.")
+    if len(data) > most_bytes:
+        raise BadInput(f"{path} is over {most_bytes // 2**20} MiB, the limit for such a file.")
     try:
         text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
     except UnicodeDecodeError:

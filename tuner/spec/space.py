@@ -151,14 +151,15 @@ class Space:
 
     def neighbours(self, variant: Variant) -> list[Variant]:
         """The variants one knob away."""
+        return [neighbour for some in self.neighbours_by_knob(variant).values() for neighbour in some]
+
+    def neighbours_by_knob(self, variant: Variant) -> dict[str, list[Variant]]:
         current = variant.values
-        changed = (
-            self.complete({**current, name: value})
-            for name in current
-            for value in self.knob(name).values
-            if value != current[name]
-        )
-        return [candidate for candidate in dict.fromkeys(changed) if candidate in self]
+        changed = {
+            name: [self.complete({**current, name: value}) for value in self.knob(name).values if value != own]
+            for name, own in current.items()
+        }
+        return {name: [candidate for candidate in some if candidate in self] for name, some in changed.items()}
 
     @cached_property
     def _rules_by_depth(self) -> list[list[Rule]]:

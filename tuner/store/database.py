@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, fields
 from datetime import UTC, datetime
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from tuner.errors import TunerError
 from tuner.spec.status import Status
-from tuner.store.records import Profile, Run, Setup, Stage, Trial
+from tuner.store.records import Baseline, Energy, ImportedLaunch, Profile, Run, Setup, Stage, Trial
 from tuner.store.schema import APPLICATION_ID, MIGRATIONS
 
 # WAL needs shared memory between processes, so it is used only where that is known to work.
@@ -38,13 +40,19 @@ _DECODERS: dict[type, dict[str, Callable[[Any], Any]]] = {
         "samples_ns": lambda text: tuple(json.loads(text)),
     },
     Profile: {"metrics": json.loads},
+    ImportedLaunch: {"metrics": json.loads},
 }
-_Record = TypeVar("_Record", Setup, Run, Trial, Profile)
+_TABLES: dict[type, str] = {Profile: "profiles", Energy: "energies", Baseline: "baselines"}
+_Record = TypeVar("_Record", Setup, Run, Trial, Profile, Energy, Baseline, ImportedLaunch)
+
+
+def _encode(record: Profile | Energy | Baseline | ImportedLaunch) -> dict[str, object]:
+    return {name: json.dumps(value) if name == "metrics" else value for name, value in vars(record).items()}
 
 
 def _decode(record: type[_Record], row: sqlite3.Row) -> _Record:
     values = {field.name: row[field.name] for field in fields(record)}
-    return record(**values | {name: decode(values[name]) for name, decode in _DECODERS[record].items()})
+    return record(**values | {name: decode(values[name]) for name, decode in _DECODERS.get(record, {}).items()})
 
 
 class Database:
@@ -164,9 +172,9 @@ class Database:
             for variant in variants:
                 self._query("UPDATE trials SET disturbed = 1 WHERE run = ? AND variant = ?", run, variant)
 
-    def trials(self, setup: int, run: int | None = None) -> list[Trial]:
-        sql = "SELECT * FROM trials WHERE setup = ? AND run = coalesce(?, run) ORDER BY id"
-        return [_decode(Trial, row) for row in self._query(sql, setup, run)]
+    def trials(self, setup: int, run: int | None = None, stage: Stage | None = None) -> list[Trial]:
+        sql = "SELECT * FROM trials WHERE setup = ? AND run = coalesce(?, run) AND stage = coalesce(?, stage)"
+        return [_decode(Trial, row) for row in self._query(f"{sql} ORDER BY id", setup, run, stage)]
 
     def trial_counts(self) -> dict[int, int]:
         """By run."""
@@ -181,12 +189,24 @@ class Database:
         rows = self._query("SELECT * FROM rankings WHERE setup = ? ORDER BY rank", setup)
         return (_decode(Trial, row) for row in rows)
 
-    def add_profiles(self, setup: int, profiles: Iterable[Profile]) -> None:
+    def add(self, setup: int, records: Iterable[Profile | Energy | Baseline]) -> None:
         with self.transaction():
-            for profile in profiles:
-                self._insert("profiles", vars(profile) | {"metrics": json.dumps(profile.metrics), "setup": setup})
+            for record in records:
+                self._insert(_TABLES[type(record)], _encode(record) | {"setup": setup})
 
-    def profiles(self, setup: int) -> list[Profile]:
-        """Oldest first."""
-        rows = self._query("SELECT * FROM profiles WHERE setup = ? ORDER BY id", setup)
-        return [_decode(Profile, row) for row in rows]
+    def all(self, kind: type[_Record], setup: int) -> list[_Record]:
+        """A setup's profiles, energies or baselines, oldest first."""
+        rows = self._query(f"SELECT * FROM {_TABLES[kind]} WHERE setup = ? ORDER BY id", setup)
+        return [_decode(kind, row) for row in rows]
+
+    def add_import(self, digest: str, launches: Iterable[ImportedLaunch]) -> None:
+        """Replaces what a file with the same `digest` gave."""
+        with self.transaction():
+            self._query("DELETE FROM imported_launches WHERE digest = ?", digest)
+            for launch in launches:
+                self._insert("imported_launches", _encode(launch) | {"digest": digest})
+
+    def imports(self) -> list[list[ImportedLaunch]]:
+        """Each file's launches, oldest first."""
+        rows = self._query("SELECT * FROM imported_launches ORDER BY id")
+        return [[_decode(ImportedLaunch, row) for row in own] for _, own in groupby(rows, itemgetter("digest"))]

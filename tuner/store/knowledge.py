@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Literal, Self
 
-from tuner.errors import BadInput, unknown
+from tuner.errors import BadInput, TunerError, unknown
 from tuner.jit import arch as architectures
 from tuner.jit.arch import Arch
 from tuner.spec.kernel import Kernel
@@ -14,7 +14,7 @@ from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
 from tuner.store.database import Database
 from tuner.store.recording import recorded
-from tuner.store.records import Setup, Trial
+from tuner.store.records import Energy, Setup, Stage, Trial
 from tuner.workspace import Workspace
 
 Match = Literal["gpu", "arch", "nearest", "default"]
@@ -66,6 +66,24 @@ class Results:
     def thorough(self) -> bool:
         return any(run.whole_space and run.status == "done" for run in self.database.runs(self.id))
 
+    @cached_property
+    def last_words(self) -> dict[str, Trial]:
+        """The standings as they were stored, and the variants that were only ever compared."""
+        compared = self.database.trials(self.id, stage=Stage.BENCH)
+        return {trial.variant: trial for trial in (*compared, *self.database.standings(self.id))}
+
+    @cached_property
+    def energies(self) -> dict[str, Energy]:
+        """The latest of each variant."""
+        return {energy.variant: energy for energy in self.database.all(Energy, self.id)}
+
+    def thriftiest(self, arch: Arch | None = None) -> Iterator[tuple[Variant, Trial]]:
+        """Those of the leaders whose energy is known: the latest winner by energy, then the rest by joules."""
+        joules = {variant: energy.joules for variant, energy in self.energies.items() if energy.joules}
+        winners = [energy.variant for energy in self.database.all(Energy, self.id) if energy.place == 1][-1:]
+        known = [(variant, trial) for variant, trial in self._ranked(arch) if trial.variant in joules]
+        return iter(sorted(known, key=lambda item: (item[1].variant not in winners, joules[item[1].variant])))
+
     def leaders(self, arch: Arch | None = None) -> Iterator[tuple[Variant, Trial]]:
         """Best first: the variants that today's template still has, that have the required tags, and fit `arch`."""
         if not self.kernel.required:
@@ -85,6 +103,7 @@ class Results:
         return max(trial.shared_bytes, self.kernel.shared_bytes(variant))
 
     def best(self, variant: Variant, trial: Trial, match: Match = "gpu") -> "Best":
+        energy = self.energies.get(trial.variant)
         return Best(
             kernel=self.kernel.name,
             variant=str(variant),
@@ -99,6 +118,9 @@ class Results:
             stale=self.stale,
             tied=trial.tied,
             tags=self.kernel.tags_of(variant),
+            sustained=self.setup.throughput(energy.time_ns) if energy else None,
+            watts=energy.watts if energy else None,
+            per_watt=self.setup.per_watt(energy),
         )
 
 
@@ -119,6 +141,9 @@ class Best:
     stale: bool = False
     tied: bool = False
     tags: tuple[str, ...] = ()
+    sustained: float | None = None  # `throughput` is that of a burst.
+    watts: float | None = None
+    per_watt: float | None = None
 
     @classmethod
     def unmeasured(cls, kernel: Kernel, variant: Variant) -> "Best":
@@ -184,6 +209,13 @@ class Knowledge:
                 return Best.unmeasured(kernel, variant)
         assert target is not None
         raise BadInput(f"No known variant of {kernel.name} fits {target.arch.name}. Run `tuner tune` on that GPU.")
+
+    def thriftiest(self, target: Target | None, problem: Problem) -> Best:
+        for match, results in self.by_relevance(target, problem):
+            for variant, trial in results.thriftiest(target.arch if target else None):
+                return results.best(variant, trial, match)
+        command = f"tuner tune {self.kernel.reference} --objective energy"
+        raise TunerError(f"No variant of {self.kernel.name} that fits has had its energy measured. Run `{command}`.")
 
     def about(self, variant: Variant, target: Target | None, problem: Problem) -> Best:
         """What is known of one variant."""

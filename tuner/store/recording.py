@@ -1,4 +1,4 @@
-"""Results as text, one JSON object a line: a setup, then its runs, trials and profiles."""
+"""Results as text, one JSON object a line: a setup, then its runs and what they measured."""
 
 import json
 from collections.abc import Iterable
@@ -10,12 +10,13 @@ from tuner.errors import TunerError
 from tuner.locate import shipped
 from tuner.spec.status import Status
 from tuner.store.database import Database
-from tuner.store.records import Profile, Run, Setup, Stage, Trial
+from tuner.store.records import Baseline, Energy, Profile, Run, Setup, Stage, Trial
 
 FORMAT = 1
+_KINDS: dict[str, Any] = {"profile": Profile, "energy": Energy, "baseline": Baseline}
 
 
-def _line(kind: str, record: Setup | Run | Trial | Profile) -> str:
+def _line(kind: str, record: Setup | Run | Trial | Profile | Energy | Baseline) -> str:
     values = {field.name: getattr(record, field.name) for field in fields(record)}
     defaults = {field.name: field.default for field in fields(record) if field.default is not MISSING}
     stated = {name: value for name, value in values.items() if defaults.get(name, MISSING) != value}
@@ -28,7 +29,7 @@ def dump(database: Database, setups: Iterable[int]) -> str:
         lines.append(_line("setup", by_id[setup]))
         lines += [_line("run", run) for run in database.runs(setup)]
         lines += [_line("trial", trial) for trial in database.trials(setup)]
-        lines += [_line("profile", profile) for profile in database.profiles(setup)]
+        lines += [_line(name, record) for name, kind in _KINDS.items() for record in database.all(kind, setup)]
     return "\n".join(lines) + "\n"
 
 
@@ -54,7 +55,8 @@ def _load_setup(database: Database, lines: list[dict[str, Any]]) -> None:
     database.add_trials(
         setup, (replace(t, status=Status(t.status), stage=Stage(t.stage), run=runs[t.run]) for t in trials)
     )
-    database.add_profiles(setup, (replace(Profile(**values), run=runs[values["run"]]) for values in each("profile")))
+    for name, kind in _KINDS.items():
+        database.add(setup, (kind(**values | {"run": runs[values["run"]]}) for values in each(name)))
 
 
 def recorded(kernel: str) -> Database:

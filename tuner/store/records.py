@@ -43,6 +43,9 @@ class Setup:
     def throughput(self, time_ns: float) -> float:
         return self.work * 1e9 / time_ns
 
+    def per_watt(self, energy: "Energy | None") -> float | None:
+        return self.work / energy.joules if energy and energy.joules else None
+
     def describe(self, time_ns: float) -> str:
         return f"{format_throughput(self.throughput(time_ns))} {self.unit}"
 
@@ -95,3 +98,44 @@ class Profile:
     metrics: Mapping[str, float] = field(hash=False)  # By Nsight Compute's names, in base units.
     report: str = ""  # The .ncu-rep, relative to the workspace.
     run: int = 0
+
+
+@dataclass(frozen=True)
+class Energy:
+    """One variant, launched back to back."""
+
+    variant: str
+    time_ns: float
+    seconds: float  # The window.
+    watts: float | None = None
+    joules: float | None = None  # Of one launch.
+    reason: str = ""  # Why there are no watts.
+    clock_mhz: int | None = None
+    throttle: str = ""
+    place: int | None = None  # In finals by energy; 1 won.
+    run: int = 0
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The same job on the CPU, from host memory to host memory."""
+
+    name: str
+    cpu: str
+    cores: int = 1
+    problem: str = ""  # What each core was timed on.
+    throughput: float | None = None  # In the setup's unit.
+    time_ns: float | None = None
+    watts: float | None = None  # Of all CPU packages.
+    reason: str = ""  # Why there is no throughput.
+    run: int = 0
+
+
+@dataclass(frozen=True)
+class ImportedLaunch:
+    """One launch of any kernel, from a file of Nsight Compute's."""
+
+    file: str
+    name: str
+    gpu: str
+    metrics: Mapping[str, float] = field(hash=False)

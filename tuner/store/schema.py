@@ -27,6 +27,20 @@ CREATE TABLE profiles (
     id INTEGER PRIMARY KEY, setup INTEGER NOT NULL REFERENCES setups, run INTEGER NOT NULL REFERENCES runs,
     variant TEXT NOT NULL, metrics TEXT NOT NULL, report TEXT NOT NULL
 );
+CREATE TABLE energies (
+    id INTEGER PRIMARY KEY, setup INTEGER NOT NULL REFERENCES setups, run INTEGER NOT NULL REFERENCES runs,
+    variant TEXT NOT NULL, time_ns REAL NOT NULL, seconds REAL NOT NULL, watts REAL, joules REAL, reason TEXT NOT NULL,
+    clock_mhz INTEGER, throttle TEXT NOT NULL, place INTEGER
+);
+CREATE TABLE baselines (
+    id INTEGER PRIMARY KEY, setup INTEGER NOT NULL REFERENCES setups, run INTEGER NOT NULL REFERENCES runs,
+    name TEXT NOT NULL, cpu TEXT NOT NULL, cores INTEGER NOT NULL, problem TEXT NOT NULL,
+    throughput REAL, time_ns REAL, watts REAL, reason TEXT NOT NULL
+);
+CREATE TABLE imported_launches (
+    id INTEGER PRIMARY KEY, digest TEXT NOT NULL, file TEXT NOT NULL, name TEXT NOT NULL, gpu TEXT NOT NULL,
+    metrics TEXT NOT NULL
+);
 
 -- The last word on each variant. A comparison counts only when it finds a fault.
 CREATE VIEW standings AS

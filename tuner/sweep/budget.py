@@ -21,7 +21,7 @@ class Budget:
         return min(max(shares), 1.0)
 
 
-EFFORTS = {"quick": Budget(150, 15), "normal": Budget(600, 45), "full": Budget(3000, 400)}
+EFFORTS = {"quick": Budget(150, 15), "normal": Budget(600, 30), "full": Budget(3000, 400)}
 
 
 def choose_budget(effort: str, text: str | None) -> Budget:

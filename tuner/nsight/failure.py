@@ -1,7 +1,4 @@
-"""Reading what ncu prints."""
-
-import contextlib
-import csv
+"""Why ncu failed, and the way out."""
 
 from tuner.errors import TunerError
 
@@ -13,21 +10,6 @@ PERMISSION_REMEDY = (
 
 class NsightError(TunerError):
     """No counters. The message says how to get them."""
-
-
-def read_raw_page(text: str) -> list[tuple[str, dict[str, float]]]:
-    """Each launch's kernel name and numbers, from `--csv --page raw --print-units base` under LC_ALL=C."""
-    lines = text.splitlines()
-    start = next((index for index, line in enumerate(lines) if line.startswith('"ID",')), len(lines))
-    launches = []
-    for row in csv.DictReader(lines[start:]):
-        if row["ID"].isdecimal():  # The second line holds units.
-            numbers = {}
-            for name, cell in row.items():
-                with contextlib.suppress(ValueError, TypeError):
-                    numbers[name] = float(cell)
-            launches.append((row["Kernel Name"], numbers))
-    return launches
 
 
 def explain_failure(log: str) -> str:

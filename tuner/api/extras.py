@@ -1,0 +1,74 @@
+"""What `tune` measures beside its search, so that the report can say why the winner wins."""
+
+from collections.abc import Mapping
+
+from tuner.api.lab import Lab
+from tuner.api.profile import collect_counters, compile_labelled
+from tuner.api.request import Request
+from tuner.errors import BadInput
+from tuner.nsight.failure import NsightError
+from tuner.nsight.ncu import require_ncu
+from tuner.spec.space import Variant
+from tuner.store.knowledge import Results
+from tuner.store.records import Baseline, Energy, Profile, Trial
+from tuner.sweep.energy import LONG, SHORT, USUAL, measure_energy
+from tuner.sweep.meter import Meter
+from tuner.sweep.search import fastest_first
+
+_NEIGHBOURS = 3
+_LARGEST_PLANE = 100
+
+
+def fill_heat_maps(request: Request, meter: Meter) -> None:
+    leaders = [variant for variant in fastest_first(meter.known) if variant in request.space]
+    for heat_map in request.kernel.heat_maps if leaders and "heat_maps" in request.extras else ():
+        meter.measure_all(heat_map.plane(request.space, leaders[0])[:_LARGEST_PLANE])
+
+
+def measure_finalists(request: Request, results: Results, meter: Meter, finals: Mapping[Variant, Trial]) -> None:
+    """Sustained speed and energy, where they are not known yet."""
+    if "energy" not in request.extras:
+        return
+    known = set() if request.fresh else {energy.variant for energy in results.database.all(Energy, results.id)}
+    presets = {preset.variant for preset in request.kernel.presets.values()}
+    windows = {v: LONG if t.place == 1 else SHORT if v in presets else USUAL for v, t in finals.items()}
+    found = measure_energy(meter, {variant: window for variant, window in windows.items() if str(variant) not in known})
+    for reason in {energy.reason for energy in found.values() if energy.reason}:
+        meter.listener.note(f"Watts are unknown: {reason}.")
+
+
+def explain(lab: Lab, request: Request, results: Results, meter: Meter, winner: Variant) -> None:
+    """Counters and CPU baselines, where they are not known yet. No failure here costs the search."""
+    try:
+        if "profile" in request.extras:
+            _profile(lab, request, results, meter, winner)
+    except NsightError as error:
+        lab.listener.note(str(error))
+    try:
+        if "baselines" in request.extras and (request.fresh or not lab.database.all(Baseline, results.id)):
+            lab.time_baselines(results, meter.run)
+    except BadInput as error:
+        lab.listener.note(f"No CPU baselines: {error}")
+
+
+def _profile(lab: Lab, request: Request, results: Results, meter: Meter, winner: Variant) -> None:
+    presets = [preset.variant for preset in lab.kernel.presets.values() if meter.known[preset.variant].ok]
+    stored = [] if request.fresh else lab.database.all(Profile, results.id)
+    have = {profile.variant for profile in stored if (lab.workspace.root / profile.report).is_file()}
+    if not have.issuperset(map(str, [winner, *presets])):
+        require_ncu()
+        wanted = [winner, *presets, *_telling_neighbours(meter, winner)]
+        missing = [variant for variant in dict.fromkeys(wanted) if variant == winner or str(variant) not in have]
+        collect_counters(lab, results, meter.run, compile_labelled(lab, missing))
+
+
+def _telling_neighbours(meter: Meter, winner: Variant) -> list[Variant]:
+    """The next best value of the knobs where that loses most. Another family would change too much to tell."""
+    space, known = meter.kernel.space, meter.known
+    runners_up = [
+        variant
+        for knob, neighbours in space.neighbours_by_knob(winner).items()
+        for variant in fastest_first({v: known[v] for v in neighbours if v in known})[:1]
+        if not space.knob(knob).family and variant.values.keys() == winner.values.keys()
+    ]
+    return sorted(runners_up, key=lambda variant: -known[variant].time_ns)[:_NEIGHBOURS]

@@ -1,0 +1,78 @@
+"""Nsight Compute output that the user already has."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from tuner.api import choose
+from tuner.api.report import Contents, choose_format
+from tuner.errors import BadInput, unknown
+from tuner.nsight import ncu
+from tuner.nsight.metrics import Counters
+from tuner.nsight.numbers import MARKS
+from tuner.nsight.pages import read_launches
+from tuner.spec.sources import read_text
+from tuner.store.database import Database
+from tuner.store.records import ImportedLaunch
+from tuner.workspace import PathLike, Workspace
+
+MOST_BYTES = 256 * 2**20
+
+
+@dataclass(frozen=True)
+class Imported:
+    profiles: tuple[Counters, ...]
+    report: Path
+
+
+def import_files(
+    *files: PathLike,
+    workspace: PathLike = ".",
+    metrics: choose.Texts = (),
+    decimal: str | None = None,
+    format: str | None = None,
+    output: PathLike | None = None,
+) -> Imported:
+    """Reads ncu's CSV or .ncu-rep files, stores their launches, and writes a report. One bad file stores nothing.
+
+    `decimal` is "point" or "comma", for a file whose own numbers do not tell.
+    """
+    place, format = Workspace.at(workspace), choose_format(format, output)
+    if not files:
+        raise BadInput("Name a file to import.")
+    if decimal is not None and decimal not in MARKS:
+        raise unknown("decimal mark", decimal, MARKS)
+    paths, asked = [Path(file) for file in files], ncu.metric_names(choose.as_list(metrics)) or None
+    name = "import-" + re.sub(r"[^\w.-]", "_", paths[0].stem)[:50] if len(paths) == 1 else "import"
+    destination = place.output(output, place.report(name, format))
+    if any(destination.resolve() == path.resolve() for path in paths):
+        raise BadInput(f"{destination} is a file to import. Give -o another name.")
+    read = dict(_read(path, asked, MARKS.get(decimal or "")) for path in paths)
+    with Database(place.database, write=True) as database:
+        for digest, launches in read.items():
+            database.add_import(digest, launches)
+    together = [launch for launches in read.values() for launch in launches]
+    profiles = tuple(Counters.of(launch.name, launch.metrics) for launch in together)
+    return Imported(profiles, Contents(imports=[together]).write(destination, format))
+
+
+def _read(path: Path, asked: list[str] | None, decimal: str | None) -> tuple[str, list[ImportedLaunch]]:
+    if path.suffix.lower() in (".ncu-rep", ".ncu-repz", ".nsight-cuprof-report") and path.is_file():
+        if (program := ncu.find_ncu()) is None:
+            raise BadInput(
+                f"Reading {path} takes ncu. {ncu.INSTALL_REMEDY} Or, where it is installed, "
+                "make a CSV: ncu --import REPORT --csv --page raw"
+            )
+        text, decimal = ncu.raw_page(program, path), "."
+    else:
+        text = read_text(path, MOST_BYTES)
+    try:
+        launches = read_launches(text, asked, decimal)
+    except BadInput as error:
+        raise BadInput(f"Cannot import {path}: {error}") from error
+    if not any(launch.metrics for launch in launches):
+        raise BadInput(f"{path} has no launch that Nsight Compute measured. It should be the output of `ncu --csv`.")
+    file = path.name.encode(errors="replace").decode()
+    digest = hashlib.sha256(f"{file}\n{text}".encode(errors="replace")).hexdigest()
+    return digest, [ImportedLaunch(file, launch.name, launch.gpu, launch.metrics) for launch in launches]

@@ -1,0 +1,1 @@
+"""The same job on the CPU, by the functions of a template's baselines.py."""

@@ -1,0 +1,82 @@
+"""One launch after another for a while: the speed that lasts, and the power it takes."""
+
+import statistics
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from tuner.device.interface import Device, Launch, NoEnergyCounter
+from tuner.device.outcome import Sustained
+from tuner.device.power import NEAR_THE_LIMIT, Reading, window
+
+_BATCH_S = 0.03
+_LARGEST_BATCH = 2000
+_POLL_S = 0.002
+_PATIENCE_S = 3.0  # For a counter that does not move.
+_LEAD_IN = 0.1  # Of the settling time: what a card that is not at its limit needs.
+
+
+class Sustainer:
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._at_limit_until = float("-inf")
+
+    def hold(self, launch: Launch, fills: Sequence[Launch], seconds: float, settling: float) -> Sustained:
+        """Measures for `seconds`, after waiting `settling` more if this load is what takes the card to its limit."""
+        start, count, reason = time.monotonic(), 1, self.why_no_energy()
+        begin, settled = start + _LEAD_IN * settling, start - self._at_limit_until < _LEAD_IN * settling
+        batches: list[tuple[float, float, list[float]]] = []
+        with self._polling(enabled=not reason) as readings:
+            while True:
+                before = time.monotonic()
+                samples = self._device.time([launch] * count, fills)
+                now = time.monotonic()
+                batches.append((before, now, samples))
+                count = max(1, min(int(count * _BATCH_S / max(now - before, 1e-6)), _LARGEST_BATCH))
+                found = window(readings[:], begin) if now - begin >= seconds else None
+                if found and not settled and self._near_limit(found.watts):
+                    begin, settled = start + settling, True
+                elif found and found.end - found.start >= 0.95 * seconds:
+                    break
+                elif now - begin >= seconds + (0 if reason else _PATIENCE_S):
+                    reason = reason or ("" if found else "the GPU's energy counter did not move")
+                    break
+        self._at_limit_until = now if found and self._near_limit(found.watts) else float("-inf")
+        counted = [batch for batch in batches if batch[1] >= begin]
+        samples = [sample for _, _, some in counted for sample in some]
+        joules = found.watts * (now - counted[0][0]) / len(samples) if found else None
+        return Sustained(
+            statistics.fmean(samples), now - begin, found.watts if found else None, joules, reason,
+            self._device.conditions(),
+        )  # fmt: skip
+
+    def why_no_energy(self) -> str:
+        try:
+            self._device.joules()
+        except NoEnergyCounter as error:
+            return str(error)
+        return ""
+
+    def _near_limit(self, watts: float) -> bool:
+        return watts >= NEAR_THE_LIMIT * (self._device.power_limit() or float("inf"))
+
+    @contextmanager
+    def _polling(self, enabled: bool) -> Iterator[list[Reading]]:
+        readings, stop = list[Reading](), threading.Event()
+
+        def poll() -> None:
+            while enabled and not stop.wait(_POLL_S):
+                try:
+                    asked, joules = time.monotonic(), self._device.joules()
+                except NoEnergyCounter:
+                    continue
+                readings.append(Reading(asked, time.monotonic(), joules))
+
+        thread = threading.Thread(target=poll, daemon=True)
+        thread.start()
+        try:
+            yield readings
+        finally:
+            stop.set()
+            thread.join()

@@ -1,0 +1,115 @@
+"""Counters side by side, as text, with their differences from a baseline."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from tuner.nsight.diagnosis import PIPES, STALLS
+from tuner.nsight.metrics import Counters
+
+_COUNT, _PERCENT, _FRACTION = "{:,.0f}", "{:.1f}%", "{:,.2f}"
+_TOP = 3  # Of each launch's pipes and stalls.
+
+# Label, attribute of Counters, format, and a divisor if there is one.
+_GROUPS: dict[str, list[tuple[str, str, str] | tuple[str, str, str, float]]] = {
+    "Speed of light": [
+        ("Duration under the profiler", "duration_ns", "{:,.2f} us", 1e3),
+        ("Elapsed cycles", "elapsed_cycles", _COUNT),
+        ("SM active cycles", "active_cycles", _COUNT),
+        ("SM frequency", "sm_hz", "{:.2f} GHz", 1e9),
+        ("DRAM frequency", "dram_hz", "{:.2f} GHz", 1e9),
+        ("SM", "sm_percent", _PERCENT),
+        ("Memory", "memory_percent", _PERCENT),
+        ("L1", "l1_percent", _PERCENT),
+        ("L2", "l2_percent", _PERCENT),
+        ("DRAM", "dram_percent", _PERCENT),
+    ],
+    "Memory": [
+        ("DRAM traffic", "dram_bytes_per_second", "{:,.1f} GB/s", 1e9),
+        ("L1 hit rate", "l1_hit_rate", _PERCENT),
+        ("L2 hit rate", "l2_hit_rate", _PERCENT),
+        ("Memory busy", "memory_busy", _PERCENT),
+        ("Max bandwidth", "max_bandwidth", _PERCENT),
+        ("Memory pipes busy", "memory_pipes_busy", _PERCENT),
+    ],
+    "Shared memory": [
+        ("Shared loads", "shared_loads", _COUNT),
+        ("Wavefronts", "wavefronts", _COUNT),
+        ("Wavefronts a load", "wavefronts_per_load", _FRACTION),
+        ("Wavefronts, of peak", "wavefronts_of_peak", _PERCENT),
+        ("Bank conflicts", "bank_conflicts", _COUNT),
+        ("Data path busy", "data_path_percent", _PERCENT),
+    ],
+    "Instructions": [
+        ("Executed instructions", "instructions", _COUNT),
+        ("Issued instructions", "issued_instructions", _COUNT),
+        ("Issue slots busy", "issue_percent", _PERCENT),
+    ],
+    "Launch": [
+        ("Grid size", "grid_size", _COUNT),
+        ("Block size", "block_size", _COUNT),
+        ("Threads", "threads", _COUNT),
+        ("Registers a thread", "registers", _COUNT),
+        ("Static shared bytes", "static_shared", _COUNT),
+        ("Dynamic shared bytes", "dynamic_shared", _COUNT),
+    ],
+    "Occupancy": [
+        ("Theoretical occupancy", "theoretical_occupancy", _PERCENT),
+        ("Achieved occupancy", "achieved_occupancy", _PERCENT),
+        ("Theoretical warps an SM", "theoretical_warps", _COUNT),
+        ("Achieved warps an SM", "achieved_warps", _FRACTION),
+        ("Block limit: registers", "limit_registers", _COUNT),
+        ("Block limit: shared memory", "limit_shared", _COUNT),
+        ("Block limit: warps", "limit_warps", _COUNT),
+        ("Block limit: SM", "limit_blocks", _COUNT),
+        ("Limited by", "occupancy_limit", "{}"),
+    ],
+}
+
+
+@dataclass(frozen=True)
+class Line:
+    group: str
+    label: str
+    texts: tuple[str, ...]
+    differences: tuple[str, ...]  # Empty for the baseline, and where there is none to speak of.
+
+
+def compare(launches: Sequence[Counters], baseline: int = 0) -> list[Line]:
+    """Leaves out the lines that no launch has."""
+    return [
+        Line(
+            group,
+            label,
+            tuple("n/a" if value is None else form.format(value) for value in values),
+            tuple(difference(value, values[baseline], form == _PERCENT) for value in values),
+        )
+        for group, label, form, values in _lines(launches)
+        if any(value is not None for value in values)
+    ]
+
+
+def difference(value: float | str | None, base: float | str | None, in_points: bool) -> str:
+    if value is None or base is None or isinstance(value, str) or isinstance(base, str):
+        return ""
+    if in_points:
+        return f"{value - base:+.1f} pt" if abs(value - base) >= 0.05 else ""
+    if base == 0 or abs(value / base - 1) < 0.0005:
+        return ""
+    return f"{value / base:,.1f}x" if value / base >= 2 else f"{value / base - 1:+.1%}"
+
+
+def _lines(launches: Sequence[Counters]) -> Iterator[tuple[str, str, str, Sequence[float | str | None]]]:
+    for group, lines in _GROUPS.items():
+        for label, attribute, form, *divisor in lines:
+            values = [getattr(counters, attribute) for counters in launches]
+            yield group, label, form, [value / divisor[0] if divisor and value else value for value in values]
+    for group, words, shares in (
+        ("Pipes busy", PIPES, [counters.pipes for counters in launches]),
+        ("Warps wait for", STALLS, [counters.stalls for counters in launches]),
+    ):
+        for name in {name: None for share in shares for name in list(share)[:_TOP] if share[name] >= 1}:
+            label = f"{words[name].capitalize()} ({name})" if name in words else name
+            yield group, label, _PERCENT, [share.get(name) for share in shares]
+    for name in {name: None for counters in launches for name in counters.others}:
+        values = [counters.others.get(name) for counters in launches]
+        yield "Other metrics", name, _FRACTION if any(value and value % 1 for value in values) else _COUNT, values

@@ -1,0 +1,111 @@
+"""What limits a launch, in one sentence. Pure functions of counters."""
+
+from dataclasses import dataclass
+
+from tuner.nsight.metrics import Counters
+
+_SATURATED = 80  # Percent of a unit's peak.
+_NOTABLE_CONFLICTS = 10  # Percent of shared-memory cycles.
+_LOW_OCCUPANCY = 34
+
+PIPES = {
+    "alu": "logic and integer",
+    "fma": "multiply-add",
+    "fmaheavy": "integer multiply",
+    "fp16": "half-precision",
+    "fp64": "double-precision",
+    "lsu": "load and store",
+    "tensor": "tensor",
+    "tex": "texture",
+    "xu": "special-function",
+    "adu": "indexed constant and branch",
+    "uniform": "uniform",
+}
+STALLS = {
+    "barrier": "a barrier",
+    "branch_resolving": "a branch",
+    "dispatch_stall": "dispatch",
+    "drain": "its stores to drain",
+    "imc_miss": "constant memory",
+    "lg_throttle": "the global-memory queue",
+    "long_scoreboard": "global memory",
+    "math_pipe_throttle": "a busy pipe",
+    "membar": "a memory fence",
+    "mio_throttle": "the shared-memory queue",
+    "no_instruction": "an instruction fetch",
+    "not_selected": "the scheduler",
+    "short_scoreboard": "shared memory",
+    "tex_throttle": "the texture queue",
+    "wait": "an earlier result",
+}
+
+
+@dataclass(frozen=True)
+class Bound:
+    unit: str
+    percent: float  # Of that unit's peak.
+
+
+def busiest(counters: Counters) -> Bound | None:
+    """The unit nearest its peak. A speed-of-light total counts only if none of its known parts explains it."""
+    parts = {
+        "the shared-memory and L1 data path": counters.data_path_percent,
+        "device memory": counters.dram_percent,
+        "the L2 cache": counters.l2_percent,
+        **{f"the {PIPES.get(pipe, pipe)} pipe": percent for pipe, percent in counters.pipes.items()},
+        "instruction issue": counters.issue_percent,
+    }
+    totals = {"the SM": counters.sm_percent, "the memory system": counters.memory_percent}
+    ranked = [
+        (percent - handicap, Bound(unit, percent))
+        for units, handicap in ((parts, 0), (totals, 3))
+        for unit, percent in units.items()
+        if percent is not None
+    ]
+    return max(ranked, key=lambda item: item[0])[1] if ranked else None
+
+
+def diagnose(counters: Counters) -> str:
+    bound, conflicts = busiest(counters), counters.conflict_percent
+    shared_path = counters.l1_percent if counters.data_path_percent is None else counters.data_path_percent
+    saturated = bound is not None and bound.percent >= _SATURATED
+    notable = conflicts is not None and conflicts >= _NOTABLE_CONFLICTS
+    if notable and (shared_path is None or shared_path >= (_SATURATED if saturated else _SATURATED / 2)):
+        per_load = counters.wavefronts_per_load or 1
+        cost = f"conflicts cost {conflicts:.0f}% of shared-memory cycles."
+        return f"{per_load:.1f} wavefronts a shared load: bank {cost}" if per_load >= 1.05 else f"Bank {cost}"
+    if bound is None:
+        return "Too few counters were collected to say what limits it."
+    if not saturated:
+        return f"Nothing measured is over {bound.percent:.0f}% busy{_why_idle(counters)}."
+    sentence = f"Bound by {bound.unit}, at {bound.percent:.0f}% of its peak"
+    if notable:
+        return f"{sentence}, which hides bank conflicts on {conflicts:.0f}% of shared-memory cycles."
+    return f"{sentence}, with no bank conflicts." if counters.shared_loads and conflicts == 0 else f"{sentence}."
+
+
+def _why_idle(counters: Counters) -> str:
+    achieved, theoretical = counters.achieved_occupancy, counters.theoretical_occupancy
+    if counters.waves is not None and counters.waves < 0.8:
+        return f": the grid fills only {counters.waves:.0%} of the GPU's room for blocks"
+    waits = [
+        f"warps spend {percent:.0f}% of their time waiting for {STALLS.get(why, why)}"
+        for why, percent in counters.stalls.items()
+        if why != "not_selected"  # A warp that is ready is no cause.
+    ][:1]
+    if theoretical is not None and theoretical < _LOW_OCCUPANCY:
+        limit = f" by {counters.occupancy_limit}" if counters.occupancy_limit else ""
+        waits.insert(0, f"occupancy is held to {theoretical:.0f}%{limit}")
+    elif achieved is not None and theoretical and achieved < theoretical / 2:
+        waits.insert(0, f"occupancy reaches {achieved:.0f}% of a possible {theoretical:.0f}%")
+    return f": {', and '.join(waits)}" if waits else ""
+
+
+def headroom(counters: Counters) -> str:
+    """How far it is from the bound that limits it; empty if that is unknown."""
+    bound = busiest(counters)
+    if bound is None or bound.percent <= 0:
+        return ""
+    gain = max(100 / bound.percent - 1, 0)
+    most = f"{gain:.1%} faster" if gain < 1 else f"{1 + gain:,.1f} times as fast"
+    return f"It keeps {bound.unit} {bound.percent:.1f}% busy, so with the same work there it could be at most {most}."

@@ -1,0 +1,102 @@
+"""The kinds of report, each as an article."""
+
+from collections.abc import Sequence
+
+from tuner.errors import shorten
+from tuner.nsight.diagnosis import diagnose
+from tuner.nsight.metrics import Counters
+from tuner.report.against import NOISE, Comparison
+from tuner.report.document import Article, Block, Cell, Figure, Row, Section, Table, Text
+from tuner.report.sections import (
+    answer,
+    causes,
+    cpu,
+    energy,
+    gpus,
+    heat_map,
+    knobs,
+    method,
+    nsight,
+    papers,
+    sizes,
+    trials,
+)
+from tuner.report.summary import Summary
+from tuner.store.records import ImportedLaunch, format_throughput
+
+SECTIONS = (answer, nsight, causes, knobs, heat_map, sizes, energy, cpu, gpus, papers, trials, method)
+_LONGEST_NAME = 300
+
+
+def tuning_article(summary: Summary) -> Article:
+    results, setup, notices = summary.results, summary.results.setup, []
+    if results.recorded:
+        notices.append(f"Recorded on {setup.gpu}. Nothing here was measured on the machine that wrote this report.")
+    if results.stale:
+        notices.append("Stale: the template has changed since these times were taken. Tune again for current ones.")
+    subtitle = "; ".join(filter(None, [results.kernel.description, results.label, summary.run.started[:10]]))
+    sections = [section for module in SECTIONS if (section := module.build(summary))]
+    return Article(f"{setup.kernel} on {setup.gpu}", subtitle, sections, answer.figures(summary), notices)
+
+
+def imported_article(launches: Sequence[ImportedLaunch]) -> Article:
+    files = {launch.file: None for launch in launches}
+    counters = [Counters.of(f"#{number}", launch.metrics) for number, launch in enumerate(launches, 1)]
+    rows = [
+        [
+            one.name + f" {launch.file}" * (len(files) > 1),
+            shorten(launch.name, _LONGEST_NAME),
+            f"{one.duration_ns / 1e3:,.2f}" if one.duration_ns else "n/a",
+            diagnose(one),
+        ]
+        for launch, one in zip(launches, counters, strict=True)
+    ]
+    listed: list[list[str | Cell]] = [
+        [n, Cell(name, code=True), *rest] for n, name, *rest in rows[: trials.MOST_LISTED]
+    ]
+    everything = rows if len(rows) > len(listed) else [] if len(rows) > nsight.MOST_PROFILED else None
+    overview: list[Block] = [Table(["", "Kernel", "Duration, us", "Diagnosis"], listed, "<<><", all_rows=everything)]
+    if everything:
+        overview.insert(0, Text(f"{trials.MOST_LISTED} are listed at once. The CSV format has them all.", soft=True))
+    longest = sorted(counters, key=lambda one: -(one.duration_ns or 0))[: nsight.MOST_PROFILED]
+    chosen = counters if len(longest) == len(counters) else longest
+    tables = nsight.counter_tables(
+        chosen, "All launches" if chosen is counters else f"The {len(chosen)} longest launches"
+    )
+    how = [Text(f"Small figures are differences from {chosen[0].name}.", soft=True)] if chosen[1:] else []
+    on = ", ".join({launch.gpu: None for launch in launches if launch.gpu})
+    subtitle = f"{len(launches):,} imported {'launches' if launches[1:] else 'launch'}" + (f" on {on}" if on else "")
+    return Article(", ".join(files), subtitle, [Section("", overview), Section("Nsight Compute", [*how, *tables])])
+
+
+def comparison_article(comparison: Comparison) -> Article:
+    (old_run, old), (new_run, new) = comparison.before, comparison.after
+    rows: list[Row] = [
+        [
+            Cell(change.name, code=True),
+            *("failed" if speed is None else format_throughput(speed) for speed in (change.before, change.after)),
+            "" if change.change is None else f"{change.change:+.1%}",
+            Cell(change.verdict, strong=change.verdict == "faster", note=change.reason),
+        ]
+        for change in comparison.changes
+    ]
+    facts = {
+        "Command": (old_run.command, new_run.command),
+        "Started": (old_run.started, new_run.started),
+        "GPU": (old.gpu, new.gpu),
+        "Driver": (old.driver, new.driver),
+        "Compiler": (old.compiler, new.compiler),
+        "Template": (old.fingerprint, new.fingerprint),
+    }
+    runs = [f"Run {old_run.id}", f"Run {new_run.id}"]
+    how = Text(f"In {new.unit}. A change within {NOISE:.0%}, or within two standard errors, is noise.", soft=True)
+    sections = [
+        Section("", [how, Table(["Variant", *runs, "Change", "Verdict"], rows, "<>>><")]),
+        Section(
+            "What differs",
+            [Table(["", *runs], [[n, a, b if a != b else "the same"] for n, (a, b) in facts.items()], "<<<")],
+        ),
+    ]
+    verdicts = [change.verdict for change in comparison.changes]
+    figures = [Figure(str(verdicts.count(verdict)), verdict) for verdict in ("faster", "within noise", "slower")]
+    return Article(f"{new.kernel}: run {new_run.id} against run {old_run.id}", new.problem, sections, figures)

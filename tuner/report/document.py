@@ -1,0 +1,98 @@
+"""A report, apart from its format. Every string here is plain text, which each format escapes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    code: bool = False  # Knob values or a command.
+    note: str = ""  # Shown smaller, after the text.
+    strong: bool = False
+    bar: float | None = None  # From 0 to 1.
+    shade: float | None = None  # From 0 to 1.
+
+
+Row = Sequence[str | Cell]
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]  # Empty for none.
+    rows: Sequence[Row]  # In a table of several columns, a row of one cell heads a group.
+    align: str  # A < or a > for each column.
+    caption: str = ""
+    folded: bool = False  # On a screen, it opens on a click.
+    all_rows: Sequence[Sequence[str]] | None = None  # Makes it sortable and filterable. Empty if `rows` are all.
+
+    @property
+    def cells(self) -> list[list[Cell]]:
+        return [[cell if isinstance(cell, Cell) else Cell(cell) for cell in row] for row in self.rows]
+
+
+@dataclass(frozen=True)
+class Point:
+    x: float
+    y: float
+    name: str  # Points of one name make a line.
+    best: bool = False
+    x_text: str = ""
+
+
+@dataclass(frozen=True)
+class Chart:
+    caption: str
+    x_label: str
+    y_label: str
+    points: Sequence[Point]
+    lines: bool = False  # Along a logarithmic x.
+
+    @property
+    def table(self) -> Table:
+        """For formats with no pictures."""
+        rows = [[point.name, point.x_text or f"{point.x:,.1f}", f"{point.y:,.5g}"] for point in self.points]
+        return Table(["", self.x_label, self.y_label], rows, "<>>", self.caption)
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    command: str = ""  # Follows the text.
+    soft: bool = False
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """Side by side, where there is room."""
+
+    items: Sequence[Table | Chart]
+
+
+Block = Text | Table | Chart | Tiles
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Figure:
+    value: str
+    meaning: str
+
+
+@dataclass(frozen=True)
+class Article:
+    title: str
+    subtitle: str
+    sections: Sequence[Section]  # The first may have no title.
+    figures: Sequence[Figure] = ()  # The answer at a glance.
+    notices: Sequence[str] = ()
+
+
+def flat_blocks(section: Section) -> list[Text | Table]:
+    blocks = [item for block in section.blocks for item in (block.items if isinstance(block, Tiles) else [block])]
+    return [block.table if isinstance(block, Chart) else block for block in blocks]

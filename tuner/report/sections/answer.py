@@ -1,0 +1,73 @@
+"""The best variant, how far ahead it is, and how sure that is."""
+
+import math
+
+from tuner.nsight.diagnosis import diagnose, headroom
+from tuner.report.document import Block, Cell, Figure, Section, Table, Text
+from tuner.report.summary import Entry, Summary
+from tuner.store.records import Stage, Trial, format_throughput
+from tuner.sweep.ranking import median_error
+
+
+def figures(summary: Summary) -> list[Figure]:
+    setup, winner = summary.results.setup, summary.winner
+    found = [Figure(f"{format_throughput(winner.throughput)} {setup.unit}", "the best variant, in a burst")]
+    found += [Figure(f"{e.speed_up:.2f}x", f"the speed of {e.name}, the fastest preset") for e in summary.named[1:2]]
+    if energy := winner.energy:
+        per_watt = setup.per_watt(energy)
+        power = f" at {energy.watts:,.0f} W: {format_throughput(per_watt)} {setup.unit} a watt" if per_watt else ""
+        found.append(Figure(f"{format_throughput(setup.throughput(energy.time_ns))} {setup.unit}", f"sustained{power}"))
+    return found
+
+
+def build(summary: Summary) -> Section:
+    winner, unit = summary.winner, summary.results.setup.unit
+    blocks: list[Block] = [Text("", winner.trial.variant)]
+    if winner.counters:
+        blocks.append(Text(f"{diagnose(winner.counters)} {headroom(winner.counters)}"))
+    blocks.append(Text(_certainty(summary)))
+    fastest = max(entry.throughput for entry in summary.entries)
+    rows = [
+        [
+            Cell(entry.label, code=not entry.name, strong=entry is winner, note=", ".join(_marks(summary, entry))),
+            Cell(format_throughput(entry.throughput), strong=entry is winner, bar=entry.throughput / fastest),
+            "" if entry is winner else Cell(f"{entry.speed_up:.3f}x", note=_margin(entry, winner)),
+            str(entry.trial.registers),
+            f"{entry.trial.shared_bytes:,}",
+        ]
+        for entry in summary.entries
+    ]
+    header = ["Preset, or how a finalist differs from the best", unit, "The best is", "Registers", "Shared bytes"]
+    return Section("", [*blocks, Table(header, rows, "<>>>>")])
+
+
+def _marks(summary: Summary, entry: Entry) -> list[str]:
+    kernel = summary.results.kernel
+    variant = kernel.space.adopt(entry.trial.variant)
+    tied = entry.trial.tied and summary.ties and entry is not summary.winner
+    return ["tied"] * bool(tied) + list(kernel.tags_of(variant) if variant else ())
+
+
+def _error(trial: Trial) -> float:
+    """Two standard errors of its median, relative."""
+    return 2 * median_error(trial.samples_ns) / trial.time_ns
+
+
+def _margin(entry: Entry, winner: Entry) -> str:
+    if min(len(entry.trial.samples_ns), len(winner.trial.samples_ns)) < 3:
+        return ""
+    return f"±{max(entry.speed_up * math.hypot(_error(entry.trial), _error(winner.trial)), 0.001):.3f}"
+
+
+def _certainty(summary: Summary) -> str:
+    trial, count = summary.winner.trial, len(summary.trials)
+    text = f"Its output equals the reference, and its speed is the median of {len(trial.samples_ns)} launches"
+    text += f", good to {max(_error(trial), 0.0001):.2%} (two standard errors)." if len(trial.samples_ns) > 2 else "."
+    if summary.by_energy:
+        return f"{text} It won by energy: of the variants measured, it needs the fewest joules for the job."
+    if trial.stage is Stage.SWEEP:
+        return f"{text} It has not been through the finals, so its time is that of the sweep."
+    if trial.stage is Stage.BENCH:
+        return f"{text} It is the fastest of {count:,} chosen by hand; no search has finished."
+    ties = f", and is tied with {summary.ties} of them" if summary.ties else ""
+    return f"{text} It was timed in turns with the other leaders of {count:,} variants{ties}."

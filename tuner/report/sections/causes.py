@@ -1,0 +1,23 @@
+"""Throughput against the two usual suspects."""
+
+from tuner.report.document import Chart, Point, Section, Tiles
+from tuner.report.sections.nsight import profiled
+from tuner.report.summary import Summary
+
+_AXES = {
+    "bank conflicts": ("conflict_percent", "Shared-memory cycles lost to conflicts, %"),
+    "occupancy": ("achieved_occupancy", "Achieved occupancy, %"),
+}
+
+
+def build(summary: Summary) -> Section | None:
+    charts, entries = [], profiled(summary)
+    for name, (attribute, axis) in _AXES.items():
+        points = [
+            Point(x, entry.throughput, entry.label, entry is summary.winner)
+            for entry in entries
+            if (x := getattr(entry.counters, attribute)) is not None
+        ]
+        if len(points) > 1:
+            charts.append(Chart(f"Throughput against {name}", axis, summary.results.setup.unit, points))
+    return Section("Bank conflicts and occupancy", [Tiles(charts)]) if charts else None

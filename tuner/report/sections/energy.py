@@ -1,0 +1,37 @@
+"""Burst and sustained speed, and what each costs in energy."""
+
+from tuner.report.document import Block, Cell, Chart, Point, Section, Table, Text
+from tuner.report.summary import Summary
+from tuner.store.records import format_throughput
+
+TITLE = "Speed against energy"
+_MOST_ROWS = 64
+
+
+def build(summary: Summary) -> Section:
+    results, setup = summary.results, summary.results.setup
+    entries = summary.entries_of(list(results.energies))[:_MOST_ROWS]
+    if not entries:
+        command = f"tuner bench {results.kernel.reference} --energy"
+        return Section(TITLE, [Text("No energy was measured. To measure it:", command, soft=True)])
+    most = max(setup.per_watt(entry.energy) or 0 for entry in entries)
+    rows, points = list[list[str | Cell]](), []
+    for entry, energy in ((entry, entry.energy) for entry in entries if entry.energy):
+        speed, per_watt = setup.throughput(energy.time_ns), setup.per_watt(energy)
+        rows.append([Cell(entry.label, code=not entry.name, strong=entry is summary.winner)])
+        rows[-1] += [format_throughput(entry.throughput), Cell(format_throughput(speed), note=energy.throttle)]
+        if per_watt is None:
+            rows[-1] += [Cell("unknown", note=energy.reason), "unknown"]
+        else:
+            rows[-1] += [
+                f"{energy.watts:,.0f}",
+                Cell(format_throughput(per_watt), strong=per_watt == most, bar=per_watt / most),
+            ]
+            points.append(Point(per_watt, speed, entry.name, entry is summary.winner, format_throughput(per_watt)))
+        rows[-1].append(f"{energy.seconds:.1f} s")
+    how = "Sustained is the mean of launches back to back. Watts are the whole card's, from NVML's energy counter."
+    header = ["Variant", f"Burst, {setup.unit}", "Sustained", "Watts", f"{setup.unit} a watt", "Window"]
+    blocks: list[Block] = [Text(how, soft=True), Table(header, rows, "<>>>>>")]
+    if len(points) > 1:
+        blocks.append(Chart("Up is faster, and right is thriftier", header[4], f"Sustained {setup.unit}", points))
+    return Section(TITLE, blocks)

@@ -1,0 +1,50 @@
+"""GPUs side by side: what one GPU's winner loses on another."""
+
+from tuner.report.document import Cell, Row, Section, Table, Text
+from tuner.report.summary import Summary, changes
+from tuner.store.knowledge import Results
+from tuner.store.records import Trial, format_throughput
+
+_MOST_GPUS = 8
+
+
+def build(summary: Summary) -> Section | None:
+    own = summary.results
+    winners = {own.setup.gpu: (own, summary.winner.trial)}
+    for results in sorted(summary.others, key=lambda results: (results.stale, not results.thorough)):
+        same_job = (results.setup.problem, results.setup.warm_cache) == (own.setup.problem, own.setup.warm_cache)
+        if same_job and results.setup.gpu not in winners and (leader := next(results.leaders(), None)):
+            winners[results.setup.gpu] = results, leader[1]
+    if len(winners) < 2:
+        return None
+    shown = list(winners.values())[:_MOST_GPUS]
+    rows: list[Row] = [
+        [
+            _name(home),
+            Cell(changes(trial.variant, summary.winner.trial.variant), code=True),
+            *(_speed_on(away, theirs, home, trial) for away, theirs in shown),
+        ]
+        for home, trial in shown
+    ]
+    header = ["The winner of", "Differs in", *(f"on {results.setup.gpu}" for results, _ in shown)]
+    how = Text(f"In {own.setup.unit}. Small figures are the loss against that GPU's own winner.", soft=True)
+    return Section("GPUs side by side", [how, Table(header, rows, "<<" + ">" * len(shown))])
+
+
+def _name(results: Results) -> Cell:
+    notes = [results.setup.arch, *["recorded"] * results.recorded, *["stale"] * results.stale]
+    return Cell(results.setup.gpu, note=", ".join(notes))
+
+
+def _speed_on(away: Results, theirs: Trial, home: Results, winner: Trial) -> str | Cell:
+    if winner.variant == theirs.variant:
+        return Cell(format_throughput(away.setup.throughput(theirs.time_ns)), strong=True)
+    if (trial := away.last_words.get(winner.variant)) is None:
+        variant = home.kernel.space.adopt(winner.variant)
+        misfit = variant and away.target.arch.misfit(home.kernel.threads(variant), home.shared_bytes(variant, winner))
+        return "does not fit" if misfit else "not measured"
+    if not trial.ok:
+        return "does not fit" if trial.status == "unfit" else trial.status.replace("_", " ")
+    return Cell(
+        format_throughput(away.setup.throughput(trial.time_ns)), note=f"{theirs.time_ns / trial.time_ns - 1:+.1%}"
+    )

@@ -1,0 +1,24 @@
+"""Versions, clocks, and the command that repeats it."""
+
+from tuner.report.document import Cell, Section, Table
+from tuner.report.summary import Summary
+
+
+def build(summary: Summary) -> Section:
+    setup, trial = summary.results.setup, summary.winner.trial
+    clock = f"{trial.clock_mhz:,} MHz" if trial.clock_mhz else "unknown"
+    cache = "left warm between launches" if setup.warm_cache else "emptied before each launch"
+    spread = f"{min(trial.samples_ns) / 1000:,.1f} to {max(trial.samples_ns) / 1000:,.1f} us"
+    files = {profile.report: None for profile in summary.profiles.values()}
+    facts: dict[str, str | Cell] = {
+        "Command": Cell(summary.run.command, code=True),
+        "Run": f"{summary.run.id}, started {summary.run.started}",
+        "GPU": f"{setup.gpu}, {setup.arch}, {setup.sm_count} SMs",
+        "Clock": clock + (f", limited by {trial.throttle}" if trial.throttle else ""),
+        "Timing": f"Kernel time alone, with the L2 cache {cache}. The best's launches took {spread}.",
+        "Driver": setup.driver,
+        "Compiler": setup.compiler,
+        "Template": setup.fingerprint,
+        "Profiles": "" if summary.results.recorded else ", ".join(files),
+    }
+    return Section("How it was measured", [Table([], [[name, fact] for name, fact in facts.items() if fact], "<<")])

@@ -1,0 +1,60 @@
+"""Throughput against the size of the problem."""
+
+from collections import defaultdict
+
+from tuner.report.document import Chart, Point, Section, Text
+from tuner.report.summary import Summary
+from tuner.spec.problem import Dimension
+from tuner.store.knowledge import Results
+
+_MOST_PRESETS = 3
+
+
+def build(summary: Summary) -> Section:
+    own, kernel = summary.results, summary.results.kernel
+    alike = [r for r in (own, *summary.others) if _conditions(r) == _conditions(own)]
+    by_problem = {results.setup.problem: results for results in reversed(alike)}
+    dimension = max(kernel.dimensions, key=lambda d: len({r.problem.values.get(d.name) for r in by_problem.values()}))
+    along = _along(own, dimension, list(by_problem.values()))
+    if len(along) < 2:
+        sizes = dict.fromkeys(dimension.nearest(own.problem.values.get(dimension.name, 1) >> n) for n in (8, 4, 0))
+        command = f"tuner bench {kernel.reference} --problem {dimension.name}={','.join(map(dimension.format, sizes))}"
+        return Section("Throughput against size", [Text("Only one size was measured. For more:", command, soft=True)])
+    lines: dict[str, list[Point]] = defaultdict(list)
+    for size, results in sorted(along.items()):
+        times = {variant: trial.time_ns for variant, trial in results.last_words.items() if trial.ok}
+        named = {"fastest at that size": min(times.values(), default=None)}
+        named |= {entry.name: times.get(entry.trial.variant) for entry in summary.named}
+        for name, time in named.items():
+            if time is not None:
+                point = Point(
+                    size, results.setup.throughput(time), name, name == summary.winner.name, dimension.format(size)
+                )
+                lines[name].append(point)
+    drawn = [line for line in lines.values() if len(line) > 1][: 2 + _MOST_PRESETS]
+    chart = Chart(
+        f"best is the winner at {own.label}",
+        dimension.name,
+        own.setup.unit,
+        [point for line in drawn for point in line],
+        lines=True,
+    )
+    return Section("Throughput against size", [chart])
+
+
+def _conditions(results: Results) -> tuple[object, ...]:
+    setup = results.setup
+    return setup.gpu, setup.fingerprint, setup.unit, setup.warm_cache, results.recorded
+
+
+def _along(own: Results, dimension: Dimension, candidates: list[Results]) -> dict[int, Results]:
+    """Those whose other dimensions are as in `own`, or at the defaults that follow from this one."""
+    found = {}
+    for results in candidates:
+        values = results.problem.values
+        if size := values.get(dimension.name):
+            scope = {**own.kernel.space.constants, **values}
+            others = [d for d in own.kernel.dimensions if d is not dimension]
+            if all(values.get(d.name) in (own.problem.values.get(d.name), d.default_for(scope)) for d in others):
+                found[size] = results
+    return found

@@ -1,0 +1,30 @@
+"""Every variant that was tried, failures included."""
+
+from tuner.errors import shorten
+from tuner.report.document import Block, Cell, Section, Table, Text
+from tuner.report.summary import Summary
+from tuner.store.records import Trial, format_throughput
+
+MOST_LISTED = 300  # Of working variants, and of failed ones.
+_LONGEST_REASON = 300
+
+
+def build(summary: Summary) -> Section:
+    setup, trials = summary.results.setup, sorted(summary.trials.values(), key=lambda trial: trial.time_ns)
+
+    def row(trial: Trial) -> list[str]:
+        speed = format_throughput(setup.throughput(trial.time_ns)) if trial.ok else ""
+        note = shorten(trial.reason, _LONGEST_REASON) or ("disturbed" if trial.disturbed else trial.throttle)
+        registers = "" if trial.registers is None else str(trial.registers)
+        return [trial.variant, speed, trial.status.replace("_", " "), registers, f"{trial.shared_bytes:,}", note]
+
+    listed = [t for t in trials if t.ok][:MOST_LISTED] + [t for t in trials if not t.ok][:MOST_LISTED]
+    rows: list[list[str | Cell]] = [[Cell(variant, code=True), *rest] for variant, *rest in map(row, listed)]
+    counts = ", ".join(f"{count:,} {status.replace('_', ' ')}" for status, count in summary.outcomes.items())
+    blocks: list[Block] = [Text(f"{len(trials):,} variants: {counts}.")]
+    everything = list(map(row, trials)) if len(listed) < len(trials) else []
+    if everything:
+        command = f"tuner report {summary.results.kernel.reference} --format csv"
+        blocks.append(Text(f"At most {MOST_LISTED} of each kind are listed at once. For all:", command, soft=True))
+    header = ["Variant", setup.unit, "Status", "Registers", "Shared bytes", "Note"]
+    return Section("Trials", [*blocks, Table(header, rows, "<><>><", all_rows=everything)])

@@ -1,0 +1,32 @@
+"""What a template asks its reports to show."""
+
+from dataclasses import dataclass
+from itertools import product
+
+from tuner.spec.expr import Value
+from tuner.spec.space import Space, Variant
+
+
+@dataclass(frozen=True)
+class Quote:
+    """A figure that someone else published."""
+
+    source: str
+    device: str
+    throughput: float
+    unit: str
+    per_watt: float | None
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    rows: str
+    columns: str
+    given: tuple[tuple[str, Value], ...]  # Knob values under which those two apply.
+
+    def plane(self, space: Space, through: Variant) -> list[Variant]:
+        """The variants that differ from `through` in the two knobs and in `given` alone."""
+        pairs = product(space.knob(self.rows).values, space.knob(self.columns).values)
+        base = through.values | dict(self.given)
+        variants = (space.complete(base | {self.rows: row, self.columns: column}) for row, column in pairs)
+        return [variant for variant in dict.fromkeys(variants) if variant in space]
