@@ -1,39 +1,40 @@
 """Building an exported header into a library that Python can call, for the emulator or with nvcc."""
 
 import ctypes
-import shutil
 import subprocess
-import sysconfig
 from pathlib import Path
 
 from emulator.compiler import build, open_library, runtime
 
 from tuner.device.case import Case
+from tuner.export.toolchain import find_nvcc
 
 WARNINGS = ["-Wall", "-Wextra", "-Werror"]
 
-# The median of warm calls, host work included, by events on the stream.
+# Each set of arguments gets a thread and a stream. The first round warms up.
 _TIMER = """
-#include <algorithm>
-extern "C" float median_ms(void** values) {
-  constexpr int warm = 100, timed = 41;
-  cudaEvent_t events[timed + 1];
-  for (auto& event : events) cudaEventCreate(&event);
-  for (int i = 0; i < warm; ++i) call(values);
-  cudaEventRecord(events[0]);
-  for (int i = 1; i <= timed; ++i) call(values), cudaEventRecord(events[i]);
-  if (cudaDeviceSynchronize() != cudaSuccess) return -1;
-  float ms[timed];
-  for (int i = 0; i < timed; ++i) cudaEventElapsedTime(&ms[i], events[i], events[i + 1]);
-  std::sort(ms, ms + timed);
-  return ms[timed / 2];
+#include <chrono>
+#include <thread>
+#include <vector>
+extern "C" double seconds_a_call(void*** values, int streams, int calls) {
+  std::vector<double> seconds(streams, -1);
+  std::vector<std::thread> threads;
+  for (int i = 0; i < streams; ++i) threads.emplace_back([&, i] {
+    cudaStream_t stream;
+    int errors = cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+    for (int round = 0; round < 2; ++round) {
+      const auto start = std::chrono::steady_clock::now();
+      for (int n = 0; n < calls; ++n) errors |= call_on(values[i], stream);
+      errors |= cudaStreamSynchronize(stream);
+      seconds[i] = errors ? -1 : std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    }
+  });
+  double longest = 0;
+  for (auto& thread : threads) thread.join();
+  for (double one : seconds) longest = one < 0 || longest < 0 ? -1 : one > longest ? one : longest;
+  return longest / calls / streams;
 }
 """
-
-
-def find_nvcc():
-    from_pip = Path(sysconfig.get_path("purelib"), "nvidia/cu13/bin/nvcc")
-    return str(from_pip) if from_pip.exists() else shutil.which("nvcc")
 
 
 def nvcc(*arguments):
@@ -47,8 +48,11 @@ def nvcc(*arguments):
 def _caller(kernel, header):
     casts = {"host": "(const {}*)", "input": "(const {}*)", "output": "({}*)"}
     values = [f"{casts.get(a.kind, '({})(size_t)').format(a.type)}values[{i}]" for i, a in enumerate(kernel.arguments)]
-    call = f"tuned::{kernel.identifier}({', '.join(values)})"
-    return f'#include "{header}"\nextern "C" int call(void** values) {{ return {call}; }}\n'
+    call = f"tuned::{kernel.identifier}({', '.join(values)}, stream)"
+    return f"""#include "{header}"
+static int call_on(void** values, cudaStream_t stream) {{ return {call}; }}
+extern "C" int call(void** values) {{ return call_on(values, 0); }}
+"""
 
 
 class Exported:
@@ -81,9 +85,14 @@ class Exported:
         case.compare()
         case.release()
 
-    def median_seconds(self, *values):
-        self.library.median_ms.restype = ctypes.c_float
-        return self.library.median_ms((ctypes.c_char_p * len(values))(*values)) / 1e3
+    def seconds_a_call(self, each_streams_values, calls):
+        packed = [(ctypes.c_char_p * len(values))(*values) for values in each_streams_values]
+        self.library.seconds_a_call.restype = ctypes.c_double
+        seconds = self.library.seconds_a_call(
+            (ctypes.c_void_p * len(packed))(*map(ctypes.addressof, packed)), len(packed), calls
+        )
+        assert seconds > 0
+        return seconds
 
 
 def arguments_of(kernel, case, inputs):

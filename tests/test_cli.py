@@ -103,7 +103,7 @@ def test_the_whole_job_on_the_emulator(cli, toy, emulated, monkeypatch):
     assert "<script>" not in page
     assert "&lt;script&gt;" in page
     cli("report", toy, "--format", "csv", "-o", "all.csv", "--workspace", "a b")
-    rows = list(csv.DictReader(Path("all.csv").read_text().splitlines()))
+    rows = [row for row in csv.DictReader(Path("all.csv").read_text().splitlines()) if row["stage"] == "final"]
     assert (len(rows), rows[0]["variant"], rows[0]["gpu"][:2]) == (4, best["variant"], "'=")
 
     benched = cli("bench", toy, "best", "best,speed=1", "--json", "--workspace", "a b").json

@@ -10,11 +10,12 @@ import numpy as np
 import pytest
 from conftest import TESTS, edit
 from covering import covering
-from exported import Exported, find_nvcc
+from exported import Exported
 
 import tuner
 from tuner.device.checks import Checker
 from tuner.device.session import checks_program
+from tuner.export.toolchain import find_nvcc
 from tuner.jit.nvrtc import Nvrtc
 from tuner.nsight.ncu import find_ncu
 from tuner.process import child_environment

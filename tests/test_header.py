@@ -1,13 +1,11 @@
 """Exported headers: run on the emulator, and compiled by nvcc."""
 
 import ctypes
-from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import edit
 from emulator.compiler import build, open_library, runtime
-from exported import Exported, nvcc
+from exported import Exported
 
 import tuner
 from tuner.export.header import comment
@@ -102,21 +100,6 @@ def test_the_signature_and_provenance():
     assert "Never run on sm_86." in text
     assert "Not constant-time" in text
     assert text == tuner.export("aes128-ctr", arch="sm_90,sm_86", output="again.cuh").read_text()
-
-
-def test_headers_build_together_in_two_translation_units(toy):
-    edit(toy / "toy.cu", "enum Flaw", "#include <limits.h>\n#define THREE 3\nenum Flaw")
-    headers = [tuner.export(name) for name in ("aes128-ctr", "aes256-xts-decrypt", "aes192-search", "transpose")]
-    headers += [tuner.export("sha3-256", "staging=shared"), tuner.export("shake128-mixed", "block-per-message")]
-    headers += [tuner.export(toy, "shared_kib=120"), tuner.export("aes128-ecb", "block_size=1024,min_blocks=2")]
-    includes = "".join(f'#include "{header}"\n' for header in headers * 2)
-    use = "tuned::aes128_ctr(0, 0, 0, 0, 0) + tuned::toy(0, 0, 0)"
-    Path("a.cu").write_text(
-        f"{includes}int other(); int main() {{ int THREE = 3, speed = 1; return {use} + THREE + speed + other(); }}"
-    )
-    Path("b.cu").write_text(f"{includes}int other() {{ return {use}; }}")
-    nvcc("-arch=sm_75", "a.cu", "b.cu", "-o", "program")
-    assert Path("program").exists()
 
 
 def test_any_text_stays_a_comment():

@@ -11,23 +11,30 @@ from typing import TYPE_CHECKING
 
 from tuner.errors import BadInput, TunerError
 
-_HOMES = {name: f"tuner.api.{name}" for name in ("bench", "best", "check", "export", "profile", "report", "tune")}
+_HOMES = {
+    name: f"tuner.api.{name}"
+    for name in ("bench", "best", "check", "export", "load", "profile", "report", "run", "tune")
+}
 _HOMES |= {"compare": "tuner.api.report", "trials": "tuner.api.report", "import_files": "tuner.api.imports"}
+_HOMES |= {"export_files": "tuner.api.export", "tune_transfer": "tuner.api.transfer"}
 _HOMES |= {"Listener": "tuner.sweep.listener"}
 
 __all__ = [
-    "BadInput", "Listener", "TunerError", "bench", "best", "check", "compare", "export", "import_files", "profile",
-    "report", "trials", "tune",
+    "BadInput", "Listener", "TunerError", "bench", "best", "check", "compare", "export", "export_files",
+    "import_files", "load", "profile", "report", "run", "trials", "tune", "tune_transfer",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
     from tuner.api.bench import bench
     from tuner.api.best import best
     from tuner.api.check import check
-    from tuner.api.export import export
+    from tuner.api.export import export, export_files
     from tuner.api.imports import import_files
+    from tuner.api.load import load
     from tuner.api.profile import profile
     from tuner.api.report import compare, report, trials
+    from tuner.api.run import run
+    from tuner.api.transfer import tune_transfer
     from tuner.api.tune import tune
     from tuner.sweep.listener import Listener
 else:

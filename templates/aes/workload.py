@@ -117,6 +117,21 @@ def _planted_keys(job: Job, rng: np.random.Generator) -> Iterator[Values]:
         yield plant(job.keys, offset)
 
 
+# An argument for the chunk that follows `data`.
+
+
+def next_counter(job: Job, counter: bytes, data: memoryview) -> bytes:
+    return ((int.from_bytes(counter) + len(data) // 16) % 2**128).to_bytes(16)
+
+
+def next_iv(job: Job, iv: bytes, data: memoryview) -> bytes:
+    return bytes(data[-16:])
+
+
+def next_sector(job: Job, first_sector: int, data: memoryview) -> int:
+    return int(first_sector + len(data) // job.sector_size)
+
+
 # From here on, the functions of host.hpp. Each returns the bytes of a kernel parameter.
 
 

@@ -1,12 +1,16 @@
-"""The speed of exported headers as nvcc builds them, after checking their output against the reference.
+"""The speed of exported code beside the tuned speed, after checking its output against the reference.
 
-python tests/benchmarks/header.py KERNEL [--variant best] [--size 1GiB,4GiB] [--workspace DIR]
+python tests/benchmarks/header.py KERNEL... [--variant best] [--constant-time] [--size 1GiB] [--workspace DIR]
+
+Calls go back to back, with host work included and the L2 cache not emptied. "two streams" has two sets of inputs,
+keys among them, running at once.
 """
 
 import argparse
 import secrets
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -14,44 +18,83 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from exported import Exported, arguments_of
+from manifest import launch_of
 
 import tuner
 from tuner.device.case import Case
 from tuner.device.checks import Checker
-from tuner.device.cuda import CudaDevice
 from tuner.device.session import checks_program
+from tuner.device.streams import CudaStreams
 from tuner.jit.nvrtc import Nvrtc
 from tuner.spec.catalog import load_kernel
 from tuner.spec.problem import requested_problems
 from tuner.spec.workload import Workload
+
+CALLS = 40
+REST_S = 1.5  # Each figure is a burst, so none may start at the power limit.
+
+
+def cubin_seconds(device, launches):
+    streams = [device.new_stream() for _ in launches]
+    for _ in ("warm", "timed"):
+        start = time.perf_counter()
+        for _ in range(CALLS):
+            for launch, stream in zip(launches, streams, strict=True):
+                device.enqueue(launch, stream)
+        for stream in streams:
+            device.wait(stream)
+    return (time.perf_counter() - start) / CALLS / len(launches)
+
+
+def measure(checker, kernel, problem, header, cubin):
+    workload, device = Workload(kernel), checker.device
+    inputs = [workload.inputs(problem, np.random.default_rng(secrets.randbits(32))) for _ in range(2)]
+    cases = [Case(checker, workload, problem, one) for one in inputs]
+    calls = [arguments_of(kernel, case, one) for case, one in zip(cases, inputs, strict=True)]
+    named = (dict(zip(kernel.launch.parameters, case.parameters, strict=True)) for case in cases)
+    launches = [launch_of(device, cubin, problem.values, parameters) for parameters in named]
+    for count, streams in ((1, "one stream"), (2, "two streams")):
+        for form in ("header", "cubin"):
+            for case in cases[:count]:
+                case.poison()
+            time.sleep(REST_S)
+            seconds = (
+                header.seconds_a_call(calls[:count], CALLS)
+                if form == "header"
+                else cubin_seconds(device, launches[:count])
+            )
+            for case in cases[:count]:
+                case.compare()
+            yield f"{form}, {streams}", workload.work(problem) / seconds
+    for case in cases:
+        case.release()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kernels", nargs="+")
     parser.add_argument("--variant", default="best")
+    parser.add_argument("--constant-time", action="store_true")
     parser.add_argument("--size")
     parser.add_argument("--workspace", default=".")
     options = parser.parse_args()
-    device = CudaDevice(0)
-    arch = device.gpu.arch.name
-    checker = Checker(device, Nvrtc().compile(checks_program(arch)))
-    for kernel in map(load_kernel, options.kernels):
-        workload = Workload(kernel)
-        with tempfile.TemporaryDirectory() as folder:
-            header = tuner.export(kernel.reference, options.variant, workspace=options.workspace, output=folder)
-            function = Exported.on_gpu(kernel, header, arch)
-        for problem in map(kernel.problem, requested_problems(kernel.dimensions, options.size, [])):
-            inputs = workload.inputs(problem, np.random.default_rng(secrets.randbits(32)))
-            case = Case(checker, workload, problem, inputs)
-            arguments = arguments_of(kernel, case, inputs)
-            case.poison()
-            if error := function(*arguments):
-                sys.exit(f"{kernel.name} returned CUDA error {error}")
-            case.compare()
-            speed = workload.work(problem) / function.median_seconds(*arguments)
-            print(f"{kernel.name} header, {case}, {device.gpu.name}: {speed:,.1f} {workload.unit(problem)}", flush=True)
-            case.release()
+    device, choice = CudaStreams(0), {"workspace": options.workspace, "constant_time": options.constant_time}
+    with device.current(), tempfile.TemporaryDirectory() as folder:
+        checker = Checker(device, Nvrtc().compile(checks_program(device.gpu.arch.name)))
+        for kernel in map(load_kernel, options.kernels):
+            header, cubin = (
+                tuner.export(kernel.reference, options.variant, format=f, output=folder, **choice)
+                for f in ("header", "cubin")
+            )
+            function, best = (
+                Exported.on_gpu(kernel, header, device.gpu.arch.name),
+                tuner.best(kernel.reference, **choice),
+            )
+            for problem in map(kernel.problem, requested_problems(kernel.dimensions, options.size, [])):
+                print(f"{kernel.name}, {problem.label(kernel.dimensions)}, on {device.gpu.name}")
+                print(f"  the best at {best.problem} on {best.gpu}: {best.throughput:,.5g} {best.unit}")
+                for name, speed in measure(checker, kernel, problem, function, cubin):
+                    print(f"  {name}: {speed:,.5g} ({speed / best.throughput:.1%})", flush=True)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ BACKEND = Backend(
     device="emulator.device:EmulatedDevice",
     present="emulator:always",
     glance="emulator:glance",
+    streams="emulator.streams:EmulatedStreams",
 )
 
 # NVRTC and no driver, whatever this machine has.

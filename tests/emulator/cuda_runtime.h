@@ -12,13 +12,19 @@ enum cudaDeviceAttr {
   cudaDevAttrComputeCapabilityMinor,
   cudaDevAttrMultiProcessorCount,
   cudaDevAttrMaxSharedMemoryPerBlockOptin,
+  cudaDevAttrL2CacheSize,
 };
-enum cudaMemcpyKind { cudaMemcpyDeviceToHost };
+enum cudaMemcpyKind { cudaMemcpyDeviceToHost, cudaMemcpyHostToDevice };
 using cudaStream_t = void*;
+using cudaEvent_t = void*;
+
+struct cudaDeviceProp {
+  const char* name;
+};
 
 // A test sets the first, by cudaDeviceAttr, and reads the second.
 extern "C" {
-__attribute__((weak)) int emulated_attributes[4] = {9, 0, 2, 227 << 10};
+__attribute__((weak)) int emulated_attributes[5] = {9, 0, 2, 227 << 10, 4096};
 __attribute__((weak)) int last_shared_bytes = -1;
 }
 
@@ -31,6 +37,17 @@ inline const char* cudaGetErrorString(cudaError_t) { return "an emulated CUDA er
 template <class T>
 cudaError_t cudaMalloc(T** pointer, size_t size) {
   return *pointer = static_cast<T*>(malloc(size)), cudaSuccess;
+}
+
+inline cudaError_t cudaFree(void* pointer) { return free(pointer), cudaSuccess; }
+
+inline cudaError_t cudaGetDeviceProperties(cudaDeviceProp* gpu, int) { return gpu->name = "Emulator", cudaSuccess; }
+
+inline cudaError_t cudaEventCreate(cudaEvent_t* event) { return *event = nullptr, cudaSuccess; }
+inline cudaError_t cudaEventRecord(cudaEvent_t) { return cudaSuccess; }
+inline cudaError_t cudaEventSynchronize(cudaEvent_t) { return cudaSuccess; }
+inline cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t, cudaEvent_t) {
+  return *milliseconds = 1, cudaSuccess;
 }
 
 inline cudaError_t cudaMemcpy(void* to, const void* from, size_t size, cudaMemcpyKind) {

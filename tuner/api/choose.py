@@ -99,12 +99,14 @@ def validate(kernel: Kernel, texts: Sequence[str]) -> None:
             kernel.space.read(rest)
 
 
-def variants(knowledge: Knowledge, texts: Texts, target: Target | None, problem: Problem) -> dict[str, Variant]:
+def variants(
+    knowledge: Knowledge, texts: Texts, target: Target | None, problem: Problem, thrifty: bool = False
+) -> dict[str, Variant]:
     """By the names they were given. With none, the best and the presets that fit."""
     kernel = knowledge.kernel
 
     def best() -> Variant:
-        return kernel.space.parse(knowledge.best(target, problem).variant)
+        return kernel.space.parse((knowledge.thriftiest if thrifty else knowledge.best)(target, problem).variant)
 
     fitting = [name for name, p in kernel.presets.items() if not (target and misfit(kernel, p.variant, target.arch))]
     chosen = {text: variant(kernel, text, best) for text in as_list(texts) or ["best", *fitting]}

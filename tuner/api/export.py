@@ -1,24 +1,28 @@
 """A tuned kernel, or the results, to take away."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from tuner.api import choose
-from tuner.errors import BadInput, TunerError, unknown
-from tuner.export.header import Choice, render_header
-from tuner.jit.arch import PORTABLE_SHARED, portable
-from tuner.spec.problem import Problem
-from tuner.store import recording
-from tuner.store.database import Database
-from tuner.store.knowledge import Best, Knowledge, Target
-from tuner.store.records import format_throughput
-from tuner.workspace import PathLike, Workspace, write_file
+from tuner.api.exports.binary import export_cubins
+from tuner.api.exports.job import Exported, Job
+from tuner.api.exports.results import export_results, export_t4, export_wisdom
+from tuner.api.exports.source import export_source
+from tuner.errors import BadInput, unknown
+from tuner.export.header import NAMESPACE, check_namespace
+from tuner.store.knowledge import Knowledge
+from tuner.workspace import PathLike, Workspace
 
-FORMATS = ("header", "results")
+_EXPORTERS = {"cubin": export_cubins, "wisdom": export_wisdom, "t4": export_t4, "results": export_results}
+FORMATS = ("header", *_EXPORTERS)
 
 
-def export(
+def export(kernel: PathLike, variant: str = "best", **options: Any) -> Path:
+    """As `export_files`, and returns the first file or the example's folder."""
+    return export_files(kernel, variant, **options).path
+
+
+def export_files(
     kernel: PathLike,
     variant: str = "best",
     *,
@@ -30,63 +34,28 @@ def export(
     problem: choose.Texts = (),
     require: choose.Texts = (),
     constant_time: bool = False,
-) -> Path:
-    """Writes a CUDA header for each `arch` or else the GPU at hand, or the workspace's results as text."""
+    objective: str = "time",
+    namespace: str = NAMESPACE,
+    split: bool = False,
+    example: bool = False,
+    verify: bool = False,
+) -> Exported:
+    """For each `arch`, or else the GPU at hand. The keywords are the options of `tuner export`."""
     if format not in FORMATS:
         raise unknown("format", format, FORMATS)
+    check_namespace(namespace)
+    of_headers = {"namespace": namespace != NAMESPACE and namespace, "split": split, "example": example or verify}
+    if format != "header" and any(of_headers.values()):
+        raise BadInput("--namespace, --split, --example and --verify go with --format header only.")
     loaded, place = choose.kernel(kernel, require, constant_time), Workspace.at(workspace)
-    wanted = loaded.problem(choose.one_problem(loaded, size, problem))
-    if format == "results":
-        if loaded.required:
-            raise BadInput("--format results writes every trial, so it cannot go with a required tag.")
-        return write_file(place.output(output, place.results(loaded.name)), _results_text(loaded.name, place))
-    names = [name for text in choose.as_list(arch) for name in text.split(",")]
+    wanted, by_energy = loaded.problem(choose.one_problem(loaded, size, problem)), choose.by_energy(objective)
+    choose.validate(loaded, [variant])
+    if format in ("t4", "results") and (variant != "best" or by_energy):
+        raise BadInput(f"--format {format} writes every trial, so it takes no variant and no --objective.")
+    archs = [name for text in choose.as_list(arch) for name in text.split(",")]
+    options = {"objective": by_energy and objective, "format": format != "header" and format, **of_headers}
     with Knowledge(loaded, place) as knowledge:
-        picks = []
-        for target in dict.fromkeys(
-            [choose.target(knowledge, name, None) for name in names] or [choose.local_target()]
-        ):
-            (chosen,) = choose.variants(knowledge, variant, target, wanted).values()
-            if target and (reason := choose.misfit(loaded, chosen, target.arch)):
-                raise BadInput(reason)
-            picks.append((knowledge.about(chosen, target, wanted), target))
-        options = {"arch": [target.arch.name for _, target in picks if target and names]}
-        command = choose.command_line("export", loaded, [variant], options | choose.problem_option(loaded, wanted))
-        text = header_text(knowledge, picks, wanted, command)
-    return write_file(place.output(output, place.header(loaded.identifier)), text)
-
-
-def header_text(
-    knowledge: Knowledge, picks: Sequence[tuple[Best, Target | None]], problem: Problem, command: str
-) -> str:
-    """Adds a variant that fits every GPU, unless one of `picks` does."""
-    choices = [_choice(knowledge, best, target) for best, target in picks]
-    if all(choice.shared_bytes > PORTABLE_SHARED for choice in choices):
-        best, target = picks[0]
-        like = portable(target.arch.capability if target else int((best.arch or "sm_75").removeprefix("sm_")))
-        try:
-            fallback = _choice(knowledge, knowledge.best(Target(like, target.gpu if target else None), problem), None)
-            choices.append(replace(fallback, provenance=f"For GPUs with less shared memory. {fallback.provenance}"))
-        except BadInput:
-            pass  # The template has no such variant. On a smaller GPU the function returns an error.
-    return render_header(knowledge.kernel, choices, command)
-
-
-def _choice(knowledge: Knowledge, best: Best, target: Target | None) -> Choice:
-    if best.throughput is None:
-        provenance = "Never measured or checked on a GPU."
-    else:
-        provenance = f"{format_throughput(best.throughput)} {best.unit} on {best.gpu} ({best.arch}), {best.problem}."
-        if best.stale:
-            provenance += " Stale: that was an earlier version of the template."
-        if target and target.arch.name != best.arch:
-            provenance += f" Never run on {target.arch.name}."
-    capability = target.arch.capability if target else None
-    return Choice(knowledge.kernel.space.parse(best.variant), capability, best.shared_bytes, provenance)
-
-
-def _results_text(kernel: str, workspace: Workspace) -> str:
-    with Database(workspace.database) as database:
-        if not (setups := database.setups(kernel)):
-            raise TunerError(f"{workspace.database} has no results of {kernel}. Run `tuner tune {kernel}` on a GPU.")
-        return recording.dump(database, setups)
+        job = Job(knowledge, variant, archs, wanted, by_energy, place, output, dict(options))
+        if format == "header":
+            return export_source(job, namespace, split, example or verify, verify)
+        return _EXPORTERS[format](job)

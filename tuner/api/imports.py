@@ -1,7 +1,8 @@
-"""Nsight Compute output that the user already has."""
+"""Nsight Compute output that the user already has, and results from another machine."""
 
 import hashlib
 import re
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,8 +14,11 @@ from tuner.nsight.metrics import Counters
 from tuner.nsight.numbers import MARKS
 from tuner.nsight.pages import read_launches
 from tuner.spec.sources import read_text
+from tuner.store import recording
 from tuner.store.database import Database
+from tuner.store.merge import Merged, merge
 from tuner.store.records import ImportedLaunch
+from tuner.store.vetting import vetted
 from tuner.workspace import PathLike, Workspace
 
 MOST_BYTES = 256 * 2**20
@@ -23,7 +27,8 @@ MOST_BYTES = 256 * 2**20
 @dataclass(frozen=True)
 class Imported:
     profiles: tuple[Counters, ...]
-    report: Path
+    report: Path | None  # Of the profiles.
+    results: tuple[Merged, ...]
 
 
 def import_files(
@@ -34,7 +39,7 @@ def import_files(
     format: str | None = None,
     output: PathLike | None = None,
 ) -> Imported:
-    """Reads ncu's CSV or .ncu-rep files, stores their launches, and writes a report. One bad file stores nothing.
+    """Stores ncu's CSV or .ncu-rep files and reports on them, and merges exported results. One bad file stores nothing.
 
     `decimal` is "point" or "comma", for a file whose own numbers do not tell.
     """
@@ -48,31 +53,48 @@ def import_files(
     destination = place.output(output, place.report(name, format))
     if any(destination.resolve() == path.resolve() for path in paths):
         raise BadInput(f"{destination} is a file to import. Give -o another name.")
-    read = dict(_read(path, asked, MARKS.get(decimal or "")) for path in paths)
-    with Database(place.database, write=True) as database:
-        for digest, launches in read.items():
-            database.add_import(digest, launches)
+    read: dict[str, list[ImportedLaunch]] = {}
+    with ExitStack() as stack:
+        sources = []
+        for path in paths:
+            text, mark = _text_of(path, MARKS.get(decimal or ""))
+            try:
+                if recording.is_recording(text):
+                    sources.append(stack.enter_context(Database(None)))
+                    recording.load(sources[-1], text, vetted)
+                else:
+                    read |= _launches(path, text, asked, mark)
+            except BadInput as error:
+                raise BadInput(f"Cannot import {path}: {error}") from error
+        with Database(place.database, write=True) as database, database.transaction():
+            merged = tuple(merge(database, sources))
+            for digest, launches in read.items():
+                database.add_import(digest, launches)
     together = [launch for launches in read.values() for launch in launches]
     profiles = tuple(Counters.of(launch.name, launch.metrics) for launch in together)
-    return Imported(profiles, Contents(imports=[together]).write(destination, format))
+    return Imported(profiles, Contents(imports=[together]).write(destination, format) if together else None, merged)
 
 
-def _read(path: Path, asked: list[str] | None, decimal: str | None) -> tuple[str, list[ImportedLaunch]]:
-    if path.suffix.lower() in (".ncu-rep", ".ncu-repz", ".nsight-cuprof-report") and path.is_file():
-        if (program := ncu.find_ncu()) is None:
-            raise BadInput(
-                f"Reading {path} takes ncu. {ncu.INSTALL_REMEDY} Or, where it is installed, "
-                "make a CSV: ncu --import REPORT --csv --page raw"
-            )
-        text, decimal = ncu.raw_page(program, path), "."
-    else:
-        text = read_text(path, MOST_BYTES)
-    try:
-        launches = read_launches(text, asked, decimal)
-    except BadInput as error:
-        raise BadInput(f"Cannot import {path}: {error}") from error
+def _text_of(path: Path, decimal: str | None) -> tuple[str, str | None]:
+    """And its decimal mark, where that is known."""
+    if path.suffix.lower() not in (".ncu-rep", ".ncu-repz", ".nsight-cuprof-report") or not path.is_file():
+        return read_text(path, MOST_BYTES), decimal
+    if (program := ncu.find_ncu()) is None:
+        raise BadInput(
+            f"Reading {path} takes ncu. {ncu.INSTALL_REMEDY} Or, where it is installed, "
+            "make a CSV: ncu --import REPORT --csv --page raw"
+        )
+    return ncu.raw_page(program, path), "."
+
+
+def _launches(path: Path, text: str, asked: list[str] | None, decimal: str | None) -> dict[str, list[ImportedLaunch]]:
+    """Under a digest of the file."""
+    launches = read_launches(text, asked, decimal)
     if not any(launch.metrics for launch in launches):
-        raise BadInput(f"{path} has no launch that Nsight Compute measured. It should be the output of `ncu --csv`.")
+        raise BadInput(
+            "it has no launch that Nsight Compute measured. It should be the output of `ncu --csv`, a .ncu-rep, "
+            "or the output of `tuner export --format results`."
+        )
     file = path.name.encode(errors="replace").decode()
     digest = hashlib.sha256(f"{file}\n{text}".encode(errors="replace")).hexdigest()
-    return digest, [ImportedLaunch(file, launch.name, launch.gpu, launch.metrics) for launch in launches]
+    return {digest: [ImportedLaunch(file, launch.name, launch.gpu, launch.metrics) for launch in launches]}

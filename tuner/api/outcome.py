@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from tuner.api.export import header_text
+from tuner.api.exports.source import choices
+from tuner.export.header import render_header
 from tuner.nsight.metrics import Counters
 from tuner.report.articles import tuning_article
 from tuner.report.html import render_html
@@ -64,7 +65,7 @@ def conclude(
         others = [other for other in knowledge.results if (other.recorded, other.id) != (results.recorded, results.id)]
         summary = Summary(results, trial, others, by_energy)
         report = write_file(workspace.report(kernel.name + suffix, "html"), render_html([tuning_article(summary)]))
-        text = header_text(knowledge, [(best, results.target)], results.problem, command)
+        text = render_header(kernel, choices(knowledge, [(best, results.target)], results.problem), command)
     header = write_file(workspace.header(kernel.identifier + suffix), text)
     files = [report, header]
     if not results.recorded:

@@ -12,19 +12,24 @@ def command(
     arch: Annotated[
         list[str] | None, Option("--arch", metavar="ARCH", help="Repeat it for several. Default: this GPU.")
     ] = None,
-    format: Annotated[str, Option(metavar="header|results", help="A CUDA header, or the trials as text.")] = "header",
+    format: Annotated[str, Option(metavar="header|cubin|wisdom|t4|results", help="Code, or results.")] = "header",
     output: options.Output = None,
     size: options.Size = None,
     problem: options.Problem = None,
     require: options.Require = None,
     constant_time: options.ConstantTime = False,
+    objective: options.Objective = "time",
+    namespace: Annotated[str, Option(metavar="NAME", help="The C++ namespace of the function.")] = "tuned",
+    split: Annotated[bool, Option("--split", help="A plain .h and a .cu, for callers built without nvcc.")] = False,
+    example: Annotated[bool, Option("--example", help="A CMake project that checks and times it.")] = False,
+    verify: Annotated[bool, Option("--verify", help="Build and run that project. This needs a GPU.")] = False,
     workspace: options.Workspace = options.HERE,
     as_json: options.Json = False,
 ) -> None:
     """Write a tuned kernel, or the results, to take away. Needs no GPU."""
-    from tuner.api.export import export
+    from tuner.api.export import export_files
 
-    path = export(
+    made = export_files(
         kernel,
         variant,
         workspace=workspace,
@@ -35,5 +40,15 @@ def command(
         problem=problem or [],
         require=require or [],
         constant_time=constant_time,
+        objective=objective,
+        namespace=namespace,
+        split=split,
+        example=example,
+        verify=verify,
     )
-    Printer(as_json).written(path)
+    printer = Printer(as_json)
+    for path in [made.path] if example or verify else made.files:
+        printer.line(f"Wrote {path}")
+    for note in made.notes:
+        printer.line(note)
+    printer.document(made)

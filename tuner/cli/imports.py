@@ -8,7 +8,7 @@ from tuner.cli.output import Printer
 
 
 def command(
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="The output of ncu --csv, or a .ncu-rep.")],
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="ncu's CSV, a .ncu-rep, or exported results.")],
     metrics: options.Metrics = None,
     decimal: Annotated[str | None, Option(metavar="point|comma", help="For a file that does not tell.")] = None,
     format: options.ReportFormat = None,
@@ -16,7 +16,7 @@ def command(
     workspace: options.Workspace = options.HERE,
     as_json: options.Json = False,
 ) -> None:
-    """Read Nsight Compute output of any kernel, and report on it."""
+    """Read Nsight Compute output of any kernel, or another machine's results."""
     from tuner.api.imports import import_files
     from tuner.cli.counters import counters_document, show_counters
 
@@ -24,7 +24,18 @@ def command(
     result = import_files(
         *files, workspace=workspace, metrics=metrics or [], decimal=decimal, format=format, output=output
     )
-    show_counters(printer, result.profiles)
-    printer.line(f"Wrote {result.report}")
-    if as_json:
-        printer.document({"profiles": counters_document(result.profiles), "report": result.report})
+    document: dict[str, object] = {}
+    for one in result.results:
+        printer.line(
+            f"{one.kernel}, {one.problem}, on {one.gpu}: {one.trials:,} trials, {one.failed:,} failed, {one.new:,} new"
+        )
+    if result.results or not result.profiles:
+        document |= {
+            name: ", ".join({getattr(one, name): None for one in result.results}) for name in ("kernel", "gpu")
+        }
+        document |= {name: sum(getattr(one, name) for one in result.results) for name in ("trials", "failed", "new")}
+    if result.profiles:
+        show_counters(printer, result.profiles)
+        printer.line(f"Wrote {result.report}")
+        document |= {"profiles": counters_document(result.profiles) if as_json else [], "report": result.report}
+    printer.document(document | {"results": result.results})

@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from tuner.cli import bench, best, check, doctor, export, imports, listing, profile, report, runs, tune
+from tuner.cli import bench, best, check, doctor, export, imports, listing, profile, report, run, runs, tune
 from tuner.cli.output import Printer, printable
 from tuner.errors import TunerError
 
@@ -30,6 +30,7 @@ app.command("profile")(profile.command)
 app.command("report")(report.command)
 app.command("export")(export.command)
 app.command("import")(imports.command)
+app.command("run")(run.command)
 app.command("doctor")(doctor.command)
 
 

@@ -22,10 +22,16 @@ def describe(progress: Progress) -> str:
     return ", ".join(parts)
 
 
+def _describe_bytes(done: int, total: int | None, seconds: float) -> str:
+    return (
+        f"{done / 1e6:,.0f}{f' of {total / 1e6:,.0f}' if total else ''} MB, {done / 1e9 / max(seconds, 1e-3):.2f} GB/s"
+    )
+
+
 class _Lines(Listener):
     def __init__(self, printer: Printer) -> None:
         self._printer = printer
-        self._last_line = 0.0
+        self._last_line = self._started = time.monotonic()
 
     def note(self, text: str) -> None:
         self._printer.line(text)
@@ -37,6 +43,12 @@ class _Lines(Listener):
     def progress(self, progress: Progress) -> None:
         if time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
             self.step(f"  {describe(progress)}")
+
+    def streamed(self, done: int, total: int | None) -> None:
+        if not done:
+            self._started = time.monotonic()
+        elif time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
+            self.step(f"  {_describe_bytes(done, total, time.monotonic() - self._started)}")
 
 
 class _Bar(Listener):
@@ -56,6 +68,10 @@ class _Bar(Listener):
     def progress(self, progress: Progress) -> None:
         self._display.update(self._task, total=1.0, completed=progress.spent, detail=printable(describe(progress)))
 
+    def streamed(self, done: int, total: int | None) -> None:
+        detail = _describe_bytes(done, total, self._display.tasks[-1].elapsed or 0)
+        self._display.update(self._task, total=total, completed=done, detail=detail)
+
 
 @contextmanager
 def showing_progress(printer: Printer) -> Iterator[Listener]:
@@ -64,5 +80,7 @@ def showing_progress(printer: Printer) -> Iterator[Listener]:
         yield _Lines(printer)
         return
     label, detail = TextColumn("{task.description}", markup=False), TextColumn("{task.fields[detail]}", markup=False)
-    with Display(SpinnerColumn(), label, BarColumn(20), detail, console=console, transient=True) as display:
+    with Display(
+        SpinnerColumn(), label, BarColumn(20), detail, console=console, transient=True, redirect_stdout=False
+    ) as display:
         yield _Bar(printer, display)

@@ -18,6 +18,9 @@ def command(
     effort: Annotated[str, Option(metavar="quick|normal|full", help="How long to search.")] = "normal",
     budget: Annotated[str | None, Option(metavar="90s|300", help="Seconds or variants, in place of --effort.")] = None,
     strategy: Annotated[str | None, Option(metavar="NAME", help="One of Kernel Tuner's, in place of our mix.")] = None,
+    transfer: Annotated[
+        bool, Option("--transfer", help="Tune chunk size and streams for `tuner run` instead.")
+    ] = False,
     objective: options.Objective = "time",
     settings: Annotated[list[str] | None, Option("--set", metavar="KNOB=A,B", help="Search only these values.")] = None,
     max_shared: Annotated[str | None, Option(metavar="SIZE", help="The most dynamic shared memory a block.")] = None,
@@ -41,10 +44,33 @@ def command(
     """Find the best variant, profile it, and write a report and a header."""
     from tuner.api.tune import tune
     from tuner.cli.progress import showing_progress
+    from tuner.spec.catalog import DEFAULT_KERNEL
 
     if no_replay and replay is not None:
         raise BadInput("Give --replay or --no-replay, not both.")
     printer = Printer(as_json)
+    if transfer:
+        from tuner.api.transfer import tune_transfer
+        from tuner.cli.transfer import show_transfer
+
+        if (
+            effort != "normal"
+            or objective != "time"
+            or any([budget, strategy, settings, max_shared, replay, warm_cache])
+        ):
+            raise BadInput("--transfer uses the best known variant, so it takes none of the options of a search.")
+        with showing_progress(printer) as listener:
+            paced = [
+                tune_transfer(
+                    kernel, workspace=workspace, device=device, size=size, problem=problem or [], require=require or [],
+                    constant_time=constant_time, baselines=not no_baselines, seed=seed, listener=listener,
+                )
+                for kernel in kernels or [DEFAULT_KERNEL]
+            ]  # fmt: skip
+        for one in paced:
+            show_transfer(printer, one)
+        printer.document({"replayed": False, "transfers": paced})
+        return
     with showing_progress(printer) as listener:
         result = tune(
             *kernels or [],

@@ -75,12 +75,6 @@ class Runner:
         return calls, time.perf_counter() - start
 
     def check(self) -> None:
-        for argument, offset, right in self._workload.expected(self._problem, self._inputs):
-            with self._script.blame(f"reading the result of the baseline {self._name!r}"):
-                got = self._workload.raw(argument, self._outputs[argument.name])[offset : offset + right.size]
-            if argument.code in "fd" and got.size == right.size:
-                same = np.allclose(got.view(argument.code), right.view(argument.code), argument.rtol, argument.atol)
-            else:
-                same = np.array_equal(got, right)
-            if not same:
-                raise BadInput(f"The baseline {self._name!r} in baselines.py gives a wrong {argument.name!r}.")
+        with self._script.blame(f"reading the result of the baseline {self._name!r}"):
+            if wrong := self._workload.first_wrong(self._problem, self._inputs, self._outputs):
+                raise BadInput(f"The baseline {self._name!r} in baselines.py gives a wrong {wrong!r}.")

@@ -3,6 +3,7 @@
 import ctypes
 import uuid
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 from cuda.bindings import driver
@@ -23,7 +24,7 @@ _REFUSALS = ("CUDA_ERROR_INVALID_VALUE", "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES")
 _MOST_PARAMETERS = 4096
 
 
-def _call(function: Any, *arguments: object, refusable: bool = False) -> Any:
+def call(function: Any, *arguments: object, refusable: bool = False) -> Any:
     status, *values = function(*arguments)
     if status == driver.CUresult.CUDA_SUCCESS:
         return values[0] if values else None
@@ -43,29 +44,35 @@ def _start_driver() -> int:
     if cause != "CUDA_SUCCESS":
         remedy = _REMEDIES.get(cause, "Check that nvidia-smi works, and reinstall the driver if not.")
         raise TunerError(f"The NVIDIA driver is installed but does not start: {cause}. {remedy}")
-    return int(_call(driver.cuDeviceGetCount))
+    return int(call(driver.cuDeviceGetCount))
 
 
 class CudaDevice:
-    def __init__(self, index: int) -> None:
+    def __init__(self, index: int, borrowed: bool = False) -> None:
+        """A `borrowed` device leaves the thread's context alone, and starts no NVML until that is needed."""
         count = _start_driver()
         if not 0 <= index < count:
             raise unknown("device", str(index), range(count))
-        self._device = _call(driver.cuDeviceGet, index)
-        _call(driver.cuCtxSetCurrent, _call(driver.cuDevicePrimaryCtxRetain, self._device))
-        self._monitor = Monitor(str(uuid.UUID(bytes=bytes(_call(driver.cuDeviceGetUuid, self._device).bytes))))
-        self._version = int(_call(driver.cuDriverGetVersion))
+        self._device = call(driver.cuDeviceGet, index)
+        self._context = call(driver.cuDevicePrimaryCtxRetain, self._device)
+        if not borrowed:
+            call(driver.cuCtxSetCurrent, self._context)
+        self._version = int(call(driver.cuDriverGetVersion))
         self._loaded: dict[int, tuple[Any, Any]] = {}
         self._events: list[Any] = []
         self._stream = driver.CUstream(0)
-        self.gpu = self._describe()
+        self.gpu = self._describe("" if borrowed else self._monitor.driver_version)
 
-    def _describe(self) -> Gpu:
+    @cached_property
+    def _monitor(self) -> Monitor:
+        return Monitor(str(uuid.UUID(bytes=bytes(call(driver.cuDeviceGetUuid, self._device).bytes))))
+
+    def _describe(self, release: str) -> Gpu:
         def attribute(name: str) -> int:
             key = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-            return int(_call(driver.cuDeviceGetAttribute, key, self._device))
+            return int(call(driver.cuDeviceGetAttribute, key, self._device))
 
-        name = _call(driver.cuDeviceGetName, 256, self._device).partition(b"\0")[0].decode(errors="replace").strip()
+        name = call(driver.cuDeviceGetName, 256, self._device).partition(b"\0")[0].decode(errors="replace").strip()
         cuda = f"CUDA {self._version // 1000}.{self._version % 1000 // 10}"
         return Gpu(
             name=name,
@@ -77,49 +84,49 @@ class CudaDevice:
                 blocks_per_sm=attribute("MAX_BLOCKS_PER_MULTIPROCESSOR"),
             ),
             sm_count=attribute("MULTIPROCESSOR_COUNT"),
-            memory_bytes=int(_call(driver.cuDeviceTotalMem, self._device)),
+            memory_bytes=int(call(driver.cuDeviceTotalMem, self._device)),
             l2_bytes=attribute("L2_CACHE_SIZE"),
-            driver=f"{self._monitor.driver_version} ({cuda})" if self._monitor.driver_version else cuda,
+            driver=f"{release} ({cuda})" if release else cuda,
             mig=name.partition(" MIG ")[2],
             watchdog=bool(attribute("KERNEL_EXEC_TIMEOUT")),
         )
 
     def free_memory(self) -> int:
-        return int(_call(driver.cuMemGetInfo))
+        return int(call(driver.cuMemGetInfo))
 
     def allocate(self, size: int) -> int:
-        return int(_call(driver.cuMemAlloc, size))
+        return int(call(driver.cuMemAlloc, size))
 
     def release(self, address: int) -> None:
-        _call(driver.cuMemFree, address)
+        call(driver.cuMemFree, address)
 
     def upload(self, address: int, data: Bytes) -> None:
         if data.size:
-            _call(driver.cuMemcpyHtoD, address, data.ctypes.data, data.size)
+            call(driver.cuMemcpyHtoD, address, data.ctypes.data, data.size)
 
     def download(self, address: int, size: int) -> bytes:
         buffer = ctypes.create_string_buffer(size)
-        _call(driver.cuMemcpyDtoH, ctypes.addressof(buffer), address, size)
+        call(driver.cuMemcpyDtoH, ctypes.addressof(buffer), address, size)
         return buffer.raw
 
     def load(self, binary: Binary, shared_bytes: int) -> int:
         image = ctypes.create_string_buffer(binary.image)
         try:
-            module = _call(driver.cuModuleLoadData, ctypes.addressof(image))
+            module = call(driver.cuModuleLoadData, ctypes.addressof(image))
         except DeviceError as error:
             if "INVALID_IMAGE" in str(error) or "NO_BINARY_FOR_GPU" in str(error):
                 raise TunerError(
                     f"Driver {self.gpu.driver} cannot load this NVRTC's code ({error}). Update the driver."
                 ) from error
             raise
-        function = _call(driver.cuModuleGetFunction, module, binary.symbol.encode())
+        function = call(driver.cuModuleGetFunction, module, binary.symbol.encode())
         opt_in = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-        _call(driver.cuFuncSetAttribute, function, opt_in, shared_bytes, refusable=True)
+        call(driver.cuFuncSetAttribute, function, opt_in, shared_bytes, refusable=True)
         self._loaded[int(function)] = module, function
         return int(function)
 
     def unload(self, function: int) -> None:
-        _call(driver.cuModuleUnload, self._loaded.pop(function)[0])
+        call(driver.cuModuleUnload, self._loaded.pop(function)[0])
 
     def parameter_sizes(self, function: int) -> list[int] | None:
         if self._version < 12040:
@@ -134,30 +141,33 @@ class CudaDevice:
 
     def resident_blocks(self, function: int, threads: int, shared_bytes: int) -> int:
         query = driver.cuOccupancyMaxActiveBlocksPerMultiprocessor
-        return int(_call(query, self._loaded[function][1], threads, shared_bytes, refusable=True))
+        return int(call(query, self._loaded[function][1], threads, shared_bytes, refusable=True))
 
     def launch(self, launch: Launch) -> None:
+        self._launch_on(launch, self._stream)
+
+    def _launch_on(self, launch: Launch, stream: object) -> None:
         if 0 in launch.grid:
             return
-        if not all(0 < extent < 2**31 for extent in launch.grid):
+        if min(launch.grid) < 0 or max(launch.grid) >= 2**31:
             raise LaunchRefused(f"a grid of {launch.grid} blocks is out of range")
         pointers = (ctypes.c_char_p * len(launch.parameters))(*launch.parameters)
         function = self._loaded[launch.function][1]
         shape = (*launch.grid, *launch.block, launch.shared_bytes)
-        _call(driver.cuLaunchKernel, function, *shape, self._stream, ctypes.addressof(pointers), 0, refusable=True)
+        call(driver.cuLaunchKernel, function, *shape, stream, ctypes.addressof(pointers), 0, refusable=True)
 
     def time(self, launches: Sequence[Launch], before_each: Sequence[Launch]) -> list[float]:
         while len(self._events) < 2 * len(launches):
-            self._events.append(_call(driver.cuEventCreate, 0))
+            self._events.append(call(driver.cuEventCreate, 0))
         pairs = [self._events[2 * index : 2 * index + 2] for index in range(len(launches))]
         for launch, (start, stop) in zip(launches, pairs, strict=True):
             for untimed in before_each:
                 self.launch(untimed)
-            _call(driver.cuEventRecord, start, self._stream)
+            call(driver.cuEventRecord, start, self._stream)
             self.launch(launch)
-            _call(driver.cuEventRecord, stop, self._stream)
-        _call(driver.cuStreamSynchronize, self._stream)
-        return [1e6 * _call(driver.cuEventElapsedTime, start, stop) for start, stop in pairs]
+            call(driver.cuEventRecord, stop, self._stream)
+        call(driver.cuStreamSynchronize, self._stream)
+        return [1e6 * call(driver.cuEventElapsedTime, start, stop) for start, stop in pairs]
 
     def conditions(self) -> Conditions:
         return self._monitor.conditions()

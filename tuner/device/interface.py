@@ -3,6 +3,7 @@
 import os
 import pkgutil
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
@@ -95,6 +96,36 @@ class Device(Protocol):
         """In watts."""
 
 
+class StreamDevice(Device, Protocol):
+    """A device shared with its caller. Streams are the driver's handles, and work on them is asynchronous."""
+
+    def current(self) -> AbstractContextManager[None]:
+        """Every other method must be called inside it."""
+
+    def device_of(self, address: int) -> int | None: ...
+
+    def pin(self, size: int) -> int:
+        """New page-locked host memory."""
+
+    def unpin(self, address: int) -> None: ...
+
+    def new_stream(self) -> int: ...
+
+    def drop_stream(self, stream: int) -> None: ...
+
+    def enqueue(self, launch: Launch, stream: int) -> None: ...
+
+    def copy(self, to: int, source: int, size: int, stream: int) -> None:
+        """Either may be host or device memory."""
+
+    def fill(self, address: int, byte: int, size: int, stream: int) -> None: ...
+
+    def follow(self, stream: int, earlier: int) -> None:
+        """Later work on `stream` waits for all that is on `earlier` now."""
+
+    def wait(self, stream: int) -> None: ...
+
+
 @dataclass(frozen=True)
 class Backend:
     """Names, as "module:name", so that each is imported only in the process that uses it."""
@@ -103,6 +134,7 @@ class Backend:
     device: str  # A Device class, built from a device index.
     present: str  # A function: is there a driver at all, working or not?
     glance: str  # A function: the name and architecture of a device, or None if only opening it can tell.
+    streams: str = ""  # A StreamDevice class, built from a device index.
 
     def driver_present(self) -> bool:
         return bool(pkgutil.resolve_name(self.present)())
@@ -113,6 +145,7 @@ CUDA = Backend(
     device="tuner.device.cuda:CudaDevice",
     present="tuner.device.nvml:driver_present",
     glance="tuner.device.nvml:glance",
+    streams="tuner.device.streams:CudaStreams",
 )
 
 

@@ -1,18 +1,31 @@
 """One self-contained CUDA header: the template's source, the chosen variants, and a function that launches them."""
 
 import re
+import string
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
 
+from tuner.errors import BadInput, shorten
 from tuner.export.flatten import Flattener, defined_macros, shared_includes
 from tuner.spec.expr import Expr
 from tuner.spec.kernel import DEVICE_NAMES, Argument, Kernel
 from tuner.spec.space import Variant
 
 NAMESPACE = "tuned"
+
+_PLAIN = frozenset(string.ascii_letters + string.digits + " /=,._-")
+_KEYWORDS = """
+    alignas alignof and and_eq asm auto bitand bitor bool break case catch char class compl concept const const_cast
+    consteval constexpr constinit continue decltype default delete do double dynamic_cast else enum explicit export
+    extern false float for friend goto if inline int long main mutable namespace new noexcept not not_eq nullptr
+    operator or or_eq private protected public register reinterpret_cast requires return short signed sizeof static
+    static_assert static_cast std struct switch template this thread_local throw true try typedef typeid typename
+    union unsigned using virtual void volatile wchar_t while xor xor_eq
+"""
+_RESERVED = frozenset(_KEYWORDS.split())
 
 
 @dataclass(frozen=True)
@@ -43,7 +56,43 @@ def _explanation(argument: Argument) -> str:
     return "; ".join(filter(None, [*facts, argument.help]))
 
 
-def render_header(kernel: Kernel, choices: Sequence[Choice], command: str) -> str:
+def c_string(text: str) -> str:
+    escaped = (chr(byte) if chr(byte) in _PLAIN else f"\\{byte:03o}" for byte in text.encode(errors="replace"))
+    return f'"{"".join(escaped)}"'
+
+
+def check_namespace(namespace: str) -> None:
+    parts = namespace.split("::")
+    if len(namespace) > 200 or not all(re.fullmatch(r"[A-Za-z]\w*", part, re.ASCII) for part in parts):
+        raise BadInput(f"{shorten(namespace)!r} is no C++ namespace. Write a name such as crypto or acme::crypto.")
+    if reserved := _RESERVED.intersection(parts):
+        raise BadInput(f"C++ reserves the word {min(reserved)}. Give --namespace another.")
+
+
+def environment() -> jinja2.Environment:
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    made = jinja2.Environment(loader=loader, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined)
+    made.filters |= {"comment": comment, "c_string": c_string, "defined_macros": defined_macros}
+    return made
+
+
+def render_header(kernel: Kernel, choices: Sequence[Choice], command: str, namespace: str = NAMESPACE) -> str:
+    return _render("header.cuh.j2", _facts(kernel, choices, command, namespace), "")
+
+
+def render_split(kernel: Kernel, choices: Sequence[Choice], command: str, namespace: str, stem: str) -> dict[str, str]:
+    """A .h for any C++ compiler, and a .cu for nvcc."""
+    if not re.fullmatch(r"[\w .+-]+", stem):
+        raise BadInput(f"{shorten(stem)!r} cannot stand in an #include. Give -o a plainer name.")
+    facts = _facts(kernel, choices, command, namespace)
+    return {f"{stem}.h": _render("declaration.h.j2", facts, stem), f"{stem}.cu": _render("header.cuh.j2", facts, stem)}
+
+
+def _render(template: str, facts: dict[str, object], stem: str) -> str:
+    return environment().get_template(template).render(facts, stem=stem).rstrip() + "\n"
+
+
+def _facts(kernel: Kernel, choices: Sequence[Choice], command: str, namespace: str) -> dict[str, object]:
     constants = kernel.space.constants
     sizes = {a.dimension: a for a in kernel.arguments if a.kind == "dimension"}
     spelling = {name: f"(long long){argument.name}" for name, argument in sizes.items()}
@@ -57,7 +106,7 @@ def render_header(kernel: Kernel, choices: Sequence[Choice], command: str) -> st
         return f'"{value}"' if name in constants and isinstance(value, str) else str(value)
 
     files = {**kernel.sources, **kernel.host_sources}
-    scopes = (NAMESPACE, f"{kernel.identifier}_detail", "")
+    scopes = (namespace, f"{kernel.identifier}_detail", "")
     flattener = Flattener(files, scopes)
     roots = shared_includes(files, kernel.source, kernel.macros(choices[0].variant))
     common = "".join(map(flattener.inline, roots))
@@ -66,21 +115,18 @@ def render_header(kernel: Kernel, choices: Sequence[Choice], command: str) -> st
         for index in range(len(choices))
     ]
     host = flattener.inline("host.hpp") if kernel.host_sources else ""
-    environment = jinja2.Environment(trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined)
-    environment.filters |= {"comment": comment, "operand": operand, "defined_macros": defined_macros}
-    return (
-        environment.from_string(Path(__file__).with_name("header.cuh.j2").read_text()).render(
-            kernel=kernel,
-            namespace=NAMESPACE,
-            command=command,
-            choices=list(zip(choices, bodies, strict=True)),
-            common=common,
-            host=host,
-            sizes=sizes,
-            cpp=cpp,
-            explanations={argument.name: _explanation(argument) for argument in kernel.arguments},
-            declarations=", ".join(_declaration(kernel, argument) for argument in kernel.arguments),
-            names=", ".join(argument.name for argument in kernel.arguments),
-        )
-        + "\n"
-    )
+    return {
+        "kernel": kernel,
+        "namespace": namespace,
+        "guard": f"{namespace.replace('::', '_0')}_{kernel.identifier}_included",
+        "command": command,
+        "choices": list(zip(choices, bodies, strict=True)),
+        "common": common,
+        "host": host,
+        "sizes": sizes,
+        "cpp": cpp,
+        "operand": operand,
+        "explanations": {argument.name: _explanation(argument) for argument in kernel.arguments},
+        "declarations": ", ".join(_declaration(kernel, argument) for argument in kernel.arguments),
+        "names": ", ".join(argument.name for argument in kernel.arguments),
+    }

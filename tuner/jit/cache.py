@@ -10,11 +10,25 @@ from pathlib import Path
 import platformdirs
 
 from tuner.errors import BadInput, TunerError
-from tuner.jit.program import Binary
+from tuner.jit.program import Binary, Compiler, Program
 from tuner.spec.problem import parse_size
 from tuner.workspace import write_file
 
 _DIGEST_BYTES = 32
+
+
+def cache_key(identity: str, program: Program) -> str:
+    return hashlib.sha256(f"{identity}\n{program.key}".encode()).hexdigest()
+
+
+def compile_here(compiler: Compiler, program: Program) -> Binary:
+    """In this process, through the cache."""
+    cache, key = BinaryCache(), cache_key(compiler.identity(), program)
+    if (binary := cache.get(key)) is None:
+        binary = compiler.compile(program)
+        cache.put(key, binary)
+        cache.prune()
+    return binary
 
 
 class BinaryCache:

@@ -1,12 +1,11 @@
 """Compiling on all cores, in processes that can be killed, behind the disk cache."""
 
-import hashlib
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Self
 
 from tuner.errors import BadInput
-from tuner.jit.cache import BinaryCache
+from tuner.jit.cache import BinaryCache, cache_key
 from tuner.jit.cores import usable_cores
 from tuner.jit.program import Binary, Program
 from tuner.process import Worker, WorkerDied, WorkerTimedOut, time_limit
@@ -40,7 +39,7 @@ class CompilePool:
 
     def submit(self, program: Program) -> Future[Binary]:
         """Fails with CompileError, WorkerTimedOut or WorkerDied. Equal programs in flight share one compile."""
-        key = hashlib.sha256(f"{self.identity}\n{program.key}".encode()).hexdigest()
+        key = cache_key(self.identity, program)
         future = self._pending.get(key)
         if future is None:
             future = self._pending[key] = self._threads.submit(self._build, key, program)

@@ -47,7 +47,7 @@ def compare_runs(database: Database, against: int, run: int | None = None) -> Co
     old_run, old_key = runs[against]
     old = setups[old_key]
     alike = {
-        number: (setups[key].gpu == old.gpu, one.kind == old_run.kind, number)
+        number: (setups[key].gpu == old.gpu, one.kind == old_run.kind, one.started, number)
         for number, (one, key) in runs.items()
         if (setups[key].kernel, setups[key].problem, setups[key].warm_cache)
         == (old.kernel, old.problem, old.warm_cache)

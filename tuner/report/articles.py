@@ -19,12 +19,13 @@ from tuner.report.sections import (
     nsight,
     papers,
     sizes,
+    transfers,
     trials,
 )
 from tuner.report.summary import Summary
 from tuner.store.records import ImportedLaunch, format_throughput
 
-SECTIONS = (answer, nsight, causes, knobs, heat_map, sizes, energy, cpu, gpus, papers, trials, method)
+SECTIONS = (answer, nsight, causes, knobs, heat_map, sizes, energy, transfers, cpu, gpus, papers, trials, method)
 _LONGEST_NAME = 300
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from tuner.errors import BadInput, unknown
 from tuner.spec import schema
 from tuner.spec.expr import Expr, Scope
-from tuner.spec.kernel import DEVICE_NAMES, Argument, Derived, Kernel, LaunchSpec, Preset
+from tuner.spec.kernel import DEVICE_NAMES, Argument, Derived, Kernel, LaunchSpec, Preset, Stream
 from tuner.spec.problem import Dimension, parse_size
 from tuner.spec.showing import HeatMap, Quote
 from tuner.spec.sources import collect, read_text
@@ -31,6 +31,9 @@ def build_kernel(file: schema.TemplateFile, folder: Path, name: str, reference: 
         derived = _derived(file, table.constants, arguments)
         launch = _launch(file, space, dimensions, arguments, derived)
         presets, tags = _presets(file, space), _tags(file, space)
+        stream = _stream(file, table.constants, dimensions, arguments)
+        if not (source := table.source or file.source):
+            raise BadInput("source: the entry file must be named, at the top or for each kernel.")
         heat_maps, quoted = _heat_maps(file, space), _quoted(file, table.constants)
     return Kernel(
         name=name,
@@ -39,8 +42,8 @@ def build_kernel(file: schema.TemplateFile, folder: Path, name: str, reference: 
         description=table.description,
         notice=file.notice,
         folder=folder,
-        source=file.source,
-        sources=collect(folder, [file.source]),
+        source=source,
+        sources=collect(folder, [source]),
         host_sources=collect(folder, ["host.hpp"] if derived else []),
         workload=read_text(folder / "workload.py"),
         entry=table.entry,
@@ -53,6 +56,7 @@ def build_kernel(file: schema.TemplateFile, folder: Path, name: str, reference: 
         arguments=arguments,
         derived=derived,
         launch=launch,
+        stream=stream,
         heat_maps=heat_maps,
         quoted=quoted,
     )
@@ -208,16 +212,33 @@ def _arguments(file: schema.TemplateFile, constants: Scope, dimensions: tuple[Di
                 raise BadInput("only an input or an output can be void.")
             if (table.rtol or table.atol) and table.type not in ("float", "double"):
                 raise BadInput("integers are compared exactly; remove rtol and atol.")
+            if (table.secret or table.advance) and table.kind not in ("host", "scalar"):
+                raise BadInput("only a host or scalar argument can be secret or advance.")
             arguments.append(
                 Argument(
                     table.name, table.kind, table.type, count, dimension, table.align or 1, table.in_place,
-                    table.fill, table.rtol, table.atol, table.help,
+                    table.fill, table.rtol, table.atol, table.help, table.secret, table.advance,
                 )
             )  # fmt: skip
     for size in sizes:
         if all(argument.dimension != size for argument in arguments):
             raise BadInput(f'arguments: none gives the dimension {size}. Add one with kind = "dimension".')
     return tuple(arguments)
+
+
+def _stream(
+    file: schema.TemplateFile, constants: Scope, dimensions: tuple[Dimension, ...], arguments: tuple[Argument, ...]
+) -> Stream | None:
+    with _under("stream"):
+        if file.stream is None or not _applies(file.stream, constants):
+            return None
+        sizes = [dimension.name for dimension in dimensions]
+        cut = _known(file.stream.dimension, sizes, "dimension")
+        arrays = sorted((argument for argument in arguments if argument.on_device), key=lambda argument: argument.kind)
+        if [array.kind for array in arrays] != ["input", "output"] or any(cut not in a.count.names for a in arrays):
+            raise BadInput(f"it takes a kernel with one input and one output, both of which grow with {cut}.")
+        others = [size for size in sizes if size != cut]
+        return Stream(arrays[0], arrays[1], cut, _expression(file.stream.step, constants, others))
 
 
 def _derived(file: schema.TemplateFile, constants: Scope, arguments: tuple[Argument, ...]) -> tuple[Derived, ...]:

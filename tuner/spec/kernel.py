@@ -41,7 +41,9 @@ class Argument:
     fill: int | None  # The byte that this output is set to before each launch.
     rtol: float
     atol: float
-    help: str = field(repr=False)
+    help: str = field(repr=False)  # What has no repr is no part of the fingerprint.
+    secret: bool = field(repr=False)
+    advance: str | None = field(repr=False)  # The workload's function that gives its value for the next chunk.
 
     @property
     def code(self) -> str:
@@ -71,6 +73,16 @@ class LaunchSpec:
     block: tuple[Expr, ...]
     grid: tuple[Expr, ...]
     shared_bytes: Expr
+
+
+@dataclass(frozen=True)
+class Stream:
+    """How a long input is cut into chunks: along one dimension, at multiples of `step`."""
+
+    input: Argument
+    output: Argument
+    dimension: str
+    step: Expr
 
 
 @dataclass(frozen=True)
@@ -106,6 +118,7 @@ class Kernel:
     arguments: tuple[Argument, ...]
     derived: tuple[Derived, ...]
     launch: LaunchSpec
+    stream: Stream | None
     heat_maps: tuple[HeatMap, ...]
     quoted: tuple[Quote, ...]
     required: tuple[Tag, ...] = ()  # What the user demands of a winner or an export.

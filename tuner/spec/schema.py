@@ -26,6 +26,7 @@ class Conditional(Table):
 
 class KernelTable(Table):
     description: str = ""
+    source: str | None = None
     entry: Entry
     constants: dict[Identifier, Value] = {}
 
@@ -73,6 +74,8 @@ class ArgumentTable(Conditional):
     fill: int | None = Field(None, ge=0, le=255)
     rtol: float = Field(0.0, ge=0, allow_inf_nan=False)
     atol: float = Field(0.0, ge=0, allow_inf_nan=False)
+    secret: bool = False
+    advance: Identifier | None = None
     help: str = ""
 
 
@@ -87,6 +90,11 @@ class LaunchTable(Table):
     block: list[Expression] = Field(min_length=1, max_length=3)
     grid: list[Expression] = Field(min_length=1, max_length=3)
     shared_bytes: Expression = 0
+
+
+class StreamTable(Conditional):
+    dimension: Identifier
+    step: Expression = 1
 
 
 class HeatMapTable(Conditional):
@@ -105,7 +113,7 @@ class QuoteTable(Conditional):
 
 class TemplateFile(Table):
     format: Literal[1]
-    source: str
+    source: str | None = None
     macro_prefix: Identifier | Literal[""] = ""
     notice: str = ""
     kernels: dict[Name, KernelTable] = Field(min_length=1)
@@ -117,5 +125,6 @@ class TemplateFile(Table):
     arguments: list[ArgumentTable]
     derived: list[DerivedTable] = []
     launch: LaunchTable
+    stream: StreamTable | None = None
     heat_maps: list[HeatMapTable] = []
     quoted: list[QuoteTable] = []

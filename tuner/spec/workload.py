@@ -25,6 +25,7 @@ class Workload:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         functions = ("unit", "work", "inputs", "reference", *(item.function for item in kernel.derived))
+        functions += tuple(argument.advance for argument in kernel.arguments if argument.advance)
         script = Script(
             kernel.folder / "workload.py", kernel.workload, f"tuner_workload_{kernel.fingerprint}", functions
         )
@@ -103,10 +104,34 @@ class Workload:
                 with self._blame(f"passing {argument.name} as {argument.type}"):
                     packed[argument.name] = struct.pack(argument.code, values[argument.name])
         for item in self.kernel.derived:
-            with self._blame(f"{item.function}()"):
-                result = getattr(self._module, item.function)(*(values[name] for name in item.of))
-                packed[item.name] = memoryview(result).tobytes()
+            packed[item.name] = self.derive(item.function, *(values[name] for name in item.of))
         return packed
+
+    def derive(self, function: str, *operands: object) -> bytes:
+        with self._blame(f"{function}()"):
+            return memoryview(getattr(self._module, function)(*operands)).tobytes()
+
+    def advanced(self, problem: Problem, inputs: Inputs, data: memoryview) -> Inputs:
+        """The arguments of the chunk that follows `data`."""
+        moved = dict(inputs)
+        for argument in self.kernel.arguments:
+            if argument.advance:
+                with self._blame(f"{argument.advance}()"):
+                    function = getattr(self._module, argument.advance)
+                    moved[argument.name] = function(self.job(problem), inputs[argument.name], data)
+        return moved
+
+    def first_wrong(self, problem: Problem, inputs: Inputs, outputs: Inputs) -> str | None:
+        """The name of an output, in host memory, that differs from the reference."""
+        for argument, offset, right in self.expected(problem, inputs):
+            got = self.raw(argument, outputs.get(argument.name, b""))[offset : offset + right.size]
+            if argument.code in "fd" and got.size == right.size:
+                same = np.allclose(got.view(argument.code), right.view(argument.code), argument.rtol, argument.atol)
+            else:
+                same = np.array_equal(got, right)
+            if not same:
+                return argument.name
+        return None
 
     def raw(self, argument: Argument, value: Any) -> Bytes:
         if not isinstance(value, np.ndarray):

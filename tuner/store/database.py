@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, fields
@@ -13,7 +14,18 @@ from typing import Any, Self, TypeVar
 
 from tuner.errors import TunerError
 from tuner.spec.status import Status
-from tuner.store.records import Baseline, Energy, ImportedLaunch, Profile, Run, Setup, Stage, Trial
+from tuner.store.records import (
+    Baseline,
+    Energy,
+    ImportedLaunch,
+    Measurement,
+    Profile,
+    Run,
+    Setup,
+    Stage,
+    Transfer,
+    Trial,
+)
 from tuner.store.schema import APPLICATION_ID, MIGRATIONS
 
 # WAL needs shared memory between processes, so it is used only where that is known to work.
@@ -42,11 +54,11 @@ _DECODERS: dict[type, dict[str, Callable[[Any], Any]]] = {
     Profile: {"metrics": json.loads},
     ImportedLaunch: {"metrics": json.loads},
 }
-_TABLES: dict[type, str] = {Profile: "profiles", Energy: "energies", Baseline: "baselines"}
-_Record = TypeVar("_Record", Setup, Run, Trial, Profile, Energy, Baseline, ImportedLaunch)
+_TABLES: dict[type, str] = {Profile: "profiles", Energy: "energies", Baseline: "baselines", Transfer: "transfers"}
+_Record = TypeVar("_Record", Setup, Run, Trial, Profile, Energy, Baseline, Transfer, ImportedLaunch)
 
 
-def _encode(record: Profile | Energy | Baseline | ImportedLaunch) -> dict[str, object]:
+def _encode(record: Measurement | ImportedLaunch) -> dict[str, object]:
     return {name: json.dumps(value) if name == "metrics" else value for name, value in vars(record).items()}
 
 
@@ -99,6 +111,9 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
+        if self._connection.in_transaction:
+            yield
+            return
         with self._errors(), self._connection:
             self._connection.execute("BEGIN IMMEDIATE")
             yield
@@ -142,7 +157,7 @@ class Database:
         """By id, the most recently used first."""
         rows = self._query(
             "SELECT * FROM setups WHERE kernel = coalesce(?, kernel) "
-            "ORDER BY (SELECT max(id) FROM runs WHERE setup = setups.id) DESC",
+            "ORDER BY (SELECT max(started || printf('%020d', id)) FROM runs WHERE setup = setups.id) DESC",
             kernel,
         )
         return {row["id"]: _decode(Setup, row) for row in rows}
@@ -153,7 +168,7 @@ class Database:
 
     def start_run(self, setup: int, kind: str, command: str, search: str = "", whole_space: bool = False) -> int:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        return self.add_run(setup, Run(0, kind, command, now, "running", None, search, whole_space))
+        return self.add_run(setup, Run(0, kind, command, now, "running", None, search, whole_space, uuid.uuid4().hex))
 
     def end_run(self, run: int, status: str, seconds: float) -> None:
         self._query("UPDATE runs SET status = ?, seconds = ? WHERE id = ?", status, round(seconds, 1), run)
@@ -170,7 +185,9 @@ class Database:
     def mark_disturbed(self, run: int, variants: Iterable[str]) -> None:
         with self.transaction():
             for variant in variants:
-                self._query("UPDATE trials SET disturbed = 1 WHERE run = ? AND variant = ?", run, variant)
+                self._query(
+                    "UPDATE trials SET disturbed = 1 WHERE run = ? AND variant = ? AND stage = 'sweep'", run, variant
+                )
 
     def trials(self, setup: int, run: int | None = None, stage: Stage | None = None) -> list[Trial]:
         sql = "SELECT * FROM trials WHERE setup = ? AND run = coalesce(?, run) AND stage = coalesce(?, stage)"
@@ -189,15 +206,25 @@ class Database:
         rows = self._query("SELECT * FROM rankings WHERE setup = ? ORDER BY rank", setup)
         return (_decode(Trial, row) for row in rows)
 
-    def add(self, setup: int, records: Iterable[Profile | Energy | Baseline]) -> None:
+    def add(self, setup: int, records: Iterable[Measurement]) -> None:
         with self.transaction():
             for record in records:
                 self._insert(_TABLES[type(record)], _encode(record) | {"setup": setup})
 
     def all(self, kind: type[_Record], setup: int) -> list[_Record]:
-        """A setup's profiles, energies or baselines, oldest first."""
+        """A setup's measurements of one kind, oldest first."""
         rows = self._query(f"SELECT * FROM {_TABLES[kind]} WHERE setup = ? ORDER BY id", setup)
         return [_decode(kind, row) for row in rows]
+
+    def sort_by_start(self, setup: int) -> None:
+        """Renumbers a setup's records in the order that their runs began, since a higher id means a later word."""
+        with self.transaction():
+            for table in ("trials", *_TABLES.values()):
+                order = "JOIN runs ON runs.id = run WHERE own.setup = ? ORDER BY started, own.id"
+                ids = [row[0] for row in self._query(f"SELECT own.id FROM {table} AS own {order}", setup)]
+                if ids != sorted(ids):
+                    renumber = f"UPDATE {table} SET id = (SELECT max(id) + 1 FROM {table}) WHERE id = ?"
+                    self._connection.executemany(renumber, ((old,) for old in ids))
 
     def add_import(self, digest: str, launches: Iterable[ImportedLaunch]) -> None:
         """Replaces what a file with the same `digest` gave."""

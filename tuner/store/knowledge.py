@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from typing import Literal, Self
 
 from tuner.errors import BadInput, TunerError, unknown
@@ -220,8 +220,8 @@ class Knowledge:
     def about(self, variant: Variant, target: Target | None, problem: Problem) -> Best:
         """What is known of one variant."""
         for match, results in self.by_relevance(target, problem):
-            for trial in results.database.ranking(results.id):
-                if trial.variant == str(variant):
+            for trial in chain(results.database.ranking(results.id), results.last_words.values()):
+                if trial.ok and trial.variant == str(variant):
                     return results.best(variant, trial, match)
         return Best.unmeasured(self.kernel, variant)
 

@@ -1,22 +1,21 @@
 """Results as text, one JSON object a line: a setup, then its runs and what they measured."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import MISSING, fields, replace
-from pathlib import Path
 from typing import Any
 
-from tuner.errors import TunerError
+from tuner.errors import BadInput
 from tuner.locate import shipped
 from tuner.spec.status import Status
 from tuner.store.database import Database
-from tuner.store.records import Baseline, Energy, Profile, Run, Setup, Stage, Trial
+from tuner.store.records import MEASUREMENTS, Run, Setup, Stage, Trial
 
 FORMAT = 1
-_KINDS: dict[str, Any] = {"profile": Profile, "energy": Energy, "baseline": Baseline}
+KINDS: dict[str, Any] = {"setup": Setup, "run": Run, "trial": Trial, **MEASUREMENTS}
 
 
-def _line(kind: str, record: Setup | Run | Trial | Profile | Energy | Baseline) -> str:
+def _line(kind: str, record: Any) -> str:
     values = {field.name: getattr(record, field.name) for field in fields(record)}
     defaults = {field.name: field.default for field in fields(record) if field.default is not MISSING}
     stated = {name: value for name, value in values.items() if defaults.get(name, MISSING) != value}
@@ -29,34 +28,48 @@ def dump(database: Database, setups: Iterable[int]) -> str:
         lines.append(_line("setup", by_id[setup]))
         lines += [_line("run", run) for run in database.runs(setup)]
         lines += [_line("trial", trial) for trial in database.trials(setup)]
-        lines += [_line(name, record) for name, kind in _KINDS.items() for record in database.all(kind, setup)]
+        lines += [_line(name, record) for name, kind in MEASUREMENTS.items() for record in database.all(kind, setup)]
     return "\n".join(lines) + "\n"
 
 
-def load(database: Database, path: Path) -> None:
-    try:
-        header, *lines = [json.loads(line) for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
-        if header != {"format": FORMAT}:
-            raise ValueError(f"its first line is not that of format {FORMAT}")
-        starts = [index for index, line in enumerate(lines) if "setup" in line]
-        for start, stop in zip(starts, [*starts[1:], None], strict=False):
-            _load_setup(database, lines[start:stop])
-    except (OSError, ValueError, TypeError, KeyError) as error:
-        raise TunerError(f"Cannot read the results in {path}: {error}.") from error
+def is_recording(text: str) -> bool:
+    return "".join(text[:200].split()).startswith('{"format":')
 
 
-def _load_setup(database: Database, lines: list[dict[str, Any]]) -> None:
-    def each(kind: str) -> list[dict[str, Any]]:
-        return [line[kind] for line in lines if kind in line]
+def _trusting(kind: Any, values: dict[str, Any]) -> Any:
+    record = kind(**values)
+    return replace(record, status=Status(record.status), stage=Stage(record.stage)) if kind is Trial else record
 
-    setup = database.add_setup(Setup(**lines[0]["setup"]))
-    runs = {values["id"]: database.add_run(setup, Run(**values)) for values in each("run")}
-    trials = (Trial(**values) for values in each("trial"))
-    database.add_trials(
-        setup, (replace(t, status=Status(t.status), stage=Stage(t.stage), run=runs[t.run]) for t in trials)
-    )
-    for name, kind in _KINDS.items():
-        database.add(setup, (kind(**values | {"run": runs[values["run"]]}) for values in each(name)))
+
+def load(database: Database, text: str, build: Callable[[Any, dict[str, Any]], Any] = _trusting) -> None:
+    """`build` makes a record of a kind from its values, or raises ValueError. Files joined end to end load too."""
+    setup, runs, pending = 0, dict[int, int](), list[Any]()
+
+    def flush() -> None:
+        database.add_trials(setup, (record for record in pending if isinstance(record, Trial)))
+        database.add(setup, (record for record in pending if not isinstance(record, Trial)))
+        pending.clear()
+
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            for name, values in json.loads(line.strip("\ufeff") or "{}").items() if line.strip() else ():
+                if name == "format":
+                    if values != FORMAT:
+                        raise ValueError(f"it is format {values}, and this release reads format {FORMAT}")
+                elif name == "setup":
+                    flush()
+                    setup, runs = database.add_setup(build(Setup, values)), {}
+                elif name == "run" and setup:
+                    runs[values["id"]] = database.add_run(setup, build(Run, values))
+                elif name not in KINDS or values.get("run") not in runs:
+                    raise ValueError(f"{name[:40]!r} belongs to no setup and run above it")
+                else:
+                    pending.append(build(KINDS[name], values | {"run": runs[values["run"]]}))
+        except json.JSONDecodeError as error:
+            raise BadInput(f"line {number:,} is no JSON, or is cut short.") from error
+        except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+            raise BadInput(f"line {number:,}: {error}.") from error
+    flush()
 
 
 def recorded(kernel: str) -> Database:
@@ -64,5 +77,5 @@ def recorded(kernel: str) -> Database:
     database = Database(None)
     for path in sorted(shipped("results/recorded").glob("*.jsonl")):
         if path.name.partition(".")[0] == kernel:
-            load(database, path)
+            load(database, path.read_text("utf-8"))
     return database

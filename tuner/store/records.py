@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
+from typing import Any
 
 from tuner.spec.status import Status
 
@@ -53,13 +54,14 @@ class Setup:
 @dataclass(frozen=True)
 class Run:
     id: int
-    kind: str  # tune, bench or profile
+    kind: str  # tune, bench, profile or transfer
     command: str
     started: str  # UTC, ISO 8601
     status: str  # running, done, interrupted or failed
     seconds: float | None
     search: str  # Names the search, so that a finished one is not repeated.
     whole_space: bool  # Its winner stands for the kernel, not for a part of its variants.
+    uid: str  # The same in every workspace that has this run.
 
 
 @dataclass(frozen=True)
@@ -129,6 +131,22 @@ class Baseline:
     watts: float | None = None  # Of all CPU packages.
     reason: str = ""  # Why there is no throughput.
     run: int = 0
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """The whole problem from pinned host memory, through the GPU, and back."""
+
+    variant: str
+    chunk_bytes: int
+    streams: int
+    time_ns: float
+    duplex_ns: float  # The same bytes copied up and down at once, with no kernel.
+    run: int = 0
+
+
+Measurement = Profile | Energy | Baseline | Transfer
+MEASUREMENTS: dict[str, Any] = {"profile": Profile, "energy": Energy, "baseline": Baseline, "transfer": Transfer}
 
 
 @dataclass(frozen=True)

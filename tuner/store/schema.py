@@ -13,7 +13,7 @@ CREATE TABLE setups (
 CREATE TABLE runs (
     id INTEGER PRIMARY KEY, setup INTEGER NOT NULL REFERENCES setups,
     kind TEXT NOT NULL, command TEXT NOT NULL, started TEXT NOT NULL, status TEXT NOT NULL, seconds REAL,
-    search TEXT NOT NULL, whole_space INTEGER NOT NULL
+    search TEXT NOT NULL, whole_space INTEGER NOT NULL, uid TEXT NOT NULL
 );
 CREATE TABLE trials (
     id INTEGER PRIMARY KEY, setup INTEGER NOT NULL REFERENCES setups, run INTEGER NOT NULL REFERENCES runs,
@@ -37,6 +37,11 @@ CREATE TABLE baselines (
     name TEXT NOT NULL, cpu TEXT NOT NULL, cores INTEGER NOT NULL, problem TEXT NOT NULL,
     throughput REAL, time_ns REAL, watts REAL, reason TEXT NOT NULL
 );
+CREATE TABLE transfers (
+    id INTEGER PRIMARY KEY, setup INTEGER NOT NULL REFERENCES setups, run INTEGER NOT NULL REFERENCES runs,
+    variant TEXT NOT NULL, chunk_bytes INTEGER NOT NULL, streams INTEGER NOT NULL,
+    time_ns REAL NOT NULL, duplex_ns REAL NOT NULL
+);
 CREATE TABLE imported_launches (
     id INTEGER PRIMARY KEY, digest TEXT NOT NULL, file TEXT NOT NULL, name TEXT NOT NULL, gpu TEXT NOT NULL,
     metrics TEXT NOT NULL
@@ -53,8 +58,8 @@ SELECT * FROM trials WHERE id IN (
 CREATE VIEW champions AS
 SELECT setup, id, min(time_ns) AS time_ns FROM standings AS winner
 WHERE place = 1 AND coalesce(
-    run >= (
-        SELECT max(runs.id) FROM runs JOIN trials ON trials.run = runs.id
+    id >= (
+        SELECT max(trials.id) FROM runs JOIN trials ON trials.run = runs.id
         WHERE runs.setup = winner.setup AND whole_space AND trials.place = 1
     ),
     time_ns <= 1.05 * (SELECT min(time_ns) FROM standings WHERE setup = winner.setup AND status = 'ok')
@@ -70,9 +75,9 @@ CREATE VIEW best_configs AS
 SELECT kernel, problem, arch, gpu, variant, throughput, unit, time_ns, shared_bytes, fingerprint, run FROM (
     SELECT *, work * 1e9 / time_ns AS throughput,
            row_number() OVER (
-               PARTITION BY kernel, problem, arch ORDER BY warm_cache, place IS NOT 1, run DESC
+               PARTITION BY kernel, problem, arch ORDER BY warm_cache, place IS NOT 1, started DESC, run DESC
            ) AS recency
-    FROM rankings JOIN setups ON setups.id = rankings.setup WHERE rank = 1
+    FROM rankings JOIN setups ON setups.id = rankings.setup JOIN runs ON runs.id = rankings.run WHERE rank = 1
 ) WHERE recency = 1;
 """
 

@@ -22,3 +22,6 @@ class Listener:
 
     def progress(self, progress: Progress) -> None:
         """After each variant of a search."""
+
+    def streamed(self, done: int, total: int | None) -> None:
+        """After each chunk of a file, in bytes. A pipe has no total."""

@@ -1,9 +1,7 @@
-// The entry file: knobs arrive as macros and become the policy that the kernels take.
-#include "cbc.cuh"
-#include "ctr.cuh"
-#include "ecb.cuh"
-#include "search.cuh"
-#include "xts.cuh"
+// Knobs arrive as macros and become the policy that the kernels take. Each entry file ends with this one, which has
+// no include guard: an exported header holds it once for each variant.
+#include "policy.cuh"
+#include "portable.cuh"
 
 struct Policy {
   static constexpr int rounds = KNOB_key_bits / 32 + 6;

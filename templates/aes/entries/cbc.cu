@@ -1,0 +1,3 @@
+#include "cbc.cuh"
+// The policy comes last.
+#include "knobs.cuh"

@@ -1,0 +1,3 @@
+#include "ctr.cuh"
+// The policy comes last.
+#include "knobs.cuh"

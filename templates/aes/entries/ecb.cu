@@ -1,0 +1,3 @@
+#include "ecb.cuh"
+// The policy comes last.
+#include "knobs.cuh"

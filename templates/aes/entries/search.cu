@@ -1,0 +1,3 @@
+#include "search.cuh"
+// The policy comes last.
+#include "knobs.cuh"

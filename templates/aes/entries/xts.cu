@@ -1,0 +1,3 @@
+#include "xts.cuh"
+// The policy comes last.
+#include "knobs.cuh"

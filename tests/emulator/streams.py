@@ -1,0 +1,59 @@
+"""The emulator's streams. Work runs only when it is waited for, so a missing wait shows.
+
+If EMULATOR_SOFT_ERROR is set, the launch with that number, from 1, gets a bit of its download flipped.
+"""
+
+import contextlib
+import ctypes
+import os
+import threading
+from collections import defaultdict, deque
+
+from emulator.device import EmulatedDevice
+
+
+class EmulatedStreams(EmulatedDevice):
+    def __init__(self, index=0):
+        super().__init__(index)
+        self._queues, self._lock, self._launches = defaultdict(deque), threading.RLock(), 0
+        self._faulty = True
+        self.pin, self.unpin, self._handles = self.allocate, self.release, iter(range(100, 2**31))
+
+    def current(self):
+        return contextlib.nullcontext()
+
+    def device_of(self, address):
+        return next((0 for start, memory in self._memory.items() if start <= address < start + len(memory)), None)
+
+    def new_stream(self):
+        return next(self._handles)
+
+    def drop_stream(self, stream):
+        assert not self._queues.pop(stream, None)
+
+    def enqueue(self, launch, stream):
+        def run():
+            self._launches += 1
+            self.launch(launch)
+
+        self._queues[stream].append(run)
+
+    def copy(self, to, source, size, stream):
+        def run():
+            ctypes.memmove(to, source, size)
+            if size and str(self._launches) == os.environ.get("EMULATOR_SOFT_ERROR") and self._faulty:
+                ctypes.c_ubyte.from_address(to).value ^= 1
+                self._faulty = False
+
+        self._queues[stream].append(run)
+
+    def fill(self, address, byte, size, stream):
+        self._queues[stream].append(lambda: ctypes.memset(address, byte, size))
+
+    def follow(self, stream, earlier):
+        self._queues[stream].append(lambda: self.wait(earlier))
+
+    def wait(self, stream):
+        with self._lock:
+            while self._queues[stream]:
+                self._queues[stream].popleft()()

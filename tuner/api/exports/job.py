@@ -1,0 +1,77 @@
+"""What `export` was asked for, and what it made."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tuner.api import choose
+from tuner.errors import BadInput
+from tuner.spec.kernel import Kernel
+from tuner.spec.problem import Problem
+from tuner.store.knowledge import Best, Knowledge, Target
+from tuner.store.records import format_throughput
+from tuner.workspace import PathLike, Workspace, write_file
+
+Pick = tuple[Best, Target | None]
+
+
+@dataclass(frozen=True)
+class Verified:
+    throughput: float  # Of nvcc's code, which gave the known answer.
+    tuned: float | None  # Of NVRTC's, if that was measured on this GPU model at this problem.
+    unit: str
+
+
+@dataclass(frozen=True)
+class Exported:
+    path: Path  # The first file, or the example's folder.
+    files: tuple[Path, ...]
+    notes: tuple[str, ...] = ()
+    verified: Verified | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    knowledge: Knowledge
+    variant: str
+    archs: list[str]
+    problem: Problem
+    by_energy: bool
+    workspace: Workspace
+    output: PathLike | None
+    options: dict[str, object]  # As the command line spells them.
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.knowledge.kernel
+
+    def targets(self) -> list[Target | None]:
+        named = [choose.target(self.knowledge, name, None) for name in self.archs]
+        return list(dict.fromkeys(named or [choose.local_target()]))
+
+    def picks(self) -> list[Pick]:
+        picks = []
+        for target in self.targets():
+            (chosen,) = choose.variants(self.knowledge, self.variant, target, self.problem, self.by_energy).values()
+            if target and (reason := choose.misfit(self.kernel, chosen, target.arch)):
+                raise BadInput(reason)
+            picks.append((self.knowledge.about(chosen, target, self.problem), target))
+        return picks
+
+    def command(self, picks: Sequence[Pick]) -> str:
+        options: dict[str, object] = {"arch": [target.arch.name for _, target in picks if target and self.archs]}
+        options |= choose.problem_option(self.kernel, self.problem) | self.options
+        return choose.command_line("export", self.kernel, [self.variant], options)
+
+    def write(self, usual: Path, text: str, *notes: str) -> Exported:
+        path = write_file(self.workspace.output(self.output, usual), text)
+        return Exported(path, (path,), notes)
+
+
+def provenance(best: Best, arch: str | None) -> str:
+    if best.throughput is None:
+        return "Never measured or checked on a GPU."
+    text = f"{format_throughput(best.throughput)} {best.unit} on {best.gpu} ({best.arch}), {best.problem}."
+    if best.stale:
+        text += " Stale: that was an earlier version of the template."
+    return text + (f" Never run on {arch}." if arch and arch != best.arch else "")

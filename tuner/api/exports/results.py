@@ -1,0 +1,67 @@
+"""Results: for Kernel Launcher, as T4, or as our own text."""
+
+from tuner.api import choose
+from tuner.api.exports.job import Exported, Job
+from tuner.errors import BadInput, TunerError
+from tuner.export.foreign import render_t4, render_wisdom
+from tuner.spec.space import Variant
+from tuner.store import recording
+from tuner.store.knowledge import Results
+from tuner.store.records import Trial
+
+
+def _nothing(job: Job) -> TunerError:
+    on = f" on {' or '.join(job.archs)}" if job.archs else ""
+    return TunerError(
+        f"There are no such results of {job.kernel.name}{on}. Run `tuner tune {job.kernel.reference}` on a GPU."
+    )
+
+
+def _available(job: Job) -> list[Results]:
+    """The workspace's and then the recorded ones, of the architectures asked for."""
+    wanted = {target.arch.name for target in job.targets() if target} if job.archs else None
+    return [results for results in job.knowledge.results if wanted is None or results.setup.arch in wanted]
+
+
+def _origin(results: Results) -> list[str]:
+    return [
+        f"This workspace has no such results, so these are those recorded on {results.setup.gpu}."
+    ] * results.recorded
+
+
+def export_wisdom(job: Job) -> Exported:
+    """One record for each GPU and problem, so that Kernel Launcher cannot prefer a lucky trial to the winner."""
+    first = job.variant.partition(",")[0].strip().lower()
+    winners: dict[tuple[str, str], tuple[Results, Variant, Trial]] = {}
+    for results in sorted(_available(job), key=lambda r: (r.setup.warm_cache, r.stale, not r.thorough)):
+        leader = next(results.thriftiest() if job.by_energy else results.leaders(), None)
+        if leader or first != "best":
+            variant = choose.variant(job.kernel, job.variant, lambda: leader[0] if leader else job.kernel.default)  # noqa: B023
+            trial = leader[1] if leader and leader[0] == variant else results.last_words.get(str(variant))
+            if trial and trial.ok and variant in job.kernel.admitted:
+                winners.setdefault((results.setup.gpu, results.setup.problem), (results, variant, trial))
+    if not winners:
+        raise _nothing(job)
+    usual = job.workspace.header(job.kernel.identifier).with_name(f"{job.kernel.name}.wisdom")
+    return job.write(usual, render_wisdom(job.kernel, winners.values()))
+
+
+def export_t4(job: Job) -> Exported:
+    if len(targets := job.targets()) > 1:
+        raise BadInput("A T4 file is of one GPU. Give --arch once.")
+    available = _available(job)
+    for _, results in job.knowledge.by_relevance(targets[0], job.problem):
+        if results in available and results.last_words:
+            usual = job.workspace.results(job.kernel.name).with_suffix(".t4.json")
+            return job.write(usual, render_t4(results), f"These are of {results.label} on {results.setup.gpu}.")
+    raise _nothing(job)
+
+
+def export_results(job: Job) -> Exported:
+    if job.kernel.required:
+        raise BadInput("--format results writes every trial, so it cannot go with a required tag.")
+    if not (available := _available(job)):
+        raise _nothing(job)
+    first = available[0]
+    text = recording.dump(first.database, [results.id for results in available if results.database is first.database])
+    return job.write(job.workspace.results(job.kernel.name), text, *_origin(first))

@@ -1,0 +1,75 @@
+"""A header, a .h and .cu pair, or an example project around either."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tuner.api.exports.job import Exported, Job, Pick, Verified, provenance
+from tuner.errors import BadInput, TunerError
+from tuner.export.header import Choice, render_header, render_split
+from tuner.jit.arch import PORTABLE_SHARED, portable
+from tuner.spec.problem import Problem
+from tuner.store.knowledge import Best, Knowledge, Target
+from tuner.store.records import format_throughput
+from tuner.workspace import write_file
+
+
+def choices(knowledge: Knowledge, picks: Sequence[Pick], problem: Problem) -> list[Choice]:
+    """Adds a variant that fits every GPU, unless one of `picks` does."""
+    found = [_choice(knowledge, best, target) for best, target in picks]
+    if all(choice.shared_bytes > PORTABLE_SHARED for choice in found):
+        best, target = picks[0]
+        like = portable(target.arch.capability if target else int((best.arch or "sm_75").removeprefix("sm_")))
+        try:
+            fallback = _choice(knowledge, knowledge.best(Target(like, target.gpu if target else None), problem), None)
+            found.append(replace(fallback, provenance=f"For GPUs with less shared memory. {fallback.provenance}"))
+        except BadInput:
+            pass  # The template has no such variant. On a smaller GPU the function returns an error.
+    return found
+
+
+def _choice(knowledge: Knowledge, best: Best, target: Target | None) -> Choice:
+    arch = target.arch if target else None
+    variant = knowledge.kernel.space.parse(best.variant)
+    return Choice(
+        variant, arch.capability if arch else None, best.shared_bytes, provenance(best, arch.name if arch else None)
+    )
+
+
+def export_source(job: Job, namespace: str, split: bool, example: bool, verify: bool) -> Exported:
+    kernel, picks = job.kernel, job.picks()
+    usual = job.workspace.header(kernel.identifier)
+    if example:
+        path = Path(job.output or usual.with_name(f"{kernel.identifier}_example"), usual.name)
+    else:
+        path = job.workspace.output(job.output, usual)
+    arguments = kernel, choices(job.knowledge, picks, job.problem), job.command(picks), namespace
+    texts = render_split(*arguments, path.stem) if split else {path.name: render_header(*arguments)}
+    if not example:
+        files = tuple(write_file(path.with_name(name), text) for name, text in texts.items())
+        return Exported(files[0], files)
+    from tuner.export.example import is_example, render_example
+
+    folder = path.parent
+    if not is_example(folder) and (
+        taken := [n for n in ("CMakeLists.txt", "main.cu", "support.cuh") if (folder / n).exists()]
+    ):
+        raise BadInput(f"{folder / taken[0]} is there already, and is no example of ours. Give -o another folder.")
+    capabilities = [target.arch.capability if target else int((best.arch or "sm_75")[3:]) for best, target in picks]
+    project = render_example(kernel, job.problem, namespace, texts, capabilities)
+    made = Exported(folder, tuple(write_file(folder / name, content) for name, content in project.items()))
+    return _verify(made, [best for best, _ in picks]) if verify else made
+
+
+def _verify(made: Exported, picks: Sequence[Best]) -> Exported:
+    from tuner.export.toolchain import build_and_run
+
+    output = build_and_run(made.path)
+    if not (match := re.search(r"^speed: (\S+) (.*) at (\S+) on (.*)$", output, re.MULTILINE)):
+        raise TunerError(f"The program of {made.path} printed no speed:\n{output}")
+    speed, unit = float(match[1]), match[2]
+    tuned = next((b.throughput for b in picks if (b.problem, b.gpu, b.stale) == (match[3], match[4], False)), None)
+    against = f"That is {speed / tuned:.1%} of the tuned {format_throughput(tuned)} {unit}." if tuned else ""
+    notes = (*output.splitlines(), against or "There is no tuned speed for this GPU and problem to compare with.")
+    return replace(made, notes=notes, verified=Verified(speed, tuned, unit))

@@ -1,0 +1,85 @@
+"""The best variant for the GPU at hand, as a function."""
+
+import pkgutil
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+from tuner.device.interface import StreamDevice, current_backend
+from tuner.errors import BadInput, TunerError
+from tuner.workspace import PathLike, Workspace
+
+if TYPE_CHECKING:
+    from tuner.runtime.function import TunedKernel
+    from tuner.spec.kernel import Kernel
+    from tuner.spec.problem import Problem
+
+
+def load(
+    kernel: PathLike,
+    variant: str = "best",
+    *,
+    workspace: PathLike = ".",
+    device: int = 0,
+    size: str | int | None = None,
+    problem: str | Sequence[str] = (),
+    require: str | Sequence[str] = (),
+    constant_time: bool = False,
+    objective: str = "time",
+) -> "TunedKernel":
+    """Compiles it or takes it from the cache, and checks a known answer. `problem` only picks `best`."""
+    opening = start_opening(device)
+    from tuner.api import choose  # These imports take about as long as the driver does to start.
+
+    loaded = choose.kernel(kernel, require, constant_time)
+    wanted = loaded.problem(choose.one_problem(loaded, size, problem))
+    return load_variant(loaded, variant, wanted, Workspace.at(workspace), device, opening, choose.by_energy(objective))
+
+
+def start_opening(index: int) -> Future[StreamDevice]:
+    def open_device() -> StreamDevice:
+        if not backend.driver_present():
+            raise TunerError(
+                "No NVIDIA driver is installed, and running a kernel needs a GPU. `tuner export` needs none."
+            )
+        opened: StreamDevice = pkgutil.resolve_name(backend.streams)(index)
+        return opened
+
+    backend, thread = current_backend(), ThreadPoolExecutor(1)
+    opening = thread.submit(open_device)
+    thread.shutdown(wait=False)
+    return opening
+
+
+def load_variant(
+    kernel: "Kernel",
+    text: str,
+    problem: "Problem",
+    workspace: Workspace,
+    index: int,
+    opening: Future[StreamDevice],
+    by_energy: bool = False,
+) -> "TunedKernel":
+    from tuner.api import choose
+    from tuner.jit.cache import compile_here
+    from tuner.jit.program import program_for
+    from tuner.runtime.function import TunedKernel
+    from tuner.runtime.launcher import Launcher
+    from tuner.spec.known_answer import KnownAnswer
+    from tuner.spec.workload import Workload
+    from tuner.store.knowledge import Knowledge, Target
+
+    choose.validate(kernel, [text])
+    workload = Workload(kernel)
+    known, compiler = KnownAnswer.of(workload), pkgutil.resolve_name(current_backend().compiler)()
+    with Knowledge(kernel, workspace) as knowledge:
+        device = opening.result()
+        (variant,) = choose.variants(
+            knowledge, text, Target(device.gpu.arch, device.gpu.name), problem, by_energy
+        ).values()
+    binary = compile_here(compiler, program_for(kernel, variant, device.gpu.arch.name))
+    if reason := choose.misfit(kernel, variant, device.gpu.arch, binary.static_shared):
+        raise BadInput(reason)
+    with device.current():
+        launcher = Launcher(workload, known, variant, binary, device, problem)
+    return TunedKernel(launcher, index)

@@ -1,0 +1,125 @@
+"""A tuned kernel over a file."""
+
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from tuner.api import choose
+from tuner.api.load import load_variant, start_opening
+from tuner.errors import BadInput
+from tuner.runtime.chunks import Chunks, Pace, stream_of
+from tuner.runtime.files import open_sink, open_source
+from tuner.runtime.pipeline import pump
+from tuner.runtime.values import file_of, read_values, split_arguments
+from tuner.spec.kernel import Kernel
+from tuner.spec.problem import parse_size
+from tuner.store.database import Database
+from tuner.store.records import Transfer
+from tuner.sweep.listener import Listener
+from tuner.workspace import PathLike, Workspace
+
+
+@dataclass(frozen=True)
+class Ran:
+    bytes_in: int
+    bytes_out: int
+    seconds: float  # From the first read until the output is on the disk.
+    variant: str
+    chunk_bytes: int
+    streams: int
+
+
+def run(
+    kernel: PathLike,
+    source: PathLike,
+    destination: PathLike,
+    arguments: Mapping[str, Any] | choose.Texts = (),
+    *,
+    variant: str = "best",
+    workspace: PathLike = ".",
+    device: int = 0,
+    problem: choose.Texts = (),
+    require: choose.Texts = (),
+    constant_time: bool = False,
+    chunk: choose.Size = None,
+    streams: int | None = None,
+    verify: bool = False,
+    force: bool = False,
+    listener: Listener | None = None,
+) -> Ran:
+    """`arguments` has bytes and numbers by name, or is the texts of --arg. "-" is the standard input or output."""
+    loaded, place, hears = (
+        choose.kernel(kernel, require, constant_time),
+        Workspace.at(workspace),
+        listener or Listener(),
+    )
+    cut = stream_of(loaded).dimension
+    given = arguments if isinstance(arguments, Mapping) else split_arguments(loaded, choose.as_list(arguments))
+    values, dimensions = _sort_out(loaded, read_values(loaded, given), choose.one_problem(loaded, None, problem), cut)
+    for name, text in given.items():
+        if isinstance(text, str) and text.startswith("@") and file_of(text).resolve() == Path(destination).resolve():
+            raise BadInput(f"The output would replace the file that holds {name}. Name another.")
+    asked = {"chunk_bytes": None if chunk is None else parse_size(str(chunk)), "streams": streams}
+    changes = {name: value for name, value in asked.items() if value is not None}
+    Pace(**changes)
+    with open_source(os.fspath(source)) as reader, open_sink(os.fspath(destination), force, reader) as writer:
+        hears.step("Opening the GPU")
+        tuned = load_variant(loaded, variant, loaded.problem(dimensions), place, device, start_opening(device))
+        pace = replace(_tuned_pace(loaded, place, tuned.gpu), **changes)
+        chunks = Chunks(tuned.launcher, dimensions, pace.chunk_bytes)
+        if reader.size:
+            chunks.plan(reader.size % chunks.in_bytes or chunks.in_bytes)
+        hears.step(f"Running {loaded.name}")
+        hears.streamed(0, reader.size)
+        start = time.monotonic()
+        sizes = pump(
+            chunks,
+            values,
+            pace.streams,
+            verify,
+            reader.read,
+            writer.write,
+            lambda done: hears.streamed(done, reader.size),
+        )
+    return Ran(*sizes, time.monotonic() - start, tuned.variant, chunks.in_bytes, pace.streams)
+
+
+def _sort_out(
+    kernel: Kernel, given: dict[str, Any], dimensions: dict[str, int], cut: str
+) -> tuple[dict[str, Any], dict[str, int]]:
+    """The host and scalar arguments, and every dimension but the one that the input's length sets."""
+    sizes = {argument.name: argument.dimension for argument in kernel.arguments if argument.kind == "dimension"}
+    needed = [argument for argument in kernel.arguments if argument.kind in ("host", "scalar")]
+    dimensions = dimensions | {sizes[name]: value for name, value in given.items() if name in sizes}
+    if cut in dimensions or given.keys() - sizes.keys() - {argument.name for argument in needed}:
+        names = [*(argument.name for argument in needed), *(name for name in sizes if sizes[name] != cut)]
+        raise BadInput(
+            f"{kernel.name} takes only these: {', '.join(names) or 'none'}. Its {cut} follows from the input."
+        )
+    forms = {a.name: "@FILE" if a.secret else "HEX" if a.kind == "host" else "N" for a in needed if a.name not in given}
+    forms |= {n: "N" for n, d in sizes.items() if d not in (cut, *dimensions) and _scales(kernel, d)}
+    if forms:
+        raise BadInput(f"{kernel.name} needs {' '.join(f'--arg {name}={form}' for name, form in forms.items())}")
+    others = {name: value for name, value in kernel.problem(dimensions).items if name != cut}
+    return {argument.name: given[argument.name] for argument in needed}, others
+
+
+def _scales(kernel: Kernel, name: str) -> bool:
+    return next(dimension.scales for dimension in kernel.dimensions if dimension.name == name)
+
+
+def _tuned_pace(kernel: Kernel, workspace: Workspace, gpu: str) -> Pace:
+    """The fastest of the last `tune --transfer` here, of this kernel or else a relative. It is the machine's own."""
+    with Database(workspace.database) as database:
+        names = (kernel.name, *kernel.relatives)
+        setups = [
+            (names.index(s.kernel), key) for key, s in database.setups().items() if s.kernel in names and s.gpu == gpu
+        ]
+        for _, key in sorted(setups, key=lambda item: item[0]):
+            if transfers := database.all(Transfer, key):
+                best = min((one for one in transfers if one.run == transfers[-1].run), key=lambda one: one.time_ns)
+                return Pace(best.chunk_bytes, best.streams)
+    return Pace()

@@ -1,0 +1,70 @@
+"""A real GPU inside the caller's own process: its primary context, its streams, and pinned memory."""
+
+from typing import Any
+
+from cuda.bindings import driver
+
+from tuner.device.cuda import CudaDevice, call
+from tuner.device.interface import Launch
+
+_ORDINAL = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+
+
+class _Current:
+    """Makes a context current in this thread, and puts back the one that was."""
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def __enter__(self) -> None:
+        call(driver.cuCtxPushCurrent, self._context)
+
+    def __exit__(self, *_: object) -> None:
+        call(driver.cuCtxPopCurrent)
+
+
+class CudaStreams(CudaDevice):
+    def __init__(self, index: int) -> None:
+        super().__init__(index, borrowed=True)
+        self._current = _Current(self._context)
+
+    def current(self) -> _Current:
+        return self._current
+
+    def device_of(self, address: int) -> int | None:
+        status, ordinal = driver.cuPointerGetAttribute(_ORDINAL, address)
+        return int(ordinal) if status == driver.CUresult.CUDA_SUCCESS else None
+
+    def pin(self, size: int) -> int:
+        return int(call(driver.cuMemAllocHost, size))
+
+    def unpin(self, address: int) -> None:
+        call(driver.cuMemFreeHost, address)
+
+    def new_stream(self) -> int:
+        return int(call(driver.cuStreamCreate, driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value))
+
+    def drop_stream(self, stream: int) -> None:
+        call(driver.cuStreamDestroy, stream)
+
+    def enqueue(self, launch: Launch, stream: int) -> None:
+        self._launch_on(launch, stream)
+
+    def copy(self, to: int, source: int, size: int, stream: int) -> None:
+        if size:
+            call(driver.cuMemcpyAsync, to, source, size, stream)
+
+    def fill(self, address: int, byte: int, size: int, stream: int) -> None:
+        if size:
+            call(driver.cuMemsetD8Async, address, byte, size, stream)
+
+    def follow(self, stream: int, earlier: int) -> None:
+        event = call(driver.cuEventCreate, driver.CUevent_flags.CU_EVENT_DISABLE_TIMING.value)
+        try:
+            call(driver.cuEventRecord, event, earlier)
+            call(driver.cuStreamWaitEvent, stream, event, 0)
+        finally:
+            call(driver.cuEventDestroy, event)
+
+    def wait(self, stream: int) -> None:
+        call(driver.cuStreamSynchronize, stream)

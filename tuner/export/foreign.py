@@ -1,0 +1,84 @@
+"""Results in other tools' formats: Kernel Launcher's wisdom, and T4."""
+
+import json
+import math
+from collections.abc import Iterable
+
+from tuner.spec.kernel import Kernel
+from tuner.spec.space import Variant
+from tuner.spec.status import Status
+from tuner.store.knowledge import Results
+from tuner.store.records import Trial
+
+_INVALIDITY = {
+    Status.OK: "correct",
+    Status.UNFIT: "constraints",
+    Status.COMPILE_ERROR: "compile",
+    Status.WRONG: "correctness",
+    Status.STRAY_WRITE: "correctness",
+    Status.CRASH: "runtime",
+    Status.OUT_OF_MEMORY: "runtime",
+    Status.TIMEOUT: "timeout",
+    Status.TOO_SLOW: "timeout",
+}
+
+
+def _configuration(kernel: Kernel, variant: Variant) -> dict[str, int | str]:
+    """Both formats want every knob. One that does not apply has its default, as its macro does."""
+    scope = kernel.space.scope(variant)
+    return {knob.name: scope[knob.name] for knob in kernel.space.knobs}
+
+
+def render_wisdom(kernel: Kernel, winners: Iterable[tuple[Results, Variant, Trial]]) -> str:
+    names = [knob.name for knob in kernel.space.knobs]
+    lines: list[dict[str, object]] = [
+        {"version": "1.0", "objective": "time", "tunable_parameters": names, "key": kernel.name}
+    ]
+    for results, variant, trial in winners:
+        sizes, setup = list(results.problem.values.values()), results.setup
+        lines.append(
+            {
+                "config": list(_configuration(kernel, variant).values()),
+                "problem_size": [*sizes[:2], math.prod(sizes[2:])] if sizes[2:] else sizes,  # It has room for three.
+                "time": trial.time_ns / 1e6,
+                "environment": {
+                    "device_name": setup.gpu,
+                    "arch": setup.arch,
+                    "driver": setup.driver,
+                    "stale": results.stale,
+                },
+            }
+        )
+    return "".join(json.dumps(line) + "\n" for line in lines)
+
+
+def render_t4(results: Results) -> str:
+    """The last word on each variant. T4 has no place for the GPU, so that is in `metadata`."""
+    kernel, setup = results.kernel, results.setup
+    started = {run.id: run.started for run in results.database.runs(results.id)}
+    records = [
+        {
+            "timestamp": started[trial.run],
+            "configuration": _configuration(kernel, variant),
+            "objectives": ["time"],
+            "times": {"runtimes": [sample / 1e6 for sample in trial.samples_ns]},
+            "invalidity": _INVALIDITY[trial.status],
+            "correctness": int(trial.ok),
+            "measurements": [
+                {"name": "time", "value": trial.time_ns / 1e6, "unit": "ms"},
+                {"name": "throughput", "value": setup.throughput(trial.time_ns), "unit": setup.unit},
+            ]
+            if trial.ok
+            else [{"name": "time", "value": trial.reason or trial.status, "unit": ""}],
+        }
+        for trial in results.last_words.values()
+        if (variant := kernel.admitted.adopt(trial.variant))
+    ]
+    metadata = {"timeunit": "milliseconds", "kernel": kernel.name, "problem": results.problem.values, "gpu": setup.gpu}
+    metadata |= {"arch": setup.arch, "driver": setup.driver, "compiler": setup.compiler}
+    return (
+        json.dumps(
+            {"schema_version": "1.0.0", "metadata": metadata | {"stale": results.stale}, "results": records}, indent=1
+        )
+        + "\n"
+    )

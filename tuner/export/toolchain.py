@@ -1,0 +1,53 @@
+"""Building and running an example project as its user would."""
+
+import importlib.util
+import os
+import shutil
+import subprocess
+import sysconfig
+import tempfile
+from pathlib import Path
+
+from tuner.errors import TunerError
+
+_TIMEOUT_S = 900
+_LAST_LINES = 12
+
+
+def find_nvcc() -> str | None:
+    """The user's own, else one that pip installed."""
+    toolkits = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
+    spec = importlib.util.find_spec("nvidia")
+    toolkits += [f"{folder}/cu13" for folder in (spec and spec.submodule_search_locations) or ()]
+    folders = [os.environ.get("PATH", ""), *(f"{toolkit}/bin" for toolkit in toolkits if toolkit)]
+    return shutil.which(os.environ.get("CUDACXX") or "nvcc", path=os.pathsep.join(folders))
+
+
+def build_and_run(project: Path) -> str:
+    """What the project's program prints. It is built in a temporary folder."""
+    nvcc = find_nvcc()
+    cmake = shutil.which("cmake") or shutil.which("cmake", path=sysconfig.get_path("scripts"))
+    if nvcc is None or cmake is None:
+        raise TunerError(
+            f"--verify needs {'cmake' if nvcc else 'nvcc'}, which was not found. The files are written. "
+            "To get both: pip install cmake 'cuda-toolkit[nvcc,cudart,cccl]'"
+        )
+    with tempfile.TemporaryDirectory(prefix="tuner-") as build:
+        libraries = f"-DCMAKE_CUDA_FLAGS=-L{Path(nvcc).resolve().parents[1] / 'lib'}"  # pip's toolkit has no lib64.
+        configure = [cmake, "-S", str(project), "-B", build, f"-DCMAKE_CUDA_COMPILER={nvcc}", libraries]
+        _run(f"CMake cannot set up {project}", configure)
+        _run(f"{project} does not build", [cmake, "--build", build, "--parallel", "2"])
+        return _run(f"{project} builds, but its program failed", [f"{build}/example"])
+
+
+def _run(failure: str, command: list[str]) -> str:
+    try:
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=_TIMEOUT_S
+        )
+    except subprocess.TimeoutExpired as error:
+        raise TunerError(f"{failure}: it took over {_TIMEOUT_S} s.") from error
+    output = done.stdout.decode(errors="replace").strip()
+    if done.returncode:
+        raise TunerError("\n".join([f"{failure}:", *output.splitlines()[-_LAST_LINES:]]))
+    return output

@@ -1,0 +1,1 @@
+"""Calling a tuned kernel on arrays and files."""

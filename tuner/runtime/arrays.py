@@ -1,0 +1,147 @@
+"""Where a caller's array lies: in host memory, or on the GPU by PyTorch, the CUDA array interface or DLPack."""
+
+import ctypes
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tuner.errors import BadInput
+from tuner.spec.kernel import Argument
+from tuner.spec.workload import Bytes
+
+LEGACY_STREAM = 1  # In both protocols and in the driver alike.
+_DLPACK_ON_GPU = (2, 13)  # CUDA's device memory and its managed memory.
+_DLPACK_KINDS = {0: "i", 1: "u", 2: "f"}
+
+
+class DeviceArray(NamedTuple):
+    address: int
+    size: int
+    typestr: str  # As NumPy's dtype.str.
+    writable: bool
+    stream: int | None  # Where work on it may be pending.
+    owner: object  # Keeps it alive.
+
+
+def stream_handle(stream: Any) -> int:
+    """Of an integer, or of a stream of PyTorch, CuPy or any library that has __cuda_stream__."""
+    for name in ("cuda_stream", "ptr"):
+        stream = getattr(stream, name, stream)
+    if hasattr(stream, "__cuda_stream__"):
+        stream = stream.__cuda_stream__()[1]
+    if not hasattr(stream, "__int__") or not 0 <= int(stream) < 2**64:
+        raise BadInput(f"stream must be a CUDA stream or its handle, not {type(stream).__name__}.")
+    return int(stream) or LEGACY_STREAM
+
+
+def device_array(name: str, value: Any, stream: int | None) -> DeviceArray | None:
+    """None for what is not on a GPU. `stream` is the one that will use it, if that is settled."""
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor):
+        return _tensor(name, value, torch, stream) if value.is_cuda else None
+    if (interface := getattr(value, "__cuda_array_interface__", None)) is not None:
+        shape, typestr = interface["shape"], interface["typestr"]
+        item, (address, read_only) = np.dtype(typestr).itemsize, interface["data"]
+        _require(_is_dense(shape, interface.get("strides"), item) and interface.get("mask") is None, name)
+        return DeviceArray(address, math.prod(shape) * item, typestr, not read_only, interface.get("stream"), value)
+    if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in _DLPACK_ON_GPU:
+        return _unwrap(name, value.__dlpack__(stream=stream or LEGACY_STREAM), stream or LEGACY_STREAM)
+    return None
+
+
+def host_bytes(argument: Argument, value: Any) -> Bytes:
+    """Anything with a buffer or DLPack in host memory, as flat bytes. An input that is not contiguous is copied."""
+    try:
+        if hasattr(value, "__dlpack__"):
+            array = value if isinstance(value, np.ndarray) else np.from_dlpack(value)
+            check_type(argument, array.dtype.str)
+        else:
+            array = np.asarray(memoryview(value))
+        if argument.kind == "output" and not (array.flags.writeable and array.flags.c_contiguous):
+            raise BadInput(f"{argument.name} must be writable and contiguous.")
+        return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    except (TypeError, ValueError, BufferError, RuntimeError) as error:
+        raise BadInput(
+            f"{argument.name} must be bytes or numbers in host memory, and is {type(value).__name__}."
+        ) from error
+
+
+def check_type(argument: Argument, typestr: str) -> None:
+    if argument.type != "void" and typestr != np.dtype(argument.code).str:
+        raise BadInput(f"{argument.name} must hold {np.dtype(argument.code).name}, and holds {typestr}.")
+
+
+def empty_beside(model: Any, count: int, code: str | None) -> Any:
+    """A new array of `model`'s library on its GPU: like `model` if `code` is None."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch and isinstance(model, torch.Tensor):
+        return (
+            torch.empty_like(model)
+            if code is None
+            else model.new_empty(count, dtype=getattr(torch, np.dtype(code).name))
+        )
+    if cupy and isinstance(model, cupy.ndarray):
+        with model.device:
+            return cupy.empty_like(model) if code is None else cupy.empty(count, code)
+    return None
+
+
+def _tensor(name: str, tensor: Any, torch: Any, stream: int | None) -> DeviceArray:
+    """Its array interface is slow, and names no stream."""
+    _require(tensor.is_contiguous(), name)
+    dtype, item = tensor.dtype, tensor.element_size()
+    kind = "f" if dtype.is_floating_point else "V" if dtype.is_complex else "i" if dtype.is_signed else "u"
+    stream = stream or torch.cuda.current_stream(tensor.get_device()).cuda_stream or LEGACY_STREAM
+    return DeviceArray(tensor.data_ptr(), tensor.numel() * item, _typestr(kind, item), True, stream, tensor)
+
+
+class _Tensor(ctypes.Structure):
+    """DLPack's DLTensor."""
+
+    _fields_ = (
+        ("data", ctypes.c_uint64),
+        ("device", ctypes.c_int32 * 2),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def _unwrap(name: str, capsule: object, stream: int) -> DeviceArray:
+    """The capsule is read and not consumed, so it still frees the tensor itself."""
+    tensor = _Tensor.from_address(_capsule_pointer(capsule, b"dltensor"))
+    shape, item = tensor.shape[: tensor.ndim], tensor.bits * tensor.lanes // 8
+    _require(_is_dense(shape, tensor.strides[: tensor.ndim] if tensor.strides else None, 1), name)
+    typestr = _typestr(_DLPACK_KINDS.get(tensor.code, "V"), item)
+    return DeviceArray(tensor.data + tensor.byte_offset, math.prod(shape) * item, typestr, True, stream, capsule)
+
+
+def _typestr(kind: str, item: int) -> str:
+    return f"{'|' if item == 1 else '<'}{kind}{item}"
+
+
+def _is_dense(shape: Sequence[int], strides: Sequence[int] | None, step: int) -> bool:
+    if strides is None or 0 in shape:
+        return True
+    for extent, stride in zip(reversed(shape), reversed(strides), strict=True):
+        if extent > 1 and stride != step:
+            return False
+        step *= extent
+    return True
+
+
+def _require(dense: bool, name: str) -> None:
+    if not dense:
+        raise BadInput(f"{name} is not contiguous in row-major order. Pass a contiguous copy.")

@@ -1,0 +1,97 @@
+"""Cutting a long input into chunks, and sending one through the GPU."""
+
+import ctypes
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from tuner.device.interface import StreamDevice
+from tuner.errors import BadInput
+from tuner.runtime.launcher import Launcher, Plan
+from tuner.spec.kernel import Kernel, Stream
+from tuner.spec.problem import format_size
+from tuner.spec.sizing import bytes_a_step
+from tuner.spec.workload import Inputs
+
+MOST_STREAMS = 16
+MOST_PINNED_BYTES = 512 * 2**20
+
+
+@dataclass(frozen=True)
+class Pace:
+    """The knobs of a transfer."""
+
+    chunk_bytes: int = 16 * 2**20
+    streams: int = 3
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.streams <= MOST_STREAMS or self.chunk_bytes < 1:
+            raise BadInput(f"--streams goes from 1 to {MOST_STREAMS}, and --chunk from 1 byte up.")
+
+    def __str__(self) -> str:
+        return f"chunk={format_size(self.chunk_bytes)},streams={self.streams}"
+
+
+def stream_of(kernel: Kernel) -> Stream:
+    if kernel.stream is None:
+        raise BadInput(
+            f"{kernel.name} cannot run in chunks: its template has no [stream] for it. `tuner.load` takes whole arrays."
+        )
+    return kernel.stream
+
+
+def view(address: int, size: int) -> memoryview:
+    return memoryview((ctypes.c_ubyte * size).from_address(address)).cast("B") if size else memoryview(b"")
+
+
+class Lane:
+    """A stream with its own device buffers. Its work runs in order, so the buffers can be used again at once."""
+
+    def __init__(self, device: StreamDevice, sizes: Mapping[str, int], stack: ExitStack) -> None:
+        self.addresses = {}
+        for name, size in sizes.items():
+            self.addresses[name] = device.allocate(max(size, 1))
+            stack.callback(device.release, self.addresses[name])
+        self.stream = device.new_stream()
+        stack.callback(device.drop_stream, self.stream)
+        stack.callback(device.wait, self.stream)
+
+
+class Chunks:
+    """`dimensions` has all but the one that is cut."""
+
+    def __init__(self, launcher: Launcher, dimensions: Mapping[str, int], chunk_bytes: int) -> None:
+        self.launcher, self._stream, kernel = launcher, stream_of(launcher.kernel), launcher.kernel
+        self._dimensions = tuple(dimensions.items())
+        cut, arrays = self._stream.dimension, (self._stream.input, self._stream.output)
+        steps = [bytes_a_step(kernel, array, dimensions, cut) for array in arrays]
+        if any(empty for empty, _ in steps) or steps[0][1] < 1:
+            raise BadInput(f"{kernel.name} cannot run in chunks here: its input must be a whole multiple of {cut}.")
+        step = max(self._stream.step.number({**kernel.space.constants, **dimensions}), 1)
+        count = max(chunk_bytes // (step * max(size for _, size in steps)), 1) * step
+        self.full = launcher.plan((*self._dimensions, (cut, count)))
+        self.in_bytes, self.out_bytes = self.sizes(self.full)
+
+    def plan(self, size: int) -> Plan:
+        """For a chunk with `size` bytes of input. Only the last can be short, or be refused."""
+        try:
+            return self.launcher.plan(self._dimensions, ((self._stream.input.name, size),))
+        except BadInput as error:
+            raise BadInput(
+                f"The input's length does not suit the kernel, which pads nothing. Of its last chunk: {error}"
+            ) from error
+
+    def sizes(self, plan: Plan) -> tuple[int, int]:
+        return plan.sizes[self._stream.input.name], plan.sizes[self._stream.output.name]
+
+    def send(self, lane: Lane, plan: Plan, values: Inputs, source: int, to: int) -> None:
+        """Queues upload, kernel and download, from and to pinned memory."""
+        device, (in_bytes, out_bytes) = self.launcher.device, self.sizes(plan)
+        device.copy(lane.addresses[self._stream.input.name], source, in_bytes, lane.stream)
+        self.launcher.enqueue(plan, lane.addresses, values, lane.stream)
+        device.copy(to, lane.addresses[self._stream.output.name], out_bytes, lane.stream)
+
+    def following(self, plan: Plan, values: Inputs, source: int) -> Inputs:
+        """The next chunk's arguments."""
+        typed = {name: self.launcher.like_the_workloads(name, value) for name, value in values.items()}
+        return self.launcher.workload.advanced(plan.problem, typed, view(source, self.sizes(plan)[0]))

@@ -1,0 +1,122 @@
+"""The two ends of `tuner run`. An output file appears whole or not at all."""
+
+import errno
+import os
+import stat
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from tuner.errors import BadInput, TunerError
+
+STANDARD = "-"
+
+
+class Source:
+    def __init__(self, name: str, descriptor: int) -> None:
+        self._name, self._descriptor, self.status = name, descriptor, os.fstat(descriptor)
+        regular = stat.S_ISREG(self.status.st_mode)
+        self.size = self.status.st_size - os.lseek(descriptor, 0, os.SEEK_CUR) if regular else None
+
+    def read(self, buffer: memoryview) -> int:
+        filled = 0
+        try:
+            while filled < len(buffer) and (count := os.readv(self._descriptor, [buffer[filled:]])):
+                filled += count
+        except OSError as error:
+            raise TunerError(f"Cannot read {self._name}: {error.strerror}.") from error
+        return filled
+
+
+@contextmanager
+def open_source(name: str) -> Iterator[Source]:
+    if name == STANDARD:
+        yield Source("the standard input", 0)
+        return
+    try:
+        file = Path(name).open("rb", buffering=0)  # noqa: SIM115  (closed below)
+    except OSError as error:
+        raise BadInput(f"Cannot read {name}: {error.strerror}.") from error
+    with file:
+        yield Source(name, file.fileno())
+
+
+class Sink:
+    def __init__(self, name: str, descriptor: int) -> None:
+        self._name, self._descriptor = name, descriptor
+
+    def write(self, data: memoryview) -> None:
+        with _writing(self._name):
+            while data:
+                data = data[os.write(self._descriptor, data) :]
+
+
+@contextmanager
+def _writing(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise TunerError(f"Cannot write {name}: {error.strerror}.") from error
+
+
+@contextmanager
+def open_sink(name: str, force: bool, source: Source) -> Iterator[Sink]:
+    """A pipe or a device is written as it goes, and so cannot be whole or nothing."""
+    try:
+        status = os.fstat(1) if name == STANDARD else Path(name).stat()
+    except FileNotFoundError:
+        status = None
+    except OSError as error:
+        raise BadInput(f"Cannot write {name}: {error.strerror}.") from error
+    if name.endswith("/") or (status and stat.S_ISDIR(status.st_mode)):
+        raise BadInput(f"{name} is a folder. Name the file to write.")
+    holds_data = status is not None and (stat.S_ISREG(status.st_mode) or stat.S_ISBLK(status.st_mode))
+    if holds_data and name != STANDARD and not force:
+        raise BadInput(f"{name} exists. Give --force to replace it.")
+    if status is None or (stat.S_ISREG(status.st_mode) and name != STANDARD):
+        with _draft(name, force, status) as descriptor:
+            yield Sink(name, descriptor)
+    elif holds_data and os.path.samestat(status, source.status):
+        raise BadInput(
+            "The output would be written into the input as it is read. Name another, or a plain file with --force."
+        )
+    elif name == STANDARD:
+        if os.isatty(1):
+            raise BadInput("The output is binary, and the standard output is a terminal. Redirect it, or name a file.")
+        yield Sink("the standard output", 1)
+    else:
+        with _writing(name):
+            file = Path(name).open("wb", buffering=0)  # noqa: SIM115  (closed below)
+        with file:
+            yield Sink(name, file.fileno())
+
+
+@contextmanager
+def _draft(name: str, force: bool, replaced: os.stat_result | None) -> Iterator[int]:
+    """It has no name until it is whole, where the file system allows that, so even a kill leaves nothing."""
+    path, draft = Path(name).resolve(), f".{uuid.uuid4().hex}.tmp"
+    mode = stat.S_IMODE(replaced.st_mode) & 0o777 if replaced else 0o666
+    with ExitStack() as stack:
+        with _writing(name):
+            folder = os.open(path.parent, os.O_PATH)
+            stack.callback(os.close, folder)
+            stack.callback(_remove, draft, folder)
+            try:
+                descriptor, named = os.open(".", os.O_TMPFILE | os.O_WRONLY, mode, dir_fd=folder), False
+            except OSError:
+                descriptor, named = os.open(draft, os.O_CREAT | os.O_EXCL | os.O_WRONLY, mode, dir_fd=folder), True
+            stack.callback(os.close, descriptor)
+        yield descriptor
+        with _writing(name):
+            os.fsync(descriptor)
+            if not named:
+                os.link(f"/proc/self/fd/{descriptor}", draft, src_dir_fd=folder, dst_dir_fd=folder)
+            if not force and os.path.lexists(path):
+                raise FileExistsError(errno.EEXIST, "another program made it meanwhile, and there was no --force")
+            os.replace(draft, path.name, src_dir_fd=folder, dst_dir_fd=folder)
+
+
+def _remove(name: str, folder: int) -> None:
+    with suppress(OSError):
+        os.unlink(name, dir_fd=folder)

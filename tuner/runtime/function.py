@@ -1,0 +1,150 @@
+"""A tuned kernel as a Python function."""
+
+import keyword
+import operator
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from tuner.errors import BadInput, TunerError, unknown
+from tuner.runtime.arrays import (
+    LEGACY_STREAM,
+    DeviceArray,
+    check_type,
+    device_array,
+    empty_beside,
+    host_bytes,
+    stream_handle,
+)
+from tuner.runtime.launcher import Launcher, Pairs
+from tuner.spec.kernel import Argument
+from tuner.spec.workload import Inputs
+
+
+class TunedKernel:
+    """Takes the exported function's arguments, in order or by name (`in_` for `in`), and returns its outputs.
+
+    Outputs may be left out, and so may dimensions that the arrays' sizes tell. Device arrays are used where they
+    lie, asynchronously, on `stream` or else their library's current one. Host arrays are copied, and the call waits.
+    """
+
+    def __init__(self, launcher: Launcher, index: int) -> None:
+        kernel = launcher.kernel
+        self.kernel, self.variant, self.gpu = kernel.name, str(launcher.variant), launcher.device.gpu.name
+        self.launcher, self._device, self._index = launcher, launcher.device, index
+        self._names = [argument.name for argument in kernel.arguments]
+        self._keywords = {name: name for name in self._names} | {
+            f"{n}_": n for n in self._names if keyword.iskeyword(n)
+        }
+        self._needed = {a.name for a in kernel.arguments if a.kind in ("input", "host", "scalar")}
+        self._dimensions = [(a.name, a.dimension) for a in kernel.arguments if a.kind == "dimension"]
+        self._outputs = [argument for argument in launcher.arrays if argument.kind == "output"]
+        self._check_known_answer()
+
+    def __repr__(self) -> str:
+        return f"<{self.kernel}({', '.join(self._names)}) on {self.gpu}: {self.variant}>"
+
+    def __call__(self, *arguments: Any, stream: Any = None, **keywords: Any) -> Any:
+        values = self._bind(arguments, keywords)
+        try:
+            dimensions = tuple(
+                [(dimension, operator.index(values[n])) for n, dimension in self._dimensions if n in values]
+            )
+        except TypeError as error:
+            raise BadInput(f"{' and '.join(name for name, _ in self._dimensions)} must be whole numbers.") from error
+        handle, arrays, on_host = None if stream is None else stream_handle(stream), {}, []
+        for argument in self.launcher.arrays:
+            if argument.name not in values:
+                continue
+            if (array := device_array(argument.name, values[argument.name], handle)) is None:
+                on_host.append(argument.name)
+            else:
+                self._vet(argument, array)
+                arrays[argument.name], handle = array, handle or array.stream
+        if arrays and on_host:
+            raise BadInput(f"{next(iter(arrays))} is on the GPU and {on_host[0]} is not. Put all arrays on one side.")
+        with self._device.current():
+            if arrays:
+                self._on_device(values, dimensions, arrays, handle or LEGACY_STREAM)
+            else:
+                self._on_host(values, dimensions)
+        return tuple(values[a.name] for a in self._outputs) if self._outputs[1:] else values[self._outputs[0].name]
+
+    def _bind(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Inputs:
+        if len(arguments) > len(self._names):
+            raise BadInput(f"{self.kernel} takes at most {len(self._names)} arguments: {', '.join(self._names)}.")
+        values = {name: value for name, value in zip(self._names, arguments, strict=False) if value is not None}
+        for word, value in keywords.items():
+            if (name := self._keywords.get(word)) is None:
+                raise unknown("argument", word, self._keywords)
+            if name in values:
+                raise BadInput(f"{name} is given twice.")
+            if value is not None:
+                values[name] = value
+        if missing := self._needed - values.keys():
+            raise BadInput(f"{self.kernel}({', '.join(self._names)}) needs {' and '.join(sorted(missing))}.")
+        return values
+
+    def _vet(self, argument: Argument, array: DeviceArray) -> None:
+        check_type(argument, array.typestr)
+        if argument.kind == "output" and not array.writable:
+            raise BadInput(f"{argument.name} is read-only.")
+
+    def _on_device(self, values: Inputs, dimensions: Pairs, arrays: dict[str, DeviceArray], stream: int) -> None:
+        plan = self.launcher.plan(dimensions, tuple([(name, array.size) for name, array in arrays.items()]))
+        for output in self._outputs:
+            if output.name not in arrays:
+                model = values[output.in_place or next(iter(arrays))]
+                made = empty_beside(
+                    model, plan.sizes[output.name] // output.item_bytes, None if output.in_place else output.code
+                )
+                if (array := device_array(output.name, made, stream)) is None:
+                    raise BadInput(f"Give {output.name}: a new array can be made only beside one of PyTorch or CuPy.")
+                values[output.name], arrays[output.name] = made, array
+        for name, array in arrays.items():
+            if array.size and (owner := self._device.device_of(array.address)) != self._index:
+                where = (
+                    "in no GPU's memory" if owner is None else f"on GPU {owner}: use tuner.load(..., device={owner})"
+                )
+                raise BadInput(f"This kernel was loaded on GPU {self._index}, and {name} is {where}.")
+            if array.stream not in (None, stream):
+                self._device.follow(stream, array.stream or LEGACY_STREAM)
+        self.launcher.enqueue(plan, {name: array.address for name, array in arrays.items()}, values, stream)
+
+    def _on_host(self, values: Inputs, dimensions: Pairs) -> None:
+        launcher, device = self.launcher, self._device
+        flat = {a.name: host_bytes(a, values[a.name]) for a in launcher.arrays if a.name in values}
+        plan = launcher.plan(dimensions, tuple((name, data.size) for name, data in flat.items()))
+        results = {a.name: flat.get(a.name, np.empty(plan.sizes[a.name], np.uint8)) for a in self._outputs}
+        with ExitStack() as stack:
+            addresses = {}
+            for name, size in plan.sizes.items():
+                addresses[name] = device.allocate(max(size, 1))
+                stack.callback(device.release, addresses[name])
+                if name not in results:
+                    device.copy(addresses[name], flat[name].ctypes.data, size, LEGACY_STREAM)
+            stack.callback(device.wait, LEGACY_STREAM)
+            launcher.enqueue(plan, addresses, values, LEGACY_STREAM)
+            for name, data in results.items():
+                device.copy(data.ctypes.data, addresses[name], data.size, LEGACY_STREAM)
+        given_arrays = any(not isinstance(values[name], bytes | bytearray | memoryview) for name in flat)
+        for output in (output for output in self._outputs if output.name not in flat):
+            data, model = results[output.name], values.get(output.in_place or "")
+            if isinstance(model, np.ndarray):
+                values[output.name] = data.view(model.dtype).reshape(model.shape)
+            else:
+                values[output.name] = (
+                    data.view(output.code) if given_arrays or output.type != "void" else data.tobytes()
+                )
+
+    def _check_known_answer(self) -> None:
+        known, workload = self.launcher.known, self.launcher.workload
+        values = {name: known.inputs[name] for name in self._needed}
+        with self._device.current():
+            self._on_host(values, known.problem.items)
+        if wrong := workload.first_wrong(known.problem, known.inputs, values):
+            raise TunerError(
+                f"{self.kernel} gives a wrong {wrong!r} for its known answer on {self.gpu}, as {self.variant}. "
+                "Run `tuner tune` on this GPU, which keeps only variants that are right."
+            )

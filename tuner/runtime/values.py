@@ -1,0 +1,94 @@
+"""A kernel's arguments from the command line. No message here repeats a value, which may be a key."""
+
+import codecs
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tuner.errors import BadInput
+from tuner.spec.kernel import Argument, Kernel
+from tuner.spec.problem import parse_size
+
+_MOST_FILE_BYTES = 2**20
+
+
+def split_arguments(kernel: Kernel, texts: Sequence[str]) -> dict[str, str]:
+    """Of NAME=VALUE or NAME=@FILE."""
+    arguments, found = {a.name: a for a in kernel.arguments if not a.on_device}, {}
+    for text in texts:
+        name, _, value = (part.strip() for part in text.partition("="))
+        if name not in arguments or not value:
+            raise BadInput(
+                f"Each --arg is NAME=VALUE or NAME=@FILE. The names of {kernel.name} are {', '.join(arguments)}."
+            )
+        if name in found:
+            raise BadInput(f"--arg {name} is given twice.")
+        if arguments[name].secret and not value.startswith("@"):
+            raise BadInput(
+                f"{name} is secret, and other users can read a command line. Put it in a file: --arg {name}=@FILE"
+            )
+        found[name] = value
+    return found
+
+
+def read_values(kernel: Kernel, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Text becomes bytes or a number, and anything else stays as it is."""
+    values = dict(given)
+    for argument in kernel.arguments:
+        text = given.get(argument.name)
+        if isinstance(text, str) and argument.kind == "host":
+            values[argument.name] = _bytes(argument, text, kernel.bytes_of(argument, kernel.problem()))
+        elif isinstance(text, str):
+            values[argument.name] = _number(argument, _decode(_read(argument, text)) if text.startswith("@") else text)
+    return values
+
+
+def file_of(text: str) -> Path:
+    return Path(text[1:]).expanduser()
+
+
+def _read(argument: Argument, text: str) -> bytes:
+    try:
+        with file_of(text).open("rb") as file:
+            data = file.read(_MOST_FILE_BYTES + 1)
+    except (OSError, RuntimeError, ValueError) as error:
+        raise BadInput(
+            f"Cannot read the file given for {argument.name}: {getattr(error, 'strerror', 'bad name')}."
+        ) from None
+    if len(data) > _MOST_FILE_BYTES:
+        raise BadInput(f"The file given for {argument.name} is over 1 MiB. Is it the right one?")
+    return data
+
+
+def _decode(data: bytes) -> str:
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+
+
+def _bytes(argument: Argument, text: str, size: int) -> bytes:
+    """What reads as hex is hex: a shorter key in hex must not pass for a longer raw one."""
+    raw = _read(argument, text) if text.startswith("@") else None
+    digits = re.sub(r"^0[xX]|[\s:]", "", (text if raw is None else _decode(raw)).strip())
+    if re.fullmatch(r"[0-9a-fA-F]+", digits):
+        if len(digits) != 2 * size:
+            raise BadInput(f"{argument.name} has {len(digits):,} hex digits, and needs {2 * size} ({size} bytes).")
+        return bytes.fromhex(digits)
+    if raw is None:
+        raise BadInput(f"{argument.name} must be {2 * size} hex digits, or @FILE.")
+    if len(raw) < size or raw[size:] not in (b"", b"\n", b"\r\n"):
+        raise BadInput(
+            f"The file given for {argument.name} has {len(raw):,} bytes and is not hex. "
+            f"It needs {size} raw bytes, or {2 * size} hex digits."
+        )
+    return raw[:size]
+
+
+def _number(argument: Argument, text: str) -> int | float:
+    text = text.strip()
+    try:
+        if argument.kind == "dimension":
+            return parse_size(text)
+        return float(text) if argument.code in "fd" else int(text, 16 if "x" in text.lower() else 10)
+    except (ValueError, BadInput):
+        raise BadInput(f"{argument.name} must be a number, in decimal or as 0x and hex digits.") from None

@@ -1,0 +1,37 @@
+"""From the sizes of a caller's arrays to the problem that they make."""
+
+from collections.abc import Mapping
+
+from tuner.errors import BadInput
+from tuner.spec.kernel import Argument, Kernel
+from tuner.spec.problem import Problem
+
+
+def bytes_a_step(kernel: Kernel, argument: Argument, known: Mapping[str, int], dimension: str) -> tuple[int, int]:
+    """An array's bytes when `dimension` is 0, and what each 1 of it adds."""
+    scope = {**kernel.space.constants, **known}
+    empty, one = (argument.count.number(scope | {dimension: n}) * argument.item_bytes for n in (0, 1))
+    return empty, one - empty
+
+
+def problem_of(kernel: Kernel, given: Mapping[str, int], sizes: Mapping[str, int], usual: Problem) -> Problem:
+    """`sizes` is bytes by argument. A dimension that is neither given nor scales is as in `usual`."""
+    known = {d.name: usual.values[d.name] for d in kernel.dimensions if not d.scales} | dict(given)
+    arrays = [argument for argument in kernel.arguments if argument.name in sizes]
+    for argument in arrays * len(kernel.dimensions):
+        open_names = argument.count.names - known.keys() - kernel.space.constants.keys()
+        if len(open_names) == 1:
+            (name,) = open_names
+            empty, step = bytes_a_step(kernel, argument, known, name)
+            if step:
+                known[name] = max(sizes[argument.name] - empty, 0) // step
+    if missing := [a.name for a in kernel.arguments if a.kind == "dimension" and a.dimension not in known]:
+        raise BadInput(f"{kernel.name} cannot tell {' or '.join(missing)} from its arrays. Give {missing[0]}.")
+    problem = kernel.problem(known)
+    for argument in arrays:
+        if (needed := kernel.bytes_of(argument, problem)) != sizes[argument.name]:
+            raise BadInput(
+                f"{argument.name} has {sizes[argument.name]:,} bytes, but {problem.label(kernel.dimensions)} "
+                f"takes {needed:,}."
+            )
+    return problem

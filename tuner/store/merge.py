@@ -1,0 +1,60 @@
+"""Another machine's results into this workspace: nothing lost, and nothing twice."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from tuner.store.database import Database
+from tuner.store.records import MEASUREMENTS, Setup
+
+_Record = TypeVar("_Record")
+
+
+@dataclass(frozen=True)
+class Merged:
+    kernel: str
+    gpu: str
+    problem: str
+    trials: int
+    failed: int
+    new: int  # Trials that were not here yet.
+
+
+def merge(database: Database, sources: Sequence[Database]) -> list[Merged]:
+    """All or nothing. A run is known by its `uid`; one that was exported while it ran gets the rest later."""
+    with database.transaction():
+        return [
+            _merge_setup(database, source, key, setup)
+            for source in sources
+            for key, setup in sorted(source.setups().items())
+        ]
+
+
+def _merge_setup(database: Database, source: Database, theirs: int, setup: Setup) -> Merged:
+    ours = database.add_setup(setup)
+    known, runs = {run.uid: run for run in database.runs(ours)}, {}
+    for run in source.runs(theirs):
+        runs[run.id] = known[run.uid].id if run.uid in known else database.add_run(ours, run)
+        if run.uid in known and known[run.uid].seconds is None and run.seconds is not None:
+            database.end_run(runs[run.id], run.status, run.seconds)
+    trials = [replace(trial, run=runs[trial.run]) for trial in source.trials(theirs)]
+    new = _missing(trials, database.trials(ours), lambda trial: replace(trial, disturbed=False))
+    database.add_trials(ours, new)
+    for trial in trials:
+        if trial.disturbed:  # That mark may have been set since an earlier export.
+            database.mark_disturbed(trial.run, [trial.variant])
+    for kind in MEASUREMENTS.values():
+        records = [replace(record, run=runs[record.run]) for record in source.all(kind, theirs)]
+        database.add(ours, _missing(records, database.all(kind, ours), lambda record: record))
+    database.sort_by_start(ours)
+    return Merged(setup.kernel, setup.gpu, setup.problem, len(trials), sum(not t.ok for t in trials), len(new))
+
+
+def _missing(wanted: list[_Record], present: list[_Record], key: Callable[[_Record], object]) -> list[_Record]:
+    spare, missing = Counter(map(key, present)), []
+    for record in wanted:
+        spare[key(record)] -= 1
+        if spare[key(record)] < 0:
+            missing.append(record)
+    return missing
