@@ -44,6 +44,7 @@ def _isolated(request, monkeypatch, tmp_path):
         monkeypatch.setenv("TUNER_BACKEND", "emulator:NO_DRIVER")
         monkeypatch.setenv("TUNER_NCU", str(tmp_path / "no-ncu"))
         monkeypatch.setenv("TUNER_ENERGY_WINDOW", "0.001")
+        monkeypatch.setenv("TUNER_WARM_UP", "0.001")
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 
 from tuner.nsight.comparison import compare
-from tuner.nsight.diagnosis import diagnose, headroom
+from tuner.nsight.diagnosis import diagnose, verdict
 from tuner.nsight.metrics import Counters
 
 CONFLICTED = {"shared_loads": 100, "wavefronts": 275, "bank_conflicts": 175}
@@ -52,11 +52,11 @@ def test_rules(counters, sentence):
 
 
 def test_distance_from_the_bound():
-    assert headroom(Counters("", dram_percent=80)).endswith(
-        "80.0% busy, so with the same work there it could be at most 25.0% faster."
+    assert verdict(Counters("", dram_percent=80)).endswith("for that unit, it could be at most 25.0% faster.")
+    assert verdict(Counters("", dram_percent=10)).endswith(
+        "memory, now 10% busy, it could be at most 10.0 times as fast."
     )
-    assert headroom(Counters("", dram_percent=10)).endswith("at most 10.0 times as fast.")
-    assert headroom(Counters("")) == ""
+    assert verdict(Counters("")) == diagnose(Counters(""))
 
 
 def test_stalls_are_shares_of_all_samples():

@@ -16,13 +16,15 @@ from tuner.sweep.meter import Meter
 from tuner.sweep.search import fastest_first
 
 _NEIGHBOURS = 3
-_LARGEST_PLANE = 100
+_MOST_OF_EACH = 64
 
 
-def fill_heat_maps(request: Request, meter: Meter) -> None:
-    leaders = [variant for variant in fastest_first(meter.known) if variant in request.space]
-    for heat_map in request.kernel.heat_maps if leaders and "heat_maps" in request.extras else ():
-        meter.measure_all(heat_map.plane(request.space, leaders[0])[:_LARGEST_PLANE])
+def survey(request: Request, meter: Meter) -> None:
+    """The leader's neighbours, and the template's heat maps through it."""
+    leader = next((variant for variant in fastest_first(meter.known) if variant in request.space), None)
+    if leader and "survey" in request.extras:
+        planes = [heat_map.plane(request.space, leader) for heat_map in request.kernel.heat_maps]
+        meter.measure_all(v for some in (request.space.neighbours(leader), *planes) for v in some[:_MOST_OF_EACH])
 
 
 def measure_finalists(request: Request, results: Results, meter: Meter, finals: Mapping[Variant, Trial]) -> None:

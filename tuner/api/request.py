@@ -24,7 +24,7 @@ class Request:
     fresh: bool
     warm_cache: bool
     by_energy: bool
-    extras: frozenset[str]  # Of heat_maps, energy, profile and baselines: what is measured beside the search.
+    extras: frozenset[str]  # Of survey, energy, profile and baselines: what is measured beside the search.
     options: dict[str, object]  # As the command line spells them.
 
     @property

@@ -16,8 +16,8 @@ from tuner.sweep.finals import compare
 from tuner.sweep.listener import Listener
 from tuner.workspace import PathLike, Workspace
 
-CHUNK_MIB = (1, 2, 4, 8, 16, 32)
-STREAMS = (1, 2, 3, 4, 6)
+CHUNK_MIB = (1, 4, 8, 16, 32)
+STREAMS = (1, 2, 3, 4)
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def _time_paces(lab: Lab, variant: Variant, run: int) -> list[Transfer]:
     )
     lab.listener.step("Pinning host memory")
     with tuned.launcher.device.current(), ExitStack() as stack:
-        rig, times = TransferRig(tuned.launcher, lab.problem, lab.seed, stack), {}
+        rig, times = TransferRig(tuned.launcher, lab.problem, lab.seed, stack), dict[Pace, float]()
         duplex_ns = rig.time_duplex()
         for mib in CHUNK_MIB:
             lab.listener.step(f"Timing chunks of {mib} MiB")

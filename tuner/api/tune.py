@@ -63,7 +63,7 @@ def tune(
     if by_energy and not energy:
         raise BadInput("--objective energy cannot go with --no-energy.")
     wanted = {
-        "heat_maps": budget is None and not strategy,
+        "survey": budget is None and not strategy,
         "energy": energy,
         "profile": profile,
         "baselines": baselines,
@@ -179,5 +179,5 @@ def _sweep(lab: Lab, request: Request, results: Results, meter: Meter, seeds: li
         lab.listener.step(f"Searching {request.space.count:,} variants")
         search = Search(meter.measure, request.budget, request.space.count, results.setup, lab.listener)
         conduct(search, request.space, seeds, request.strategy, request.seed)
-        extras.fill_heat_maps(request, meter)
+        extras.survey(request, meter)
     meter.check_drift()

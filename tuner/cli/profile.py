@@ -26,7 +26,7 @@ def command(
     from tuner.api.profile import profile
     from tuner.cli.counters import counters_document, show_counters
     from tuner.cli.progress import showing_progress
-    from tuner.nsight.diagnosis import headroom
+    from tuner.nsight.diagnosis import verdict
 
     printer = Printer(as_json)
     with showing_progress(printer) as listener:
@@ -37,7 +37,7 @@ def command(
     names = list(result.variants)
     show_counters(printer, result.profiles, names.index(result.baseline))
     printer.line(
-        f"\nFastest outside the profiler: {result.fastest}. {headroom(result.profiles[names.index(result.fastest)])}"
+        f"\nFastest outside the profiler: {result.fastest}. {verdict(result.profiles[names.index(result.fastest)])}"
     )
     printer.line(f"Wrote {result.report}")
     printer.document(vars(result) | {"profiles": counters_document(result.profiles)})

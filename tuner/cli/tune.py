@@ -103,7 +103,7 @@ def command(
 
 
 def _show(printer: Printer, tuned: "Tuned", replayed: bool) -> None:
-    from tuner.nsight.diagnosis import diagnose, headroom
+    from tuner.nsight.diagnosis import verdict
     from tuner.store.records import format_throughput
 
     best = tuned.best
@@ -123,7 +123,7 @@ def _show(printer: Printer, tuned: "Tuned", replayed: bool) -> None:
     printer.table(table, "<>>>>>>")
     printer.line(f"\nbest: {best.variant}")
     if counters := tuned.rows[0].counters:
-        printer.line(f"{diagnose(counters)} {headroom(counters)}")
+        printer.line(verdict(counters))
     counts = ", ".join(f"{count:,} {status.replace('_', ' ')}" for status, count in tuned.outcomes.items())
     ties = f" The best is tied with {tuned.ties} of them." if tuned.ties else ""
     printer.line(f"Variants: {counts}.{ties}")

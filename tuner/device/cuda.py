@@ -26,7 +26,7 @@ _MOST_PARAMETERS = 4096
 
 def call(function: Any, *arguments: object, refusable: bool = False) -> Any:
     status, *values = function(*arguments)
-    if status == driver.CUresult.CUDA_SUCCESS:
+    if not status:
         return values[0] if values else None
     message = f"{status.name} in {function.__name__}"
     if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:

@@ -15,6 +15,7 @@ from tuner.device.outcome import Failure, Sustained, Timing
 from tuner.device.sustain import Sustainer
 from tuner.errors import BadInput
 from tuner.jit.program import Binary
+from tuner.process import time_limit
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem, format_size
 from tuner.spec.space import Variant
@@ -24,8 +25,7 @@ from tuner.spec.workload import Workload
 _PROBE_HALVINGS = 5  # The probe is a 32nd of the problem, and foretells a full launch's length.
 _LONGEST_LAUNCH_S = 5.0
 _LONGEST_LAUNCH_UNDER_WATCHDOG_S = 1.0  # Windows allows 2 s.
-_FIRST_WARM_UP_S = 0.3
-_WARM_UP_S = 0.1
+_FIRST_WARM_UP = 3  # Times as long as the later ones.
 _COOLS_AFTER_S = 0.25
 
 
@@ -35,6 +35,7 @@ class Rig:
     def __init__(self, device_class: str, index: int) -> None:
         self._device: Device = pkgutil.resolve_name(device_class)(index)
         self._sustainer = Sustainer(self._device)
+        self._warm_up_s = time_limit("TUNER_WARM_UP", 0.1)
         self._busy_at: float | None = None
         self._awkward: list[Case] = []
         self._awkward_seed: int | None = None
@@ -89,9 +90,12 @@ class Rig:
         with self._judging([self._small, self._probe, self._full]), self._loading(variant, binary) as loaded:
             self._small.check(loaded)
             self._refuse_if_too_slow(loaded)
+            start = time.monotonic()
             self._full.check(loaded)
             launch = self._full.launch_of(loaded)
-            self._warm_up([launch])
+            cold = self._busy_at is None or time.monotonic() - self._busy_at > _COOLS_AFTER_S
+            if cold and time.monotonic() - start < _FIRST_WARM_UP * self._warm_up_s:  # A long check is its own warm-up.
+                self._warm_up([launch])
             samples: list[float] = []
             while count := stopping.more_launches(samples, best_ns):
                 samples += self._time([launch] * count)
@@ -112,11 +116,10 @@ class Rig:
         with self._judging([self._full]):
             loaded = [self._load(variant, binary) for variant, binary in entrants]
             launches = [self._full.launch_of(item) for item in loaded]
-            self._warm_up(launches, always=True)
+            rounds = list(map(stopping.interleaved_rounds, self._warm_up(launches)))
             samples: list[list[int]] = [[] for _ in launches]
-            rounds = stopping.interleaved_rounds(sum(self._time(launches)))
             rng = np.random.default_rng(0)  # No variant always follows the same one.
-            order = [int(index) for _ in range(rounds) for index in rng.permutation(len(launches))]
+            order = [int(i) for turn in range(max(rounds)) for i in rng.permutation(len(launches)) if turn < rounds[i]]
             for index, sample in zip(order, self._time([launches[index] for index in order]), strict=True):
                 samples[index].append(_whole(sample))
             conditions = self._device.conditions()
@@ -167,12 +170,13 @@ class Rig:
         self._busy_at = time.monotonic()
         return samples
 
-    def _warm_up(self, launches: Sequence[Launch], always: bool = False) -> None:
-        start = time.monotonic()
-        if self._busy_at is None or always or start - self._busy_at > _COOLS_AFTER_S:
-            seconds = _FIRST_WARM_UP_S if self._busy_at is None else _WARM_UP_S
-            while time.monotonic() - start < seconds:
-                self._time(launches)
+    def _warm_up(self, launches: Sequence[Launch]) -> list[float]:
+        """Returns their last times."""
+        end = time.monotonic() + self._warm_up_s * (_FIRST_WARM_UP if self._busy_at is None else 1)
+        while True:
+            samples = self._time(launches)
+            if time.monotonic() >= end:
+                return samples
 
     def _load(self, variant: Variant, binary: Binary) -> Loaded:
         threads, shared_bytes = self._kernel.threads(variant), self._kernel.shared_bytes(variant)

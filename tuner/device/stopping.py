@@ -10,7 +10,7 @@ _TIME_PER_VARIANT_NS = 0.3e9
 
 _ROUNDS = 41
 _FEWEST_ROUNDS = 5
-_TIME_FOR_ROUNDS_NS = 2e9
+_LONG_LAUNCH_NS = 1e9
 
 
 def more_launches(samples: Sequence[float], best_ns: float | None) -> int:
@@ -31,6 +31,7 @@ def more_launches(samples: Sequence[float], best_ns: float | None) -> int:
     return 0 if deviation <= _STEADY * median else min(SAMPLES, MOST_SAMPLES - len(samples))
 
 
-def interleaved_rounds(round_ns: float) -> int:
-    """How often to go through variants that take `round_ns` together."""
-    return max(_FEWEST_ROUNDS, min(_ROUNDS, int(_TIME_FOR_ROUNDS_NS / max(round_ns, 1))))
+def interleaved_rounds(launch_ns: float) -> int:
+    """In how many rounds a variant takes part. A slow one sits the rest out, and does not shorten the others' turn."""
+    fewest = _FEWEST_ROUNDS if launch_ns < _LONG_LAUNCH_NS else 3
+    return max(fewest, min(_ROUNDS, int(_TIME_PER_VARIANT_NS / max(launch_ns, 1))))

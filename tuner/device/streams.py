@@ -1,6 +1,7 @@
 """A real GPU inside the caller's own process: its primary context, its streams, and pinned memory."""
 
-from typing import Any
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from cuda.bindings import driver
 
@@ -8,28 +9,24 @@ from tuner.device.cuda import CudaDevice, call
 from tuner.device.interface import Launch
 
 _ORDINAL = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-
-
-class _Current:
-    """Makes a context current in this thread, and puts back the one that was."""
-
-    def __init__(self, context: Any) -> None:
-        self._context = context
-
-    def __enter__(self) -> None:
-        call(driver.cuCtxPushCurrent, self._context)
-
-    def __exit__(self, *_: object) -> None:
-        call(driver.cuCtxPopCurrent)
+_ALREADY = nullcontext()
 
 
 class CudaStreams(CudaDevice):
     def __init__(self, index: int) -> None:
         super().__init__(index, borrowed=True)
-        self._current = _Current(self._context)
+        self._handle = int(self._context)
 
-    def current(self) -> _Current:
-        return self._current
+    def current(self) -> AbstractContextManager[None]:
+        return _ALREADY if int(driver.cuCtxGetCurrent()[1] or 0) == self._handle else self._pushed()
+
+    @contextmanager
+    def _pushed(self) -> Iterator[None]:
+        call(driver.cuCtxPushCurrent, self._context)
+        try:
+            yield
+        finally:
+            call(driver.cuCtxPopCurrent)
 
     def device_of(self, address: int) -> int | None:
         status, ordinal = driver.cuPointerGetAttribute(_ORDINAL, address)

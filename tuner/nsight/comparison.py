@@ -102,13 +102,16 @@ def _lines(launches: Sequence[Counters]) -> Iterator[tuple[str, str, str, Sequen
     for group, lines in _GROUPS.items():
         for label, attribute, form, *divisor in lines:
             values = [getattr(counters, attribute) for counters in launches]
+            values = [
+                value.replace(" and shared memory", ", shared") if isinstance(value, str) else value for value in values
+            ]
             yield group, label, form, [value / divisor[0] if divisor and value else value for value in values]
     for group, words, shares in (
         ("Pipes busy", PIPES, [counters.pipes for counters in launches]),
         ("Warps wait for", STALLS, [counters.stalls for counters in launches]),
     ):
         for name in {name: None for share in shares for name in list(share)[:_TOP] if share[name] >= 1}:
-            label = f"{words[name].capitalize()} ({name})" if name in words else name
+            label = words.get(name, name).capitalize() + f" ({name})" * (name not in words.get(name, name))
             yield group, label, _PERCENT, [share.get(name) for share in shares]
     for name in {name: None for counters in launches for name in counters.others}:
         values = [counters.others.get(name) for counters in launches]

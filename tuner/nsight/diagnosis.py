@@ -101,11 +101,12 @@ def _why_idle(counters: Counters) -> str:
     return f": {', and '.join(waits)}" if waits else ""
 
 
-def headroom(counters: Counters) -> str:
-    """How far it is from the bound that limits it; empty if that is unknown."""
-    bound = busiest(counters)
+def verdict(counters: Counters) -> str:
+    """The diagnosis, and the distance from the bound that limits it."""
+    diagnosis, bound = diagnose(counters), busiest(counters)
     if bound is None or bound.percent <= 0:
-        return ""
+        return diagnosis
     gain = max(100 / bound.percent - 1, 0)
     most = f"{gain:.1%} faster" if gain < 1 else f"{1 + gain:,.1f} times as fast"
-    return f"It keeps {bound.unit} {bound.percent:.1f}% busy, so with the same work there it could be at most {most}."
+    unit = "that unit" if bound.unit in diagnosis else f"{bound.unit}, now {bound.percent:.0f}% busy"
+    return f"{diagnosis} With the same work for {unit}, it could be at most {most}."

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, fields
 from functools import lru_cache
 from typing import Any
 
-SECTIONS = ("SpeedOfLight", "LaunchStats", "Occupancy", "MemoryWorkloadAnalysis")
+# Not MemoryWorkloadAnalysis: it patches every instruction, and a launch then takes 400 times as long.
+SECTIONS = ("SpeedOfLight", "LaunchStats", "Occupancy")
 DURATION = "gpu__time_duration.sum"
 
 _ELAPSED, _ACTIVE = ".avg.pct_of_peak_sustained_elapsed", ".avg.pct_of_peak_sustained_active"
@@ -36,12 +37,14 @@ class Counters:
     l2_percent: float | None = _metric(f"lts__throughput{_ELAPSED}", "L2 Cache Throughput", "SOL L2 Cache", "SOL L2")
     dram_percent: float | None = _metric(f"gpu__dram_throughput{_ELAPSED}", "DRAM Throughput", "SOL DRAM", "SOL FB")
 
-    dram_bytes_per_second: float | None = _metric("dram__bytes.sum.per_second", "Memory Throughput")
-    l1_hit_rate: float | None = _metric("l1tex__t_sector_hit_rate.pct", "L1/TEX Hit Rate", "L1 Hit Rate")
-    l2_hit_rate: float | None = _metric("lts__t_sector_hit_rate.pct", "L2 Hit Rate")
-    memory_busy: float | None = _metric(f"gpu__compute_memory_access_throughput{_ELAPSED}", "Mem Busy")
-    max_bandwidth: float | None = _metric(f"gpu__compute_memory_request_throughput{_ELAPSED}", "Max Bandwidth")
-    memory_pipes_busy: float | None = _metric(f"sm__memory_throughput{_ELAPSED}", "Mem Pipes Busy")
+    dram_bytes_per_second: float | None = _metric("dram__bytes.sum.per_second", "Memory Throughput", ask=True)
+    l1_hit_rate: float | None = _metric("l1tex__t_sector_hit_rate.pct", "L1/TEX Hit Rate", "L1 Hit Rate", ask=True)
+    l2_hit_rate: float | None = _metric("lts__t_sector_hit_rate.pct", "L2 Hit Rate", ask=True)
+    memory_busy: float | None = _metric(f"gpu__compute_memory_access_throughput{_ELAPSED}", "Mem Busy", ask=True)
+    max_bandwidth: float | None = _metric(
+        f"gpu__compute_memory_request_throughput{_ELAPSED}", "Max Bandwidth", ask=True
+    )
+    memory_pipes_busy: float | None = _metric(f"sm__memory_throughput{_ELAPSED}", "Mem Pipes Busy", ask=True)
 
     shared_loads: float | None = _metric("smsp__inst_executed_op_shared_ld.sum", ask=True)
     wavefronts: float | None = _metric("l1tex__data_pipe_lsu_wavefronts_mem_shared_op_ld.sum", ask=True)

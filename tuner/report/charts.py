@@ -70,7 +70,7 @@ def _scatter(axes: Axes, points: Sequence[Point]) -> None:
     for point, (x, y) in zip(points, spots, strict=True):
         colour = _COLOURS["accent" if point.best else "soft"]
         axes.plot(point.x, point.y, "o", color=colour, markersize=8 if point.best else 5, zorder=3 + point.best)
-        label = shorten(point.name, _LONGEST_LABEL)
+        label = shorten(point.name, _LONGEST_LABEL) if point.labelled else ""
         if label and (offset := _free_place(x, y, 0.56 * _FONT_POINTS * len(label), taken, axes.bbox.extents)):
             leader = {"arrowstyle": "-", "color": _COLOURS["soft"], "linewidth": 0.4, "relpos": (offset[0] < 0, 0.5)}
             axes.annotate(

@@ -38,6 +38,7 @@ class Point:
     name: str  # Points of one name make a line.
     best: bool = False
     x_text: str = ""
+    labelled: bool = True  # In a picture.
 
 
 @dataclass(frozen=True)

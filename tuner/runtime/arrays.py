@@ -4,6 +4,7 @@ import ctypes
 import math
 import sys
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ class DeviceArray(NamedTuple):
     writable: bool
     stream: int | None  # Where work on it may be pending.
     owner: object  # Keeps it alive.
+    device: int | None = None  # Where its library says; otherwise the driver is asked.
 
 
 def stream_handle(stream: Any) -> int:
@@ -39,9 +41,13 @@ def stream_handle(stream: Any) -> int:
 
 def device_array(name: str, value: Any, stream: int | None) -> DeviceArray | None:
     """None for what is not on a GPU. `stream` is the one that will use it, if that is settled."""
-    torch = sys.modules.get("torch")
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     if torch and isinstance(value, torch.Tensor):
         return _tensor(name, value, torch, stream) if value.is_cuda else None
+    if cupy and type(value) is cupy.ndarray:  # Its array interface says the same, more slowly.
+        _require(value.flags.c_contiguous, name)
+        memory, pending = value.data, cupy.cuda.get_current_stream().ptr or LEGACY_STREAM
+        return DeviceArray(memory.ptr, value.nbytes, value.dtype.str, True, pending, value, memory.device_id)
     if (interface := getattr(value, "__cuda_array_interface__", None)) is not None:
         shape, typestr = interface["shape"], interface["typestr"]
         item, (address, read_only) = np.dtype(typestr).itemsize, interface["data"]
@@ -92,10 +98,17 @@ def empty_beside(model: Any, count: int, code: str | None) -> Any:
 def _tensor(name: str, tensor: Any, torch: Any, stream: int | None) -> DeviceArray:
     """Its array interface is slow, and names no stream."""
     _require(tensor.is_contiguous(), name)
-    dtype, item = tensor.dtype, tensor.element_size()
+    device = tensor.get_device()
+    if stream is None:  # The private way is ten times as fast, and Triton relies on it too.
+        raw = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+        stream = (raw(device) if raw else torch.cuda.current_stream(device).cuda_stream) or LEGACY_STREAM
+    return DeviceArray(tensor.data_ptr(), tensor.nbytes, _torch_typestr(tensor.dtype), True, stream, tensor, device)
+
+
+@cache
+def _torch_typestr(dtype: Any) -> str:
     kind = "f" if dtype.is_floating_point else "V" if dtype.is_complex else "i" if dtype.is_signed else "u"
-    stream = stream or torch.cuda.current_stream(tensor.get_device()).cuda_stream or LEGACY_STREAM
-    return DeviceArray(tensor.data_ptr(), tensor.numel() * item, _typestr(kind, item), True, stream, tensor)
+    return _typestr(kind, dtype.itemsize)
 
 
 class _Tensor(ctypes.Structure):

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+import numpy as np
+
 from tuner.device.interface import StreamDevice
 from tuner.errors import BadInput
 from tuner.runtime.launcher import Launcher, Plan
@@ -42,6 +44,12 @@ def stream_of(kernel: Kernel) -> Stream:
 
 def view(address: int, size: int) -> memoryview:
     return memoryview((ctypes.c_ubyte * size).from_address(address)).cast("B") if size else memoryview(b"")
+
+
+def same_bytes(first: memoryview, second: memoryview) -> bool:
+    whole = len(first) // 8 * 8
+    words = (np.frombuffer(data[:whole], np.uint64) for data in (first, second))
+    return np.array_equal(*words) and first[whole:] == second[whole:]
 
 
 class Lane:
@@ -88,7 +96,7 @@ class Chunks:
         """Queues upload, kernel and download, from and to pinned memory."""
         device, (in_bytes, out_bytes) = self.launcher.device, self.sizes(plan)
         device.copy(lane.addresses[self._stream.input.name], source, in_bytes, lane.stream)
-        self.launcher.enqueue(plan, lane.addresses, values, lane.stream)
+        self.launcher.enqueue(plan, tuple(lane.addresses.items()), values, lane.stream)
         device.copy(to, lane.addresses[self._stream.output.name], out_bytes, lane.stream)
 
     def following(self, plan: Plan, values: Inputs, source: int) -> Inputs:

@@ -103,14 +103,15 @@ class TunedKernel:
                     raise BadInput(f"Give {output.name}: a new array can be made only beside one of PyTorch or CuPy.")
                 values[output.name], arrays[output.name] = made, array
         for name, array in arrays.items():
-            if array.size and (owner := self._device.device_of(array.address)) != self._index:
+            owner = self._device.device_of(array.address) if array.device is None else array.device
+            if array.size and owner != self._index:
                 where = (
                     "in no GPU's memory" if owner is None else f"on GPU {owner}: use tuner.load(..., device={owner})"
                 )
                 raise BadInput(f"This kernel was loaded on GPU {self._index}, and {name} is {where}.")
             if array.stream not in (None, stream):
                 self._device.follow(stream, array.stream or LEGACY_STREAM)
-        self.launcher.enqueue(plan, {name: array.address for name, array in arrays.items()}, values, stream)
+        self.launcher.enqueue(plan, tuple([(name, array.address) for name, array in arrays.items()]), values, stream)
 
     def _on_host(self, values: Inputs, dimensions: Pairs) -> None:
         launcher, device = self.launcher, self._device
@@ -125,7 +126,7 @@ class TunedKernel:
                 if name not in results:
                     device.copy(addresses[name], flat[name].ctypes.data, size, LEGACY_STREAM)
             stack.callback(device.wait, LEGACY_STREAM)
-            launcher.enqueue(plan, addresses, values, LEGACY_STREAM)
+            launcher.enqueue(plan, tuple(addresses.items()), values, LEGACY_STREAM)
             for name, data in results.items():
                 device.copy(data.ctypes.data, addresses[name], data.size, LEGACY_STREAM)
         given_arrays = any(not isinstance(values[name], bytes | bytearray | memoryview) for name in flat)

@@ -25,12 +25,13 @@ _REMEMBERED = 64
 Pairs = tuple[tuple[str, int], ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plan:
     problem: Problem
     grid: Shape
     sizes: dict[str, int]  # Bytes of each device array.
     packed: dict[str, bytes]  # The dimension arguments.
+    operands: dict[str, Any]  # Those and the constants, for derived parameters.
 
 
 class Launcher:
@@ -53,9 +54,8 @@ class Launcher:
         self._resident = device.resident_blocks(self._function, kernel.threads(variant), self._shared)
         self._hosts = [(a, kernel.bytes_of(a, usual)) for a in kernel.arguments if a.kind == "host"]
         self._scalars = [argument for argument in kernel.arguments if argument.kind == "scalar"]
-        self._outputs = [argument for argument in self.arrays if argument.kind == "output"]
-        self._aligns = [(argument.name, max(argument.align, argument.item_bytes)) for argument in self.arrays]
-        self._dimensions = {a.name: a.dimension for a in kernel.arguments if a.kind == "dimension"}
+        self._fills = [(argument.name, argument.fill) for argument in self.arrays if argument.fill is not None]
+        self._place = lru_cache(_REMEMBERED)(self._placed)
         self.plan = lru_cache(_REMEMBERED)(self._plan)
         self._derive = lru_cache(_REMEMBERED)(self._derived)
 
@@ -63,33 +63,37 @@ class Launcher:
         """`dimensions` are those given, and `sizes` the bytes of the arrays given."""
         kernel = self.kernel
         problem = problem_of(kernel, dict(dimensions), dict(sizes), self.usual)
-        packed = {a.name: _pack(a, problem.values[a.dimension]) for a in kernel.arguments if a.kind == "dimension"}
+        extents = {a: problem.values[a.dimension] for a in kernel.arguments if a.kind == "dimension"}
+        packed = {argument.name: _pack(argument, extent) for argument, extent in extents.items()}
+        operands = {**kernel.space.constants, **{argument.name: extent for argument, extent in extents.items()}}
         grid = kernel.grid(self.variant, problem, self.device.gpu.sm_count, self._resident)
-        return Plan(problem, grid, {a.name: kernel.bytes_of(a, problem) for a in self.arrays}, packed)
+        return Plan(problem, grid, {a.name: kernel.bytes_of(a, problem) for a in self.arrays}, packed, operands)
 
-    def enqueue(self, plan: Plan, addresses: Mapping[str, int], values: Inputs, stream: int) -> None:
+    def enqueue(self, plan: Plan, addresses: Pairs, values: Inputs, stream: int) -> None:
         """`values` has the host and scalar arguments."""
-        packed, operands = plan.packed.copy(), dict[str, Any]()
-        for name, align in self._aligns:
-            if addresses[name] % align and plan.sizes[name]:
-                raise BadInput(f"{name} must be aligned to {align} bytes, and is {addresses[name] % align} past that.")
-            packed[name] = _ADDRESS.pack(addresses[name])
+        packed, operands = self._place(plan, addresses).copy(), plan.operands.copy()
         for argument, size in self._hosts:
             operands[argument.name] = self._host_bytes(argument, values[argument.name], size)
         for argument in self._scalars:
             packed[argument.name] = _pack(argument, values[argument.name])
             (operands[argument.name],) = struct.unpack(argument.code, packed[argument.name])
-        for name, dimension in self._dimensions.items():
-            operands[name] = plan.problem.values[dimension]
-        for index, item in enumerate(self.kernel.derived):
-            packed[item.name] = self._derive(index, *map(operands.get, item.of))
-        for output in self._outputs:
-            self._refuse_overlap(output, addresses, plan.sizes)
-        for output in self._outputs:
-            if output.fill is not None:
-                self.device.fill(addresses[output.name], output.fill, plan.sizes[output.name], stream)
-        parameters = tuple([packed[name] for name in self.kernel.launch.parameters])
+        for item in self.kernel.derived:
+            packed[item.name] = self._derive(item.function, item.of, *map(operands.get, item.of))
+        for name, byte in self._fills:
+            self.device.fill(dict(addresses)[name], byte, plan.sizes[name], stream)
+        parameters = tuple(map(packed.__getitem__, self.kernel.launch.parameters))
         self.device.enqueue(Launch(self._function, plan.grid, self._block, self._shared, parameters), stream)
+
+    def _placed(self, plan: Plan, pairs: Pairs) -> dict[str, bytes]:
+        """The dimension and pointer parameters, once the addresses have been found usable."""
+        addresses = dict(pairs)
+        for array in self.arrays:
+            align = max(array.align, array.item_bytes)
+            if (past := addresses[array.name] % align) and plan.sizes[array.name]:
+                raise BadInput(f"{array.name} must be aligned to {align} bytes, and is {past} past that.")
+            if array.kind == "output":
+                self._refuse_overlap(array, addresses, plan.sizes)
+        return plan.packed | {name: _ADDRESS.pack(address) for name, address in pairs}
 
     def like_the_workloads(self, name: str, value: Any) -> Any:
         """A host argument's bytes as the type that the workload's functions expect."""
@@ -98,12 +102,8 @@ class Launcher:
             return np.frombuffer(value, model.dtype).reshape(model.shape)
         return value
 
-    def _derived(self, index: int, *operands: Any) -> bytes:
-        item, constants = self.kernel.derived[index], self.kernel.space.constants
-        values = (
-            constants.get(name, self.like_the_workloads(name, v)) for name, v in zip(item.of, operands, strict=True)
-        )
-        return self.workload.derive(item.function, *values)
+    def _derived(self, function: str, names: tuple[str, ...], *operands: Any) -> bytes:
+        return self.workload.derive(function, *map(self.like_the_workloads, names, operands))
 
     def _host_bytes(self, argument: Argument, value: Any, size: int) -> bytes:
         data = value if type(value) is bytes else host_bytes(argument, value).tobytes()

@@ -6,10 +6,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from queue import SimpleQueue
 
-import numpy as np
-
 from tuner.errors import BadInput, TunerError
-from tuner.runtime.chunks import MOST_PINNED_BYTES, Chunks, Lane, view
+from tuner.runtime.chunks import MOST_PINNED_BYTES, Chunks, Lane, same_bytes, view
 from tuner.spec.workload import Inputs
 
 _WRITER_GRACE_S = 1.0
@@ -99,7 +97,7 @@ class _Writer(threading.Thread):
         for lane, _ in slot.copies:
             self._device.wait(lane.stream)
         first, *others = (view(address, size) for _, address in slot.copies)
-        if any(not np.array_equal(np.frombuffer(first, np.uint8), np.frombuffer(other, np.uint8)) for other in others):
+        if not all(same_bytes(first, other) for other in others):
             raise TunerError(
                 f"The chunk that ends at byte {done:,} came out in two ways: the GPU or its memory made an error. "
                 "Run it again, and have the card checked if it happens again."

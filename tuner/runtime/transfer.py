@@ -10,11 +10,11 @@ from itertools import cycle
 import numpy as np
 
 from tuner.errors import TunerError
-from tuner.runtime.chunks import Chunks, Lane, Pace, stream_of, view
+from tuner.runtime.chunks import Chunks, Lane, Pace, same_bytes, stream_of, view
 from tuner.runtime.launcher import Launcher
 from tuner.spec.problem import Problem
 
-_SAMPLES = 5
+_SAMPLES = 3
 _COPY_CHUNKS = (16 * 2**20, 64 * 2**20, 2**62)  # Plain copies get their best of these.
 
 
@@ -45,7 +45,7 @@ class TransferRig:
         """Nanoseconds, once the output has been found to equal that which was checked against the reference."""
         self._output.fill(0xA5)
         median = self._time(pace, _SAMPLES)
-        if not np.array_equal(self._output, self._right):
+        if not same_bytes(self._output.data, self._right.data):
             raise TunerError(f"{self._launcher.kernel.name} gives another answer with {pace}.")
         return median
 

@@ -108,8 +108,11 @@ class Workload:
         return packed
 
     def derive(self, function: str, *operands: object) -> bytes:
-        with self._blame(f"{function}()"):
+        try:
             return memoryview(getattr(self._module, function)(*operands)).tobytes()
+        except Exception:  # Blame is entered only now, since it takes longer than most such functions.
+            with self._blame(f"{function}()"):
+                raise
 
     def advanced(self, problem: Problem, inputs: Inputs, data: memoryview) -> Inputs:
         """The arguments of the chunk that follows `data`."""

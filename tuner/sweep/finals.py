@@ -15,6 +15,7 @@ from tuner.sweep.ranking import award_places, finalists
 from tuner.sweep.search import fastest_first
 
 _ATTEMPTS = 3
+_UNBEATABLE_NS = 1e-3  # A trial that is only wanted for its checks then stops after one timed launch.
 
 
 def hold_finals(meter: Meter, space: Space, incumbent: Variant | None) -> dict[Variant, Trial]:
@@ -46,7 +47,7 @@ def compare(meter: Meter, field: Callable[[], Sequence[Variant]], stage: Stage) 
         for variant in suspects:
             try:
                 binary = meter.binary(variant)
-                meter.session.trial(variant, binary, None)
+                meter.session.trial(variant, binary, _UNBEATABLE_NS)
                 meter.session.recheck(variant, binary, seed)
             except Failure as failure:
                 meter.fail(variant, failure, stage)

@@ -2,7 +2,7 @@
 
 import math
 
-from tuner.nsight.diagnosis import diagnose, headroom
+from tuner.nsight.diagnosis import verdict
 from tuner.report.document import Block, Cell, Figure, Section, Table, Text
 from tuner.report.summary import Entry, Summary
 from tuner.store.records import Stage, Trial, format_throughput
@@ -24,7 +24,7 @@ def build(summary: Summary) -> Section:
     winner, unit = summary.winner, summary.results.setup.unit
     blocks: list[Block] = [Text("", winner.trial.variant)]
     if winner.counters:
-        blocks.append(Text(f"{diagnose(winner.counters)} {headroom(winner.counters)}"))
+        blocks.append(Text(verdict(winner.counters)))
     blocks.append(Text(_certainty(summary)))
     fastest = max(entry.throughput for entry in summary.entries)
     rows = [

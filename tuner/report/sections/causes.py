@@ -4,6 +4,7 @@ from tuner.report.document import Chart, Point, Section, Tiles
 from tuner.report.sections.nsight import profiled
 from tuner.report.summary import Summary
 
+_MOST_UNNAMED_LABELS = 4
 _AXES = {
     "bank conflicts": ("conflict_percent", "Shared-memory cycles lost to conflicts, %"),
     "occupancy": ("achieved_occupancy", "Achieved occupancy, %"),
@@ -12,9 +13,10 @@ _AXES = {
 
 def build(summary: Summary) -> Section | None:
     charts, entries = [], profiled(summary)
+    few = sum(not entry.name for entry in entries) <= _MOST_UNNAMED_LABELS
     for name, (attribute, axis) in _AXES.items():
         points = [
-            Point(x, entry.throughput, entry.label, entry is summary.winner)
+            Point(x, entry.throughput, entry.label, entry is summary.winner, labelled=bool(entry.name) or few)
             for entry in entries
             if (x := getattr(entry.counters, attribute)) is not None
         ]

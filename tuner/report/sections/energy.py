@@ -27,7 +27,11 @@ def build(summary: Summary) -> Section:
                 f"{energy.watts:,.0f}",
                 Cell(format_throughput(per_watt), strong=per_watt == most, bar=per_watt / most),
             ]
-            points.append(Point(per_watt, speed, entry.name, entry is summary.winner, format_throughput(per_watt)))
+            points.append(
+                Point(
+                    per_watt, speed, entry.label, entry is summary.winner, format_throughput(per_watt), bool(entry.name)
+                )
+            )
         rows[-1].append(f"{energy.seconds:.1f} s")
     how = "Sustained is the mean of launches back to back. Watts are the whole card's, from NVML's energy counter."
     header = ["Variant", f"Burst, {setup.unit}", "Sustained", "Watts", f"{setup.unit} a watt", "Window"]
