@@ -40,7 +40,7 @@ def test_every_knob_value_is_right(name, checker):
     fitting = [v for v in chosen if not arch.misfit(kernel.threads(v), kernel.shared_bytes(v))]
     problem = "count=4Ki" if name.startswith("sha") else "keys=64Ki" if "search" in name else "size=1MiB"
     problem += ",size=1MiB" * name.endswith("mixed")
-    rows = tuner.bench(name, *map(str, fitting), problem=problem)
+    rows = tuner.bench(name, *map(str, fitting), problem=problem, baselines=False)
     assert [(row.variant, row.reason) for row in rows if row.throughput is None] == []
 
 
@@ -113,12 +113,29 @@ def test_the_presets_have_the_wavefronts_of_tezcans_table_7():
     assert [counters.wavefronts_per_load for counters in found] == pytest.approx([2.75, 1.39, 1.00], rel=0.1)
 
 
+SANITIZED = {
+    "tables": [f"{name} best" for name in builtin_kernels() if not name.startswith("sha")],
+    "planes": [
+        "aes128-ctr method=bitsliced,counter_cache=planes,unroll=none",
+        "aes192-keystream lim2016,counter_cache=planes",
+        "aes256-ecb lim2016,blocks_per_thread=8",
+    ],
+    "sponges": [
+        *(f"{name} best" for name in builtin_kernels() if name.startswith("sha")),
+        *(f"sha3-256 {variant}" for variant in ("staging=shared", "method=warp", "block-per-message")),
+    ],
+}
+
+
 @pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="no compute-sanitizer")
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
-def test_the_winners_pass_the_sanitizer(tool):
+@pytest.mark.parametrize("group", SANITIZED)
+def test_the_sanitizer_finds_nothing(group, tool):
     # Counting a kernel's parameters means asking for one too many, which is an API error.
     options = ["--tool", tool, "--error-exitcode", "9", "--report-api-errors", "no", "--kernel-name", "kns=_kernel"]
     command = ["compute-sanitizer", *options, "--target-processes", "application-only", sys.executable]
-    done = subprocess.run([*command, TESTS / "sanitized.py"], env=child_environment(), capture_output=True, text=True)
+    done = subprocess.run(
+        [*command, TESTS / "sanitized.py", *SANITIZED[group]], env=child_environment(), capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
-    assert done.stdout.count("ran ") == len(builtin_kernels())
+    assert done.stdout.count("ran ") == len(SANITIZED[group])

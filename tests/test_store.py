@@ -115,7 +115,7 @@ def test_results_survive_the_text_format(toy, store):
     store({"speed=3": 7}, size=64)
     path = tuner.export(toy, format="results")
     with Database(None) as copy, Database(DATABASE) as original:
-        recording.load(copy, path)
+        recording.load(copy, path.read_text())
         assert copy.setups() == original.setups()
         for key in copy.setups():
             assert (copy.trials(key), copy.runs(key)) == (original.trials(key), original.runs(key))

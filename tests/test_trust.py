@@ -64,7 +64,7 @@ def test_an_aes_that_skips_its_last_block_or_flips_one_bit_is_refused(tmp_path, 
         "if (holds(index(line, k))) out[index(line, k) * P::lanes + own_part<P>()] = slices[k];",
         new,
     )
-    (row,) = tuner.bench(f"{copy}:aes128-ctr", "default", size="64KiB")
+    (row,) = tuner.bench(f"{copy}:aes128-ctr", "default", size="64KiB", baselines=False)
     assert row.throughput is None
     assert reason in row.reason
 

@@ -15,26 +15,39 @@ from tuner.spec.catalog import builtin_kernels
 
 ROOT = Path(__file__).resolve().parents[2]
 HEADLINE = ["aes128-ctr", "aes128-ecb", "aes128-search", "sha3-256", "transpose"]
-TABLE_7 = ["aes128-search", "tezcan2021-1", "tezcan2021-2", "tezcan2021-3", "best", "--problem", "keys=1Gi"]
+BARE = "--no-profile --no-energy --no-baselines"
+TABLE_7 = "profile aes128-search tezcan2021-1 tezcan2021-2 tezcan2021-3 best --problem keys=1Gi"
+STEPS = [
+    *(f"tune {name} --no-history" for name in HEADLINE),
+    "tune aes128-ctr --constant-time --budget 15s",
+    "tune aes128-ecb --constant-time --budget 10s",
+    "tune sha3-256 --problem length=8KiB --budget 10s",
+    "bench aes128-ctr best tezcan2021 lim2016 classic --size 256KiB,2MiB,16MiB,128MiB --no-baselines",
+    "tune aes128-ctr --transfer --no-baselines",
+    TABLE_7,
+    *(f"tune {name} --budget 30 {BARE}" for name in builtin_kernels() if name not in HEADLINE),
+]
 
 
 def main(workspace):
     def tuner(*arguments, **options):
-        subprocess.run([sys.executable, "-m", "tuner", *arguments], cwd=workspace, check=True, **options)
+        return subprocess.run([sys.executable, "-m", "tuner", *arguments], cwd=workspace, check=True, **options)
 
     def recorded(folder):
         (ROOT / folder / "recorded").mkdir(parents=True, exist_ok=True)
         return ROOT / folder / "recorded"
 
-    Path(workspace).mkdir(parents=True, exist_ok=True)
-    for name in [*HEADLINE, *(name for name in builtin_kernels() if name not in HEADLINE)]:
-        if not Path(workspace, "reports", f"{name}.html").exists():
-            tuner("tune", name, *(["--no-history"] if name in HEADLINE else ["--budget", "60", "--no-profile"]))
+    (done := Path(workspace, "done")).mkdir(parents=True, exist_ok=True)
+    for step in STEPS:
+        if not (done / step).exists():
+            output = tuner(*step.split(), stdout=subprocess.PIPE, text=True).stdout
+            print(output, flush=True)
+            (done / step).write_text(output)
+    for name in builtin_kernels():
         tuner("export", name, "--format", "results", "-o", recorded("results"))
-    with (recorded("profiles") / "aes128-search.txt").open("w") as file:
-        tuner("profile", *TABLE_7, stdout=file)
-    shutil.copy(Path(workspace, "kernels/aes128_ctr.cuh"), recorded("kernels"))
-    shutil.copy(Path(workspace, "reports/aes128-ctr.html"), recorded("reports"))
+    shutil.copy(done / TABLE_7, recorded("profiles") / "aes128-search.txt")
+    tuner("export", "aes128-ctr", "-o", recorded("kernels"))
+    tuner("report", "aes128-ctr", "-o", recorded("reports"))
 
 
 if __name__ == "__main__":

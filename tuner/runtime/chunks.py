@@ -48,8 +48,8 @@ def view(address: int, size: int) -> memoryview:
 
 def same_bytes(first: memoryview, second: memoryview) -> bool:
     whole = len(first) // 8 * 8
-    words = (np.frombuffer(data[:whole], np.uint64) for data in (first, second))
-    return np.array_equal(*words) and first[whole:] == second[whole:]
+    ours, theirs = (np.frombuffer(data[:whole], np.uint64) for data in (first, second))
+    return np.array_equal(ours, theirs) and first[whole:] == second[whole:]
 
 
 class Lane:
