@@ -25,7 +25,11 @@ STEPS = [
     "bench aes128-ctr best tezcan2021 lim2016 classic --size 256KiB,2MiB,16MiB,128MiB --no-baselines",
     "tune aes128-ctr --transfer --no-baselines",
     TABLE_7,
-    *(f"tune {name} --budget 30 {BARE}" for name in builtin_kernels() if name not in HEADLINE),
+    *(
+        f"tune {name} --budget {10 if 'mixed' in name else 30} {BARE}"
+        for name in builtin_kernels()
+        if name not in HEADLINE
+    ),
 ]
 
 

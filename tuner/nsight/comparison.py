@@ -76,16 +76,16 @@ class Line:
 
 def compare(launches: Sequence[Counters], baseline: int = 0) -> list[Line]:
     """Leaves out the lines that no launch has."""
-    return [
-        Line(
-            group,
-            label,
-            tuple("n/a" if value is None else form.format(value) for value in values),
-            tuple(difference(value, values[baseline], form == _PERCENT) for value in values),
+    lines = []
+    for group, label, form, values in _lines(launches):
+        texts = tuple("n/a" if value is None else form.format(value) for value in values)
+        differences = tuple(
+            "" if text == texts[baseline] else difference(value, values[baseline], form == _PERCENT)
+            for text, value in zip(texts, values, strict=True)
         )
-        for group, label, form, values in _lines(launches)
-        if any(value is not None for value in values)
-    ]
+        if any(value is not None for value in values):
+            lines.append(Line(group, label, texts, differences))
+    return lines
 
 
 def difference(value: float | str | None, base: float | str | None, in_points: bool) -> str:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tuner.store.records import format_throughput
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -52,7 +54,7 @@ class Chart:
     @property
     def table(self) -> Table:
         """For formats with no pictures."""
-        rows = [[point.name, point.x_text or f"{point.x:,.1f}", f"{point.y:,.5g}"] for point in self.points]
+        rows = [[point.name, point.x_text or f"{point.x:,.1f}", format_throughput(point.y)] for point in self.points]
         return Table(["", self.x_label, self.y_label], rows, "<>>", self.caption)
 
 

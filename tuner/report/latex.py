@@ -18,8 +18,8 @@ _SPECIAL = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
     ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}",
 }  # fmt: skip
-_WRAPS_AT = 40  # Characters.
-_PAGE = 175  # Characters across, in small type.
+_WRAPS_AT = 48  # Characters.
+_PAGE = 170  # Characters across, in small type.
 
 
 def render_latex(articles: Sequence[Article]) -> str:
@@ -45,27 +45,43 @@ def _cell(cell: Cell) -> str:
     return text + (rf" {{\tiny {_escape(cell.note)}}}" if cell.note else "")
 
 
-def _columns(table: Table) -> str:
-    """Long columns wrap, and share what the short ones leave of the page."""
+def _widths(table: Table) -> list[int]:
     rows = [row for row in (*table.cells, list(map(Cell, table.header))) if len(row) == len(table.align)]
-    widths = [max(len(cell.text) + len(cell.note) // 2 for cell in column) for column in zip(*rows, strict=True)]
-    wanted = [min(width, 3 * _WRAPS_AT) if width > _WRAPS_AT else 0 for width in widths]
-    room = max(_PAGE - sum(width + 3 for width in widths if width <= _WRAPS_AT), _WRAPS_AT) / _PAGE
-    return "".join(
-        rf">{{\raggedright\arraybackslash}}p{{{0.93 * room * want / sum(wanted):.2f}\linewidth}}"
-        if want
-        else "lr"[side == ">"]
-        for side, want in zip(table.align, wanted or [0] * len(table.align), strict=True)
-    )
+    columns = zip(*rows, strict=True)
+    return [3 + max(len(cell.text) + len(cell.note) * 2 // 3 for cell in column) for column in columns]
 
 
 def _table(table: Table) -> str:
-    lines = [r"{\footnotesize\setlength{\tabcolsep}{4pt}", rf"\begin{{longtable}}{{{_columns(table)}}}", r"\toprule"]
+    """Long text wraps. Figures that are too wide for the page go on in another table, beside the same labels."""
+    widths = _widths(table) or [0] * len(table.align)
+    wraps = [side == "<" and width > _WRAPS_AT for side, width in zip(table.align, widths, strict=True)]
+    least = [_WRAPS_AT if wrap else width for wrap, width in zip(wraps, widths, strict=True)]
+    groups = [[0]]
+    for column in range(1, len(widths)):
+        if groups[-1][1:] and sum(least[index] for index in (*groups[-1], column)) > _PAGE:
+            groups.append([0])
+        groups[-1].append(column)
+    parts = []
+    for group in groups:
+        wanted = sum(widths[index] for index in group if wraps[index])
+        room = min(wanted, max(_PAGE - sum(widths[index] for index in group if not wraps[index]), _WRAPS_AT))
+        columns = (
+            rf">{{\raggedright\arraybackslash}}p{{{room / _PAGE * widths[index] / wanted:.2f}\linewidth}}"
+            if wraps[index]
+            else "lr"[table.align[index] == ">"]
+            for index in group
+        )
+        parts.append(_longtable(table, group, "".join(columns)))
+    return "\n\n".join(parts)
+
+
+def _longtable(table: Table, shown: Sequence[int], columns: str) -> str:
+    lines = [r"{\footnotesize\setlength{\tabcolsep}{4pt}", rf"\begin{{longtable}}{{{columns}}}", r"\toprule"]
     if table.header:
-        lines += [" & ".join(map(_breakable, table.header)) + r" \\", r"\midrule", r"\endhead"]
+        lines += [" & ".join(_breakable(table.header[index]) for index in shown) + r" \\", r"\midrule", r"\endhead"]
     for row in table.cells:
-        group = rf"\multicolumn{{{len(table.align)}}}{{l}}{{\emph{{{_cell(row[0])}}}}}"
-        lines.append((group if len(row) == 1 else " & ".join(map(_cell, row))) + r" \\")
+        group = rf"\multicolumn{{{len(shown)}}}{{l}}{{\emph{{{_cell(row[0])}}}}}"
+        lines.append((group if len(row) == 1 else " & ".join(_cell(row[index]) for index in shown)) + r" \\")
     return "\n".join([*lines, r"\bottomrule", r"\end{longtable}}"])
 
 

@@ -7,7 +7,8 @@ from functools import cached_property
 
 from tuner.nsight.metrics import Counters
 from tuner.spec.status import Status
-from tuner.store.knowledge import Results
+from tuner.spec.tags import Tag
+from tuner.store.knowledge import LUCK, Results
 from tuner.store.records import Energy, Profile, Run, Stage, Trial
 
 
@@ -23,8 +24,9 @@ def changes(variant: str, base: str) -> str:
 
 @dataclass(frozen=True)
 class Entry:
-    name: str  # "best", a preset, both, or empty.
-    changes: str  # From the winner.
+    name: str  # "best", "best TAG", a preset, several of those, or empty.
+    is_preset: bool
+    changes: str  # From the winner, or else with its name from a tag's best, if that is nearer.
     trial: Trial
     throughput: float
     speed_up: float  # The winner's, over this one.
@@ -58,11 +60,33 @@ class Summary:
         return {profile.variant: profile for profile in self.results.database.all(Profile, self.results.id)}
 
     @cached_property
+    def bests(self) -> dict[str, str]:
+        """Names by variant: the winner, and the best with each tag that the winner lacks."""
+        kernel, names = self.results.kernel, {self.winner_trial.variant: "best"}
+        winner = kernel.space.adopt(self.winner_trial.variant)
+        for name, tag in kernel.tags.items():
+            if winner and not tag.holds(kernel.space, winner) and (best := self._best_with(tag)):
+                names.setdefault(best, f"best {name}")
+        return names
+
+    def _best_with(self, tag: Tag) -> str | None:
+        """Only the tag's own knobs are read of each trial, which keeps a huge search quick."""
+        space, having = self.results.kernel.space, dict[tuple[str, ...], bool]()
+        prefixes, tagged = tuple(f"{name}=" for name in tag.when.names), []
+        for trial in (trial for trial in self.trials.values() if trial.ok):
+            key = tuple(part for part in trial.variant.split(",") if part.startswith(prefixes))
+            if key not in having and (variant := space.adopt(trial.variant)):
+                having[key] = tag.holds(space, variant)
+            tagged += [trial] * having.get(key, False)
+        best = min(tagged, key=lambda trial: trial.time_ns / (LUCK if trial.place == 1 else 1), default=None)
+        return best.variant if best else None
+
+    @cached_property
     def entries(self) -> list[Entry]:
         """The winner, then by speed the variants timed in turns with it, and the presets."""
         results, winner = self.results, self.winner_trial
         presets = [str(preset.variant) for preset in results.kernel.presets.values()]
-        field = {variant: self.trials[variant] for variant in presets if variant in self.trials}
+        field = {variant: self.trials[variant] for variant in (*presets, *self.bests) if variant in self.trials}
         for stage in (Stage.BENCH, Stage.FINAL):
             field |= {trial.variant: trial for trial in results.database.trials(results.id, winner.run, stage)}
         others = [t for t in field.values() if t.ok and self.trials[t.variant].ok and t.variant != winner.variant]
@@ -78,11 +102,13 @@ class Summary:
     def entry(self, trial: Trial) -> Entry:
         results, variant, winner = self.results, trial.variant, self.winner_trial
         presets = [name for name, preset in results.kernel.presets.items() if str(preset.variant) == variant]
-        name = " = ".join(["best"] * (variant == winner.variant) + presets)
-        changed, profile = changes(variant, winner.variant), self.profiles.get(variant)
+        name = " = ".join([self.bests[variant], *presets] if variant in self.bests else presets)
+        nearest = min(self.bests, key=lambda best: changes(variant, best).count("="))
+        changed = f"{self.bests[nearest]}, " * (nearest != winner.variant) + changes(variant, nearest)
+        profile = self.profiles.get(variant)
         counters = Counters.of(name or changed, profile.metrics) if profile else None
         speed, energy = results.setup.throughput(trial.time_ns), results.energies.get(variant)
-        return Entry(name, changed, trial, speed, trial.time_ns / winner.time_ns, counters, energy)
+        return Entry(name, bool(presets), changed, trial, speed, trial.time_ns / winner.time_ns, counters, energy)
 
     @property
     def winner(self) -> Entry:

@@ -20,7 +20,7 @@ from tuner.workspace import Workspace
 Match = Literal["gpu", "arch", "nearest", "default"]
 _MATCHES: tuple[Match, ...] = ("gpu", "arch", "nearest")
 _MOST_GUESSES = 1000
-_LUCK = 1.05  # As in the view `champions`.
+LUCK = 1.05  # As in the view `champions`.
 
 
 @dataclass(frozen=True)
@@ -89,9 +89,13 @@ class Results:
         if not self.kernel.required:
             return self._ranked(arch)
         # The champion may lack the tags. Then a winner among those that have them goes ahead of a lucky trial.
-        ranked = list(self._ranked(arch))
-        winners = [item for item in ranked if item[1].place == 1 and item[1].time_ns <= _LUCK * ranked[0][1].time_ns]
-        return iter((dict(winners[:1]) | dict(ranked)).items())
+        ranked, near = self._ranked(arch), list[tuple[Variant, Trial]]()
+        for item in ranked:
+            near.append(item)
+            if item[1].time_ns > LUCK * near[0][1].time_ns:
+                break
+        winners = [item for item in near if item[1].place == 1 and item[1].time_ns <= LUCK * near[0][1].time_ns]
+        return chain((dict(winners[:1]) | dict(near)).items(), ranked)
 
     def _ranked(self, arch: Arch | None) -> Iterator[tuple[Variant, Trial]]:
         for trial in self.database.ranking(self.id):

@@ -11,8 +11,9 @@ from tuner.sweep.ranking import median_error
 
 def figures(summary: Summary) -> list[Figure]:
     setup, winner = summary.results.setup, summary.winner
+    presets = [entry for entry in summary.named[1:] if entry.is_preset]
     found = [Figure(f"{format_throughput(winner.throughput)} {setup.unit}", "the best variant, in a burst")]
-    found += [Figure(f"{e.speed_up:.2f}x", f"the speed of {e.name}, the fastest preset") for e in summary.named[1:2]]
+    found += [Figure(f"{e.speed_up:.2f}x", f"the speed of {e.name}, the fastest preset") for e in presets[:1]]
     if energy := winner.energy:
         per_watt = setup.per_watt(energy)
         power = f" at {energy.watts:,.0f} W: {format_throughput(per_watt)} {setup.unit} a watt" if per_watt else ""
@@ -45,7 +46,9 @@ def _marks(summary: Summary, entry: Entry) -> list[str]:
     kernel = summary.results.kernel
     variant = kernel.space.adopt(entry.trial.variant)
     tied = entry.trial.tied and summary.ties and entry is not summary.winner
-    return ["tied"] * bool(tied) + list(kernel.tags_of(variant) if variant else ())
+    return ["tied"] * bool(tied) + [
+        tag for tag in (kernel.tags_of(variant) if variant else ()) if tag not in entry.label
+    ]
 
 
 def _error(trial: Trial) -> float:

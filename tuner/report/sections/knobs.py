@@ -38,7 +38,7 @@ def _one_knob_away(summary: Summary) -> list[list[str | Cell]]:
     variant, found = space.adopt(winner.trial.variant), []
     for knob, neighbours in space.neighbours_by_knob(variant).items() if variant else ():
         if entries := summary.entries_of([str(neighbour) for neighbour in neighbours]):
-            pairs = [[knob_values(entry.trial.variant)[knob], f"{1 / entry.speed_up - 1:+.1%}"] for entry in entries]
+            pairs = [[knob_values(entry.trial.variant)[knob], f"{1 / entry.speed_up - 1:+z.1%}"] for entry in entries]
             row: list[str | Cell] = [Cell(f"{knob}={knob_values(winner.trial.variant).get(knob)}", code=True)]
             row += [*pairs[0], *(pairs[-1] if pairs[1:] else ["", ""]), _effects(entries[0].counters, winner.counters)]
             found.append((entries[0].throughput, row))

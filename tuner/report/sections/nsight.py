@@ -53,8 +53,8 @@ def build(summary: Summary) -> Section:
         if e.counters
     ]
     first, *others = entries
-    presets = [entry.counters for entry in (first, *(e for e in others if e.name)) if entry.counters]
-    rest = [entry.counters for entry in (first, *(e for e in others if not e.name)) if entry.counters]
+    presets = [entry.counters for entry in (first, *(e for e in others if e.is_preset)) if entry.counters]
+    rest = [entry.counters for entry in (first, *(e for e in others if not e.is_preset)) if entry.counters]
     tables = counter_tables(presets, f"{first.label} and the presets") if presets[1:] or not rest[1:] else []
     tables += counter_tables(rest, f"{first.label} and other variants", folded=bool(tables)) if rest[1:] else []
     how = (

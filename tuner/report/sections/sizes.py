@@ -7,6 +7,7 @@ from tuner.report.summary import Summary
 from tuner.spec.problem import Dimension
 from tuner.store.knowledge import Results
 
+_FASTEST = "fastest at that size"
 _MOST_PRESETS = 3
 
 
@@ -23,7 +24,7 @@ def build(summary: Summary) -> Section:
     lines: dict[str, list[Point]] = defaultdict(list)
     for size, results in sorted(along.items()):
         times = {variant: trial.time_ns for variant, trial in results.last_words.items() if trial.ok}
-        named = {"fastest at that size": min(times.values(), default=None)}
+        named = {_FASTEST: min(times.values(), default=None)}
         named |= {entry.name: times.get(entry.trial.variant) for entry in summary.named}
         for name, time in named.items():
             if time is not None:
@@ -31,6 +32,9 @@ def build(summary: Summary) -> Section:
                     size, results.setup.throughput(time), name, name == summary.winner.name, dimension.format(size)
                 )
                 lines[name].append(point)
+    pairs = zip(lines.get(_FASTEST, []), lines.get(summary.winner.name, []), strict=False)
+    if sum(fastest.y < 1.01 * best.y and fastest.x == best.x for fastest, best in pairs) == len(along):
+        del lines[_FASTEST]  # It would lie under the winner's line.
     drawn = [line for line in lines.values() if len(line) > 1][: 2 + _MOST_PRESETS]
     chart = Chart(
         f"best is the winner at {own.label}",
