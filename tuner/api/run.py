@@ -66,6 +66,9 @@ def run(
     changes = {name: value for name, value in asked.items() if value is not None}
     Pace(**changes)
     with open_source(os.fspath(source)) as reader, open_sink(os.fspath(destination), force, reader) as writer:
+        if loaded.required and loaded.derived:
+            tags, derived = (" and ".join(one.name for one in some) for some in (loaded.required, loaded.derived))
+            hears.note(f"Only the GPU's code is known to be {tags}: here Python computes {derived}.")
         hears.step("Opening the GPU")
         tuned = load_variant(loaded, variant, loaded.problem(dimensions), place, device, start_opening(device))
         pace = replace(_tuned_pace(loaded, place, tuned.gpu), **changes)
