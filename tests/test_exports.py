@@ -40,8 +40,8 @@ def test_the_example_checks_its_known_answer(name, problem, options):
     done = run_example(folder)
     assert (done.returncode, done.stdout.splitlines()[0]) == (0, "known answer: right")
     assert f" at {problem}" in done.stdout
-    right = (folder / "data/known.out").read_bytes()
-    (folder / "data/known.out").write_bytes(right[:-1] + bytes([right[-1] ^ 1]))
+    right = (folder / "data/right.out").read_bytes()
+    (folder / "data/right.out").write_bytes(right[:-1] + bytes([right[-1] ^ 1]))
     assert subprocess.run(["./example"], capture_output=True, text=True).stdout == "known answer: WRONG\n"
 
 

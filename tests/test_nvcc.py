@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from conftest import edit
+from conftest import TESTS, edit
 from exported import WARNINGS, nvcc
 
 import tuner
@@ -13,7 +13,7 @@ from tuner.export.toolchain import find_nvcc
 
 pytestmark = pytest.mark.nvcc
 ONE_OF_EACH = ["aes128-ctr", "aes192-ecb-decrypt", "aes128-cbc-decrypt", "aes256-xts", "aes128-search", "sha3-256"]
-ONE_OF_EACH += ["shake128-mixed", "transpose"]
+ONE_OF_EACH += ["shake128-mixed", "transpose", "histogram"]
 
 
 @pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120"])
@@ -47,6 +47,7 @@ def test_headers_build_together_in_two_translation_units(toy):
     edit(toy / "toy.cu", "enum Flaw", "#include <limits.h>\n#define THREE 3\nenum Flaw")
     headers = [tuner.export(name) for name in ("aes128-ctr", "aes256-xts-decrypt", "aes192-search", "transpose")]
     headers += [tuner.export("sha3-256", "staging=shared"), tuner.export("shake128-mixed", "block-per-message")]
+    headers += [tuner.export(TESTS / "own", "tile_size=4"), tuner.export(tuner.new("mine")[0])]
     headers += [tuner.export(toy, "shared_kib=120"), tuner.export("aes128-ecb", "block_size=1024,min_blocks=2")]
     includes = "".join(f'#include "{header}"\n' for header in headers * 2)
     use = "tuned::aes128_ctr(0, 0, 0, 0, 0) + tuned::toy(0, 0, 0)"

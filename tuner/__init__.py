@@ -13,7 +13,7 @@ from tuner.errors import BadInput, TunerError
 
 _HOMES = {
     name: f"tuner.api.{name}"
-    for name in ("bench", "best", "check", "export", "load", "profile", "report", "run", "tune")
+    for name in ("bench", "best", "check", "export", "load", "new", "profile", "report", "run", "tune")
 }
 _HOMES |= {"compare": "tuner.api.report", "trials": "tuner.api.report", "import_files": "tuner.api.imports"}
 _HOMES |= {"export_files": "tuner.api.export", "tune_transfer": "tuner.api.transfer"}
@@ -21,7 +21,7 @@ _HOMES |= {"Listener": "tuner.sweep.listener"}
 
 __all__ = [
     "BadInput", "Listener", "TunerError", "bench", "best", "check", "compare", "export", "export_files",
-    "import_files", "load", "profile", "report", "run", "trials", "tune", "tune_transfer",
+    "import_files", "load", "new", "profile", "report", "run", "trials", "tune", "tune_transfer",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from tuner.api.export import export, export_files
     from tuner.api.imports import import_files
     from tuner.api.load import load
+    from tuner.api.new import new
     from tuner.api.profile import profile
     from tuner.api.report import compare, report, trials
     from tuner.api.run import run

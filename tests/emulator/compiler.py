@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import hashlib
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -56,12 +57,17 @@ def compile_together(programs, headers=()):
     for index, program in enumerate(programs):
         lines += [f"#define {name} {value}" for name, value in program.macros]
         lines += [f"namespace variant_{index} {{", f'#include "{program.main}"']
+        for name in program.variables:
+            lines += [f'extern "C" const size_t {name}_{index}[2] = {{size_t(&{name}), sizeof {name}}};']
         lines += [f'extern "C" const emulator::Kernel kernel_{index} = emulator::kernel_of(&{program.entry});', "}"]
         lines += [f"#undef {name}" for name, _ in program.macros]
-    # portable.cuh's system headers are in by now, so it can be included inside a namespace.
-    lines.insert(1, "#include <stddef.h>")
+    # System headers go first, so that including them again inside a namespace does nothing.
+    lines[1:1] = {found: None for _, text in programs[0].files for found in re.findall(r"#include <.*>", text)}
     image = build({**dict(programs[0].files), "together.cpp": "\n".join(lines)})
-    return [Binary(image, f"kernel_{index}", 32, 0, 0) for index in range(len(programs))]
+    return [
+        Binary(image, f"kernel_{index}", 32, 0, 0, tuple(f"{name}_{index}" for name in program.variables))
+        for index, program in enumerate(programs)
+    ]
 
 
 class HostCompiler:

@@ -54,6 +54,11 @@ inline cudaError_t cudaMemcpy(void* to, const void* from, size_t size, cudaMemcp
   return memcpy(to, from, size), cudaSuccess;
 }
 
+template <class T>
+cudaError_t cudaMemcpyToSymbolAsync(T& to, const void* from, size_t size, size_t, cudaMemcpyKind, cudaStream_t) {
+  return size > sizeof to ? cudaErrorInvalidValue : (memcpy(&to, from, size), cudaSuccess);
+}
+
 inline cudaError_t cudaMemsetAsync(void* to, int byte, size_t size, cudaStream_t) {
   return memset(to, byte, size), cudaSuccess;
 }

@@ -31,7 +31,7 @@ class EmulatedDevice:
         self.gpu = Gpu(name, parse_arch(str(capability)), 2, memory, 4096, "emulator", watchdog=watchdog)
         self._runtime = runtime()
         self._memory = {}
-        self._loaded = []  # By handle: the kernel's address, and the shared memory that it may have.
+        self._loaded = []  # By handle: the kernel's address, the shared memory that it may have, and its library.
         self._joules, self._watts, self._ticked = 0, 0, time.monotonic()
 
     def free_memory(self):
@@ -57,12 +57,16 @@ class EmulatedDevice:
     def load(self, binary, shared_bytes):
         if shared_bytes > self.gpu.arch.shared_per_block:
             raise LaunchRefused("too much shared memory")
-        self._loaded.append((ctypes.addressof(_Kernel.in_dll(open_library(binary.image), binary.symbol)), shared_bytes))
+        library = open_library(binary.image)
+        self._loaded.append((ctypes.addressof(_Kernel.in_dll(library, binary.symbol)), shared_bytes, library))
         return len(self._loaded) - 1
 
     def unload(self, function):
         assert self._loaded[function]
         self._loaded[function] = None
+
+    def variable(self, function, symbol):
+        return tuple((ctypes.c_size_t * 2).in_dll(self._loaded[function][2], symbol))
 
     def parameter_sizes(self, function):
         kernel = _Kernel.from_address(self._loaded[function][0])
@@ -72,7 +76,7 @@ class EmulatedDevice:
         return min(self.gpu.arch.resident_blocks(threads, 32, shared_bytes), 3)
 
     def launch(self, launch):
-        address, allowed = self._loaded[launch.function]
+        address, allowed, _ = self._loaded[launch.function]
         if launch.shared_bytes > allowed:
             raise LaunchRefused("more shared memory than was opted in to")
         self._watts = float(os.environ.get("EMULATOR_WATTS", 0)) / (1 + launch.shared_bytes / 1024)

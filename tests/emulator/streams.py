@@ -39,6 +39,9 @@ class EmulatedStreams(EmulatedDevice):
         self._queues[stream].append(run)
 
     def copy(self, to, source, size, stream):
+        pageable = self.device_of(source) is None  # CUDA reads such memory before the call returns.
+        source = ctypes.string_at(source, size) if pageable else source
+
         def run():
             ctypes.memmove(to, source, size)
             if size and str(self._launches) == os.environ.get("EMULATOR_SOFT_ERROR") and self._faulty:

@@ -68,7 +68,7 @@ class Lab:
         kernel, gpu = self.kernel, self.gpu
         setup = Setup(
             kernel=kernel.name,
-            problem=self.problem.label(()),
+            problem=str(self.problem),
             fingerprint=kernel.fingerprint,
             compiler=self.pool.identity,
             driver=gpu.driver,

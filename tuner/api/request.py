@@ -66,13 +66,8 @@ def narrowed_space(kernel: Kernel, settings: Sequence[str], max_shared: choose.S
         rules.append(Rule(Expr(f"({kernel.launch.shared_bytes.text}) <= {limit}"), f"--max-shared is {limit:,} bytes"))
     space = kernel.admitted.narrow(values, rules)
     if not space.count:
-        culprits = (
-            rule for rule in space.rules if Space(space.knobs, _without(space.rules, rule), space.constants).count
-        )
-        causes = "; ".join(f"{rule.because} ({rule.require.text})" for rule in culprits)
+        if not space.counted:
+            raise BadInput(f"Sampling {kernel.name} finds no variant within these settings. Use --set on more knobs.")
+        causes = "; ".join(f"{rule.because} ({rule.require.text})" for rule in space.culprits())
         raise BadInput(f"No variant of {kernel.name} is left: {causes or 'the settings break several rules'}.")
     return space
-
-
-def _without(rules: tuple[Rule, ...], unwanted: Rule) -> tuple[Rule, ...]:
-    return tuple(rule for rule in rules if rule is not unwanted)

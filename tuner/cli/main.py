@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from tuner.cli import bench, best, check, doctor, export, imports, listing, profile, report, run, runs, tune
+from tuner.cli import bench, best, check, doctor, export, imports, listing, new, profile, report, run, runs, tune
 from tuner.cli.output import Printer, printable
 from tuner.errors import TunerError
 
@@ -31,6 +31,7 @@ app.command("report")(report.command)
 app.command("export")(export.command)
 app.command("import")(imports.command)
 app.command("run")(run.command)
+app.command("new")(new.command)
 app.command("doctor")(doctor.command)
 
 

@@ -4,9 +4,10 @@ import struct
 from dataclasses import dataclass
 
 from tuner.device.checks import Buffer, Checker
-from tuner.device.interface import Launch
+from tuner.device.interface import Device, Launch
 from tuner.device.outcome import Failure
 from tuner.errors import BadInput
+from tuner.jit.program import Binary
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
@@ -21,12 +22,23 @@ class Loaded:
     variant: Variant
     function: int
     resident_blocks: int
+    variables: tuple[int, ...] = ()  # The addresses of its constant arguments.
+
+
+def constant_addresses(device: Device, kernel: Kernel, function: int, binary: Binary) -> tuple[int, ...]:
+    found = [device.variable(function, symbol) for symbol in binary.variables]
+    for argument, (_, size) in zip(kernel.constant_arguments, found, strict=True):
+        if (declared := kernel.bytes_of(argument, Problem(()))) > size:
+            raise BadInput(
+                f"{argument.name} has {size:,} bytes in the source, but template.toml declares {declared:,}."
+            )
+    return tuple(address for address, _ in found)
 
 
 def footprint(kernel: Kernel, problem: Problem) -> int:
-    """Device bytes that a Case takes: each output has its right answer beside it."""
-    copies = {"input": 1, "output": 2}
-    return sum(copies[a.kind] * kernel.bytes_of(a, problem) for a in kernel.arguments if a.on_device)
+    """Device bytes that a Case takes: an output has its right answer beside it, and any first contents."""
+    copies = {"input": 1, "output": 2, "inout": 3}
+    return sum(copies[a.declared_kind] * kernel.bytes_of(a, problem) for a in kernel.arguments if a.on_device)
 
 
 class Case:
@@ -46,14 +58,24 @@ class Case:
         for output in self._outputs:
             size = self._kernel.bytes_of(output, problem)
             self._buffers[output.name], self._expected[output.name] = checker.allocate(size), checker.allocate(size)
+        self._originals: dict[str, Buffer] = {}
+        for output in (output for output in self._outputs if output.read_first):
+            right = self._expected[output.name]
+            self._originals[output.name] = checker.allocate(right.size, guards_of=right)
+            self._device.upload(self._originals[output.name].data, workload.raw(output, inputs[output.name]))
+        self._constants = [workload.raw(a, inputs[a.name]) for a in self._kernel.constant_arguments]
         for output, offset, piece in workload.expected(problem, inputs):
             self._device.upload(self._expected[output.name].data + offset, piece)
         self._read_only = {f"the input {name!r}": self._buffers[name] for name in raw}
         self._read_only |= {f"the reference for {name!r}": buffer for name, buffer in self._expected.items()}
+        self._read_only |= {f"the first contents of {name!r}": buffer for name, buffer in self._originals.items()}
         self._poisonings = {
-            a: checker.poisoning(a, self._buffers[a.name], self._expected[a.name]) for a in self._outputs
+            a: checker.restoring(self._buffers[a.name], self._originals[a.name])
+            if a.read_first
+            else checker.poisoning(a, self._buffers[a.name], self._expected[a.name])
+            for a in self._outputs
         }
-        self.fills = [launch for output, launch in self._poisonings.items() if output.fill is not None]
+        self.resets = [launch for a, launch in self._poisonings.items() if a.read_first or a.fill is not None]
         self._digests = {name: checker.digest(buffer) for name, buffer in self._read_only.items()}
 
         self.addresses = addresses = {name: buffer.data for name, buffer in self._buffers.items()}
@@ -71,7 +93,10 @@ class Case:
         return self.problem.label(self._kernel.dimensions) + (" in place" if self._in_place else "")
 
     def launch_of(self, loaded: Loaded) -> Launch:
+        """Also sets the variant's constant memory, so the launch holds until another case is asked for one."""
         kernel, variant = self._kernel, loaded.variant
+        for address, data in zip(loaded.variables, self._constants, strict=True):
+            self._device.upload(address, data)
         grid = kernel.grid(variant, self.problem, self._device.gpu.sm_count, loaded.resident_blocks)
         return Launch(loaded.function, grid, kernel.block(variant), kernel.shared_bytes(variant), self.parameters)
 
@@ -106,5 +131,5 @@ class Case:
                 raise Failure(Status.STRAY_WRITE, f"wrote into {name} at {self}")
 
     def release(self) -> None:
-        for buffer in (*self._buffers.values(), *self._expected.values()):
+        for buffer in (*self._buffers.values(), *self._expected.values(), *self._originals.values()):
             self._device.release(buffer.base)

@@ -4,7 +4,7 @@
 using u32 = unsigned int;
 using u64 = unsigned long long;
 
-enum Operation : u32 { poison, compare_exactly, compare_floats, compare_doubles, digest, wait };
+enum Operation : u32 { poison, compare_exactly, compare_floats, compare_doubles, digest, wait, restore };
 
 struct alignas(16) Chunk {
   u64 half[2];
@@ -47,6 +47,8 @@ extern "C" __global__ void check(Operation operation, Chunk* actual, const Chunk
     const Chunk want = expected[i];
     if (operation == poison) {
       actual[i] = poisoned(want, 16 * i, begin, end, fill);
+    } else if (operation == restore) {
+      actual[i] = want;
     } else if (operation == digest) {  // Odd weights: any change to one word changes the sum.
       mine.wrong +=
           (want.half[0] ^ want.half[0] >> 32) * (4 * i + 1) + (want.half[1] ^ want.half[1] >> 32) * (4 * i + 3);

@@ -1,5 +1,6 @@
 """Guarded device buffers, and the launches of checks.cu that poison, compare and digest them."""
 
+import itertools
 import struct
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -24,12 +25,14 @@ class _Operation(IntEnum):
     COMPARE_DOUBLES = 3
     DIGEST = 4
     WAIT = 5
+    RESTORE = 6
 
 
 @dataclass(frozen=True)
 class Buffer:
     base: int
     size: int  # Of the data, between the guards.
+    noise: int = 0  # The seed of its guards.
 
     @property
     def data(self) -> int:
@@ -52,18 +55,23 @@ class Checker:
         self.device = device
         self._function = device.load(binary, 0)
         self._verdict = device.allocate(_VERDICT.size)
-        self._guard_noise = np.random.default_rng(0)
+        self._seeds = itertools.count()
 
-    def allocate(self, size: int) -> Buffer:
+    def allocate(self, size: int, guards_of: Buffer | None = None) -> Buffer:
         """Each buffer's guards are its own noise, so copying past the end of one into another shows too."""
-        buffer = Buffer(self.device.allocate(max(Buffer(0, size).extent, 1)), size)
+        seed = guards_of.noise if guards_of else next(self._seeds)
+        buffer, noise = Buffer(self.device.allocate(Buffer(0, size).extent), size, seed), np.random.default_rng(seed)
         for start, stop in ((buffer.base, buffer.data), (buffer.data + size, buffer.base + buffer.extent)):
-            self.device.upload(start, np.frombuffer(self._guard_noise.bytes(stop - start), np.uint8))
+            self.device.upload(start, np.frombuffer(noise.bytes(stop - start), np.uint8))
         return buffer
 
     def poisoning(self, argument: Argument, actual: Buffer, expected: Buffer) -> Launch:
         """A launch that sets `actual` to its fill or else to poison, between the guards of `expected`."""
         return self._launch(_Operation.POISON, actual, expected, argument)
+
+    def restoring(self, actual: Buffer, original: Buffer) -> Launch:
+        """A launch that copies `original`, guards and all."""
+        return self._launch(_Operation.RESTORE, actual, original)
 
     def compare(self, argument: Argument, actual: Buffer, expected: Buffer) -> Difference:
         by_type = {"f": _Operation.COMPARE_FLOATS, "d": _Operation.COMPARE_DOUBLES}

@@ -128,6 +128,12 @@ class CudaDevice:
     def unload(self, function: int) -> None:
         call(driver.cuModuleUnload, self._loaded.pop(function)[0])
 
+    def variable(self, function: int, symbol: str) -> tuple[int, int]:
+        status, address, size = driver.cuModuleGetGlobal(self._loaded[function][0], symbol.encode())
+        if status:
+            raise DeviceError(f"{status.name} in cuModuleGetGlobal, for {symbol}")
+        return int(address), int(size)
+
     def parameter_sizes(self, function: int) -> list[int] | None:
         if self._version < 12040:
             return None

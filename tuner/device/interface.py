@@ -77,6 +77,9 @@ class Device(Protocol):
 
     def unload(self, function: int) -> None: ...
 
+    def variable(self, function: int, symbol: str) -> tuple[int, int]:
+        """The address and size of a variable in the function's binary."""
+
     def parameter_sizes(self, function: int) -> list[int] | None:
         """None where the driver cannot tell."""
 

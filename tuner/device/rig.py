@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from tuner.device import stopping
-from tuner.device.case import Case, Loaded, footprint
+from tuner.device.case import Case, Loaded, constant_addresses, footprint
 from tuner.device.checks import Checker
 from tuner.device.interface import Device, DeviceError, Gpu, Launch, LaunchRefused, OutOfMemory
 from tuner.device.outcome import Failure, Sustained, Timing
@@ -134,7 +134,7 @@ class Rig:
         """Launches a checked variant back to back, and then checks what it wrote."""
         with self._judging([self._full]), self._loading(variant, binary) as loaded:
             self._full.poison()
-            held = self._sustainer.hold(self._full.launch_of(loaded), self._full.fills, seconds, settling)
+            held = self._sustainer.hold(self._full.launch_of(loaded), self._full.resets, seconds, settling)
             self._full.compare()
             return held
 
@@ -166,7 +166,7 @@ class Rig:
             raise Failure(Status.TOO_SLOW, f"a launch would take about {seconds:.1f} s, and the limit is {limit:g} s")
 
     def _time(self, launches: Sequence[Launch]) -> list[float]:
-        samples = self._device.time(launches, [self._lead_in, *self._full.fills])
+        samples = self._device.time(launches, [*self._full.resets, self._lead_in])
         self._busy_at = time.monotonic()
         return samples
 
@@ -187,7 +187,8 @@ class Rig:
                 f"{self._kernel.entry} takes parameters of {taken} bytes, but launch.parameters in template.toml "
                 f"gives {given} ({', '.join(self._kernel.launch.parameters)})."
             )
-        return Loaded(variant, function, self._device.resident_blocks(function, threads, shared_bytes))
+        resident = self._device.resident_blocks(function, threads, shared_bytes)
+        return Loaded(variant, function, resident, constant_addresses(self._device, self._kernel, function, binary))
 
     @contextmanager
     def _loading(self, variant: Variant, binary: Binary) -> Iterator[Loaded]:

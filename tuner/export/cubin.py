@@ -21,7 +21,7 @@ def render_manifest(kernel: Kernel, variant: Variant, binary: Binary, about: dic
         item.name: {"kind": "derived", "function": item.function, "of": item.of} for item in kernel.derived
     }
     for argument in kernel.arguments:
-        facts: dict[str, object] = {"kind": argument.kind, "type": argument.type, "help": argument.help}
+        facts: dict[str, object] = {"kind": argument.declared_kind, "type": argument.type, "help": argument.help}
         if argument.kind in ("input", "output", "host"):
             facts["count"] = argument.count.cpp(kernel.space.constants, spelling).replace("tuner_", "")
         if argument.on_device:
@@ -31,6 +31,8 @@ def render_manifest(kernel: Kernel, variant: Variant, binary: Binary, about: dic
                 "fill": argument.fill,
             }
         described[argument.name] = facts | ({"dimension": argument.dimension} if argument.dimension else {})
+    for argument, symbol in zip(kernel.constant_arguments, binary.variables, strict=True):
+        described[argument.name]["symbol"] = symbol
     manifest = {
         "format": FORMAT,
         "kernel": kernel.name,
@@ -57,9 +59,7 @@ def render_manifest(kernel: Kernel, variant: Variant, binary: Binary, about: dic
             "grid": kernel.grid(variant, known.problem, sm_count=1, resident_blocks=1),
             "parameters": {name: packed[name].hex() for name in kernel.launch.parameters if name in packed},
             "inputs": {
-                a.name: workload.raw(a, known.inputs[a.name]).tobytes().hex()
-                for a in kernel.arguments
-                if a.kind in ("input", "host")
+                a.name: workload.raw(a, known.inputs[a.name]).tobytes().hex() for a in kernel.arguments if a.is_given
             },
             "outputs": {name: data.hex() for name, data in known.outputs.items()},
         },

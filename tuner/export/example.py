@@ -18,7 +18,7 @@ _OLDEST = 75  # Its PTX lets the program run on every later GPU.
 
 def _is_made_up(argument: Argument) -> bool:
     """The program fills these with random data. Integers may be indices, so they come from the workload."""
-    return argument.kind == "input" and argument.type in ("void", "float", "double")
+    return argument.is_given and argument.on_device and argument.type in ("void", "float", "double")
 
 
 def is_example(folder: Path) -> bool:
@@ -34,13 +34,13 @@ def render_example(
 ) -> dict[str, str | bytes]:
     """All files by their names in the project, the `exported` ones among them."""
     workload = Workload(kernel)
-    stored = [a for a in kernel.arguments if a.kind in ("input", "host") and not _is_made_up(a)]
+    stored = [a for a in kernel.arguments if a.is_given and not _is_made_up(a)]
     while sum(kernel.bytes_of(a, problem) for a in stored) > _MOST_STORED_BYTES and kernel.shrunk(problem) != problem:
         problem = kernel.shrunk(problem)
     known, timed = KnownAnswer.of(workload), workload.inputs(problem, np.random.default_rng(0))
-    files: dict[str, str | bytes] = {f"data/known.{name}": data for name, data in known.outputs.items()}
+    files: dict[str, str | bytes] = {f"data/right.{name}": data for name, data in known.outputs.items()}
     for prefix, inputs, arguments in (
-        ("known", known.inputs, [a for a in kernel.arguments if a.kind in ("input", "host")]),
+        ("known", known.inputs, [a for a in kernel.arguments if a.is_given]),
         ("timed", timed, stored),
     ):
         files |= {f"data/{prefix}.{a.name}": workload.raw(a, inputs[a.name]).tobytes() for a in arguments}

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Collection, Mapping
 
-from tuner.spec.sources import INCLUDE
+from tuner.spec.sources import COMMENT, INCLUDE
 
 _PRAGMA_ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once.*\n?", re.MULTILINE)
 _DEFINE = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)", re.MULTILINE)
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _C_LINKAGE = re.compile(r'extern\s+"C"')
 _ALREADY_INCLUDED = ("stddef.h", "stdint.h", "cuda_runtime.h")
 
@@ -40,11 +39,11 @@ def shared_includes(files: Mapping[str, str], entry: str, macros: Collection[str
     """The includes that open the entry file and read no knob. All variants can share one copy of these."""
     reads_knob = re.compile(rf"\b({'|'.join(macros)})\b" if macros else r"(?!)")
     shared = []
-    for line in filter(str.strip, _COMMENT.sub("", files[entry]).splitlines()):
+    for line in filter(str.strip, COMMENT.sub("", files[entry]).splitlines()):
         match = INCLUDE.match(line)
         if not match or match[1] not in files:
             break
-        if reads_knob.search(_COMMENT.sub("", Flattener(files, ()).inline(match[1]))):
+        if reads_knob.search(COMMENT.sub("", Flattener(files, ()).inline(match[1]))):
             break
         shared.append(match[1])
     return shared

@@ -25,7 +25,7 @@ _KEYWORDS = """
     static_assert static_cast std struct switch template this thread_local throw true try typedef typeid typename
     union unsigned using virtual void volatile wchar_t while xor xor_eq
 """
-_RESERVED = frozenset(_KEYWORDS.split())
+RESERVED = frozenset(_KEYWORDS.split())
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ def _declaration(kernel: Kernel, argument: Argument) -> str:
 
 def _explanation(argument: Argument) -> str:
     facts = [{"host": "host memory", "input": "device memory", "output": "device memory"}.get(argument.kind, "")]
+    facts += ["read and written"] * argument.read_first + ["copied to constant memory"] * argument.in_constant_memory
     facts += [f"aligned to {argument.align} bytes"] if argument.align > 1 else []
     facts += [f"may be the same as {argument.in_place}"] if argument.in_place else []
     return "; ".join(filter(None, [*facts, argument.help]))
@@ -65,7 +66,7 @@ def check_namespace(namespace: str) -> None:
     parts = namespace.split("::")
     if len(namespace) > 200 or not all(re.fullmatch(r"[A-Za-z]\w*", part, re.ASCII) for part in parts):
         raise BadInput(f"{shorten(namespace)!r} is no C++ namespace. Write a name such as crypto or acme::crypto.")
-    if reserved := _RESERVED.intersection(parts):
+    if reserved := RESERVED.intersection(parts):
         raise BadInput(f"C++ reserves the word {min(reserved)}. Give --namespace another.")
 
 

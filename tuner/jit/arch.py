@@ -9,6 +9,8 @@ KIB = 1024
 MAX_THREADS = 1024
 PORTABLE_SHARED = 48 * KIB  # Every GPU gives a block this much.
 _REGISTERS_PER_PARTITION = 16384  # An SM has four partitions, and a warp lives in one.
+OLDEST_IN_CUDA_13 = 75
+CU12_REMEDY = "Install CUDA 12's compiler: pip install 'kernel-variant-tuner[cu12]', or in a checkout '.[cu12]'."
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,11 @@ def _round_up(value: int, step: int) -> int:
 ARCHITECTURES = {
     arch.name: arch
     for arch in (
+        Arch(50, 48 * KIB, 64 * KIB, 2048, 32),
+        Arch(52, 48 * KIB, 96 * KIB, 2048, 32),
+        Arch(60, 48 * KIB, 64 * KIB, 2048, 32),
+        Arch(61, 48 * KIB, 96 * KIB, 2048, 32),
+        Arch(70, 96 * KIB, 96 * KIB, 2048, 32),
         Arch(75, 64 * KIB, 64 * KIB, 1024, 16),
         Arch(80, 163 * KIB, 164 * KIB, 2048, 32),
         Arch(86, 99 * KIB, 100 * KIB, 1536, 16),

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import json
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import platformdirs
@@ -52,7 +52,8 @@ class BinaryCache:
         with contextlib.suppress(OSError):
             os.utime(path)
         facts, _, image = payload.partition(b"\n")
-        return Binary(image, **json.loads(facts))
+        binary = Binary(image, **json.loads(facts))
+        return replace(binary, variables=tuple(binary.variables))
 
     def put(self, key: str, binary: Binary) -> None:
         facts = asdict(binary)

@@ -1,4 +1,4 @@
-"""NVRTC: source in, cubin out. Never PTX, which a driver older than NVRTC would refuse."""
+"""NVRTC: source in, cubin out. A driver older than NVRTC refuses its PTX, so that is only for a GPU newer than it."""
 
 import re
 from typing import Any
@@ -6,6 +6,8 @@ from typing import Any
 from cuda.bindings import nvrtc
 
 from tuner.errors import TunerError
+from tuner.jit.arch import CU12_REMEDY
+from tuner.jit.headers import outside_headers
 from tuner.jit.program import Binary, CompileError, Program
 
 _FLAGS = ("-std=c++17", "-default-device", "--ptxas-options=-v")
@@ -37,30 +39,37 @@ class Nvrtc:
         return " ".join(["NVRTC {}.{}".format(*self._version), *_FLAGS])
 
     def compile(self, program: Program) -> Binary:
-        if int(program.arch.removeprefix("sm_")) not in (supported := _call(nvrtc.nvrtcGetSupportedArchs)):
+        wanted, supported = int(program.arch.removeprefix("sm_")), _call(nvrtc.nvrtcGetSupportedArchs)
+        if (capability := max((known for known in supported if known <= wanted), default=None)) is None:
             raise TunerError(
-                f"NVRTC {self._version[0]}.{self._version[1]} compiles for sm_{min(supported)} to sm_{max(supported)}, "
-                f"but not for {program.arch}. Install an NVRTC that knows this GPU."
+                f"NVRTC {self._version[0]}.{self._version[1]} compiles for sm_{min(supported)} and later, but not for "
+                f"{program.arch}. {CU12_REMEDY if wanted >= 50 else 'No release that this tool can use does.'}"
             )
-        headers = {name.encode(): text.encode() for name, text in program.files}
+        stand_ins, folders = outside_headers(dict(program.files))
+        headers = {name.encode(): text.encode() for name, text in (*stand_ins.items(), *program.files)}
         main = program.main.encode()
         source = headers.pop(main)
         handle = _call(nvrtc.nvrtcCreateProgram, source, main, len(headers), list(headers.values()), list(headers))
         try:
-            _call(nvrtc.nvrtcAddNameExpression, handle, program.entry.encode())
-            options = [option.encode() for option in self._options(program)]
-            (status,) = nvrtc.nvrtcCompileProgram(handle, len(options), options)
+            names = [name.encode() for name in (program.entry, *(f"&{name}" for name in program.variables))]
+            for name in names:
+                _call(nvrtc.nvrtcAddNameExpression, handle, name)
+            options = [*self._options(program), f"-arch=sm_{capability}", *(f"-I{folder}" for folder in folders)]
+            (status,) = nvrtc.nvrtcCompileProgram(handle, len(options), [option.encode() for option in options])
             log = _fetch(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog, handle).decode(errors="replace")
             if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
                 raise CompileError(first_errors(log) or status.name)
-            symbol = _call(nvrtc.nvrtcGetLoweredName, handle, program.entry.encode()).decode()
-            image = _fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN, handle)
-            return Binary(image, symbol, *resources(log, symbol))
+            symbol, *variables = (_call(nvrtc.nvrtcGetLoweredName, handle, name).decode() for name in names)
+            if capability // 10 == wanted // 10:  # A cubin also runs on later GPUs of its generation.
+                image = _fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN, handle)
+            else:
+                image = _fetch(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX, handle)
+            return Binary(image, symbol, *resources(log, symbol), tuple(variables))
         finally:
             nvrtc.nvrtcDestroyProgram(handle)
 
     def _options(self, program: Program) -> list[str]:
-        options = [f"-arch={program.arch}", *_FLAGS, *(f"-D{name}={value}" for name, value in program.macros)]
+        options = [*_FLAGS, *(f"-D{name}={value}" for name, value in program.macros)]
         if program.line_info:
             options.append("-lineinfo")
         if self._version >= (12, 9):  # Its own cache starts the driver, and a hit has no resource report.

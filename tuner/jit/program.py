@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
@@ -25,6 +25,7 @@ class Program:
     entry: str  # A C++ name, template arguments and all.
     arch: str
     line_info: bool = False
+    variables: tuple[str, ...] = ()  # In __constant__ memory, for the host to set.
 
     @cached_property
     def key(self) -> str:
@@ -38,6 +39,7 @@ class Binary:
     registers: int
     static_shared: int
     spill_bytes: int
+    variables: tuple[str, ...] = ()  # The symbols of the program's.
 
 
 class Compiler(Protocol):
@@ -49,7 +51,8 @@ class Compiler(Protocol):
 
 def program_for(kernel: "Kernel", variant: "Variant", arch: str) -> Program:
     macros = tuple((name, str(value)) for name, value in kernel.macros(variant).items())
-    return Program(kernel.source, tuple(kernel.sources.items()), macros, kernel.entry, arch)
+    variables = tuple(argument.name for argument in kernel.constant_arguments)
+    return Program(kernel.source, tuple(kernel.sources.items()), macros, kernel.entry, arch, variables=variables)
 
 
 def labelled_program(kernel: "Kernel", variant: "Variant", arch: str, label: str) -> Program:
@@ -58,4 +61,4 @@ def labelled_program(kernel: "Kernel", variant: "Variant", arch: str, label: str
     function = re.split("::", kernel.entry.partition("<")[0])[-1]
     renamed = f"{function}_{label}"
     entry = re.sub(rf"\b{function}\b", renamed, kernel.entry)
-    return Program(plain.main, plain.files, (*plain.macros, (function, renamed)), entry, arch, line_info=True)
+    return replace(plain, macros=(*plain.macros, (function, renamed)), entry=entry, line_info=True)

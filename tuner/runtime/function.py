@@ -37,7 +37,7 @@ class TunedKernel:
         self._keywords = {name: name for name in self._names} | {
             f"{n}_": n for n in self._names if keyword.iskeyword(n)
         }
-        self._needed = {a.name for a in kernel.arguments if a.kind in ("input", "host", "scalar")}
+        self._needed = {a.name for a in kernel.arguments if a.is_given or a.kind == "scalar"}
         self._dimensions = [(a.name, a.dimension) for a in kernel.arguments if a.kind == "dimension"]
         self._outputs = [argument for argument in launcher.arrays if argument.kind == "output"]
         self._check_known_answer()
@@ -123,7 +123,7 @@ class TunedKernel:
             for name, size in plan.sizes.items():
                 addresses[name] = device.allocate(max(size, 1))
                 stack.callback(device.release, addresses[name])
-                if name not in results:
+                if name in self._needed:
                     device.copy(addresses[name], flat[name].ctypes.data, size, LEGACY_STREAM)
             stack.callback(device.wait, LEGACY_STREAM)
             launcher.enqueue(plan, tuple(addresses.items()), values, LEGACY_STREAM)
@@ -142,6 +142,7 @@ class TunedKernel:
     def _check_known_answer(self) -> None:
         known, workload = self.launcher.known, self.launcher.workload
         values = {name: known.inputs[name] for name in self._needed}
+        values |= {a.name: workload.raw(a, values[a.name]).copy().view(a.code) for a in self._outputs if a.read_first}
         with self._device.current():
             self._on_host(values, known.problem.items)
         if wrong := workload.first_wrong(known.problem, known.inputs, values):

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tuner.device.case import constant_addresses
 from tuner.device.interface import Launch, StreamDevice
 from tuner.errors import BadInput
 from tuner.jit.program import Binary
@@ -52,6 +53,8 @@ class Launcher:
         self._block, self._shared = kernel.block(variant), kernel.shared_bytes(variant)
         self._function = device.load(binary, self._shared)
         self._resident = device.resident_blocks(self._function, kernel.threads(variant), self._shared)
+        addresses = constant_addresses(device, kernel, self._function, binary)
+        self._constants = [(a.name, address) for a, address in zip(kernel.constant_arguments, addresses, strict=True)]
         self._hosts = [(a, kernel.bytes_of(a, usual)) for a in kernel.arguments if a.kind == "host"]
         self._scalars = [argument for argument in kernel.arguments if argument.kind == "scalar"]
         self._fills = [(argument.name, argument.fill) for argument in self.arrays if argument.fill is not None]
@@ -79,6 +82,8 @@ class Launcher:
             (operands[argument.name],) = struct.unpack(argument.code, packed[argument.name])
         for item in self.kernel.derived:
             packed[item.name] = self._derive(item.function, item.of, *map(operands.get, item.of))
+        for name, address in self._constants:  # The driver has read pageable memory by the time a copy returns.
+            self.device.copy(address, np.frombuffer(operands[name], np.uint8).ctypes.data, len(operands[name]), stream)
         for name, byte in self._fills:
             self.device.fill(dict(addresses)[name], byte, plan.sizes[name], stream)
         parameters = tuple(map(packed.__getitem__, self.kernel.launch.parameters))

@@ -1,5 +1,6 @@
 """Finding a kernel by what the user typed: a built-in name or the path of a template."""
 
+import difflib
 import re
 import tomllib
 from collections.abc import Iterator
@@ -11,7 +12,8 @@ from tuner.errors import BadInput, shorten, unknown
 from tuner.locate import shipped
 from tuner.spec.build import build_kernel
 from tuner.spec.kernel import Kernel
-from tuner.spec.schema import TemplateFile
+from tuner.spec.mistakes import Keys, Mistake, in_file
+from tuner.spec.schema import Conditional, Table, TemplateFile
 from tuner.spec.sources import read_text
 
 DEFAULT_KERNEL = "aes128-ctr"
@@ -22,16 +24,31 @@ def read_template(folder: Path) -> TemplateFile:
     try:
         return TemplateFile.model_validate(tomllib.loads(read_text(path)))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise BadInput(f"{path}: {error}.") from error
+        line = re.search(r"at line (\d+)", str(error))
+        raise BadInput(f"{path}{f':{line[1]}' if line else ''}: {error}.") from error
     except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(str(part) for part in first["loc"] if part not in ("int", "str", "constrained-str"))
-        cause = "there is no such key" if first["type"] == "extra_forbidden" else first["msg"]
-        raise BadInput(f"{path}: {shorten(place)}: {cause}.") from error
+        # A misspelt key also leaves the right one missing, and is the better thing to say.
+        first = min(error.errors(), key=lambda one: one["type"] != "extra_forbidden")
+        keys = tuple(part for part in first["loc"] if part not in ("int", "str", "constrained-str", "[key]"))
+        with in_file(path):
+            raise Mistake(keys, _cause(first["type"], keys, first["msg"], first["input"])) from error
+
+
+def _cause(kind: str, keys: Keys, message: str, value: object) -> str:
+    if kind == "extra_forbidden":
+        names = {name for tables in (Table, Conditional) for t in tables.__subclasses__() for name in t.model_fields}
+        near = difflib.get_close_matches(str(keys[-1]), names - {keys[-1]}, n=1)
+        return "there is no such key." + "".join(f" Did you mean {name}?" for name in near)
+    if kind == "missing":
+        return "this key is needed."
+    if "values" in keys[-2:-1]:
+        return f'{shorten(repr(value))} is no integer or word. Put other values in quotes, as in "0.5f" or "true".'
+    return f"{message}, not {shorten(repr(value), 40)}." if kind.endswith(("_type", "_error")) else f"{message}."
 
 
 def _builtin_templates() -> Iterator[tuple[Path, TemplateFile]]:
-    return ((path.parent, read_template(path.parent)) for path in sorted(shipped("templates").glob("*/template.toml")))
+    paths = sorted(shipped("templates").glob("[!_]*/template.toml"))
+    return ((path.parent, read_template(path.parent)) for path in paths)
 
 
 def builtin_kernels() -> dict[str, str]:

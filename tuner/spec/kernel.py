@@ -44,6 +44,17 @@ class Argument:
     help: str = field(repr=False)  # What has no repr is no part of the fingerprint.
     secret: bool = field(repr=False)
     advance: str | None = field(repr=False)  # The workload's function that gives its value for the next chunk.
+    read_first: bool = field(repr=False)  # An output that the kernel reads too.
+    in_constant_memory: bool = field(repr=False)  # A host array, copied to the __constant__ variable of its name.
+
+    @property
+    def declared_kind(self) -> str:
+        return "inout" if self.read_first else "constant" if self.in_constant_memory else self.kind
+
+    @property
+    def is_given(self) -> bool:
+        """An array whose contents the caller supplies."""
+        return self.kind in ("input", "host") or self.read_first
 
     @property
     def code(self) -> str:
@@ -137,7 +148,12 @@ class Kernel:
         idle_values = [(knob.name, knob.default) for knob in self.space.knobs if knob.when]
         parts = (sorted(self.sources.items()), self.workload, self.entry, self.macro_prefix, idle_values)
         parts_of_job = (sorted(self.space.constants.items()), self.arguments, self.derived, self.launch)
-        return hashlib.sha256(repr((parts, parts_of_job)).encode()).hexdigest()[:16]
+        special = [(a.name, a.declared_kind) for a in self.arguments if a.declared_kind != a.kind]
+        return hashlib.sha256(repr((parts, parts_of_job, *special)).encode()).hexdigest()[:16]
+
+    @cached_property
+    def constant_arguments(self) -> tuple[Argument, ...]:
+        return tuple(argument for argument in self.arguments if argument.in_constant_memory)
 
     def requiring(self, names: Iterable[str]) -> "Kernel":
         return replace(self, required=required_tags(self.name, self.space, self.tags, names))

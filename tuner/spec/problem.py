@@ -93,9 +93,12 @@ class Problem:
     def values(self) -> dict[str, int]:
         return dict(self.items)
 
+    def __str__(self) -> str:
+        return ",".join(f"{name}={value}" for name, value in self.items)
+
     def label(self, dimensions: Sequence[Dimension]) -> str:
         formats = {dimension.name: dimension.format for dimension in dimensions}
-        return ",".join(f"{name}={formats.get(name, str)(value)}" for name, value in self.items)
+        return ",".join(f"{name}={formats.get(name, str)(value)}" for name, value in self.items) or "fixed size"
 
     def distance(self, other: "Problem") -> float:
         """How many doublings apart two problems are."""
@@ -115,7 +118,7 @@ def requested_problems(dimensions: Sequence[Dimension], size: str | None, texts:
     by_name = {dimension.name: dimension for dimension in dimensions}
     if size is not None and "size" not in by_name:
         example = ",".join(f"{d.name}={d.format(d.default)}" for d in dimensions)
-        raise BadInput(f"This kernel's problem has no size. Use --problem {example}.")
+        raise BadInput("This kernel's problem has no size." + f" Use --problem {example}." * bool(example))
     asked: dict[str, list[int]] = {}
     for text in [*([] if size is None else [f"size={size}"]), *texts]:
         for name, values in split_assignments(text).items():

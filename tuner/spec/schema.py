@@ -65,7 +65,7 @@ class PresetTable(Conditional):
 
 class ArgumentTable(Conditional):
     name: Identifier
-    kind: Literal["input", "output", "host", "scalar", "dimension"]
+    kind: Literal["input", "output", "inout", "host", "constant", "scalar", "dimension"]
     type: CType
     count: Expression = 1
     dimension: Identifier | None = None
@@ -117,7 +117,7 @@ class TemplateFile(Table):
     macro_prefix: Identifier | Literal[""] = ""
     notice: str = ""
     kernels: dict[Name, KernelTable] = Field(min_length=1)
-    problem: dict[Identifier, DimensionTable] = Field(min_length=1)
+    problem: dict[Identifier, DimensionTable] = Field({}, max_length=16)
     knobs: dict[Identifier, KnobTable] = Field(min_length=1, max_length=64)
     rules: list[RuleTable] = []
     tags: dict[Name, TagTable] = {}

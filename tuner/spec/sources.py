@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from tuner.errors import BadInput
@@ -11,6 +11,7 @@ from tuner.locate import shipped
 MAX_BYTES = 8 * 2**20
 
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">].*$', re.MULTILINE)
+COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 
 
 def read_text(path: Path, most_bytes: int = MAX_BYTES) -> str:
@@ -44,3 +45,23 @@ def collect(folder: Path, roots: Iterable[str]) -> dict[str, str]:
                 if path and paths.setdefault(included, path.resolve()) != path.resolve():
                     raise BadInput(f'#include "{included}" means both {paths[included]} and {path}. Rename one.')
     return texts
+
+
+def without_definitions(sources: Mapping[str, str], macros: Iterable[str]) -> dict[str, str]:
+    """A file's own #define of a knob would win over the tuner's. Its lines stay, empty, so that errors keep theirs."""
+    # The end of the line is left where a comment opens, since that may go on.
+    own = re.compile(rf"^[ \t]*#[ \t]*define[ \t]+({'|'.join(macros)})(?![\w(])(\\\n|(?!/[*/]).)*", re.MULTILINE)
+    return {name: own.sub(lambda match: "\n" * match[0].count("\n"), text) for name, text in sources.items()}
+
+
+def words_read(sources: Mapping[str, str]) -> set[str] | None:
+    """The names in the code, bar those in an #ifndef. None if it may paste others together."""
+    code = "\n".join(
+        re.sub(rf'"(\\.|[^"\\\n])*"|{COMMENT.pattern}', _unless_comment, text, flags=re.DOTALL)
+        for text in sources.values()
+    )
+    return None if "##" in code else set(re.findall(r"\w+", re.sub(r"#[ \t]*ifndef[ \t]+\w+", "", code)))
+
+
+def _unless_comment(match: re.Match[str]) -> str:
+    return match[0] if match[0].startswith('"') else " "

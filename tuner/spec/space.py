@@ -1,12 +1,15 @@
 """Knobs, the variants they make, and the set of variants that the rules allow."""
 
-from collections import Counter
+import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tuner.errors import BadInput, shorten, unknown
+from tuner.spec.census import Census
 from tuner.spec.expr import Expr, Scope, Value
+
+_GLIMPSE = 1000
 
 
 @dataclass(frozen=True)
@@ -162,47 +165,32 @@ class Space:
         return {name: [candidate for candidate in some if candidate in self] for name, some in changed.items()}
 
     @cached_property
-    def _rules_by_depth(self) -> list[list[Rule]]:
-        """Each rule under the number of knobs that must be set before it can be judged."""
-        depth = {knob.name: index + 1 for index, knob in enumerate(self.knobs)}
-        grouped: list[list[Rule]] = [[] for _ in range(len(self.knobs) + 1)]
-        for rule in self.rules:
-            grouped[max((depth.get(name, 0) for name in rule.require.names), default=0)].append(rule)
-        return grouped
+    def _census(self) -> Census:
+        return Census(self.knobs, [rule.require for rule in self.rules], self.constants)
 
-    def _obeys(self, depth: int, scope: Scope) -> bool:
-        return all(rule.require(scope) for rule in self._rules_by_depth[depth])
+    @property
+    def count(self) -> int:
+        """An estimate, unless `counted`."""
+        return self._census.count if self.counted else max(self._census.count, self.complete({}) in self)
+
+    @property
+    def counted(self) -> bool:
+        return self._census.exact
+
+    @property
+    def size(self) -> str:
+        """The count, for people."""
+        return f"{self.count:,}" if self.counted else f"about {int(float(f'{self.count:.2g}')):,}"
 
     def __iter__(self) -> Iterator[Variant]:
-        scope = dict(self.constants)
+        """All of them if `counted`, and otherwise a sample."""
+        return map(Variant, self._census.listing()) if self.counted else iter(self.sample(_GLIMPSE, random.Random(0)))
 
-        def extend(depth: int, items: tuple[tuple[str, Value], ...]) -> Iterator[Variant]:
-            if not self._obeys(depth, scope):
-                return
-            if depth == len(self.knobs):
-                yield Variant(items)
-                return
-            knob = self.knobs[depth]
-            applies = knob.applies(scope)
-            for value in knob.values if applies else (knob.default,):
-                scope[knob.name] = value
-                yield from extend(depth + 1, (*items, (knob.name, value)) if applies else items)
+    def sample(self, most: int, rng: random.Random) -> list[Variant]:
+        """Each knob's values are equally likely, so a small family turns up as often as a large one."""
+        return list(map(Variant, dict.fromkeys(self._census.draws(most, rng))))
 
-        return extend(0, ())
-
-    @cached_property
-    def count(self) -> int:
-        """Counts without listing: partial variants merge once they agree on all that later knobs look at."""
-        states: Counter[tuple[tuple[str, Value], ...]] = Counter({(): int(self._obeys(0, self.constants))})
-        for depth, knob in enumerate(self.knobs, 1):
-            later = [other.when for other in self.knobs[depth:] if other.when]
-            later += [rule.require for rules in self._rules_by_depth[depth + 1 :] for rule in rules]
-            needed = {name for expression in later for name in expression.names}
-            earlier, states = states, Counter()
-            for state, ways in earlier.items():
-                scope = {**self.constants, **dict(state)}
-                for value in knob.values if knob.applies(scope) else (knob.default,):
-                    scope[knob.name] = value
-                    if self._obeys(depth, scope):
-                        states[tuple(item for item in (*state, (knob.name, value)) if item[0] in needed)] += ways
-        return sum(states.values())
+    def culprits(self) -> list[Rule]:
+        """In an empty space, the rules without any one of which it would have variants."""
+        without = ((rule, replace(self, rules=tuple(r for r in self.rules if r is not rule))) for rule in self.rules)
+        return [rule for rule, rest in without if rest.count]

@@ -1,5 +1,6 @@
 """A template's workload.py: its inputs, its reference answer and its unit of work."""
 
+import copy
 import math
 import struct
 from collections.abc import Iterator, Mapping
@@ -24,42 +25,50 @@ _AWKWARD = (1013, 1, 33, 257)
 class Workload:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
-        functions = ("unit", "work", "inputs", "reference", *(item.function for item in kernel.derived))
+        functions = ("inputs", "reference", *(item.function for item in kernel.derived))
         functions += tuple(argument.advance for argument in kernel.arguments if argument.advance)
         script = Script(
             kernel.folder / "workload.py", kernel.workload, f"tuner_workload_{kernel.fingerprint}", functions
         )
         self._path, self._module, self._blame = script.path, script.module, script.blame
+        self._own_unit = hasattr(self._module, "unit")
+        if self._own_unit != hasattr(self._module, "work"):
+            missing = "work" if self._own_unit else "unit"
+            raise BadInput(f"{self._path} does not define the function {missing}. Define unit and work, or neither.")
 
     def job(self, problem: Problem) -> SimpleNamespace:
         return SimpleNamespace(**self.kernel.space.constants, **problem.values)
 
     def unit(self, problem: Problem) -> str:
         with self._blame("unit()"):
-            return str(self._module.unit(self.job(problem)))
+            return str(self._module.unit(self.job(problem))) if self._own_unit else "GB/s"
 
     def work(self, problem: Problem) -> float:
         """Divided by the seconds of a launch, it gives the throughput in `unit`."""
         with self._blame("work()"):
-            work = float(self._module.work(self.job(problem)))
+            work = float(self._module.work(self.job(problem))) if self._own_unit else self._bytes_moved(problem) / 1e9
         if not 0 < work < math.inf:
             raise BadInput(f"{problem.label(self.kernel.dimensions)} is no work to time. Give a larger problem.")
         return work
+
+    def _bytes_moved(self, problem: Problem) -> int:
+        return sum((1 + a.read_first) * self.kernel.bytes_of(a, problem) for a in self.kernel.arguments if a.on_device)
 
     def inputs(self, problem: Problem, rng: np.random.Generator, fixed: Mapping[str, Any] | None = None) -> Inputs:
         with self._blame("inputs()"):
             inputs = {**self._module.inputs(self.job(problem), rng), **(fixed or {})}
             for argument in self.kernel.arguments:
-                if argument.kind in ("input", "host", "scalar") and argument.name not in inputs:
+                if (argument.is_given or argument.kind == "scalar") and argument.name not in inputs:
                     raise BadInput(f"{self._path}: inputs() gives no {argument.name!r}.")
-                if argument.kind in ("input", "host"):
+                if argument.is_given:
                     self._check_size("inputs", argument, problem, self.raw(argument, inputs[argument.name]).size)
         return inputs
 
     def expected(self, problem: Problem, inputs: Inputs) -> Iterator[tuple[Argument, int, Bytes]]:
         """The right outputs, as pieces with their offsets, so that none need be in memory whole."""
         with self._blame("reference()"):
-            answers = self._module.reference(self.job(problem), inputs)
+            copies = {a.name: copy.copy(inputs[a.name]) for a in self.kernel.arguments if a.read_first}
+            answers = self._module.reference(self.job(problem), inputs | copies)  # It may update those in place.
             for argument in (a for a in self.kernel.arguments if a.kind == "output"):
                 if argument.name not in answers:
                     raise BadInput(f"{self._path}: reference() gives no {argument.name!r}.")
@@ -137,7 +146,7 @@ class Workload:
         return None
 
     def raw(self, argument: Argument, value: Any) -> Bytes:
-        if not isinstance(value, np.ndarray):
+        if not isinstance(value, np.ndarray | np.generic):
             return np.frombuffer(value, np.uint8)
         if argument.type != "void" and value.dtype != np.dtype(argument.code):
             raise BadInput(

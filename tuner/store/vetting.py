@@ -36,7 +36,9 @@ def vetted(kind: type, values: dict[str, Any]) -> Any:
     for name, value in vars(record).items():
         if not _is_sound(name, value):
             raise ValueError(f"its {name} is out of range or malformed")
-    if isinstance(record, Setup) and not re.fullmatch(r"\w+=[0-9]{1,19}(,\w+=[0-9]{1,19})*", record.problem, re.ASCII):
+    if isinstance(record, Setup) and not re.fullmatch(
+        r"(\w+=[0-9]{1,19}(,\w+=[0-9]{1,19})*)?", record.problem, re.ASCII
+    ):
         raise ValueError("its problem is malformed")
     if isinstance(record, Trial) and record.ok and min(record.samples_ns, default=0) <= 0:
         raise ValueError("a trial that worked needs times above zero")

@@ -66,7 +66,7 @@ def _verify(made: Exported, picks: Sequence[Best]) -> Exported:
     from tuner.export.toolchain import build_and_run
 
     output = build_and_run(made.path)
-    if not (match := re.search(r"^speed: (\S+) (.*) at (\S+) on (.*)$", output, re.MULTILINE)):
+    if not (match := re.search(r"^speed: (\S+) (.*) at (.*?) on (.*)$", output, re.MULTILINE)):
         raise TunerError(f"The program of {made.path} printed no speed:\n{output}")
     speed, unit = float(match[1]), match[2]
     tuned = next((b.throughput for b in picks if (b.problem, b.gpu, b.stale) == (match[3], match[4], False)), None)

@@ -11,12 +11,16 @@ _FASTEST = "fastest at that size"
 _MOST_PRESETS = 3
 
 
-def build(summary: Summary) -> Section:
+def build(summary: Summary) -> Section | None:
     own, kernel = summary.results, summary.results.kernel
+    if not kernel.dimensions:
+        return None
     alike = [r for r in (own, *summary.others) if _conditions(r) == _conditions(own)]
     by_problem = {results.setup.problem: results for results in reversed(alike)}
     dimension = max(kernel.dimensions, key=lambda d: len({r.problem.values.get(d.name) for r in by_problem.values()}))
     along = _along(own, dimension, list(by_problem.values()))
+    if len(along) < 2 and not kernel.sources:
+        return None
     if len(along) < 2:
         sizes = dict.fromkeys(dimension.nearest(own.problem.values.get(dimension.name, 1) >> n) for n in (8, 4, 0))
         command = f"tuner bench {kernel.reference} --problem {dimension.name}={','.join(map(dimension.format, sizes))}"

@@ -1,0 +1,28 @@
+"""The headers that a source includes and its template does not have: standard C's, and the CUDA toolkit's."""
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+from tuner.spec.sources import INCLUDE
+
+_OF_C = ("assert", "float", "limits", "math", "stddef", "stdint", "stdio", "stdlib", "string")
+_STOOD_IN_FOR = {*(f"{name}.h" for name in _OF_C), *(f"c{name}" for name in _OF_C)}
+_STOOD_IN_FOR |= {"cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "device_launch_parameters.h"}
+_STAND_IN = "tuner_standard.h"
+
+
+def outside_headers(files: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+    """Texts by name, and folders to search."""
+    wanted = {name for text in files.values() for name in INCLUDE.findall(text)} - files.keys()
+    texts = dict.fromkeys(sorted(wanted & _STOOD_IN_FOR), f'#include "{_STAND_IN}"\n')
+    wide = "long" if "portable.cuh" in files else "long long"  # As whichever of it and the toolkit defines int64_t too.
+    texts[_STAND_IN] = Path(__file__).with_name("standard.h").read_text().replace("TUNER_64_BITS", wide)
+    return texts, _toolkit_folders() if wanted - _STOOD_IN_FOR else []
+
+
+@cache
+def _toolkit_folders() -> list[str]:
+    from cuda.pathfinder import find_nvidia_header_directory
+
+    return list(filter(None, map(find_nvidia_header_directory, ("cudart", "cccl"))))

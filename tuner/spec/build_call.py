@@ -1,0 +1,133 @@
+"""A kernel's dimensions, arguments and launch, from their tables."""
+
+from collections.abc import Collection, Sequence
+
+from tuner.errors import BadInput
+from tuner.spec import schema
+from tuner.spec.expr import Expr, Scope
+from tuner.spec.kernel import DEVICE_NAMES, Argument, Derived, LaunchSpec, Stream
+from tuner.spec.mistakes import applies, distinct, expression, known, under
+from tuner.spec.problem import Dimension, parse_size
+from tuner.spec.space import Space
+
+_KINDS = {"inout": "output", "constant": "host"}
+
+
+def build_dimensions(file: schema.TemplateFile, constants: Scope) -> tuple[Dimension, ...]:
+    def size(table: schema.DimensionTable, key: str, names: Collection[str] = ()) -> Expr:
+        text = getattr(table, key)
+        is_size = isinstance(text, str) and text[:1].isdecimal() and text.replace(".", "").isalnum()
+        with under(key):
+            return expression(parse_size(text) if is_size else text, constants, names)
+
+    dimensions = list[Dimension]()
+    for name, table in file.problem.items():
+        with under("problem", name):
+            if applies(table, constants):
+                above = {dimension.name: dimension.default for dimension in dimensions}
+                formula = size(table, "default", above)
+                default = formula.number({**constants, **above})
+                follows = None if formula.names.isdisjoint(above) else formula
+                low, high, step = (size(table, key).number(constants) for key in ("min", "max", "multiple_of"))
+                if step < 1 or low < 0:
+                    raise BadInput("multiple_of must be 1 or more, and min 0 or more.")
+                dimensions.append(
+                    Dimension(name, default, low, high, step, table.bytes, table.scales, table.help, follows)
+                )
+                with under("default"):
+                    dimensions[-1].check(default)
+    return tuple(dimensions)
+
+
+def build_arguments(file: schema.TemplateFile, constants: Scope, sizes: Sequence[str]) -> tuple[Argument, ...]:
+    arguments = list[Argument]()
+    for index, table in enumerate(file.arguments):
+        with under("arguments", index):
+            if applies(table, constants):
+                arguments.append(_argument(table, constants, sizes))
+                distinct([*(one.name for one in arguments), "stream"], "arguments (exported functions add `stream`)")
+    for argument in arguments:
+        if argument.in_place:
+            place = next(
+                i for i, t in enumerate(file.arguments) if (t.name, t.in_place) == (argument.name, argument.in_place)
+            )
+            with under("arguments", place, "in_place"):
+                known(argument.in_place, [other.name for other in arguments if other.kind == "input"], "input")
+    with under("arguments"):
+        if not any(argument.kind == "output" for argument in arguments):
+            raise BadInput("there is no output to check.")
+        for size in sizes:
+            if all(argument.dimension != size for argument in arguments):
+                raise BadInput(f'none gives the dimension {size}. Add one with kind = "dimension".')
+    return tuple(arguments)
+
+
+def _argument(table: schema.ArgumentTable, constants: Scope, sizes: Sequence[str]) -> Argument:
+    kind = _KINDS.get(table.kind, table.kind)
+    with under("count"):
+        count = expression(table.count, constants, [] if kind == "host" else sizes)
+    dimension = known(table.dimension or table.name, sizes, "dimension") if kind == "dimension" else ""
+    if table.in_place and table.kind != "output":
+        raise BadInput('only an output can be in place. An array that is read and then written has kind = "inout".')
+    if table.fill is not None and (table.kind != "output" or table.in_place):
+        raise BadInput("only an output that is not in place can have a fill.")
+    if table.type == "void" and kind not in ("input", "output"):
+        raise BadInput("only an array in device memory can be void.")
+    if (table.rtol or table.atol) and table.type not in ("float", "double"):
+        raise BadInput("integers are compared exactly; remove rtol and atol.")
+    if (table.secret or table.advance) and kind not in ("host", "scalar"):
+        raise BadInput("only a host, constant or scalar argument can be secret or advance.")
+    return Argument(
+        table.name, kind, table.type, count, dimension, table.align or 1, table.in_place, table.fill, table.rtol,
+        table.atol, table.help, table.secret, table.advance, table.kind == "inout", table.kind == "constant",
+    )  # fmt: skip
+
+
+def build_stream(
+    file: schema.TemplateFile, constants: Scope, sizes: Sequence[str], arguments: tuple[Argument, ...]
+) -> Stream | None:
+    with under("stream"):
+        if file.stream is None or not applies(file.stream, constants):
+            return None
+        cut = known(file.stream.dimension, sizes, "dimension")
+        arrays = sorted((argument for argument in arguments if argument.on_device), key=lambda argument: argument.kind)
+        kinds = [array.declared_kind for array in arrays]
+        if kinds != ["input", "output"] or any(cut not in array.count.names for array in arrays):
+            raise BadInput(f"it takes a kernel with one input and one output, both of which grow with {cut}.")
+        others = [size for size in sizes if size != cut]
+        return Stream(arrays[0], arrays[1], cut, expression(file.stream.step, constants, others))
+
+
+def build_derived(file: schema.TemplateFile, constants: Scope, arguments: tuple[Argument, ...]) -> tuple[Derived, ...]:
+    on_host, derived = [*constants, *(a.name for a in arguments if not a.on_device)], list[Derived]()
+    for index, table in enumerate(file.derived):
+        with under("derived", index):
+            if applies(table, constants):
+                derived.append(Derived(table.name, table.function, tuple(known(name, on_host) for name in table.of)))
+                distinct([*(item.name for item in derived), *(argument.name for argument in arguments)], "parameters")
+    return tuple(derived)
+
+
+def build_launch(
+    file: schema.TemplateFile,
+    space: Space,
+    sizes: Sequence[str],
+    arguments: tuple[Argument, ...],
+    derived: tuple[Derived, ...],
+) -> LaunchSpec:
+    def shape(key: str, texts: Sequence[schema.Expression], names: Collection[str]) -> tuple[Expr, ...]:
+        with under("launch", key):
+            return tuple(expression(text, space.constants, names) for text in texts)
+
+    launch, knobs = file.launch, [knob.name for knob in space.knobs]
+    declared = [*(table.name for table in file.arguments), *(table.name for table in file.derived)]
+    present = {*(argument.name for argument in arguments), *(item.name for item in derived)}
+    with under("launch", "parameters"):
+        for argument in arguments:
+            if argument.kind == "host" and argument.name in launch.parameters:
+                if argument.in_constant_memory:
+                    raise BadInput(f"{argument.name} is a __constant__ variable, and so no parameter. Leave it out.")
+                raise BadInput(f"{argument.name} is in host memory. Pass it to the kernel through [[derived]].")
+        parameters = tuple(name for name in launch.parameters if known(name, declared, "parameter") in present)
+    block, grid = shape("block", launch.block, knobs), shape("grid", launch.grid, [*knobs, *sizes, *DEVICE_NAMES])
+    return LaunchSpec(parameters, block, grid, *shape("shared_bytes", [launch.shared_bytes], knobs))

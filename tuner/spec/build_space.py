@@ -1,0 +1,109 @@
+"""A kernel's knobs, rules, presets and tags, from their tables."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from tuner.errors import BadInput, unknown
+from tuner.spec.expr import Expr, Scope
+from tuner.spec.kernel import Preset
+from tuner.spec.mistakes import Mistake, applies, distinct, expression, known, under
+from tuner.spec.schema import TemplateFile
+from tuner.spec.sources import words_read
+from tuner.spec.space import Knob, Rule, Space
+from tuner.spec.tags import Tag
+
+
+def build_rules(file: TemplateFile, job: Scope, sizes: list[str]) -> tuple[dict[int, Rule], list[Rule]]:
+    """Those on variants, by their place in the file, and those on problems."""
+    on_variants, on_problems = dict[int, Rule](), list[Rule]()
+    for index, table in enumerate(file.rules):
+        with under("rules", index, "require"):
+            require = expression(table.require, job, [*file.knobs, *sizes])
+            if require.names.isdisjoint(sizes):
+                on_variants[index] = Rule(require, table.because)
+            elif require.names.isdisjoint(file.knobs):
+                on_problems.append(Rule(require, table.because))
+            else:
+                raise BadInput(f"{require.text!r} mixes knobs and dimensions. Every variant must take every problem.")
+    return on_variants, on_problems
+
+
+def build_space(file: TemplateFile, job: Scope, rules: Mapping[int, Rule]) -> Space:
+    constants, knobs = dict(job), list[Knob]()
+    for name, table in file.knobs.items():
+        default = table.values[0] if table.default is None else table.default
+        with under("knobs", name, "values"):
+            distinct([str(value) for value in table.values], "values")
+        if default not in table.values:
+            raise Mistake(("knobs", name, "default"), str(unknown("default", str(default), table.values)))
+        with under("knobs", name, "when"):
+            when = None if table.when is None else expression(table.when, constants, [knob.name for knob in knobs])
+            if when and when.names <= constants.keys():
+                if not when(constants):  # Never a choice in this kernel, though the source still needs its macro.
+                    constants[name] = default
+                    continue
+                when = None
+        knobs.append(Knob(name, tuple(table.values), default, when, table.launch_only, table.family, table.help))
+    space = Space(tuple(knobs), tuple(rules.values()), constants)
+    with under("knobs"):
+        scope = space.scope(space.complete({}))
+    for index, rule in rules.items():
+        with under("rules", index, "require"):
+            if not rule.require(scope):
+                raise BadInput(_why_no_default(space, rule))
+    return space
+
+
+def _why_no_default(space: Space, rule: Rule) -> str:
+    text, defaults = repr(rule.require.text), space.complete({})
+    if example := next(iter(space), None):
+        changes = ", ".join(
+            f"{name} = {value!r}" for name, value in example.items if (name, value) not in defaults.items
+        )
+        return f"{text} rules out the knobs' defaults, {defaults}. Set `default` values such as {changes}."
+    if not space.counted:
+        return f"{text} rules out the knobs' defaults, and sampling finds no variant that the rules allow."
+    if not replace(space, rules=(rule,)).count:
+        return f"{text} rules out every variant."
+    others = ", ".join(repr(other.require.text) for other in space.culprits() if other is not rule)
+    return f"{text} rules out the defaults, and the rules together every variant. Compare {others or 'the others'}."
+
+
+def with_readers(space: Space, prefix: str, sources: Mapping[str, str], launch: Iterable[Expr]) -> Space:
+    """A knob that only the launch reads costs no compile. One that nothing reads is a mistake."""
+    if (words := words_read(sources)) is None:
+        return space
+    elsewhere = {name for one in (*launch, *(knob.when for knob in space.knobs if knob.when)) for name in one.names}
+    knobs = tuple(replace(k, launch_only=k.launch_only or prefix + k.name not in words) for k in space.knobs)
+    for knob in knobs:
+        if knob.launch_only and knob.name not in elsewhere and knob.values[1:]:
+            cause = f"the source never reads {prefix}{knob.name}"
+            cause = "it is launch_only" if space.knob(knob.name).launch_only else cause
+            raise Mistake(
+                ("knobs", knob.name),
+                f"{cause}, and [launch] does not use it, so its values all make the same kernel. Use it or remove it.",
+            )
+    return replace(space, knobs=knobs)
+
+
+def build_presets(file: TemplateFile, space: Space) -> dict[str, Preset]:
+    presets = {}
+    for name, table in file.presets.items():
+        with under("presets", name):
+            if name in ("best", "default"):
+                raise BadInput("that name is reserved.")
+            if applies(table, space.constants):
+                with under("knobs"):
+                    given = {known(knob, file.knobs, "knob"): str(value) for knob, value in table.knobs.items()}
+                    values = {knob.name: knob.parse(given[knob.name]) for knob in space.knobs if knob.name in given}
+                    presets[name] = Preset(space.change(values, {}), table.description)
+    return presets
+
+
+def build_tags(file: TemplateFile, space: Space) -> dict[str, Tag]:
+    tags = {}
+    for name, table in file.tags.items():
+        with under("tags", name, "when"):
+            when = 1 if table.when is None else table.when
+            tags[name] = Tag(name, expression(when, space.constants, [knob.name for knob in space.knobs]), table.help)
+    return tags
