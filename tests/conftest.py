@@ -5,9 +5,11 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 import pytest
 from emulator.compiler import HostCompiler
 from emulator.device import EmulatedDevice
@@ -33,6 +35,7 @@ def _shared_cache(tmp_path_factory):
     """One binary cache for the whole test run, and none of the user's."""
     base = tmp_path_factory.getbasetemp()
     os.environ["TUNER_CACHE_DIR"] = str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache")
+    os.environ["TUNER_LOCK_DIR"] = str(base)
 
 
 @pytest.fixture(autouse=True)
@@ -108,6 +111,32 @@ def fake_ncu(monkeypatch, tmp_path, emulated):
     script.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{TESTS / "fake_ncu.py"}" "$@"\n')
     script.chmod(0o755)
     monkeypatch.setenv("TUNER_NCU", str(script))
+
+
+def until(condition, seconds=90):
+    """Waits for it to hold, and returns its value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return value
+
+
+def stored(where="1"):
+    """The trials in the workspace so far, while a tuner may be making it."""
+    try:
+        return query(f"SELECT * FROM trials WHERE {where} ORDER BY id") if Path("results/results.db").exists() else []
+    except sqlite3.OperationalError:
+        return []
+
+
+def all_gone(processes):
+    def is_gone(process):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return process.status() == psutil.STATUS_ZOMBIE
+        return True
+
+    return until(lambda: all(map(is_gone, processes)), 10)
 
 
 def query(sql, database="results/results.db"):

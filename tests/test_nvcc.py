@@ -1,4 +1,4 @@
-"""Exported code under the real nvcc and CMake. It is slow, so `make headers` runs it and `make test` does not."""
+"""Exported code under the real nvcc and CMake."""
 
 import subprocess
 from pathlib import Path
@@ -11,7 +11,7 @@ import tuner
 from tuner.device.nvml import driver_present
 from tuner.export.toolchain import find_nvcc
 
-pytestmark = pytest.mark.nvcc
+pytestmark = pytest.mark.slow
 ONE_OF_EACH = ["aes128-ctr", "aes192-ecb-decrypt", "aes128-cbc-decrypt", "aes256-xts", "aes128-search", "sha3-256"]
 ONE_OF_EACH += ["shake128-mixed", "transpose", "histogram"]
 

@@ -5,14 +5,13 @@ import pytest
 from tuner.spec.expr import Expr
 from tuner.spec.space import Knob, Rule, Space
 from tuner.spec.status import Status
-from tuner.store.records import Setup, Trial
+from tuner.store.records import Trial
 from tuner.sweep.bridge import STRATEGIES
 from tuner.sweep.budget import Budget
-from tuner.sweep.listener import Listener
 from tuner.sweep.plan import conduct
 from tuner.sweep.search import Search, fastest_first
+from tuner.sweep.terrain import Terrain
 
-SETUP = Setup("k", "", "", "", "", "gpu", "sm_90", 1, "", 1.0, "u")
 KNOBS = (
     Knob("method", ("big", "small"), "big", family=True),
     *(Knob(name, tuple(range(6)), 0, Expr("method == 'big'")) for name in "abc"),
@@ -27,7 +26,7 @@ def bowl(values):
     return 100 + sum((values.get(name, 0) - 4) ** 2 for name in "abc") + values["d"]
 
 
-def run(space, budget, strategy=None, seed=0, time=bowl):
+def run(space, budget, strategy=None, seed=0, time=bowl, width=1):
     asked = []
 
     def measure(variants):
@@ -40,8 +39,9 @@ def run(space, budget, strategy=None, seed=0, time=bowl):
                 Trial(str(variant), outcome if failed else Status.OK, samples_ns=() if failed else (outcome,)),
             )
 
-    search = Search(measure, budget, space.count, SETUP, Listener())
-    conduct(search, space, [space.complete({})], strategy, seed)
+    terrain = Terrain(space)
+    search = Search(measure, budget, terrain.size, width)
+    conduct(search, terrain, [space.complete({})], strategy, seed)
     assert len(asked) == len(set(asked))
     assert all(variant in space for variant in asked)
     return search

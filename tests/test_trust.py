@@ -11,6 +11,7 @@ from conftest import edit, query, start_tuner
 
 import tuner
 from tuner.locate import shipped
+from tuner.workspace import write_file
 
 pytestmark = pytest.mark.usefixtures("emulated")
 
@@ -147,7 +148,7 @@ def test_drift_marks_trials_and_a_later_run_measures_them_again(toy, tmp_path, m
         note = staticmethod(notes.append)
 
         def progress(self, progress):
-            slowdown.write_text("1.5")
+            write_file(slowdown, "1.5")
 
     settings = ["flaw=none", "speed=3", "shared_kib=0,60,120"]
     tuner.tune(toy, settings=settings, listener=Heater())

@@ -9,13 +9,15 @@ import sys
 import tempfile
 import threading
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from tuner.errors import BadInput, TunerError
+
+_Value = TypeVar("_Value")
 
 
 class WorkerDied(TunerError):
@@ -24,6 +26,36 @@ class WorkerDied(TunerError):
 
 class WorkerTimedOut(TunerError):
     pass
+
+
+class HostLost(TunerError):
+    """A machine stopped answering. What was running there is not to blame."""
+
+
+class Remote(Protocol):
+    """A Worker, on any machine."""
+
+    def call(self, method: str, *arguments: object, timeout: float | None) -> Any: ...
+
+    def kill(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Host:
+    """A machine that can start workers: this one."""
+
+    name = ""
+    cores: int | None = None  # Those that it offers, if it says.
+
+    def start(self, target: str, *arguments: object, background: bool = False) -> Remote:
+        return Worker(target, *arguments, background=background)
+
+    def run(self, function: Callable[..., _Value], *arguments: object) -> _Value:
+        return function(*arguments)
+
+
+HERE = Host()
 
 
 def time_limit(variable: str, default: float) -> float:

@@ -3,7 +3,7 @@
 import os
 
 from tuner.device.interface import Backend
-from tuner.jit.arch import parse_arch
+from tuner.jit.arch import capability_of
 
 BACKEND = Backend(
     compiler="emulator.compiler:HostCompiler",
@@ -11,6 +11,7 @@ BACKEND = Backend(
     present="emulator:always",
     glance="emulator:glance",
     streams="emulator.streams:EmulatedStreams",
+    count="emulator:count",
 )
 
 # NVRTC and no driver, whatever this machine has.
@@ -21,6 +22,14 @@ def always():
     return True
 
 
+def _architectures():
+    return os.environ.get("EMULATOR_ARCH", "sm_90").split(",")
+
+
+def count():
+    return len(_architectures())
+
+
 def glance(index):
-    arch = parse_arch(os.environ.get("EMULATOR_ARCH", "sm_90"))
-    return os.environ.get("EMULATOR_NAME", f"Emulated {arch.name}"), arch.capability
+    name = _architectures()[index]
+    return os.environ.get("EMULATOR_NAME", f"Emulated {name}"), capability_of(name)

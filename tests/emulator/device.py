@@ -3,6 +3,9 @@
 EMULATOR_ARCH, EMULATOR_NAME, EMULATOR_MEMORY and EMULATOR_WATCHDOG describe the GPU. If EMULATOR_SLOWDOWN
 names a file, the number in it multiplies every time. With EMULATOR_WATTS there is an energy counter, and a launch
 with n KiB of shared memory draws that many watts over 1 + n.
+
+EMULATOR_ARCH may list several GPUs, and EMULATOR_HOST tells machines apart. Each timing first waits EMULATOR_PAUSE
+seconds, and adds its GPU, process and number of variants to the file EMULATOR_LOG. EMULATOR_RIVAL is a warning to give.
 """
 
 import ctypes
@@ -11,11 +14,11 @@ import os
 import time
 from pathlib import Path
 
-from emulator import glance
+from emulator import count, glance
 from emulator.compiler import open_library, runtime
 from tuner.device.interface import Conditions, Gpu, LaunchRefused, NoEnergyCounter, OutOfMemory
 from tuner.errors import unknown
-from tuner.jit.arch import parse_arch
+from tuner.jit.arch import ARCHITECTURES, Arch
 
 
 class _Kernel(ctypes.Structure):
@@ -24,11 +27,13 @@ class _Kernel(ctypes.Structure):
 
 class EmulatedDevice:
     def __init__(self, index=0):
-        if index != 0:
-            raise unknown("device", str(index), [0])
+        if not 0 <= index < count():
+            raise unknown("device", str(index), range(count()))
         name, capability = glance(index)
         memory, watchdog = int(os.environ.get("EMULATOR_MEMORY", 2**32)), "EMULATOR_WATCHDOG" in os.environ
-        self.gpu = Gpu(name, parse_arch(str(capability)), 2, memory, 4096, "emulator", watchdog=watchdog)
+        arch = ARCHITECTURES.get(f"sm_{capability}", Arch(capability, 150 << 10, 151 << 10, 2048, 32))
+        uuid = f"{os.environ.get('EMULATOR_HOST', 'here')}-{index}"
+        self.gpu = Gpu(name, arch, 2, memory, 4096, "emulator", watchdog=watchdog, uuid=uuid)
         self._runtime = runtime()
         self._memory = {}
         self._loaded = []  # By handle: the kernel's address, the shared memory that it may have, and its library.
@@ -89,11 +94,18 @@ class EmulatedDevice:
         )
 
     def time(self, launches, before_each):
+        time.sleep(float(os.environ.get("EMULATOR_PAUSE", 0)))
+        if path := os.environ.get("EMULATOR_LOG"):
+            with Path(path).open("a") as log:
+                log.write(f"{self.gpu.uuid} {os.getpid()} {len({launch.function for launch in launches})}\n")
         factor = float(Path(path).read_text()) if (path := os.environ.get("EMULATOR_SLOWDOWN")) else 1
         return [factor * [*map(self.launch, before_each), self.launch(launch)][-1] for launch in launches]
 
     def conditions(self):
         return Conditions(1000)
+
+    def rival(self):
+        return os.environ.get("EMULATOR_RIVAL", "")
 
     def joules(self):
         if "EMULATOR_WATTS" not in os.environ:

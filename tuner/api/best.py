@@ -20,9 +20,10 @@ def best(
     objective: str = "time",
 ) -> Best:
     """For an architecture, a GPU by name, or else the GPU at hand. Of the problems tuned, the nearest answers."""
-    loaded = choose.kernel(kernel, require, constant_time)
+    place = Workspace.at(workspace)
+    loaded = choose.kernel(kernel, require, constant_time, place)
     wanted = loaded.problem(choose.one_problem(loaded, size, problem))
-    with Knowledge(loaded, Workspace.at(workspace), warm_cache) as knowledge:
+    with Knowledge(loaded, place, warm_cache) as knowledge:
         rank = knowledge.thriftiest if choose.by_energy(objective) else knowledge.best
         return rank(choose.target(knowledge, arch, gpu), wanted)
 
@@ -35,6 +36,7 @@ def best_everywhere(
     constant_time: bool = False,
 ) -> list[Best]:
     """One for each GPU and problem that has been tuned."""
-    with Knowledge(choose.kernel(kernel, require, constant_time), Workspace.at(workspace)) as knowledge:
+    place = Workspace.at(workspace)
+    with Knowledge(choose.kernel(kernel, require, constant_time, place), place) as knowledge:
         tuned = {(results.target, results.problem): None for results in knowledge.results if any(results.leaders())}
         return [knowledge.best(target, problem) for target, problem in tuned]

@@ -8,13 +8,15 @@ from itertools import product
 
 from tuner.device.interface import current_backend
 from tuner.errors import BadInput, TunerError, unknown
-from tuner.jit.arch import Arch, parse_arch
-from tuner.spec.catalog import load_kernel
+from tuner.jit.arch import ARCHITECTURES, Arch, parse_arch
+from tuner.spec.catalog import NoSuchKernel, load_kernel
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem, requested_problems
 from tuner.spec.space import Variant
-from tuner.store.knowledge import Knowledge, Target, arch_named
-from tuner.workspace import PathLike
+from tuner.store.database import Database
+from tuner.store.imported import imported_kernel, kernel_name
+from tuner.store.knowledge import Knowledge, Target
+from tuner.workspace import PathLike, Workspace
 
 Texts = str | Sequence[str]
 Size = str | int | None
@@ -24,8 +26,21 @@ def as_list(texts: Texts) -> list[str]:
     return [texts] if isinstance(texts, str) else list(texts)
 
 
-def kernel(reference: PathLike, require: Texts = (), constant_time: bool = False) -> Kernel:
-    return load_kernel(os.fspath(reference)).requiring([*as_list(require), *["constant-time"] * constant_time])
+def kernel(
+    reference: PathLike, require: Texts = (), constant_time: bool = False, imported_into: Workspace | None = None
+) -> Kernel:
+    """Given a workspace, a name that no template has may be that of results imported there."""
+    try:
+        found = load_kernel(os.fspath(reference))
+    except NoSuchKernel as error:
+        if imported_into is None:
+            raise
+        with Database(imported_into.database) as database:
+            if (imported := imported_kernel(database, kernel_name(os.fspath(reference)))) is None:
+                names = ", ".join(sorted({setup.kernel for setup in database.setups().values() if setup.imported}))
+                raise BadInput(f"{error} Imported here: {names}." if names else str(error)) from error
+        found = imported
+    return found.requiring([*as_list(require), *["constant-time"] * constant_time])
 
 
 def by_energy(objective: str) -> bool:
@@ -53,8 +68,9 @@ def local_target(device: int = 0) -> Target | None:
     backend = current_backend()
     if not backend.driver_present():
         return None
-    if seen := pkgutil.resolve_name(backend.glance)(device):
-        return Target(arch_named(f"sm_{seen[1]}"), seen[0])
+    seen = pkgutil.resolve_name(backend.glance)(device)
+    if seen and (arch := ARCHITECTURES.get(f"sm_{seen[1]}")):  # Only the driver knows a newer one's limits.
+        return Target(arch, seen[0])
     from tuner.device.session import Session
 
     try:
@@ -69,8 +85,8 @@ def target(knowledge: Knowledge, arch: str | None, gpu: str | None) -> Target | 
     if arch is not None and gpu is not None:
         raise BadInput("Give --arch or --gpu, not both.")
     if arch is not None:
-        known = {results.setup.arch for results in knowledge.results}
-        return Target(arch_named(arch) if arch in known else parse_arch(arch))
+        seen = next((results for results in knowledge.results if results.setup.arch == arch), None)
+        return Target(seen.target.arch if seen else parse_arch(arch))
     return local_target() if gpu is None else knowledge.target_named(gpu)
 
 

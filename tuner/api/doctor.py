@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from tuner.device.interface import Backend, current_backend
+from tuner.device.interface import Backend, Gpu, current_backend
 from tuner.device.session import Session, checks_program
 from tuner.errors import BadInput, TunerError
+from tuner.jit.arch import CU12_REMEDY, OLDEST_IN_CUDA_13
 from tuner.jit.cache import BinaryCache
 from tuner.jit.pool import CompilePool
 from tuner.nsight.failure import PERMISSION_REMEDY
@@ -48,6 +49,9 @@ def _gpus(backend: Backend, pool: CompilePool) -> Iterator[Finding]:
                 gpu = session.gpu()
                 if index == 0:
                     yield Finding("driver", True, gpu.driver)
+                if reason := needs_cu12(gpu, pool.identity):
+                    yield Finding(f"GPU {index}", False, reason, CU12_REMEDY, fatal=index == 0)
+                    continue
                 session.try_binary(pool.submit(checks_program(gpu.arch.name)).result())
             except BadInput:
                 return  # There is no such device.
@@ -59,6 +63,16 @@ def _gpus(backend: Backend, pool: CompilePool) -> Iterator[Finding]:
             else:
                 facts = f"{gpu.arch.name}, {gpu.sm_count} SMs, {gpu.memory_bytes / 2**30:.0f} GiB"
                 yield Finding(f"GPU {index}", True, f"{gpu.name} ({facts}); it loads our compiled code")
+
+
+def needs_cu12(gpu: Gpu, compiler: str) -> str | None:
+    """Why this compiler is too new for the GPU or its driver, if it is."""
+    nvrtc, driver = re.search(r"NVRTC (\d+)", compiler), re.search(r"CUDA (\d+)", gpu.driver)
+    if not nvrtc or int(nvrtc[1]) < 13:
+        return None
+    if gpu.arch.capability < OLDEST_IN_CUDA_13:
+        return f"{gpu.name} is {gpu.arch.name}, and CUDA 13 compiles only for sm_{OLDEST_IN_CUDA_13} and later"
+    return f"driver {gpu.driver} cannot run CUDA 13's code" if driver and int(driver[1]) < 13 else None
 
 
 def _compiler(pool: CompilePool) -> Finding:

@@ -47,7 +47,10 @@ def export_files(
     of_headers = {"namespace": namespace != NAMESPACE and namespace, "split": split, "example": example or verify}
     if format != "header" and any(of_headers.values()):
         raise BadInput("--namespace, --split, --example and --verify go with --format header only.")
-    loaded, place = choose.kernel(kernel, require, constant_time), Workspace.at(workspace)
+    place = Workspace.at(workspace)
+    loaded = choose.kernel(kernel, require, constant_time, place)
+    if loaded.imported_as and format in ("header", "cubin"):
+        raise BadInput(f"{loaded.name} is imported results, with no source. Use --format wisdom, t4 or results.")
     wanted, by_energy = loaded.problem(choose.one_problem(loaded, size, problem)), choose.by_energy(objective)
     choose.validate(loaded, [variant])
     if format in ("t4", "results") and (variant != "best" or by_energy):

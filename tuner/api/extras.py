@@ -8,6 +8,7 @@ from tuner.api.request import Request
 from tuner.errors import BadInput
 from tuner.nsight.failure import NsightError
 from tuner.nsight.ncu import require_ncu
+from tuner.process import HostLost
 from tuner.spec.space import Variant
 from tuner.store.knowledge import Results
 from tuner.store.records import Baseline, Energy, Profile, Trial
@@ -44,7 +45,7 @@ def explain(lab: Lab, request: Request, results: Results, meter: Meter, winner: 
     try:
         if "profile" in request.extras:
             _profile(lab, request, results, meter, winner)
-    except NsightError as error:
+    except (NsightError, HostLost) as error:
         lab.listener.note(str(error))
     try:
         if "baselines" in request.extras and (request.fresh or not lab.database.all(Baseline, results.id)):
@@ -58,7 +59,7 @@ def _profile(lab: Lab, request: Request, results: Results, meter: Meter, winner:
     stored = [] if request.fresh else lab.database.all(Profile, results.id)
     have = {profile.variant for profile in stored if (lab.workspace.root / profile.report).is_file()}
     if not have.issuperset(map(str, [winner, *presets])):
-        require_ncu()
+        lab.session.host.run(require_ncu)
         wanted = [winner, *presets, *_telling_neighbours(meter, winner)]
         missing = [variant for variant in dict.fromkeys(wanted) if variant == winner or str(variant) not in have]
         collect_counters(lab, results, meter.run, compile_labelled(lab, missing))

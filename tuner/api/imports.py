@@ -1,7 +1,9 @@
-"""Nsight Compute output that the user already has, and results from another machine."""
+"""Nsight Compute output that the user already has, and results from another machine or another tuner."""
 
+import gzip
 import hashlib
 import re
+import zlib
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,13 +11,16 @@ from pathlib import Path
 from tuner.api import choose
 from tuner.api.report import Contents, choose_format
 from tuner.errors import BadInput, unknown
+from tuner.jit.arch import parse_arch
 from tuner.nsight import ncu
 from tuner.nsight.metrics import Counters
 from tuner.nsight.numbers import MARKS
 from tuner.nsight.pages import read_launches
-from tuner.spec.sources import read_text
-from tuner.store import recording
+from tuner.spec.catalog import builtin_named, load_kernel
+from tuner.spec.sources import decode_text
+from tuner.store import imported, recording
 from tuner.store.database import Database
+from tuner.store.foreign import Foreign, is_foreign, read_foreign
 from tuner.store.merge import Merged, merge
 from tuner.store.records import ImportedLaunch
 from tuner.store.vetting import vetted
@@ -29,6 +34,7 @@ class Imported:
     profiles: tuple[Counters, ...]
     report: Path | None  # Of the profiles.
     results: tuple[Merged, ...]
+    notes: tuple[str, ...] = ()
 
 
 def import_files(
@@ -36,12 +42,16 @@ def import_files(
     workspace: PathLike = ".",
     metrics: choose.Texts = (),
     decimal: str | None = None,
+    kernel: str | None = None,
+    gpu: str | None = None,
+    arch: str | None = None,
     format: str | None = None,
     output: PathLike | None = None,
 ) -> Imported:
-    """Stores ncu's CSV or .ncu-rep files and reports on them, and merges exported results. One bad file stores nothing.
+    """Stores ncu's CSV or .ncu-rep files and reports on them, and merges results. One bad file stores nothing.
 
-    `decimal` is "point" or "comma", for a file whose own numbers do not tell.
+    `decimal` is "point" or "comma", for a file whose own numbers do not tell. `kernel`, `gpu` and `arch` name what a
+    Kernel Tuner cache or a T4 file is of.
     """
     place, format = Workspace.at(workspace), choose_format(format, output)
     if not files:
@@ -53,7 +63,8 @@ def import_files(
     destination = place.output(output, place.report(name, format))
     if any(destination.resolve() == path.resolve() for path in paths):
         raise BadInput(f"{destination} is a file to import. Give -o another name.")
-    read: dict[str, list[ImportedLaunch]] = {}
+    read, notes = dict[str, list[ImportedLaunch]](), list[str]()
+    names = kernel, gpu, None if arch is None else parse_arch(arch).name
     with ExitStack() as stack:
         sources = []
         for path in paths:
@@ -62,6 +73,9 @@ def import_files(
                 if recording.is_recording(text):
                     sources.append(stack.enter_context(Database(None)))
                     recording.load(sources[-1], text, vetted)
+                elif is_foreign(text):
+                    sources.append(stack.enter_context(Database(None)))
+                    notes += _load_foreign(sources[-1], path, read_foreign(text), *names)
                 else:
                     read |= _launches(path, text, asked, mark)
             except BadInput as error:
@@ -72,13 +86,48 @@ def import_files(
                 database.add_import(digest, launches)
     together = [launch for launches in read.values() for launch in launches]
     profiles = tuple(Counters.of(launch.name, launch.metrics) for launch in together)
-    return Imported(profiles, Contents(imports=[together]).write(destination, format) if together else None, merged)
+    report = Contents(imports=[together]).write(destination, format) if together else None
+    return Imported(profiles, report, merged, tuple(notes))
+
+
+def _load_foreign(
+    database: Database, path: Path, foreign: Foreign, kernel: str | None, gpu: str | None, arch: str | None
+) -> list[str]:
+    """Returns what the user should know."""
+    name = imported.kernel_name(kernel or str(foreign.kernel or path.name.partition(".")[0]))
+    notes = [f"{path} ends in the middle of a trial, which is left out."] * foreign.torn
+    with database.transaction():
+        knobs = imported.knob_names(foreign)
+        if builtin := builtin_named(name):
+            own = load_kernel(builtin)
+            name = builtin if own.space.scope(own.default).keys() >= set(knobs) else f"{name}-imported"
+        imported.store(database, foreign, name, gpu, arch, path.name)
+    (setup,) = database.setups().values()
+    if not (gpu or foreign.gpu):
+        notes.append(f"{path} names no GPU. To say which it is of, import it with --gpu NAME.")
+    elif not setup.capability:
+        notes.append(f"The architecture of {setup.gpu} is unknown. To say which it is, import {path} with --arch.")
+    return notes
+
+
+def _unpacked(path: Path) -> bytes:
+    """Gzipped or not."""
+    try:
+        with path.open("rb") as file:
+            if file.peek(2)[:2] != b"\x1f\x8b":
+                return file.read(MOST_BYTES + 1)
+            with gzip.open(file) as packed:
+                return packed.read(MOST_BYTES + 1)
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise BadInput(f"Cannot read {path}: its compressed data is damaged or cut short.") from error
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}.") from error
 
 
 def _text_of(path: Path, decimal: str | None) -> tuple[str, str | None]:
     """And its decimal mark, where that is known."""
     if path.suffix.lower() not in (".ncu-rep", ".ncu-repz", ".nsight-cuprof-report") or not path.is_file():
-        return read_text(path, MOST_BYTES), decimal
+        return decode_text(path, _unpacked(path), MOST_BYTES), decimal
     if (program := ncu.find_ncu()) is None:
         raise BadInput(
             f"Reading {path} takes ncu. {ncu.INSTALL_REMEDY} Or, where it is installed, "
@@ -93,7 +142,7 @@ def _launches(path: Path, text: str, asked: list[str] | None, decimal: str | Non
     if not any(launch.metrics for launch in launches):
         raise BadInput(
             "it has no launch that Nsight Compute measured. It should be the output of `ncu --csv`, a .ncu-rep, "
-            "or the output of `tuner export --format results`."
+            "a Kernel Tuner cache, a T4 file, or the output of `tuner export --format results`."
         )
     file = path.name.encode(errors="replace").decode()
     digest = hashlib.sha256(f"{file}\n{text}".encode(errors="replace")).hexdigest()

@@ -2,10 +2,13 @@
 
 import contextlib
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from tuner.api import choose
+from tuner.device.case import footprint
+from tuner.device.crew import Crew, Place
 from tuner.device.interface import Backend, Gpu, current_backend
 from tuner.device.session import Session, checks_program
 from tuner.errors import BadInput, TunerError
@@ -33,14 +36,17 @@ class Lab:
     problem: Problem
     workspace: Workspace
     backend: Backend
-    device: int
     gpu: Gpu
     seed: int
     warm_cache: bool
-    session: Session
+    crew: Crew
     pool: CompilePool
     database: Database
     listener: Listener
+
+    @property
+    def session(self) -> Session:
+        return self.crew.lead
 
     @property
     def target(self) -> Target:
@@ -64,7 +70,8 @@ class Lab:
         checks = self.pool.submit(checks_program(self.gpu.arch.name))
         for variant in first:
             self.pool.submit(program_for(self.kernel, variant, self.gpu.arch.name))
-        work, unit = self.session.prepare(self.kernel, self.problem, self.seed, checks.result(), self.warm_cache)
+        preparation = self.kernel, self.problem, self.seed, checks.result(), self.warm_cache
+        work, unit = self.crew.each(lambda session: session.prepare(*preparation))[self.session]
         kernel, gpu = self.kernel, self.gpu
         setup = Setup(
             kernel=kernel.name,
@@ -86,7 +93,7 @@ class Lab:
         """The template's CPU baselines, which are stored too."""
         from tuner.cpu.baselines import time_baselines
 
-        self.session.close()  # Its worker holds the inputs in host memory.
+        self.crew.each(Session.close)  # Their workers hold the inputs in host memory.
         found = list(time_baselines(self.kernel, self.problem, run, self.listener.step))
         self.database.add(results.id, found)
         return found
@@ -99,7 +106,7 @@ class Lab:
         stage = Stage.SWEEP if kind == "tune" else Stage.BENCH
         try:
             yield Meter(
-                self.kernel, self.gpu, self.session, self.pool, self.database, results.id, run, self.listener, stage
+                self.kernel, self.gpu, self.crew, self.pool, self.database, results.id, run, self.listener, stage
             )
             status = "done"
         except KeyboardInterrupt:
@@ -114,7 +121,7 @@ def open_lab(
     kernel: Kernel,
     given: dict[str, int],
     workspace: Workspace,
-    device: int | None,
+    device: int | Sequence[Place] | None,
     jobs: int | None,
     seed: int,
     listener: Listener,
@@ -123,14 +130,15 @@ def open_lab(
     """Dimensions not `given` take their defaults, or less if the GPU's free memory needs that."""
     if not 0 <= seed < 2**63:
         raise BadInput(f"--seed goes from 0 to 2^63 - 1, not {seed}.")
-    backend, index = current_backend(), device or 0
-    with CompilePool(backend.compiler, jobs) as pool, Session(backend, index) as session:
+    backend, places = current_backend(), device if isinstance(device, Sequence) else [Place(device or 0)]
+    hosts = list(dict.fromkeys(place.host for place in places))
+    with CompilePool(backend.compiler, jobs, hosts) as pool, Crew(backend, places, listener.note) as crew:
         listener.step("Opening the GPU")
-        gpu, problem = session.gpu(), session.fit(kernel, given)
-        listener.note(f"{kernel.name}, {problem.label(kernel.dimensions)}, on {gpu.name} ({gpu.arch.name})")
+        gpu = crew.take_turns()
+        problem = min(crew.each(lambda session: session.fit(kernel, given)).values(), key=partial(footprint, kernel))
+        several = f"{len(crew.sessions)} x " * (len(crew.sessions) > 1)
+        listener.note(f"{kernel.name}, {problem.label(kernel.dimensions)}, on {several}{gpu.name} ({gpu.arch.name})")
         if problem != kernel.problem(given):
             listener.note("That is less than the default, which would not fit the GPU's free memory.")
         with Database(workspace.database, write=True) as database:
-            yield Lab(
-                kernel, problem, workspace, backend, index, gpu, seed, warm_cache, session, pool, database, listener
-            )
+            yield Lab(kernel, problem, workspace, backend, gpu, seed, warm_cache, crew, pool, database, listener)

@@ -64,11 +64,11 @@ def conclude(
     with Knowledge(kernel, workspace, results.setup.warm_cache) as knowledge:
         others = [other for other in knowledge.results if (other.recorded, other.id) != (results.recorded, results.id)]
         summary = Summary(results, trial, others, by_energy)
-        report = write_file(workspace.report(kernel.name + suffix, "html"), render_html([tuning_article(summary)]))
-        text = render_header(kernel, choices(knowledge, [(best, results.target)], results.problem), command)
-    header = write_file(workspace.header(kernel.identifier + suffix), text)
-    files = [report, header]
-    if not results.recorded:
+        files = [write_file(workspace.report(kernel.name + suffix, "html"), render_html([tuning_article(summary)]))]
+        if not kernel.imported_as:
+            text = render_header(kernel, choices(knowledge, [(best, results.target)], results.problem), command)
+            files.append(write_file(workspace.header(kernel.identifier + suffix), text))
+    if not (results.recorded or results.setup.imported):
         files += [workspace.root / summary.profiles[trial.variant].report] if trial.variant in summary.profiles else []
         files.append(workspace.database)
     rows = tuple(

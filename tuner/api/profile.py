@@ -20,7 +20,7 @@ from tuner.spec.space import Variant
 from tuner.store.knowledge import Knowledge, Results
 from tuner.store.records import Profile
 from tuner.sweep.listener import Listener
-from tuner.workspace import PathLike, Workspace
+from tuner.workspace import PathLike, Workspace, write_file
 
 MOST_VARIANTS = 64
 
@@ -98,14 +98,14 @@ def collect_counters(
     lab: Lab, results: Results, run: int, variants: Mapping[Variant, Future[Binary]], extra: Sequence[str] = ()
 ) -> dict[Variant, Profile]:
     """Runs ncu and stores what it found. Whatever goes wrong with that is an NsightError."""
-    program = ncu.require_ncu()
     lab.listener.step(f"Profiling {len(variants)} variants with Nsight Compute")
-    lab.session.close()  # The profiled process needs the memory.
+    (session := lab.session).close()  # The profiled process needs the memory.
     report = lab.workspace.profile(lab.kernel.name, run)
     try:
         entrants = tuple((variant, future.result()) for variant, future in variants.items())
-        job = Job(lab.backend.device, lab.device, lab.kernel, lab.problem, lab.seed, lab.checks(), entrants)
-        metrics = ncu.profile(program, job, report, extra)
+        job = Job(lab.backend.device, session.index, lab.kernel, lab.problem, lab.seed, lab.checks(), entrants)
+        metrics, content = session.host.run(ncu.profile, job, extra)
+        write_file(report, content)
     except NsightError:
         raise
     except (TunerError, OSError) as error:

@@ -1,7 +1,8 @@
 """Tuning with no GPU: the same job over recorded trials. Nothing is stored."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 
+from tuner.api.advice import advice
 from tuner.api.outcome import Tuned, conclude
 from tuner.api.request import Request
 from tuner.device.interface import current_backend
@@ -12,7 +13,9 @@ from tuner.spec.space import Variant
 from tuner.store.knowledge import Knowledge, Results
 from tuner.store.records import Trial
 from tuner.sweep.listener import Listener
-from tuner.sweep.search import Search
+from tuner.sweep.plan import replay_search
+from tuner.sweep.search import fastest_first
+from tuner.sweep.terrain import Terrain
 from tuner.workspace import Workspace
 
 
@@ -32,30 +35,32 @@ def replay_one(
             listener.note("The template has changed since, so these times are stale.")
         ranked = results.thriftiest() if request.by_energy else results.leaders()
         leaders = {variant: trial for variant, trial in ranked if variant in request.space}
-        if request.strategy is not None:
-            found = _search_again(request, results, listener)
+        if request.names_a_search:
+            seeds = request.seeds(advice(request, workspace, results.target, results.problem, own_gpu=False))
+            found = _search_again(request, results, seeds, listener)
             leaders = {variant: trial for variant, trial in leaders.items() if variant in found}
         if not leaders:
             kind = "variants with their energy" if request.by_energy else "working variants"
             raise BadInput(f"None of the {kind} recorded on {setup.gpu} is within these settings.")
         winner, trial = next(iter(leaders.items()))
-        with CompilePool(current_backend().compiler, 1) as pool:
-            binary = pool.submit(program_for(kernel, winner, setup.arch)).result()
-        listener.note(
-            f"Compiled the winner for {setup.arch}: {binary.registers} registers, {len(binary.image):,} bytes."
-        )
+        if not kernel.imported_as:
+            with CompilePool(current_backend().compiler, 1) as pool:
+                binary = pool.submit(program_for(kernel, winner, setup.arch)).result()
+            size = f"{binary.registers} registers, {len(binary.image):,} bytes"
+            listener.note(f"Compiled the winner for {setup.arch}: {size}.")
         return conclude(results, winner, trial, workspace, suffix, request.command(problem), 0, request.by_energy)
 
 
-def _search_again(request: Request, results: Results, listener: Listener) -> dict[Variant, Trial]:
-    from tuner.sweep.plan import conduct
-
+def _search_again(
+    request: Request, results: Results, seeds: Sequence[Variant], listener: Listener
+) -> dict[Variant, Trial]:
     trials = {variant: trial for variant, trial in results.standings().items() if variant in request.space}
-
-    def look_up(variants: Sequence[Variant]) -> Generator[tuple[Variant, Trial]]:
-        yield from ((variant, trials[variant]) for variant in variants)
-
-    search = Search(look_up, request.budget, len(trials), results.setup, Listener())
-    conduct(search, request.space, request.seeds(()), request.strategy, request.seed, only=list(trials))
-    listener.note(f"{request.strategy} tried {len(search.trials):,} of the {len(trials):,} recorded variants.")
-    return search.trials
+    found = replay_search(
+        Terrain(request.space, list(trials)), trials, request.budget, seeds, request.strategy, request.seed
+    )
+    name = request.strategy or "The default search"
+    listener.note(f"{name} tried {len(found):,} of the {len(trials):,} recorded variants.")
+    if ranked := fastest_first(found):
+        share = min(trial.time_ns for trial in trials.values()) / found[ranked[0]].time_ns
+        listener.note(f"It reached {share:.1%} of the speed of the fastest.")
+    return found

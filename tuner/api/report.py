@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tuner.api import choose
 from tuner.errors import BadInput, TunerError, unknown
 from tuner.report.against import Comparison, compare_runs
 from tuner.report.articles import comparison_article, imported_article, tuning_article
@@ -87,7 +88,7 @@ def report(
     if against is not None:
         comparison = compare(against, run, workspace=workspace)
         new, setup = comparison.after
-        if any(load_kernel(os.fspath(name)).name != setup.kernel for name in kernels):
+        if any(choose.kernel(name, imported_into=place).name != setup.kernel for name in kernels):
             raise BadInput(f"Run {against} is of {setup.kernel}. Name that kernel, or none.")
         usual = place.report(f"{setup.kernel}-run{new.id}-against-run{against}", format)
         return Contents(comparison=comparison).write(place.output(output, usual), format)
@@ -120,20 +121,23 @@ def _contents(names: Sequence[PathLike], workspace: Workspace) -> Iterator[Conte
         files = {launches[0].file for launches in imports}
         references = [r for r in references if r not in files] if names else _measured_here(database)
     with ExitStack() as stack:
-        loaded = map(load_kernel, references if references or imports else [DEFAULT_KERNEL])
+        loaded = (
+            choose.kernel(r, imported_into=workspace) for r in references or ([] if imports else [DEFAULT_KERNEL])
+        )
         yield Contents([stack.enter_context(Knowledge(kernel, workspace)) for kernel in loaded], imports)
 
 
 def _measured_here(database: Database) -> list[str]:
     """A user's template is found again by the command that last ran it, if it is still there."""
     references, counts, builtin = dict[str, str](), database.trial_counts(), builtin_kernels()
-    for key, setup in database.setups().items():
+    imported = {setup.kernel: setup.kernel for setup in database.setups().values() if setup.imported}
+    for key, setup in ((key, setup) for key, setup in database.setups().items() if not setup.imported):
         for run in reversed(database.runs(key)):
             if run.id in counts and setup.kernel not in references:
                 with suppress(BadInput, ValueError, IndexError):
                     reference = setup.kernel if setup.kernel in builtin else shlex.split(run.command)[2]
                     references[load_kernel(reference).name] = reference
-    return [references[name] for name in sorted(references)]
+    return [reference for _, reference in sorted((imported | references).items())]
 
 
 def _reported(knowledge: Knowledge) -> list[Results]:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from tuner.api import choose
 from tuner.errors import BadInput
@@ -32,6 +33,11 @@ class Request:
         return self.space == self.kernel.space
 
     @property
+    def names_a_search(self) -> bool:
+        """It has a budget or a strategy of its own, which a replay then follows."""
+        return self.options["budget"] is not None or self.strategy is not None
+
+    @property
     def search(self) -> str:
         """Equal for requests that would make the same search."""
         knobs = [(knob.name, knob.values, knob.when, knob.family) for knob in self.space.knobs]
@@ -51,7 +57,7 @@ class Request:
         for variant in (*advice, kernel.default, *(preset.variant for preset in kernel.presets.values())):
             moved = space.complete({name: value for name, value in variant.items if value in space.knob(name).values})
             seeds += [moved] if moved in space else space.neighbours(moved)[:1]
-        return list(dict.fromkeys(seeds or [next(iter(space))]))
+        return list(dict.fromkeys(seeds or islice(space, 1)))
 
 
 def narrowed_space(kernel: Kernel, settings: Sequence[str], max_shared: choose.Size) -> Space:

@@ -26,7 +26,7 @@ def runs(*, workspace: PathLike = ".") -> list[PastRun]:
             PastRun(
                 run.id,
                 run.started,
-                run.status,
+                "unfinished" if run.status == "running" else run.status,  # A killed run cannot say that it ended.
                 run.seconds,
                 setup.kernel,
                 setup.gpu,

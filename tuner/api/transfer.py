@@ -79,9 +79,8 @@ def tune_transfer(
 def _time_paces(lab: Lab, variant: Variant, run: int) -> list[Transfer]:
     """Fastest first. The copy rate is the better of one taken before them and one after."""
     lab.session.close()
-    tuned = load_variant(
-        lab.kernel, str(variant) or "default", lab.problem, lab.workspace, lab.device, start_opening(lab.device)
-    )
+    index = lab.session.index
+    tuned = load_variant(lab.kernel, str(variant) or "default", lab.problem, lab.workspace, index, start_opening(index))
     lab.listener.step("Pinning host memory")
     with tuned.launcher.device.current(), ExitStack() as stack:
         rig, times = TransferRig(tuned.launcher, lab.problem, lab.seed, stack), dict[Pace, float]()

@@ -1,10 +1,11 @@
 """The main job: sweep, check, store, profile, and write the report and the header."""
 
 import os
-from dataclasses import replace
-from itertools import islice
+from itertools import product
 
 from tuner.api import choose, extras
+from tuner.api.advice import advice
+from tuner.api.fleet import Devices, fleet, parse_devices
 from tuner.api.lab import Lab, open_lab, require_driver
 from tuner.api.outcome import Tuned, TuneResult, conclude
 from tuner.api.replay import replay_one
@@ -14,24 +15,23 @@ from tuner.errors import BadInput, TunerError
 from tuner.spec.catalog import DEFAULT_KERNEL
 from tuner.spec.space import Variant
 from tuner.spec.workload import Workload
-from tuner.store.knowledge import Knowledge, Results
+from tuner.store.knowledge import Results
 from tuner.sweep.budget import choose_budget
 from tuner.sweep.energy import least_energy
 from tuner.sweep.finals import hold_finals
 from tuner.sweep.listener import Listener
 from tuner.sweep.meter import Meter
+from tuner.sweep.plan import conduct
 from tuner.sweep.search import Search, fastest_first
+from tuner.sweep.terrain import Terrain
 from tuner.workspace import PathLike, Workspace
-
-_ADVISERS = 3
-_LEADERS_EACH = 3
-_MOST_RANKED = 5000
 
 
 def tune(
     *kernels: PathLike,
     workspace: PathLike = ".",
-    device: int | None = None,
+    device: Devices = None,
+    scheduler: str | None = None,
     size: choose.Size = None,
     problem: choose.Texts = (),
     effort: str = "normal",
@@ -66,7 +66,7 @@ def tune(
         "survey": budget is None and not strategy,
         "energy": energy,
         "profile": profile,
-        "baselines": baselines,
+        "baselines": baselines and scheduler is None,  # This machine's CPU is not the GPU's host.
     }
     beside = frozenset(name for name in wanted if wanted[name])
     if strategy is not None:
@@ -82,35 +82,39 @@ def tune(
         "replay": replay if isinstance(replay, str) else None,
     }
     work = []
-    for kernel in (choose.kernel(name, require, constant_time) for name in kernels or [DEFAULT_KERNEL]):
+    for kernel in (choose.kernel(name, require, constant_time, place) for name in kernels or [DEFAULT_KERNEL]):
         space = narrowed_space(kernel, choose.as_list(settings), max_shared)
         request = Request(
             kernel, space, allowance, strategy, seed, history, fresh, warm_cache, by_energy, beside, options
         )
-        problems, workload = choose.problems(kernel, size, problem), Workload(kernel)
+        problems, workload = choose.problems(kernel, size, problem), None if kernel.imported_as else Workload(kernel)
+        if kernel.imported_as and not replay and (scheduler is not None or current_backend().driver_present()):
+            raise BadInput(f"{kernel.name} is imported results, with no source to measure. Add --replay GPU.")
         for given in problems:
-            workload.work(kernel.problem(given))
+            if workload:
+                workload.work(kernel.problem(given))
             label = kernel.problem(given).label(kernel.dimensions)
             work.append((request, given, "-" + label.replace("=", "").replace(",", "-") if len(problems) > 1 else ""))
 
-    replayed = _must_replay(replay, device, listener)
+    indices = parse_devices(("all" if scheduler is not None else 0) if device is None else device)
+    if _must_replay(replay, device, scheduler, listener):
+        gpu = replay if isinstance(replay, str) else None
+        replays = (replay_one(request, given, gpu, place, suffix, listener) for request, given, suffix in work)
+        return TuneResult(True, tuple(replays))
     tuned = []
-    for request, given, suffix in work:
-        if replayed:
-            gpu = replay if isinstance(replay, str) else None
-            tuned.append(replay_one(request, given, gpu, place, suffix, listener))
-        else:
-            with open_lab(request.kernel, given, place, device, jobs, seed, listener, warm_cache) as lab:
-                tuned.append(_tune_one(lab, request, suffix))
-    return TuneResult(replayed, tuple(tuned))
+    with fleet(indices, scheduler, listener) as groups:
+        for (model, places), (request, given, suffix) in product(groups.items(), work):
+            with open_lab(request.kernel, given, place, places, jobs, seed, listener, warm_cache) as lab:
+                tuned.append(_tune_one(lab, request, suffix + model))
+    return TuneResult(False, tuple(tuned))
 
 
-def _must_replay(replay: str | bool | None, device: int | None, listener: Listener) -> bool:
+def _must_replay(replay: str | bool | None, device: Devices, scheduler: str | None, listener: Listener) -> bool:
     if replay is True or isinstance(replay, str):
-        if device is not None:
-            raise BadInput("--replay uses no GPU, so it cannot go with --device.")
+        if device is not None or scheduler is not None:
+            raise BadInput("--replay uses no GPU, so it cannot go with --device or --scheduler.")
         return True
-    if current_backend().driver_present():
+    if scheduler is not None or current_backend().driver_present():
         return False
     if replay is False:
         require_driver("--no-replay forbids using recorded results")
@@ -122,24 +126,10 @@ def _must_replay(replay: str | bool | None, device: int | None, listener: Listen
     return True
 
 
-def _advice(lab: Lab, request: Request) -> list[Variant]:
-    """The leaders of the most relevant earlier results, of this kernel or else its relatives, that fit this GPU."""
-    advice: list[list[Variant]] = []
-    for name in (lab.kernel.name, *lab.kernel.relatives) if request.history else ():
-        with Knowledge(replace(lab.kernel, name=name), lab.workspace, lab.warm_cache) as knowledge:
-            for _, results in knowledge.by_relevance(lab.target, lab.problem)[: _ADVISERS - len(advice)]:
-                ranked = islice(results.leaders(lab.gpu.arch), _MOST_RANKED)
-                leaders = [variant for variant, _ in ranked if variant in request.space]
-                advice += filter(None, [leaders[:_LEADERS_EACH] + lab.kernel.first_with_each_tag(leaders)])
-        if len(advice) == _ADVISERS:
-            break
-    return [variant for leaders in advice for variant in leaders]
-
-
 def _tune_one(lab: Lab, request: Request, suffix: str) -> Tuned:
     if request.by_energy and (reason := lab.session.why_no_energy()):
         raise TunerError(f"Cannot rank by energy: {reason}. Use --objective time.")
-    seeds = request.seeds(_advice(lab, request))
+    seeds = request.seeds(advice(request, lab.workspace, lab.target, lab.problem))
     results = lab.prepare(seeds)
     command = request.command(lab.problem)
     incumbent = next((v for v, trial in results.leaders() if trial.place == 1 and v in request.space), None)
@@ -147,13 +137,7 @@ def _tune_one(lab: Lab, request: Request, suffix: str) -> Tuned:
         try:
             _sweep(lab, request, results, meter, seeds)
             measured = meter.measured
-            lab.listener.step("Finals: checking the leaders again and timing them in turns")
-            finals = hold_finals(meter, request.space, incumbent)
-            extras.measure_finalists(request, results, meter, finals)
-            eligible = [variant for variant in finals if variant in request.space and meter.known[variant].ok]
-            if not eligible:
-                raise TunerError("Every finalist failed when it was launched back to back. Run this again for others.")
-            winner = least_energy(meter, request.space, eligible) if request.by_energy else eligible[0]
+            winner = lab.crew.on_any_lead(lambda: _decide(request, results, meter, incumbent))
         except KeyboardInterrupt:
             for variant in [v for v in fastest_first(meter.known) if v in request.space][:1]:
                 lab.listener.note(f"Best so far: {results.setup.describe(meter.known[variant].time_ns)}, {variant}")
@@ -162,6 +146,16 @@ def _tune_one(lab: Lab, request: Request, suffix: str) -> Tuned:
     extras.explain(lab, request, results, meter, winner)
     lab.listener.step("Writing the report and the header")
     return conclude(results, winner, meter.known[winner], lab.workspace, suffix, command, measured, request.by_energy)
+
+
+def _decide(request: Request, results: Results, meter: Meter, incumbent: Variant | None) -> Variant:
+    meter.listener.step("Finals: checking the leaders again and timing them in turns")
+    finals = hold_finals(meter, request.space, incumbent)
+    extras.measure_finalists(request, results, meter, finals)
+    eligible = [variant for variant in finals if variant in request.space and meter.known[variant].ok]
+    if not eligible:
+        raise TunerError("Every finalist failed when it was launched back to back. Run this again for others.")
+    return least_energy(meter, request.space, eligible) if request.by_energy else eligible[0]
 
 
 def _sweep(lab: Lab, request: Request, results: Results, meter: Meter, seeds: list[Variant]) -> None:
@@ -174,10 +168,13 @@ def _sweep(lab: Lab, request: Request, results: Results, meter: Meter, seeds: li
         lab.listener.note(f"This search has been done, so only the finals{retries} are repeated. --fresh starts over.")
         meter.measure_all(again)
     else:
-        from tuner.sweep.plan import conduct  # Kernel Tuner takes a while to load.
-
-        lab.listener.step(f"Searching {request.space.count:,} variants")
-        search = Search(meter.measure, request.budget, request.space.count, results.setup, lab.listener)
-        conduct(search, request.space, seeds, request.strategy, request.seed)
+        lab.listener.step(f"Searching {request.space.size} variants")
+        begun = {run.id for run in runs if run.search == request.search}
+        resumed = [variant for variant, trial in earlier.items() if trial.run in begun]
+        terrain = Terrain(request.space, fits=meter.fits)
+        search = Search(
+            meter.measure, request.budget, terrain.size, lab.pool.jobs, lab.listener.progress, results.setup.describe
+        )
+        conduct(search, terrain, [*resumed, *seeds], request.strategy, request.seed)
         extras.survey(request, meter)
     meter.check_drift()

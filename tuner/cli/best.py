@@ -57,11 +57,18 @@ def _describe(best: "Best") -> str:
 
     if best.throughput is None:
         return f"{best.variant}\nNo results of {best.kernel} apply, so this is from its template. Run `tuner tune`."
-    origin = "recorded" if best.source == "recorded" else "measured"
+    origin = {"workspace": "measured", "imported": "measured by another tool"}.get(best.source, best.source)
     speed = f"{format_throughput(best.throughput)} {best.unit}"
-    stale = " Stale: the template has changed since." if best.stale else ""
+    speed += f" ({best.time_ns / 1e6:.4f} ms)" if best.time_ns and best.source == "imported" else ""
+    stale = " Stale: the template has changed since." if best.stale and best.source != "imported" else ""
+    stale += f" In doubt: {best.warning}." if best.warning else ""
     tags = f" Tags: {', '.join(best.tags)}." if best.tags else ""
     facts = f"{best.kernel}, {best.problem}: {speed}, {origin} on {best.gpu} ({best.arch})."
+    match = _MATCHES[best.match]
+    if best.match == "nearest" and best.source == "imported":
+        match = (
+            " That is the nearest architecture with results. They do not say what a variant needs, so it may not fit."
+        )
     held = f"\nSustained: {format_throughput(best.sustained)} {best.unit}" if best.sustained else ""
     held += f" at {best.watts:,.0f} W, {format_throughput(best.per_watt)} a watt" if best.per_watt else ""
-    return f"{best.variant}\n{facts}{_MATCHES[best.match]}{stale}{tags}{held and held + '.'}"
+    return f"{best.variant}\n{facts}{match}{stale}{tags}{held and held + '.'}"

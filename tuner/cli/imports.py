@@ -8,27 +8,41 @@ from tuner.cli.output import Printer
 
 
 def command(
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="ncu's CSV, a .ncu-rep, or exported results.")],
+    files: Annotated[
+        list[Path], Argument(metavar="FILE...", help="ncu's CSV or .ncu-rep, our results, a Kernel Tuner cache, or T4.")
+    ],
     metrics: options.Metrics = None,
     decimal: Annotated[str | None, Option(metavar="point|comma", help="For a file that does not tell.")] = None,
+    kernel: Annotated[str | None, Option(metavar="NAME", help="What to call a cache's or T4 file's kernel.")] = None,
+    gpu: Annotated[str | None, Option(metavar="NAME", help="The GPU of such a file.")] = None,
+    arch: options.Arch = None,
     format: options.ReportFormat = None,
     output: options.Output = None,
     workspace: options.Workspace = options.HERE,
     as_json: options.Json = False,
 ) -> None:
-    """Read Nsight Compute output of any kernel, or another machine's results."""
+    """Read Nsight Compute output of any kernel, or the results of another machine or tuner."""
     from tuner.api.imports import import_files
     from tuner.cli.counters import counters_document, show_counters
 
     printer = Printer(as_json)
     result = import_files(
-        *files, workspace=workspace, metrics=metrics or [], decimal=decimal, format=format, output=output
+        *files,
+        workspace=workspace,
+        metrics=metrics or [],
+        decimal=decimal,
+        kernel=kernel,
+        gpu=gpu,
+        arch=arch,
+        format=format,
+        output=output,
     )
     document: dict[str, object] = {}
     for one in result.results:
-        printer.line(
-            f"{one.kernel}, {one.problem}, on {one.gpu}: {one.trials:,} trials, {one.failed:,} failed, {one.new:,} new"
-        )
+        counts = f"{one.trials:,} trials, {one.failed:,} failed, {one.new:,} new"
+        printer.line(f"{', '.join(filter(None, [one.kernel, one.problem]))}, on {one.gpu}: {counts}")
+    for note in result.notes:
+        printer.line(note)
     if result.results or not result.profiles:
         document |= {
             name: ", ".join({getattr(one, name): None for one in result.results}) for name in ("kernel", "gpu")
@@ -38,4 +52,4 @@ def command(
         show_counters(printer, result.profiles)
         printer.line(f"Wrote {result.report}")
         document |= {"profiles": counters_document(result.profiles) if as_json else [], "report": result.report}
-    printer.document(document | {"results": result.results})
+    printer.document(document | {"results": result.results, "notes": result.notes})

@@ -12,7 +12,7 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """List the kernels, or one kernel's knobs and presets."""
-    from tuner.spec.catalog import builtin_kernels, load_kernel
+    from tuner.spec.catalog import NoSuchKernel, builtin_kernels, load_kernel
 
     printer = Printer(as_json)
     if kernel is None:
@@ -20,11 +20,15 @@ def command(
         printer.table(list(kernels.items()), "<<")
         printer.document([{"name": name, "description": text} for name, text in kernels.items()])
         return
-    found = load_kernel(kernel)
+    try:
+        found = load_kernel(kernel)
+    except NoSuchKernel:
+        from tuner.api import choose  # It takes longer to load than a listing does to make.
+        from tuner.workspace import Workspace
+
+        found = choose.kernel(kernel, imported_into=Workspace.at(workspace))
     problem = found.problem().label(found.dimensions)
-    printer.line(
-        f"{found.name}: {found.description}\n{found.space.count:,} variants. Default problem: {problem}\n\nKnobs"
-    )
+    printer.line(f"{found.name}: {found.description}\n{found.space.size} variants. Default problem: {problem}\n\nKnobs")
     for knob in found.space.knobs:
         values = " ".join(f"[{value}]" if value == knob.default else str(value) for value in found.space.offered(knob))
         printer.line(f"  {knob.name}: {values}" + (f"  (when {knob.when.text})" if knob.when else ""))
@@ -44,6 +48,7 @@ def command(
             "knobs": {knob.name: found.space.offered(knob) for knob in found.space.knobs},
             "presets": {name: str(preset.variant) for name, preset in found.presets.items()},
             "variants": found.space.count,
+            "estimated": not found.space.counted,
             "tags": tagged,
             "default": str(found.default),
             "problem": found.problem().values,

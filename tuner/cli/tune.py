@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 
 def command(
     kernels: options.Kernels = None,
-    device: options.Device = None,
+    device: Annotated[str | None, Option(metavar="N,M|all", help="The GPUs, as CUDA numbers them. Default: 0.")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Use the GPUs of this Dask cluster.")] = None,
     size: options.Size = None,
     problem: options.Problem = None,
     effort: Annotated[str, Option(metavar="quick|normal|full", help="How long to search.")] = "normal",
@@ -50,6 +51,7 @@ def command(
         raise BadInput("Give --replay or --no-replay, not both.")
     printer = Printer(as_json)
     if transfer:
+        from tuner.api.fleet import parse_devices
         from tuner.api.transfer import tune_transfer
         from tuner.cli.transfer import show_transfer
 
@@ -59,10 +61,13 @@ def command(
             or any([budget, strategy, settings, max_shared, replay, warm_cache])
         ):
             raise BadInput("--transfer uses the best known variant, so it takes none of the options of a search.")
+        index, *more = parse_devices(0 if device is None else device) or [0, 0]
+        if more or scheduler is not None:
+            raise BadInput("--transfer times one GPU of this machine. Give --device one number, and no --scheduler.")
         with showing_progress(printer) as listener:
             paced = [
                 tune_transfer(
-                    kernel, workspace=workspace, device=device, size=size, problem=problem or [], require=require or [],
+                    kernel, workspace=workspace, device=index, size=size, problem=problem or [], require=require or [],
                     constant_time=constant_time, baselines=not no_baselines, seed=seed, listener=listener,
                 )
                 for kernel in kernels or [DEFAULT_KERNEL]
@@ -76,6 +81,7 @@ def command(
             *kernels or [],
             workspace=workspace,
             device=device,
+            scheduler=scheduler,
             size=size,
             problem=problem or [],
             effort=effort,

@@ -11,7 +11,7 @@ from cuda.bindings import driver
 from tuner.device.interface import Conditions, DeviceError, Gpu, Launch, LaunchRefused, OutOfMemory
 from tuner.device.nvml import Monitor
 from tuner.errors import TunerError, unknown
-from tuner.jit.arch import Arch
+from tuner.jit.arch import CU12_REMEDY, Arch
 from tuner.jit.program import Binary
 from tuner.spec.workload import Bytes
 
@@ -34,7 +34,7 @@ def call(function: Any, *arguments: object, refusable: bool = False) -> Any:
     raise LaunchRefused(message) if refusable and status.name in _REFUSALS else DeviceError(message)
 
 
-def _start_driver() -> int:
+def start_driver() -> int:
     """Returns the number of devices."""
     try:
         (status,) = driver.cuInit(0)
@@ -50,13 +50,14 @@ def _start_driver() -> int:
 class CudaDevice:
     def __init__(self, index: int, borrowed: bool = False) -> None:
         """A `borrowed` device leaves the thread's context alone, and starts no NVML until that is needed."""
-        count = _start_driver()
+        count = start_driver()
         if not 0 <= index < count:
             raise unknown("device", str(index), range(count))
         self._device = call(driver.cuDeviceGet, index)
         self._context = call(driver.cuDevicePrimaryCtxRetain, self._device)
         if not borrowed:
             call(driver.cuCtxSetCurrent, self._context)
+        self._uuid = str(uuid.UUID(bytes=bytes(call(driver.cuDeviceGetUuid, self._device).bytes)))
         self._version = int(call(driver.cuDriverGetVersion))
         self._loaded: dict[int, tuple[Any, Any]] = {}
         self._events: list[Any] = []
@@ -65,7 +66,7 @@ class CudaDevice:
 
     @cached_property
     def _monitor(self) -> Monitor:
-        return Monitor(str(uuid.UUID(bytes=bytes(call(driver.cuDeviceGetUuid, self._device).bytes))))
+        return Monitor(self._uuid)
 
     def _describe(self, release: str) -> Gpu:
         def attribute(name: str) -> int:
@@ -89,6 +90,7 @@ class CudaDevice:
             driver=f"{release} ({cuda})" if release else cuda,
             mig=name.partition(" MIG ")[2],
             watchdog=bool(attribute("KERNEL_EXEC_TIMEOUT")),
+            uuid=self._uuid,
         )
 
     def free_memory(self) -> int:
@@ -115,8 +117,9 @@ class CudaDevice:
             module = call(driver.cuModuleLoadData, ctypes.addressof(image))
         except DeviceError as error:
             if "INVALID_IMAGE" in str(error) or "NO_BINARY_FOR_GPU" in str(error):
+                remedy = CU12_REMEDY if self._version < 13000 else "Update the driver."
                 raise TunerError(
-                    f"Driver {self.gpu.driver} cannot load this NVRTC's code ({error}). Update the driver."
+                    f"Driver {self.gpu.driver} cannot load this NVRTC's code ({error}). {remedy}"
                 ) from error
             raise
         function = call(driver.cuModuleGetFunction, module, binary.symbol.encode())
@@ -177,6 +180,9 @@ class CudaDevice:
 
     def conditions(self) -> Conditions:
         return self._monitor.conditions()
+
+    def rival(self) -> str:
+        return self._monitor.rival()
 
     def joules(self) -> float:
         return self._monitor.joules()

@@ -41,12 +41,14 @@ class Gpu:
     driver: str
     mig: str = ""  # The slice's profile, such as 3g.40gb.
     watchdog: bool = False  # The display driver kills long launches.
+    uuid: str = ""
 
 
 @dataclass(frozen=True)
 class Conditions:
     clock_mhz: int | None = None
     throttle: str = ""
+    rival: str = ""  # What another process was doing to the GPU.
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,9 @@ class Device(Protocol):
         """Nanoseconds for each launch, all queued back to back. `before_each` is not timed."""
 
     def conditions(self) -> Conditions: ...
+
+    def rival(self) -> str:
+        """A warning, if the GPU stays busy while this process launches nothing. It may take a second to tell."""
 
     def joules(self) -> float:
         """The whole card's energy so far, or NoEnergyCounter. Safe from another thread."""
@@ -138,6 +143,10 @@ class Backend:
     present: str  # A function: is there a driver at all, working or not?
     glance: str  # A function: the name and architecture of a device, or None if only opening it can tell.
     streams: str = ""  # A StreamDevice class, built from a device index.
+    count: str = ""  # A function: the number of devices. It starts the driver.
+
+    def count_devices(self) -> int:
+        return int(pkgutil.resolve_name(self.count)()) if self.driver_present() else 0
 
     def driver_present(self) -> bool:
         return bool(pkgutil.resolve_name(self.present)())
@@ -149,6 +158,7 @@ CUDA = Backend(
     present="tuner.device.nvml:driver_present",
     glance="tuner.device.nvml:glance",
     streams="tuner.device.streams:CudaStreams",
+    count="tuner.device.cuda:start_driver",
 )
 
 

@@ -3,10 +3,14 @@
 import contextlib
 import ctypes
 import os
+import time
 from pathlib import Path
 
 from tuner.device.interface import Conditions, NoEnergyCounter
 
+_BUSY_PERCENT = 10
+_LOAD_LINGERS_S = 2.0  # NVML averages the load over periods of up to a second.
+_POLL_S = 0.02
 _THROTTLE_BITS = {0x04: "power cap", 0x08: "hardware slowdown", 0x60: "temperature", 0x80: "power brake"}
 
 
@@ -70,6 +74,25 @@ class Monitor:
         except self._nvml.NVMLError:
             return Conditions()
         return Conditions(clock, ", ".join(name for bits, name in _THROTTLE_BITS.items() if reasons & bits))
+
+    def rival(self) -> str:
+        """Process ids mean nothing in a container, so this waits for the load to fall instead."""
+        if self._handle is None or self._is_slice or self._is_alone():
+            return ""
+        deadline = time.monotonic() + _LOAD_LINGERS_S
+        with contextlib.suppress(self._nvml.NVMLError):
+            while (busy := self._nvml.nvmlDeviceGetUtilizationRates(self._handle).gpu) >= _BUSY_PERCENT:
+                if time.monotonic() > deadline:
+                    return f"another process kept the GPU {busy}% busy"
+                time.sleep(_POLL_S)
+        return ""
+
+    def _is_alone(self) -> bool:
+        try:
+            computing = self._nvml.nvmlDeviceGetComputeRunningProcesses(self._handle)
+            return len(computing) == 1 and not self._nvml.nvmlDeviceGetGraphicsRunningProcesses(self._handle)
+        except self._nvml.NVMLError:
+            return False
 
     def joules(self) -> float:
         if self._handle is None:

@@ -4,13 +4,14 @@ import pkgutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
 from tuner.device import stopping
 from tuner.device.case import Case, Loaded, constant_addresses, footprint
 from tuner.device.checks import Checker
-from tuner.device.interface import Device, DeviceError, Gpu, Launch, LaunchRefused, OutOfMemory
+from tuner.device.interface import Conditions, Device, DeviceError, Gpu, Launch, LaunchRefused, OutOfMemory
 from tuner.device.outcome import Failure, Sustained, Timing
 from tuner.device.sustain import Sustainer
 from tuner.errors import BadInput
@@ -27,6 +28,8 @@ _LONGEST_LAUNCH_S = 5.0
 _LONGEST_LAUNCH_UNDER_WATCHDOG_S = 1.0  # Windows allows 2 s.
 _FIRST_WARM_UP = 3  # Times as long as the later ones.
 _COOLS_AFTER_S = 0.25
+_LOOKS_APART_S = 5.0
+_SHARE_FOR_LOOKING = 0.03
 
 
 class Rig:
@@ -37,6 +40,7 @@ class Rig:
         self._sustainer = Sustainer(self._device)
         self._warm_up_s = time_limit("TUNER_WARM_UP", 0.1)
         self._busy_at: float | None = None
+        self._rival, self._next_look = "", 0.0
         self._awkward: list[Case] = []
         self._awkward_seed: int | None = None
 
@@ -65,6 +69,7 @@ class Rig:
         """Returns the problem's work and its unit."""
         self._kernel, self._workload = kernel, Workload(kernel)
         self._work = self._workload.work(problem)
+        self._look_for_a_rival()
         self._checker = Checker(self._device, checks)
         # This runs before each timed launch, so that the host can queue ahead of the GPU.
         if warm_cache:
@@ -87,6 +92,8 @@ class Rig:
 
     def trial(self, variant: Variant, binary: Binary, best_ns: float | None) -> Timing:
         """Checks small, then at full size, and only then times."""
+        if time.monotonic() > self._next_look:
+            self._look_for_a_rival()
         with self._judging([self._small, self._probe, self._full]), self._loading(variant, binary) as loaded:
             self._small.check(loaded)
             self._refuse_if_too_slow(loaded)
@@ -99,7 +106,7 @@ class Rig:
             samples: list[float] = []
             while count := stopping.more_launches(samples, best_ns):
                 samples += self._time([launch] * count)
-            timing = Timing(tuple(map(_whole, samples)), self._device.conditions())
+            timing = Timing(tuple(map(_whole, samples)), self._conditions())
             self._full.compare()  # Once more, for races that show only now and then.
             return timing
 
@@ -113,6 +120,7 @@ class Rig:
 
     def interleave(self, entrants: Sequence[tuple[Variant, Binary]]) -> list[Timing]:
         """Times checked variants in turns, so that drift falls on all alike."""
+        self._look_for_a_rival()
         with self._judging([self._full]):
             loaded = [self._load(variant, binary) for variant, binary in entrants]
             launches = [self._full.launch_of(item) for item in loaded]
@@ -122,7 +130,7 @@ class Rig:
             order = [int(i) for turn in range(max(rounds)) for i in rng.permutation(len(launches)) if turn < rounds[i]]
             for index, sample in zip(order, self._time([launches[index] for index in order]), strict=True):
                 samples[index].append(_whole(sample))
-            conditions = self._device.conditions()
+            conditions = self._conditions()
             for item in loaded:
                 self._device.unload(item.function)
             return [Timing(tuple(own), conditions) for own in samples]
@@ -143,6 +151,14 @@ class Rig:
         for variant, binary in entrants:
             with self._judging([]), self._loading(variant, binary) as loaded:
                 self._full.check(loaded)
+
+    def _look_for_a_rival(self) -> None:
+        start = time.monotonic()
+        self._rival = self._device.rival()
+        self._next_look = start + max(_LOOKS_APART_S, (time.monotonic() - start) / _SHARE_FOR_LOOKING)
+
+    def _conditions(self) -> Conditions:
+        return replace(self._device.conditions(), rival=self._rival)
 
     def _make_awkward_cases(self, seed: int) -> None:
         while self._awkward:

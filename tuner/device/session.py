@@ -8,7 +8,7 @@ from tuner.device.interface import Backend, Gpu
 from tuner.device.outcome import Failure, Sustained, Timing
 from tuner.errors import TunerError
 from tuner.jit.program import Binary, Program
-from tuner.process import Worker, WorkerDied, WorkerTimedOut, time_limit
+from tuner.process import HERE, Host, Remote, WorkerDied, WorkerTimedOut, time_limit
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
@@ -25,10 +25,11 @@ def checks_program(arch: str) -> Program:
 class Session:
     """Its methods are Rig's, and raise Failure for a variant's fault."""
 
-    def __init__(self, backend: Backend, index: int) -> None:
+    def __init__(self, backend: Backend, index: int, host: Host = HERE) -> None:
+        self.index, self.host, self._ended = index, host, False
         self._arguments = backend.device, index
         self._timeout = time_limit("TUNER_TRIAL_TIMEOUT", 30)
-        self._worker: Worker | None = None
+        self._worker: Remote | None = None
         self._preparation: tuple[Kernel, Problem, int, Binary, bool] | None = None
 
     def __enter__(self) -> Self:
@@ -36,6 +37,15 @@ class Session:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def __str__(self) -> str:
+        return f"GPU {self.index}" + f" of {self.host.name}" * bool(self.host.name)
+
+    def end(self) -> None:
+        """Safe from another thread: a call in flight fails, and no new worker lasts."""
+        self._ended = True
+        if worker := self._worker:
+            worker.kill()
 
     def close(self) -> None:
         """Frees the GPU. The next call starts a new worker."""
@@ -83,7 +93,9 @@ class Session:
     def _set_up(self, method: str, *arguments: object, timeout: float) -> Any:
         """A step that runs no variant, so that a failure is the run's."""
         if self._worker is None:
-            self._worker = Worker("tuner.device.rig:Rig", *self._arguments)
+            self._worker = self.host.start("tuner.device.rig:Rig", *self._arguments)
+        if self._ended:
+            raise TunerError(f"The work on {self} has been stopped.")
         try:
             return self._worker.call(method, *arguments, timeout=timeout)
         except (WorkerDied, WorkerTimedOut) as error:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tuner.errors import unknown
 
+UNKNOWN = "unknown"
 KIB = 1024
 MAX_THREADS = 1024
 PORTABLE_SHARED = 48 * KIB  # Every GPU gives a block this much.
@@ -15,7 +16,7 @@ CU12_REMEDY = "Install CUDA 12's compiler: pip install 'kernel-variant-tuner[cu1
 
 @dataclass(frozen=True)
 class Arch:
-    capability: int  # 90 for sm_90
+    capability: int  # 90 for sm_90, and 0 for the GPU of imported results that do not say.
     shared_per_block: int
     shared_per_sm: int
     threads_per_sm: int
@@ -23,7 +24,7 @@ class Arch:
 
     @property
     def name(self) -> str:
-        return f"sm_{self.capability}"
+        return f"sm_{self.capability}" if self.capability else UNKNOWN
 
     def misfit(self, threads: int, shared_bytes: int) -> str | None:
         """Why a block cannot run here, if it cannot."""
@@ -87,6 +88,10 @@ def parse_arch(text: str) -> Arch:
     if name not in ARCHITECTURES:
         raise unknown("architecture", name, ARCHITECTURES)
     return ARCHITECTURES[name]
+
+
+def capability_of(name: str) -> int:
+    return 0 if name == UNKNOWN else int(name.removeprefix("sm_"))
 
 
 def distance(a: int, b: int) -> tuple[bool, int]:

@@ -1,32 +1,48 @@
 """Compiling on all cores, in processes that can be killed, behind the disk cache."""
 
 import threading
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Any, Self
 
 from tuner.errors import BadInput
 from tuner.jit.cache import BinaryCache, cache_key
 from tuner.jit.cores import usable_cores
 from tuner.jit.program import Binary, Program
-from tuner.process import Worker, WorkerDied, WorkerTimedOut, time_limit
+from tuner.process import HERE, Host, HostLost, Remote, WorkerDied, WorkerTimedOut, time_limit
 
 MAX_JOBS = 256
 # More than this outrun any GPU's measuring, and each holds a compiler in memory.
 _MOST_DEFAULT_JOBS = 32
 
 
+@dataclass(eq=False)
+class _Slot:
+    host: Host
+    worker: Remote | None = None
+
+    def stop(self) -> None:
+        if self.worker:
+            self.worker.close()
+            self.worker = None
+
+
 class CompilePool:
-    def __init__(self, compiler: str, jobs: int | None = None) -> None:
-        """`compiler` names a Compiler class as "module:name"."""
+    def __init__(self, compiler: str, jobs: int | None = None, hosts: Sequence[Host] = (HERE,)) -> None:
+        """`compiler` names a Compiler class as "module:name". `jobs` is for each host."""
         if jobs is not None and not 1 <= jobs <= MAX_JOBS:
             raise BadInput(f"--jobs goes from 1 to {MAX_JOBS}, not {jobs}.")
         self._compiler = compiler
         self._timeout = time_limit("TUNER_COMPILE_TIMEOUT", 120)
         self._cache = BinaryCache()
-        self._threads = ThreadPoolExecutor(jobs or min(usable_cores(), _MOST_DEFAULT_JOBS))
-        self._lock = threading.Lock()
-        self._workers: list[Worker] = []
-        self._idle: list[Worker] = []
+        self._slots = [
+            _Slot(host) for host in hosts for _ in range(jobs or min(host.cores or usable_cores(), _MOST_DEFAULT_JOBS))
+        ]
+        self._free, self.jobs = self._slots[::-1], len(self._slots)
+        self._threads = ThreadPoolExecutor(self.jobs)
+        self._change = threading.Condition()
+        self._lost: HostLost | None = None
         self._pending: dict[str, Future[Binary]] = {}
         self._closed = False
         self._identity: str | None = None
@@ -38,7 +54,7 @@ class CompilePool:
         return self._identity
 
     def submit(self, program: Program) -> Future[Binary]:
-        """Fails with CompileError, WorkerTimedOut or WorkerDied. Equal programs in flight share one compile."""
+        """Fails with CompileError, WorkerTimedOut, WorkerDied or HostLost. Equal programs share one compile."""
         key = cache_key(self.identity, program)
         future = self._pending.get(key)
         if future is None:
@@ -54,33 +70,44 @@ class CompilePool:
         return binary
 
     def _call(self, method: str, *arguments: object) -> Any:
-        with self._lock:
-            if self._closed:
-                raise WorkerDied("the compilers have been stopped")
-            if not self._idle:
-                self._workers.append(Worker(self._compiler, background=True))
-                self._idle.append(self._workers[-1])
-            worker = self._idle.pop()
-        alive = True
-        try:
-            return worker.call(method, *arguments, timeout=self._timeout)
-        except (WorkerDied, WorkerTimedOut):
-            alive = False
-            raise
-        finally:
-            if alive:
-                self._idle.append(worker)
+        """On any free slot, and on another if that one's machine is lost."""
+        while True:
+            slot = self._take()
+            try:
+                return self._started(slot).call(method, *arguments, timeout=self._timeout)
+            except (WorkerDied, WorkerTimedOut):
+                slot.stop()
+                raise
+            except HostLost as error:
+                self._lost = error
+                self._slots.remove(slot)
+            finally:
+                with self._change:
+                    self._free += [slot] * (slot in self._slots)
+                    self._change.notify_all()
+
+    def _take(self) -> _Slot:
+        with self._change:
+            self._change.wait_for(lambda: self._free or not self._slots)
+            if not self._slots:
+                raise self._lost or HostLost("No machine is left to compile on.")
+            return self._free.pop()
+
+    def _started(self, slot: _Slot) -> Remote:
+        worker = slot.worker = slot.worker or slot.host.start(self._compiler, background=True)
+        if self._closed:
+            raise WorkerDied("the compilers have been stopped")
+        return worker
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._closed = True
+        self._closed = True
         self._threads.shutdown(wait=False, cancel_futures=True)
-        for worker in self._workers:
+        for worker in filter(None, [slot.worker for slot in self._slots]):
             worker.kill()
         self._threads.shutdown()
-        for worker in self._workers:
-            worker.close()
+        for slot in self._slots:
+            slot.stop()
         self._cache.prune()

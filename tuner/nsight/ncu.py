@@ -88,8 +88,9 @@ def raw_page(ncu: str, report: Path) -> str:
     return run_ncu(ncu, "--import", str(report.absolute()), "--csv", "--page", "raw", "--print-units", "base")
 
 
-def profile(ncu: str, job: Job, destination: Path, extra: Sequence[str] = ()) -> dict[Variant, dict[str, float]]:
-    """The job's binaries must carry `label_of` their variant. The report is kept at `destination`."""
+def profile(job: Job, extra: Sequence[str] = ()) -> tuple[dict[Variant, dict[str, float]], bytes]:
+    """The metrics, and the .ncu-rep. The job's binaries must carry `label_of` their variant."""
+    ncu = require_ncu()
     with tempfile.TemporaryDirectory(prefix="tuner-") as folder:
         job_file, report, sources = Path(folder, "job"), Path(folder, "report.ncu-rep"), Path(folder, "sources")
         for name, text in job.kernel.sources.items():  # The report takes them in, for the GUI to show.
@@ -109,11 +110,11 @@ def profile(ncu: str, job: Job, destination: Path, extra: Sequence[str] = ()) ->
         if not report.is_file():
             raise NsightError(f"No Nsight Compute counters: {explain_failure(log)}")
         launches = read_launches(raw_page(ncu, report), extra)
-        write_file(destination, report.read_bytes())
+        content = report.read_bytes()
     found = {}
     for variant, _ in job.entrants:
         numbers = next((launch.metrics for launch in launches if label_of(variant) in launch.name), None)
         if numbers is None:
-            raise NsightError(f"No Nsight Compute counters: {destination} has no launch of {variant}.")
+            raise NsightError(f"No Nsight Compute counters: its report has no launch of {variant}.")
         found[variant] = numbers
-    return found
+    return found, content

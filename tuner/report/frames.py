@@ -8,7 +8,7 @@ import pandas as pd
 from tuner.nsight.diagnosis import diagnose
 from tuner.nsight.metrics import Counters
 from tuner.report.against import Comparison
-from tuner.report.summary import knob_values
+from tuner.spec.space import knob_values
 from tuner.store.knowledge import Results
 from tuner.store.records import Energy, ImportedLaunch, Profile, Stage
 

@@ -12,10 +12,6 @@ from tuner.store.knowledge import LUCK, Results
 from tuner.store.records import Energy, Profile, Run, Stage, Trial
 
 
-def knob_values(variant: str) -> dict[str, str]:
-    return dict(part.partition("=")[::2] for part in variant.split(",") if part)
-
-
 def changes(variant: str, base: str) -> str:
     """The values of `variant` that `base` does not have."""
     theirs = base.split(",")

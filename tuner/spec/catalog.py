@@ -19,6 +19,10 @@ from tuner.spec.sources import read_text
 DEFAULT_KERNEL = "aes128-ctr"
 
 
+class NoSuchKernel(BadInput):
+    """The name is neither built in nor a path."""
+
+
 def read_template(folder: Path) -> TemplateFile:
     path = folder / "template.toml"
     try:
@@ -56,6 +60,10 @@ def builtin_kernels() -> dict[str, str]:
     return {name: table.description for _, file in _builtin_templates() for name, table in file.kernels.items()}
 
 
+def builtin_named(text: str) -> str | None:
+    return next((name for name in builtin_kernels() if _folded(name) == _folded(text)), None)
+
+
 def _folded(name: str) -> str:
     return re.sub(r"[-_]", "", name.lower())
 
@@ -72,7 +80,7 @@ def load_kernel(reference: str) -> Kernel:
     if not _exists(place):
         if "/" in reference:
             raise BadInput(f"There is no template at {shorten(reference, 200)}.")
-        raise unknown("kernel", reference, builtin_kernels())
+        raise NoSuchKernel(str(unknown("kernel", reference, builtin_kernels())))
     folder = Path(place) if Path(place).is_dir() else Path(place).parent
     file = read_template(folder)
     if not chosen and len(file.kernels) > 1:

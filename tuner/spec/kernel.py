@@ -111,27 +111,28 @@ def _shape(expressions: tuple[Expr, ...], scope: Mapping[str, Value]) -> Shape:
 class Kernel:
     name: str
     reference: str  # What to type to get this kernel again.
-    relatives: tuple[str, ...]  # The template's other kernels, the most alike first.
     description: str
-    notice: str
-    folder: Path
-    source: str
-    sources: Mapping[str, str]  # The entry file and all it includes.
-    host_sources: Mapping[str, str]  # host.hpp and all it includes; empty without one.
-    workload: str
-    entry: str
-    macro_prefix: str
     space: Space
-    presets: Mapping[str, Preset]
-    tags: Mapping[str, Tag]
     dimensions: tuple[Dimension, ...]
-    problem_rules: tuple[Rule, ...]
-    arguments: tuple[Argument, ...]
-    derived: tuple[Derived, ...]
     launch: LaunchSpec
-    stream: Stream | None
-    heat_maps: tuple[HeatMap, ...]
-    quoted: tuple[Quote, ...]
+    imported_as: str = ""  # The fingerprint of one that is known only by another tool's results. It has no more.
+    relatives: tuple[str, ...] = ()  # The template's other kernels, the most alike first.
+    notice: str = ""
+    folder: Path = Path()
+    source: str = ""
+    sources: Mapping[str, str] = field(default_factory=dict)  # The entry file and all it includes.
+    host_sources: Mapping[str, str] = field(default_factory=dict)  # host.hpp and all it includes.
+    workload: str = ""
+    entry: str = ""
+    macro_prefix: str = ""
+    presets: Mapping[str, Preset] = field(default_factory=dict)
+    tags: Mapping[str, Tag] = field(default_factory=dict)
+    problem_rules: tuple[Rule, ...] = ()
+    arguments: tuple[Argument, ...] = ()
+    derived: tuple[Derived, ...] = ()
+    stream: Stream | None = None
+    heat_maps: tuple[HeatMap, ...] = ()
+    quoted: tuple[Quote, ...] = ()
     required: tuple[Tag, ...] = ()  # What the user demands of a winner or an export.
 
     @property
@@ -149,7 +150,7 @@ class Kernel:
         parts = (sorted(self.sources.items()), self.workload, self.entry, self.macro_prefix, idle_values)
         parts_of_job = (sorted(self.space.constants.items()), self.arguments, self.derived, self.launch)
         special = [(a.name, a.declared_kind) for a in self.arguments if a.declared_kind != a.kind]
-        return hashlib.sha256(repr((parts, parts_of_job, *special)).encode()).hexdigest()[:16]
+        return self.imported_as or hashlib.sha256(repr((parts, parts_of_job, *special)).encode()).hexdigest()[:16]
 
     @cached_property
     def constant_arguments(self) -> tuple[Argument, ...]:

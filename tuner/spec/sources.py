@@ -21,6 +21,10 @@ def read_text(path: Path, most_bytes: int = MAX_BYTES) -> str:
             data = file.read(most_bytes + 1)
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from error
+    return decode_text(path, data, most_bytes)
+
+
+def decode_text(path: Path, data: bytes, most_bytes: int) -> str:
     if len(data) > most_bytes:
         raise BadInput(f"{path} is over {most_bytes // 2**20} MiB, the limit for such a file.")
     try:

@@ -25,11 +25,14 @@ class Knob:
     def applies(self, scope: Scope) -> bool:
         return self.when is None or bool(self.when(scope))
 
+    @cached_property
+    def by_text(self) -> dict[str, Value]:
+        return {str(value): value for value in self.values}
+
     def parse(self, text: str) -> Value:
-        for value in self.values:
-            if str(value) == text.strip():
-                return value
-        raise unknown(f"{self.name} value", text.strip(), self.values)
+        if text.strip() not in self.by_text:
+            raise unknown(f"{self.name} value", text.strip(), self.values)
+        return self.by_text[text.strip()]
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,10 @@ class Variant:
     @property
     def values(self) -> dict[str, Value]:
         return dict(self.items)
+
+
+def knob_values(variant: str) -> dict[str, str]:
+    return dict(part.partition("=")[::2] for part in variant.split(",") if part)
 
 
 def split_assignments(text: str) -> dict[str, list[str]]:
@@ -74,11 +81,17 @@ class Space:
     rules: tuple[Rule, ...]
     constants: Mapping[str, Value]
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Space, (self.knobs, self.rules, self.constants)  # Without its census, which may be large.
+
+    @cached_property
+    def _by_name(self) -> dict[str, Knob]:
+        return {knob.name: knob for knob in self.knobs}
+
     def knob(self, name: str) -> Knob:
-        for knob in self.knobs:
-            if knob.name == name:
-                return knob
-        raise unknown("knob", name, [knob.name for knob in self.knobs])
+        if name not in self._by_name:
+            raise unknown("knob", name, self._by_name)
+        return self._by_name[name]
 
     def offered(self, knob: Knob) -> list[Value]:
         """Its values, less those that a rule about this knob alone excludes from this kernel."""
@@ -134,15 +147,14 @@ class Space:
 
     def adopt(self, text: str) -> Variant | None:
         """A stored variant in today's terms: knobs that are gone are dropped and new ones take defaults."""
-        stored = dict(part.partition("=")[::2] for part in text.split(","))
-        values = {}
+        stored, values = knob_values(text), {}
         for knob in self.knobs:
             if knob.name in stored:
-                values[knob.name] = next((v for v in knob.values if str(v) == stored[knob.name]), stored[knob.name])
-                if values[knob.name] not in knob.values:
+                if stored[knob.name] not in knob.by_text:
                     return None
+                values[knob.name] = knob.by_text[stored[knob.name]]
         variant = self.complete(values)
-        return variant if variant in self else None
+        return None if self.broken_rule(variant) else variant
 
     def narrow(self, values: Mapping[str, Sequence[Value]], rules: Iterable[Rule] = ()) -> "Space":
         """Keeps only `values` of the named knobs, wherever those apply."""

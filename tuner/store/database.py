@@ -78,6 +78,8 @@ class Database:
             self._connection = sqlite3.connect(self.path or ":memory:", timeout=30, isolation_level=None)
             self._connection.row_factory = sqlite3.Row
             try:
+                if self.path and write:
+                    self._refuse_damage()
                 self._migrate()
                 if self.path and write:
                     self._in_wal = is_local(self.path)
@@ -128,6 +130,12 @@ class Database:
         if version > len(MIGRATIONS):
             raise TunerError(f"{self.path} was written by a newer release (schema {version}). Upgrade to open it.")
         return int(version)
+
+    def _refuse_damage(self) -> None:
+        """Before anything is written, which could make it worse."""
+        self._version()
+        if (verdict := self._connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            raise sqlite3.DatabaseError(f"it is damaged ({verdict.splitlines()[-1]})")
 
     def _migrate(self) -> None:
         if self._version() < len(MIGRATIONS):
@@ -192,6 +200,9 @@ class Database:
     def trials(self, setup: int, run: int | None = None, stage: Stage | None = None) -> list[Trial]:
         sql = "SELECT * FROM trials WHERE setup = ? AND run = coalesce(?, run) AND stage = coalesce(?, stage)"
         return [_decode(Trial, row) for row in self._query(f"{sql} ORDER BY id", setup, run, stage)]
+
+    def variants(self, setup: int, most: int = -1) -> list[str]:
+        return [row[0] for row in self._query("SELECT variant FROM trials WHERE setup = ? LIMIT ?", setup, most)]
 
     def trial_counts(self) -> dict[int, int]:
         """By run."""

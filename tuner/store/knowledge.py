@@ -1,7 +1,7 @@
 """The best known variant for a target, from this workspace's results or else the recorded ones."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
 from typing import Literal, Self
@@ -11,7 +11,7 @@ from tuner.jit import arch as architectures
 from tuner.jit.arch import Arch
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem
-from tuner.spec.space import Variant
+from tuner.spec.space import Variant, knob_values
 from tuner.store.database import Database
 from tuner.store.recording import recorded
 from tuner.store.records import Energy, Setup, Stage, Trial
@@ -54,7 +54,19 @@ class Results:
 
     @property
     def target(self) -> Target:
-        return Target(arch_named(self.setup.arch), self.setup.gpu)
+        arch = arch_named(self.setup.arch)
+        if arch.name not in architectures.ARCHITECTURES:  # What has run there shows what fits.
+            most = max(arch.shared_per_block, *(t.shared_bytes * t.ok for t in self.last_words.values()), 0)
+            arch = replace(arch, shared_per_block=most, shared_per_sm=most)
+        return Target(arch, self.setup.gpu)
+
+    @property
+    def applies(self) -> bool:
+        """Another tool's results advise a template only if it has all their knobs, and their GPU is a known one."""
+        if not self.setup.imported or self.kernel.imported_as:
+            return self.setup.imported == bool(self.kernel.imported_as)
+        names = {name for variant in self.database.variants(self.id, 1) for name in knob_values(variant)}
+        return self.setup.capability > 0 and names <= self.kernel.space.scope(self.kernel.default).keys()
 
     def standings(self) -> dict[Variant, Trial]:
         adopted = ((self.kernel.space.adopt(trial.variant), trial) for trial in self.database.standings(self.id))
@@ -118,13 +130,15 @@ class Results:
             shared_bytes=self.shared_bytes(variant, trial),
             match=match,
             problem=self.label,
-            source="recorded" if self.recorded else "workspace",
+            source="recorded" if self.recorded else "imported" if self.setup.imported else "workspace",
             stale=self.stale,
             tied=trial.tied,
             tags=self.kernel.tags_of(variant),
             sustained=self.setup.throughput(energy.time_ns) if energy else None,
             watts=energy.watts if energy else None,
             per_watt=self.setup.per_watt(energy),
+            time_ns=trial.time_ns,
+            warning=(trial.reason or "the GPU's speed drifted") if trial.disturbed else "",
         )
 
 
@@ -141,13 +155,15 @@ class Best:
     shared_bytes: int
     match: Match
     problem: str | None = None
-    source: Literal["workspace", "recorded", "template"] = "template"
+    source: Literal["workspace", "recorded", "imported", "template"] = "template"
     stale: bool = False
     tied: bool = False
     tags: tuple[str, ...] = ()
     sustained: float | None = None  # `throughput` is that of a burst.
     watts: float | None = None
     per_watt: float | None = None
+    time_ns: float | None = None
+    warning: str = ""  # Why the time may be off.
 
     @classmethod
     def unmeasured(cls, kernel: Kernel, variant: Variant) -> "Best":
@@ -160,11 +176,12 @@ class Knowledge:
         """Results taken with the other kind of `warm_cache` answer only where there are no others."""
         self.kernel, self._warm_cache = kernel, warm_cache
         self._databases = Database(workspace.database), recorded(kernel.name)
-        self.results = [
+        stored = [
             Results(kernel, database, key, setup, is_recorded)
             for database, is_recorded in zip(self._databases, (False, True), strict=True)
             for key, setup in database.setups(kernel.name).items()
         ]
+        self.results = [results for results in stored if results.applies]
 
     def __enter__(self) -> Self:
         return self
@@ -175,7 +192,7 @@ class Knowledge:
 
     def target_named(self, text: str) -> Target:
         """The known GPU with this name, or with this in its name."""
-        known = {results.setup.gpu: results.target for results in self.results}
+        known = {results.setup.gpu: results for results in self.results}
         wanted = text.strip().casefold()
         found = [name for name in known if name.casefold() == wanted] or [n for n in known if wanted in n.casefold()]
         if not found:
@@ -184,7 +201,7 @@ class Knowledge:
             )
         if len(found) > 1:
             raise BadInput(f"{text!r} matches several GPUs: {', '.join(found)}. Give more of the name.")
-        return known[found[0]]
+        return known[found[0]].target
 
     def by_relevance(self, target: Target | None, problem: Problem) -> list[tuple[Match, Results]]:
         """With no target, every GPU is as good as another and the latest comes first."""
@@ -232,4 +249,4 @@ class Knowledge:
 
 def arch_named(name: str) -> Arch:
     """An architecture that a GPU or a result names. One newer than our table gets the limits that all have."""
-    return architectures.ARCHITECTURES.get(name) or architectures.portable(int(name.removeprefix("sm_")))
+    return architectures.ARCHITECTURES.get(name) or architectures.portable(architectures.capability_of(name))

@@ -7,7 +7,10 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
+from tuner.jit.arch import capability_of
 from tuner.spec.status import Status
+
+IMPORTED = "imported-"  # Such a fingerprint goes on with a hash of the knobs' names.
 
 
 def format_throughput(value: float) -> str:
@@ -39,7 +42,12 @@ class Setup:
 
     @property
     def capability(self) -> int:
-        return int(self.arch.removeprefix("sm_"))
+        return capability_of(self.arch)
+
+    @property
+    def imported(self) -> bool:
+        """Measured by another tool, and checked by that tool or not at all."""
+        return self.fingerprint.startswith(IMPORTED)
 
     def throughput(self, time_ns: float) -> float:
         return self.work * 1e9 / time_ns
@@ -54,7 +62,7 @@ class Setup:
 @dataclass(frozen=True)
 class Run:
     id: int
-    kind: str  # tune, bench, profile or transfer
+    kind: str  # tune, bench, profile, transfer or import
     command: str
     started: str  # UTC, ISO 8601
     status: str  # running, done, interrupted or failed

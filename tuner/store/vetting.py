@@ -9,10 +9,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from tuner.store.records import Energy, Setup, Trial
 
-_PAIRS = r"\w+=[\w.-]+(,\w+=[\w.-]+)*"
+_PAIRS = r"[\w.%~-]+=[\w.%~-]*(,[\w.%~-]+=[\w.%~-]*)*"
 _PATTERNS = {
     "kernel": r"[a-z][a-z0-9_-]{0,63}",
-    "arch": r"sm_[0-9]{2,3}",
+    "arch": r"sm_[1-9][0-9]{1,2}|unknown",
     "variant": f"({_PAIRS})?",
     "uid": r"\w+",
     "started": r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:]{8}Z",
@@ -40,6 +40,8 @@ def vetted(kind: type, values: dict[str, Any]) -> Any:
         r"(\w+=[0-9]{1,19}(,\w+=[0-9]{1,19})*)?", record.problem, re.ASCII
     ):
         raise ValueError("its problem is malformed")
+    if isinstance(record, Setup) and not (record.capability or record.imported):
+        raise ValueError("its arch is out of range or malformed")
     if isinstance(record, Trial) and record.ok and min(record.samples_ns, default=0) <= 0:
         raise ValueError("a trial that worked needs times above zero")
     if isinstance(record, Energy) and (record.watts is None) != (record.joules is None):

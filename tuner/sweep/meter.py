@@ -1,11 +1,14 @@
-"""From variants to stored trials: compiled on all cores while the GPU checks and times those that are ready."""
+"""From variants to stored trials: compiled on all cores while the GPUs check and time those that are ready."""
 
-import statistics
-import time
+from collections import deque
 from collections.abc import Generator, Iterable, Sequence
-from concurrent.futures import Future, as_completed
+from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
+from functools import partial
+from queue import SimpleQueue
+from typing import Any
 
+from tuner.device.crew import Crew
 from tuner.device.interface import Gpu
 from tuner.device.outcome import Failure, Timing
 from tuner.device.session import Session
@@ -18,18 +21,20 @@ from tuner.spec.space import Variant
 from tuner.spec.status import Status
 from tuner.store.database import Database
 from tuner.store.records import Stage, Trial
-from tuner.sweep.drift import DriftWatch
 from tuner.sweep.listener import Listener
+from tuner.sweep.station import News, Station
 
 MOST_CRASHES_IN_A_ROW = 5
 MOST_COMPILE_ERRORS_AT_FIRST = 32
+
+Ready = deque[tuple[Variant, Binary]]
 
 
 @dataclass
 class Meter:
     kernel: Kernel
     gpu: Gpu
-    session: Session
+    crew: Crew
     pool: CompilePool
     database: Database
     setup: int
@@ -41,27 +46,47 @@ class Meter:
     _best_ns: float | None = None
     _crashes: int = 0
     _compile_errors: int = 0
-    _drift: DriftWatch | None = None
+    _warned: bool = False
+
+    def __post_init__(self) -> None:
+        self._stations = {session: Station(session, self.stage is Stage.SWEEP) for session in self.crew.sessions}
+        self._flying: dict[Future[News], tuple[Session, Variant, Binary]] = {}
+        self._done = SimpleQueue[Future[Any]]()
+
+    @property
+    def session(self) -> Session:
+        """The lead GPU, once no trial is under way."""
+        self._land_all()
+        return self.crew.lead
 
     def measure(self, variants: Sequence[Variant]) -> Generator[tuple[Variant, Trial]]:
-        """Yields each variant as it finishes."""
-        ready, waiting = [], dict[Future[Binary], list[Variant]]()
+        """Yields each variant as it finishes. Trials under way when it is closed are stored later."""
+        compiling, ready = dict[Future[Any], list[Variant]](), Ready()
+        under_way = {variant for _, variant, _ in self._flying.values()}
         for variant in variants:
             if variant not in self.known and (misfit := self._misfit(variant)):
                 self.fail(variant, misfit, self.stage)
-            if variant in self.known:
-                ready.append(variant)
-            else:
-                waiting.setdefault(self._compile(variant), []).append(variant)
+            if variant not in self.known and variant not in under_way:
+                compiling.setdefault(self._compile(variant), []).append(variant)
+        for future in compiling:
+            future.add_done_callback(self._done.put)
+        wanted, finished = set(variants), [variant for variant in variants if variant in self.known]
         try:
-            for variant in ready:
-                yield self._heed(variant)
-            for future in as_completed(waiting):
-                for variant in waiting[future]:
-                    self._try(variant, future)
-                    yield self._heed(variant)
+            while True:
+                for variant in finished:
+                    if variant in wanted:
+                        wanted.remove(variant)
+                        yield self._heed(variant)
+                if not wanted:
+                    return
+                future = self._done.get()
+                if future in self._flying:
+                    finished = self._land(future, ready)
+                else:
+                    finished = [v for v in compiling.pop(future, ()) if not self._admit(v, future, ready)]
+                self._dispatch(ready)
         finally:
-            for future in waiting:
+            for future in compiling:
                 future.cancel()
 
     def measure_all(self, variants: Iterable[Variant]) -> dict[Variant, Trial]:
@@ -71,10 +96,15 @@ class Meter:
         return _binary(self._compile(variant))
 
     def timed(self, variant: Variant, binary: Binary, timing: Timing, stage: Stage) -> Trial:
+        if (rival := timing.conditions.rival) and not self._warned:
+            self._warned = True
+            self.listener.note(f"Warning: {rival}. Trials are marked while that lasts, and a later run repeats them.")
         return Trial(
             str(variant),
             Status.OK,
             stage,
+            reason=rival,
+            disturbed=bool(rival),
             samples_ns=timing.samples_ns,
             registers=binary.registers,
             shared_bytes=self.kernel.shared_bytes(variant) + binary.static_shared,
@@ -105,22 +135,16 @@ class Meter:
         self._crashes = 0
 
     def check_drift(self) -> None:
-        watch = self._drift
-        if watch is None or not watch.since_check or (time_ns := self._retime(watch.reference)) is None:
-            return
-        if watch.has_drifted(time_ns):  # One bad reading is not a drift.
-            time_ns = self._retime(watch.reference) or time_ns
-        change = time_ns / watch.baseline_ns - 1
-        if doubtful := watch.observe(time_ns, time.monotonic()):
-            self.database.mark_disturbed(self.run, map(str, doubtful))
-            self.known |= {variant: replace(self.known[variant], disturbed=True) for variant in doubtful}
-            self.listener.note(
-                f"The reference variant's time moved by {change:+.0%}: the GPU is throttling or shared. "
-                f"{len(doubtful)} trials are marked, and a later run measures them again."
-            )
+        self._land_all()
+        for news in self.crew.each(lambda session: self._stations[session].check_drift(News())).values():
+            self._store(news)
 
     def _compile(self, variant: Variant) -> Future[Binary]:
         return self.pool.submit(program_for(self.kernel, variant, self.gpu.arch.name))
+
+    def fits(self, variant: Variant) -> bool:
+        """As far as is known before it is compiled."""
+        return self._misfit(variant) is None
 
     def _misfit(self, variant: Variant, static_shared: int = 0) -> Failure | None:
         reason = self.gpu.arch.misfit(self.kernel.threads(variant), self.kernel.shared_bytes(variant) + static_shared)
@@ -132,32 +156,57 @@ class Meter:
             self._best_ns = min(self._best_ns or trial.time_ns, trial.time_ns)
         return variant, trial
 
-    def _try(self, variant: Variant, compiled: Future[Binary]) -> None:
-        self.measured += 1
+    def _admit(self, variant: Variant, compiled: Future[Binary], ready: Ready) -> bool:
         try:
             binary = _binary(compiled)
             if misfit := self._misfit(variant, binary.static_shared):
                 raise misfit
-            timing = self.session.trial(variant, binary, self._best_ns)
         except Failure as failure:
+            self.measured += 1
             self.fail(variant, failure, self.stage)
-            return
-        self.passed()
-        self.record({variant: self.timed(variant, binary, timing, self.stage)})
-        if self._drift is None and self.stage is Stage.SWEEP and (baseline := self._retime(variant)):
-            self._drift = DriftWatch(variant, baseline, time.monotonic())
-        if self._drift is not None:
-            self._drift.since_check.append(variant)
-            if self._drift.is_due(time.monotonic()):
-                self.check_drift()
+            return False
+        ready.append((variant, binary))
+        return True
 
-    def _retime(self, variant: Variant) -> float | None:
+    def _dispatch(self, ready: Ready) -> None:
+        busy = {session for session, _, _ in self._flying.values()}
+        for session in [session for session in self.crew.sessions if session not in busy][: len(ready)]:
+            variant, binary = ready.popleft()
+            future = self.crew.begin(partial(self._stations[session].trial, variant, binary, self._best_ns))
+            self._flying[future] = session, variant, binary
+            future.add_done_callback(self._done.put)
+
+    def _land(self, future: Future[News], ready: Ready) -> list[Variant]:
+        """The variant, unless its GPU was lost and it must go to another."""
+        session, variant, binary = self._flying.pop(future)
         try:
-            return statistics.median(self.session.trial(variant, self.binary(variant), None).samples_ns)
-        except Failure as failure:
-            self._drift = None
+            news = future.result()
+        except TunerError as error:
+            self.crew.retire(session, error)
+            ready.appendleft((variant, binary))
+            return []
+        self.measured += 1
+        self._store(news)
+        self._heed(variant)
+        return [variant]
+
+    def _land_all(self) -> None:
+        for future in list(self._flying):
+            self._land(future, deque())
+
+    def _store(self, news: News) -> None:
+        for variant, binary, timing in news.timings:
+            self.passed()
+            self.record({variant: self.timed(variant, binary, timing, self.stage)})
+        for variant, failure in news.failures:
             self.fail(variant, failure, self.stage)
-            return None
+        if news.doubtful:
+            self.database.mark_disturbed(self.run, map(str, news.doubtful))
+            self.known |= {variant: replace(self.known[variant], disturbed=True) for variant in news.doubtful}
+            self.listener.note(
+                f"The reference variant's time moved by {news.drift:+.0%}: the GPU is throttling or shared. "
+                f"{len(news.doubtful)} trials are marked, and a later run measures them again."
+            )
 
 
 def _binary(compiled: Future[Binary]) -> Binary:

@@ -6,9 +6,9 @@ from contextlib import closing
 
 from tuner.spec.space import Variant
 from tuner.spec.status import Status
-from tuner.store.records import Setup, Trial
+from tuner.store.records import Trial
 from tuner.sweep.budget import Budget
-from tuner.sweep.listener import Listener, Progress
+from tuner.sweep.listener import Progress
 
 Measure = Callable[[Sequence[Variant]], Generator[tuple[Variant, Trial]]]
 
@@ -20,12 +20,24 @@ def fastest_first(trials: Mapping[Variant, Trial]) -> list[Variant]:
 
 
 class Search:
-    def __init__(self, measure: Measure, budget: Budget, size: int, setup: Setup, listener: Listener) -> None:
-        """`size` is the number of variants there are."""
+    def __init__(
+        self,
+        measure: Measure,
+        budget: Budget,
+        size: int,
+        width: int = 1,
+        report: Callable[[Progress], None] | None = None,
+        describe: Callable[[float], str] = str,
+    ) -> None:
+        """`size` is the number of variants there are, and `width` how many can be under way at once.
+
+        `describe` words a time for the progress that goes to `report`.
+        """
+        self.width = width
         self.trials: dict[Variant, Trial] = {}
         self.budget, self._size = budget, size
         self.charged = 0  # Variants that cannot fit cost nothing, and are not counted.
-        self._measure, self._setup, self._listener = measure, setup, listener
+        self._measure, self._report, self._describe = measure, report, describe
         self._started = time.monotonic()
         self._best_ns = float("inf")
 
@@ -42,16 +54,16 @@ class Search:
     def has_left(self, until: float = 1.0) -> bool:
         return self.spent < until and self.variants_left(until) > 0
 
-    def evaluate(self, variants: Iterable[Variant], until: float = 1.0) -> None:
-        """Measures those that are new, in order, until that share of the budget is spent."""
+    def evaluate(self, variants: Iterable[Variant], until: float = 1.0, unfinished: int = 0) -> None:
+        """Measures those that are new, until that share of the budget is spent or only `unfinished` are left."""
         waiting = [variant for variant in dict.fromkeys(variants) if variant not in self.trials]
         while waiting and self.has_left(until):
             count = min(self.variants_left(until), _LARGEST_BATCH)
             batch, waiting = waiting[:count], waiting[count:]
             with closing(self._measure(batch)) as results:
-                for variant, trial in results:
+                for done, (variant, trial) in enumerate(results, 1):
                     self._enter(variant, trial)
-                    if not self.has_left(until):
+                    if not self.has_left(until) or len(batch) + len(waiting) - done <= unfinished:
                         return
 
     def _enter(self, variant: Variant, trial: Trial) -> None:
@@ -60,5 +72,6 @@ class Search:
         self._best_ns = min(self._best_ns, trial.time_ns)
         spent, elapsed = self.spent, time.monotonic() - self._started
         left = elapsed * (1 - spent) / spent if spent > 0.02 else self.budget.seconds
-        best = self._setup.describe(self._best_ns) if self._best_ns < float("inf") else ""
-        self._listener.progress(Progress(self.charged, spent, left, best))
+        best = self._describe(self._best_ns) if self._best_ns < float("inf") else ""
+        if self._report:
+            self._report(Progress(self.charged, spent, left, best))

@@ -33,8 +33,11 @@ def build(summary: Summary) -> Section:
             Cell(entry.label, code=not entry.name, strong=entry is winner, note=", ".join(_marks(summary, entry))),
             Cell(format_throughput(entry.throughput), strong=entry is winner, bar=entry.throughput / fastest),
             "" if entry is winner else Cell(f"{entry.speed_up:.3f}x", note=_margin(entry, winner)),
-            str(entry.trial.registers),
-            f"{entry.trial.shared_bytes:,}",
+            *(
+                ["", ""]
+                if entry.trial.registers is None
+                else [str(entry.trial.registers), f"{entry.trial.shared_bytes:,}"]
+            ),
         ]
         for entry in summary.entries
     ]
@@ -64,6 +67,8 @@ def _margin(entry: Entry, winner: Entry) -> str:
 
 def _certainty(summary: Summary) -> str:
     trial, count = summary.winner.trial, len(summary.trials)
+    if summary.results.setup.imported:
+        return f"The file gives it {trial.time_ns / 1e6:.4f} ms, and has {count:,} variants."
     text = f"Its output equals the reference, and its speed is the median of {len(trial.samples_ns)} launches"
     text += f", good to {max(_error(trial), 0.0001):.2%} (two standard errors)." if len(trial.samples_ns) > 2 else "."
     if summary.by_energy:

@@ -3,8 +3,9 @@
 from collections import defaultdict
 
 from tuner.report.document import Block, Cell, Section, Table, Text
-from tuner.report.summary import Summary, changes, knob_values
+from tuner.report.summary import Summary, changes
 from tuner.spec.showing import HeatMap
+from tuner.spec.space import knob_values
 from tuner.store.records import Trial, format_throughput
 
 _MOST_VALUES = 12

@@ -4,7 +4,8 @@ from tuner.nsight.comparison import difference
 from tuner.nsight.diagnosis import PIPES
 from tuner.nsight.metrics import Counters
 from tuner.report.document import Block, Cell, Row, Section, Table, Text, Tiles
-from tuner.report.summary import Summary, knob_values
+from tuner.report.summary import Summary
+from tuner.spec.space import knob_values
 from tuner.store.records import format_throughput
 
 _MOST_VALUES = 16

@@ -21,4 +21,6 @@ def build(summary: Summary) -> Section:
         "Template": setup.fingerprint,
         "Profiles": "" if summary.results.recorded else ", ".join(files),
     }
+    if setup.imported:
+        facts = {"Command": facts["Command"], "Run": facts["Run"], "GPU": f"{setup.gpu}, {setup.arch}"}
     return Section("How it was measured", [Table([], [[name, fact] for name, fact in facts.items() if fact], "<<")])

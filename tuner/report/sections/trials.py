@@ -16,7 +16,8 @@ def build(summary: Summary) -> Section:
         speed = format_throughput(setup.throughput(trial.time_ns)) if trial.ok else ""
         note = shorten(trial.reason, _LONGEST_REASON) or ("disturbed" if trial.disturbed else trial.throttle)
         registers = "" if trial.registers is None else str(trial.registers)
-        return [trial.variant, speed, trial.status.replace("_", " "), registers, f"{trial.shared_bytes:,}", note]
+        shared = "" if setup.imported else f"{trial.shared_bytes:,}"
+        return [trial.variant, speed, trial.status.replace("_", " "), registers, shared, note]
 
     listed = [t for t in trials if t.ok][:MOST_LISTED] + [t for t in trials if not t.ok][:MOST_LISTED]
     rows: list[list[str | Cell]] = [[Cell(variant, code=True), *rest] for variant, *rest in map(row, listed)]

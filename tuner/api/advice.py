@@ -1,0 +1,31 @@
+"""Where a search starts, besides the presets: the leaders of earlier results."""
+
+from dataclasses import replace
+from itertools import islice
+
+from tuner.api.request import Request
+from tuner.spec.problem import Problem
+from tuner.spec.space import Variant
+from tuner.store.knowledge import Knowledge, Target
+from tuner.workspace import Workspace
+
+_ADVISERS = 3
+_LEADERS_EACH = 3
+_MOST_RANKED = 5000
+
+
+def advice(
+    request: Request, workspace: Workspace, target: Target, problem: Problem, own_gpu: bool = True
+) -> list[Variant]:
+    """From the most relevant results, of this kernel or else its relatives, that fit the target."""
+    kernel, found = request.kernel, list[list[Variant]]()
+    for name in (kernel.name, *kernel.relatives) if request.history else ():
+        with Knowledge(replace(kernel, name=name), workspace, request.warm_cache) as knowledge:
+            relevant = [r for _, r in knowledge.by_relevance(target, problem) if own_gpu or r.setup.gpu != target.gpu]
+            for results in relevant[: _ADVISERS - len(found)]:
+                ranked = islice(results.leaders(target.arch), _MOST_RANKED)
+                leaders = [variant for variant, _ in ranked if variant in request.space]
+                found += filter(None, [leaders[:_LEADERS_EACH] + kernel.first_with_each_tag(leaders)])
+        if len(found) == _ADVISERS:
+            break
+    return [variant for leaders in found for variant in leaders]

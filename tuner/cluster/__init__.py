@@ -1,0 +1,1 @@
+"""Workers on other machines, reached through a Dask scheduler."""

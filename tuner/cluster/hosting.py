@@ -1,0 +1,81 @@
+"""What runs inside a Dask worker: it starts our worker processes, and ends those whose client has gone."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+from tuner.errors import TunerError
+from tuner.process import Worker
+
+_THREADS = ThreadPoolExecutor(1024)  # Each only waits for a process.
+_LOCK = threading.Lock()
+
+
+@dataclass
+class _Tenant:
+    until: float
+    workers: dict[int, Worker] = field(default_factory=dict)
+
+
+_TENANTS: dict[str, _Tenant] = {}
+
+
+async def serve(function: Callable[..., Any], *arguments: object) -> tuple[bool, Any]:
+    """Errors come back as values, so that any exception at the client is the cluster's."""
+    try:
+        return True, await asyncio.get_running_loop().run_in_executor(_THREADS, function, *arguments)
+    except (TunerError, RuntimeError) as error:
+        return False, error
+
+
+def release() -> str:
+    try:
+        return version("kernel-variant-tuner")
+    except PackageNotFoundError:
+        return "not installed"
+
+
+def renew(client: str, seconds: float) -> None:
+    """The client's workers live for this much longer."""
+    with _LOCK:
+        if client not in _TENANTS:
+            _TENANTS[client] = _Tenant(time.monotonic() + seconds)
+            threading.Thread(target=_evict_in_time, args=(client, _TENANTS[client]), daemon=True).start()
+        _TENANTS[client].until = time.monotonic() + seconds
+
+
+def _evict_in_time(client: str, tenant: _Tenant) -> None:
+    while (left := tenant.until - time.monotonic()) > 0:
+        time.sleep(left)
+    evict(client)
+
+
+def evict(client: str) -> None:
+    with _LOCK:
+        tenant = _TENANTS.pop(client, _Tenant(0))
+    for worker in tenant.workers.values():
+        worker.close()
+
+
+def start(client: str, key: int, target: str, arguments: tuple[object, ...], background: bool) -> None:
+    with _LOCK:
+        if client in _TENANTS:
+            _TENANTS[client].workers[key] = Worker(target, *arguments, background=background)
+
+
+def call(client: str, key: int, method: str, arguments: tuple[object, ...], timeout: float | None) -> Any:
+    if (worker := _TENANTS.get(client, _Tenant(0)).workers.get(key)) is None:
+        raise LookupError("its lease ran out")
+    return worker.call(method, *arguments, timeout=timeout)
+
+
+def close(client: str, key: int) -> None:
+    with _LOCK:
+        worker = _TENANTS.get(client, _Tenant(0)).workers.pop(key, None)
+    if worker:
+        worker.close()

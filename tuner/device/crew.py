@@ -1,0 +1,87 @@
+"""The GPUs of one model that share a sweep. It goes on for as long as one is left."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Self, TypeVar
+
+from tuner.device.interface import Backend, Gpu
+from tuner.device.session import Session
+from tuner.errors import BadInput, TunerError
+from tuner.process import HERE, Host, HostLost
+
+_Value = TypeVar("_Value")
+
+
+@dataclass(frozen=True)
+class Place:
+    index: int = 0
+    host: Host = HERE
+
+
+class Crew:
+    def __init__(self, backend: Backend, places: Sequence[Place], note: Callable[[str], None]) -> None:
+        self._all = [Session(backend, place.index, place.host) for place in places]
+        self.sessions, self._note = self._all[:], note
+        self._threads, self._turns = ThreadPoolExecutor(len(places)), ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._turns:
+            for session in self._all:
+                session.end()
+            self._threads.shutdown(cancel_futures=True)
+            for session in self._all:
+                session.close()
+
+    @property
+    def lead(self) -> Session:
+        """Whatever compares variants runs on this one."""
+        return self.sessions[0]
+
+    def begin(self, work: Callable[[], _Value]) -> Future[_Value]:
+        return self._threads.submit(work)
+
+    def each(self, work: Callable[[Session], _Value]) -> dict[Session, _Value]:
+        """On all at once. Those that fail are retired."""
+        futures, values = {session: self._threads.submit(work, session) for session in self.sessions}, {}
+        for session, future in futures.items():
+            try:
+                values[session] = future.result()
+            except TunerError as error:
+                self.retire(session, error)
+        return values
+
+    def retire(self, session: Session, error: TunerError) -> None:
+        """Raises `error` if it is the user's mistake, or no other GPU is left."""
+        if isinstance(error, BadInput) or self.sessions == [session]:
+            raise error
+        self.sessions.remove(session)
+        session.end()
+        self._note(f"Going on without {session}: {error}")
+
+    def on_any_lead(self, work: Callable[[], _Value]) -> _Value:
+        """Starts `work` over if the lead's machine is lost."""
+        while True:
+            try:
+                return work()
+            except HostLost as error:
+                self.retire(self.lead, error)
+
+    def take_turns(self) -> Gpu:
+        """Waits until no other tuner uses these GPUs. All take them in one order, so that none waits in a ring."""
+        gpus = self.each(Session.gpu)
+        for session, gpu in sorted(gpus.items(), key=lambda item: item[1].uuid):
+            try:
+                turn = session.host.start("tuner.device.turn:Turn", gpu.uuid)
+                self._turns.callback(turn.close)
+                if not turn.call("take", False, timeout=None):
+                    self._note(f"Another tuner is using {session}. Waiting for it to finish.")
+                    self.each(Session.close)
+                    turn.call("take", True, timeout=None)
+            except HostLost as error:
+                self.retire(session, error)
+        return gpus[self.lead]

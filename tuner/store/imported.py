@@ -1,0 +1,148 @@
+"""Another tuner's results as our records, and as a kernel that has knobs and no source."""
+
+import hashlib
+import json
+import math
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import quote
+
+from tuner.errors import BadInput, shorten
+from tuner.jit.arch import ARCHITECTURES, UNKNOWN
+from tuner.jit.models import arch_of_model
+from tuner.spec.expr import Expr, Value
+from tuner.spec.kernel import Kernel, LaunchSpec
+from tuner.spec.problem import Dimension, Problem
+from tuner.spec.space import Knob, Space, knob_values
+from tuner.spec.status import Status
+from tuner.store.database import Database
+from tuner.store.foreign import Entry, Foreign
+from tuner.store.records import IMPORTED, Run, Setup, Trial
+
+MOST_KNOBS = 64
+MOST_VALUES = 4096
+_LONGEST_TEXT = 200
+_LARGEST = 2**62
+
+
+def kernel_name(text: str) -> str:
+    """As a template could have it, and so safe as a file's name."""
+    name = re.sub(r"[^a-z0-9_-]+", "_", text.lower()).strip("_-")[:50]
+    return name if name[:1].isalpha() else f"kernel_{name}".rstrip("_")
+
+
+def store(database: Database, foreign: Foreign, kernel: str, gpu: str | None, arch: str | None, file: str) -> None:
+    """`gpu` and `arch` replace what the file says. The run's uid is the same for a later copy of the file."""
+    working = [entry for entry in foreign.entries if entry.status is Status.OK]
+    if not foreign.entries:
+        raise BadInput("it has no trials.")
+    names = knob_names(foreign)
+    model = _plain(gpu or foreign.gpu or f"{UNKNOWN} GPU")
+    arch = arch or (str(foreign.arch) if str(foreign.arch) in ARCHITECTURES else arch_of_model(model))
+    fingerprint = IMPORTED + _digest([_word(name) for name in names])[:8]
+    setup = Setup(kernel, _problem(foreign.problem), fingerprint, foreign.tool, "", model, arch, 0, "", *_work(working))
+    key = database.add_setup(setup)
+    started = _moment(working[0].timestamp if working else None)
+    command = f"tuner import {_plain(file)}"
+    run = database.add_run(key, Run(0, "import", command, started, "done", 0.0, "", False, _digest(setup)))
+    database.add_trials(key, (_trial(entry, names, run) for entry in foreign.entries))
+
+
+def knob_names(foreign: Foreign) -> list[str]:
+    names = list(foreign.entries[0].values) if foreign.entries else []
+    if foreign.entries and not (0 < len(names) <= MOST_KNOBS and all(names)):
+        raise BadInput(f"it has {len(names)} knobs. It needs 1 to {MOST_KNOBS}, each with a name.")
+    if any(entry.values.keys() != set(names) for entry in foreign.entries):
+        raise BadInput("its trials do not all have the same knobs.")
+    for name in names:
+        if len({repr(entry.values[name]) for entry in foreign.entries}) > MOST_VALUES:
+            raise BadInput(f"its knob {shorten(name)!r} has over {MOST_VALUES:,} values.")
+    return names
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:32]
+
+
+def _plain(value: object) -> str:
+    return shorten("".join(c if c.isprintable() else "?" for c in str(value).strip()), _LONGEST_TEXT)
+
+
+def _word(value: object) -> str:
+    """Escaped as in a URL, so that a comma or an equals sign cannot split a variant."""
+    text = str(value) if isinstance(value, str | int | float) else json.dumps(value, separators=(",", ":"))
+    if len(text) > _LONGEST_TEXT:
+        raise BadInput(f"{shorten(text)!r} is over {_LONGEST_TEXT} characters, the limit for a knob or a value.")
+    return quote(text, safe="", errors="replace")
+
+
+def _trial(entry: Entry, names: Sequence[str], run: int) -> Trial:
+    """It has the file's own time as its one sample, so that rankings are the same as the other tool's."""
+    variant = ",".join(f"{_word(name)}={_word(entry.values[name])}" for name in names)
+    samples = (min(max(round(entry.milliseconds * 1e6), 1), _LARGEST),) if entry.status is Status.OK else ()
+    return Trial(variant, entry.status, reason=_plain(entry.reason), samples_ns=samples, run=run)
+
+
+def _problem(size: Any) -> str:
+    """Empty where it is not plain numbers: Kernel Tuner also allows expressions."""
+    sizes = size if isinstance(size, list) else [size]
+    pairs = list(size.items() if isinstance(size, dict) else zip("xyz" if sizes[1:] else ["size"], sizes, strict=False))
+    plain = all(re.fullmatch(r"\w{1,64}", n, re.ASCII) and type(v) is int and 0 <= v < _LARGEST for n, v in pairs)
+    return str(Problem(tuple(pairs[:16]))) if plain else ""
+
+
+def _work(working: Sequence[Entry]) -> tuple[float, str]:
+    """From a metric that is a fixed amount over the time, such as GFLOP/s, where the file has one."""
+    for unit in working[0].metrics if len({entry.milliseconds for entry in working}) > 1 else ():
+        rates = [entry.metrics.get(unit) for entry in working]
+        amounts = [
+            rate * entry.milliseconds / 1e3
+            for rate, entry in zip(rates, working, strict=True)
+            if isinstance(rate, float) and 0 < rate < _LARGEST
+        ]
+        if (
+            len(amounts) == len(working)
+            and 0 < min(amounts) < _LARGEST
+            and math.isclose(min(amounts), max(amounts), rel_tol=1e-6)
+        ):
+            return float(f"{amounts[0]:.7g}"), shorten(_plain(unit), 30)
+    return 1.0, "launches/s"
+
+
+def _moment(timestamp: object) -> str:
+    moment = datetime.now(UTC)
+    with suppress(ValueError, OverflowError):
+        moment = min(datetime.fromisoformat(str(timestamp)).astimezone(UTC), moment)
+    return moment.isoformat(timespec="seconds").replace("+00:00", "Z")
+
+
+def imported_kernel(database: Database, name: str) -> Kernel | None:
+    """With the knobs of the latest file of that name, and every value that such files have."""
+    setups = {key: setup for key, setup in database.setups(name).items() if setup.imported}
+    if not setups:
+        return None
+    latest, values = next(iter(setups.values())), dict[str, dict[str, None]]()
+    for key in (key for key, setup in setups.items() if setup.fingerprint == latest.fingerprint):
+        for variant in database.variants(key):
+            for knob, text in knob_values(variant).items():
+                values.setdefault(knob, {})[text] = None
+    ordered = {
+        knob: sorted(map(_value, texts), key=lambda v: (isinstance(v, str), v)) for knob, texts in values.items()
+    }
+    sizes = {n: size for setup in reversed(setups.values()) for n, size in Problem.parse(setup.problem).items}
+    return Kernel(
+        name=name,
+        reference=name,
+        description=f"imported from {latest.compiler}",
+        space=Space(tuple(Knob(knob, tuple(own), own[0]) for knob, own in ordered.items()), (), {}),
+        dimensions=tuple(Dimension(n, size, 0, 2 * _LARGEST, 1, False, True) for n, size in sizes.items()),
+        launch=LaunchSpec((), (Expr("1"),), (Expr("1"),), Expr("0")),
+        imported_as=latest.fingerprint,
+    )
+
+
+def _value(text: str) -> Value:
+    return int(text) if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text) else text

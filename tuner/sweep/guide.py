@@ -1,0 +1,109 @@
+"""Searching by a model of speed, which is fitted again after each batch and picks the next."""
+
+import random
+from collections.abc import Iterable
+from itertools import islice
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from tuner.spec.space import Variant
+from tuner.sweep.features import Features, Positions
+from tuner.sweep.search import Search, fastest_first
+from tuner.sweep.surrogate import Matrix, Surrogate
+from tuner.sweep.terrain import Terrain
+
+_FIRST_SAMPLE = 24
+_FIRST_SHARE = 0.25  # Of a small budget, in place of that.
+_SMALLEST_BATCH = 12
+_SIDE_SHARE = 1 / 8  # Of a batch, for each of two regions away from the leader.
+_ORIGINS = 8
+_FIRST_CANDIDATES = 2000
+_NEW_CANDIDATES = 100
+_MOST_CANDIDATES = 4000
+_MOST_FITTED = 400
+_FIRST_STEPS, _LATER_STEPS = 20, 8
+_EMPHASIS = 2  # Speeds are raised to this power, since only the fast ones need to be predicted well.
+
+
+class Guide:
+    def __init__(self, search: Search, terrain: Terrain, rng: random.Random) -> None:
+        self._search, self._terrain, self._rng = search, terrain, rng
+        self._features = Features(terrain.space.knobs)
+        self._model, self._steps = Surrogate(self._features.groups), _FIRST_STEPS
+        self._candidates: dict[Variant, None] = {}
+
+    def spend_the_budget(self) -> None:
+        search, terrain = self._search, self._terrain
+        first = min(max(_FIRST_SAMPLE, search.width), max(round(_FIRST_SHARE * search.variants_left()), 1))
+        batch = [variant for variant in terrain.sample(4 * first, self._rng) if variant not in search.trials][:first]
+        self._consider(terrain.sample(_FIRST_CANDIDATES, self._rng))
+        while search.has_left():
+            # The slowest compiles go on while the model is fitted, and join the next batch.
+            search.evaluate(batch, unfinished=min(search.width, len(batch)) // 2)
+            batch = [variant for variant in batch if variant not in search.trials]
+            if search.has_left():
+                size = max(_SMALLEST_BATCH, 2 * search.width - len(batch), len(search.trials) // 16)
+                with threadpool_limits(1):  # The compilers have the cores.
+                    batch += self._propose(min(size, search.variants_left() - len(batch)), batch)
+            if not batch:
+                return
+
+    def _consider(self, variants: Iterable[Variant]) -> None:
+        for variant in variants:
+            self._candidates.pop(variant, None)
+            self._candidates[variant] = None
+
+    def _open_candidates(self, origins: Iterable[Variant], pending: list[Variant]) -> list[Variant]:
+        """The origins' neighbours, a few at random, and the latest of those considered before."""
+        self._consider(self._terrain.sample(_NEW_CANDIDATES, self._rng))
+        self._consider(neighbour for origin in origins for neighbour in self._terrain.neighbours(origin))
+        taken = {*self._search.trials, *pending}
+        found = list(islice((v for v in reversed(self._candidates) if v not in taken), _MOST_CANDIDATES))
+        self._candidates = dict.fromkeys(reversed(found))
+        return found or [v for v in self._terrain.sample(_FIRST_CANDIDATES, self._rng) if v not in taken]
+
+    def _propose(self, count: int, pending: list[Variant]) -> list[Variant]:
+        trials, features = self._search.trials, self._features
+        if not (ranked := fastest_first(trials)) or count < 1:
+            return self._open_candidates((), pending)[: max(count, 0)]
+        fitted = ranked[: _MOST_FITTED // 2]
+        rest = [*ranked[len(fitted) :], *(variant for variant, trial in trials.items() if not trial.ok)]
+        fitted += self._rng.sample(rest, min(len(rest), _MOST_FITTED - len(fitted)))
+        speeds = (trials[ranked[0]].time_ns / np.array([trials[variant].time_ns for variant in fitted])) ** _EMPHASIS
+        tried = features.positions(fitted)
+        self._model.fit(features.of(tried), speeds, self._steps)
+        self._steps = _LATER_STEPS
+
+        regions = self._side_regions(tried, speeds) if (share := int(count * _SIDE_SHARE + 0.5)) else []
+        candidates = self._open_candidates([*ranked[:_ORIGINS], *(fitted[best] for *_, best in regions)], pending)
+        if not candidates:
+            return []
+        positions, free = features.positions(candidates), np.ones(len(candidates), bool)
+
+        def choose(where: Positions, most: int, to_beat: int) -> list[Variant]:
+            chosen = where[self._model.choose(features.of(positions[where]), most, to_beat)] if where.size else where
+            free[chosen] = False
+            return [candidates[index] for index in chosen]
+
+        main = choose(np.flatnonzero(free), count - share * len(regions), 0)
+        return main + [
+            variant
+            for knob, position, best in regions
+            for variant in choose(np.flatnonzero(free & (positions[:, knob] == position)), share, best)
+        ]
+
+    def _side_regions(self, tried: Positions, speeds: Matrix) -> list[tuple[int, int, int]]:
+        """Two knob values that the leader lacks, each with the best row that has it. One is a family, if any is.
+
+        Gains are sought there against that row, since they would never promise to beat the leader at once.
+        """
+        knobs, weights = self._features.knobs, dict[tuple[int, int, int], float]()
+        for index, knob in enumerate(knobs):
+            for position in set(tried[:, index].tolist()) - {tried[0, index]}:
+                best = int(np.where(tried[:, index] == position, speeds, -1).argmax())
+                weights[index, position, best] = (speeds[best] + 0.05) / len(knob.values) ** 2
+        families = {region: weight for region, weight in weights.items() if knobs[region[0]].family}
+        return [
+            self._rng.choices(list(some), list(some.values()))[0] for some in (families or weights, weights) if some
+        ]

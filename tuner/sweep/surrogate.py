@@ -1,0 +1,93 @@
+"""A Gaussian process that predicts speed from features, and learns which of them matter."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import cho_solve, solve_triangular
+from scipy.special import ndtr
+
+Matrix = NDArray[np.float64]
+
+_LEARNING_RATE = 0.2
+_PRIOR_SPREAD = 1.5  # Of each weight's logarithm.
+_USUAL_NOISE = 0.02
+_USUAL_WEIGHTS = 4.0  # Their sum.
+_LEAST_NOISE = 1e-4
+_SHORTLIST = 400
+
+
+def _likeness(distances: Matrix) -> Matrix:
+    """The Matern 3/2 kernel, of squared distances."""
+    scaled = np.sqrt(3 * np.maximum(distances, 0))
+    likeness: Matrix = (1 + scaled) * np.exp(-scaled)
+    return likeness
+
+
+def _distances(a: Matrix, b: Matrix) -> Matrix:
+    squares: Matrix = (a * a).sum(1)[:, None] + (b * b).sum(1) - 2 * a @ b.T
+    return squares
+
+
+class Surrogate:
+    def __init__(self, groups: NDArray[np.intp]) -> None:
+        """Features with the same number in `groups` share one weight."""
+        self._groups = groups
+        count = int(groups.max()) + 1
+        self._prior = np.log([*[_USUAL_WEIGHTS / count] * count, 1.0, _USUAL_NOISE])  # Weights, amplitude and noise.
+        self._logs = self._prior.copy()
+
+    def fit(self, features: Matrix, speeds: Matrix, steps: int) -> None:
+        """Takes `steps` up the marginal likelihood, from where the last fit left off."""
+        self._speeds = (speeds - speeds.mean()) / (speeds.std() or 1)
+        momentum, energy = np.zeros_like(self._logs), np.zeros_like(self._logs)
+        for step in range(1, steps + 1):  # Adam.
+            slope = self._slope(features)
+            momentum, energy = 0.7 * momentum + 0.3 * slope, 0.9 * energy + 0.1 * slope**2
+            self._logs += _LEARNING_RATE * momentum / (1 - 0.7**step) / (np.sqrt(energy / (1 - 0.9**step)) + 0.1)
+        self._factor(features)
+
+    def _factor(self, features: Matrix) -> Matrix:
+        *weights, self._amplitude, noise = np.exp(self._logs)
+        self._noise, self._scales = noise + _LEAST_NOISE, np.sqrt(weights)[self._groups]
+        self._points = features * self._scales
+        distances = _distances(self._points, self._points)
+        self._lower = np.linalg.cholesky(self._amplitude * _likeness(distances) + self._noise * np.eye(len(features)))
+        self._solved = cho_solve((self._lower, True), self._speeds, check_finite=False)
+        return distances
+
+    def _slope(self, features: Matrix) -> Matrix:
+        distances, points = self._factor(features), self._points
+        inverse = cho_solve((self._lower, True), np.eye(len(points)), check_finite=False)
+        pull = (np.outer(self._solved, self._solved) - inverse) / 2
+        by_distance = -1.5 * self._amplitude * np.exp(-np.sqrt(3 * np.maximum(distances, 0))) * pull
+        by_feature = 2 * (by_distance.sum(1) @ points**2 - (points * (by_distance @ points)).sum(0))
+        others = [self._amplitude * (pull * _likeness(distances)).sum(), self._noise * np.trace(pull)]
+        homeward = (self._prior - self._logs) / _PRIOR_SPREAD**2
+        slope: Matrix = np.append(np.bincount(self._groups, by_feature), others) + homeward
+        return slope
+
+    def choose(self, features: Matrix, count: int, to_beat: int) -> list[int]:
+        """The rows with the most expected gain over the fitted row `to_beat`, best first.
+
+        Each choice lowers the uncertainty of those like it, so that a batch spreads out.
+        """
+        points = features * self._scales
+        cross = self._amplitude * _likeness(_distances(self._points, points))
+        explained = solve_triangular(self._lower, cross, lower=True, check_finite=False)
+        leads, variances = self._solved @ cross - self._speeds[to_beat], self._amplitude - (explained**2).sum(0)
+        short = np.argsort(-self._gains(leads, variances))[: max(_SHORTLIST, count)]
+        points, explained, leads, variances = points[short], explained[:, short], leads[short], variances[short]
+        chosen = list[int]()
+        for _ in range(min(count, len(short))):
+            gains = self._gains(leads, variances)
+            gains[chosen] = -np.inf
+            chosen.append(best := int(gains.argmax()))
+            shared = self._amplitude * _likeness(_distances(points[[best]], points))[0] - explained[:, best] @ explained
+            explained = np.vstack([explained, shared / np.sqrt(max(variances[best], 0) + self._noise)])
+            variances = variances - explained[-1] ** 2
+        return [int(short[index]) for index in chosen]
+
+    def _gains(self, leads: Matrix, variances: Matrix) -> Matrix:
+        spread = np.sqrt(np.maximum(variances, 0) + self._noise)
+        z = leads / spread
+        gains: Matrix = leads * ndtr(z) + spread * np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+        return gains
