@@ -2,17 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: tune test headers lint wheel-check recorded
+.PHONY: tune test slow-test cu12-test lint wheel-check recorded
 
 tune: $(VENV)/.installed
 	@$(BIN)/tuner tune $(ARGS)
 
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist loadgroup -m 'not nvcc' $(ARGS)
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist loadgroup -m 'not slow' $(ARGS)
 
-# Builds exported code with nvcc for every architecture, and with CMake.
-headers: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 -m nvcc $(ARGS)
+# Builds exported code with nvcc and CMake, runs Dask clusters, and kills runs.
+slow-test: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 -m slow $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

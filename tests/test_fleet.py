@@ -48,8 +48,8 @@ def test_unlike_gpus_are_each_tuned(toy, monkeypatch):
     monkeypatch.setenv("EMULATOR_ARCH", "sm_90,sm_86")
     result = tuner.tune(toy, device="all", settings=["flaw=none", "speed=3", "threads=64"], energy=False)
     assert [(one.best.arch, one.outcomes) for one in result.tuned] == [
-        ("sm_90", {"ok": 3}),
-        ("sm_86", {"ok": 2, "unfit": 1}),
+        ("sm_90", {"ok": 4}),  # With the preset.
+        ("sm_86", {"ok": 3, "unfit": 1}),
     ]
     assert sorted(path.name for path in Path("kernels").iterdir()) == [
         "toy-emulated-sm-86.cuh",
