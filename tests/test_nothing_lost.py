@@ -33,22 +33,21 @@ def finish(*arguments, status=0, **options):
 @pytest.mark.slow
 def test_fifty_kills_at_random_moments_lose_no_finished_trial(toy, monkeypatch):
     monkeypatch.setenv("EMULATOR_PAUSE", "0.01")
-    edit(toy / "template.toml", "[64, 128, 256]", str(list(range(32, 513, 32))))  # 192 variants.
-    rng, seen, arguments = random.Random(0), [], ["tune", toy, *SOUND, "--budget", "150"]
+    edit(toy / "template.toml", "[64, 128, 256]", str(list(range(32, 1025, 32))))  # 384 variants.
+    rng, seen, arguments = random.Random(0), [], ["tune", toy, *SOUND, "--budget", "300"]
     for kill in range(50):
         process = start_tuner(*arguments)
         if kill % 3:  # The others fall in the start-up, the first of them while the database is made.
-            until(lambda: process.stderr.readline().startswith(("Searching", "Finals")))  # noqa: B023
-        time.sleep(rng.uniform(0, 0.6 if kill % 3 else 1.5))
+            until(lambda known=len(stored()): len(stored()) > known)  # noqa: B008
+        time.sleep(rng.uniform(0, 0.15 if kill % 3 else 1.2))
         seen, workers = stored() or seen, psutil.Process(process.pid).children(recursive=True)
         process.kill()
         process.communicate()
-        assert all_gone(workers)
+        assert (process.returncode, all_gone(workers)) == (-signal.SIGKILL, True)
         assert stored()[: len(seen)] == seen
-    assert len(seen) > 20
     finish(*arguments)
     assert stored()[: len(seen)] == seen
-    assert query("SELECT count(*), count(DISTINCT variant) FROM trials WHERE stage = 'sweep'") == [(150, 150)]
+    assert query("SELECT count(*), count(DISTINCT variant) FROM trials WHERE stage = 'sweep'") == [(300, 300)]
     assert query("PRAGMA integrity_check") == [("ok",)]
     assert "speed=3" in tuner.best(toy).variant
     assert "unfinished" in finish("runs")

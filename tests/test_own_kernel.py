@@ -2,12 +2,13 @@
 
 import ctypes
 import json
+import resource
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import TESTS, edit, query
+from conftest import TESTS, edit, query, start_tuner, stored
 from covering import covering
 from emulated_variants import check_edge_cases, load
 from exported import Exported
@@ -121,3 +122,17 @@ def test_the_histogram_is_right_with_every_pair_of_knob_values(checker, thin_gua
     kernel = load_kernel("histogram")
     check_edge_cases(checker, kernel, list(load(checker, kernel, covering(kernel.space, pairs=True))), {}, share=2)
     assert [row.ok for row in tuner.check("histogram", "default", "one-copy", "replicas=32,unroll=4")] == [True] * 3
+
+
+@pytest.mark.parametrize(("rule", "status"), [("% 7 == 0", 0), ("< 0", 2)])
+def test_a_billion_combinations_under_one_rule_are_sampled_or_refused_within_4_gib(toy, emulated, rule, status):
+    names = [f"k{index}" for index in range(9)]
+    knobs = "".join(f"[knobs.{name}]\nvalues = {list(range(10))}\nlaunch_only = true\n" for name in names)
+    number = " + ".join(f"{name} * {10**index}" for index, name in enumerate(names))
+    edit(toy / "template.toml", "[presets.slow]", f'{knobs}[[rules]]\nrequire = "({number}) {rule}"\n[presets.slow]')
+    edit(toy / "template.toml", "(size, threads)", f"(size, threads) + 0 * ({number})")
+    arguments = ["tune", toy, "--set", "flaw=none", "--set", "speed=4", "--budget", 30, "--no-history", "--no-energy"]
+    process = start_tuner(*arguments, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (2**32, 2**32)))
+    _, err = process.communicate(timeout=120)
+    assert (process.returncode, "Traceback" in err) == (status, False), err
+    assert "rules.require:" in err if status else len(stored("stage = 'sweep'")) == 30

@@ -55,6 +55,12 @@ def test_every_strategy_keeps_to_its_budget(strategy):
     assert len(run(SPACE.narrow({"method": ["small"]}), Budget(seconds=5), strategy).trials) == 3
 
 
+@pytest.mark.parametrize("strategy", [None, *STRATEGIES])
+@pytest.mark.parametrize("budget", [Budget(variants=1), Budget(variants=50), Budget(seconds=5)])
+def test_every_strategy_takes_a_space_of_one_variant(strategy, budget):
+    assert len(run(SPACE.narrow({"method": ["small"], "d": [2]}), budget, strategy).trials) == 1
+
+
 def test_the_default_search_finds_the_bottom_and_spends_its_budget():
     search = run(SPACE, Budget(variants=80))
     assert str(fastest_first(search.trials)[0]) == "method=big,a=4,b=4,c=4,d=0"

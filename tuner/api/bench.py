@@ -1,13 +1,11 @@
 """Timing chosen variants side by side."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from tuner.api import choose
 from tuner.api.lab import Lab, open_lab, require_driver
-from tuner.spec.catalog import load_kernel
 from tuner.store.records import Stage
 from tuner.sweep.energy import USUAL, measure_energy
 from tuner.sweep.finals import compare
@@ -50,7 +48,8 @@ def bench(
 
     The template's CPU baselines follow each problem's variants.
     """
-    loaded, place = load_kernel(os.fspath(kernel)), Workspace.at(workspace)
+    place = Workspace.at(workspace)
+    loaded = choose.kernel_with_source(kernel, place)
     problems = choose.problems(loaded, size, problem)
     choose.validate(loaded, variants)
     require_driver("timing needs a GPU")

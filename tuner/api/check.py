@@ -1,6 +1,5 @@
 """Compiling variants with no GPU, to see what they need."""
 
-import os
 from concurrent.futures import Future
 from dataclasses import dataclass
 
@@ -10,7 +9,6 @@ from tuner.jit.arch import ARCHITECTURES, Arch
 from tuner.jit.pool import CompilePool
 from tuner.jit.program import Binary, CompileError, program_for
 from tuner.process import WorkerDied, WorkerTimedOut
-from tuner.spec.catalog import load_kernel
 from tuner.spec.kernel import Kernel
 from tuner.spec.space import Variant
 from tuner.spec.workload import Workload, try_out
@@ -37,7 +35,7 @@ def check(
     kernel: PathLike, *variants: str, workspace: PathLike = ".", arch: str | None = None, jobs: int | None = None
 ) -> list[Checked]:
     """Validates the template and compiles for `arch`, the GPU at hand, or sm_90. With no variants: best and presets."""
-    loaded = load_kernel(os.fspath(kernel))
+    loaded = choose.kernel_with_source(kernel, Workspace.at(workspace))
     with Knowledge(loaded, Workspace.at(workspace)) as knowledge:
         target = choose.target(knowledge, arch, None) or _WITH_NO_GPU
         chosen = choose.variants(knowledge, variants or ["best", *loaded.presets], target, loaded.problem())

@@ -43,6 +43,12 @@ def kernel(
     return found.requiring([*as_list(require), *["constant-time"] * constant_time])
 
 
+def kernel_with_source(reference: PathLike, workspace: Workspace) -> Kernel:
+    if (found := kernel(reference, imported_into=workspace)).imported_as:
+        raise BadInput(f"{found.name} is imported results, with no source. Name a template's folder instead.")
+    return found
+
+
 def by_energy(objective: str) -> bool:
     if objective not in ("time", "energy"):
         raise unknown("objective", objective, ("time", "energy"))

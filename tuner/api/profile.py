@@ -1,6 +1,5 @@
 """Nsight Compute over chosen variants, side by side."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -15,7 +14,6 @@ from tuner.nsight import ncu
 from tuner.nsight.failure import NsightError
 from tuner.nsight.metrics import Counters
 from tuner.nsight.target import Job
-from tuner.spec.catalog import load_kernel
 from tuner.spec.space import Variant
 from tuner.store.knowledge import Knowledge, Results
 from tuner.store.records import Profile
@@ -49,7 +47,8 @@ def profile(
     listener: Listener | None = None,
 ) -> Profiled:
     """Checks each variant, then profiles them in one ncu run. With none and no `top`, the best and the presets."""
-    loaded, place = load_kernel(os.fspath(kernel)), Workspace.at(workspace)
+    place = Workspace.at(workspace)
+    loaded = choose.kernel_with_source(kernel, place)
     given = choose.one_problem(loaded, size, problem)
     choose.validate(loaded, [*variants, *filter(None, [baseline])])
     extra = ncu.metric_names(choose.as_list(metrics))

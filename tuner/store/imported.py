@@ -41,7 +41,8 @@ def store(database: Database, foreign: Foreign, kernel: str, gpu: str | None, ar
         raise BadInput("it has no trials.")
     names = knob_names(foreign)
     model = _plain(gpu or foreign.gpu or f"{UNKNOWN} GPU")
-    arch = arch or (str(foreign.arch) if str(foreign.arch) in ARCHITECTURES else arch_of_model(model))
+    stated = str(foreign.arch) if str(foreign.arch) in ARCHITECTURES else None
+    arch = arch or (stated if stated and arch_of_model(model) == UNKNOWN else arch_of_model(model))
     fingerprint = IMPORTED + _digest([_word(name) for name in names])[:8]
     setup = Setup(kernel, _problem(foreign.problem), fingerprint, foreign.tool, "", model, arch, 0, "", *_work(working))
     key = database.add_setup(setup)
