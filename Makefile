@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: tune test slow-test cu12-test lint wheel-check recorded
+.PHONY: tune test slow-test lint wheel-check recorded
 
 tune: $(VENV)/.installed
 	@$(BIN)/tuner tune $(ARGS)
@@ -21,15 +21,17 @@ lint: $(VENV)/.installed-dev
 	for template in templates/*/template.toml; do $(BIN)/mypy $$(dirname $$template) || exit; done
 	$(BIN)/lint-imports
 
-# Installs the wheel into a new environment, and tunes in an empty folder outside the checkout.
+# Installs the wheel into a new environment, tunes in an empty folder, and then compiles for Maxwell with cu12.
 wheel-check: $(VENV)/.installed-dev
 	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
 	$(BIN)/python -m build --outdir "$$scratch" . > "$$scratch/build.log" 2>&1 || { cat "$$scratch/build.log"; exit 1; }; \
 	$(PYTHON) -m venv "$$scratch/venv"; \
 	"$$scratch/venv/bin/pip" install -q --disable-pip-version-check --no-compile "$$scratch"/*.whl; \
 	mkdir "$$scratch/empty"; cd "$$scratch/empty"; \
-	TUNER_CACHE_DIR="$$scratch/cache" ../venv/bin/tuner tune; \
-	test -s kernels/aes128_ctr.cuh; test -s reports/aes128-ctr.html
+	export TUNER_CACHE_DIR="$$scratch/cache"; ../venv/bin/tuner tune; \
+	test -s kernels/aes128_ctr.cuh; test -s reports/aes128-ctr.html; \
+	../venv/bin/pip install -q --disable-pip-version-check --no-compile "$$(echo ../*.whl)[cu12]"; \
+	for kernel in aes128-ctr aes128-search sha3-256 transpose histogram; do ../venv/bin/tuner check $$kernel --arch sm_50; done
 
 # Needs a GPU. Remakes the recorded/ folders.
 recorded: $(VENV)/.installed

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
+from tuner.jit.cu12 import cu12_files
 from tuner.spec.sources import INCLUDE
 
 _OF_C = ("assert", "float", "limits", "math", "stddef", "stdint", "stdio", "stdlib", "string")
@@ -25,4 +26,5 @@ def outside_headers(files: Mapping[str, str]) -> tuple[dict[str, str], list[str]
 def _toolkit_folders() -> list[str]:
     from cuda.pathfinder import find_nvidia_header_directory
 
-    return list(filter(None, map(find_nvidia_header_directory, ("cudart", "cccl"))))
+    older = cu12_files("cuda_runtime/include", "cuda_cccl/include")
+    return older or list(filter(None, map(find_nvidia_header_directory, ("cudart", "cccl"))))

@@ -1,5 +1,6 @@
 """NVRTC: source in, cubin out. A driver older than NVRTC refuses its PTX, so that is only for a GPU newer than it."""
 
+import ctypes
 import re
 from typing import Any
 
@@ -7,6 +8,7 @@ from cuda.bindings import nvrtc
 
 from tuner.errors import TunerError
 from tuner.jit.arch import CU12_REMEDY
+from tuner.jit.cu12 import cu12_files
 from tuner.jit.headers import outside_headers
 from tuner.jit.program import Binary, CompileError, Program
 
@@ -30,6 +32,8 @@ def _fetch(size_function: Any, function: Any, handle: object) -> bytes:
 class Nvrtc:
     def __init__(self) -> None:
         try:
+            for library in cu12_files("cuda_nvrtc/lib/libnvrtc.so.12"):
+                ctypes.CDLL(library)
             self._version = tuple(_call(nvrtc.nvrtcVersion))
         except (RuntimeError, OSError) as error:
             cause = str(error).partition("\n")[0]
