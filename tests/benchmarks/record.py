@@ -1,20 +1,23 @@
 """Remakes the recorded/ folders on this GPU: full searches for the headline kernels, short ones for their relatives.
 
-python tests/benchmarks/record.py [WORKSPACE]
+python tests/benchmarks/record.py [WORKSPACE [--part]]
 
-Given the same WORKSPACE again, it carries on where it stopped.
+Given the same WORKSPACE again, it carries on where it stopped. With --part it stops by itself within ten minutes.
 """
 
+import argparse
 import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from tuner.spec.catalog import builtin_kernels
 
 ROOT = Path(__file__).resolve().parents[2]
-HEADLINE = ["aes128-ctr", "aes128-ecb", "aes128-search", "sha3-256", "transpose"]
+HEADLINE = ["aes128-ctr", "aes128-ecb", "aes128-search", "sha3-256", "transpose", "histogram"]
+LAST_START_S = 7 * 60  # No step of a part starts later. The longest takes about two minutes.
 BARE = "--no-profile --no-energy --no-baselines"
 TABLE_7 = "profile aes128-search tezcan2021-1 tezcan2021-2 tezcan2021-3 best --problem keys=1Gi"
 STEPS = [
@@ -33,7 +36,7 @@ STEPS = [
 ]
 
 
-def main(workspace):
+def main(workspace, part):
     def tuner(*arguments, **options):
         return subprocess.run([sys.executable, "-m", "tuner", *arguments], cwd=workspace, check=True, **options)
 
@@ -42,11 +45,16 @@ def main(workspace):
         return ROOT / folder / "recorded"
 
     (done := Path(workspace, "done")).mkdir(parents=True, exist_ok=True)
-    for step in STEPS:
-        if not (done / step).exists():
-            output = tuner(*step.split(), stdout=subprocess.PIPE, text=True).stdout
-            print(output, flush=True)
-            (done / step).write_text(output)
+    start, left = time.monotonic(), [step for step in STEPS if not (done / step).exists()]
+    for index, step in enumerate(left):
+        if part and time.monotonic() - start > LAST_START_S:
+            print(f"{len(left) - index} steps are left. Run this again for the next part.")
+            return
+        output = tuner(
+            *step.split(), *["--no-replay"] * step.startswith("tune"), stdout=subprocess.PIPE, text=True
+        ).stdout
+        print(output, flush=True)
+        (done / step).write_text(output)
     for name in builtin_kernels():
         tuner("export", name, "--format", "results", "-o", recorded("results"))
     shutil.copy(done / TABLE_7, recorded("profiles") / "aes128-search.txt")
@@ -55,5 +63,11 @@ def main(workspace):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workspace", nargs="?")
+    parser.add_argument("--part", action="store_true")
+    options = parser.parse_args()
+    if options.part and not options.workspace:
+        parser.error("--part needs a WORKSPACE to carry on in")
     with tempfile.TemporaryDirectory() as scratch:
-        main(sys.argv[1] if sys.argv[1:] else scratch)
+        main(options.workspace or scratch, options.part)

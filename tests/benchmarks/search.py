@@ -6,11 +6,18 @@ Each CACHE is a Kernel Tuner cache or a T4 file. Caches of one kernel are each o
 """
 
 import argparse
+import json
+import random
 import statistics
 import tempfile
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
 
+import kernel_tuner
+import numpy as np
+from constraint import FunctionConstraint
 from landscapes import MODELS, landscape
 
 import tuner
@@ -24,8 +31,6 @@ from tuner.sweep.budget import Budget
 from tuner.sweep.plan import replay_search
 from tuner.sweep.terrain import Terrain
 from tuner.workspace import Workspace
-
-RIVALS = ("genetic_algorithm", "random_sample")
 
 
 def caches(files):
@@ -56,10 +61,39 @@ def made_up():
             )
 
 
-def shares(space, trials, budget, seeds, history, strategy):
-    terrain, optimum = Terrain(space, list(trials)), min(trial.time_ns for trial in trials.values())
-    search = partial(replay_search, terrain, trials, Budget(budget), [*history, space.complete({})], strategy)
-    return [optimum / min(trial.time_ns for trial in search(seed).values()) for seed in range(seeds)]
+def ours(space, trials, budget, seeds, history=()):
+    """Each seed's best time."""
+    starts = [*history, space.complete({})]
+    search = partial(replay_search, Terrain(space, list(trials)), trials, Budget(budget), starts, None)
+    return [min(trial.time_ns for trial in search(seed).values()) for seed in range(seeds)]
+
+
+def stock(space, trials, budget, seeds):
+    """Kernel Tuner's genetic algorithm, in its own simulation mode."""
+    knobs, entries, found = {knob.name: list(knob.values) for knob in space.knobs}, {}, []
+    for variant, trial in trials.items():
+        values = {name: space.scope(variant)[name] for name in knobs}
+        outcome = {"time": float(trial.time_ns) if trial.ok else "RuntimeFailedConfig"}
+        entries[",".join(map(str, values.values()))] = values | outcome | {"compile_time": 0, "times": []}
+    about = {"device_name": "", "kernel_name": "k", "problem_size": 1, "objective": "time", "tune_params": knobs}
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        cache = Path(folder, "cache.json")
+        cache.write_text(json.dumps(about | {"tune_params_keys": list(knobs), "cache": entries}))
+        for seed in range(seeds):
+            random.seed(seed)
+            np.random.seed(seed)
+            results, _ = kernel_tuner.tune_kernel(
+                "k", "__global__ void k() {}", 1, [], knobs, cache=cache, simulation_mode=True, quiet=True,
+                restrictions=FunctionConstraint(lambda *values: ",".join(map(str, values)) in entries),
+                strategy="genetic_algorithm", strategy_options={"max_fevals": budget},
+            )  # fmt: skip
+            found.append(min(one["time"] for one in results if isinstance(one.get("time"), float)))
+    return found
+
+
+def chance(space, trials, budget, seeds):
+    times = [trial.time_ns for trial in trials.values()]
+    return [min(random.Random(seed).sample(times, min(budget, len(times)))) for seed in range(seeds)]
 
 
 def main():
@@ -71,12 +105,14 @@ def main():
     options = parser.parse_args()
     spaces = [*(caches(options.files) if options.files else ()), *(made_up() if options.made_up else ())]
     print("Mean share of the optimum's speed, and the worst seed's\n")
-    print("| space | variants | default | with history |", " | ".join(RIVALS), "|")
+    print("| space | variants | default | with history | stock genetic_algorithm | random |")
     with ProcessPoolExecutor() as pool:
         for name, space, trials, history in spaces:
-            ways = [([], None), (history, None), *(([], rival) for rival in RIVALS)]
-            runs = [pool.submit(shares, space, trials, options.budget, options.seeds, *way) for way in ways]
-            cells = [f"{statistics.fmean(run.result()):.3f} ({min(run.result()):.2f})" for run in runs]
+            ways = [ours, partial(ours, history=history), stock, chance]
+            runs = [pool.submit(way, space, trials, options.budget, options.seeds) for way in ways]
+            optimum = min(trial.time_ns for trial in trials.values())
+            shares = [[optimum / time for time in run.result()] for run in runs]
+            cells = [f"{statistics.fmean(own):.3f} ({min(own):.2f})" for own in shares]
             print(f"| {name} | {len(trials):,} |", " | ".join(cells), "|", flush=True)
 
 

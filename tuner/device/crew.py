@@ -73,15 +73,16 @@ class Crew:
 
     def take_turns(self) -> Gpu:
         """Waits until no other tuner uses these GPUs. All take them in one order, so that none waits in a ring."""
+        turns = self.each(lambda session: session.host.start("tuner.device.turn:Turn"))
+        for turn in turns.values():
+            self._turns.callback(turn.close)
         gpus = self.each(Session.gpu)
         for session, gpu in sorted(gpus.items(), key=lambda item: item[1].uuid):
             try:
-                turn = session.host.start("tuner.device.turn:Turn", gpu.uuid)
-                self._turns.callback(turn.close)
-                if not turn.call("take", False, timeout=None):
+                if not turns[session].call("take", gpu.uuid, False, timeout=None):
                     self._note(f"Another tuner is using {session}. Waiting for it to finish.")
                     self.each(Session.close)
-                    turn.call("take", True, timeout=None)
+                    turns[session].call("take", gpu.uuid, True, timeout=None)
             except HostLost as error:
                 self.retire(session, error)
         return gpus[self.lead]

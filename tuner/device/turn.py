@@ -6,15 +6,14 @@ from pathlib import Path
 
 
 class Turn:
-    def __init__(self, uuid: str) -> None:
-        # Not the temporary folder of the environment, which batch systems make anew for each job.
-        self._path = Path(os.environ.get("TUNER_LOCK_DIR") or "/tmp", f"kernel-variant-tuner-{uuid}.lock")
-        self._file: int | None = None
+    _file: int | None = None
 
-    def take(self, wait: bool) -> bool:
+    def take(self, uuid: str, wait: bool) -> bool:
         """False if another has it. Where no lock can be made, there is nobody to wait for."""
+        # Not the temporary folder of the environment, which batch systems make anew for each job.
+        path = Path(os.environ.get("TUNER_LOCK_DIR") or "/tmp", f"kernel-variant-tuner-{uuid}.lock")
         try:
-            self._file = self._open() if self._file is None else self._file
+            self._file = _open(path) if self._file is None else self._file
             fcntl.flock(self._file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         except BlockingIOError:
             return False
@@ -22,11 +21,12 @@ class Turn:
             pass
         return True
 
-    def _open(self) -> int:
-        """Linux refuses O_CREAT on another user's file in /tmp, so that is asked only for a new one."""
-        try:
-            file = os.open(self._path, os.O_RDONLY | os.O_CREAT | os.O_EXCL)
-        except FileExistsError:
-            return os.open(self._path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-        os.fchmod(file, 0o444)
-        return file
+
+def _open(path: Path) -> int:
+    """Linux refuses O_CREAT on another user's file in /tmp, so that is asked only for a new one."""
+    try:
+        file = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_EXCL)
+    except FileExistsError:
+        return os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    os.fchmod(file, 0o444)
+    return file

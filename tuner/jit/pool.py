@@ -45,13 +45,11 @@ class CompilePool:
         self._lost: HostLost | None = None
         self._pending: dict[str, Future[Binary]] = {}
         self._closed = False
-        self._identity: str | None = None
+        self._identity = self._threads.submit(self._call, "identity")  # The first compiler loads in the meantime.
 
     @property
     def identity(self) -> str:
-        if self._identity is None:
-            self._identity = self._call("identity")
-        return self._identity
+        return str(self._identity.result())
 
     def submit(self, program: Program) -> Future[Binary]:
         """Fails with CompileError, WorkerTimedOut, WorkerDied or HostLost. Equal programs share one compile."""

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Protocol
 
 from tuner.errors import TunerError
@@ -29,7 +29,13 @@ class Program:
 
     @cached_property
     def key(self) -> str:
-        return hashlib.sha256(repr(self).encode()).hexdigest()
+        return hashlib.sha256(f"{_digest(self.files)} {replace(self, files=())}".encode()).hexdigest()
+
+
+@lru_cache(8)
+def _digest(files: tuple[tuple[str, str], ...]) -> str:
+    """Variants share their files, and hashing those would take as long as a trial."""
+    return hashlib.sha256(repr(files).encode()).hexdigest()
 
 
 @dataclass(frozen=True)

@@ -186,6 +186,8 @@ class Meter:
             ready.appendleft((variant, binary))
             return []
         self.measured += 1
+        if not news.failures:  # The GPU goes on while this is stored. A failure may stop the run instead.
+            self._dispatch(ready)
         self._store(news)
         self._heed(variant)
         return [variant]
