@@ -18,7 +18,7 @@ def command(
     problem: options.Problem = None,
     effort: Annotated[str, Option(metavar="quick|normal|full", help="How long to search.")] = "normal",
     budget: Annotated[str | None, Option(metavar="90s|300", help="Seconds or variants, in place of --effort.")] = None,
-    strategy: Annotated[str | None, Option(metavar="NAME", help="One of Kernel Tuner's, in place of our mix.")] = None,
+    strategy: Annotated[str | None, Option(metavar="NAME", help="One of Kernel Tuner's, in place of ours.")] = None,
     transfer: Annotated[
         bool, Option("--transfer", help="Tune chunk size and streams for `tuner run` instead.")
     ] = False,

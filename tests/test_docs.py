@@ -1,0 +1,67 @@
+"""The docs' commands, run as a reader with no GPU would, and their links."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from conftest import TESTS
+from test_ncu_pages import raw
+
+import tuner
+
+PAGES = [TESTS.parent / "README.md", *sorted((TESTS.parent / "docs").glob("*.md"))]
+NEEDS_A_GPU = r"tuner (bench|profile|run) |--device|tuner tune \./"
+NEEDS_MORE = r"\.ncu-rep|--against"  # Nsight Compute, or earlier runs.
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def commands(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    return [line for line in lines if "tuner " in line and not re.search(NEEDS_MORE, line)]
+
+
+def write_listings(page):
+    for text in blocks(page, r"\w+"):
+        if name := re.match(r"(?://|#) (\w+/\w+\.\w+)\n", text):
+            Path(name[1]).parent.mkdir(exist_ok=True)
+            Path(name[1]).write_text(text)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
+def test_each_command_works_or_lacks_only_a_gpu(page, monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("PYTHONPATH", str(TESTS))
+    write_listings(page)
+    files = {"key.hex": "11" * 16, "counter.hex": "22" * 16, "IN": "data", "photos": "", "mine.csv": raw("5")}
+    for name, text in files.items():
+        Path(name).write_text(text)
+    for line in commands(page):
+        Path("FILE").write_text("0123456789abcdef" * 4 + "fedcba9876543210" * 4 * ("xts" in line))
+        done = subprocess.run(["bash", "-c", line], capture_output=True, text=True, stdin=subprocess.DEVNULL)
+        if re.search(NEEDS_A_GPU, line):
+            assert (done.returncode, bool(re.search("No NVIDIA driver", done.stdout + done.stderr))) == (1, True), line
+        else:
+            assert done.returncode == 0, f"{line}\n{done.stderr}"
+
+
+def test_the_guides_kernel_gives_its_reference(emulated):
+    write_listings(TESTS.parent / "docs/own-kernel.md")
+    tuned = tuner.tune("./blur", problem="width=70,height=9", settings=["block_size_x=32", "block_size_y=1"]).tuned[0]
+    assert tuned.outcomes == {"ok": 3}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
