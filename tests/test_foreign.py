@@ -65,10 +65,11 @@ def test_real_files(cli, file, name, milliseconds):
         cache(TIMES | {(64, "a"): 1e20}),
         cache().replace('"time": "RuntimeFailedConfig"', '"__error__": "RuntimeFailedConfig"'),
         cache(tune_params_keys=None, tune_params={"x": [32, 64], "mode": ["a", "b"]}),
+        cache(TIMES | {(32, "b"): "2.5"}),
         t4(),
         t4("us", 1000),
     ],
-    ids=["plain", "gzip", "windows", "utf-16", "unclosed", "1e20", "__error__", "no keys", "t4", "t4 in us"],
+    ids=["plain", "gzip", "windows", "utf-16", "unclosed", "1e20", "__error__", "no keys", "text", "t4", "t4 in us"],
 )
 def test_every_layout_gives_the_same_trials(cli, data):
     found = cli("import", saved(data), "--json").json

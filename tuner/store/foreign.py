@@ -90,6 +90,12 @@ def _parse(text: str) -> tuple[Any, bool]:
         raise
 
 
+def _number_if_any(value: Any) -> Any:
+    with suppress(ValueError):
+        return float(value) if isinstance(value, str) else value
+    return value
+
+
 def _is_time(value: object) -> TypeGuard[float]:
     return isinstance(value, int | float) and not isinstance(value, bool) and 0 < value < _NO_TIME_MS
 
@@ -104,7 +110,7 @@ def _cache(document: dict[str, Any], torn: bool) -> Foreign:
             (v for v in others.values() if isinstance(v, str) and v in _FAILURES), None
         )
         time = others.get("time") if "time" in others or not others.get("times") else statistics.fmean(others["times"])
-        if failure is None and _is_time(time):
+        if _is_time(time := _number_if_any(time)) and failure is None:
             entries.append(Entry(values, Status.OK, time, "", others, others.get("timestamp")))
         else:
             reason = str(failure or (time if isinstance(time, str) else "the file gives no time"))
@@ -119,7 +125,7 @@ def _t4(document: dict[str, Any], torn: bool) -> Foreign:
         measured = {one["name"]: one for one in record.get("measurements") or ()}
         timed: dict[str, Any] = next((one for name, one in measured.items() if name.lower() == "time"), {})
         runtimes = (record.get("times") or {}).get("runtimes")
-        time = timed["value"] if timed else runtimes and statistics.fmean(runtimes)
+        time = _number_if_any(timed["value"]) if timed else runtimes and statistics.fmean(runtimes)
         values, invalidity = dict(record["configuration"]), record.get("invalidity", "correct")
         if invalidity == "correct" and not record.get("correctness", 1):
             invalidity = "correctness"

@@ -55,7 +55,7 @@ def load(database: Database, text: str, build: Callable[[Any, dict[str, Any]], A
             for name, values in json.loads(line.strip("\ufeff") or "{}").items() if line.strip() else ():
                 if name == "format":
                     if values != FORMAT:
-                        raise ValueError(f"it is format {values}, and this release reads format {FORMAT}")
+                        raise ValueError(f"it is format {values!r}, and this release reads format {FORMAT}")
                 elif name == "setup":
                     flush()
                     setup, runs = database.add_setup(build(Setup, values)), {}
