@@ -27,6 +27,12 @@ def test_a_gpu_newer_than_the_tables_is_tuned_from_what_its_driver_says(cli, toy
     assert cli("best", "aes128-ctr", "--json").json["match"] == "nearest"
 
 
+def test_advice_for_an_architecture_that_nobody_has_met_fits_any_gpu(cli):
+    best = tuner.best("aes128-ecb", arch="sm_130")
+    assert (best.match, best.shared_bytes <= 48 << 10 < tuner.best("aes128-ecb").shared_bytes) == ("nearest", True)
+    assert "Unknown architecture" in cli("best", "--arch", "sm_900", status=2).err
+
+
 @pytest.mark.parametrize(("arch", "start"), [("sm_129", b"\x7fELF"), ("sm_990", b"//")])
 def test_a_gpu_newer_than_nvrtc_gets_its_generations_cubin_or_else_ptx(arch, start):
     kernel = load_kernel("transpose")

@@ -25,7 +25,7 @@ def best(
     wanted = loaded.problem(choose.one_problem(loaded, size, problem))
     with Knowledge(loaded, place, warm_cache) as knowledge:
         rank = knowledge.thriftiest if choose.by_energy(objective) else knowledge.best
-        return rank(choose.target(knowledge, arch, gpu), wanted)
+        return rank(choose.target(knowledge, arch, gpu, or_newer=True), wanted)
 
 
 def best_everywhere(

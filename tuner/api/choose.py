@@ -87,12 +87,12 @@ def local_target(device: int = 0) -> Target | None:
     return Target(gpu.arch, gpu.name)
 
 
-def target(knowledge: Knowledge, arch: str | None, gpu: str | None) -> Target | None:
+def target(knowledge: Knowledge, arch: str | None, gpu: str | None, or_newer: bool = False) -> Target | None:
     if arch is not None and gpu is not None:
         raise BadInput("Give --arch or --gpu, not both.")
     if arch is not None:
         seen = next((results for results in knowledge.results if results.setup.arch == arch), None)
-        return Target(seen.target.arch if seen else parse_arch(arch))
+        return Target(seen.target.arch if seen else parse_arch(arch, or_newer))
     return local_target() if gpu is None else knowledge.target_named(gpu)
 
 

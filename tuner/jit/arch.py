@@ -10,6 +10,7 @@ KIB = 1024
 MAX_THREADS = 1024
 PORTABLE_SHARED = 48 * KIB  # Every GPU gives a block this much.
 _REGISTERS_PER_PARTITION = 16384  # An SM has four partitions, and a warp lives in one.
+_GENERATIONS_AHEAD = 8
 OLDEST_IN_CUDA_13 = 75
 CU12_REMEDY = "Install CUDA 12's compiler: pip install 'kernel-variant-tuner[cu12]', or in a checkout '.[cu12]'."
 
@@ -58,9 +59,12 @@ ARCHITECTURES = {
     for arch in (
         Arch(50, 48 * KIB, 64 * KIB, 2048, 32),
         Arch(52, 48 * KIB, 96 * KIB, 2048, 32),
+        Arch(53, 48 * KIB, 64 * KIB, 2048, 32),
         Arch(60, 48 * KIB, 64 * KIB, 2048, 32),
         Arch(61, 48 * KIB, 96 * KIB, 2048, 32),
+        Arch(62, 48 * KIB, 64 * KIB, 2048, 32),
         Arch(70, 96 * KIB, 96 * KIB, 2048, 32),
+        Arch(72, 96 * KIB, 96 * KIB, 2048, 32),
         Arch(75, 64 * KIB, 64 * KIB, 1024, 16),
         Arch(80, 163 * KIB, 164 * KIB, 2048, 32),
         Arch(86, 99 * KIB, 100 * KIB, 1536, 16),
@@ -81,10 +85,13 @@ def portable(capability: int) -> Arch:
     return Arch(capability, PORTABLE_SHARED, PORTABLE_SHARED, 1024, 16)
 
 
-def parse_arch(text: str) -> Arch:
-    """Reads sm_90, sm90, sm_90a, 90 or 9.0."""
+def parse_arch(text: str, or_newer: bool = False) -> Arch:
+    """Reads sm_90, sm90, sm_90a, 90 or 9.0. `or_newer` admits the next few generations, with portable limits."""
     match = re.fullmatch(r"(?:sm|compute)?[_-]?([0-9]{1,2})\.?([0-9])[af]?", text.strip().lower())
     name = f"sm_{match[1]}{match[2]}" if match else text
+    newest = max(arch.capability for arch in ARCHITECTURES.values())
+    if or_newer and match and newest < capability_of(name) < newest + _GENERATIONS_AHEAD * 10:
+        return portable(capability_of(name))
     if name not in ARCHITECTURES:
         raise unknown("architecture", name, ARCHITECTURES)
     return ARCHITECTURES[name]
