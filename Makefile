@@ -10,9 +10,9 @@ tune: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist loadgroup -m 'not slow' $(ARGS)
 
-# Builds exported code with nvcc and CMake, runs Dask clusters, and kills runs.
+# The rest of the tests: nvcc and CMake, every knob value of every kernel, clusters, and killed runs.
 slow-test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 -m slow $(ARGS)
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist loadgroup -m slow $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

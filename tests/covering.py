@@ -2,6 +2,9 @@
 
 import itertools
 import random
+import zlib
+
+import pytest
 
 
 def covering(space, seed=0, pairs=False, admits_all=True):
@@ -23,3 +26,15 @@ def covering(space, seed=0, pairs=False, admits_all=True):
         chosen.append(max(features, key=lambda variant: len(features[variant] & missing)))
         missing -= features[chosen[-1]]
     return chosen
+
+
+def depths(names, quick, glanced_at):
+    """Each kernel at every value, which is a slow test unless it is `quick`, and some also at their default alone."""
+    deep = [pytest.param(name, "values", marks=[pytest.mark.slow] * (name not in quick)) for name in names]
+    return deep + [(name, "default") for name in glanced_at]
+
+
+def variants_at(kernel, depth):
+    """The default first. Each kernel has its own mix of the others."""
+    others = [] if depth == "default" else covering(kernel.space, zlib.crc32(kernel.name.encode()), depth == "pairs")
+    return list(dict.fromkeys([kernel.default, *others]))

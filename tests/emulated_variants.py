@@ -50,6 +50,7 @@ def check_edge_cases(checker, kernel, loaded, given, share=4):
     """The first edge case runs on all variants, and each of the others on one in `share` of them."""
     workload, rng = Workload(kernel), np.random.default_rng(1)
     may_overwrite = any(argument.in_place for argument in kernel.arguments)
+    share = min(share, len(loaded))
     for index, (problem, fixed) in enumerate(workload.edge_cases(kernel.problem(given), rng)):
         inputs, runners = workload.inputs(problem, rng, fixed), loaded[index % share :: share] if index else loaded
         check(Case(checker, workload, problem, inputs, in_place=may_overwrite and index % 2 == 1), runners)

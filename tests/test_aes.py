@@ -2,12 +2,11 @@
 
 import random
 import shutil
-import zlib
 
 import numpy as np
 import pytest
 from conftest import edit
-from covering import covering
+from covering import depths, variants_at
 from emulated_variants import check, check_edge_cases, check_published, load
 from vectors import aes_vectors
 
@@ -20,19 +19,18 @@ from tuner.spec.workload import Workload
 pytestmark = pytest.mark.usefixtures("thin_guards")
 
 KERNELS = [name for name in builtin_kernels() if name.startswith("aes")]
-IN_PAIRS = ("aes128-ctr",)  # The others cover every value, each with its own mix.
+QUICK = ("aes128-ctr", "aes128-ecb", "aes192-cbc-decrypt", "aes256-xts", "aes128-search")
+GLANCED_AT = ("aes192-keystream", "aes256-ecb-decrypt", "aes128-xts-decrypt", "aes256-ctr")
 
 
-def variants_of(name):
+@pytest.mark.parametrize(
+    ("name", "depth"),
+    [*depths(KERNELS, QUICK, GLANCED_AT), pytest.param("aes128-ctr", "pairs", marks=pytest.mark.slow)],
+)
+def test_every_knob_value_gives_the_right_answer(checker, name, depth):
     kernel = load_kernel(name)
-    chosen = covering(kernel.space, zlib.crc32(name.encode()), pairs=name in IN_PAIRS)
     presets = [preset.variant for preset in kernel.presets.values()] if name in ("aes128-ecb", "aes128-search") else []
-    return kernel, list(dict.fromkeys([kernel.default, *presets, *chosen]))
-
-
-@pytest.mark.parametrize("name", KERNELS)
-def test_every_knob_value_gives_the_right_answer(checker, name):
-    kernel, variants = variants_of(name)
+    variants = list(dict.fromkeys([*variants_at(kernel, depth), *presets]))
     loaded, published = list(load(checker, kernel, variants)), list(aes_vectors(**kernel.space.constants))
     assert len(published) > 500
     check_published(checker, kernel, loaded, published)
@@ -41,7 +39,10 @@ def test_every_knob_value_gives_the_right_answer(checker, name):
 
 @pytest.mark.parametrize(
     ("name", "layout"),
-    [("aes128-ctr", "blocks_per_thread=8"), ("aes256-keystream", "blocks_per_thread=4,staging=shared")],
+    [
+        ("aes128-ctr", "blocks_per_thread=8"),
+        pytest.param("aes256-keystream", "blocks_per_thread=4,staging=shared", marks=pytest.mark.slow),
+    ],
 )
 def test_the_counter_cache_across_every_carry(checker, name, layout):
     kernel, rng = load_kernel(name), np.random.default_rng(2)

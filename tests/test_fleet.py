@@ -72,6 +72,7 @@ def test_a_wrong_choice_of_gpus_is_refused(cli, toy, arguments, message):
     assert message in cli("tune", toy, *arguments, status=2).err
 
 
+@pytest.mark.slow
 def test_two_tuners_on_one_gpu_take_turns(toy, monkeypatch, log):
     monkeypatch.setenv("EMULATOR_PAUSE", "0.01")
     first = start_tuner("tune", toy, *SOUND, "--workspace", "first")

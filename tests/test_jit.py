@@ -32,6 +32,7 @@ def machine_code(binary):
     return by_name[f".text.{binary.symbol}".encode()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "base", "knobs"),
     [

@@ -16,7 +16,7 @@ from conftest import all_gone, edit, query, start_tuner, stored, until
 
 import tuner
 
-pytestmark = pytest.mark.usefixtures("emulated")
+pytestmark = [pytest.mark.usefixtures("emulated"), pytest.mark.slow]
 
 DATABASE = Path("results/results.db")
 SOUND = ["--set", "flaw=none", "--no-energy"]  # 36 variants.
@@ -30,7 +30,6 @@ def finish(*arguments, status=0, **options):
     return out + err
 
 
-@pytest.mark.slow
 def test_fifty_kills_at_random_moments_lose_no_finished_trial(toy, monkeypatch):
     monkeypatch.setenv("EMULATOR_PAUSE", "0.01")
     edit(toy / "template.toml", "[64, 128, 256]", str(list(range(32, 1025, 32))))  # 384 variants.

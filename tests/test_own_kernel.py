@@ -124,6 +124,7 @@ def test_the_histogram_is_right_with_every_pair_of_knob_values(checker, thin_gua
     assert [row.ok for row in tuner.check("histogram", "default", "one-copy", "replicas=32,unroll=4")] == [True] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rule", "status"), [("% 7 == 0", 0), ("< 0", 2)])
 def test_a_billion_combinations_under_one_rule_are_sampled_or_refused_within_4_gib(toy, emulated, rule, status):
     names = [f"k{index}" for index in range(9)]

@@ -41,6 +41,7 @@ def in_page(report, script, *flags):
     )
 
 
+@pytest.mark.slow
 def test_the_recorded_report_in_light_and_dark_and_on_paper():
     report = tuner.report("aes128-ctr")
     script = """return {

@@ -83,6 +83,7 @@ def test_a_space_within_the_budget_is_tried_whole():
     assert len(run(SPACE, Budget(variants=5000)).trials) == SPACE.count
 
 
+@pytest.mark.slow
 def test_a_space_too_large_to_list_is_still_searched():
     huge = Space(tuple(Knob(f"k{i}", tuple(range(10)), 0) for i in range(9)), (), {})
     search = run(huge, Budget(variants=400), time=lambda values: 100 - sum(values.values()))

@@ -4,11 +4,10 @@ import ctypes
 import hashlib
 import itertools
 import mmap
-import zlib
 
 import numpy as np
 import pytest
-from covering import covering
+from covering import depths, variants_at
 from emulated_variants import check, check_edge_cases, check_published, load
 from exported import Exported
 from vectors import sha3_vectors
@@ -20,11 +19,15 @@ from tuner.spec.workload import Workload
 
 pytestmark = pytest.mark.usefixtures("thin_guards")
 
+KERNELS = [name for name in builtin_kernels() if name.startswith("sha")]
+QUICK = ("sha3-256", "shake256-mixed")
+GLANCED_AT = ("sha3-224", "sha3-384-mixed", "sha3-512", "shake128")
 
-@pytest.mark.parametrize("name", [name for name in builtin_kernels() if name.startswith("sha")])
-def test_every_knob_value_gives_the_right_answer(checker, name):
+
+@pytest.mark.parametrize(("name", "depth"), depths(KERNELS, QUICK, GLANCED_AT))
+def test_every_knob_value_gives_the_right_answer(checker, name, depth):
     kernel = load_kernel(name)
-    variants = [kernel.default, *covering(kernel.space, zlib.crc32(name.encode()))]
+    variants = variants_at(kernel, depth)
     loaded, published = list(load(checker, kernel, variants)), list(sha3_vectors(**kernel.space.constants))
     assert sum(problem["count"] for problem, _, _ in published) > 170
     check_published(checker, kernel, loaded[:1], published)
@@ -78,6 +81,7 @@ def test_the_default_count_and_the_unit_follow_the_length(given, count, unit):
     assert (problem.values["count"], Workload(kernel).unit(problem)) == (count, unit)
 
 
+@pytest.mark.slow
 def test_each_length_has_its_own_best(emulated, cli):
     options = ["--set", "method=thread,rotation=funnel,unroll=none,staging=direct,load_bytes=8,fast_length=0"]
     tuned = cli("tune", "sha3-256", "--problem", "length=32,1KiB,count=9", *options, "--budget", "2", "--json").json

@@ -103,11 +103,11 @@ def test_a_winner_later_found_wrong_is_dropped(toy, store):
 
 def test_an_edited_templates_winner_stays_as_stale_advice(toy, store):
     store({"speed=3": 100})
-    edit(toy / "toy.cu", "enum Flaw", "// edited\nenum Flaw")
-    edit(toy / "template.toml", "[presets.slow]", "[knobs.new]\nvalues = [5, 6]\ndefault = 6\n[presets.slow]")
+    edit(toy / "toy.cu", "enum Flaw", "constexpr int unused = added;\nenum Flaw")
+    edit(toy / "template.toml", "[presets.slow]", "[knobs.added]\nvalues = [5, 6]\ndefault = 6\n[presets.slow]")
     best = tuner.best(toy)
     assert best.stale
-    assert best.variant == "flaw=none,speed=3,threads=64,shared_kib=0,new=6"
+    assert best.variant == "flaw=none,speed=3,threads=64,shared_kib=0,added=6"
 
 
 def test_results_survive_the_text_format(toy, store):

@@ -82,4 +82,4 @@ def test_what_cannot_be_had_is_refused(cli, tagged, arguments, message):
 
 def test_a_tag_with_an_unknown_knob(cli, tagged):
     edit(tagged / "template.toml", "speed % 2 == 0", "sped % 2 == 0")
-    assert "tags.even: Unknown name 'sped'" in cli("check", tagged, status=2).err
+    assert "tags.even.when: Unknown name 'sped'" in cli("check", tagged, status=2).err

@@ -35,6 +35,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#ifdef __NVCC_DIAG_PRAGMA_SUPPORT__
+#pragma nv_diagnostic push
+#pragma nv_diag_suppress 177  // "Never referenced": the source has code for variants that were not chosen.
+#endif
+
 namespace tuned {
 namespace aes128_ctr_detail {
 namespace {  // Each translation unit has its own kernels and tables.
@@ -1993,5 +1998,9 @@ static inline cudaError_t aes128_ctr(const uint8_t key[16], const uint8_t counte
 }
 
 }  // namespace tuned
+
+#ifdef __NVCC_DIAG_PRAGMA_SUPPORT__
+#pragma nv_diagnostic pop
+#endif
 
 #endif  // tuned_aes128_ctr_included
