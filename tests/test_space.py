@@ -87,3 +87,9 @@ def test_halving_keeps_to_allowed_values():
         Problem.parse("size=48").halved([SIZE]) == Problem.parse("size=16") == Problem.parse("size=16").halved([SIZE])
     )
     assert Problem.parse("size=48").halved([SIZE], keep=["size"]) == Problem.parse("size=48")
+
+
+def test_a_decimal_comma_is_not_taken_for_two_sizes():
+    with pytest.raises(BadInput, match=r"Write 1\.5GiB or 1B,5GiB"):
+        requested_problems([SIZE], "1,5GiB", [])
+    assert requested_problems([SIZE], "0B,5GiB", []) == [{"size": 0}, {"size": 5 << 30}]

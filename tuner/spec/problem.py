@@ -124,6 +124,9 @@ def requested_problems(dimensions: Sequence[Dimension], size: str | None, texts:
         for name, values in split_assignments(text).items():
             if name not in by_name:
                 raise unknown("problem dimension", name, by_name)
+            if both := re.fullmatch(r"([0-9]),([0-9]{1,3} ?[KMGT]i?B)", ",".join(values), re.IGNORECASE):
+                whole, rest = both.groups()
+                raise BadInput(f"{both[0]} may be one size or two. Write {whole}.{rest} or {whole}B,{rest}.")
             asked.setdefault(name, []).extend(by_name[name].check(parse_size(value)) for value in values)
     if math.prod(map(len, asked.values())) > MAX_PROBLEMS:
         raise BadInput(f"That is over {MAX_PROBLEMS} problems. Ask for fewer at a time.")
