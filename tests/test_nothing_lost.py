@@ -30,6 +30,13 @@ def finish(*arguments, status=0, **options):
     return out + err
 
 
+def never_compiles(toy, speed):
+    """Its variants of that speed include a pipe that nobody writes to."""
+    os.mkfifo(never := Path("never").absolute())
+    include = f'#if speed == {speed}\n#define NEVER "{never}"\n#include NEVER\n#endif\n'
+    edit(toy / "toy.cu", "enum Flaw {", include + "enum Flaw {")
+
+
 def test_fifty_kills_at_random_moments_lose_no_finished_trial(toy, monkeypatch):
     monkeypatch.setenv("EMULATOR_PAUSE", "0.01")
     edit(toy / "template.toml", "[64, 128, 256]", str(list(range(32, 1025, 32))))  # 384 variants.
@@ -53,10 +60,7 @@ def test_fifty_kills_at_random_moments_lose_no_finished_trial(toy, monkeypatch):
 
 
 def test_ctrl_c_ends_the_run_while_a_compiler_and_a_kernel_hang(toy):
-    os.mkfifo(never := Path("never").absolute())
-    edit(
-        toy / "toy.cu", "enum Flaw {", f'#if speed == 1\n#define NEVER "{never}"\n#include NEVER\n#endif\nenum Flaw {{'
-    )
+    never_compiles(toy, 1)
     process = start_tuner("tune", toy, "--set", "flaw=none,hang", "--set", "speed=1,4", "--jobs", "4")
     until(stored)
     time.sleep(1)
@@ -70,10 +74,7 @@ def test_ctrl_c_ends_the_run_while_a_compiler_and_a_kernel_hang(toy):
 def test_a_variant_that_never_finishes_compiling_costs_one_trial(toy, monkeypatch):
     tuner.tune(toy, settings=["flaw=none", "speed=4", "threads=64", "shared_kib=0"])  # Builds the emulator.
     monkeypatch.setenv("TUNER_COMPILE_TIMEOUT", "4")
-    os.mkfifo(never := Path("never").absolute())
-    edit(
-        toy / "toy.cu", "enum Flaw {", f'#if speed == 3\n#define NEVER "{never}"\n#include NEVER\n#endif\nenum Flaw {{'
-    )
+    never_compiles(toy, 3)
     tuned = tuner.tune(toy, settings=["flaw=none", "speed=3,4", "threads=64", "shared_kib=0"]).tuned[0]
     assert (tuned.outcomes, "speed=4" in tuned.best.variant) == ({"ok": 1, "timeout": 1}, True)
     assert query("SELECT reason FROM trials WHERE status = 'timeout'")[0][0].startswith("compiling did not finish")

@@ -26,7 +26,7 @@ def bowl(values):
     return 100 + sum((values.get(name, 0) - 4) ** 2 for name in "abc") + values["d"]
 
 
-def run(space, budget, strategy=None, seed=0, time=bowl, width=1):
+def run(space, budget, strategy=None, seed=0, time=bowl):
     asked = []
 
     def measure(variants):
@@ -40,7 +40,7 @@ def run(space, budget, strategy=None, seed=0, time=bowl, width=1):
             )
 
     terrain = Terrain(space)
-    search = Search(measure, budget, terrain.size, width)
+    search = Search(measure, budget, terrain.size)
     conduct(search, terrain, [space.complete({})], strategy, seed)
     assert len(asked) == len(set(asked))
     assert all(variant in space for variant in asked)

@@ -58,6 +58,7 @@ def test_a_compile_error_is_shown_once_with_its_line(cli, toy):
             'kind = "input"\ntype = "int"',
             "no output to check",
         ),
+        ("template.toml", '"toy.cu"', '"gone.cu"', "gone.cu: No such file"),
         ("workload.py", "def work", "def labour", "does not define the function work"),
         ("workload.py", "job.size / 1e6", "job.sise", "workload.py:9: work() failed: AttributeError"),
         ("workload.py", "job.size, np.uint32", "job.size, np.int64", "declared uint32_t but the array is int64"),

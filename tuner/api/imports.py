@@ -96,11 +96,9 @@ def _load_foreign(
     """Returns what the user should know."""
     name = imported.kernel_name(kernel or str(foreign.kernel or path.name.partition(".")[0]))
     notes = [f"{path} ends in the middle of a trial, which is left out."] * foreign.torn
+    if builtin := builtin_named(name):
+        name = builtin if load_kernel(builtin).knows(foreign.knobs) else f"{name}-imported"
     with database.transaction():
-        knobs = imported.knob_names(foreign)
-        if builtin := builtin_named(name):
-            own = load_kernel(builtin)
-            name = builtin if own.space.scope(own.default).keys() >= set(knobs) else f"{name}-imported"
         imported.store(database, foreign, name, gpu, arch, path.name)
     (setup,) = database.setups().values()
     if not (gpu or foreign.gpu):

@@ -7,7 +7,7 @@ from typing import Any
 from cuda.bindings import nvrtc
 
 from tuner.errors import TunerError
-from tuner.jit.arch import CU12_REMEDY
+from tuner.jit.arch import CU12_REMEDY, capability_of
 from tuner.jit.cu12 import cu12_files
 from tuner.jit.headers import outside_headers
 from tuner.jit.program import Binary, CompileError, Program
@@ -43,7 +43,7 @@ class Nvrtc:
         return " ".join(["NVRTC {}.{}".format(*self._version), *_FLAGS])
 
     def compile(self, program: Program) -> Binary:
-        wanted, supported = int(program.arch.removeprefix("sm_")), _call(nvrtc.nvrtcGetSupportedArchs)
+        wanted, supported = capability_of(program.arch), _call(nvrtc.nvrtcGetSupportedArchs)
         if (capability := max((known for known in supported if known <= wanted), default=None)) is None:
             raise TunerError(
                 f"NVRTC {self._version[0]}.{self._version[1]} compiles for sm_{min(supported)} and later, but not for "

@@ -37,8 +37,8 @@ def tuning_article(summary: Summary) -> Article:
         notices.append(f"Imported from {setup.compiler}. This tool has neither checked nor timed these variants.")
     elif results.stale:
         notices.append("Stale: the template has changed since these times were taken. Tune again for current ones.")
-    if summary.winner_trial.disturbed:
-        notices.append(f"In doubt: {summary.winner_trial.reason or 'the speed of the GPU drifted'}. Tune again.")
+    if doubt := summary.winner_trial.doubt:
+        notices.append(f"In doubt: {doubt}. Tune again.")
     subtitle = "; ".join(filter(None, [results.kernel.description, results.label, summary.run.started[:10]]))
     sections = [section for module in SECTIONS if (section := module.build(summary))]
     return Article(f"{setup.kernel} on {setup.gpu}", subtitle, sections, answer.figures(summary), notices)

@@ -156,6 +156,10 @@ class Kernel:
     def constant_arguments(self) -> tuple[Argument, ...]:
         return tuple(argument for argument in self.arguments if argument.in_constant_memory)
 
+    def knows(self, names: Iterable[str]) -> bool:
+        """Whether each is one of its knobs or constants."""
+        return self.space.scope(self.default).keys() >= set(names)
+
     def requiring(self, names: Iterable[str]) -> "Kernel":
         return replace(self, required=required_tags(self.name, self.space, self.tags, names))
 

@@ -14,14 +14,14 @@ INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">].*$', re.MUL
 COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 
 
-def read_text(path: Path, most_bytes: int = MAX_BYTES) -> str:
+def read_text(path: Path) -> str:
     """Reads UTF-8, UTF-16 or Windows-1252, with or without a BOM, with any line ends."""
     try:
         with path.open("rb") as file:
-            data = file.read(most_bytes + 1)
+            data = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from error
-    return decode_text(path, data, most_bytes)
+    return decode_text(path, data, MAX_BYTES)
 
 
 def decode_text(path: Path, data: bytes, most_bytes: int) -> str:

@@ -7,11 +7,14 @@ import statistics
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeGuard
 
 from tuner.errors import BadInput, shorten
 from tuner.spec.status import Status
 
+MOST_KNOBS = 64
+MOST_VALUES = 4096
 _CLOSINGS_TRIED = 8
 _NO_TIME_MS = 1e19  # Old caches give a failure 1e20.
 _FAILURES = {
@@ -53,6 +56,21 @@ class Foreign:
     arch: object
     problem: object
     torn: bool  # Its last entry was cut short, and is left out.
+
+    @cached_property
+    def knobs(self) -> list[str]:
+        """Their names. It refuses trials that make no space within the limits."""
+        if not self.entries:
+            raise BadInput("it has no trials.")
+        names = list(self.entries[0].values)
+        if not (0 < len(names) <= MOST_KNOBS and all(names)):
+            raise BadInput(f"it has {len(names)} knobs. It needs 1 to {MOST_KNOBS}, each with a name.")
+        if any(entry.values.keys() != set(names) for entry in self.entries):
+            raise BadInput("its trials do not all have the same knobs.")
+        for name in names:
+            if len({repr(entry.values[name]) for entry in self.entries}) > MOST_VALUES:
+                raise BadInput(f"its knob {shorten(name)!r} has over {MOST_VALUES:,} values.")
+        return names
 
 
 def is_foreign(text: str) -> bool:

@@ -22,8 +22,6 @@ from tuner.store.database import Database
 from tuner.store.foreign import Entry, Foreign
 from tuner.store.records import IMPORTED, Run, Setup, Trial
 
-MOST_KNOBS = 64
-MOST_VALUES = 4096
 _LONGEST_TEXT = 200
 _LARGEST = 2**62
 
@@ -37,12 +35,11 @@ def kernel_name(text: str) -> str:
 def store(database: Database, foreign: Foreign, kernel: str, gpu: str | None, arch: str | None, file: str) -> None:
     """`gpu` and `arch` replace what the file says. The run's uid is the same for a later copy of the file."""
     working = [entry for entry in foreign.entries if entry.status is Status.OK]
-    if not foreign.entries:
-        raise BadInput("it has no trials.")
-    names = knob_names(foreign)
+    names = foreign.knobs
     model = _plain(gpu or foreign.gpu or f"{UNKNOWN} GPU")
-    stated = str(foreign.arch) if str(foreign.arch) in ARCHITECTURES else None
-    arch = arch or (stated if stated and arch_of_model(model) == UNKNOWN else arch_of_model(model))
+    arch = arch or arch_of_model(model)
+    if arch == UNKNOWN and str(foreign.arch) in ARCHITECTURES:
+        arch = str(foreign.arch)
     fingerprint = IMPORTED + _digest([_word(name) for name in names])[:8]
     setup = Setup(kernel, _problem(foreign.problem), fingerprint, foreign.tool, "", model, arch, 0, "", *_work(working))
     key = database.add_setup(setup)
@@ -50,18 +47,6 @@ def store(database: Database, foreign: Foreign, kernel: str, gpu: str | None, ar
     command = f"tuner import {_plain(file)}"
     run = database.add_run(key, Run(0, "import", command, started, "done", 0.0, "", False, _digest(setup)))
     database.add_trials(key, (_trial(entry, names, run) for entry in foreign.entries))
-
-
-def knob_names(foreign: Foreign) -> list[str]:
-    names = list(foreign.entries[0].values) if foreign.entries else []
-    if foreign.entries and not (0 < len(names) <= MOST_KNOBS and all(names)):
-        raise BadInput(f"it has {len(names)} knobs. It needs 1 to {MOST_KNOBS}, each with a name.")
-    if any(entry.values.keys() != set(names) for entry in foreign.entries):
-        raise BadInput("its trials do not all have the same knobs.")
-    for name in names:
-        if len({repr(entry.values[name]) for entry in foreign.entries}) > MOST_VALUES:
-            raise BadInput(f"its knob {shorten(name)!r} has over {MOST_VALUES:,} values.")
-    return names
 
 
 def _digest(value: object) -> str:

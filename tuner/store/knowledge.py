@@ -54,10 +54,10 @@ class Results:
 
     @property
     def target(self) -> Target:
-        arch = arch_named(self.setup.arch)
-        if arch.name not in architectures.ARCHITECTURES:  # What has run there shows what fits.
-            most = max(arch.shared_per_block, *(t.shared_bytes * t.ok for t in self.last_words.values()), 0)
-            arch = replace(arch, shared_per_block=most, shared_per_sm=most)
+        """An architecture beyond our table gets the limits that all have, or what has been seen to run there."""
+        if (arch := architectures.ARCHITECTURES.get(self.setup.arch)) is None:
+            most = max([architectures.PORTABLE_SHARED, *(t.shared_bytes for t in self.last_words.values() if t.ok)])
+            arch = replace(architectures.portable(self.setup.capability), shared_per_block=most, shared_per_sm=most)
         return Target(arch, self.setup.gpu)
 
     @property
@@ -66,7 +66,7 @@ class Results:
         if not self.setup.imported or self.kernel.imported_as:
             return self.setup.imported == bool(self.kernel.imported_as)
         names = {name for variant in self.database.variants(self.id, 1) for name in knob_values(variant)}
-        return self.setup.capability > 0 and names <= self.kernel.space.scope(self.kernel.default).keys()
+        return self.setup.capability > 0 and self.kernel.knows(names)
 
     def standings(self) -> dict[Variant, Trial]:
         adopted = ((self.kernel.space.adopt(trial.variant), trial) for trial in self.database.standings(self.id))
@@ -138,7 +138,7 @@ class Results:
             watts=energy.watts if energy else None,
             per_watt=self.setup.per_watt(energy),
             time_ns=trial.time_ns,
-            warning=(trial.reason or "the GPU's speed drifted") if trial.disturbed else "",
+            warning=trial.doubt,
         )
 
 
@@ -245,8 +245,3 @@ class Knowledge:
                 if trial.ok and trial.variant == str(variant):
                     return results.best(variant, trial, match)
         return Best.unmeasured(self.kernel, variant)
-
-
-def arch_named(name: str) -> Arch:
-    """An architecture that a GPU or a result names. One newer than our table gets the limits that all have."""
-    return architectures.ARCHITECTURES.get(name) or architectures.portable(architectures.capability_of(name))

@@ -83,7 +83,7 @@ class Trial:
     shared_bytes: int = 0
     clock_mhz: int | None = None
     throttle: str = ""
-    disturbed: bool = False  # The reference variant's time moved while this was measured.
+    disturbed: bool = False  # The GPU drifted or was shared while this was measured.
     place: int | None = None  # In the finals; 1 won.
     tied: bool = False  # With the winner, or for the winner with another finalist.
     run: int = 0
@@ -96,6 +96,11 @@ class Trial:
     def settled(self) -> bool:
         """Whether a later run can take it as it is."""
         return not (self.status.may_pass or self.disturbed)
+
+    @property
+    def doubt(self) -> str:
+        """Why its time may be off, if it may."""
+        return (self.reason or "the GPU's speed drifted") if self.disturbed else ""
 
     @cached_property
     def time_ns(self) -> float:

@@ -8,7 +8,7 @@ from pathlib import Path
 from tuner.api.exports.job import Exported, Job, Pick, Verified, provenance
 from tuner.errors import BadInput, TunerError
 from tuner.export.header import Choice, render_header, render_split
-from tuner.jit.arch import PORTABLE_SHARED, portable
+from tuner.jit.arch import PORTABLE_SHARED, capability_of, portable
 from tuner.spec.problem import Problem
 from tuner.store.knowledge import Best, Knowledge, Target
 from tuner.store.records import format_throughput
@@ -20,7 +20,7 @@ def choices(knowledge: Knowledge, picks: Sequence[Pick], problem: Problem) -> li
     found = [_choice(knowledge, best, target) for best, target in picks]
     if all(choice.shared_bytes > PORTABLE_SHARED for choice in found):
         best, target = picks[0]
-        like = portable(target.arch.capability if target else int((best.arch or "sm_75").removeprefix("sm_")))
+        like = portable(target.arch.capability if target else capability_of(best.arch or "sm_75"))
         try:
             fallback = _choice(knowledge, knowledge.best(Target(like, target.gpu if target else None), problem), None)
             found.append(replace(fallback, provenance=f"For GPUs with less shared memory. {fallback.provenance}"))
