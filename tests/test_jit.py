@@ -75,6 +75,16 @@ def test_resources_come_from_the_compiler():
     assert 8 <= binary.registers <= 64
 
 
+def test_two_processes_compile_the_same_bytes(cache):
+    kernel, images = load_kernel("aes128-ecb"), []
+    for _ in range(2):
+        with CompilePool(NVRTC, 1) as pool:
+            images.append(pool.submit(program_for(kernel, kernel.default, "sm_90")).result().image)
+        (path,) = cache.folder.iterdir()
+        path.unlink()
+    assert images[0] == images[1]
+
+
 def test_a_label_changes_the_name_and_not_the_code():
     kernel = load_kernel("aes128-ecb")
     plain = Nvrtc().compile(program_for(kernel, kernel.default, "sm_90"))

@@ -78,6 +78,7 @@ class Nvrtc:
             options.append("-lineinfo")
         if self._version >= (12, 9):  # Its own cache starts the driver, and a hit has no resource report.
             options.append("--no-cache")
+            options.append("--frandom-seed=1")  # Or the names of internal symbols differ from process to process.
         return options
 
 
