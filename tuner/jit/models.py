@@ -1,4 +1,4 @@
-"""The architectures of GPU models, for files that give only a name. Source: NVIDIA's list of CUDA GPUs."""
+"""The architectures of GPU models, for files that give only a name."""
 
 import re
 
