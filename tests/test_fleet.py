@@ -4,16 +4,14 @@ import contextlib
 import json
 import signal
 import socket
-import subprocess
-import sys
 from pathlib import Path
 
 import psutil
 import pytest
 from conftest import TESTS, all_gone, query, start_tuner, stored, until
+from local_cluster import Cluster
 
 import tuner
-from tuner.process import child_environment, kill_group
 
 pytestmark = pytest.mark.usefixtures("emulated")
 
@@ -98,34 +96,6 @@ def test_another_process_on_the_gpu_draws_a_warning_that_is_stored(cli, toy, mon
     monkeypatch.delenv("EMULATOR_RIVAL")
     assert cli("tune", toy, *few, "--json").json["best"][0]["warning"] == ""
     assert query("SELECT DISTINCT disturbed FROM standings") == [(0,)]
-
-
-class Cluster:
-    """Its workers each have a GPU, a cache and a folder of their own."""
-
-    def __init__(self, stack, folder):
-        self._stack, self._folder = stack, folder
-        file = folder / "scheduler.json"
-        self._start(
-            "scheduler", "dask_scheduler", "--port", 0, "--scheduler-file", file, "--dashboard-address", "127.0.0.1:0"
-        )
-        self.file, self.address = file, json.loads(until(lambda: file.exists() and file.read_text()))["address"]
-
-    def _start(self, name, module, *arguments):
-        (home := self._folder / name).mkdir()
-        command = [sys.executable, "-m", f"distributed.cli.{module}", "--host", "127.0.0.1", "--no-dashboard"]
-        own = {"EMULATOR_HOST": name, "DASK_TEMPORARY_DIRECTORY": str(home), "TUNER_CACHE_DIR": str(home)}
-        with (home / "log").open("w") as log:
-            options = {"cwd": home, "env": child_environment() | own, "stderr": log, "start_new_session": True}
-            process = subprocess.Popen([*command, *map(str, arguments)], **options)
-        self._stack.callback(kill_group, process)
-        return process
-
-    def workers(self, *names):
-        local = ["--no-nanny", "--nthreads", 1, "--dashboard-address", "127.0.0.1:0"]
-        started = [self._start(name, "dask_worker", self.address, *local) for name in names]
-        until(lambda: all("Registered to" in (self._folder / name / "log").read_text() for name in names))
-        return started
 
 
 @pytest.fixture

@@ -1,0 +1,61 @@
+"""Users' own kernels, a cluster and a busy neighbour, on a real GPU."""
+
+import contextlib
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from conftest import TESTS, query, start_tuner
+from local_cluster import Cluster
+
+import tuner
+
+pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]
+
+BARE = {"profile": False, "energy": False, "replay": False}
+NEIGHBOUR = """
+import cupy, time
+data, end = cupy.ones(2**28), time.monotonic() + 60
+while time.monotonic() < end:
+    data.sum().get()
+    print(flush=True)
+"""
+
+
+def test_a_new_template_tunes_to_a_header_that_runs(cli):
+    tuner.new("saxpy")
+    tuner.tune("./saxpy", budget="12", **BARE)
+    assert query("SELECT DISTINCT status FROM trials") == [("ok",)]
+    assert "known answer: right" in cli("export", "./saxpy", "--verify").out
+
+
+def test_in_place_and_constant_arguments(cli):
+    tuner.tune(TESTS / "own", problem="width=65536,height=40", **BARE)
+    assert query("SELECT count(DISTINCT variant), max(status), min(status) FROM trials") == [(8, "ok", "ok")]
+    assert "known answer: right" in cli("export", TESTS / "own", "--verify").out
+
+
+def test_a_dask_worker_tunes_on_its_gpu(tmp_path, monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.syspath_prepend(TESTS / "loopback")
+    with contextlib.ExitStack() as stack:
+        cluster = Cluster(stack, tmp_path)
+        cluster.workers("a")
+        tuning = start_tuner("tune", "histogram", "--budget", 12, "--no-energy", "--scheduler", cluster.address)
+        out, err = tuning.communicate(timeout=300)
+    assert tuning.returncode == 0, out + err
+    assert query("SELECT DISTINCT status FROM trials") == [("ok",)]
+    assert Path("kernels/histogram.cuh").exists()
+
+
+def test_a_busy_neighbour_draws_a_warning_that_is_stored(cli, toy):
+    pytest.importorskip("cupy")
+    with subprocess.Popen([sys.executable, "-c", NEIGHBOUR], stdout=subprocess.PIPE) as neighbour:
+        try:
+            assert neighbour.stdout.read(1000)
+            result = cli("bench", toy, "flaw=none")
+        finally:
+            neighbour.kill()
+    assert "Warning: another process kept the GPU" in result.out + result.err
+    assert query("SELECT DISTINCT disturbed FROM trials") == [(1,)]
