@@ -40,6 +40,7 @@ def machine_code(binary):
         ("aes128-ecb", "method=bytewise", ["sbox", "round_keys"]),
         ("aes128-ecb", "grid=sized,slice_bytes=1", ["bytes_per_thread"]),
         ("aes128-ctr", "tables=4", ["counter_cache"]),
+        ("aes128-ecb", "method=hybrid,sliced_percent=8", ["table_warps", "tables", "rotation", "unroll", "in_flight"]),
         ("aes128-search", "grid=sized", ["key_cache", "decide", "keys_per_thread"]),
         ("sha3-256", "fast_length=0", []),
         ("shake128-mixed", "method=warp", ["rotation", "unroll"]),

@@ -24,6 +24,8 @@ struct Policy {
   static constexpr int lanes = 16 / slice_bytes;  // Threads that share a block.
   static constexpr int in_flight = method == aes::Method::bitsliced ? KNOB_blocks_per_thread : KNOB_in_flight;
   static constexpr aes::Staging staging = aes::Staging::KNOB_staging;
-  static constexpr int block_size = KNOB_block_size;
+  static constexpr int sliced_percent = KNOB_sliced_percent;
+  static constexpr int block_size = method == aes::Method::hybrid ? 32 * (KNOB_table_warps + 4) : KNOB_block_size;
+  static constexpr int workers = block_size;  // The threads of a block that share one part of the data.
   static constexpr int min_blocks = gpu::blocks_that_fit(block_size, KNOB_min_blocks);
 };

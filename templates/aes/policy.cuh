@@ -3,7 +3,7 @@
 
 namespace aes {
 
-enum class Method { ttable, bytewise, bitsliced };
+enum class Method { ttable, bytewise, bitsliced, hybrid };
 enum class Memory { shared, constant, global, computed, circuit };
 enum class Addressing { shift, prmt, dp4a };
 enum class Rotation { shifts, byte_perm, funnel };
@@ -11,7 +11,7 @@ enum class LastRound { ttable, sbox, wide, packed };
 enum class KeyStore { parameters, shared, registers, shuffle };
 enum class CounterCache { off, tables, constant, planes };
 enum class Staging { direct, shared };
-enum class KeyCache { off, on };
+enum class KeyCache { off, tables, constant };
 enum class Decide { block, word, byte };
 enum class Unroll { none = 1, pairs = 2, full = 16 };
 

@@ -2,48 +2,19 @@
 #pragma once
 
 #include "share.cuh"
-#include "ttable.cuh"
+#include "traced.cuh"
 
 namespace aes {
-
-// What keys that differ only in their last word share. That word is column `column` of round key
-// `round`, and all that is computed before it comes in is the same for them.
-template <class P>
-struct Prefix {
-  static constexpr int key_words = P::rounds - 6, round = (key_words - 1) / 4, column = (key_words - 1) % 4;
-
-  Block state;  // Before that round key is added.
-  Block terms;  // What the columns before `column` add to the next round.
-
-  __device__ __forceinline__ Prefix(const TTableRounds<P>& rounds, const uint32_t (&key)[key_words],
-                                    const Block& plaintext)
-      : state(plaintext) {
-    if constexpr (round == 1)
-      state = rounds.template round<false>(plaintext ^ Block{{key[0], key[1], key[2], key[3]}}, Block{});
-    Block keyed = state;
-#pragma unroll
-    for (int c = 0; c < column; ++c) keyed.column[c] ^= key[4 * round + c];
-    terms = terms_of(rounds, keyed, 0, column);
-  }
-
-  __device__ __forceinline__ static Block terms_of(const TTableRounds<P>& rounds, const Block& s, int first, int end) {
-    Block sum = {};
-#pragma unroll
-    for (int c = first; c < end; ++c) {
-#pragma unroll
-      for (int row = 0; row < 4; ++row) sum.column[(c + 4 - row) % 4] ^= rounds.term(s.column[c], row);
-    }
-    return sum;
-  }
-};
 
 // One key's encryption of the plaintext, stopped before its last two rounds.
 template <class P>
 class Candidate {
   static constexpr int key_words = P::rounds - 6, last = P::rounds;
+  // The key's last word comes in with round key 0 or 1, and has reached the whole state two rounds later.
+  static constexpr int last_traced = P::key_cache == KeyCache::off ? 0 : (key_words - 1) / 4 + 2;
 
   const TTableRounds<P>& rounds_;
-  uint32_t words_[4 * (last + 1)];  // Every index is known at compile time, so only the live ones take registers.
+  Traced words_[4 * (last + 1)];  // Every index is known at compile time, so only the live ones take registers.
   Block state_;
 
   __device__ __forceinline__ Block round_key(int round) {
@@ -51,12 +22,16 @@ class Candidate {
 #pragma unroll
     for (int i = 4 * round; i < 4 * round + 4; ++i) {
       if (i >= key_words) {
-        uint32_t previous = words_[i - 1];
-        if (i % key_words == 0) previous = rounds_.substitute_word(previous, 1) ^ round_constant(i / key_words);
-        else if (key_words == 8 && i % 8 == 4) previous = rounds_.substitute_word(previous, 0);
+        const TracedRounds<P> traced{rounds_};
+        Traced previous = words_[i - 1];
+        if (i % key_words == 0) {
+          previous = traced.substitute_word(previous, 1) ^ Traced::fixed(round_constant(i / key_words));
+        } else if (key_words == 8 && i % 8 == 4) {
+          previous = traced.substitute_word(previous, 0);
+        }
         words_[i] = words_[i - key_words] ^ previous;
       }
-      key.column[i % 4] = words_[i];
+      key.column[i % 4] = words_[i].now;
     }
     return key;
   }
@@ -72,16 +47,24 @@ class Candidate {
   }
 
  public:
-  __device__ __forceinline__ Candidate(const TTableRounds<P>& rounds, const uint32_t (&key)[key_words],
-                                       const Prefix<P>& prefix)
+  __device__ __forceinline__ Candidate(const TTableRounds<P>& rounds, const Traced (&key)[key_words],
+                                       const Block& plaintext)
       : rounds_(rounds) {
-    constexpr int first = Prefix<P>::round;
 #pragma unroll
     for (int i = 0; i < key_words; ++i) words_[i] = key[i];
-    state_ = prefix.terms ^ prefix.terms_of(rounds, prefix.state ^ round_key(first), Prefix<P>::column, 4);
-    state_ = state_ ^ round_key(first + 1);
+    Traced s[4];
 #pragma unroll
-    for (int round = first + 2; round < last - 1; ++round)
+    for (int c = 0; c < 4; ++c) s[c] = Traced::fixed(plaintext.column[c]) ^ key[c];
+#pragma unroll
+    for (int round = 1; round <= last_traced; ++round) {
+      const Traced before[4] = {s[0], s[1], s[2], s[3]};
+      round_key(round);
+#pragma unroll
+      for (int c = 0; c < 4; ++c) s[c] = TracedRounds<P>{rounds}.middle_column(before, c, words_[4 * round + c]);
+    }
+    state_ = {{s[0].now, s[1].now, s[2].now, s[3].now}};
+#pragma unroll
+    for (int round = last_traced + 1; round < last - 1; ++round)
       state_ = rounds_.template round<false>(state_, middle_key(round));
   }
 
@@ -90,8 +73,8 @@ class Candidate {
     const Block key = middle_key(last - 1);
     if constexpr (P::decide == Decide::byte) {
       // Whatever the key size, the last round key opens with a step that rotates and substitutes.
-      const uint32_t key_byte = words_[4 * last - key_words] ^ rounds_.substitute_byte(words_[4 * last - 1], 1) ^
-                                round_constant(4 * last / key_words);
+      const uint32_t key_byte = words_[4 * last - key_words].now ^ round_constant(4 * last / key_words) ^
+                                rounds_.substitute_byte(words_[4 * last - 1].now, 1);
       const uint32_t byte = rounds_.substitute_byte(rounds_.middle_column(state_, 0, key.column[0]), 0);
       if ((byte ^ key_byte ^ ciphertext.column[0]) & 0xff) return false;
     }
@@ -111,6 +94,7 @@ __global__ void __launch_bounds__(P::block_size, P::min_blocks)
                   unsigned long long* tried) {
   static_assert(P::in_flight == 1 && P::lanes == 1, "a thread tries one key at a time");
   constexpr int key_words = P::rounds - 6;
+  constexpr bool cached = P::key_cache != KeyCache::off;
   const TTableRounds<P> rounds{};
   rounds.fill();
   __syncthreads();
@@ -118,18 +102,22 @@ __global__ void __launch_bounds__(P::block_size, P::min_blocks)
   const Number origin = line_origin<P>(start);
   uint32_t count = 0;
   for (uint32_t line = share.first; line < share.end;) {
-    uint32_t key[key_words];
-    count_up(origin, uint64_t(line) * kLineBlocks<P>, key);
-    const Prefix<P> prefix(rounds, key, plaintext);
-    uint32_t low = uint32_t(origin.limb[0]) + line * kLineBlocks<P>;
-    do {  // With the key cache, until the last word wraps.
-      key[key_words - 1] = gpu::permute(low | share.slot(0), 0, 0x0123);
+    uint32_t columns[key_words];
+    count_up(origin, uint64_t(line) * kLineBlocks<P>, columns);
+    Traced key[key_words];
+#pragma unroll
+    for (int i = 0; i < key_words; ++i) key[i] = Traced::fixed(columns[i]);
+    // The key's last byte is the thread's slot, and the one before it counts lines.
+    const uint32_t kept = (columns[key_words - 1] & 0xffff) | share.slot(0) << 24;
+    uint32_t step = byte_of(columns[key_words - 1], 2);
+    do {
+      key[key_words - 1] = {kept | step << 16, kept, cached ? 0b0100 : kAllRows, 0b1000};
       const uint64_t index = share.index(line, 0);
-      const bool hit = Candidate<P>(rounds, key, prefix).gives(ciphertext), inside = share.holds(index);
+      const bool hit = Candidate<P>(rounds, key, plaintext).gives(ciphertext), inside = share.holds(index);
       if (hit && inside) atomicMin(found, static_cast<unsigned long long>(index));
       count += inside;
-      ++line, low += kLineBlocks<P>;
-    } while (P::key_cache == KeyCache::on && line < share.end && low != 0);
+      ++line, ++step;
+    } while (cached && line < share.end && step < 256);
   }
   for (uint32_t apart = 16; apart != 0; apart /= 2) count += __shfl_sync(~0u, count, threadIdx.x % 32 ^ apart);
   if (threadIdx.x % 32 == 0) atomicAdd(tried, static_cast<unsigned long long>(count));

@@ -21,8 +21,8 @@ class Portion {
   uint32_t first, end, member;
 
   __device__ explicit Portion(uint32_t items) {
-    const uint64_t thread = uint64_t(blockIdx.x) * P::block_size + threadIdx.x;
-    const uint32_t teams = uint32_t(uint64_t(gridDim.x) * P::block_size / team_size);
+    const uint64_t thread = uint64_t(blockIdx.x) * P::workers + threadIdx.x % P::workers;
+    const uint32_t teams = uint32_t(uint64_t(gridDim.x) * P::workers / team_size);
     // Saying that a warp is all in one team lets the compiler use uniform registers.
     const uint32_t team = __shfl_sync(~0u, uint32_t(thread / team_size), 0);
     member = uint32_t(thread % team_size);
@@ -49,6 +49,7 @@ class Share : public Portion<P, kLineBlocks<P> / P::in_flight * P::lanes> {
   static constexpr bool staged = P::staging == Staging::shared;
   // Addresses and guards are computed on the pipe that bounds this method, so it does without them where it can.
   static constexpr bool frugal = P::method == Method::bitsliced;
+  static constexpr bool skips_guards = frugal || P::workers != P::block_size;
 
   uint64_t blocks_;
   uint32_t skew_;
@@ -59,7 +60,16 @@ class Share : public Portion<P, kLineBlocks<P> / P::in_flight * P::lanes> {
     return frugal ? plain : (plain + skew_) % line_blocks;
   }
 
-  __device__ bool needs_no_guard(uint32_t line) const { return frugal && line != 0 && line < blocks_ / line_blocks; }
+  __device__ bool needs_no_guard(uint32_t line) const {
+    return skips_guards && line != 0 && line < blocks_ / line_blocks;
+  }
+
+  // The k-th access, in a line that needs no guard.
+  template <class T>
+  __device__ __forceinline__ T& at(T* data, uint32_t line, int k) const {
+    if constexpr (frugal) return (data + index(line, 0))[k * (line_blocks / n)];
+    else return (data + uint64_t(line) * line_blocks)[int32_t(accessed(this->member, k) - skew_)];
+  }
 
   // Staging gives a lane n neighbours, in place of every 32nd of its warp's blocks.
   template <bool to_neighbours>
@@ -104,7 +114,7 @@ class Share : public Portion<P, kLineBlocks<P> / P::in_flight * P::lanes> {
   __device__ __forceinline__ void load(const Slice* in, uint32_t line, Slices& slices) const {
     if (needs_no_guard(line)) {
 #pragma unroll
-      for (int k = 0; k < P::in_flight; ++k) slices[k] = (in + index(line, 0))[k * (line_blocks / n)];
+      for (int k = 0; k < P::in_flight; ++k) slices[k] = at(in, line, k);
     } else {
 #pragma unroll
       for (int k = 0; k < P::in_flight; ++k) slices[k] = load(in, index(line, k));
@@ -116,7 +126,7 @@ class Share : public Portion<P, kLineBlocks<P> / P::in_flight * P::lanes> {
     if constexpr (staged) redistribute<false>(slices);
     if (needs_no_guard(line)) {
 #pragma unroll
-      for (int k = 0; k < P::in_flight; ++k) (out + index(line, 0))[k * (line_blocks / n)] = slices[k];
+      for (int k = 0; k < P::in_flight; ++k) at(out, line, k) = slices[k];
     } else {
 #pragma unroll
       for (int k = 0; k < P::in_flight; ++k) {
