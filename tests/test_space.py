@@ -3,6 +3,7 @@ import pytest
 from tuner.errors import BadInput
 from tuner.spec.expr import Expr
 from tuner.spec.problem import Dimension, Problem, format_size, parse_size, requested_problems
+from tuner.spec.showing import HeatMap
 from tuner.spec.space import Knob, Rule, Space
 
 SPACE = Space(
@@ -93,3 +94,9 @@ def test_a_decimal_comma_is_not_taken_for_two_sizes():
     with pytest.raises(BadInput, match=r"Write 1\.5GiB or 1B,5GiB"):
         requested_problems([SIZE], "1,5GiB", [])
     assert requested_problems([SIZE], "0B,5GiB", []) == [{"size": 0}, {"size": 5 << 30}]
+
+
+def test_a_heat_map_goes_only_through_a_variant_that_has_its_knobs():
+    heat_map = HeatMap("replicas", "threads", ())
+    assert heat_map.plane(SPACE, SPACE.parse("method=bits")) == []
+    assert len(heat_map.plane(SPACE, SPACE.parse("method=table"))) > 2

@@ -38,6 +38,14 @@ def test_a_plain_search_takes_each_tags_leader_to_the_finals(tagged, emulated, m
     assert [re.search(r"speed=(.)", variant)[1] for (variant,) in finalists] == ["3", "2", "4"]
 
 
+def test_each_familys_leader_reaches_the_finals_and_is_named(toy, emulated, monkeypatch):
+    monkeypatch.setattr("tuner.sweep.ranking.LEADERS", 1)
+    edit(toy / "template.toml", "values = [1, 2, 3, 4]", "values = [2, 3, 4]\nfamily = true")
+    (tuned,) = tuner.tune(toy, settings="flaw=none,threads=64,shared_kib=0", energy=False).tuned
+    assert [row.name for row in tuned.rows] == ["best", "best speed=2", "best speed=4 = slow"]
+    assert query("SELECT count(*) FROM trials WHERE stage = 'final'") == [(3,)]
+
+
 def test_the_headers_fallback_has_the_tag_too(tagged, emulated):
     tuner.tune(tagged, settings="flaw=none,threads=64")
     first, fallback = variants_in(tuner.export(tagged, "speed=4,shared_kib=120", require="even"))

@@ -1,8 +1,9 @@
 """Remakes the recorded/ folders on this GPU: full searches for the headline kernels, short ones for their relatives.
 
-python tests/benchmarks/record.py [WORKSPACE [--part]]
+python tests/benchmarks/record.py [WORKSPACE [--part]] [--only PREFIX...]
 
 Given the same WORKSPACE again, it carries on where it stopped. With --part it stops by itself within ten minutes.
+--only keeps to the kernels whose names start so, such as those of an edited template.
 """
 
 import argparse
@@ -19,24 +20,24 @@ ROOT = Path(__file__).resolve().parents[2]
 HEADLINE = ["aes128-ctr", "aes128-ecb", "aes128-search", "sha3-256", "transpose", "histogram"]
 LAST_START_S = 7 * 60  # No step of a part starts later. The longest takes about two minutes.
 BARE = "--no-profile --no-energy --no-baselines"
+RELATIVES = [name for name in builtin_kernels() if name not in HEADLINE]
+# The hybrid's best split depends on the mode and the key size, and a short search would not get to it.
+SPLITS = "--set method=hybrid,tables=4,in_flight=2,unroll=full,grid=persistent,sliced_percent=16,17,18,19,20,21,22,23"
 TABLE_7 = "profile aes128-search tezcan2021-1 tezcan2021-2 tezcan2021-3 best --problem keys=1Gi"
 STEPS = [
     *(f"tune {name} --no-history" for name in HEADLINE),
-    "tune aes128-ctr --constant-time --budget 15s",
+    "tune aes128-ctr --constant-time --budget 10s",
     "tune aes128-ecb --constant-time --budget 10s",
     "tune sha3-256 --problem length=8KiB --budget 10s",
     "bench aes128-ctr best tezcan2021 lim2016 classic --size 256KiB,2MiB,16MiB,128MiB --no-baselines",
     "tune aes128-ctr --transfer --no-baselines",
     TABLE_7,
-    *(
-        f"tune {name} --budget {10 if 'mixed' in name else 30} {BARE}"
-        for name in builtin_kernels()
-        if name not in HEADLINE
-    ),
+    *(f"tune {name} {SPLITS} --budget 16 {BARE}" for name in RELATIVES if name.endswith(("ctr", "keystream", "ecb"))),
+    *(f"tune {name} --budget {10 if 'mixed' in name else 30} {BARE}" for name in RELATIVES),
 ]
 
 
-def main(workspace, part):
+def main(workspace, part, only):
     def tuner(*arguments, **options):
         return subprocess.run([sys.executable, "-m", "tuner", *arguments], cwd=workspace, check=True, **options)
 
@@ -45,7 +46,7 @@ def main(workspace, part):
         return ROOT / folder / "recorded"
 
     (done := Path(workspace, "done")).mkdir(parents=True, exist_ok=True)
-    start, left = time.monotonic(), [step for step in STEPS if not (done / step).exists()]
+    start, left = time.monotonic(), [s for s in STEPS if s.split()[1].startswith(only) and not (done / s).exists()]
     for index, step in enumerate(left):
         if part and time.monotonic() - start > LAST_START_S:
             print(f"{len(left) - index} steps are left. Run this again for the next part.")
@@ -55,19 +56,22 @@ def main(workspace, part):
         ).stdout
         print(output, flush=True)
         (done / step).write_text(output)
-    for name in builtin_kernels():
+    for name in (name for name in builtin_kernels() if name.startswith(only)):
         tuner("export", name, "--format", "results", "-o", recorded("results"))
-    shutil.copy(done / TABLE_7, recorded("profiles") / "aes128-search.txt")
-    tuner("export", "aes128-ctr", "-o", recorded("kernels"))
-    tuner("report", "aes128-ctr", "-o", recorded("reports"))
+    if "aes128-search".startswith(only):
+        shutil.copy(done / TABLE_7, recorded("profiles") / "aes128-search.txt")
+    if "aes128-ctr".startswith(only):
+        tuner("export", "aes128-ctr", "-o", recorded("kernels"))
+        tuner("report", "aes128-ctr", "-o", recorded("reports"))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workspace", nargs="?")
     parser.add_argument("--part", action="store_true")
+    parser.add_argument("--only", nargs="+", default=[""], metavar="PREFIX")
     options = parser.parse_args()
     if options.part and not options.workspace:
         parser.error("--part needs a WORKSPACE to carry on in")
     with tempfile.TemporaryDirectory() as scratch:
-        main(options.workspace or scratch, options.part)
+        main(options.workspace or scratch, options.part, tuple(options.only))

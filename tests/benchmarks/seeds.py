@@ -1,6 +1,6 @@
 """Whether cold searches agree: one for each seed, and then their winners timed in turns with the best known.
 
-python tests/benchmarks/seeds.py [KERNEL] [--seeds 5]
+python tests/benchmarks/seeds.py [KERNEL] [--seeds 0 1 2 3 4]
 """
 
 import argparse
@@ -15,10 +15,10 @@ import tuner
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kernel", nargs="?", default="aes128-ctr")
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
     options, winners = parser.parse_args(), {}
     with tempfile.TemporaryDirectory() as folder:
-        for seed in range(options.seeds):
+        for seed in options.seeds:
             place, start = Path(folder, str(seed)), time.monotonic()
             os.environ |= {"TUNER_CACHE_DIR": str(place / "cache"), "CUDA_CACHE_DISABLE": "1"}
             bare = {"profile": False, "energy": False, "baselines": False, "replay": False}

@@ -25,7 +25,7 @@ def advice(
             for results in relevant[: _ADVISERS - len(found)]:
                 ranked = islice(results.leaders(target.arch), _MOST_RANKED)
                 leaders = [variant for variant, _ in ranked if variant in request.space]
-                found += filter(None, [leaders[:_LEADERS_EACH] + kernel.first_with_each_tag(leaders)])
+                found += filter(None, [leaders[:_LEADERS_EACH] + kernel.first_of_each_kind(leaders)])
         if len(found) == _ADVISERS:
             break
     return [variant for leaders in found for variant in leaders]

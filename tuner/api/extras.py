@@ -21,11 +21,18 @@ _MOST_OF_EACH = 64
 
 
 def survey(request: Request, meter: Meter) -> None:
-    """The leader's neighbours, and the template's heat maps through it."""
-    leader = next((variant for variant in fastest_first(meter.known) if variant in request.space), None)
-    if leader and "survey" in request.extras:
-        planes = [heat_map.plane(request.space, leader) for heat_map in request.kernel.heat_maps]
-        meter.measure_all(v for some in (request.space.neighbours(leader), *planes) for v in some[:_MOST_OF_EACH])
+    """The leader's neighbours, and each heat map through the fastest variant that has its knobs."""
+    space = request.space
+    ranked = [variant for variant in fastest_first(meter.known) if variant in space]
+    if ranked and "survey" in request.extras:
+        planes = [next(filter(None, (m.plane(space, v) for v in ranked)), []) for m in request.kernel.heat_maps]
+        meter.measure_all(v for some in (space.neighbours(ranked[0]), *planes) for v in some[:_MOST_OF_EACH])
+
+
+def compile_ahead(lab: Lab, request: Request, results: Results, meter: Meter, winner: Variant) -> None:
+    """What `explain` will profile, while the GPU is busy with the finalists' energy."""
+    if "profile" in request.extras:
+        compile_labelled(lab, _to_profile(lab, request, results, meter, winner))
 
 
 def measure_finalists(request: Request, results: Results, meter: Meter, finals: Mapping[Variant, Trial]) -> None:
@@ -43,8 +50,9 @@ def measure_finalists(request: Request, results: Results, meter: Meter, finals: 
 def explain(lab: Lab, request: Request, results: Results, meter: Meter, winner: Variant) -> None:
     """Counters and CPU baselines, where they are not known yet. No failure here costs the search."""
     try:
-        if "profile" in request.extras:
-            _profile(lab, request, results, meter, winner)
+        if "profile" in request.extras and (missing := _to_profile(lab, request, results, meter, winner)):
+            lab.session.host.run(require_ncu)
+            collect_counters(lab, results, meter.run, compile_labelled(lab, missing))
     except (NsightError, HostLost) as error:
         lab.listener.note(str(error))
     try:
@@ -54,15 +62,21 @@ def explain(lab: Lab, request: Request, results: Results, meter: Meter, winner: 
         lab.listener.note(f"No CPU baselines: {error}")
 
 
-def _profile(lab: Lab, request: Request, results: Results, meter: Meter, winner: Variant) -> None:
+def _to_profile(lab: Lab, request: Request, results: Results, meter: Meter, winner: Variant) -> list[Variant]:
     presets = [preset.variant for preset in lab.kernel.presets.values() if meter.known[preset.variant].ok]
     stored = [] if request.fresh else lab.database.all(Profile, results.id)
     have = {profile.variant for profile in stored if (lab.workspace.root / profile.report).is_file()}
-    if not have.issuperset(map(str, [winner, *presets])):
-        lab.session.host.run(require_ncu)
-        wanted = [winner, *presets, *_telling_neighbours(meter, winner)]
-        missing = [variant for variant in dict.fromkeys(wanted) if variant == winner or str(variant) not in have]
-        collect_counters(lab, results, meter.run, compile_labelled(lab, missing))
+    if have.issuperset(map(str, [winner, *presets])):
+        return []
+    wanted = [winner, *presets, *_rival_family(meter, winner), *_telling_neighbours(meter, winner)]
+    return [variant for variant in dict.fromkeys(wanted) if variant == winner or str(variant) not in have]
+
+
+def _rival_family(meter: Meter, winner: Variant) -> list[Variant]:
+    """The best finalist that is not of the winner's family."""
+    others = set(meter.kernel.families) - set(winner.items)
+    finalists = {variant: trial for variant, trial in meter.known.items() if trial.place}
+    return [variant for variant in fastest_first(finalists) if others.intersection(variant.items)][:1]
 
 
 def _telling_neighbours(meter: Meter, winner: Variant) -> list[Variant]:

@@ -137,7 +137,7 @@ def _tune_one(lab: Lab, request: Request, suffix: str) -> Tuned:
         try:
             _sweep(lab, request, results, meter, seeds)
             measured = meter.measured
-            winner = lab.crew.on_any_lead(lambda: _decide(request, results, meter, incumbent))
+            winner = lab.crew.on_any_lead(lambda: _decide(lab, request, results, meter, incumbent))
         except KeyboardInterrupt:
             for variant in [v for v in fastest_first(meter.known) if v in request.space][:1]:
                 lab.listener.note(f"Best so far: {results.setup.describe(meter.known[variant].time_ns)}, {variant}")
@@ -148,9 +148,10 @@ def _tune_one(lab: Lab, request: Request, suffix: str) -> Tuned:
     return conclude(results, winner, meter.known[winner], lab.workspace, suffix, command, measured, request.by_energy)
 
 
-def _decide(request: Request, results: Results, meter: Meter, incumbent: Variant | None) -> Variant:
+def _decide(lab: Lab, request: Request, results: Results, meter: Meter, incumbent: Variant | None) -> Variant:
     meter.listener.step("Finals: checking the leaders again and timing them in turns")
     finals = hold_finals(meter, request.space, incumbent)
+    extras.compile_ahead(lab, request, results, meter, next(iter(finals)))
     extras.measure_finalists(request, results, meter, finals)
     eligible = [variant for variant in finals if variant in request.space and meter.known[variant].ok]
     if not eligible:

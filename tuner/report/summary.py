@@ -20,9 +20,9 @@ def changes(variant: str, base: str) -> str:
 
 @dataclass(frozen=True)
 class Entry:
-    name: str  # "best", "best TAG", a preset, several of those, or empty.
+    name: str  # "best", "best TAG", "best FAMILY", a preset, several of those, or empty.
     is_preset: bool
-    changes: str  # From the winner, or else with its name from a tag's best, if that is nearer.
+    changes: str  # From the winner, or else with its name from another best, if that is nearer.
     trial: Trial
     throughput: float
     speed_up: float  # The winner's, over this one.
@@ -57,12 +57,17 @@ class Summary:
 
     @cached_property
     def bests(self) -> dict[str, str]:
-        """Names by variant: the winner, and the best with each tag that the winner lacks."""
+        """Names by variant: the winner, the best with each tag that it lacks, and the best of each other family."""
         kernel, names = self.results.kernel, {self.winner_trial.variant: "best"}
         winner = kernel.space.adopt(self.winner_trial.variant)
         for name, tag in kernel.tags.items():
             if winner and not tag.holds(kernel.space, winner) and (best := self._best_with(tag)):
                 names.setdefault(best, f"best {name}")
+        for knob, value in kernel.families:
+            kin = [t for t in self.trials.values() if t.ok and f",{knob}={value}," in f",{t.variant},"]
+            if kin and not any(trial.variant in names for trial in kin):
+                leader = min(kin, key=lambda trial: trial.time_ns / (LUCK if trial.place else 1))
+                names[leader.variant] = f"best {knob}={value}"
         return names
 
     def _best_with(self, tag: Tag) -> str | None:

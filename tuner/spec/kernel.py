@@ -171,9 +171,15 @@ class Kernel:
     def tags_of(self, variant: Variant) -> tuple[str, ...]:
         return tuple(name for name, tag in self.tags.items() if tag.holds(self.space, variant))
 
-    def first_with_each_tag(self, variants: Sequence[Variant]) -> list[Variant]:
-        firsts = (next((v for v in variants if tag.holds(self.space, v)), None) for tag in self.tags.values())
-        return list(filter(None, firsts))
+    @cached_property
+    def families(self) -> list[tuple[str, Value]]:
+        return [(knob.name, value) for knob in self.space.knobs if knob.family for value in knob.values]
+
+    def first_of_each_kind(self, variants: Sequence[Variant]) -> list[Variant]:
+        """The first with each tag, and the first of each family."""
+        firsts = [next((v for v in variants if tag.holds(self.space, v)), None) for tag in self.tags.values()]
+        firsts += [next((v for v in variants if family in v.items), None) for family in self.families]
+        return list(dict.fromkeys(filter(None, firsts)))
 
     def problem(self, given: Mapping[str, int] | None = None) -> Problem:
         values = dict(given or {})

@@ -27,8 +27,8 @@ def hold_finals(meter: Meter, space: Space, incumbent: Variant | None) -> dict[V
         eligible = {variant: trial for variant, trial in meter.known.items() if variant in space}
         if not any(trial.ok for trial in eligible.values()):
             raise TunerError(f"No variant of {meter.kernel.name} works here. {_commonest_failure(eligible)}")
-        tagged = meter.kernel.first_with_each_tag(fastest_first(eligible))
-        return [v for v in dict.fromkeys([*finalists(eligible), *tagged, *guests]) if meter.known[v].ok]
+        kinds = meter.kernel.first_of_each_kind(fastest_first(eligible))
+        return [v for v in dict.fromkeys([*finalists(eligible), *kinds, *guests]) if meter.known[v].ok]
 
     timed = compare(meter, field, Stage.FINAL)
     result = award_places({variant: trial for variant, trial in timed.items() if variant in space}, incumbent)
