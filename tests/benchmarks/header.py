@@ -30,7 +30,7 @@ from tuner.spec.catalog import load_kernel
 from tuner.spec.problem import requested_problems
 from tuner.spec.workload import Workload
 
-CALLS = 40
+CALLS = 10  # Few enough to end before the power limit lowers the clock.
 REST_S = 1.5  # Each figure is a burst, so none may start at the power limit.
 
 

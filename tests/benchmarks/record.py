@@ -26,6 +26,7 @@ SPLITS = "--set method=hybrid,tables=4,in_flight=2,unroll=full,grid=persistent,s
 TABLE_7 = "profile aes128-search tezcan2021-1 tezcan2021-2 tezcan2021-3 best --problem keys=1Gi"
 STEPS = [
     *(f"tune {name} --no-history" for name in HEADLINE),
+    "tune aes128-ctr --set method=ttable --budget 5s",
     "tune aes128-ctr --constant-time --budget 10s",
     "tune aes128-ecb --constant-time --budget 10s",
     "tune sha3-256 --problem length=8KiB --budget 10s",

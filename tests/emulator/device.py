@@ -45,7 +45,7 @@ class EmulatedDevice:
     def allocate(self, size):
         if size > self.free_memory():
             raise OutOfMemory("the GPU is out of memory")
-        memory = mmap.mmap(-1, size)
+        memory = mmap.mmap(-1, max(size, 1))
         address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
         self._memory[address] = memory
         return address

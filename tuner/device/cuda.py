@@ -97,7 +97,7 @@ class CudaDevice:
         return int(call(driver.cuMemGetInfo))
 
     def allocate(self, size: int) -> int:
-        return int(call(driver.cuMemAlloc, size))
+        return int(call(driver.cuMemAlloc, max(size, 1)))  # The driver refuses 0.
 
     def release(self, address: int) -> None:
         call(driver.cuMemFree, address)

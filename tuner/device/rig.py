@@ -2,7 +2,7 @@
 
 import pkgutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -30,6 +30,8 @@ _FIRST_WARM_UP = 3  # Times as long as the later ones.
 _COOLS_AFTER_S = 0.25
 _LOOKS_APART_S = 5.0
 _SHARE_FOR_LOOKING = 0.03
+_BURST_LAUNCHES = 8
+_LONGEST_REST_S = 0.01
 
 
 class Rig:
@@ -102,7 +104,7 @@ class Rig:
             launch = self._full.launch_of(loaded)
             cold = self._busy_at is None or time.monotonic() - self._busy_at > _COOLS_AFTER_S
             if cold and time.monotonic() - start < _FIRST_WARM_UP * self._warm_up_s:  # A long check is its own warm-up.
-                self._warm_up([launch])
+                self._warm_up([launch], self._time)
             samples: list[float] = []
             while count := stopping.more_launches(samples, best_ns):
                 samples += self._time([launch] * count)
@@ -124,11 +126,11 @@ class Rig:
         with self._judging([self._full]):
             loaded = [self._load(variant, binary) for variant, binary in entrants]
             launches = [self._full.launch_of(item) for item in loaded]
-            rounds = list(map(stopping.interleaved_rounds, self._warm_up(launches)))
+            rounds = list(map(stopping.interleaved_rounds, self._warm_up(launches, self._time_in_bursts)))
             samples: list[list[int]] = [[] for _ in launches]
             rng = np.random.default_rng(0)  # No variant always follows the same one.
             order = [int(i) for turn in range(max(rounds)) for i in rng.permutation(len(launches)) if turn < rounds[i]]
-            for index, sample in zip(order, self._time([launches[index] for index in order]), strict=True):
+            for index, sample in zip(order, self._time_in_bursts([launches[i] for i in order]), strict=True):
                 samples[index].append(_whole(sample))
             conditions = self._conditions()
             for item in loaded:
@@ -186,11 +188,20 @@ class Rig:
         self._busy_at = time.monotonic()
         return samples
 
-    def _warm_up(self, launches: Sequence[Launch]) -> list[float]:
+    def _time_in_bursts(self, launches: Sequence[Launch]) -> list[float]:
+        """Rests for a third of the time, or hungry variants would be throttled unless thrifty ones ran between."""
+        samples = list[float]()
+        for first in range(0, len(launches), _BURST_LAUNCHES):
+            start = time.monotonic()
+            samples += self._time(launches[first : first + _BURST_LAUNCHES])
+            time.sleep(min((time.monotonic() - start) / 2, _LONGEST_REST_S))
+        return samples
+
+    def _warm_up(self, launches: Sequence[Launch], timer: Callable[[Sequence[Launch]], list[float]]) -> list[float]:
         """Returns their last times."""
         end = time.monotonic() + self._warm_up_s * (_FIRST_WARM_UP if self._busy_at is None else 1)
         while True:
-            samples = self._time(launches)
+            samples = timer(launches)
             if time.monotonic() >= end:
                 return samples
 

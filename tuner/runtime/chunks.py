@@ -58,7 +58,7 @@ class Lane:
     def __init__(self, device: StreamDevice, sizes: Mapping[str, int], stack: ExitStack) -> None:
         self.addresses = {}
         for name, size in sizes.items():
-            self.addresses[name] = device.allocate(max(size, 1))
+            self.addresses[name] = device.allocate(size)
             stack.callback(device.release, self.addresses[name])
         self.stream = device.new_stream()
         stack.callback(device.drop_stream, self.stream)

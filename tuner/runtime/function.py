@@ -121,7 +121,7 @@ class TunedKernel:
         with ExitStack() as stack:
             addresses = {}
             for name, size in plan.sizes.items():
-                addresses[name] = device.allocate(max(size, 1))
+                addresses[name] = device.allocate(size)
                 stack.callback(device.release, addresses[name])
                 if name in self._needed:
                     device.copy(addresses[name], flat[name].ctypes.data, size, LEGACY_STREAM)
