@@ -172,3 +172,7 @@ def test_a_templates_text_prints_in_any_locale_and_cannot_steer_the_terminal(toy
     edit(toy / "template.toml", 'entry = "toy"', 'entry = "toy"\ndescription = "Zo\\u00eb \\u001b[2J"')
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     assert "Zo\\xeb ?[2J" in start_tuner("list", toy).communicate()[0]
+
+
+def test_the_version(cli):
+    assert cli("--version").out == f"tuner {tuner.__version__}\n"

@@ -1,4 +1,5 @@
 import csv
+import importlib
 import re
 import shutil
 import subprocess
@@ -146,3 +147,15 @@ def test_tune_fills_the_templates_heat_map(toy, emulated):
         len(re.findall(r"^\| (64|128|256)( \| [\d,.*]+){4} \|$", tuner.report(format="md").read_text(), re.MULTILINE))
         == 3
     )
+
+
+def test_a_new_section_is_one_file(results, toy, tmp_path, monkeypatch):
+    (folder := tmp_path / "more").mkdir()
+    (folder / "mine.py").write_text(
+        "from tuner.report.document import Section, Text\nPLACE = 15\n"
+        "def build(summary): return Section('Mine', [Text(summary.winner.label)])\n"
+    )
+    package = importlib.import_module("tuner.report.sections")
+    monkeypatch.setattr(package, "__path__", [*package.__path__, str(folder)])
+    headings = re.findall(r"^## (.*)", tuner.report(toy, format="md").read_text(), re.MULTILINE)
+    assert headings[headings.index("Mine") + 1] == "Why: Nsight Compute"

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 
 from tuner.errors import BadInput, TunerError
 
+__version__ = "0.1.0"
+
 _HOMES = {
     name: f"tuner.api.{name}"
     for name in ("bench", "best", "check", "export", "load", "new", "profile", "report", "run", "tune")

@@ -17,7 +17,7 @@ _MATCHES = {
 
 
 def command(
-    kernel: Annotated[str | None, Argument(metavar="[KERNEL]", help="A built-in name, or a template's path.")] = None,
+    kernel: Annotated[str | None, Argument(metavar="KERNEL", help="A built-in name, or a template's path.")] = None,
     arch: options.Arch = None,
     gpu: Annotated[str | None, Option(metavar="NAME", help="A GPU with results, by part of its name.")] = None,
     everywhere: Annotated[bool, Option("--all", help="Every GPU and problem with results.")] = False,

@@ -8,7 +8,7 @@ from tuner.cli.output import Printer
 
 def command(
     kernel: options.Kernel,
-    variant: Annotated[str, Argument(metavar="[VARIANT]", help="best, a preset, or knob=value,...")] = "best",
+    variant: Annotated[str, Argument(metavar="VARIANT", help="best, a preset, or knob=value,...")] = "best",
     arch: Annotated[
         list[str] | None, Option("--arch", metavar="ARCH", help="Repeat it for several. Default: this GPU.")
     ] = None,

@@ -9,7 +9,7 @@ from tuner.cli.output import Printer
 
 def command(
     files: Annotated[
-        list[Path], Argument(metavar="FILE...", help="ncu's CSV or .ncu-rep, our results, a Kernel Tuner cache, or T4.")
+        list[Path], Argument(metavar="FILE", help="ncu's CSV or .ncu-rep, our results, a Kernel Tuner cache, or T4.")
     ],
     metrics: options.Metrics = None,
     decimal: Annotated[str | None, Option(metavar="point|comma", help="For a file that does not tell.")] = None,

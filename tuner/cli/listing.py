@@ -7,7 +7,7 @@ from tuner.cli.output import Printer
 
 
 def command(
-    kernel: Annotated[str | None, Argument(metavar="[KERNEL]", help="A built-in name, or a template's path.")] = None,
+    kernel: Annotated[str | None, Argument(metavar="KERNEL", help="A built-in name, or a template's path.")] = None,
     workspace: options.Workspace = options.HERE,
     as_json: options.Json = False,
 ) -> None:

@@ -5,9 +5,11 @@ import gc
 import io
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
+from tuner import __version__
 from tuner.cli import bench, best, check, doctor, export, imports, listing, new, profile, report, run, runs, tune
 from tuner.cli.output import Printer, printable
 from tuner.errors import TunerError
@@ -30,9 +32,22 @@ app.command("profile")(profile.command)
 app.command("report")(report.command)
 app.command("export")(export.command)
 app.command("import")(imports.command)
-app.command("run")(run.command)
+app.command("run", context_settings={"allow_extra_args": True})(run.command)
 app.command("new")(new.command)
 app.command("doctor")(doctor.command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"tuner {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")] = False,
+) -> None:
+    pass
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -6,11 +6,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 Kernel = Annotated[str, Argument(metavar="KERNEL", help="A built-in name, or the path of a template.")]
-Kernels = Annotated[list[str] | None, Argument(metavar="[KERNEL]...", help="Built-in names or paths of templates.")]
+Kernels = Annotated[list[str] | None, Argument(metavar="KERNEL", help="Built-in names or paths of templates.")]
 Variants = Annotated[
     list[str] | None,
     Argument(
-        metavar="[VARIANT]...",
+        metavar="VARIANT",
         help="best, a preset, knob=value,... or a mix such as best,block_size=512. Default: best and the presets.",
     ),
 ]

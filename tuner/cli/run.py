@@ -1,7 +1,7 @@
 import sys
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from tuner.cli import options
 from tuner.cli.output import Printer
@@ -9,10 +9,10 @@ from tuner.errors import BadInput
 
 
 def command(
+    context: Context,
     kernel: options.Kernel,
     source: Annotated[str, Argument(metavar="IN", help="A file, or - for the standard input.")],
     destination: Annotated[str, Argument(metavar="OUT", help="A file, or - for the standard output.")],
-    strays: Annotated[list[str] | None, Argument(hidden=True, metavar="")] = None,
     arguments: Annotated[
         list[str] | None, Option("--arg", metavar="NAME=HEX|@FILE", help="An argument. A secret one must be a file.")
     ] = None,
@@ -32,7 +32,7 @@ def command(
     from tuner.api.run import run
     from tuner.cli.progress import showing_progress
 
-    if strays:  # The parser's own message would repeat them, and one may be a key.
+    if context.args:  # The parser's own message would repeat them, and one may be a key.
         raise BadInput("There are words after KERNEL IN OUT. Give each argument as --arg NAME=VALUE.")
     if as_json and destination == "-":
         raise BadInput("--json and the output cannot both go to the standard output.")

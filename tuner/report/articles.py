@@ -7,25 +7,10 @@ from tuner.nsight.diagnosis import diagnose
 from tuner.nsight.metrics import Counters
 from tuner.report.against import NOISE, Comparison
 from tuner.report.document import Article, Block, Cell, Figure, Row, Section, Table, Text
-from tuner.report.sections import (
-    answer,
-    causes,
-    cpu,
-    energy,
-    gpus,
-    heat_map,
-    knobs,
-    method,
-    nsight,
-    papers,
-    sizes,
-    transfers,
-    trials,
-)
+from tuner.report.sections import all_sections, answer, nsight, trials
 from tuner.report.summary import Summary
 from tuner.store.records import ImportedLaunch, format_throughput
 
-SECTIONS = (answer, nsight, causes, knobs, heat_map, sizes, energy, transfers, cpu, gpus, papers, trials, method)
 _LONGEST_NAME = 300
 
 
@@ -40,8 +25,7 @@ def tuning_article(summary: Summary) -> Article:
     if doubt := summary.winner_trial.doubt:
         notices.append(f"In doubt: {doubt}. Tune again.")
     subtitle = "; ".join(filter(None, [results.kernel.description, results.label, summary.run.started[:10]]))
-    sections = [section for module in SECTIONS if (section := module.build(summary))]
-    return Article(f"{setup.kernel} on {setup.gpu}", subtitle, sections, answer.figures(summary), notices)
+    return Article(f"{setup.kernel} on {setup.gpu}", subtitle, all_sections(summary), answer.figures(summary), notices)
 
 
 def imported_article(launches: Sequence[ImportedLaunch]) -> Article:

@@ -8,6 +8,8 @@ from tuner.report.summary import Entry, Summary
 from tuner.store.records import Stage, Trial, format_throughput
 from tuner.sweep.ranking import median_error
 
+PLACE = 10
+
 
 def figures(summary: Summary) -> list[Figure]:
     setup, winner = summary.results.setup, summary.winner

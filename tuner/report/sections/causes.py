@@ -4,6 +4,7 @@ from tuner.report.document import Chart, Point, Section, Tiles
 from tuner.report.sections.nsight import profiled
 from tuner.report.summary import Summary
 
+PLACE = 30
 _MOST_UNNAMED_LABELS = 4
 _AXES = {
     "bank conflicts": ("conflict_percent", "Shared-memory cycles lost to conflicts, %"),

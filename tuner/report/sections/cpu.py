@@ -4,6 +4,8 @@ from tuner.report.document import Cell, Section, Table, Text
 from tuner.report.summary import Summary
 from tuner.store.records import Baseline, format_throughput
 
+PLACE = 90
+
 
 def build(summary: Summary) -> Section | None:
     results, unit = summary.results, summary.results.setup.unit

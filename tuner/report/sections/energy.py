@@ -4,6 +4,7 @@ from tuner.report.document import Block, Cell, Chart, Point, Section, Table, Tex
 from tuner.report.summary import Summary
 from tuner.store.records import format_throughput
 
+PLACE = 70
 TITLE = "Speed against energy"
 _MOST_ROWS = 64
 

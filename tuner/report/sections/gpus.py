@@ -5,6 +5,7 @@ from tuner.report.summary import Summary, changes
 from tuner.store.knowledge import Results
 from tuner.store.records import Trial, format_throughput
 
+PLACE = 100
 _MOST_GPUS = 8
 
 

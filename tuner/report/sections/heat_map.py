@@ -8,6 +8,7 @@ from tuner.spec.showing import HeatMap
 from tuner.spec.space import knob_values
 from tuner.store.records import Trial, format_throughput
 
+PLACE = 50
 _MOST_VALUES = 12
 
 Plane = dict[tuple[str, str], Trial]

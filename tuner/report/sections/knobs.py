@@ -8,6 +8,7 @@ from tuner.report.summary import Summary
 from tuner.spec.space import knob_values
 from tuner.store.records import format_throughput
 
+PLACE = 40
 _MOST_VALUES = 16
 _EFFECTS = {
     "shared loads": "shared_loads",

@@ -3,6 +3,8 @@
 from tuner.report.document import Cell, Section, Table
 from tuner.report.summary import Summary
 
+PLACE = 130
+
 
 def build(summary: Summary) -> Section:
     setup, trial = summary.results.setup, summary.winner.trial

@@ -10,6 +10,7 @@ from tuner.report.document import Cell, Row, Section, Table, Text
 from tuner.report.summary import Entry, Summary
 from tuner.store.records import format_throughput
 
+PLACE = 20
 TITLE = "Why: Nsight Compute"
 MOST_PROFILED = 32
 _MOST_COLUMNS = 9

@@ -4,6 +4,8 @@ from tuner.report.document import Cell, Section, Table, Text
 from tuner.report.summary import Summary
 from tuner.store.records import format_throughput
 
+PLACE = 110
+
 
 def build(summary: Summary) -> Section | None:
     if not (quoted := summary.results.kernel.quoted):

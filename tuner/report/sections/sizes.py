@@ -7,6 +7,7 @@ from tuner.report.summary import Summary
 from tuner.spec.problem import Dimension
 from tuner.store.knowledge import Results
 
+PLACE = 60
 _FASTEST = "fastest at that size"
 _MOST_PRESETS = 3
 

@@ -5,6 +5,8 @@ from tuner.report.summary import Summary
 from tuner.spec.problem import format_size
 from tuner.store.records import Transfer, format_throughput
 
+PLACE = 80
+
 
 def build(summary: Summary) -> Section | None:
     results, setup = summary.results, summary.results.setup

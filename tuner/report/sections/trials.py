@@ -5,6 +5,7 @@ from tuner.report.document import Block, Cell, Section, Table, Text
 from tuner.report.summary import Summary
 from tuner.store.records import Trial, format_throughput
 
+PLACE = 120
 MOST_LISTED = 300  # Of working variants, and of failed ones.
 _LONGEST_REASON = 300
 
