@@ -59,10 +59,7 @@ def test_a_template_with_no_recording_cannot_replay(cli, toy):
     assert "no recorded results" in cli("tune", toy, status=1).err
 
 
-UNRECORDED = pytest.mark.xfail(strict=True, reason="it has not been run on a GPU: `make recorded` does that")
-
-
-@pytest.mark.parametrize("name", [pytest.param(n, marks=[UNRECORDED] * (n == "histogram")) for n in builtin_kernels()])
+@pytest.mark.parametrize("name", builtin_kernels())
 def test_every_kernel_has_a_current_recording_and_advice_that_fits(name):
     best = tuner.best(name)
     assert (best.source, best.stale) == ("recorded", False), "The template changed: run `make recorded` on a GPU."
@@ -70,6 +67,15 @@ def test_every_kernel_has_a_current_recording_and_advice_that_fits(name):
         advice = tuner.best(name, arch=arch)
         assert advice.match == "nearest"
         assert advice.shared_bytes <= ARCHITECTURES[arch].shared_per_block
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", builtin_kernels())
+def test_every_recorded_best_compiles_and_fits_its_gpu(name):
+    best = tuner.best(name)
+    assert [(row.variant, row.ok) for row in tuner.check(name, best.variant, arch=best.arch, jobs=1)] == [
+        (best.variant, True)
+    ]
 
 
 def test_the_recordings_stay_small():

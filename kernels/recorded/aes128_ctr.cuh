@@ -15,12 +15,12 @@
 // the key and the data, so table variants carry no such promise.
 // No mode here authenticates, and a CTR counter must never repeat under one key.
 //
-// Variant 0: method=ttable,memory=shared,tables=2,replicas=32,addressing=dp4a,rotation=funnel,last_round=ttable,round_keys=parameters,unroll=full,slice_bytes=16,counter_cache=constant,in_flight=2,block_size=512,min_blocks=2,grid=persistent
-//   7,580 Gbps on NVIDIA H200 (sm_90), size=1GiB.
+// Variant 0: method=hybrid,table_warps=12,sliced_percent=18,tables=4,unroll=full,in_flight=2,grid=persistent
+//   8,875 Gbps on NVIDIA H200 (sm_90), size=1GiB.
 //   constant-time: no
 //
-// Variant 1: method=ttable,memory=shared,tables=1,replicas=32,addressing=dp4a,rotation=funnel,last_round=ttable,round_keys=parameters,unroll=full,slice_bytes=16,counter_cache=constant,in_flight=2,block_size=512,min_blocks=2,grid=persistent
-//   For GPUs with less shared memory. 7,578 Gbps on NVIDIA H200 (sm_90), size=1GiB.
+// Variant 1: method=hybrid,table_warps=12,sliced_percent=12,tables=1,rotation=byte_perm,unroll=full,in_flight=2,grid=persistent
+//   For GPUs with less shared memory. 7,830 Gbps on NVIDIA H200 (sm_90), size=1GiB.
 //   constant-time: no
 //
 // constant-time: No address or branch in the source, the host's key schedule included, depends on the key
@@ -46,7 +46,8 @@ namespace {  // Each translation unit has its own kernels and tables.
 
 // CTR as OpenSSL has it: the whole 128-bit counter counts, and the last block may be partial.
 
-// The encrypted counters of a thread's slots, line by line.
+// The hybrid method. Tables keep the shared-memory pipe full and leave most of the logic pipe idle, so four warps of
+// each block use that for bitslicing, on their own part of the data.
 
 // The bitsliced method: a thread encrypts several blocks at once, by logic instructions alone.
 
@@ -354,7 +355,7 @@ __constant__ const TTables constant_ttables = kTTables<inverse>;
 
 namespace aes {
 
-enum class Method { ttable, bytewise, bitsliced };
+enum class Method { ttable, bytewise, bitsliced, hybrid };
 enum class Memory { shared, constant, global, computed, circuit };
 enum class Addressing { shift, prmt, dp4a };
 enum class Rotation { shifts, byte_perm, funnel };
@@ -362,7 +363,7 @@ enum class LastRound { ttable, sbox, wide, packed };
 enum class KeyStore { parameters, shared, registers, shuffle };
 enum class CounterCache { off, tables, constant, planes };
 enum class Staging { direct, shared };
-enum class KeyCache { off, on };
+enum class KeyCache { off, tables, constant };
 enum class Decide { block, word, byte };
 enum class Unroll { none = 1, pairs = 2, full = 16 };
 
@@ -1122,8 +1123,8 @@ class Portion {
   uint32_t first, end, member;
 
   __device__ explicit Portion(uint32_t items) {
-    const uint64_t thread = uint64_t(blockIdx.x) * P::block_size + threadIdx.x;
-    const uint32_t teams = uint32_t(uint64_t(gridDim.x) * P::block_size / team_size);
+    const uint64_t thread = uint64_t(blockIdx.x) * P::workers + threadIdx.x % P::workers;
+    const uint32_t teams = uint32_t(uint64_t(gridDim.x) * P::workers / team_size);
     // Saying that a warp is all in one team lets the compiler use uniform registers.
     const uint32_t team = __shfl_sync(~0u, uint32_t(thread / team_size), 0);
     member = uint32_t(thread % team_size);
@@ -1150,6 +1151,7 @@ class Share : public Portion<P, kLineBlocks<P> / P::in_flight * P::lanes> {
   static constexpr bool staged = P::staging == Staging::shared;
   // Addresses and guards are computed on the pipe that bounds this method, so it does without them where it can.
   static constexpr bool frugal = P::method == Method::bitsliced;
+  static constexpr bool skips_guards = frugal || P::workers != P::block_size;
 
   uint64_t blocks_;
   uint32_t skew_;
@@ -1160,7 +1162,16 @@ class Share : public Portion<P, kLineBlocks<P> / P::in_flight * P::lanes> {
     return frugal ? plain : (plain + skew_) % line_blocks;
   }
 
-  __device__ bool needs_no_guard(uint32_t line) const { return frugal && line != 0 && line < blocks_ / line_blocks; }
+  __device__ bool needs_no_guard(uint32_t line) const {
+    return skips_guards && line != 0 && line < blocks_ / line_blocks;
+  }
+
+  // The k-th access, in a line that needs no guard.
+  template <class T>
+  __device__ __forceinline__ T& at(T* data, uint32_t line, int k) const {
+    if constexpr (frugal) return (data + index(line, 0))[k * (line_blocks / n)];
+    else return (data + uint64_t(line) * line_blocks)[int32_t(accessed(this->member, k) - skew_)];
+  }
 
   // Staging gives a lane n neighbours, in place of every 32nd of its warp's blocks.
   template <bool to_neighbours>
@@ -1205,7 +1216,7 @@ class Share : public Portion<P, kLineBlocks<P> / P::in_flight * P::lanes> {
   __device__ __forceinline__ void load(const Slice* in, uint32_t line, Slices& slices) const {
     if (needs_no_guard(line)) {
 #pragma unroll
-      for (int k = 0; k < P::in_flight; ++k) slices[k] = (in + index(line, 0))[k * (line_blocks / n)];
+      for (int k = 0; k < P::in_flight; ++k) slices[k] = at(in, line, k);
     } else {
 #pragma unroll
       for (int k = 0; k < P::in_flight; ++k) slices[k] = load(in, index(line, k));
@@ -1217,7 +1228,7 @@ class Share : public Portion<P, kLineBlocks<P> / P::in_flight * P::lanes> {
     if constexpr (staged) redistribute<false>(slices);
     if (needs_no_guard(line)) {
 #pragma unroll
-      for (int k = 0; k < P::in_flight; ++k) (out + index(line, 0))[k * (line_blocks / n)] = slices[k];
+      for (int k = 0; k < P::in_flight; ++k) at(out, line, k) = slices[k];
     } else {
 #pragma unroll
       for (int k = 0; k < P::in_flight; ++k) {
@@ -1322,6 +1333,60 @@ class Cipher<P, Method::bitsliced> {
 };
 
 }  // namespace aes
+
+namespace aes {
+
+constexpr int kPlaneThreads = 128;  // The last of a block: a warp for each of an SM's four schedulers.
+
+template <class P>
+struct TableRole : P {
+  static constexpr Method method = Method::ttable;
+  static constexpr Addressing addressing = Addressing::dp4a;  // The others compute on the logic pipe.
+  static constexpr CounterCache counter_cache = CounterCache::constant;
+  static constexpr int workers = P::block_size - kPlaneThreads;
+};
+
+template <class P>
+struct PlaneRole : P {
+  static constexpr Method method = Method::bitsliced;
+  static constexpr CounterCache counter_cache = CounterCache::planes;
+  static constexpr int in_flight = 8, unroll = 1;
+  static constexpr int workers = kPlaneThreads;
+};
+
+// The ciphers of a block's warps. Every thread of the block must construct one.
+template <class P, Method method = P::method>
+struct Ciphers {
+  const Cipher<P> main;
+
+  template <class Keys>
+  __device__ explicit Ciphers(const Keys& schedule) : main(schedule) {}
+
+  // Calls work(cipher, first, count) with this warp's cipher, and the blocks that fall to that cipher.
+  template <class Work>
+  __device__ __forceinline__ void divide(uint64_t blocks, Work work) const {
+    work(main, 0, blocks);
+  }
+};
+
+template <class P>
+struct Ciphers<P, Method::hybrid> {
+  const Cipher<TableRole<P>> main;
+  const Cipher<PlaneRole<P>> planes;
+
+  __device__ explicit Ciphers(const SlicedSchedule& schedule) : main(schedule), planes(schedule) {}
+
+  template <class Work>
+  __device__ __forceinline__ void divide(uint64_t blocks, Work work) const {
+    const uint64_t tabled = blocks * (100 - P::sliced_percent) / 100 / 32 * 32;  // Both parts stay aligned.
+    if (__shfl_sync(~0u, threadIdx.x, 0) < TableRole<P>::workers) work(main, 0, tabled);
+    else work(planes, tabled, blocks - tabled);
+  }
+};
+
+}  // namespace aes
+
+// The encrypted counters of a thread's slots, line by line.
 
 namespace aes {
 
@@ -1481,12 +1546,10 @@ __device__ __forceinline__ auto make_keystream(const Cipher<P>& cipher, const Sh
 }
 
 // With `reads` off there is no input, and the output is the keystream.
-template <class P, bool reads>
-__device__ __forceinline__ void ctr(const SlicedSchedule& schedule, const Number& start, const SliceOf<P>* in,
-                                    SliceOf<P>* out, uint64_t bytes) {
-  const Cipher<P> cipher(schedule);
-  const uint64_t whole = bytes / 16;
-  const Share<P> share(whole, uint32_t(start.limb[0] % kLineBlocks<P>));
+template <bool reads, class P>
+__device__ __forceinline__ void ctr_blocks(const Cipher<P>& cipher, const Number& start, const SliceOf<P>* in,
+                                           SliceOf<P>* out, uint64_t blocks) {
+  const Share<P> share(blocks, uint32_t(start.limb[0] % kLineBlocks<P>));
   auto keystream = make_keystream(cipher, share, start);
   for (uint32_t line = share.first; line < share.end; ++line) {
     SliceOf<P> data[P::in_flight] = {}, pads[P::in_flight];
@@ -1496,8 +1559,19 @@ __device__ __forceinline__ void ctr(const SlicedSchedule& schedule, const Number
     for (int k = 0; k < P::in_flight; ++k) data[k] = data[k] ^ pads[k];
     share.store(out, line, data);
   }
+}
+
+template <class P, bool reads>
+__device__ __forceinline__ void ctr(const SlicedSchedule& schedule, const Number& start, const SliceOf<P>* in,
+                                    SliceOf<P>* out, uint64_t bytes) {
+  const Ciphers<P> ciphers(schedule);
+  const uint64_t whole = bytes / 16;
+  ciphers.divide(whole, [&](const auto& cipher, uint64_t first, uint64_t count) {
+    const uint64_t low = start.limb[0] + first;
+    ctr_blocks<reads>(cipher, {{low, start.limb[1] + (low < first)}}, reads ? in + first : in, out + first, count);
+  });
   if (const int tail = int(bytes % 16); tail != 0 && blockIdx.x == 0 && threadIdx.x == 0) {
-    Block last = cipher.alone(counter_block(start, whole));
+    Block last = ciphers.main.alone(counter_block(start, whole));
     if constexpr (reads) last = last ^ load_bytes<16>(reinterpret_cast<const uint8_t*>(in) + 16 * whole, tail);
     store_bytes(reinterpret_cast<uint8_t*>(out) + 16 * whole, last, tail);
   }
@@ -1637,7 +1711,7 @@ namespace variant_0 {
 #define KNOB_keys_per_thread 64
 #pragma push_macro("KNOB_method")
 #undef KNOB_method
-#define KNOB_method ttable
+#define KNOB_method hybrid
 #pragma push_macro("KNOB_sbox")
 #undef KNOB_sbox
 #define KNOB_sbox shared
@@ -1647,21 +1721,27 @@ namespace variant_0 {
 #pragma push_macro("KNOB_staging")
 #undef KNOB_staging
 #define KNOB_staging direct
+#pragma push_macro("KNOB_table_warps")
+#undef KNOB_table_warps
+#define KNOB_table_warps 12
+#pragma push_macro("KNOB_sliced_percent")
+#undef KNOB_sliced_percent
+#define KNOB_sliced_percent 18
 #pragma push_macro("KNOB_memory")
 #undef KNOB_memory
 #define KNOB_memory shared
 #pragma push_macro("KNOB_tables")
 #undef KNOB_tables
-#define KNOB_tables 2
+#define KNOB_tables 4
 #pragma push_macro("KNOB_replicas")
 #undef KNOB_replicas
 #define KNOB_replicas 32
 #pragma push_macro("KNOB_addressing")
 #undef KNOB_addressing
-#define KNOB_addressing dp4a
+#define KNOB_addressing shift
 #pragma push_macro("KNOB_rotation")
 #undef KNOB_rotation
-#define KNOB_rotation funnel
+#define KNOB_rotation byte_perm
 #pragma push_macro("KNOB_last_round")
 #undef KNOB_last_round
 #define KNOB_last_round ttable
@@ -1676,7 +1756,7 @@ namespace variant_0 {
 #define KNOB_slice_bytes 16
 #pragma push_macro("KNOB_counter_cache")
 #undef KNOB_counter_cache
-#define KNOB_counter_cache constant
+#define KNOB_counter_cache off
 #pragma push_macro("KNOB_in_flight")
 #undef KNOB_in_flight
 #define KNOB_in_flight 2
@@ -1685,7 +1765,7 @@ namespace variant_0 {
 #define KNOB_block_size 512
 #pragma push_macro("KNOB_min_blocks")
 #undef KNOB_min_blocks
-#define KNOB_min_blocks 2
+#define KNOB_min_blocks 1
 
 // The policy comes last.
 
@@ -1713,7 +1793,9 @@ struct Policy {
   static constexpr int lanes = 16 / slice_bytes;  // Threads that share a block.
   static constexpr int in_flight = method == aes::Method::bitsliced ? KNOB_blocks_per_thread : KNOB_in_flight;
   static constexpr aes::Staging staging = aes::Staging::KNOB_staging;
-  static constexpr int block_size = KNOB_block_size;
+  static constexpr int sliced_percent = KNOB_sliced_percent;
+  static constexpr int block_size = method == aes::Method::hybrid ? 32 * (KNOB_table_warps + 4) : KNOB_block_size;
+  static constexpr int workers = block_size;  // The threads of a block that share one part of the data.
   static constexpr int min_blocks = gpu::blocks_that_fit(block_size, KNOB_min_blocks);
 };
 
@@ -1739,6 +1821,10 @@ static inline auto tuner_kernel() { return &aes::ctr_kernel<Policy>; }
 #pragma pop_macro("KNOB_blocks_per_thread")
 #undef KNOB_staging
 #pragma pop_macro("KNOB_staging")
+#undef KNOB_table_warps
+#pragma pop_macro("KNOB_table_warps")
+#undef KNOB_sliced_percent
+#pragma pop_macro("KNOB_sliced_percent")
 #undef KNOB_memory
 #pragma pop_macro("KNOB_memory")
 #undef KNOB_tables
@@ -1767,7 +1853,7 @@ static inline auto tuner_kernel() { return &aes::ctr_kernel<Policy>; }
 #pragma pop_macro("KNOB_min_blocks")
 
 static inline cudaError_t tuner_launch(const uint8_t key[16], const uint8_t counter[16], const void* in, void* out, size_t bytes, cudaStream_t stream, int tuner_sm_count) {
-  const int tuner_shared = 65536;
+  const int tuner_shared = 131072;
   int tuner_resident_blocks = 0;
   cudaError_t tuner_error = cudaFuncSetAttribute(tuner_kernel(), cudaFuncAttributeMaxDynamicSharedMemorySize, tuner_shared);
   if (tuner_error != cudaSuccess) return tuner_error;
@@ -1812,7 +1898,7 @@ namespace variant_1 {
 #define KNOB_keys_per_thread 64
 #pragma push_macro("KNOB_method")
 #undef KNOB_method
-#define KNOB_method ttable
+#define KNOB_method hybrid
 #pragma push_macro("KNOB_sbox")
 #undef KNOB_sbox
 #define KNOB_sbox shared
@@ -1822,6 +1908,12 @@ namespace variant_1 {
 #pragma push_macro("KNOB_staging")
 #undef KNOB_staging
 #define KNOB_staging direct
+#pragma push_macro("KNOB_table_warps")
+#undef KNOB_table_warps
+#define KNOB_table_warps 12
+#pragma push_macro("KNOB_sliced_percent")
+#undef KNOB_sliced_percent
+#define KNOB_sliced_percent 12
 #pragma push_macro("KNOB_memory")
 #undef KNOB_memory
 #define KNOB_memory shared
@@ -1833,10 +1925,10 @@ namespace variant_1 {
 #define KNOB_replicas 32
 #pragma push_macro("KNOB_addressing")
 #undef KNOB_addressing
-#define KNOB_addressing dp4a
+#define KNOB_addressing shift
 #pragma push_macro("KNOB_rotation")
 #undef KNOB_rotation
-#define KNOB_rotation funnel
+#define KNOB_rotation byte_perm
 #pragma push_macro("KNOB_last_round")
 #undef KNOB_last_round
 #define KNOB_last_round ttable
@@ -1851,7 +1943,7 @@ namespace variant_1 {
 #define KNOB_slice_bytes 16
 #pragma push_macro("KNOB_counter_cache")
 #undef KNOB_counter_cache
-#define KNOB_counter_cache constant
+#define KNOB_counter_cache off
 #pragma push_macro("KNOB_in_flight")
 #undef KNOB_in_flight
 #define KNOB_in_flight 2
@@ -1860,7 +1952,7 @@ namespace variant_1 {
 #define KNOB_block_size 512
 #pragma push_macro("KNOB_min_blocks")
 #undef KNOB_min_blocks
-#define KNOB_min_blocks 2
+#define KNOB_min_blocks 1
 
 // The policy comes last.
 
@@ -1888,7 +1980,9 @@ struct Policy {
   static constexpr int lanes = 16 / slice_bytes;  // Threads that share a block.
   static constexpr int in_flight = method == aes::Method::bitsliced ? KNOB_blocks_per_thread : KNOB_in_flight;
   static constexpr aes::Staging staging = aes::Staging::KNOB_staging;
-  static constexpr int block_size = KNOB_block_size;
+  static constexpr int sliced_percent = KNOB_sliced_percent;
+  static constexpr int block_size = method == aes::Method::hybrid ? 32 * (KNOB_table_warps + 4) : KNOB_block_size;
+  static constexpr int workers = block_size;  // The threads of a block that share one part of the data.
   static constexpr int min_blocks = gpu::blocks_that_fit(block_size, KNOB_min_blocks);
 };
 
@@ -1914,6 +2008,10 @@ static inline auto tuner_kernel() { return &aes::ctr_kernel<Policy>; }
 #pragma pop_macro("KNOB_blocks_per_thread")
 #undef KNOB_staging
 #pragma pop_macro("KNOB_staging")
+#undef KNOB_table_warps
+#pragma pop_macro("KNOB_table_warps")
+#undef KNOB_sliced_percent
+#pragma pop_macro("KNOB_sliced_percent")
 #undef KNOB_memory
 #pragma pop_macro("KNOB_memory")
 #undef KNOB_tables
@@ -1984,7 +2082,7 @@ static inline cudaError_t tuner_call(const uint8_t key[16], const uint8_t counte
     tuner_error = cudaDeviceGetAttribute(&tuner_facts[i], tuner_questions[i], tuner_device);
   }
   if (tuner_error != cudaSuccess) return tuner_error;
-  if (tuner_facts[3] >= 65536) return variant_0::tuner_launch(key, counter, in, out, bytes, stream, tuner_facts[2]);
+  if (tuner_facts[3] >= 131072) return variant_0::tuner_launch(key, counter, in, out, bytes, stream, tuner_facts[2]);
   if (tuner_facts[3] >= 32768) return variant_1::tuner_launch(key, counter, in, out, bytes, stream, tuner_facts[2]);
   return cudaErrorNotSupported;
 }
