@@ -33,7 +33,7 @@ class CudaStreams(CudaDevice):
         return int(ordinal) if status == driver.CUresult.CUDA_SUCCESS else None
 
     def pin(self, size: int) -> int:
-        return int(call(driver.cuMemAllocHost, size))
+        return int(call(driver.cuMemAllocHost, max(size, 1)))  # As in `allocate`.
 
     def unpin(self, address: int) -> None:
         call(driver.cuMemFreeHost, address)

@@ -38,7 +38,7 @@ def pump(
     with device.current(), ExitStack() as stack:
 
         def pin(size: int) -> int:
-            address = device.pin(max(size, 1))
+            address = device.pin(size)
             stack.callback(device.unpin, address)
             return address
 

@@ -82,7 +82,7 @@ class TransferRig:
             return _median_ns(send_all, samples)
 
     def _pin(self, size: int, stack: ExitStack) -> int:
-        address = self._device.pin(max(size, 1))
+        address = self._device.pin(size)
         stack.callback(self._device.unpin, address)
         return address
 

@@ -25,7 +25,7 @@ class HeatMap:
     given: tuple[tuple[str, Value], ...]  # Knob values under which those two apply.
 
     def plane(self, space: Space, through: Variant) -> list[Variant]:
-        """The variants that differ from `through` in the two knobs and in `given` alone. None if either is idle."""
+        """The variants that differ from `through` in the two knobs and in `given` alone. Empty if either is idle."""
         pairs = product(space.knob(self.rows).values, space.knob(self.columns).values)
         base = through.values | dict(self.given)
         if not space.complete(base).values.keys() >= {self.rows, self.columns}:
