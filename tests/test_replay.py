@@ -62,7 +62,10 @@ def test_a_template_with_no_recording_cannot_replay(cli, toy):
 @pytest.mark.parametrize("name", builtin_kernels())
 def test_every_kernel_has_a_current_recording_and_advice_that_fits(name):
     best = tuner.best(name)
-    assert (best.source, best.stale) == ("recorded", False), "The template changed: run `make recorded` on a GPU."
+    assert (best.source, best.stale) == ("recorded", False), (
+        "An edit changed this kernel's fingerprint, so users' results of it are stale too. "
+        "See 'Editing a built-in template' in docs/architecture.md."
+    )
     for arch in ("sm_75", "sm_86"):
         advice = tuner.best(name, arch=arch)
         assert advice.match == "nearest"

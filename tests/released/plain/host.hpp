@@ -1,0 +1,1 @@
+inline unsigned offset_of(const unsigned char* salt) { return salt[0] + salt[3]; }
