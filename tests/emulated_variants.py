@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from emulator.compiler import compile_together
 
-from tuner.device.case import Case, Loaded
+from tuner.device.case import DeviceCase, Loaded
 from tuner.device.outcome import Failure
 from tuner.export.flatten import shared_includes
 from tuner.jit.program import program_for
@@ -43,7 +43,7 @@ def check_published(checker, kernel, loaded, published):
     for index, (given, inputs, outputs) in enumerate(published):
         inputs |= {f"expected {output}": value for output, value in outputs.items()}
         runners = loaded if index in (0, len(published) - 1) else loaded[:1]
-        check(Case(checker, workload, kernel.problem(given), inputs), runners)
+        check(DeviceCase(checker, workload, kernel.problem(given), inputs), runners)
 
 
 def check_edge_cases(checker, kernel, loaded, given, share=4):
@@ -53,4 +53,4 @@ def check_edge_cases(checker, kernel, loaded, given, share=4):
     share = min(share, len(loaded))
     for index, (problem, fixed) in enumerate(workload.edge_cases(kernel.problem(given), rng)):
         inputs, runners = workload.inputs(problem, rng, fixed), loaded[index % share :: share] if index else loaded
-        check(Case(checker, workload, problem, inputs, in_place=may_overwrite and index % 2 == 1), runners)
+        check(DeviceCase(checker, workload, problem, inputs, in_place=may_overwrite and index % 2 == 1), runners)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from emulator.compiler import build, open_library, runtime
 
-from tuner.device.case import Case
+from tuner.device.case import DeviceCase
 from tuner.export.toolchain import find_nvcc
 
 WARNINGS = ["-Wall", "-Wextra", "-Werror"]
@@ -79,7 +79,7 @@ class Exported:
 
     def check(self, checker, workload, problem, inputs):
         """Raises unless the function succeeds and gives the reference."""
-        case = Case(checker, workload, problem, inputs)
+        case = DeviceCase(checker, workload, problem, inputs)
         case.poison()
         assert self(*arguments_of(workload.kernel, case, inputs)) == 0
         case.compare()
@@ -96,7 +96,7 @@ class Exported:
 
 
 def arguments_of(kernel, case, inputs):
-    """The exported function's arguments for a Case."""
+    """The exported function's arguments for a DeviceCase."""
     sizes = {a.name: case.problem.values[a.dimension] for a in kernel.arguments if a.kind == "dimension"}
     values = {**inputs, **sizes, **case.addresses}
     return [values[argument.name] for argument in kernel.arguments]

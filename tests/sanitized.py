@@ -5,8 +5,8 @@ import sys
 from tuner.api import choose
 from tuner.device import checks
 from tuner.device.interface import CUDA
-from tuner.device.rig import Rig
 from tuner.device.session import checks_program
+from tuner.device.worker import GpuWorker
 from tuner.jit.pool import CompilePool
 from tuner.jit.program import program_for
 from tuner.spec.catalog import load_kernel
@@ -16,8 +16,8 @@ from tuner.workspace import Workspace
 SMALL = {"size": 2**16, "keys": 2**12, "count": 300, "rows": 100, "columns": 200}
 
 checks.GUARD_BYTES = 0  # They would hide small overruns from memcheck.
-rig, jobs = Rig(CUDA.device, 0), []
-arch = rig.gpu().arch.name
+worker, jobs = GpuWorker(CUDA.device, 0), []
+arch = worker.gpu().arch.name
 with CompilePool(CUDA.compiler) as pool:
     for name, text in map(str.split, sys.argv[1:]):
         with Knowledge(kernel := load_kernel(name), Workspace.at(".")) as knowledge:
@@ -25,6 +25,6 @@ with CompilePool(CUDA.compiler) as pool:
         jobs.append((kernel, variant, pool.submit(program_for(kernel, variant, arch))))
     check_binary = pool.submit(checks_program(arch)).result()
     for seed, (kernel, variant, binary) in enumerate(jobs):
-        rig.prepare(kernel, kernel.problem(SMALL), seed, check_binary, warm_cache=True)
-        rig.recheck(variant, binary.result(), seed)
+        worker.prepare(kernel, kernel.problem(SMALL), seed, check_binary, warm_cache=True)
+        worker.recheck(variant, binary.result(), seed)
         print("ran", kernel.name, flush=True)

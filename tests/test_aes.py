@@ -11,7 +11,7 @@ from emulated_variants import check, check_edge_cases, check_published, load
 from vectors import aes_vectors
 
 import tuner
-from tuner.device.case import Case
+from tuner.device.case import DeviceCase
 from tuner.locate import shipped
 from tuner.spec.catalog import builtin_kernels, load_kernel
 from tuner.spec.workload import Workload
@@ -54,7 +54,7 @@ def test_the_counter_cache_across_every_carry(checker, name, layout):
         before = random.Random(bits).randrange(1, min(2**bits, 9000))
         counter = ((int.from_bytes(rng.bytes(16)) | 2**bits - 1) + 1 - before).to_bytes(16)
         problem = kernel.problem({"size": 3 << 20 if bits == 24 else int(rng.integers(150_000, 250_000))})
-        check(Case(checker, workload, problem, workload.inputs(problem, rng, {"counter": counter})), loaded)
+        check(DeviceCase(checker, workload, problem, workload.inputs(problem, rng, {"counter": counter})), loaded)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from covering import covering
 from emulator.compiler import build, open_library
 from exported import Exported, arguments_of
 
-from tuner.device.case import Case
+from tuner.device.case import DeviceCase
 from tuner.export.header import Choice, render_header
 from tuner.locate import shipped
 from tuner.spec.catalog import load_kernel
@@ -45,7 +45,7 @@ def leaking(checker, kernel, variants, sizes=({},)):
     for given in sizes:
         problem = kernel.problem(SMALL | given)
         inputs = workload.inputs(problem, rng)
-        case = Case(checker, workload, problem, inputs)
+        case = DeviceCase(checker, workload, problem, inputs)
         hosts = {a.name: np.array(list(inputs[a.name]), np.uint8) for a in kernel.arguments if a.kind == "host"}
         arguments = arguments_of(kernel, case, inputs | {name: array.ctypes.data for name, array in hosts.items()})
         named = zip(arguments, kernel.arguments, strict=True)

@@ -8,9 +8,9 @@ from tuner.spec.status import Status
 from tuner.store.records import Trial
 from tuner.sweep.bridge import STRATEGIES
 from tuner.sweep.budget import Budget
-from tuner.sweep.plan import conduct
+from tuner.sweep.candidates import Candidates
+from tuner.sweep.plan import run_search
 from tuner.sweep.search import Search, fastest_first
-from tuner.sweep.terrain import Terrain
 
 KNOBS = (
     Knob("method", ("big", "small"), "big", family=True),
@@ -39,9 +39,9 @@ def run(space, budget, strategy=None, seed=0, time=bowl):
                 Trial(str(variant), outcome if failed else Status.OK, samples_ns=() if failed else (outcome,)),
             )
 
-    terrain = Terrain(space)
-    search = Search(measure, budget, terrain.size)
-    conduct(search, terrain, [space.complete({})], strategy, seed)
+    candidates = Candidates(space)
+    search = Search(measure, budget, candidates.size)
+    run_search(search, candidates, [space.complete({})], strategy, seed)
     assert len(asked) == len(set(asked))
     assert all(variant in space for variant in asked)
     return search

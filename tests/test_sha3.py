@@ -13,7 +13,7 @@ from exported import Exported
 from vectors import sha3_vectors
 
 import tuner
-from tuner.device.case import Case
+from tuner.device.case import DeviceCase
 from tuner.spec.catalog import builtin_kernels, load_kernel
 from tuner.spec.workload import Workload
 
@@ -42,7 +42,9 @@ def test_every_length_by_every_way_of_loading(checker, name):
     workload = Workload(kernel)
     for length in range(450):
         problem = kernel.problem({"length": length, "count": 4, "digest_length": 449 - length})
-        check(Case(checker, workload, problem, workload.inputs(problem, rng)), loaded[: 4 if length % 5 == 0 else 3])
+        check(
+            DeviceCase(checker, workload, problem, workload.inputs(problem, rng)), loaded[: 4 if length % 5 == 0 else 3]
+        )
 
 
 def test_the_header_takes_any_alignment_and_reads_nothing_past_the_messages():

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("emulated")
 ONE_LAUNCH = ["threads=64", "shared_kib=0"]
 
 
-def last_words():
+def latest_trials():
     return {variant: rest for variant, *rest in query("SELECT variant, status, stage, reason, time_ns FROM standings")}
 
 
@@ -42,7 +42,7 @@ def test_a_flawed_variant_is_refused_and_the_sweep_goes_on(toy, monkeypatch, fla
     monkeypatch.setenv("TUNER_TRIAL_TIMEOUT", "4" if flaw == "hang" else "30")
     (best,) = tuner.tune(toy, settings=[f"flaw={flaw},none", "speed=3", *ONE_LAUNCH]).best
     assert best.variant.startswith("flaw=none")
-    found = last_words()[f"flaw={flaw},speed=3,threads=64,shared_kib=0"]
+    found = latest_trials()[f"flaw={flaw},speed=3,threads=64,shared_kib=0"]
     assert found[:2] == [status, stage]
     assert reason in found[2]
     assert found[3] is None
@@ -98,7 +98,7 @@ def test_when_nothing_works_the_reason_is_given_once(toy):
 def test_a_variant_that_cannot_fit_is_dropped_uncompiled(toy, monkeypatch):
     monkeypatch.setenv("EMULATOR_ARCH", "sm_86")
     tuner.tune(toy, settings=["flaw=none,bad_code", "speed=1", "threads=64", "shared_kib=0,120"])
-    status, _, reason, _ = last_words()["flaw=bad_code,speed=1,threads=64,shared_kib=120"]
+    status, _, reason, _ = latest_trials()["flaw=bad_code,speed=1,threads=64,shared_kib=120"]
     assert (status, reason) == ("unfit", "needs 122,880 bytes of shared memory a block; sm_86 allows 101,376")
 
 

@@ -21,7 +21,7 @@ from exported import Exported, arguments_of
 from manifest import launch_of
 
 import tuner
-from tuner.device.case import Case
+from tuner.device.case import DeviceCase
 from tuner.device.checks import Checker
 from tuner.device.session import checks_program
 from tuner.device.streams import CudaStreams
@@ -49,7 +49,7 @@ def cubin_seconds(device, launches):
 def measure(checker, kernel, problem, header, cubin):
     workload, device = Workload(kernel), checker.device
     inputs = [workload.inputs(problem, np.random.default_rng(secrets.randbits(32))) for _ in range(2)]
-    cases = [Case(checker, workload, problem, one) for one in inputs]
+    cases = [DeviceCase(checker, workload, problem, one) for one in inputs]
     calls = [arguments_of(kernel, case, one) for case, one in zip(cases, inputs, strict=True)]
     named = (dict(zip(kernel.launch.parameters, case.parameters, strict=True)) for case in cases)
     launches = [launch_of(device, cubin, problem.values, parameters) for parameters in named]

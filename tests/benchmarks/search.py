@@ -28,8 +28,8 @@ from tuner.spec.status import Status
 from tuner.store.knowledge import Knowledge
 from tuner.store.records import Trial
 from tuner.sweep.budget import Budget
+from tuner.sweep.candidates import Candidates
 from tuner.sweep.plan import replay_search
-from tuner.sweep.terrain import Terrain
 from tuner.workspace import Workspace
 
 
@@ -64,7 +64,7 @@ def made_up():
 def ours(space, trials, budget, seeds, history=()):
     """Each seed's best time."""
     starts = [*history, space.complete({})]
-    search = partial(replay_search, Terrain(space, list(trials)), trials, Budget(budget), starts, None)
+    search = partial(replay_search, Candidates(space, list(trials)), trials, Budget(budget), starts, None)
     return [min(trial.time_ns for trial in search(seed).values()) for seed in range(seeds)]
 
 

@@ -89,7 +89,7 @@ def stock(job):
 
 
 def ours(job):
-    from tuner.api.lab import open_lab
+    from tuner.api.lab import open_testbed
     from tuner.spec.catalog import load_kernel
     from tuner.sweep.listener import Listener
     from tuner.workspace import Workspace
@@ -98,10 +98,12 @@ def ours(job):
     variants = [kernel.space.parse(one["name"]) for one in job["variants"]]
     with (
         tempfile.TemporaryDirectory(dir=".") as empty,
-        open_lab(kernel, {"size": job["size"]}, Workspace.at(empty), 0, None, 0, Listener()) as lab,
-        lab.run(lab.prepare(variants), "tune", "a fixed list") as meter,
+        open_testbed(kernel, {"size": job["size"]}, Workspace.at(empty), 0, None, 0, Listener()) as testbed,
+        testbed.run(testbed.prepare(variants), "tune", "a fixed list") as scheduler,
     ):
-        return {str(variant): trial.time_ns / 1e6 for variant, trial in meter.measure_all(variants).items() if trial.ok}
+        return {
+            str(variant): trial.time_ns / 1e6 for variant, trial in scheduler.measure_all(variants).items() if trial.ok
+        }
 
 
 def race(side, folder):

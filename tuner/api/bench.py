@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from tuner.api import choose
-from tuner.api.lab import Lab, open_lab, require_driver
+from tuner.api.lab import Testbed, open_testbed, require_driver
 from tuner.store.records import Stage
 from tuner.sweep.energy import USUAL, measure_energy
 from tuner.sweep.finals import compare
@@ -55,32 +55,37 @@ def bench(
     require_driver("timing needs a GPU")
     rows = list[Benched]()
     for given in problems:
-        with open_lab(loaded, given, place, device, jobs, seed, listener or Listener(), warm_cache) as lab:
-            rows += _bench_one(lab, variants, energy, baselines)
+        with open_testbed(loaded, given, place, device, jobs, seed, listener or Listener(), warm_cache) as testbed:
+            rows += _bench_one(testbed, variants, energy, baselines)
     return rows
 
 
-def _bench_one(lab: Lab, variants: Sequence[str], energy: bool, baselines: bool) -> Iterator[Benched]:
-    chosen = lab.choose(variants)
+def _bench_one(testbed: Testbed, variants: Sequence[str], energy: bool, baselines: bool) -> Iterator[Benched]:
+    chosen = testbed.choose(variants)
     distinct = list(dict.fromkeys(chosen.values()))
-    results = lab.prepare(distinct)
-    options = choose.problem_option(lab.kernel, lab.problem) | {"warm-cache": lab.warm_cache, "energy": energy}
-    with lab.run(results, "bench", choose.command_line("bench", lab.kernel, variants, options)) as meter:
-        lab.listener.step("Checking and timing")
-        timed = compare(meter, lambda: [variant for variant in distinct if variant not in meter.known], Stage.BENCH)
-        meter.record(timed)
-        held = measure_energy(meter, dict.fromkeys(timed, USUAL)) if energy else {}
+    results = testbed.prepare(distinct)
+    options = choose.problem_option(testbed.kernel, testbed.problem) | {
+        "warm-cache": testbed.warm_cache,
+        "energy": energy,
+    }
+    with testbed.run(results, "bench", choose.command_line("bench", testbed.kernel, variants, options)) as scheduler:
+        testbed.listener.step("Checking and timing")
+        timed = compare(
+            scheduler, lambda: [variant for variant in distinct if variant not in scheduler.known], Stage.BENCH
+        )
+        scheduler.record(timed)
+        held = measure_energy(scheduler, dict.fromkeys(timed, USUAL)) if energy else {}
     tied = {variant for variant, trial in award_places(timed, None).items() if trial.tied}
     setup, label = results.setup, results.label
     for name, variant in chosen.items():
-        trial = meter.known[variant]
+        trial = scheduler.known[variant]
         throughput, time_ns = (setup.throughput(trial.time_ns), trial.time_ns) if trial.ok else (None, None)
         row = Benched(name, str(variant), label, throughput, setup.unit, time_ns, variant in tied, trial.reason)
         if one := held.get(variant):
             sustained = setup.throughput(one.time_ns)
             row = replace(row, sustained=sustained, watts=one.watts, per_watt=setup.per_watt(one), reason=one.reason)
         yield row
-    for cpu in lab.time_baselines(results, meter.run) if baselines else ():
+    for cpu in testbed.time_baselines(results, scheduler.run) if baselines else ():
         sizes = [f"{cpu.cores} at once"] * (cpu.cores > 1) + [f"timed at {cpu.problem}"] * (cpu.problem != label)
         per_watt = cpu.throughput / cpu.watts if cpu.throughput and cpu.watts else None
         yield Benched(

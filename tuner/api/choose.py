@@ -77,10 +77,10 @@ def local_target(device: int = 0) -> Target | None:
     seen = pkgutil.resolve_name(backend.glance)(device)
     if seen and (arch := ARCHITECTURES.get(f"sm_{seen[1]}")):  # Only the driver knows a newer one's limits.
         return Target(arch, seen[0])
-    from tuner.device.session import Session
+    from tuner.device.session import GpuSession
 
     try:
-        with Session(backend, device) as session:
+        with GpuSession(backend, device) as session:
             gpu = session.gpu()
     except TunerError as error:
         raise TunerError(f"{error} With --arch, this command needs no GPU.") from error

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tuner.device.interface import Backend, Gpu, current_backend
-from tuner.device.session import Session, checks_program
+from tuner.device.session import GpuSession, checks_program
 from tuner.errors import BadInput, TunerError
 from tuner.jit.arch import CU12_REMEDY, OLDEST_IN_CUDA_13
 from tuner.jit.cache import BinaryCache
@@ -44,7 +44,7 @@ def _gpus(backend: Backend, pool: CompilePool) -> Iterator[Finding]:
         )
         return
     for index in range(_MOST_GPUS):
-        with Session(backend, index) as session:
+        with GpuSession(backend, index) as session:
             try:
                 gpu = session.gpu()
                 if index == 0:

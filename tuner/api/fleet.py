@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import astuple
 
-from tuner.device.crew import Crew, Place
+from tuner.device.group import GpuAddress, GpuGroup
 from tuner.device.interface import Backend, current_backend
-from tuner.device.session import Session
+from tuner.device.session import GpuSession
 from tuner.errors import BadInput, TunerError, shorten
 from tuner.jit.pool import CompilePool
 from tuner.process import HERE, Host
@@ -31,10 +31,12 @@ def parse_devices(device: Devices) -> list[int] | None:
 
 
 @contextmanager
-def fleet(indices: list[int] | None, scheduler: str | None, listener: Listener) -> Iterator[dict[str, list[Place]]]:
+def fleet(
+    indices: list[int] | None, scheduler: str | None, listener: Listener
+) -> Iterator[dict[str, list[GpuAddress]]]:
     """Each group under a name for its files, which is empty if there is no other."""
     if scheduler is None and indices and not indices[1:]:
-        yield {"": [Place(indices[0])]}
+        yield {"": [GpuAddress(indices[0])]}
         return
     with ExitStack() as stack:
         hosts = [HERE]
@@ -49,27 +51,27 @@ def fleet(indices: list[int] | None, scheduler: str | None, listener: Listener) 
 
 def _groups(
     backend: Backend, hosts: list[Host], indices: list[int] | None, listener: Listener
-) -> dict[str, list[Place]]:
+) -> dict[str, list[GpuAddress]]:
     """GPUs are alike if a time on one would be stored as a time on the other."""
-    places, compilers = list[Place](), dict[Host, str]()
+    places, compilers = list[GpuAddress](), dict[Host, str]()
     for host in hosts:
         try:
             with CompilePool(backend.compiler, 1, [host]) as pool:
                 compilers[host] = pool.identity
-            places += [Place(index, host) for index in indices or range(_count(backend, host))]
+            places += [GpuAddress(index, host) for index in indices or range(_count(backend, host))]
         except TunerError as error:
             if not hosts[1:]:
                 raise
             listener.note(f"Going on without {host.name}: {error}")
     if not places:
         raise TunerError("No GPU was found. Check CUDA_VISIBLE_DEVICES, and that a batch job asks for GPUs.")
-    with Crew(backend, places, listener.note) as crew:
-        distinct = {gpu.uuid: (session, gpu) for session, gpu in reversed(crew.each(Session.gpu).items())}
-    groups: dict[tuple[object, ...], list[Place]] = {}
+    with GpuGroup(backend, places, listener.note) as gpus:
+        distinct = {gpu.uuid: (session, gpu) for session, gpu in reversed(gpus.each(GpuSession.gpu).items())}
+    groups: dict[tuple[object, ...], list[GpuAddress]] = {}
     for session, gpu in reversed(distinct.values()):
         key = gpu.name, gpu.arch, gpu.sm_count, gpu.mig, gpu.driver, compilers[session.host]
-        groups.setdefault(key, []).append(Place(session.index, session.host))
-    named: dict[str, list[Place]] = {}
+        groups.setdefault(key, []).append(GpuAddress(session.index, session.host))
+    named: dict[str, list[GpuAddress]] = {}
     for (model, *_), group in groups.items():
         name = "-" + re.sub(r"[^a-z0-9]+", "-", str(model).lower().removeprefix("nvidia")).strip("-")
         named[name if name not in named else f"{name}-{len(named) + 1}"] = group

@@ -8,9 +8,9 @@ from functools import partial
 
 from tuner.api import choose
 from tuner.device.case import footprint
-from tuner.device.crew import Crew, Place
+from tuner.device.group import GpuAddress, GpuGroup
 from tuner.device.interface import Backend, Gpu, current_backend
-from tuner.device.session import Session, checks_program
+from tuner.device.session import GpuSession, checks_program
 from tuner.errors import BadInput, TunerError
 from tuner.jit.pool import CompilePool
 from tuner.jit.program import Binary, program_for
@@ -21,7 +21,7 @@ from tuner.store.database import Database
 from tuner.store.knowledge import Knowledge, Results, Target
 from tuner.store.records import Baseline, Setup, Stage
 from tuner.sweep.listener import Listener
-from tuner.sweep.meter import Meter
+from tuner.sweep.scheduler import TrialScheduler
 from tuner.workspace import Workspace
 
 
@@ -31,7 +31,7 @@ def require_driver(why: str) -> None:
 
 
 @dataclass(frozen=True)
-class Lab:
+class Testbed:
     kernel: Kernel
     problem: Problem
     workspace: Workspace
@@ -39,14 +39,14 @@ class Lab:
     gpu: Gpu
     seed: int
     warm_cache: bool
-    crew: Crew
+    gpus: GpuGroup
     pool: CompilePool
     database: Database
     listener: Listener
 
     @property
-    def session(self) -> Session:
-        return self.crew.lead
+    def session(self) -> GpuSession:
+        return self.gpus.lead
 
     @property
     def target(self) -> Target:
@@ -71,7 +71,7 @@ class Lab:
         for variant in first:
             self.pool.submit(program_for(self.kernel, variant, self.gpu.arch.name))
         preparation = self.kernel, self.problem, self.seed, checks.result(), self.warm_cache
-        work, unit = self.crew.each(lambda session: session.prepare(*preparation))[self.session]
+        work, unit = self.gpus.each(lambda session: session.prepare(*preparation))[self.session]
         kernel, gpu = self.kernel, self.gpu
         setup = Setup(
             kernel=kernel.name,
@@ -93,20 +93,22 @@ class Lab:
         """The template's CPU baselines, which are stored too."""
         from tuner.cpu.baselines import time_baselines
 
-        self.crew.each(Session.close)  # Their workers hold the inputs in host memory.
+        self.gpus.each(GpuSession.close)  # Their workers hold the inputs in host memory.
         found = list(time_baselines(self.kernel, self.problem, run, self.listener.step))
         self.database.add(results.id, found)
         return found
 
     @contextlib.contextmanager
-    def run(self, results: Results, kind: str, command: str, search: str = "", whole: bool = False) -> Iterator[Meter]:
+    def run(
+        self, results: Results, kind: str, command: str, search: str = "", whole: bool = False
+    ) -> Iterator[TrialScheduler]:
         """A stored run, which says how it ended."""
         started, status = time.monotonic(), "failed"
         run = self.database.start_run(results.id, kind, command, search, whole)
         stage = Stage.SWEEP if kind == "tune" else Stage.BENCH
         try:
-            yield Meter(
-                self.kernel, self.gpu, self.crew, self.pool, self.database, results.id, run, self.listener, stage
+            yield TrialScheduler(
+                self.kernel, self.gpu, self.gpus, self.pool, self.database, results.id, run, self.listener, stage
             )
             status = "done"
         except KeyboardInterrupt:
@@ -117,28 +119,28 @@ class Lab:
 
 
 @contextlib.contextmanager
-def open_lab(
+def open_testbed(
     kernel: Kernel,
     given: dict[str, int],
     workspace: Workspace,
-    device: int | Sequence[Place] | None,
+    device: int | Sequence[GpuAddress] | None,
     jobs: int | None,
     seed: int,
     listener: Listener,
     warm_cache: bool = False,
-) -> Iterator[Lab]:
+) -> Iterator[Testbed]:
     """Dimensions not `given` take their defaults, or less if the GPU's free memory needs that."""
     if not 0 <= seed < 2**63:
         raise BadInput(f"--seed goes from 0 to 2^63 - 1, not {seed}.")
-    backend, places = current_backend(), device if isinstance(device, Sequence) else [Place(device or 0)]
+    backend, places = current_backend(), device if isinstance(device, Sequence) else [GpuAddress(device or 0)]
     hosts = list(dict.fromkeys(place.host for place in places))
-    with CompilePool(backend.compiler, jobs, hosts) as pool, Crew(backend, places, listener.note) as crew:
+    with CompilePool(backend.compiler, jobs, hosts) as pool, GpuGroup(backend, places, listener.note) as gpus:
         listener.step("Opening the GPU")
-        gpu = crew.take_turns()
-        problem = min(crew.each(lambda session: session.fit(kernel, given)).values(), key=partial(footprint, kernel))
-        several = f"{len(crew.sessions)} x " * (len(crew.sessions) > 1)
+        gpu = gpus.lock()
+        problem = min(gpus.each(lambda session: session.fit(kernel, given)).values(), key=partial(footprint, kernel))
+        several = f"{len(gpus.sessions)} x " * (len(gpus.sessions) > 1)
         listener.note(f"{kernel.name}, {problem.label(kernel.dimensions)}, on {several}{gpu.name} ({gpu.arch.name})")
         if problem != kernel.problem(given):
             listener.note("That is less than the default, which would not fit the GPU's free memory.")
         with Database(workspace.database, write=True) as database:
-            yield Lab(kernel, problem, workspace, backend, gpu, seed, warm_cache, crew, pool, database, listener)
+            yield Testbed(kernel, problem, workspace, backend, gpu, seed, warm_cache, gpus, pool, database, listener)

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from tuner.api import choose
-from tuner.api.lab import Lab, open_lab, require_driver
+from tuner.api.lab import Testbed, open_testbed, require_driver
 from tuner.errors import BadInput, TunerError
 from tuner.jit.program import Binary, labelled_program
 from tuner.nsight import ncu
@@ -56,60 +56,71 @@ def profile(
         raise BadInput(f"--top goes from 1 to {MOST_VARIANTS}, not {top}.")
     require_driver("profiling needs a GPU")
     ncu.require_ncu()
-    with open_lab(loaded, given, place, device, jobs, seed, listener or Listener()) as lab:
-        chosen = _leaders(lab, top) if top else {}
-        chosen |= lab.choose(variants) if variants or not top else {}
-        chosen |= lab.choose(baseline) if baseline and baseline not in chosen else {}
+    with open_testbed(loaded, given, place, device, jobs, seed, listener or Listener()) as testbed:
+        chosen = _leaders(testbed, top) if top else {}
+        chosen |= testbed.choose(variants) if variants or not top else {}
+        chosen |= testbed.choose(baseline) if baseline and baseline not in chosen else {}
         distinct = list(dict.fromkeys(chosen.values()))
-        results = lab.prepare(distinct)
-        compiling = compile_labelled(lab, distinct)
-        options = choose.problem_option(loaded, lab.problem) | {"top": top, "baseline": baseline, "metrics": extra}
+        results = testbed.prepare(distinct)
+        compiling = compile_labelled(testbed, distinct)
+        options = choose.problem_option(loaded, testbed.problem) | {"top": top, "baseline": baseline, "metrics": extra}
         command = choose.command_line("profile", loaded, variants, options)
-        with lab.run(results, "profile", command) as meter:
-            for variant, trial in meter.measure_all(distinct).items():
+        with testbed.run(results, "profile", command) as scheduler:
+            for variant, trial in scheduler.measure_all(distinct).items():
                 if not trial.ok:
                     raise TunerError(f"{variant} cannot be profiled ({trial.status}): {trial.reason}")
-            found = collect_counters(lab, results, meter.run, compiling, extra)
+            found = collect_counters(testbed, results, scheduler.run, compiling, extra)
     counters = tuple(Counters.of(name, found[variant].metrics) for name, variant in chosen.items())
     for name in extra:
         if not any(f"{metric}.".startswith(f"{name}.") for one in found.values() for metric in one.metrics):
-            lab.listener.note(f"ncu has no value for {name} on this GPU. `ncu --query-metrics` lists those it has.")
-    fastest = min(chosen, key=lambda name: meter.known[chosen[name]].time_ns)
+            testbed.listener.note(f"ncu has no value for {name} on this GPU. `ncu --query-metrics` lists those it has.")
+    fastest = min(chosen, key=lambda name: scheduler.known[chosen[name]].time_ns)
     names = {name: str(variant) for name, variant in chosen.items()}
-    return Profiled(counters, names, baseline or next(iter(chosen)), fastest, place.profile(loaded.name, meter.run))
+    return Profiled(counters, names, baseline or next(iter(chosen)), fastest, place.profile(loaded.name, scheduler.run))
 
 
-def _leaders(lab: Lab, count: int) -> dict[str, Variant]:
-    with Knowledge(lab.kernel, lab.workspace) as knowledge:
-        for _, results in knowledge.by_relevance(lab.target, lab.problem):
-            if ranked := [variant for variant, _ in islice(results.leaders(lab.gpu.arch), count)]:
+def _leaders(testbed: Testbed, count: int) -> dict[str, Variant]:
+    with Knowledge(testbed.kernel, testbed.workspace) as knowledge:
+        for _, results in knowledge.by_relevance(testbed.target, testbed.problem):
+            if ranked := [variant for variant, _ in islice(results.leaders(testbed.gpu.arch), count)]:
                 return {f"top {place}" if place > 1 else "best": variant for place, variant in enumerate(ranked, 1)}
     raise BadInput(
-        f"--top needs results of {lab.kernel.name}. Run `tuner tune {lab.kernel.reference}`, or name variants."
+        f"--top needs results of {testbed.kernel.name}. Run `tuner tune {testbed.kernel.reference}`, or name variants."
     )
 
 
-def compile_labelled(lab: Lab, variants: Iterable[Variant]) -> dict[Variant, Future[Binary]]:
-    return {v: lab.pool.submit(labelled_program(lab.kernel, v, lab.gpu.arch.name, ncu.label_of(v))) for v in variants}
+def compile_labelled(testbed: Testbed, variants: Iterable[Variant]) -> dict[Variant, Future[Binary]]:
+    return {
+        v: testbed.pool.submit(labelled_program(testbed.kernel, v, testbed.gpu.arch.name, ncu.label_of(v)))
+        for v in variants
+    }
 
 
 def collect_counters(
-    lab: Lab, results: Results, run: int, variants: Mapping[Variant, Future[Binary]], extra: Sequence[str] = ()
+    testbed: Testbed, results: Results, run: int, variants: Mapping[Variant, Future[Binary]], extra: Sequence[str] = ()
 ) -> dict[Variant, Profile]:
     """Runs ncu and stores what it found. Whatever goes wrong with that is an NsightError."""
-    lab.listener.step(f"Profiling {len(variants)} variants with Nsight Compute")
-    (session := lab.session).close()  # The profiled process needs the memory.
-    report = lab.workspace.profile(lab.kernel.name, run)
+    testbed.listener.step(f"Profiling {len(variants)} variants with Nsight Compute")
+    (session := testbed.session).close()  # The profiled process needs the memory.
+    report = testbed.workspace.profile(testbed.kernel.name, run)
     try:
         entrants = tuple((variant, future.result()) for variant, future in variants.items())
-        job = Job(lab.backend.device, session.index, lab.kernel, lab.problem, lab.seed, lab.checks(), entrants)
+        job = Job(
+            testbed.backend.device,
+            session.index,
+            testbed.kernel,
+            testbed.problem,
+            testbed.seed,
+            testbed.checks(),
+            entrants,
+        )
         metrics, content = session.host.run(ncu.profile, job, extra)
         write_file(report, content)
     except NsightError:
         raise
     except (TunerError, OSError) as error:
         raise NsightError(f"No Nsight Compute counters: {error}") from error
-    place = report.relative_to(lab.workspace.root).as_posix()
+    place = report.relative_to(testbed.workspace.root).as_posix()
     profiles = {variant: Profile(str(variant), metrics[variant], place, run) for variant in variants}
-    lab.database.add(results.id, profiles.values())
+    testbed.database.add(results.id, profiles.values())
     return profiles

@@ -12,10 +12,10 @@ from tuner.jit.program import program_for
 from tuner.spec.space import Variant
 from tuner.store.knowledge import Knowledge, Results
 from tuner.store.records import Trial
+from tuner.sweep.candidates import Candidates
 from tuner.sweep.listener import Listener
 from tuner.sweep.plan import replay_search
 from tuner.sweep.search import fastest_first
-from tuner.sweep.terrain import Terrain
 from tuner.workspace import Workspace
 
 
@@ -56,7 +56,7 @@ def _search_again(
 ) -> dict[Variant, Trial]:
     trials = {variant: trial for variant, trial in results.standings().items() if variant in request.space}
     found = replay_search(
-        Terrain(request.space, list(trials)), trials, request.budget, seeds, request.strategy, request.seed
+        Candidates(request.space, list(trials)), trials, request.budget, seeds, request.strategy, request.seed
     )
     name = request.strategy or "The default search"
     listener.note(f"{name} tried {len(found):,} of the {len(trials):,} recorded variants.")

@@ -141,7 +141,7 @@ def _measured_here(database: Database) -> list[str]:
 
 
 def _reported(knowledge: Knowledge) -> list[Results]:
-    usable = [results for results in knowledge.results if results.last_words]
+    usable = [results for results in knowledge.results if results.latest_trials]
     if not usable:
         name = knowledge.kernel.reference
         raise TunerError(f"There are no results of {name} to report. Run `tuner tune {name}` on a GPU.")
@@ -154,7 +154,7 @@ def _summaries(knowledge: Knowledge) -> list[Summary]:
     compared: dict[str, Summary] = {}
     for results in sorted(_reported(knowledge), key=lambda results: results.stale):
         others = [other for other in knowledge.results if other is not results]
-        working = [trial for trial in results.last_words.values() if trial.ok]
+        working = [trial for trial in results.latest_trials.values() if trial.ok]
         if (results.setup.gpu, results.label) in latest or not working:
             continue
         leader = next(results.leaders(), None)

@@ -6,7 +6,7 @@ from itertools import product
 from tuner.api import choose, extras
 from tuner.api.advice import advice
 from tuner.api.fleet import Devices, fleet, parse_devices
-from tuner.api.lab import Lab, open_lab, require_driver
+from tuner.api.lab import Testbed, open_testbed, require_driver
 from tuner.api.outcome import Tuned, TuneResult, conclude
 from tuner.api.replay import replay_one
 from tuner.api.request import Request, narrowed_space
@@ -17,13 +17,13 @@ from tuner.spec.space import Variant
 from tuner.spec.workload import Workload
 from tuner.store.knowledge import Results
 from tuner.sweep.budget import choose_budget
+from tuner.sweep.candidates import Candidates
 from tuner.sweep.energy import least_energy
 from tuner.sweep.finals import hold_finals
 from tuner.sweep.listener import Listener
-from tuner.sweep.meter import Meter
-from tuner.sweep.plan import conduct
+from tuner.sweep.plan import run_search
+from tuner.sweep.scheduler import TrialScheduler
 from tuner.sweep.search import Search, fastest_first
-from tuner.sweep.terrain import Terrain
 from tuner.workspace import PathLike, Workspace
 
 
@@ -104,8 +104,8 @@ def tune(
     tuned = []
     with fleet(indices, scheduler, listener) as groups:
         for (model, places), (request, given, suffix) in product(groups.items(), work):
-            with open_lab(request.kernel, given, place, places, jobs, seed, listener, warm_cache) as lab:
-                tuned.append(_tune_one(lab, request, suffix + model))
+            with open_testbed(request.kernel, given, place, places, jobs, seed, listener, warm_cache) as testbed:
+                tuned.append(_tune_one(testbed, request, suffix + model))
     return TuneResult(False, tuple(tuned))
 
 
@@ -126,56 +126,71 @@ def _must_replay(replay: str | bool | None, device: Devices, scheduler: str | No
     return True
 
 
-def _tune_one(lab: Lab, request: Request, suffix: str) -> Tuned:
-    if request.by_energy and (reason := lab.session.why_no_energy()):
+def _tune_one(testbed: Testbed, request: Request, suffix: str) -> Tuned:
+    if request.by_energy and (reason := testbed.session.why_no_energy()):
         raise TunerError(f"Cannot rank by energy: {reason}. Use --objective time.")
-    seeds = request.seeds(advice(request, lab.workspace, lab.target, lab.problem))
-    results = lab.prepare(seeds)
-    command = request.command(lab.problem)
+    seeds = request.seeds(advice(request, testbed.workspace, testbed.target, testbed.problem))
+    results = testbed.prepare(seeds)
+    command = request.command(testbed.problem)
     incumbent = next((v for v, trial in results.leaders() if trial.place == 1 and v in request.space), None)
-    with lab.run(results, "tune", command, request.search, request.whole_space) as meter:
+    with testbed.run(results, "tune", command, request.search, request.whole_space) as scheduler:
         try:
-            _sweep(lab, request, results, meter, seeds)
-            measured = meter.measured
-            winner = lab.crew.on_any_lead(lambda: _decide(lab, request, results, meter, incumbent))
+            _sweep(testbed, request, results, scheduler, seeds)
+            measured = scheduler.measured
+            winner = testbed.gpus.on_any_lead(lambda: _decide(testbed, request, results, scheduler, incumbent))
         except KeyboardInterrupt:
-            for variant in [v for v in fastest_first(meter.known) if v in request.space][:1]:
-                lab.listener.note(f"Best so far: {results.setup.describe(meter.known[variant].time_ns)}, {variant}")
-            lab.listener.note("Finished trials are kept. The same command carries on from them.")
+            for variant in [v for v in fastest_first(scheduler.known) if v in request.space][:1]:
+                testbed.listener.note(
+                    f"Best so far: {results.setup.describe(scheduler.known[variant].time_ns)}, {variant}"
+                )
+            testbed.listener.note("Finished trials are kept. The same command carries on from them.")
             raise
-    extras.explain(lab, request, results, meter, winner)
-    lab.listener.step("Writing the report and the header")
-    return conclude(results, winner, meter.known[winner], lab.workspace, suffix, command, measured, request.by_energy)
+    extras.explain(testbed, request, results, scheduler, winner)
+    testbed.listener.step("Writing the report and the header")
+    return conclude(
+        results, winner, scheduler.known[winner], testbed.workspace, suffix, command, measured, request.by_energy
+    )
 
 
-def _decide(lab: Lab, request: Request, results: Results, meter: Meter, incumbent: Variant | None) -> Variant:
-    meter.listener.step("Finals: checking the leaders again and timing them in turns")
-    finals = hold_finals(meter, request.space, incumbent)
-    extras.compile_ahead(lab, request, results, meter, next(iter(finals)))
-    extras.measure_finalists(request, results, meter, finals)
-    eligible = [variant for variant in finals if variant in request.space and meter.known[variant].ok]
+def _decide(
+    testbed: Testbed, request: Request, results: Results, scheduler: TrialScheduler, incumbent: Variant | None
+) -> Variant:
+    scheduler.listener.step("Finals: checking the leaders again and timing them in turns")
+    finals = hold_finals(scheduler, request.space, incumbent)
+    extras.compile_ahead(testbed, request, results, scheduler, next(iter(finals)))
+    extras.measure_finalists(request, results, scheduler, finals)
+    eligible = [variant for variant in finals if variant in request.space and scheduler.known[variant].ok]
     if not eligible:
         raise TunerError("Every finalist failed when it was launched back to back. Run this again for others.")
-    return least_energy(meter, request.space, eligible) if request.by_energy else eligible[0]
+    return least_energy(scheduler, request.space, eligible) if request.by_energy else eligible[0]
 
 
-def _sweep(lab: Lab, request: Request, results: Results, meter: Meter, seeds: list[Variant]) -> None:
+def _sweep(
+    testbed: Testbed, request: Request, results: Results, scheduler: TrialScheduler, seeds: list[Variant]
+) -> None:
     earlier = {} if request.fresh else results.standings()
-    meter.known |= {variant: trial for variant, trial in earlier.items() if trial.settled}
-    runs = lab.database.runs(results.id)
+    scheduler.known |= {variant: trial for variant, trial in earlier.items() if trial.settled}
+    runs = testbed.database.runs(results.id)
     if not request.fresh and any(run.search == request.search and run.status == "done" for run in runs):
         again = [variant for variant, trial in earlier.items() if not trial.settled and variant in request.space]
         retries = f" and {len(again)} trials that may go better now" if again else ""
-        lab.listener.note(f"This search has been done, so only the finals{retries} are repeated. --fresh starts over.")
-        meter.measure_all(again)
+        testbed.listener.note(
+            f"This search has been done, so only the finals{retries} are repeated. --fresh starts over."
+        )
+        scheduler.measure_all(again)
     else:
-        lab.listener.step(f"Searching {request.space.size} variants")
+        testbed.listener.step(f"Searching {request.space.size} variants")
         begun = {run.id for run in runs if run.search == request.search}
         resumed = [variant for variant, trial in earlier.items() if trial.run in begun]
-        terrain = Terrain(request.space, fits=meter.fits)
+        candidates = Candidates(request.space, fits=scheduler.fits)
         search = Search(
-            meter.measure, request.budget, terrain.size, lab.pool.jobs, lab.listener.progress, results.setup.describe
+            scheduler.measure,
+            request.budget,
+            candidates.size,
+            testbed.pool.jobs,
+            testbed.listener.progress,
+            results.setup.describe,
         )
-        conduct(search, terrain, [*resumed, *seeds], request.strategy, request.seed)
-        extras.survey(request, meter)
-    meter.check_drift()
+        run_search(search, candidates, [*resumed, *seeds], request.strategy, request.seed)
+        extras.survey(request, scheduler)
+    scheduler.check_drift()

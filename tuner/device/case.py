@@ -36,12 +36,12 @@ def constant_addresses(device: Device, kernel: Kernel, function: int, binary: Bi
 
 
 def footprint(kernel: Kernel, problem: Problem) -> int:
-    """Device bytes that a Case takes: an output has its right answer beside it, and any first contents."""
+    """Device bytes that a DeviceCase takes: an output has its right answer beside it, and any first contents."""
     copies = {"input": 1, "output": 2, "inout": 3}
     return sum(copies[a.declared_kind] * kernel.bytes_of(a, problem) for a in kernel.arguments if a.on_device)
 
 
-class Case:
+class DeviceCase:
     def __init__(
         self, checker: Checker, workload: Workload, problem: Problem, inputs: Inputs, in_place: bool = False
     ) -> None:

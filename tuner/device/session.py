@@ -22,8 +22,8 @@ def checks_program(arch: str) -> Program:
     return Program("checks.cu", (("checks.cu", Path(__file__).with_name("checks.cu").read_text()),), (), "check", arch)
 
 
-class Session:
-    """Its methods are Rig's, and raise Failure for a variant's fault."""
+class GpuSession:
+    """Its methods are GpuWorker's, and raise Failure for a variant's fault."""
 
     def __init__(self, backend: Backend, index: int, host: Host = HERE) -> None:
         self.index, self.host, self._ended = index, host, False
@@ -93,7 +93,7 @@ class Session:
     def _set_up(self, method: str, *arguments: object, timeout: float) -> Any:
         """A step that runs no variant, so that a failure is the run's."""
         if self._worker is None:
-            self._worker = self.host.start("tuner.device.rig:Rig", *self._arguments)
+            self._worker = self.host.start("tuner.device.worker:GpuWorker", *self._arguments)
         if self._ended:
             raise TunerError(f"The work on {self} has been stopped.")
         try:

@@ -71,7 +71,7 @@ def render_t4(results: Results) -> str:
             if trial.ok
             else [{"name": "time", "value": trial.reason or trial.status, "unit": ""}],
         }
-        for trial in results.last_words.values()
+        for trial in results.latest_trials.values()
         if (variant := kernel.admitted.adopt(trial.variant))
     ]
     metadata = {"timeunit": "milliseconds", "kernel": kernel.name, "problem": results.problem.values, "gpu": setup.gpu}

@@ -24,11 +24,11 @@ class Job:
 
 
 def main(job: Job) -> None:
-    from tuner.device.rig import Rig
+    from tuner.device.worker import GpuWorker
 
-    rig = Rig(job.device_class, job.device)
-    rig.prepare(job.kernel, job.problem, job.seed, job.checks)
-    rig.launch_once(job.entrants)
+    worker = GpuWorker(job.device_class, job.device)
+    worker.prepare(job.kernel, job.problem, job.seed, job.checks)
+    worker.launch_once(job.entrants)
 
 
 if __name__ == "__main__":

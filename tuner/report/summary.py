@@ -44,7 +44,7 @@ class Summary:
     @cached_property
     def trials(self) -> dict[str, Trial]:
         """The last word on every variant, those that were only compared included."""
-        return self.results.last_words | {self.winner_trial.variant: self.winner_trial}
+        return self.results.latest_trials | {self.winner_trial.variant: self.winner_trial}
 
     @cached_property
     def run(self) -> Run:

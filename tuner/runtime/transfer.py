@@ -18,7 +18,7 @@ _SAMPLES = 3
 _COPY_CHUNKS = (16 * 2**20, 64 * 2**20, 2**62)  # Plain copies get their best of these.
 
 
-class TransferRig:
+class TransferBenchmark:
     """Use it inside `device.current()`. What it allocates goes with `stack`."""
 
     def __init__(self, launcher: Launcher, problem: Problem, seed: int, stack: ExitStack) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tuner.errors import BadInput, shorten, unknown
-from tuner.spec.census import Census
+from tuner.spec.counting import VariantCounter
 from tuner.spec.expr import Expr, Scope, Value
 
 _GLIMPSE = 1000
@@ -82,7 +82,7 @@ class Space:
     constants: Mapping[str, Value]
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Space, (self.knobs, self.rules, self.constants)  # Without its census, which may be large.
+        return Space, (self.knobs, self.rules, self.constants)  # Without its counter, which may be large.
 
     @cached_property
     def _by_name(self) -> dict[str, Knob]:
@@ -177,17 +177,17 @@ class Space:
         return {name: [candidate for candidate in some if candidate in self] for name, some in changed.items()}
 
     @cached_property
-    def _census(self) -> Census:
-        return Census(self.knobs, [rule.require for rule in self.rules], self.constants)
+    def _counter(self) -> VariantCounter:
+        return VariantCounter(self.knobs, [rule.require for rule in self.rules], self.constants)
 
     @property
     def count(self) -> int:
         """An estimate, unless `counted`."""
-        return self._census.count if self.counted else max(self._census.count, self.complete({}) in self)
+        return self._counter.count if self.counted else max(self._counter.count, self.complete({}) in self)
 
     @property
     def counted(self) -> bool:
-        return self._census.exact
+        return self._counter.exact
 
     @property
     def size(self) -> str:
@@ -196,11 +196,11 @@ class Space:
 
     def __iter__(self) -> Iterator[Variant]:
         """All of them if `counted`, and otherwise a sample."""
-        return map(Variant, self._census.listing()) if self.counted else iter(self.sample(_GLIMPSE, random.Random(0)))
+        return map(Variant, self._counter.listing()) if self.counted else iter(self.sample(_GLIMPSE, random.Random(0)))
 
     def sample(self, most: int, rng: random.Random) -> list[Variant]:
         """Each knob's values are equally likely, so a small family turns up as often as a large one."""
-        return list(map(Variant, dict.fromkeys(self._census.draws(most, rng))))
+        return list(map(Variant, dict.fromkeys(self._counter.draws(most, rng))))
 
     def culprits(self) -> list[Rule]:
         """In an empty space, the rules without any one of which it would have variants."""

@@ -56,7 +56,7 @@ class Results:
     def target(self) -> Target:
         """An architecture beyond our table gets the limits that all have, or what has been seen to run there."""
         if (arch := architectures.ARCHITECTURES.get(self.setup.arch)) is None:
-            most = max([architectures.PORTABLE_SHARED, *(t.shared_bytes for t in self.last_words.values() if t.ok)])
+            most = max([architectures.PORTABLE_SHARED, *(t.shared_bytes for t in self.latest_trials.values() if t.ok)])
             arch = replace(architectures.portable(self.setup.capability), shared_per_block=most, shared_per_sm=most)
         return Target(arch, self.setup.gpu)
 
@@ -79,7 +79,7 @@ class Results:
         return any(run.whole_space and run.status == "done" for run in self.database.runs(self.id))
 
     @cached_property
-    def last_words(self) -> dict[str, Trial]:
+    def latest_trials(self) -> dict[str, Trial]:
         """The standings as they were stored, and the variants that were only ever compared."""
         compared = self.database.trials(self.id, stage=Stage.BENCH)
         return {trial.variant: trial for trial in (*compared, *self.database.standings(self.id))}
@@ -241,7 +241,7 @@ class Knowledge:
     def about(self, variant: Variant, target: Target | None, problem: Problem) -> Best:
         """What is known of one variant."""
         for match, results in self.by_relevance(target, problem):
-            for trial in chain(results.database.ranking(results.id), results.last_words.values()):
+            for trial in chain(results.database.ranking(results.id), results.latest_trials.values()):
                 if trial.ok and trial.variant == str(variant):
                     return results.best(variant, trial, match)
         return Best.unmeasured(self.kernel, variant)

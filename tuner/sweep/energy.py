@@ -9,7 +9,7 @@ from tuner.process import time_limit
 from tuner.spec.space import Space, Variant
 from tuner.store.records import Energy, Stage
 from tuner.sweep.finals import compare
-from tuner.sweep.meter import Meter
+from tuner.sweep.scheduler import TrialScheduler
 
 # Windows, as multiples of TUNER_ENERGY_WINDOW.
 SHORT, USUAL, LONG = 0.5, 1.0, 2.0
@@ -20,21 +20,21 @@ _MOST_LAG = 1.25  # A variant that is slower than this would have to save over a
 _WORTHWHILE = 0.99
 
 
-def measure_energy(meter: Meter, windows: Mapping[Variant, float]) -> dict[Variant, Energy]:
+def measure_energy(scheduler: TrialScheduler, windows: Mapping[Variant, float]) -> dict[Variant, Energy]:
     """Of variants that have passed their checks. Each is stored as it ends."""
     base, found = time_limit("TUNER_ENERGY_WINDOW", 1.0), {}
     for number, (variant, window) in enumerate(windows.items(), 1):
-        meter.listener.step(f"Measuring sustained speed and energy: {number} of {len(windows)}")
+        scheduler.listener.step(f"Measuring sustained speed and energy: {number} of {len(windows)}")
         try:
-            held = meter.session.sustain(variant, meter.binary(variant), window * base, base)
+            held = scheduler.session.sustain(variant, scheduler.binary(variant), window * base, base)
         except Failure as failure:
-            meter.fail(variant, failure, meter.stage)
+            scheduler.fail(variant, failure, scheduler.stage)
             continue
         found[variant] = Energy(
             str(variant), held.time_ns, round(held.seconds, 2), held.watts, held.joules, held.reason,
-            held.conditions.clock_mhz, held.conditions.throttle, run=meter.run,
+            held.conditions.clock_mhz, held.conditions.throttle, run=scheduler.run,
         )  # fmt: skip
-        meter.database.add(meter.setup, [found[variant]])
+        scheduler.database.add(scheduler.setup, [found[variant]])
     return found
 
 
@@ -42,22 +42,22 @@ def thriftiest_first(energies: Mapping[Variant, Energy]) -> list[Variant]:
     return sorted((v for v, energy in energies.items() if energy.joules), key=lambda v: energies[v].joules or 0)
 
 
-def least_energy(meter: Meter, space: Space, starts: Iterable[Variant]) -> Variant:
+def least_energy(scheduler: TrialScheduler, space: Space, starts: Iterable[Variant]) -> Variant:
     """Climbs by joules from `starts`. The leaders are then checked again and measured for longer."""
-    found = measure_energy(meter, dict.fromkeys(starts, SHORT))
+    found = measure_energy(scheduler, dict.fromkeys(starts, SHORT))
     while ranked := thriftiest_first(found):
-        leader, limit = ranked[0], _MOST_LAG * meter.known[ranked[0]].time_ns
-        trials = meter.measure_all(variant for variant in space.neighbours(leader) if variant not in found)
+        leader, limit = ranked[0], _MOST_LAG * scheduler.known[ranked[0]].time_ns
+        trials = scheduler.measure_all(variant for variant in space.neighbours(leader) if variant not in found)
         near = sorted((v for v, trial in trials.items() if trial.time_ns <= limit), key=lambda v: trials[v].time_ns)
-        found |= measure_energy(meter, dict.fromkeys(near[: max(_MOST_CANDIDATES - len(found), 0)], SHORT))
+        found |= measure_energy(scheduler, dict.fromkeys(near[: max(_MOST_CANDIDATES - len(found), 0)], SHORT))
         if (found[thriftiest_first(found)[0]].joules or 0) > _WORTHWHILE * (found[leader].joules or 0):
             break
     cleared = compare(
-        meter, lambda: [v for v in thriftiest_first(found) if meter.known[v].ok][:_FINALISTS], Stage.BENCH
+        scheduler, lambda: [v for v in thriftiest_first(found) if scheduler.known[v].ok][:_FINALISTS], Stage.BENCH
     )
-    finals = measure_energy(meter, dict.fromkeys(cleared, LONG))
+    finals = measure_energy(scheduler, dict.fromkeys(cleared, LONG))
     if not (ranked := thriftiest_first(finals)):
         reason = next((energy.reason for energy in found.values() if energy.reason), "no variant lasted")
         raise TunerError(f"Cannot rank by energy: {reason}. The times are stored.")
-    meter.database.add(meter.setup, [replace(finals[v], place=place) for place, v in enumerate(ranked, 1)])
+    scheduler.database.add(scheduler.setup, [replace(finals[v], place=place) for place, v in enumerate(ranked, 1)])
     return ranked[0]

@@ -10,34 +10,34 @@ from tuner.errors import TunerError
 from tuner.spec.space import Space, Variant
 from tuner.spec.status import Status
 from tuner.store.records import Stage, Trial
-from tuner.sweep.meter import Meter
 from tuner.sweep.ranking import award_places, finalists
+from tuner.sweep.scheduler import TrialScheduler
 from tuner.sweep.search import fastest_first
 
 _ATTEMPTS = 3
 _UNBEATABLE_NS = 1e-3  # A trial that is only wanted for its checks then stops after one timed launch.
 
 
-def hold_finals(meter: Meter, space: Space, incumbent: Variant | None) -> dict[Variant, Trial]:
+def hold_finals(scheduler: TrialScheduler, space: Space, incumbent: Variant | None) -> dict[Variant, Trial]:
     """Winner first. Presets outside `space` are timed for comparison, and cannot win."""
-    guests = [*(preset.variant for preset in meter.kernel.presets.values()), *filter(None, [incumbent])]
-    meter.measure_all(guests)
+    guests = [*(preset.variant for preset in scheduler.kernel.presets.values()), *filter(None, [incumbent])]
+    scheduler.measure_all(guests)
 
     def field() -> list[Variant]:
-        eligible = {variant: trial for variant, trial in meter.known.items() if variant in space}
+        eligible = {variant: trial for variant, trial in scheduler.known.items() if variant in space}
         if not any(trial.ok for trial in eligible.values()):
-            raise TunerError(f"No variant of {meter.kernel.name} works here. {_commonest_failure(eligible)}")
-        kinds = meter.kernel.first_of_each_kind(fastest_first(eligible))
-        return [v for v in dict.fromkeys([*finalists(eligible), *kinds, *guests]) if meter.known[v].ok]
+            raise TunerError(f"No variant of {scheduler.kernel.name} works here. {_commonest_failure(eligible)}")
+        kinds = scheduler.kernel.first_of_each_kind(fastest_first(eligible))
+        return [v for v in dict.fromkeys([*finalists(eligible), *kinds, *guests]) if scheduler.known[v].ok]
 
-    timed = compare(meter, field, Stage.FINAL)
+    timed = compare(scheduler, field, Stage.FINAL)
     result = award_places({variant: trial for variant, trial in timed.items() if variant in space}, incumbent)
     result |= {variant: replace(trial, stage=Stage.BENCH) for variant, trial in timed.items() if variant not in space}
-    meter.record(result)
+    scheduler.record(result)
     return result
 
 
-def compare(meter: Meter, field: Callable[[], Sequence[Variant]], stage: Stage) -> dict[Variant, Trial]:
+def compare(scheduler: TrialScheduler, field: Callable[[], Sequence[Variant]], stage: Stage) -> dict[Variant, Trial]:
     """Checks and times `field()`, asking for it again whenever one of them fails. Stores only the failures."""
     seed = secrets.randbits(32)
     cleared: set[Variant] = set()
@@ -46,26 +46,26 @@ def compare(meter: Meter, field: Callable[[], Sequence[Variant]], stage: Stage) 
         suspects = [variant for variant in entrants if variant not in cleared]
         for variant in suspects:
             try:
-                binary = meter.binary(variant)
-                meter.session.trial(variant, binary, _UNBEATABLE_NS)
-                meter.session.recheck(variant, binary, seed)
+                binary = scheduler.binary(variant)
+                scheduler.session.trial(variant, binary, _UNBEATABLE_NS)
+                scheduler.session.recheck(variant, binary, seed)
             except Failure as failure:
-                meter.fail(variant, failure, stage)
+                scheduler.fail(variant, failure, stage)
             else:
-                meter.passed()
+                scheduler.passed()
                 cleared.add(variant)
         if suspects:
             continue
-        binaries = [(variant, meter.binary(variant)) for variant in entrants]
+        binaries = [(variant, scheduler.binary(variant)) for variant in entrants]
         try:
-            timings = meter.session.interleave(binaries)
+            timings = scheduler.session.interleave(binaries)
         except Failure as failure:  # Checking each alone again may find whose fault it was.
             cleared.clear()
             attempts += 1
             if attempts == _ATTEMPTS:
                 raise TunerError(f"The variants pass alone but fail when timed together: {failure}") from failure
         else:
-            return {v: meter.timed(v, binary, t, stage) for (v, binary), t in zip(binaries, timings, strict=True)}
+            return {v: scheduler.timed(v, binary, t, stage) for (v, binary), t in zip(binaries, timings, strict=True)}
     return {}
 
 

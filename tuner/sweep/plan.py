@@ -6,35 +6,41 @@ from collections.abc import Generator, Mapping, Sequence
 from tuner.spec.space import Variant
 from tuner.store.records import Trial
 from tuner.sweep.budget import Budget
+from tuner.sweep.candidates import Candidates
 from tuner.sweep.climb import climb
 from tuner.sweep.search import Search
-from tuner.sweep.terrain import Terrain
 
 _CLIMB_ENDS = 0.4
 _TRIED_UNGUIDED = 48
 
 
-def conduct(search: Search, terrain: Terrain, seeds: Sequence[Variant], strategy: str | None, seed: int) -> None:
+def run_search(
+    search: Search, candidates: Candidates, seeds: Sequence[Variant], strategy: str | None, seed: int
+) -> None:
     """Kernel Tuner and SciPy take a while to load, so each is imported only for a search that needs it."""
     rng = random.Random(seed)
-    search.evaluate(variant for variant in seeds if variant in terrain)
+    search.evaluate(variant for variant in seeds if variant in candidates)
     if strategy is not None:
         from tuner.sweep.strategy import follow_strategy
 
-        follow_strategy(strategy, search, terrain, rng)
+        follow_strategy(strategy, search, candidates, rng)
         return
-    if terrain.size > min(_TRIED_UNGUIDED, search.variants_left() + len(search.trials)) and search.has_left():
-        from tuner.sweep.guide import Guide
+    if candidates.size > min(_TRIED_UNGUIDED, search.variants_left() + len(search.trials)) and search.has_left():
+        from tuner.sweep.bayesian import BayesianSearch
 
         if len(search.trials) > 1:  # A default alone is no better a start than any other variant.
-            climb(search, terrain, _CLIMB_ENDS)
-        Guide(search, terrain, rng).spend_the_budget()
-    if terrain.size - len(search.trials) <= search.variants_left() and terrain.space.counted and search.has_left():
-        search.evaluate(terrain.everything())
+            climb(search, candidates, _CLIMB_ENDS)
+        BayesianSearch(search, candidates, rng).spend_the_budget()
+    if (
+        candidates.size - len(search.trials) <= search.variants_left()
+        and candidates.space.counted
+        and search.has_left()
+    ):
+        search.evaluate(candidates.everything())
 
 
 def replay_search(
-    terrain: Terrain,
+    candidates: Candidates,
     trials: Mapping[Variant, Trial],
     budget: Budget,
     seeds: Sequence[Variant],
@@ -46,6 +52,6 @@ def replay_search(
     def look_up(variants: Sequence[Variant]) -> Generator[tuple[Variant, Trial]]:
         yield from ((variant, trials[variant]) for variant in variants)
 
-    search = Search(look_up, budget, terrain.size)
-    conduct(search, terrain, seeds, strategy, seed)
+    search = Search(look_up, budget, candidates.size)
+    run_search(search, candidates, seeds, strategy, seed)
     return search.trials

@@ -5,15 +5,15 @@ from itertools import accumulate
 
 from tuner.spec.space import Space, Variant
 from tuner.sweep.bridge import run_strategy
+from tuner.sweep.candidates import Candidates
 from tuner.sweep.search import Search, fastest_first
-from tuner.sweep.terrain import Terrain
 
 _LEAST_PROMISE = 0.25
 _LARGEST = 300_000  # Kernel Tuner lists its space in memory. Past this size it gets a slice through the leader.
 
 
-def follow_strategy(name: str, search: Search, terrain: Terrain, rng: random.Random) -> None:
-    parts, known = _families(terrain.space), -1
+def follow_strategy(name: str, search: Search, candidates: Candidates, rng: random.Random) -> None:
+    parts, known = _families(candidates.space), -1
     while search.has_left() and len(search.trials) > known:
         known, start = len(search.trials), search.spent
         weights = [_promise(search, part) for part in parts]
@@ -21,12 +21,12 @@ def follow_strategy(name: str, search: Search, terrain: Terrain, rng: random.Ran
             if not search.has_left():
                 return
             leader = next((variant for variant in fastest_first(search.trials) if variant in part), None)
-            if terrain.only is None:
+            if candidates.only is None:
                 variants = list(_slice(part, leader or next(iter(part), part.complete({})), rng))
             else:
-                variants = [variant for variant in terrain.only if variant in part]
+                variants = [variant for variant in candidates.only if variant in part]
             until = start + (1 - start) * weight_so_far / sum(weights)
-            run_strategy(name, search, terrain.space.knobs, variants, leader, until, rng)
+            run_strategy(name, search, candidates.space.knobs, variants, leader, until, rng)
 
 
 def _families(space: Space) -> list[Space]:

@@ -15,11 +15,11 @@ _LEAST_NOISE = 1e-4
 _SHORTLIST = 400
 
 
-def _likeness(distances: Matrix) -> Matrix:
+def _covariance(distances: Matrix) -> Matrix:
     """The Matern 3/2 kernel, of squared distances."""
     scaled = np.sqrt(3 * np.maximum(distances, 0))
-    likeness: Matrix = (1 + scaled) * np.exp(-scaled)
-    return likeness
+    covariance: Matrix = (1 + scaled) * np.exp(-scaled)
+    return covariance
 
 
 def _distances(a: Matrix, b: Matrix) -> Matrix:
@@ -40,8 +40,8 @@ class Surrogate:
         self._speeds = (speeds - speeds.mean()) / (speeds.std() or 1)
         momentum, energy = np.zeros_like(self._logs), np.zeros_like(self._logs)
         for step in range(1, steps + 1):  # Adam.
-            slope = self._slope(features)
-            momentum, energy = 0.7 * momentum + 0.3 * slope, 0.9 * energy + 0.1 * slope**2
+            gradient = self._gradient(features)
+            momentum, energy = 0.7 * momentum + 0.3 * gradient, 0.9 * energy + 0.1 * gradient**2
             self._logs += _LEARNING_RATE * momentum / (1 - 0.7**step) / (np.sqrt(energy / (1 - 0.9**step)) + 0.1)
         self._factor(features)
 
@@ -50,20 +50,23 @@ class Surrogate:
         self._noise, self._scales = noise + _LEAST_NOISE, np.sqrt(weights)[self._groups]
         self._points = features * self._scales
         distances = _distances(self._points, self._points)
-        self._lower = np.linalg.cholesky(self._amplitude * _likeness(distances) + self._noise * np.eye(len(features)))
+        self._lower = np.linalg.cholesky(self._amplitude * _covariance(distances) + self._noise * np.eye(len(features)))
         self._solved = cho_solve((self._lower, True), self._speeds, check_finite=False)
         return distances
 
-    def _slope(self, features: Matrix) -> Matrix:
+    def _gradient(self, features: Matrix) -> Matrix:
         distances, points = self._factor(features), self._points
         inverse = cho_solve((self._lower, True), np.eye(len(points)), check_finite=False)
-        pull = (np.outer(self._solved, self._solved) - inverse) / 2
-        by_distance = -1.5 * self._amplitude * np.exp(-np.sqrt(3 * np.maximum(distances, 0))) * pull
+        by_covariance = (np.outer(self._solved, self._solved) - inverse) / 2
+        by_distance = -1.5 * self._amplitude * np.exp(-np.sqrt(3 * np.maximum(distances, 0))) * by_covariance
         by_feature = 2 * (by_distance.sum(1) @ points**2 - (points * (by_distance @ points)).sum(0))
-        others = [self._amplitude * (pull * _likeness(distances)).sum(), self._noise * np.trace(pull)]
-        homeward = (self._prior - self._logs) / _PRIOR_SPREAD**2
-        slope: Matrix = np.append(np.bincount(self._groups, by_feature), others) + homeward
-        return slope
+        others = [
+            self._amplitude * (by_covariance * _covariance(distances)).sum(),
+            self._noise * np.trace(by_covariance),
+        ]
+        prior_gradient = (self._prior - self._logs) / _PRIOR_SPREAD**2
+        gradient: Matrix = np.append(np.bincount(self._groups, by_feature), others) + prior_gradient
+        return gradient
 
     def choose(self, features: Matrix, count: int, to_beat: int) -> list[int]:
         """The rows with the most expected gain over the fitted row `to_beat`, best first.
@@ -71,7 +74,7 @@ class Surrogate:
         Each choice lowers the uncertainty of those like it, so that a batch spreads out.
         """
         points = features * self._scales
-        cross = self._amplitude * _likeness(_distances(self._points, points))
+        cross = self._amplitude * _covariance(_distances(self._points, points))
         explained = solve_triangular(self._lower, cross, lower=True, check_finite=False)
         leads, variances = self._solved @ cross - self._speeds[to_beat], self._amplitude - (explained**2).sum(0)
         short = np.argsort(-self._gains(leads, variances))[: max(_SHORTLIST, count)]
@@ -81,7 +84,9 @@ class Surrogate:
             gains = self._gains(leads, variances)
             gains[chosen] = -np.inf
             chosen.append(best := int(gains.argmax()))
-            shared = self._amplitude * _likeness(_distances(points[[best]], points))[0] - explained[:, best] @ explained
+            shared = (
+                self._amplitude * _covariance(_distances(points[[best]], points))[0] - explained[:, best] @ explained
+            )
             explained = np.vstack([explained, shared / np.sqrt(max(variances[best], 0) + self._noise)])
             variances = variances - explained[-1] ** 2
         return [int(short[index]) for index in chosen]

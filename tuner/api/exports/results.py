@@ -37,7 +37,7 @@ def export_wisdom(job: Job) -> Exported:
         leader = next(results.thriftiest() if job.by_energy else results.leaders(), None)
         if leader or first != "best":
             variant = choose.variant(job.kernel, job.variant, lambda: leader[0] if leader else job.kernel.default)  # noqa: B023
-            trial = leader[1] if leader and leader[0] == variant else results.last_words.get(str(variant))
+            trial = leader[1] if leader and leader[0] == variant else results.latest_trials.get(str(variant))
             if trial and trial.ok and variant in job.kernel.admitted:
                 winners.setdefault((results.setup.gpu, results.setup.problem), (results, variant, trial))
     if not winners:
@@ -51,7 +51,7 @@ def export_t4(job: Job) -> Exported:
         raise BadInput("A T4 file is of one GPU. Give --arch once.")
     available = _available(job)
     for _, results in job.knowledge.by_relevance(targets[0], job.problem):
-        if results in available and results.last_words:
+        if results in available and results.latest_trials:
             usual = job.workspace.results(job.kernel.name).with_suffix(".t4.json")
             return job.write(usual, render_t4(results), f"These are of {results.label} on {results.setup.gpu}.")
     raise _nothing(job)

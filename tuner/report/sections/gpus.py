@@ -40,7 +40,7 @@ def _name(results: Results) -> Cell:
 def _speed_on(away: Results, theirs: Trial, home: Results, winner: Trial) -> str | Cell:
     if winner.variant == theirs.variant:
         return Cell(format_throughput(away.setup.throughput(theirs.time_ns)), strong=True)
-    if (trial := away.last_words.get(winner.variant)) is None:
+    if (trial := away.latest_trials.get(winner.variant)) is None:
         variant = home.kernel.space.adopt(winner.variant)
         misfit = variant and away.target.arch.misfit(home.kernel.threads(variant), home.shared_bytes(variant, winner))
         return "does not fit" if misfit else "not measured"

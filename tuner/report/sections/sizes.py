@@ -28,7 +28,7 @@ def build(summary: Summary) -> Section | None:
         return Section("Throughput against size", [Text("Only one size was measured. For more:", command, soft=True)])
     lines: dict[str, list[Point]] = defaultdict(list)
     for size, results in sorted(along.items()):
-        times = {variant: trial.time_ns for variant, trial in results.last_words.items() if trial.ok}
+        times = {variant: trial.time_ns for variant, trial in results.latest_trials.items() if trial.ok}
         named = {_FASTEST: min(times.values(), default=None)}
         named |= {entry.name: times.get(entry.trial.variant) for entry in summary.named}
         for name, time in named.items():

@@ -8,10 +8,10 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
-from tuner.device.crew import Crew
+from tuner.device.group import GpuGroup
 from tuner.device.interface import Gpu
 from tuner.device.outcome import Failure, Timing
-from tuner.device.session import Session
+from tuner.device.session import GpuSession
 from tuner.errors import TunerError
 from tuner.jit.pool import CompilePool
 from tuner.jit.program import Binary, CompileError, program_for
@@ -22,7 +22,7 @@ from tuner.spec.status import Status
 from tuner.store.database import Database
 from tuner.store.records import Stage, Trial
 from tuner.sweep.listener import Listener
-from tuner.sweep.station import News, Station
+from tuner.sweep.runner import TrialBatch, TrialRunner
 
 MOST_CRASHES_IN_A_ROW = 5
 MOST_COMPILE_ERRORS_AT_FIRST = 32
@@ -31,10 +31,10 @@ Ready = deque[tuple[Variant, Binary]]
 
 
 @dataclass
-class Meter:
+class TrialScheduler:
     kernel: Kernel
     gpu: Gpu
-    crew: Crew
+    gpus: GpuGroup
     pool: CompilePool
     database: Database
     setup: int
@@ -49,15 +49,15 @@ class Meter:
     _warned: bool = False
 
     def __post_init__(self) -> None:
-        self._stations = {session: Station(session, self.stage is Stage.SWEEP) for session in self.crew.sessions}
-        self._flying: dict[Future[News], tuple[Session, Variant, Binary]] = {}
+        self._runners = {session: TrialRunner(session, self.stage is Stage.SWEEP) for session in self.gpus.sessions}
+        self._flying: dict[Future[TrialBatch], tuple[GpuSession, Variant, Binary]] = {}
         self._done = SimpleQueue[Future[Any]]()
 
     @property
-    def session(self) -> Session:
+    def session(self) -> GpuSession:
         """The lead GPU, once no trial is under way."""
         self._land_all()
-        return self.crew.lead
+        return self.gpus.lead
 
     def measure(self, variants: Sequence[Variant]) -> Generator[tuple[Variant, Trial]]:
         """Yields each variant as it finishes. Trials under way when it is closed are stored later."""
@@ -136,8 +136,8 @@ class Meter:
 
     def check_drift(self) -> None:
         self._land_all()
-        for news in self.crew.each(lambda session: self._stations[session].check_drift(News())).values():
-            self._store(news)
+        for batch in self.gpus.each(lambda session: self._runners[session].check_drift(TrialBatch())).values():
+            self._store(batch)
 
     def _compile(self, variant: Variant) -> Future[Binary]:
         return self.pool.submit(program_for(self.kernel, variant, self.gpu.arch.name))
@@ -170,25 +170,25 @@ class Meter:
 
     def _dispatch(self, ready: Ready) -> None:
         busy = {session for session, _, _ in self._flying.values()}
-        for session in [session for session in self.crew.sessions if session not in busy][: len(ready)]:
+        for session in [session for session in self.gpus.sessions if session not in busy][: len(ready)]:
             variant, binary = ready.popleft()
-            future = self.crew.begin(partial(self._stations[session].trial, variant, binary, self._best_ns))
+            future = self.gpus.begin(partial(self._runners[session].trial, variant, binary, self._best_ns))
             self._flying[future] = session, variant, binary
             future.add_done_callback(self._done.put)
 
-    def _land(self, future: Future[News], ready: Ready) -> list[Variant]:
+    def _land(self, future: Future[TrialBatch], ready: Ready) -> list[Variant]:
         """The variant, unless its GPU was lost and it must go to another."""
         session, variant, binary = self._flying.pop(future)
         try:
-            news = future.result()
+            batch = future.result()
         except TunerError as error:
-            self.crew.retire(session, error)
+            self.gpus.retire(session, error)
             ready.appendleft((variant, binary))
             return []
         self.measured += 1
-        if not news.failures:  # The GPU goes on while this is stored. A failure may stop the run instead.
+        if not batch.failures:  # The GPU goes on while this is stored. A failure may stop the run instead.
             self._dispatch(ready)
-        self._store(news)
+        self._store(batch)
         self._heed(variant)
         return [variant]
 
@@ -196,18 +196,18 @@ class Meter:
         for future in list(self._flying):
             self._land(future, deque())
 
-    def _store(self, news: News) -> None:
-        for variant, binary, timing in news.timings:
+    def _store(self, batch: TrialBatch) -> None:
+        for variant, binary, timing in batch.timings:
             self.passed()
             self.record({variant: self.timed(variant, binary, timing, self.stage)})
-        for variant, failure in news.failures:
+        for variant, failure in batch.failures:
             self.fail(variant, failure, self.stage)
-        if news.doubtful:
-            self.database.mark_disturbed(self.run, map(str, news.doubtful))
-            self.known |= {variant: replace(self.known[variant], disturbed=True) for variant in news.doubtful}
+        if batch.doubtful:
+            self.database.mark_disturbed(self.run, map(str, batch.doubtful))
+            self.known |= {variant: replace(self.known[variant], disturbed=True) for variant in batch.doubtful}
             self.listener.note(
-                f"The reference variant's time moved by {news.drift:+.0%}: the GPU is throttling or shared. "
-                f"{len(news.doubtful)} trials are marked, and a later run measures them again."
+                f"The reference variant's time moved by {batch.drift:+.0%}: the GPU is throttling or shared. "
+                f"{len(batch.doubtful)} trials are marked, and a later run measures them again."
             )
 
 

@@ -8,10 +8,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from tuner.spec.space import Variant
+from tuner.sweep.candidates import Candidates
 from tuner.sweep.features import Features, Positions
 from tuner.sweep.search import Search, fastest_first
 from tuner.sweep.surrogate import Matrix, Surrogate
-from tuner.sweep.terrain import Terrain
 
 _FIRST_SAMPLE = 24
 _FIRST_SHARE = 0.25  # Of a small budget, in place of that.
@@ -26,18 +26,18 @@ _FIRST_STEPS, _LATER_STEPS = 20, 8
 _EMPHASIS = 2  # Speeds are raised to this power, since only the fast ones need to be predicted well.
 
 
-class Guide:
-    def __init__(self, search: Search, terrain: Terrain, rng: random.Random) -> None:
-        self._search, self._terrain, self._rng = search, terrain, rng
-        self._features = Features(terrain.space.knobs)
+class BayesianSearch:
+    def __init__(self, search: Search, candidates: Candidates, rng: random.Random) -> None:
+        self._search, self._candidates, self._rng = search, candidates, rng
+        self._features = Features(candidates.space.knobs)
         self._model, self._steps = Surrogate(self._features.groups), _FIRST_STEPS
-        self._candidates: dict[Variant, None] = {}
+        self._pool: dict[Variant, None] = {}
 
     def spend_the_budget(self) -> None:
-        search, terrain = self._search, self._terrain
+        search, candidates = self._search, self._candidates
         first = min(max(_FIRST_SAMPLE, search.width), max(round(_FIRST_SHARE * search.variants_left()), 1))
-        batch = [variant for variant in terrain.sample(4 * first, self._rng) if variant not in search.trials][:first]
-        self._consider(terrain.sample(_FIRST_CANDIDATES, self._rng))
+        batch = [variant for variant in candidates.sample(4 * first, self._rng) if variant not in search.trials][:first]
+        self._consider(candidates.sample(_FIRST_CANDIDATES, self._rng))
         while search.has_left():
             # The slowest compiles go on while the model is fitted, and join the next batch.
             search.evaluate(batch, unfinished=min(search.width, len(batch)) // 2)
@@ -51,22 +51,22 @@ class Guide:
 
     def _consider(self, variants: Iterable[Variant]) -> None:
         for variant in variants:
-            self._candidates.pop(variant, None)
-            self._candidates[variant] = None
+            self._pool.pop(variant, None)
+            self._pool[variant] = None
 
-    def _open_candidates(self, origins: Iterable[Variant], pending: list[Variant]) -> list[Variant]:
+    def _open_pool(self, origins: Iterable[Variant], pending: list[Variant]) -> list[Variant]:
         """The origins' neighbours, a few at random, and the latest of those considered before."""
-        self._consider(self._terrain.sample(_NEW_CANDIDATES, self._rng))
-        self._consider(neighbour for origin in origins for neighbour in self._terrain.neighbours(origin))
+        self._consider(self._candidates.sample(_NEW_CANDIDATES, self._rng))
+        self._consider(neighbour for origin in origins for neighbour in self._candidates.neighbours(origin))
         taken = {*self._search.trials, *pending}
-        found = list(islice((v for v in reversed(self._candidates) if v not in taken), _MOST_CANDIDATES))
-        self._candidates = dict.fromkeys(reversed(found))
-        return found or [v for v in self._terrain.sample(_FIRST_CANDIDATES, self._rng) if v not in taken]
+        found = list(islice((v for v in reversed(self._pool) if v not in taken), _MOST_CANDIDATES))
+        self._pool = dict.fromkeys(reversed(found))
+        return found or [v for v in self._candidates.sample(_FIRST_CANDIDATES, self._rng) if v not in taken]
 
     def _propose(self, count: int, pending: list[Variant]) -> list[Variant]:
         trials, features = self._search.trials, self._features
         if not (ranked := fastest_first(trials)) or count < 1:
-            return self._open_candidates((), pending)[: max(count, 0)]
+            return self._open_pool((), pending)[: max(count, 0)]
         fitted = ranked[: _MOST_FITTED // 2]
         rest = [*ranked[len(fitted) :], *(variant for variant, trial in trials.items() if not trial.ok)]
         fitted += self._rng.sample(rest, min(len(rest), _MOST_FITTED - len(fitted)))
@@ -76,15 +76,15 @@ class Guide:
         self._steps = _LATER_STEPS
 
         regions = self._side_regions(tried, speeds) if (share := int(count * _SIDE_SHARE + 0.5)) else []
-        candidates = self._open_candidates([*ranked[:_ORIGINS], *(fitted[best] for *_, best in regions)], pending)
-        if not candidates:
+        pool = self._open_pool([*ranked[:_ORIGINS], *(fitted[best] for *_, best in regions)], pending)
+        if not pool:
             return []
-        positions, free = features.positions(candidates), np.ones(len(candidates), bool)
+        positions, free = features.positions(pool), np.ones(len(pool), bool)
 
         def choose(where: Positions, most: int, to_beat: int) -> list[Variant]:
             chosen = where[self._model.choose(features.of(positions[where]), most, to_beat)] if where.size else where
             free[chosen] = False
-            return [candidates[index] for index in chosen]
+            return [pool[index] for index in chosen]
 
         main = choose(np.flatnonzero(free), count - share * len(regions), 0)
         return main + [

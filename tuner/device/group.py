@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Self, TypeVar
 
 from tuner.device.interface import Backend, Gpu
-from tuner.device.session import Session
+from tuner.device.session import GpuSession
 from tuner.errors import BadInput, TunerError
 from tuner.process import HERE, Host, HostLost
 
@@ -15,14 +15,14 @@ _Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
-class Place:
+class GpuAddress:
     index: int = 0
     host: Host = HERE
 
 
-class Crew:
-    def __init__(self, backend: Backend, places: Sequence[Place], note: Callable[[str], None]) -> None:
-        self._all = [Session(backend, place.index, place.host) for place in places]
+class GpuGroup:
+    def __init__(self, backend: Backend, places: Sequence[GpuAddress], note: Callable[[str], None]) -> None:
+        self._all = [GpuSession(backend, place.index, place.host) for place in places]
         self.sessions, self._note = self._all[:], note
         self._threads, self._turns = ThreadPoolExecutor(len(places)), ExitStack()
 
@@ -38,14 +38,14 @@ class Crew:
                 session.close()
 
     @property
-    def lead(self) -> Session:
+    def lead(self) -> GpuSession:
         """Whatever compares variants runs on this one."""
         return self.sessions[0]
 
     def begin(self, work: Callable[[], _Value]) -> Future[_Value]:
         return self._threads.submit(work)
 
-    def each(self, work: Callable[[Session], _Value]) -> dict[Session, _Value]:
+    def each(self, work: Callable[[GpuSession], _Value]) -> dict[GpuSession, _Value]:
         """On all at once. Those that fail are retired."""
         futures, values = {session: self._threads.submit(work, session) for session in self.sessions}, {}
         for session, future in futures.items():
@@ -55,7 +55,7 @@ class Crew:
                 self.retire(session, error)
         return values
 
-    def retire(self, session: Session, error: TunerError) -> None:
+    def retire(self, session: GpuSession, error: TunerError) -> None:
         """Raises `error` if it is the user's mistake, or no other GPU is left."""
         if isinstance(error, BadInput) or self.sessions == [session]:
             raise error
@@ -71,17 +71,17 @@ class Crew:
             except HostLost as error:
                 self.retire(self.lead, error)
 
-    def take_turns(self) -> Gpu:
+    def lock(self) -> Gpu:
         """Waits until no other tuner uses these GPUs. All take them in one order, so that none waits in a ring."""
-        turns = self.each(lambda session: session.host.start("tuner.device.turn:Turn"))
+        turns = self.each(lambda session: session.host.start("tuner.device.lock:GpuLock"))
         for turn in turns.values():
             self._turns.callback(turn.close)
-        gpus = self.each(Session.gpu)
+        gpus = self.each(GpuSession.gpu)
         for session, gpu in sorted(gpus.items(), key=lambda item: item[1].uuid):
             try:
                 if not turns[session].call("take", gpu.uuid, False, timeout=None):
                     self._note(f"Another tuner is using {session}. Waiting for it to finish.")
-                    self.each(Session.close)
+                    self.each(GpuSession.close)
                     turns[session].call("take", gpu.uuid, True, timeout=None)
             except HostLost as error:
                 self.retire(session, error)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from tuner.spec.space import Space, Variant
 
 
-class Terrain:
+class Candidates:
     def __init__(
         self, space: Space, only: Sequence[Variant] | None = None, fits: Callable[[Variant], bool] = bool
     ) -> None:

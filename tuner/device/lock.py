@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 
-class Turn:
+class GpuLock:
     _file: int | None = None
 
     def take(self, uuid: str, wait: bool) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from tuner.device import stopping
-from tuner.device.case import Case, Loaded, constant_addresses, footprint
+from tuner.device.case import DeviceCase, Loaded, constant_addresses, footprint
 from tuner.device.checks import Checker
 from tuner.device.interface import Conditions, Device, DeviceError, Gpu, Launch, LaunchRefused, OutOfMemory
 from tuner.device.outcome import Failure, Sustained, Timing
@@ -34,7 +34,7 @@ _BURST_LAUNCHES = 8
 _LONGEST_REST_S = 0.01
 
 
-class Rig:
+class GpuWorker:
     """A variant's fault raises Failure. After one that spoils the worker, the parent starts another."""
 
     def __init__(self, device_class: str, index: int) -> None:
@@ -43,7 +43,7 @@ class Rig:
         self._warm_up_s = time_limit("TUNER_WARM_UP", 0.1)
         self._busy_at: float | None = None
         self._rival, self._next_look = "", 0.0
-        self._awkward: list[Case] = []
+        self._awkward: list[DeviceCase] = []
         self._awkward_seed: int | None = None
 
     def gpu(self) -> Gpu:
@@ -87,7 +87,7 @@ class Rig:
         else:
             self._probe_share = 2 ** -probe.distance(problem)
         self._small, self._probe, self._full = (
-            Case(self._checker, self._workload, size, self._workload.inputs(size, rng, fixed))
+            DeviceCase(self._checker, self._workload, size, self._workload.inputs(size, rng, fixed))
             for size, fixed in (self._workload.edge_cases(problem, rng)[0], (probe, {}), (problem, {}))
         )
         return self._work, self._workload.unit(problem)
@@ -172,7 +172,7 @@ class Rig:
                 inputs = self._workload.inputs(problem, rng, fixed)
                 small = footprint(self._kernel, problem) <= 2**24  # An in-place case keeps its input on the host.
                 for in_place in (False, True) if may_overwrite and small else (False,):
-                    self._awkward.append(Case(self._checker, self._workload, problem, inputs, in_place))
+                    self._awkward.append(DeviceCase(self._checker, self._workload, problem, inputs, in_place))
         self._awkward_seed = seed
 
     def _refuse_if_too_slow(self, loaded: Loaded) -> None:
@@ -230,7 +230,7 @@ class Rig:
         self._device.unload(loaded.function)
 
     @contextmanager
-    def _judging(self, cases: Sequence[Case]) -> Iterator[None]:
+    def _judging(self, cases: Sequence[DeviceCase]) -> Iterator[None]:
         """Blames the variant for driver errors, and for any change to what `cases` only let it read."""
         try:
             try:

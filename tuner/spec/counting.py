@@ -24,7 +24,7 @@ _Layer = dict[
 ]  # From a state: what each choice adds to the variant, and where it leads.
 
 
-class Census:
+class VariantCounter:
     def __init__(self, knobs: Sequence["Knob"], rules: Sequence[Expr], constants: Scope) -> None:
         self._knobs, self._constants = knobs, constants
         depth = {knob.name: index for index, knob in enumerate(knobs)}
