@@ -46,7 +46,7 @@ def nvcc(*arguments):
 
 
 def _caller(kernel, header):
-    casts = {"host": "(const {}*)", "input": "(const {}*)", "output": "({}*)"}
+    casts = {"output": "({}*)", "inout": "({}*)"} | dict.fromkeys(("host", "constant", "input"), "(const {}*)")
     values = [f"{casts.get(a.kind, '({})(size_t)').format(a.type)}values[{i}]" for i, a in enumerate(kernel.arguments)]
     call = f"tuned::{kernel.identifier}({', '.join(values)}, stream)"
     return f"""#include "{header}"
@@ -77,11 +77,11 @@ class Exported:
     def __call__(self, *values):
         return self.library.call((ctypes.c_char_p * len(values))(*values))
 
-    def check(self, checker, workload, problem, inputs):
+    def check(self, checker, given):
         """Raises unless the function succeeds and gives the reference."""
-        case = DeviceCase(checker, workload, problem, inputs)
+        case = DeviceCase(checker, given)
         case.poison()
-        assert self(*arguments_of(workload.kernel, case, inputs)) == 0
+        assert self(*arguments_of(given.kernel, case, given.inputs)) == 0
         case.compare()
         case.release()
 

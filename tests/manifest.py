@@ -6,18 +6,19 @@ import struct
 import numpy as np
 
 from tuner.device.interface import Launch
-from tuner.jit.program import Binary
+from tuner.jit.program import Binary, Function
 
 
 def read(cubin):
     manifest = json.loads(cubin.with_suffix(".json").read_text())
-    return manifest, Binary(cubin.read_bytes(), manifest["entry"], manifest["registers"], 0, 0)
+    return manifest, Binary(cubin.read_bytes(), (Function(manifest["entry"], manifest["registers"], 0, 0),))
 
 
 def launch_of(device, cubin, problem, parameters):
     """`parameters` is bytes by name."""
     manifest, binary = read(cubin)
-    function, shared = device.load(binary, manifest["shared_bytes"]), manifest["shared_bytes"]
+    shared = manifest["shared_bytes"]
+    function = device.function(device.load(binary), manifest["entry"], shared)
     resident = device.resident_blocks(function, int(np.prod(manifest["block"])), shared)
     names = {"ceil_div": lambda a, b: -(-a // b), "sm_count": device.gpu.sm_count, "resident_blocks": resident}
     grid = tuple(eval(extent.replace("/", "//"), names | problem) for extent in manifest["grid"])

@@ -10,6 +10,7 @@ from tuner.device.worker import GpuWorker
 from tuner.jit.pool import CompilePool
 from tuner.jit.program import program_for
 from tuner.spec.catalog import load_kernel
+from tuner.spec.script_workload import ScriptWorkload
 from tuner.store.knowledge import Knowledge
 from tuner.workspace import Workspace
 
@@ -25,6 +26,6 @@ with CompilePool(CUDA.compiler) as pool:
         jobs.append((kernel, variant, pool.submit(program_for(kernel, variant, arch))))
     check_binary = pool.submit(checks_program(arch)).result()
     for seed, (kernel, variant, binary) in enumerate(jobs):
-        worker.prepare(kernel, kernel.problem(SMALL), seed, check_binary, warm_cache=True)
+        worker.prepare(ScriptWorkload(kernel), kernel.problem(SMALL), seed, check_binary, warm_cache=True)
         worker.recheck(variant, binary.result(), seed)
         print("ran", kernel.name, flush=True)

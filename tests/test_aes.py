@@ -14,7 +14,7 @@ import tuner
 from tuner.device.case import DeviceCase
 from tuner.locate import shipped
 from tuner.spec.catalog import builtin_kernels, load_kernel
-from tuner.spec.workload import Workload
+from tuner.spec.script_workload import ScriptWorkload
 
 pytestmark = pytest.mark.usefixtures("thin_guards")
 
@@ -46,7 +46,7 @@ def test_every_knob_value_gives_the_right_answer(checker, name, depth):
 )
 def test_the_counter_cache_across_every_carry(checker, name, layout):
     kernel, rng = load_kernel(name), np.random.default_rng(2)
-    workload = Workload(kernel)
+    workload = ScriptWorkload(kernel)
     texts = ["counter_cache=tables,in_flight=4,tables=2,block_size=64", "counter_cache=constant,in_flight=2"]
     texts += [f"method=bitsliced,counter_cache=planes,block_size=64,{layout}", "method=hybrid,in_flight=2"]
     loaded = list(load(checker, kernel, [kernel.space.parse(text) for text in texts]))
@@ -54,7 +54,7 @@ def test_the_counter_cache_across_every_carry(checker, name, layout):
         before = random.Random(bits).randrange(1, min(2**bits, 9000))
         counter = ((int.from_bytes(rng.bytes(16)) | 2**bits - 1) + 1 - before).to_bytes(16)
         problem = kernel.problem({"size": 3 << 20 if bits == 24 else int(rng.integers(150_000, 250_000))})
-        check(DeviceCase(checker, workload, problem, workload.inputs(problem, rng, {"counter": counter})), loaded)
+        check(DeviceCase(checker, workload.case(problem, rng, {"counter": counter})), loaded)
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from tuner.device.case import DeviceCase
 from tuner.export.header import Choice, render_header
 from tuner.locate import shipped
 from tuner.spec.catalog import load_kernel
-from tuner.spec.workload import Workload
+from tuner.spec.script_workload import ScriptWorkload
 
 pytestmark = pytest.mark.usefixtures("thin_guards")
 
@@ -39,13 +39,17 @@ def leaking(checker, kernel, variants, sizes=({},)):
     header, trace = Path("traced.cuh").resolve(), tracer().take_trace
     choices = [Choice(variant, 10 * major, 0, "") for major, variant in enumerate(variants, 1)]
     header.write_text(render_header(kernel, choices, ""))
-    function, workload, rng = Exported.emulated(kernel, header, *TRACED), Workload(kernel), np.random.default_rng(0)
+    function, workload, rng = (
+        Exported.emulated(kernel, header, *TRACED),
+        ScriptWorkload(kernel),
+        np.random.default_rng(0),
+    )
     major = ctypes.c_int.in_dll(function.library, "emulated_attributes")
     leaks = set()
     for given in sizes:
         problem = kernel.problem(SMALL | given)
-        inputs = workload.inputs(problem, rng)
-        case = DeviceCase(checker, workload, problem, inputs)
+        made = workload.case(problem, rng)
+        case, inputs = DeviceCase(checker, made), made.inputs
         hosts = {a.name: np.array(list(inputs[a.name]), np.uint8) for a in kernel.arguments if a.kind == "host"}
         arguments = arguments_of(kernel, case, inputs | {name: array.ctypes.data for name, array in hosts.items()})
         named = zip(arguments, kernel.arguments, strict=True)

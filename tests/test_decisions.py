@@ -6,10 +6,11 @@ from tuner.device.stopping import MOST_SAMPLES, SAMPLES, more_launches
 from tuner.errors import BadInput
 from tuner.spec.space import Variant
 from tuner.spec.status import Status
+from tuner.store.objective import TIME
 from tuner.store.records import Trial
 from tuner.sweep.budget import Budget, choose_budget
 from tuner.sweep.drift import DriftWatch
-from tuner.sweep.ranking import LEADERS, award_places, finalists
+from tuner.sweep.finals import LEADERS, finalists
 
 A, B, C = (Variant((("k", value),)) for value in "abc")
 
@@ -38,18 +39,18 @@ def test_one_slow_launch_does_not_condemn_a_near_miss():
 
 
 def test_the_median_ranks_and_a_clear_gap_is_no_tie():
-    places = award_places({A: trial(900, 1100, 1100, 1100), B: trial(1000, 1000, 1000, 9000)}, None)
+    places = TIME.award_places({A: trial(900, 1100, 1100, 1100), B: trial(1000, 1000, 1000, 9000)}, None)
     assert [(v, t.place, t.tied) for v, t in places.items()] == [(B, 1, False), (A, 2, False)]
 
 
 def test_an_incumbent_keeps_a_tie_but_not_a_loss():
     trials = {A: trial(10000), B: trial(10010), C: trial(10500)}
-    assert [(v, t.tied) for v, t in award_places(trials, B).items()] == [(B, True), (A, True), (C, False)]
-    assert next(iter(award_places(trials, C))) == A
+    assert [(v, t.tied) for v, t in TIME.award_places(trials, B).items()] == [(B, True), (A, True), (C, False)]
+    assert next(iter(TIME.award_places(trials, C))) == A
 
 
 def test_noise_widens_a_tie():
-    assert award_places({A: trial(900, 1000, 1100), B: trial(950, 1050, 1150)}, None)[B].tied
+    assert TIME.award_places({A: trial(900, 1000, 1100), B: trial(950, 1050, 1150)}, None)[B].tied
 
 
 def test_the_best_variant_for_smaller_gpus_reaches_the_finals():

@@ -20,7 +20,7 @@ from tuner.jit.nvrtc import Nvrtc
 from tuner.nsight.ncu import find_ncu
 from tuner.process import child_environment
 from tuner.spec.catalog import builtin_kernels, load_kernel
-from tuner.spec.workload import Workload
+from tuner.spec.script_workload import ScriptWorkload
 
 pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]
 
@@ -82,13 +82,13 @@ def test_parameters_that_do_not_match_the_kernel_are_refused(toy):
 def test_the_header_is_right_at_awkward_sizes(name, checker):
     kernel = load_kernel(name)
     function = Exported.on_gpu(kernel, tuner.export(name).resolve(), checker.device.gpu.arch.name)
-    workload, rng = Workload(kernel), np.random.default_rng(7)
-    cases = workload.edge_cases(kernel.problem(), rng)
+    workload, rng = ScriptWorkload(kernel), np.random.default_rng(7)
+    cases = list(workload.edge_cases(kernel.problem(), rng))
     roomy = min(checker.device.free_memory() / 3, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")) > 5 * 2**30
     if name in ("aes128-ctr", "aes256-xts") and roomy:
-        cases.append((kernel.problem({"size": 2**32 + 2**20 + 21, "sector_size": 2**16}), {}))
-    for problem, fixed in cases:
-        function.check(checker, workload, problem, workload.inputs(problem, rng, fixed))
+        cases.append(workload.case(kernel.problem({"size": 2**32 + 2**20 + 21, "sector_size": 2**16}), rng))
+    for case in cases:
+        function.check(checker, case)
 
 
 def profiles(*arguments, **options):

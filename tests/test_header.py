@@ -10,7 +10,7 @@ from exported import Exported
 import tuner
 from tuner.export.header import comment
 from tuner.spec.catalog import builtin_kernels, load_kernel
-from tuner.spec.workload import Workload
+from tuner.spec.script_workload import ScriptWorkload
 
 INVALID_VALUE = 1
 
@@ -28,24 +28,24 @@ def exported(name, *variant, **options):
 )  # fmt: skip
 def test_the_function_gives_the_reference(checker, name):
     kernel, function, rng = load_kernel(name), exported(name), np.random.default_rng(0)
-    workload = Workload(kernel)
-    for problem, fixed in workload.edge_cases(kernel.problem({"size": 9008, "keys": 3000}), rng):
-        function.check(checker, workload, problem, workload.inputs(problem, rng, fixed))
+    workload = ScriptWorkload(kernel)
+    for case in workload.edge_cases(kernel.problem({"size": 9008, "keys": 3000}), rng):
+        function.check(checker, case)
 
 
 def test_host_and_workload_derive_the_same_bytes():
     rng, files = np.random.default_rng(0), dict(load_kernel("aes128-ctr").host_sources)
     calls, expected = [], b""
     for kernel in (load_kernel(name) for name in builtin_kernels() if name.startswith("aes")):
-        workload, problem = Workload(kernel), kernel.problem({"size": 16})
-        inputs = workload.inputs(problem, rng)
+        workload, problem = ScriptWorkload(kernel), kernel.problem({"size": 16})
+        case = workload.case(problem, rng)
         arrays = {
-            name: f'(const uint8_t*)"{"".join(map(_escape, v))}"' for name, v in inputs.items() if type(v) is bytes
+            name: f'(const uint8_t*)"{"".join(map(_escape, v))}"' for name, v in case.inputs.items() if type(v) is bytes
         }
         for item in kernel.derived:
             operands = ", ".join(str((kernel.space.constants | arrays)[name]) for name in item.of)
             calls.append(f"put(to, {item.function}({operands}));")
-            expected += workload.parameters(problem, inputs)[item.name]
+            expected += case.parameters[item.name]
     files["derive.cpp"] = f"""#include "device.hpp"
         #include "host.hpp"
         template <class T> void put(char*& to, T value) {{ memcpy(to, &value, sizeof value), to += sizeof value; }}

@@ -10,9 +10,10 @@ from tuner.jit.cache import BinaryCache
 from tuner.jit.cores import usable_cores
 from tuner.jit.nvrtc import Nvrtc
 from tuner.jit.pool import CompilePool
-from tuner.jit.program import Binary, CompileError, labelled_program, program_for
+from tuner.jit.program import Binary, CompileError, Function, labelled_program, program_for
 from tuner.process import WorkerTimedOut
 from tuner.spec.catalog import load_kernel
+from tuner.spec.plan import CallPlan
 
 NVRTC = "tuner.jit.nvrtc:Nvrtc"
 
@@ -29,7 +30,7 @@ def machine_code(binary):
     (table,), (size, count, names) = struct.unpack_from("<Q", image, 0x28), struct.unpack_from("<3H", image, 0x3A)
     sections = [struct.unpack_from("<I20xQQ", image, table + index * size) for index in range(count)]
     by_name = {image[sections[names][1] + at :].partition(b"\0")[0]: image[to : to + n] for at, to, n in sections}
-    return by_name[f".text.{binary.symbol}".encode()]
+    return by_name[f".text.{binary.functions[0].symbol}".encode()]
 
 
 @pytest.mark.slow
@@ -58,7 +59,8 @@ def test_every_knob_value_changes_what_runs(name, base, knobs):
     with CompilePool(NVRTC) as pool:
         compiling = [pool.submit(program_for(kernel, variant, "sm_90")) for variant in variants]
         for variant, future in zip(variants, compiling, strict=True):
-            runs = machine_code(future.result()), kernel.grid(variant, kernel.problem(), 132, 4)
+            plan = CallPlan.of(kernel, variant).at(kernel.problem())
+            runs = machine_code(future.result()), plan.grid(plan.launches[0], 132, 4)
             assert seen.setdefault(runs, variant) == variant
 
 
@@ -90,7 +92,7 @@ def test_a_label_changes_the_name_and_not_the_code():
     kernel = load_kernel("aes128-ecb")
     plain = Nvrtc().compile(program_for(kernel, kernel.default, "sm_90"))
     labelled = Nvrtc().compile(labelled_program(kernel, kernel.default, "sm_90", "variant_1"))
-    assert "_variant_1" in labelled.symbol
+    assert "_variant_1" in labelled.functions[0].symbol
     assert machine_code(labelled) == machine_code(plain)
 
 
@@ -109,7 +111,7 @@ def test_the_cache_is_used_and_a_damaged_entry_is_rebuilt(toy, cache):
 
     real = build()
     (path,) = cache.folder.iterdir()
-    cache.put(path.stem, Binary(b"planted", "s", 1, 2, 3))
+    cache.put(path.stem, Binary(b"planted", (Function("s", 1, 2, 3),)))
     assert build().image == b"planted"
     path.write_bytes(path.read_bytes()[:-2])
     assert build() == real
@@ -117,7 +119,7 @@ def test_the_cache_is_used_and_a_damaged_entry_is_rebuilt(toy, cache):
 
 def test_the_cache_drops_the_least_recently_used(cache):
     for age, key in enumerate("abc"):
-        cache.put(key, Binary(bytes(1000), "s", 0, 0, 0))
+        cache.put(key, Binary(bytes(1000), ()))
         os.utime(cache.folder / f"{key}.bin", (age, age))
     cache.get("a")
     cache.limit = 2500

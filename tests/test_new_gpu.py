@@ -38,7 +38,7 @@ def test_a_gpu_newer_than_nvrtc_gets_its_generations_cubin_or_else_ptx(arch, sta
     kernel = load_kernel("transpose")
     binary = Nvrtc().compile(program_for(kernel, kernel.default, arch))
     assert binary.image.startswith(start)
-    assert binary.symbol.encode() in binary.image
+    assert binary.functions[0].symbol.encode() in binary.image
 
 
 @pytest.mark.parametrize("history", [True, False])

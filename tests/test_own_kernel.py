@@ -16,7 +16,7 @@ from exported import Exported
 import tuner
 from tuner.jit.program import program_for
 from tuner.spec.catalog import load_kernel
-from tuner.spec.workload import Workload
+from tuner.spec.script_workload import ScriptWorkload
 
 
 @pytest.fixture
@@ -88,20 +88,21 @@ def test_constant_memory_is_not_overrun(own, emulated):
 
 def test_its_header_and_its_python_function_give_the_reference(own, emulated):
     kernel = load_kernel(str(own))
-    workload, problem = Workload(kernel), kernel.problem()
+    workload, problem = ScriptWorkload(kernel), kernel.problem()
     path, function = tuner.export(own), tuner.load(own)
     path.write_text(
         path.read_text() + 'extern "C" int run(float** p) { return tuned::blur(p[0], p[1], p[2], 0.5f, 70, 9, 3); }'
     )
     header = Exported.emulated(kernel, path.absolute())
     for seed in (1, 2):
-        given = workload.inputs(problem, np.random.default_rng(seed))
+        case = workload.case(problem, np.random.default_rng(seed))
+        given = case.inputs
         by_header, by_python = given["image"].copy(), given["image"].copy()
         arrays = (by_header, given["source"], given["weights"])
         assert header.library.run((ctypes.c_void_p * 3)(*(array.ctypes.data for array in arrays))) == 0
         assert function(by_python, given["source"], given["weights"], 0.5, 70, 9, 3) is by_python
-        assert [workload.first_wrong(problem, given, {"image": a}) for a in (by_header, by_python)] == [None, None]
-        assert workload.first_wrong(problem, given, given) == "image"
+        assert [case.first_wrong({"image": a}) for a in (by_header, by_python)] == [None, None]
+        assert case.first_wrong(given) == "image"
 
 
 def test_a_kernel_of_fixed_size_needs_no_problem(toy, emulated, cli):

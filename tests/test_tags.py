@@ -32,14 +32,14 @@ def test_only_tagged_variants_win(cli, tagged, emulated):
 
 
 def test_a_plain_search_takes_each_tags_leader_to_the_finals(tagged, emulated, monkeypatch):
-    monkeypatch.setattr("tuner.sweep.ranking.LEADERS", 1)
+    monkeypatch.setattr("tuner.sweep.finals.LEADERS", 1)
     tuner.tune(tagged, settings="flaw=none,threads=64,shared_kib=0")
     finalists = query("SELECT variant FROM trials WHERE stage = 'final' ORDER BY place")
     assert [re.search(r"speed=(.)", variant)[1] for (variant,) in finalists] == ["3", "2", "4"]
 
 
 def test_each_familys_leader_reaches_the_finals_and_is_named(toy, emulated, monkeypatch):
-    monkeypatch.setattr("tuner.sweep.ranking.LEADERS", 1)
+    monkeypatch.setattr("tuner.sweep.finals.LEADERS", 1)
     edit(toy / "template.toml", "values = [1, 2, 3, 4]", "values = [2, 3, 4]\nfamily = true")
     (tuned,) = tuner.tune(toy, settings="flaw=none,threads=64,shared_kib=0", energy=False).tuned
     assert [row.name for row in tuned.rows] == ["best", "best speed=2", "best speed=4 = slow"]

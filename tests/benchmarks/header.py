@@ -28,7 +28,7 @@ from tuner.device.streams import CudaStreams
 from tuner.jit.nvrtc import Nvrtc
 from tuner.spec.catalog import load_kernel
 from tuner.spec.problem import requested_problems
-from tuner.spec.workload import Workload
+from tuner.spec.script_workload import ScriptWorkload
 
 CALLS = 10  # Few enough to end before the power limit lowers the clock.
 REST_S = 1.5  # Each figure is a burst, so none may start at the power limit.
@@ -47,12 +47,11 @@ def cubin_seconds(device, launches):
 
 
 def measure(checker, kernel, problem, header, cubin):
-    workload, device = Workload(kernel), checker.device
-    inputs = [workload.inputs(problem, np.random.default_rng(secrets.randbits(32))) for _ in range(2)]
-    cases = [DeviceCase(checker, workload, problem, one) for one in inputs]
-    calls = [arguments_of(kernel, case, one) for case, one in zip(cases, inputs, strict=True)]
-    named = (dict(zip(kernel.launch.parameters, case.parameters, strict=True)) for case in cases)
-    launches = [launch_of(device, cubin, problem.values, parameters) for parameters in named]
+    workload, device = ScriptWorkload(kernel), checker.device
+    made = [workload.case(problem, np.random.default_rng(secrets.randbits(32))) for _ in range(2)]
+    cases = [DeviceCase(checker, one) for one in made]
+    calls = [arguments_of(kernel, case, one.inputs) for case, one in zip(cases, made, strict=True)]
+    launches = [launch_of(device, cubin, problem.values, case.parameters) for case in cases]
     for count, streams in ((1, "one stream"), (2, "two streams")):
         for form in ("header", "cubin"):
             for case in cases[:count]:

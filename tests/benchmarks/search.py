@@ -22,14 +22,14 @@ from landscapes import MODELS, landscape
 
 import tuner
 from tuner.api import choose
-from tuner.api.advice import advice
-from tuner.api.request import Request
 from tuner.spec.status import Status
 from tuner.store.knowledge import Knowledge
 from tuner.store.records import Trial
+from tuner.sweep.advice import advice
 from tuner.sweep.budget import Budget
 from tuner.sweep.candidates import Candidates
 from tuner.sweep.plan import replay_search
+from tuner.sweep.request import Request
 from tuner.workspace import Workspace
 
 
@@ -38,7 +38,7 @@ def caches(files):
     with tempfile.TemporaryDirectory() as folder:
         place = Workspace.at(folder)
         for name in {one.kernel: None for one in tuner.import_files(*files, workspace=folder).results}:
-            kernel = choose.kernel(name, imported_into=place)
+            kernel = choose.tunable(name, place)
             request = Request(kernel, kernel.space, Budget(), None, 0, True, False, False, False, frozenset(), {})
             with Knowledge(kernel, place) as knowledge:
                 for results in knowledge.results:

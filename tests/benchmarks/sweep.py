@@ -31,18 +31,24 @@ def describe(count, size):
     """All that either side needs, so that neither is timed choosing it."""
     import numpy as np
 
-    from tuner.api.request import narrowed_space
     from tuner.export.flatten import Flattener
     from tuner.spec.catalog import load_kernel
+    from tuner.spec.plan import CallPlan
     from tuner.spec.problem import parse_size
-    from tuner.spec.workload import Workload
+    from tuner.spec.script_workload import ScriptWorkload
+    from tuner.sweep.request import narrowed_space
 
     kernel = load_kernel("aes128-ctr")
     problem, small = kernel.problem({"size": parse_size(size)}), kernel.problem({"size": 16})
     tables = ["method=ttable", "memory=shared", "slice_bytes=16", "min_blocks=1", "block_size=256,512,768,1024"]
     space = narrowed_space(kernel, [*tables, "grid=capped"], "48KiB")  # No two of these share a cubin.
-    workload = Workload(kernel)
-    parameters = workload.parameters(small, workload.inputs(small, np.random.default_rng(0)))
+    workload = ScriptWorkload(kernel)
+    parameters = workload.case(small, np.random.default_rng(0)).parameters
+
+    def blocks(variant):
+        plan = CallPlan.of(kernel, variant).at(problem)
+        return plan.grid(plan.launches[0], 1, 1).x
+
     return {
         "size": problem.values["size"],
         "source": Flattener(kernel.sources, ()).inline(kernel.source) + ENTRY,
@@ -52,7 +58,7 @@ def describe(count, size):
                 "name": str(variant),
                 "macros": kernel.macros(variant),
                 "threads": kernel.threads(variant),
-                "blocks": kernel.grid(variant, problem, 1, 1)[0],
+                "blocks": blocks(variant),
                 "shared": kernel.shared_bytes(variant),
             }
             for variant in random.Random(0).sample(list(space), count)
@@ -89,21 +95,21 @@ def stock(job):
 
 
 def ours(job):
-    from tuner.api.lab import open_testbed
     from tuner.spec.catalog import load_kernel
-    from tuner.sweep.listener import Listener
+    from tuner.spec.script_workload import ScriptWorkload
+    from tuner.sweep.testbed import open_testbed
     from tuner.workspace import Workspace
 
     kernel = load_kernel("aes128-ctr")
     variants = [kernel.space.parse(one["name"]) for one in job["variants"]]
     with (
         tempfile.TemporaryDirectory(dir=".") as empty,
-        open_testbed(kernel, {"size": job["size"]}, Workspace.at(empty), 0, None, 0, Listener()) as testbed,
-        testbed.run(testbed.prepare(variants), "tune", "a fixed list") as scheduler,
+        open_testbed(ScriptWorkload(kernel), {"size": job["size"]}, Workspace.at(empty)) as testbed,
     ):
-        return {
-            str(variant): trial.time_ns / 1e6 for variant, trial in scheduler.measure_all(variants).items() if trial.ok
-        }
+        scheduler = testbed.start_run(testbed.prepare(variants), "tune", "a fixed list")
+        with scheduler.log:
+            trials = scheduler.measure_all(variants)
+    return {str(variant): trial.time_ns / 1e6 for variant, trial in trials.items() if trial.ok}
 
 
 def race(side, folder):

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from tuner.jit.cache import BinaryCache
-from tuner.jit.program import Binary, CompileError
+from tuner.jit.program import Binary, CompileError, Function
 
 HERE = Path(__file__).parent
 # A misaligned access traps, as it does on a GPU.
@@ -22,7 +22,7 @@ def build(files, *flags):
     """Compiles every .cpp among `files` into one shared library, and returns its bytes."""
     with tempfile.TemporaryDirectory() as folder:
         for name, text in files.items():
-            Path(folder, name).parent.mkdir(exist_ok=True)
+            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
             Path(folder, name).write_text(text)
         sources = [name for name in files if name.endswith(".cpp")]
         command = ["g++", *FLAGS, "-I.", *flags, *sources, "-o", "built.so"]
@@ -43,9 +43,9 @@ def open_library(image, mode=ctypes.DEFAULT_MODE):
 @functools.cache
 def runtime():
     cache = BinaryCache()
-    if (binary := cache.get(VERSION)) is None:
-        binary = Binary(build({"runtime.cpp": (HERE / "runtime.cpp").read_text()}, "-O2"), "", 0, 0, 0)
-        cache.put(VERSION, binary)
+    if (binary := cache.get(f"runtime-{VERSION}")) is None:
+        binary = Binary(build({"runtime.cpp": (HERE / "runtime.cpp").read_text()}, "-O2"), ())
+        cache.put(f"runtime-{VERSION}", binary)
     library = open_library(binary.image, ctypes.RTLD_GLOBAL)
     library.emulator_launch.restype = ctypes.c_uint64
     return library
@@ -59,13 +59,19 @@ def compile_together(programs, headers=()):
         lines += [f"namespace variant_{index} {{", f'#include "{program.main}"']
         for name in program.variables:
             lines += [f'extern "C" const size_t {name}_{index}[2] = {{size_t(&{name}), sizeof {name}}};']
-        lines += [f'extern "C" const emulator::Kernel kernel_{index} = emulator::kernel_of(&{program.entry});', "}"]
+        for number, entry in enumerate(program.entries):
+            lines += [f'extern "C" const emulator::Kernel kernel_{index}_{number} = emulator::kernel_of(&{entry});']
+        lines += ["}"]
         lines += [f"#undef {name}" for name, _ in program.macros]
     # System headers go first, so that including them again inside a namespace does nothing.
     lines[1:1] = {found: None for _, text in programs[0].files for found in re.findall(r"#include <.*>", text)}
     image = build({**dict(programs[0].files), "together.cpp": "\n".join(lines)})
     return [
-        Binary(image, f"kernel_{index}", 32, 0, 0, tuple(f"{name}_{index}" for name in program.variables))
+        Binary(
+            image,
+            tuple(Function(f"kernel_{index}_{number}", 32, 0, 0) for number in range(len(program.entries))),
+            tuple(f"{name}_{index}" for name in program.variables),
+        )
         for index, program in enumerate(programs)
     ]
 

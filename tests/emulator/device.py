@@ -36,7 +36,8 @@ class EmulatedDevice:
         self.gpu = Gpu(name, arch, 2, memory, 4096, "emulator", watchdog=watchdog, uuid=uuid)
         self._runtime = runtime()
         self._memory = {}
-        self._loaded = []  # By handle: the kernel's address, the shared memory that it may have, and its library.
+        self._modules = []
+        self._loaded = []  # By handle: the kernel's address, the shared memory that it may have, and its module.
         self._joules, self._watts, self._ticked = 0, 0, time.monotonic()
 
     def free_memory(self):
@@ -59,19 +60,22 @@ class EmulatedDevice:
     def download(self, address, size):
         return ctypes.string_at(address, size)
 
-    def load(self, binary, shared_bytes):
+    def load(self, binary):
+        self._modules.append(open_library(binary.image))
+        return len(self._modules) - 1
+
+    def unload(self, module):
+        assert self._modules[module]
+        self._modules[module] = None
+
+    def function(self, module, symbol, shared_bytes):
         if shared_bytes > self.gpu.arch.shared_per_block:
             raise LaunchRefused("too much shared memory")
-        library = open_library(binary.image)
-        self._loaded.append((ctypes.addressof(_Kernel.in_dll(library, binary.symbol)), shared_bytes, library))
+        self._loaded.append((ctypes.addressof(_Kernel.in_dll(self._modules[module], symbol)), shared_bytes, module))
         return len(self._loaded) - 1
 
-    def unload(self, function):
-        assert self._loaded[function]
-        self._loaded[function] = None
-
-    def variable(self, function, symbol):
-        return tuple((ctypes.c_size_t * 2).in_dll(self._loaded[function][2], symbol))
+    def variable(self, module, symbol):
+        return tuple((ctypes.c_size_t * 2).in_dll(self._modules[module], symbol))
 
     def parameter_sizes(self, function):
         kernel = _Kernel.from_address(self._loaded[function][0])
@@ -81,7 +85,8 @@ class EmulatedDevice:
         return min(self.gpu.arch.resident_blocks(threads, 32, shared_bytes), 3)
 
     def launch(self, launch):
-        address, allowed, _ = self._loaded[launch.function]
+        address, allowed, module = self._loaded[launch.function]
+        assert self._modules[module]
         if launch.shared_bytes > allowed:
             raise LaunchRefused("more shared memory than was opted in to")
         self._watts = float(os.environ.get("EMULATOR_WATTS", 0)) / (1 + launch.shared_bytes / 1024)
@@ -93,13 +98,18 @@ class EmulatedDevice:
             (ctypes.c_char_p * len(launch.parameters))(*launch.parameters),
         )
 
-    def time(self, launches, before_each):
+    def time(self, calls, before_each):
         time.sleep(float(os.environ.get("EMULATOR_PAUSE", 0)))
         if path := os.environ.get("EMULATOR_LOG"):
             with Path(path).open("a") as log:
-                log.write(f"{self.gpu.uuid} {os.getpid()} {len({launch.function for launch in launches})}\n")
+                log.write(f"{self.gpu.uuid} {os.getpid()} {len({call[0].function for call in calls})}\n")
         factor = float(Path(path).read_text()) if (path := os.environ.get("EMULATOR_SLOWDOWN")) else 1
-        return [factor * [*map(self.launch, before_each), self.launch(launch)][-1] for launch in launches]
+        times = []
+        for call in calls:
+            for untimed in before_each:
+                self.launch(untimed)
+            times.append(factor * sum(map(self.launch, call)))
+        return times
 
     def conditions(self):
         return Conditions(1000)

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from tuner.api import choose
-from tuner.api.lab import Testbed, open_testbed, require_driver
+from tuner.spec.script_workload import ScriptWorkload
+from tuner.store.objective import TIME
 from tuner.store.records import Stage
 from tuner.sweep.energy import USUAL, measure_energy
 from tuner.sweep.finals import compare
 from tuner.sweep.listener import Listener
-from tuner.sweep.ranking import award_places
+from tuner.sweep.testbed import Testbed, open_testbed
 from tuner.workspace import PathLike, Workspace
 
 
@@ -52,30 +53,31 @@ def bench(
     loaded = choose.kernel_with_source(kernel, place)
     problems = choose.problems(loaded, size, problem)
     choose.validate(loaded, variants)
-    require_driver("timing needs a GPU")
+    choose.require_driver("timing needs a GPU")
     rows = list[Benched]()
     for given in problems:
-        with open_testbed(loaded, given, place, device, jobs, seed, listener or Listener(), warm_cache) as testbed:
+        with open_testbed(ScriptWorkload(loaded), given, place, device, jobs, seed, listener, warm_cache) as testbed:
             rows += _bench_one(testbed, variants, energy, baselines)
     return rows
 
 
 def _bench_one(testbed: Testbed, variants: Sequence[str], energy: bool, baselines: bool) -> Iterator[Benched]:
-    chosen = testbed.choose(variants)
+    chosen = choose.variants_on(testbed, variants)
     distinct = list(dict.fromkeys(chosen.values()))
     results = testbed.prepare(distinct)
     options = choose.problem_option(testbed.kernel, testbed.problem) | {
         "warm-cache": testbed.warm_cache,
         "energy": energy,
     }
-    with testbed.run(results, "bench", choose.command_line("bench", testbed.kernel, variants, options)) as scheduler:
+    scheduler = testbed.start_run(results, "bench", choose.command_line("bench", testbed.kernel, variants, options))
+    with scheduler.log:
         testbed.listener.step("Checking and timing")
         timed = compare(
             scheduler, lambda: [variant for variant in distinct if variant not in scheduler.known], Stage.BENCH
         )
-        scheduler.record(timed)
+        scheduler.log.record(timed)
         held = measure_energy(scheduler, dict.fromkeys(timed, USUAL)) if energy else {}
-    tied = {variant for variant, trial in award_places(timed, None).items() if trial.tied}
+    tied = {variant for variant, trial in TIME.award_places(timed, None).items() if trial.tied}
     setup, label = results.setup, results.label
     for name, variant in chosen.items():
         trial = scheduler.known[variant]
@@ -85,8 +87,10 @@ def _bench_one(testbed: Testbed, variants: Sequence[str], energy: bool, baseline
             sustained = setup.throughput(one.time_ns)
             row = replace(row, sustained=sustained, watts=one.watts, per_watt=setup.per_watt(one), reason=one.reason)
         yield row
-    for cpu in testbed.time_baselines(results, scheduler.run) if baselines else ():
-        sizes = [f"{cpu.cores} at once"] * (cpu.cores > 1) + [f"timed at {cpu.problem}"] * (cpu.problem != label)
+    for cpu in testbed.time_baselines(scheduler.log) if baselines else ():
+        sizes = [f"{cpu.cores} at once"] if cpu.cores > 1 else []
+        if cpu.problem != label:
+            sizes.append(f"timed at {cpu.problem}")
         per_watt = cpu.throughput / cpu.watts if cpu.throughput and cpu.watts else None
         yield Benched(
             cpu.name, "", label, cpu.throughput, setup.unit, cpu.time_ns, False, cpu.reason or ", ".join(sizes), "cpu",

@@ -2,7 +2,9 @@
 
 from tuner.api import choose
 from tuner.spec.catalog import DEFAULT_KERNEL
-from tuner.store.knowledge import Best, Knowledge
+from tuner.store.knowledge import Knowledge
+from tuner.store.objective import TIME, objective_named
+from tuner.store.results import Best
 from tuner.workspace import PathLike, Workspace
 
 
@@ -21,11 +23,11 @@ def best(
 ) -> Best:
     """For an architecture, a GPU by name, or else the GPU at hand. Of the problems tuned, the nearest answers."""
     place = Workspace.at(workspace)
-    loaded = choose.kernel(kernel, require, constant_time, place)
+    loaded = choose.tunable(kernel, place, require, constant_time)
     wanted = loaded.problem(choose.one_problem(loaded, size, problem))
     with Knowledge(loaded, place, warm_cache) as knowledge:
-        rank = knowledge.thriftiest if choose.by_energy(objective) else knowledge.best
-        return rank(choose.target(knowledge, arch, gpu, or_newer=True), wanted)
+        goal = objective_named(objective)
+        return knowledge.best(choose.target(knowledge, arch, gpu, or_newer=True), wanted, goal)
 
 
 def best_everywhere(
@@ -37,6 +39,6 @@ def best_everywhere(
 ) -> list[Best]:
     """One for each GPU and problem that has been tuned."""
     place = Workspace.at(workspace)
-    with Knowledge(choose.kernel(kernel, require, constant_time, place), place) as knowledge:
-        tuned = {(results.target, results.problem): None for results in knowledge.results if any(results.leaders())}
+    with Knowledge(choose.tunable(kernel, place, require, constant_time), place) as knowledge:
+        tuned = {(one.target, one.problem): None for one in knowledge.results if any(TIME.leaders(one))}
         return [knowledge.best(target, problem) for target, problem in tuned]

@@ -10,9 +10,10 @@ from tuner.jit.pool import CompilePool
 from tuner.jit.program import Binary, CompileError, program_for
 from tuner.process import WorkerDied, WorkerTimedOut
 from tuner.spec.kernel import Kernel
+from tuner.spec.script_workload import ScriptWorkload
 from tuner.spec.space import Variant
-from tuner.spec.workload import Workload, try_out
-from tuner.store.knowledge import Knowledge, Target
+from tuner.store.knowledge import Knowledge
+from tuner.store.results import Target
 from tuner.workspace import PathLike, Workspace
 
 _WITH_NO_GPU = Target(ARCHITECTURES["sm_90"])
@@ -39,7 +40,7 @@ def check(
     with Knowledge(loaded, Workspace.at(workspace)) as knowledge:
         target = choose.target(knowledge, arch, None) or _WITH_NO_GPU
         chosen = choose.variants(knowledge, variants or ["best", *loaded.presets], target, loaded.problem())
-    try_out(Workload(loaded))
+    ScriptWorkload(loaded).try_out()
     with CompilePool(current_backend().compiler, jobs) as pool:
         compiling = {name: pool.submit(program_for(loaded, v, target.arch.name)) for name, v in chosen.items()}
         return [_checked(loaded, name, chosen[name], target.arch, future) for name, future in compiling.items()]

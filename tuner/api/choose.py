@@ -5,6 +5,7 @@ import pkgutil
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from itertools import product
+from typing import TYPE_CHECKING
 
 from tuner.device.interface import current_backend
 from tuner.errors import BadInput, TunerError, unknown
@@ -13,10 +14,16 @@ from tuner.spec.catalog import NoSuchKernel, load_kernel
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem, requested_problems
 from tuner.spec.space import Variant
+from tuner.spec.tunable import Tunable
 from tuner.store.database import Database
 from tuner.store.imported import imported_kernel, kernel_name
-from tuner.store.knowledge import Knowledge, Target
+from tuner.store.knowledge import Knowledge
+from tuner.store.objective import TIME, AnyObjective
+from tuner.store.results import Target
 from tuner.workspace import PathLike, Workspace
+
+if TYPE_CHECKING:
+    from tuner.sweep.testbed import Testbed
 
 Texts = str | Sequence[str]
 Size = str | int | None
@@ -26,43 +33,45 @@ def as_list(texts: Texts) -> list[str]:
     return [texts] if isinstance(texts, str) else list(texts)
 
 
-def kernel(
-    reference: PathLike, require: Texts = (), constant_time: bool = False, imported_into: Workspace | None = None
-) -> Kernel:
-    """Given a workspace, a name that no template has may be that of results imported there."""
+def kernel(reference: PathLike, require: Texts = (), constant_time: bool = False) -> Kernel:
+    return load_kernel(os.fspath(reference)).requiring(_tags(require, constant_time))
+
+
+def tunable(reference: PathLike, workspace: Workspace, require: Texts = (), constant_time: bool = False) -> Tunable:
+    """A name that no template has may be that of results imported into the workspace."""
     try:
-        found = load_kernel(os.fspath(reference))
+        return kernel(reference, require, constant_time)
     except NoSuchKernel as error:
-        if imported_into is None:
-            raise
-        with Database(imported_into.database) as database:
+        with Database(workspace.database) as database:
             if (imported := imported_kernel(database, kernel_name(os.fspath(reference)))) is None:
                 names = ", ".join(sorted({setup.kernel for setup in database.setups().values() if setup.imported}))
                 raise BadInput(f"{error} Imported here: {names}." if names else str(error)) from error
-        found = imported
-    return found.requiring([*as_list(require), *["constant-time"] * constant_time])
+        return imported.requiring(_tags(require, constant_time))
+
+
+def _tags(require: Texts, constant_time: bool) -> list[str]:
+    return [*as_list(require), "constant-time"] if constant_time else as_list(require)
 
 
 def kernel_with_source(reference: PathLike, workspace: Workspace) -> Kernel:
-    if (found := kernel(reference, imported_into=workspace)).imported_as:
+    if not isinstance(found := tunable(reference, workspace), Kernel):
         raise BadInput(f"{found.name} is imported results, with no source. Name a template's folder instead.")
     return found
 
 
-def by_energy(objective: str) -> bool:
-    if objective not in ("time", "energy"):
-        raise unknown("objective", objective, ("time", "energy"))
-    return objective == "energy"
+def require_driver(why: str) -> None:
+    if not current_backend().driver_present():
+        raise TunerError(f"No NVIDIA driver is installed, and {why}. `tuner check` and `tuner best` need no GPU.")
 
 
-def problems(kernel: Kernel, size: Size, problem: Texts) -> list[dict[str, int]]:
+def problems(kernel: Tunable, size: Size, problem: Texts) -> list[dict[str, int]]:
     asked = requested_problems(kernel.dimensions, None if size is None else str(size), as_list(problem))
     for given in asked:
         kernel.problem(given)  # Refuses what the kernel's rules forbid.
     return asked
 
 
-def one_problem(kernel: Kernel, size: Size, problem: Texts) -> dict[str, int]:
+def one_problem(kernel: Tunable, size: Size, problem: Texts) -> dict[str, int]:
     first, *others = problems(kernel, size, problem)
     if others:
         raise BadInput(f"This command takes one problem, not {1 + len(others)}. Give one value for each dimension.")
@@ -96,7 +105,7 @@ def target(knowledge: Knowledge, arch: str | None, gpu: str | None, or_newer: bo
     return local_target() if gpu is None else knowledge.target_named(gpu)
 
 
-def variant(kernel: Kernel, text: str, best: Callable[[], Variant]) -> Variant:
+def variant(kernel: Tunable, text: str, best: Callable[[], Variant]) -> Variant:
     """Reads `best`, `default` or a preset, with or without changes, or changes alone."""
     first, _, rest = text.strip().partition(",")
     if "=" in first:
@@ -111,7 +120,7 @@ def variant(kernel: Kernel, text: str, best: Callable[[], Variant]) -> Variant:
     return kernel.space.parse(rest, base.values) if rest.strip() else base
 
 
-def validate(kernel: Kernel, texts: Sequence[str]) -> None:
+def validate(kernel: Tunable, texts: Sequence[str]) -> None:
     """Refuses what is wrong whatever the GPU and its best variant turn out to be."""
     for text in texts:
         first, _, rest = text.partition(",")
@@ -122,13 +131,13 @@ def validate(kernel: Kernel, texts: Sequence[str]) -> None:
 
 
 def variants(
-    knowledge: Knowledge, texts: Texts, target: Target | None, problem: Problem, thrifty: bool = False
+    knowledge: Knowledge, texts: Texts, target: Target | None, problem: Problem, objective: AnyObjective = TIME
 ) -> dict[str, Variant]:
     """By the names they were given. With none, the best and the presets that fit."""
     kernel = knowledge.kernel
 
     def best() -> Variant:
-        return kernel.space.parse((knowledge.thriftiest if thrifty else knowledge.best)(target, problem).variant)
+        return kernel.space.parse(knowledge.best(target, problem, objective).variant)
 
     fitting = [name for name, p in kernel.presets.items() if not (target and misfit(kernel, p.variant, target.arch))]
     chosen = {text: variant(kernel, text, best) for text in as_list(texts) or ["best", *fitting]}
@@ -138,7 +147,17 @@ def variants(
     return chosen
 
 
-def misfit(kernel: Kernel, chosen: Variant, arch: Arch, static_shared: int = 0) -> str | None:
+def variants_on(testbed: "Testbed", texts: Texts) -> dict[str, Variant]:
+    """The variants that the user named, all of which must fit the testbed's GPU."""
+    with Knowledge(testbed.kernel, testbed.workspace, testbed.warm_cache) as knowledge:
+        chosen = variants(knowledge, texts, testbed.target, testbed.problem)
+    for one in chosen.values():
+        if reason := misfit(testbed.kernel, one, testbed.gpu.arch):
+            raise BadInput(reason)
+    return chosen
+
+
+def misfit(kernel: Tunable, chosen: Variant, arch: Arch, static_shared: int = 0) -> str | None:
     """Why it cannot run on `arch`, and the smallest change that would let it."""
 
     def reason(candidate: Variant) -> str | None:
@@ -155,7 +174,7 @@ def misfit(kernel: Kernel, chosen: Variant, arch: Arch, static_shared: int = 0) 
 
 
 def command_line(
-    name: str, kernel: Kernel, words: Sequence[str] = (), options: Mapping[str, object] | None = None
+    name: str, kernel: Tunable, words: Sequence[str] = (), options: Mapping[str, object] | None = None
 ) -> str:
     """The command that repeats a job. Options that are None or False are left out."""
     line = ["tuner", name, kernel.reference, *words]
@@ -166,5 +185,5 @@ def command_line(
     return shlex.join(line)
 
 
-def problem_option(kernel: Kernel, problem: Problem) -> dict[str, object]:
+def problem_option(kernel: Tunable, problem: Problem) -> dict[str, object]:
     return {"problem": None if problem == kernel.problem() else problem.label(kernel.dimensions)}

@@ -11,6 +11,7 @@ from tuner.api.exports.source import export_source
 from tuner.errors import BadInput, unknown
 from tuner.export.header import NAMESPACE, check_namespace
 from tuner.store.knowledge import Knowledge
+from tuner.store.objective import TIME, objective_named
 from tuner.workspace import PathLike, Workspace
 
 _EXPORTERS = {"cubin": export_cubins, "wisdom": export_wisdom, "t4": export_t4, "results": export_results}
@@ -48,17 +49,15 @@ def export_files(
     if format != "header" and any(of_headers.values()):
         raise BadInput("--namespace, --split, --example and --verify go with --format header only.")
     place = Workspace.at(workspace)
-    loaded = choose.kernel(kernel, require, constant_time, place)
-    if loaded.imported_as and format in ("header", "cubin"):
-        raise BadInput(f"{loaded.name} is imported results, with no source. Use --format wisdom, t4 or results.")
-    wanted, by_energy = loaded.problem(choose.one_problem(loaded, size, problem)), choose.by_energy(objective)
+    loaded = choose.tunable(kernel, place, require, constant_time)
+    wanted, goal = loaded.problem(choose.one_problem(loaded, size, problem)), objective_named(objective)
     choose.validate(loaded, [variant])
-    if format in ("t4", "results") and (variant != "best" or by_energy):
+    if format in ("t4", "results") and (variant != "best" or goal is not TIME):
         raise BadInput(f"--format {format} writes every trial, so it takes no variant and no --objective.")
     archs = [name for text in choose.as_list(arch) for name in text.split(",")]
-    options = {"objective": by_energy and objective, "format": format != "header" and format, **of_headers}
+    options = {"objective": goal is not TIME and objective, "format": format != "header" and format, **of_headers}
     with Knowledge(loaded, place) as knowledge:
-        job = Job(knowledge, variant, archs, wanted, by_energy, place, output, dict(options))
+        job = Job(knowledge, variant, archs, wanted, goal, place, output, dict(options))
         if format == "header":
             return export_source(job, namespace, split, example or verify, verify)
         return _EXPORTERS[format](job)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tuner.runtime.function import TunedKernel
     from tuner.spec.kernel import Kernel
     from tuner.spec.problem import Problem
+    from tuner.store.objective import AnyObjective
 
 
 def load(
@@ -30,10 +31,11 @@ def load(
     """Compiles it or takes it from the cache, and checks a known answer. `problem` only picks `best`."""
     opening = start_opening(device)
     from tuner.api import choose  # These imports take about as long as the driver does to start.
+    from tuner.store.objective import objective_named
 
     loaded = choose.kernel(kernel, require, constant_time)
     wanted = loaded.problem(choose.one_problem(loaded, size, problem))
-    return load_variant(loaded, variant, wanted, Workspace.at(workspace), device, opening, choose.by_energy(objective))
+    return load_variant(loaded, variant, wanted, Workspace.at(workspace), device, opening, objective_named(objective))
 
 
 def start_opening(index: int) -> Future[StreamDevice]:
@@ -58,24 +60,25 @@ def load_variant(
     workspace: Workspace,
     index: int,
     opening: Future[StreamDevice],
-    by_energy: bool = False,
+    objective: "AnyObjective",
 ) -> "TunedKernel":
     from tuner.api import choose
     from tuner.jit.cache import compile_here
     from tuner.jit.program import program_for
     from tuner.runtime.function import TunedKernel
     from tuner.runtime.launcher import Launcher
-    from tuner.spec.known_answer import KnownAnswer
-    from tuner.spec.workload import Workload
-    from tuner.store.knowledge import Knowledge, Target
+    from tuner.spec.script_workload import ScriptWorkload
+    from tuner.spec.workload import known_answer
+    from tuner.store.knowledge import Knowledge
+    from tuner.store.results import Target
 
     choose.validate(kernel, [text])
-    workload = Workload(kernel)
-    known, compiler = KnownAnswer.of(workload), pkgutil.resolve_name(current_backend().compiler)()
+    workload = ScriptWorkload(kernel)
+    known, compiler = known_answer(workload), pkgutil.resolve_name(current_backend().compiler)()
     with Knowledge(kernel, workspace) as knowledge:
         device = opening.result()
         (variant,) = choose.variants(
-            knowledge, text, Target(device.gpu.arch, device.gpu.name), problem, by_energy
+            knowledge, text, Target(device.gpu.arch, device.gpu.name), problem, objective
         ).values()
     binary = compile_here(compiler, program_for(kernel, variant, device.gpu.arch.name))
     if reason := choose.misfit(kernel, variant, device.gpu.arch, binary.static_shared):

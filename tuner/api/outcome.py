@@ -3,16 +3,20 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from tuner.api import choose
 from tuner.api.exports.source import choices
 from tuner.export.header import render_header
 from tuner.nsight.metrics import Counters
 from tuner.report.articles import tuning_article
 from tuner.report.html import render_html
 from tuner.report.summary import Summary
-from tuner.spec.space import Variant
+from tuner.spec.kernel import Kernel
+from tuner.spec.problem import Problem
 from tuner.spec.status import Status
-from tuner.store.knowledge import Best, Knowledge, Results
-from tuner.store.records import Trial
+from tuner.store.knowledge import Knowledge
+from tuner.store.results import Best
+from tuner.sweep.request import Request
+from tuner.sweep.run import Winner
 from tuner.workspace import Workspace, write_file
 
 
@@ -49,23 +53,29 @@ class TuneResult:
         return [tuned.best for tuned in self.tuned]
 
 
-def conclude(
-    results: Results,
-    variant: Variant,
-    trial: Trial,
-    workspace: Workspace,
-    suffix: str,
-    command: str,
-    measured: int,
-    by_energy: bool,
-) -> Tuned:
-    """`suffix` tells apart the files of one kernel's several problems."""
-    kernel, best = results.kernel, results.best(variant, trial)
+@dataclass(frozen=True)
+class Task:
+    """One kernel at one problem, as `tune` was asked for it."""
+
+    request: Request
+    given: dict[str, int]  # The dimensions that the user set.
+    options: dict[str, object]  # As the command line spells them.
+    suffix: str = ""  # Tells apart the files of one kernel's several problems and GPU models.
+
+    def command(self, problem: Problem) -> str:
+        kernel = self.request.kernel
+        return choose.command_line("tune", kernel, options=choose.problem_option(kernel, problem) | self.options)
+
+
+def conclude(task: Task, winner: Winner, workspace: Workspace, command: str) -> Tuned:
+    """Writes the report and the header."""
+    results, trial, suffix = winner.results, winner.trial, task.suffix
+    kernel, best = results.kernel, results.best(winner.variant, trial)
     with Knowledge(kernel, workspace, results.setup.warm_cache) as knowledge:
         others = [other for other in knowledge.results if (other.recorded, other.id) != (results.recorded, results.id)]
-        summary = Summary(results, trial, others, by_energy)
+        summary = Summary(results, trial, others, task.request.objective)
         files = [write_file(workspace.report(kernel.name + suffix, "html"), render_html([tuning_article(summary)]))]
-        if not kernel.imported_as:
+        if isinstance(kernel, Kernel):
             text = render_header(kernel, choices(knowledge, [(best, results.target)], results.problem), command)
             files.append(write_file(workspace.header(kernel.identifier + suffix), text))
     if not (results.recorded or results.setup.imported):
@@ -78,4 +88,4 @@ def conclude(
         )
         for e in summary.named
     )  # fmt: skip
-    return Tuned(best, rows, summary.ties, summary.outcomes, measured, tuple(files))
+    return Tuned(best, rows, summary.ties, summary.outcomes, winner.measured, tuple(files))

@@ -1,24 +1,21 @@
 """Nsight Compute over chosen variants, side by side."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 from tuner.api import choose
-from tuner.api.lab import Testbed, open_testbed, require_driver
 from tuner.errors import BadInput, TunerError
-from tuner.jit.program import Binary, labelled_program
 from tuner.nsight import ncu
-from tuner.nsight.failure import NsightError
 from tuner.nsight.metrics import Counters
-from tuner.nsight.target import Job
+from tuner.spec.script_workload import ScriptWorkload
 from tuner.spec.space import Variant
-from tuner.store.knowledge import Knowledge, Results
-from tuner.store.records import Profile
+from tuner.store.knowledge import Knowledge
+from tuner.store.objective import TIME
 from tuner.sweep.listener import Listener
-from tuner.workspace import PathLike, Workspace, write_file
+from tuner.sweep.profiling import collect_counters, compile_labelled
+from tuner.sweep.testbed import Testbed, open_testbed
+from tuner.workspace import PathLike, Workspace
 
 MOST_VARIANTS = 64
 
@@ -54,73 +51,37 @@ def profile(
     extra = ncu.metric_names(choose.as_list(metrics))
     if top is not None and not 1 <= top <= MOST_VARIANTS:
         raise BadInput(f"--top goes from 1 to {MOST_VARIANTS}, not {top}.")
-    require_driver("profiling needs a GPU")
+    choose.require_driver("profiling needs a GPU")
     ncu.require_ncu()
-    with open_testbed(loaded, given, place, device, jobs, seed, listener or Listener()) as testbed:
+    with open_testbed(ScriptWorkload(loaded), given, place, device, jobs, seed, listener) as testbed:
         chosen = _leaders(testbed, top) if top else {}
-        chosen |= testbed.choose(variants) if variants or not top else {}
-        chosen |= testbed.choose(baseline) if baseline and baseline not in chosen else {}
+        chosen |= choose.variants_on(testbed, variants) if variants or not top else {}
+        chosen |= choose.variants_on(testbed, baseline) if baseline and baseline not in chosen else {}
         distinct = list(dict.fromkeys(chosen.values()))
         results = testbed.prepare(distinct)
         compiling = compile_labelled(testbed, distinct)
         options = choose.problem_option(loaded, testbed.problem) | {"top": top, "baseline": baseline, "metrics": extra}
         command = choose.command_line("profile", loaded, variants, options)
-        with testbed.run(results, "profile", command) as scheduler:
+        scheduler = testbed.start_run(results, "profile", command)
+        with scheduler.log as log:
             for variant, trial in scheduler.measure_all(distinct).items():
                 if not trial.ok:
                     raise TunerError(f"{variant} cannot be profiled ({trial.status}): {trial.reason}")
-            found = collect_counters(testbed, results, scheduler.run, compiling, extra)
+            found = collect_counters(testbed, log, compiling, extra)
     counters = tuple(Counters.of(name, found[variant].metrics) for name, variant in chosen.items())
     for name in extra:
         if not any(f"{metric}.".startswith(f"{name}.") for one in found.values() for metric in one.metrics):
             testbed.listener.note(f"ncu has no value for {name} on this GPU. `ncu --query-metrics` lists those it has.")
     fastest = min(chosen, key=lambda name: scheduler.known[chosen[name]].time_ns)
     names = {name: str(variant) for name, variant in chosen.items()}
-    return Profiled(counters, names, baseline or next(iter(chosen)), fastest, place.profile(loaded.name, scheduler.run))
+    return Profiled(counters, names, baseline or next(iter(chosen)), fastest, place.profile(loaded.name, log.run))
 
 
 def _leaders(testbed: Testbed, count: int) -> dict[str, Variant]:
     with Knowledge(testbed.kernel, testbed.workspace) as knowledge:
         for _, results in knowledge.by_relevance(testbed.target, testbed.problem):
-            if ranked := [variant for variant, _ in islice(results.leaders(testbed.gpu.arch), count)]:
+            if ranked := [variant for variant, _ in islice(TIME.leaders(results, testbed.gpu.arch), count)]:
                 return {f"top {place}" if place > 1 else "best": variant for place, variant in enumerate(ranked, 1)}
     raise BadInput(
         f"--top needs results of {testbed.kernel.name}. Run `tuner tune {testbed.kernel.reference}`, or name variants."
     )
-
-
-def compile_labelled(testbed: Testbed, variants: Iterable[Variant]) -> dict[Variant, Future[Binary]]:
-    return {
-        v: testbed.pool.submit(labelled_program(testbed.kernel, v, testbed.gpu.arch.name, ncu.label_of(v)))
-        for v in variants
-    }
-
-
-def collect_counters(
-    testbed: Testbed, results: Results, run: int, variants: Mapping[Variant, Future[Binary]], extra: Sequence[str] = ()
-) -> dict[Variant, Profile]:
-    """Runs ncu and stores what it found. Whatever goes wrong with that is an NsightError."""
-    testbed.listener.step(f"Profiling {len(variants)} variants with Nsight Compute")
-    (session := testbed.session).close()  # The profiled process needs the memory.
-    report = testbed.workspace.profile(testbed.kernel.name, run)
-    try:
-        entrants = tuple((variant, future.result()) for variant, future in variants.items())
-        job = Job(
-            testbed.backend.device,
-            session.index,
-            testbed.kernel,
-            testbed.problem,
-            testbed.seed,
-            testbed.checks(),
-            entrants,
-        )
-        metrics, content = session.host.run(ncu.profile, job, extra)
-        write_file(report, content)
-    except NsightError:
-        raise
-    except (TunerError, OSError) as error:
-        raise NsightError(f"No Nsight Compute counters: {error}") from error
-    place = report.relative_to(testbed.workspace.root).as_posix()
-    profiles = {variant: Profile(str(variant), metrics[variant], place, run) for variant in variants}
-    testbed.database.add(results.id, profiles.values())
-    return profiles

@@ -2,26 +2,28 @@
 
 from collections.abc import Sequence
 
-from tuner.api.advice import advice
-from tuner.api.outcome import Tuned, conclude
-from tuner.api.request import Request
+from tuner.api.outcome import Task, Tuned, conclude
 from tuner.device.interface import current_backend
 from tuner.errors import BadInput, TunerError
 from tuner.jit.pool import CompilePool
 from tuner.jit.program import program_for
+from tuner.spec.kernel import Kernel
 from tuner.spec.space import Variant
-from tuner.store.knowledge import Knowledge, Results
+from tuner.store.knowledge import Knowledge
 from tuner.store.records import Trial
+from tuner.store.results import Results
+from tuner.sweep.advice import advice
 from tuner.sweep.candidates import Candidates
 from tuner.sweep.listener import Listener
 from tuner.sweep.plan import replay_search
+from tuner.sweep.request import Request
+from tuner.sweep.run import Winner
 from tuner.sweep.search import fastest_first
 from tuner.workspace import Workspace
 
 
-def replay_one(
-    request: Request, given: dict[str, int], gpu: str | None, workspace: Workspace, suffix: str, listener: Listener
-) -> Tuned:
+def replay_one(task: Task, gpu: str | None, workspace: Workspace, listener: Listener) -> Tuned:
+    request, given = task.request, task.given
     kernel, problem = request.kernel, request.kernel.problem(given)
     with Knowledge(kernel, workspace, request.warm_cache) as knowledge:
         if not knowledge.results:
@@ -33,22 +35,26 @@ def replay_one(
             listener.note(f"That is the nearest problem to {problem.label(kernel.dimensions)} that was recorded.")
         if results.stale:
             listener.note("The template has changed since, so these times are stale.")
-        ranked = results.thriftiest() if request.by_energy else results.leaders()
+        ranked = request.objective.leaders(results)
         leaders = {variant: trial for variant, trial in ranked if variant in request.space}
-        if request.names_a_search:
+        if request.own_search:
             seeds = request.seeds(advice(request, workspace, results.target, results.problem, own_gpu=False))
             found = _search_again(request, results, seeds, listener)
             leaders = {variant: trial for variant, trial in leaders.items() if variant in found}
         if not leaders:
-            kind = "variants with their energy" if request.by_energy else "working variants"
+            kind = (
+                "working variants"
+                if request.objective.in_every_trial
+                else f"variants with their {request.objective.name}"
+            )
             raise BadInput(f"None of the {kind} recorded on {setup.gpu} is within these settings.")
         winner, trial = next(iter(leaders.items()))
-        if not kernel.imported_as:
+        if isinstance(kernel, Kernel):
             with CompilePool(current_backend().compiler, 1) as pool:
                 binary = pool.submit(program_for(kernel, winner, setup.arch)).result()
             size = f"{binary.registers} registers, {len(binary.image):,} bytes"
             listener.note(f"Compiled the winner for {setup.arch}: {size}.")
-        return conclude(results, winner, trial, workspace, suffix, request.command(problem), 0, request.by_energy)
+        return conclude(task, Winner(results, winner, trial, measured=0), workspace, task.command(problem))
 
 
 def _search_again(

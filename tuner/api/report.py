@@ -19,8 +19,10 @@ from tuner.report.markdown import render_markdown
 from tuner.report.summary import Summary
 from tuner.spec.catalog import DEFAULT_KERNEL, builtin_kernels, load_kernel
 from tuner.store.database import Database
-from tuner.store.knowledge import Knowledge, Results
+from tuner.store.knowledge import Knowledge
+from tuner.store.objective import TIME
 from tuner.store.records import ImportedLaunch
+from tuner.store.results import Results
 from tuner.workspace import PathLike, Workspace, write_file
 
 if TYPE_CHECKING:
@@ -88,7 +90,7 @@ def report(
     if against is not None:
         comparison = compare(against, run, workspace=workspace)
         new, setup = comparison.after
-        if any(choose.kernel(name, imported_into=place).name != setup.kernel for name in kernels):
+        if any(choose.tunable(name, place).name != setup.kernel for name in kernels):
             raise BadInput(f"Run {against} is of {setup.kernel}. Name that kernel, or none.")
         usual = place.report(f"{setup.kernel}-run{new.id}-against-run{against}", format)
         return Contents(comparison=comparison).write(place.output(output, usual), format)
@@ -121,9 +123,7 @@ def _contents(names: Sequence[PathLike], workspace: Workspace) -> Iterator[Conte
         files = {launches[0].file for launches in imports}
         references = [r for r in references if r not in files] if names else _measured_here(database)
     with ExitStack() as stack:
-        loaded = (
-            choose.kernel(r, imported_into=workspace) for r in references or ([] if imports else [DEFAULT_KERNEL])
-        )
+        loaded = (choose.tunable(r, workspace) for r in references or ([] if imports else [DEFAULT_KERNEL]))
         yield Contents([stack.enter_context(Knowledge(kernel, workspace)) for kernel in loaded], imports)
 
 
@@ -157,7 +157,7 @@ def _summaries(knowledge: Knowledge) -> list[Summary]:
         working = [trial for trial in results.latest_trials.values() if trial.ok]
         if (results.setup.gpu, results.label) in latest or not working:
             continue
-        leader = next(results.leaders(), None)
+        leader = next(TIME.leaders(results), None)
         summary = Summary(results, leader[1] if leader else min(working, key=lambda trial: trial.time_ns), others)
         if leader or summary.profiles:
             latest[results.setup.gpu, results.label] = summary

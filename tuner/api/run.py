@@ -14,9 +14,11 @@ from tuner.runtime.chunks import Chunks, Pace, stream_of
 from tuner.runtime.files import open_sink, open_source
 from tuner.runtime.pipeline import pump
 from tuner.runtime.values import file_of, read_values, split_arguments
+from tuner.spec.arguments import Kind
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import parse_size
 from tuner.store.database import Database
+from tuner.store.objective import TIME
 from tuner.store.records import Transfer
 from tuner.sweep.listener import Listener
 from tuner.workspace import PathLike, Workspace
@@ -70,7 +72,7 @@ def run(
             tags, derived = (" and ".join(one.name for one in some) for some in (loaded.required, loaded.derived))
             hears.note(f"Only the GPU's code is known to be {tags}: here Python computes {derived}.")
         hears.step("Opening the GPU")
-        tuned = load_variant(loaded, variant, loaded.problem(dimensions), place, device, start_opening(device))
+        tuned = load_variant(loaded, variant, loaded.problem(dimensions), place, device, start_opening(device), TIME)
         pace = replace(_tuned_pace(loaded, place, tuned.gpu), **changes)
         chunks = Chunks(tuned.launcher, dimensions, pace.chunk_bytes)
         if reader.size:
@@ -94,15 +96,16 @@ def _sort_out(
     kernel: Kernel, given: dict[str, Any], dimensions: dict[str, int], cut: str
 ) -> tuple[dict[str, Any], dict[str, int]]:
     """The host and scalar arguments, and every dimension but the one that the input's length sets."""
-    sizes = {argument.name: argument.dimension for argument in kernel.arguments if argument.kind == "dimension"}
-    needed = [argument for argument in kernel.arguments if argument.kind in ("host", "scalar")]
+    sizes = {argument.name: argument.dimension for argument in kernel.of_kind(Kind.DIMENSION)}
+    needed = kernel.given_on_host
     dimensions = dimensions | {sizes[name]: value for name, value in given.items() if name in sizes}
     if cut in dimensions or given.keys() - sizes.keys() - {argument.name for argument in needed}:
         names = [*(argument.name for argument in needed), *(name for name in sizes if sizes[name] != cut)]
         raise BadInput(
             f"{kernel.name} takes only these: {', '.join(names) or 'none'}. Its {cut} follows from the input."
         )
-    forms = {a.name: "@FILE" if a.secret else "HEX" if a.kind == "host" else "N" for a in needed if a.name not in given}
+    missing = [argument for argument in needed if argument.name not in given]
+    forms = {a.name: "@FILE" if a.secret else "HEX" if a.kind.is_array else "N" for a in missing}
     forms |= {n: "N" for n, d in sizes.items() if d not in (cut, *dimensions) and _scales(kernel, d)}
     if forms:
         raise BadInput(f"{kernel.name} needs {' '.join(f'--arg {name}={form}' for name, form in forms.items())}")

@@ -4,16 +4,18 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from tuner.api import choose
-from tuner.api.lab import Testbed, open_testbed, require_driver
 from tuner.api.load import load_variant, start_opening
 from tuner.errors import TunerError
 from tuner.runtime.chunks import Pace, stream_of
 from tuner.runtime.transfer import TransferBenchmark
 from tuner.spec.catalog import DEFAULT_KERNEL
+from tuner.spec.script_workload import ScriptWorkload
 from tuner.spec.space import Variant
+from tuner.store.objective import TIME
 from tuner.store.records import Baseline, Stage, Transfer
 from tuner.sweep.finals import compare
 from tuner.sweep.listener import Listener
+from tuner.sweep.testbed import Testbed, open_testbed
 from tuner.workspace import PathLike, Workspace
 
 CHUNK_MIB = (1, 4, 8, 16, 32)
@@ -58,18 +60,19 @@ def tune_transfer(
     loaded = choose.kernel(kernel, require, constant_time)
     stream_of(loaded)
     given = choose.one_problem(loaded, size, problem)
-    require_driver("timing transfers needs a GPU")
-    with open_testbed(loaded, given, Workspace.at(workspace), device, None, seed, listener or Listener()) as testbed:
-        variant = testbed.choose("best")["best"]
+    choose.require_driver("timing transfers needs a GPU")
+    with open_testbed(ScriptWorkload(loaded), given, Workspace.at(workspace), device, None, seed, listener) as testbed:
+        variant = choose.variants_on(testbed, "best")["best"]
         results = testbed.prepare([variant])
         options = choose.problem_option(loaded, testbed.problem) | {"transfer": True}
-        with testbed.run(results, "transfer", choose.command_line("tune", loaded, options=options)) as scheduler:
-            scheduler.record(compare(scheduler, lambda: [variant] * (variant not in scheduler.known), Stage.BENCH))
+        scheduler = testbed.start_run(results, "transfer", choose.command_line("tune", loaded, options=options))
+        with scheduler.log as log:
+            log.record(compare(scheduler, lambda: [] if variant in log.known else [variant], Stage.BENCH))
             if not scheduler.known[variant].ok:
                 raise TunerError(f"{variant} fails here: {scheduler.known[variant].reason}. Run `tuner tune` first.")
-            transfers = _time_paces(testbed, variant, scheduler.run)
-            testbed.database.add(results.id, transfers)
-            cpu = testbed.time_baselines(results, scheduler.run) if baselines else []
+            transfers = _time_paces(testbed, variant, log.run)
+            log.record_measurements(transfers)
+            cpu = testbed.time_baselines(log) if baselines else []
     setup = results.setup
     paces = tuple(Paced(one.chunk_bytes, one.streams, setup.throughput(one.time_ns)) for one in transfers)
     duplex = setup.throughput(transfers[0].duplex_ns)
@@ -79,10 +82,8 @@ def tune_transfer(
 def _time_paces(testbed: Testbed, variant: Variant, run: int) -> list[Transfer]:
     """Fastest first. The copy rate is the better of one taken before them and one after."""
     testbed.session.close()
-    index = testbed.session.index
-    tuned = load_variant(
-        testbed.kernel, str(variant) or "default", testbed.problem, testbed.workspace, index, start_opening(index)
-    )
+    index, text = testbed.session.index, str(variant) or "default"
+    tuned = load_variant(testbed.kernel, text, testbed.problem, testbed.workspace, index, start_opening(index), TIME)
     testbed.listener.step("Pinning host memory")
     with tuned.launcher.device.current(), ExitStack() as stack:
         benchmark, times = TransferBenchmark(tuned.launcher, testbed.problem, testbed.seed, stack), dict[Pace, float]()

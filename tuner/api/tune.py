@@ -1,29 +1,26 @@
 """The main job: sweep, check, store, profile, and write the report and the header."""
 
 import os
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 
-from tuner.api import choose, extras
-from tuner.api.advice import advice
+from tuner.api import choose
 from tuner.api.fleet import Devices, fleet, parse_devices
-from tuner.api.lab import Testbed, open_testbed, require_driver
-from tuner.api.outcome import Tuned, TuneResult, conclude
+from tuner.api.outcome import Task, Tuned, TuneResult, conclude
 from tuner.api.replay import replay_one
-from tuner.api.request import Request, narrowed_space
+from tuner.device.group import GpuAddress
 from tuner.device.interface import current_backend
-from tuner.errors import BadInput, TunerError
+from tuner.errors import BadInput
 from tuner.spec.catalog import DEFAULT_KERNEL
-from tuner.spec.space import Variant
-from tuner.spec.workload import Workload
-from tuner.store.knowledge import Results
+from tuner.spec.kernel import Kernel
+from tuner.spec.script_workload import ScriptWorkload
+from tuner.store.objective import ENERGY, TIME, objective_named
 from tuner.sweep.budget import choose_budget
-from tuner.sweep.candidates import Candidates
-from tuner.sweep.energy import least_energy
-from tuner.sweep.finals import hold_finals
 from tuner.sweep.listener import Listener
-from tuner.sweep.plan import run_search
-from tuner.sweep.scheduler import TrialScheduler
-from tuner.sweep.search import Search, fastest_first
+from tuner.sweep.request import Request, narrowed_space
+from tuner.sweep.run import TuningRun
+from tuner.sweep.testbed import open_testbed
 from tuner.workspace import PathLike, Workspace
 
 
@@ -59,16 +56,9 @@ def tune(
     """
     place, listener = Workspace.at(workspace), listener or Listener()
     allowance = choose_budget(effort, None if budget is None else str(budget))
-    by_energy = choose.by_energy(objective)
-    if by_energy and not energy:
+    goal = objective_named(objective)
+    if goal is ENERGY and not energy:
         raise BadInput("--objective energy cannot go with --no-energy.")
-    wanted = {
-        "survey": budget is None and not strategy,
-        "energy": energy,
-        "profile": profile,
-        "baselines": baselines and scheduler is None,  # This machine's CPU is not the GPU's host.
-    }
-    beside = frozenset(name for name in wanted if wanted[name])
     if strategy is not None:
         from tuner.sweep.bridge import check_strategy
 
@@ -76,37 +66,57 @@ def tune(
     options: dict[str, object] = {"set": choose.as_list(settings), "max-shared": max_shared, "budget": budget}
     options |= {"effort": effort != "normal" and effort, "strategy": strategy, "seed": seed or None}
     options |= {
-        "objective": by_energy and objective,
+        "objective": goal is not TIME and objective,
         "no-history": not history,
         "warm-cache": warm_cache,
         "replay": replay if isinstance(replay, str) else None,
     }
-    work = []
-    for kernel in (choose.kernel(name, require, constant_time, place) for name in kernels or [DEFAULT_KERNEL]):
-        space = narrowed_space(kernel, choose.as_list(settings), max_shared)
+    tasks = list[Task]()
+    for kernel in (choose.tunable(name, place, require, constant_time) for name in kernels or [DEFAULT_KERNEL]):
         request = Request(
-            kernel, space, allowance, strategy, seed, history, fresh, warm_cache, by_energy, beside, options
+            kernel,
+            narrowed_space(kernel, choose.as_list(settings), max_shared),
+            budget=allowance,
+            strategy=strategy,
+            own_search=budget is not None or strategy is not None,
+            seed=seed,
+            history=history,
+            fresh=fresh,
+            warm_cache=warm_cache,
+            objective=goal,
+            energy=energy,
+            profile=profile,
+            baselines=baselines and scheduler is None,  # With a scheduler, this machine's CPU is not the GPU's host.
         )
-        problems, workload = choose.problems(kernel, size, problem), None if kernel.imported_as else Workload(kernel)
-        if kernel.imported_as and not replay and (scheduler is not None or current_backend().driver_present()):
+        tasks += _tasks(request, choose.problems(kernel, size, problem), options)
+        if (
+            not isinstance(kernel, Kernel)
+            and not replay
+            and (scheduler is not None or current_backend().driver_present())
+        ):
             raise BadInput(f"{kernel.name} is imported results, with no source to measure. Add --replay GPU.")
-        for given in problems:
-            if workload:
-                workload.work(kernel.problem(given))
-            label = kernel.problem(given).label(kernel.dimensions)
-            work.append((request, given, "-" + label.replace("=", "").replace(",", "-") if len(problems) > 1 else ""))
 
     indices = parse_devices(("all" if scheduler is not None else 0) if device is None else device)
     if _must_replay(replay, device, scheduler, listener):
         gpu = replay if isinstance(replay, str) else None
-        replays = (replay_one(request, given, gpu, place, suffix, listener) for request, given, suffix in work)
-        return TuneResult(True, tuple(replays))
-    tuned = []
+        return TuneResult(True, tuple(replay_one(task, gpu, place, listener) for task in tasks))
     with fleet(indices, scheduler, listener) as groups:
-        for (model, places), (request, given, suffix) in product(groups.items(), work):
-            with open_testbed(request.kernel, given, place, places, jobs, seed, listener, warm_cache) as testbed:
-                tuned.append(_tune_one(testbed, request, suffix + model))
+        tuned = [
+            _tune_one(replace(task, suffix=task.suffix + model), gpus, place, jobs, listener)
+            for (model, gpus), task in product(groups.items(), tasks)
+        ]
     return TuneResult(False, tuple(tuned))
+
+
+def _tasks(request: Request, problems: Sequence[dict[str, int]], options: dict[str, object]) -> list[Task]:
+    kernel, tasks = request.kernel, []
+    workload = ScriptWorkload(kernel) if isinstance(kernel, Kernel) else None
+    for given in problems:
+        if workload:  # A mistake in it is found before any GPU is opened.
+            workload.work(kernel.problem(given))
+        label = kernel.problem(given).label(kernel.dimensions).replace("=", "").replace(",", "-")
+        tasks.append(Task(request, given, options, f"-{label}" if len(problems) > 1 else ""))
+    return tasks
 
 
 def _must_replay(replay: str | bool | None, device: Devices, scheduler: str | None, listener: Listener) -> bool:
@@ -117,80 +127,23 @@ def _must_replay(replay: str | bool | None, device: Devices, scheduler: str | No
     if scheduler is not None or current_backend().driver_present():
         return False
     if replay is False:
-        require_driver("--no-replay forbids using recorded results")
+        choose.require_driver("--no-replay forbids using recorded results")
     if device is not None:
-        require_driver(f"--device {device} asks for a real GPU")
+        choose.require_driver(f"--device {device} asks for a real GPU")
     if os.environ.get("SLURM_JOB_ID"):
-        require_driver("a batch job (SLURM_JOB_ID is set) never replays; ask for a GPU, as with --gres=gpu:1")
+        choose.require_driver("a batch job (SLURM_JOB_ID is set) never replays; ask for a GPU, as with --gres=gpu:1")
     listener.note("No NVIDIA driver found: replaying recorded results. Nothing is measured on this machine.")
     return True
 
 
-def _tune_one(testbed: Testbed, request: Request, suffix: str) -> Tuned:
-    if request.by_energy and (reason := testbed.session.why_no_energy()):
-        raise TunerError(f"Cannot rank by energy: {reason}. Use --objective time.")
-    seeds = request.seeds(advice(request, testbed.workspace, testbed.target, testbed.problem))
-    results = testbed.prepare(seeds)
-    command = request.command(testbed.problem)
-    incumbent = next((v for v, trial in results.leaders() if trial.place == 1 and v in request.space), None)
-    with testbed.run(results, "tune", command, request.search, request.whole_space) as scheduler:
-        try:
-            _sweep(testbed, request, results, scheduler, seeds)
-            measured = scheduler.measured
-            winner = testbed.gpus.on_any_lead(lambda: _decide(testbed, request, results, scheduler, incumbent))
-        except KeyboardInterrupt:
-            for variant in [v for v in fastest_first(scheduler.known) if v in request.space][:1]:
-                testbed.listener.note(
-                    f"Best so far: {results.setup.describe(scheduler.known[variant].time_ns)}, {variant}"
-                )
-            testbed.listener.note("Finished trials are kept. The same command carries on from them.")
-            raise
-    extras.explain(testbed, request, results, scheduler, winner)
-    testbed.listener.step("Writing the report and the header")
-    return conclude(
-        results, winner, scheduler.known[winner], testbed.workspace, suffix, command, measured, request.by_energy
-    )
-
-
-def _decide(
-    testbed: Testbed, request: Request, results: Results, scheduler: TrialScheduler, incumbent: Variant | None
-) -> Variant:
-    scheduler.listener.step("Finals: checking the leaders again and timing them in turns")
-    finals = hold_finals(scheduler, request.space, incumbent)
-    extras.compile_ahead(testbed, request, results, scheduler, next(iter(finals)))
-    extras.measure_finalists(request, results, scheduler, finals)
-    eligible = [variant for variant in finals if variant in request.space and scheduler.known[variant].ok]
-    if not eligible:
-        raise TunerError("Every finalist failed when it was launched back to back. Run this again for others.")
-    return least_energy(scheduler, request.space, eligible) if request.by_energy else eligible[0]
-
-
-def _sweep(
-    testbed: Testbed, request: Request, results: Results, scheduler: TrialScheduler, seeds: list[Variant]
-) -> None:
-    earlier = {} if request.fresh else results.standings()
-    scheduler.known |= {variant: trial for variant, trial in earlier.items() if trial.settled}
-    runs = testbed.database.runs(results.id)
-    if not request.fresh and any(run.search == request.search and run.status == "done" for run in runs):
-        again = [variant for variant, trial in earlier.items() if not trial.settled and variant in request.space]
-        retries = f" and {len(again)} trials that may go better now" if again else ""
-        testbed.listener.note(
-            f"This search has been done, so only the finals{retries} are repeated. --fresh starts over."
-        )
-        scheduler.measure_all(again)
-    else:
-        testbed.listener.step(f"Searching {request.space.size} variants")
-        begun = {run.id for run in runs if run.search == request.search}
-        resumed = [variant for variant, trial in earlier.items() if trial.run in begun]
-        candidates = Candidates(request.space, fits=scheduler.fits)
-        search = Search(
-            scheduler.measure,
-            request.budget,
-            candidates.size,
-            testbed.pool.jobs,
-            testbed.listener.progress,
-            results.setup.describe,
-        )
-        run_search(search, candidates, [*resumed, *seeds], request.strategy, request.seed)
-        extras.survey(request, scheduler)
-    scheduler.check_drift()
+def _tune_one(
+    task: Task, gpus: Sequence[GpuAddress], workspace: Workspace, jobs: int | None, listener: Listener
+) -> Tuned:
+    request = task.request
+    assert isinstance(request.kernel, Kernel)
+    workload = ScriptWorkload(request.kernel)
+    with open_testbed(workload, task.given, workspace, gpus, jobs, request.seed, listener, request.warm_cache) as bed:
+        command = task.command(bed.problem)
+        winner = TuningRun.start(bed, request, command).finish()
+        listener.step("Writing the report and the header")
+        return conclude(task, winner, workspace, command)

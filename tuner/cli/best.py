@@ -7,7 +7,7 @@ from tuner.cli.output import Printer
 from tuner.errors import BadInput
 
 if TYPE_CHECKING:
-    from tuner.store.knowledge import Best
+    from tuner.store.results import Best
 
 _MATCHES = {
     "gpu": "",

@@ -13,6 +13,7 @@ def command(
 ) -> None:
     """List the kernels, or one kernel's knobs and presets."""
     from tuner.spec.catalog import NoSuchKernel, builtin_kernels, load_kernel
+    from tuner.spec.tunable import Tunable
 
     printer = Printer(as_json)
     if kernel is None:
@@ -21,12 +22,12 @@ def command(
         printer.document([{"name": name, "description": text} for name, text in kernels.items()])
         return
     try:
-        found = load_kernel(kernel)
+        found: Tunable = load_kernel(kernel)
     except NoSuchKernel:
         from tuner.api import choose  # It takes longer to load than a listing does to make.
         from tuner.workspace import Workspace
 
-        found = choose.kernel(kernel, imported_into=Workspace.at(workspace))
+        found = choose.tunable(kernel, Workspace.at(workspace))
     problem = found.problem().label(found.dimensions)
     printer.line(f"{found.name}: {found.description}\n{found.space.size} variants. Default problem: {problem}\n\nKnobs")
     for knob in found.space.knobs:

@@ -12,7 +12,7 @@ from tuner.jit.cores import usable_cores
 from tuner.process import Worker, WorkerDied, WorkerTimedOut, time_limit
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem
-from tuner.spec.workload import Workload
+from tuner.spec.script_workload import ScriptWorkload
 from tuner.store.records import Baseline
 
 _TIMEOUT_S = 300.0
@@ -46,5 +46,5 @@ def _time(kernel: Kernel, problem: Problem, name: str, baseline: Declared, run: 
         watts = host.watts(before, host.read_energy(), time.monotonic() - start)
         together("check")
     rates = [calls / seconds for calls, seconds in counts]
-    throughput, time_ns = Workload(kernel).work(size) * sum(rates), 1e9 * copies / sum(rates)
+    throughput, time_ns = ScriptWorkload(kernel).work(size) * sum(rates), 1e9 * copies / sum(rates)
     return Baseline(name, host.cpu_name(), copies, size.label(kernel.dimensions), throughput, time_ns, watts, run=run)

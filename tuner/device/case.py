@@ -1,104 +1,86 @@
 """One problem's inputs and right answer, resident on the device, and a variant's check against them."""
 
 import struct
-from dataclasses import dataclass
 
-from tuner.device.checks import Buffer, Checker
-from tuner.device.interface import Device, Launch
+from tuner.device.checks import Checker
+from tuner.device.interface import Call
+from tuner.device.loaded import LoadedVariant
 from tuner.device.outcome import Failure
 from tuner.errors import BadInput
-from tuner.jit.program import Binary
+from tuner.spec.arguments import Kind
+from tuner.spec.case import Bytes, Case
 from tuner.spec.kernel import Kernel
+from tuner.spec.plan import CallPlan
 from tuner.spec.problem import Problem
-from tuner.spec.space import Variant
 from tuner.spec.status import Status
-from tuner.spec.workload import Inputs, Workload
 
-
-@dataclass(frozen=True)
-class Loaded:
-    """A variant that is ready to launch."""
-
-    variant: Variant
-    function: int
-    resident_blocks: int
-    variables: tuple[int, ...] = ()  # The addresses of its constant arguments.
-
-
-def constant_addresses(device: Device, kernel: Kernel, function: int, binary: Binary) -> tuple[int, ...]:
-    found = [device.variable(function, symbol) for symbol in binary.variables]
-    for argument, (_, size) in zip(kernel.constant_arguments, found, strict=True):
-        if (declared := kernel.bytes_of(argument, Problem(()))) > size:
-            raise BadInput(
-                f"{argument.name} has {size:,} bytes in the source, but template.toml declares {declared:,}."
-            )
-    return tuple(address for address, _ in found)
+# An output has its right answer beside it, and an array that is read first has its first contents too.
+_COPIES = {Kind.INPUT: 1, Kind.OUTPUT: 2, Kind.INOUT: 3}
 
 
 def footprint(kernel: Kernel, problem: Problem) -> int:
-    """Device bytes that a DeviceCase takes: an output has its right answer beside it, and any first contents."""
-    copies = {"input": 1, "output": 2, "inout": 3}
-    return sum(copies[a.declared_kind] * kernel.bytes_of(a, problem) for a in kernel.arguments if a.on_device)
+    """Device bytes that a DeviceCase takes."""
+    return sum(_COPIES[buffer.kind] * kernel.bytes_of(buffer, problem) for buffer in kernel.buffers)
 
 
 class DeviceCase:
-    def __init__(
-        self, checker: Checker, workload: Workload, problem: Problem, inputs: Inputs, in_place: bool = False
-    ) -> None:
-        self.problem = problem
-        self._checker, self._device, self._kernel = checker, checker.device, workload.kernel
-        self._in_place = in_place
-        self._outputs = [argument for argument in self._kernel.arguments if argument.kind == "output"]
-        self._buffers: dict[str, Buffer] = {}
-        self._expected: dict[str, Buffer] = {}
-        raw = {a.name: workload.raw(a, inputs[a.name]) for a in self._kernel.arguments if a.kind == "input"}
-        for name, data in raw.items():
-            self._buffers[name] = checker.allocate(data.size)
-            self._device.upload(self._buffers[name].data, data)
-        for output in self._outputs:
-            size = self._kernel.bytes_of(output, problem)
-            self._buffers[output.name], self._expected[output.name] = checker.allocate(size), checker.allocate(size)
-        self._originals: dict[str, Buffer] = {}
-        for output in (output for output in self._outputs if output.read_first):
-            right = self._expected[output.name]
-            self._originals[output.name] = checker.allocate(right.size, guards_of=right)
-            self._device.upload(self._originals[output.name].data, workload.raw(output, inputs[output.name]))
-        self._constants = [workload.raw(a, inputs[a.name]) for a in self._kernel.constant_arguments]
-        for output, offset, piece in workload.expected(problem, inputs):
-            self._device.upload(self._expected[output.name].data + offset, piece)
-        self._read_only = {f"the input {name!r}": self._buffers[name] for name in raw}
+    """A Case in guarded device buffers, which all variants share. `in_place` makes outputs overwrite their inputs."""
+
+    def __init__(self, checker: Checker, case: Case, in_place: bool = False) -> None:
+        self.problem, self._kernel, self._in_place = case.problem, case.kernel, in_place
+        self._checker, self._device, self._outputs = checker, checker.device, case.kernel.outputs
+        plan = CallPlan.of(case.kernel, case.kernel.default).at(case.problem)
+        self._buffers = {buffer.name: checker.allocate(plan.size(buffer)) for buffer in plan.buffers}
+        self._expected = {output.name: checker.allocate(plan.size(output)) for output in self._outputs}
+        self._originals = {
+            array.name: checker.allocate(plan.size(array), guards_of=self._expected[array.name])
+            for array in case.kernel.of_kind(Kind.INOUT)
+        }
+        self._constants = {argument.name: case.given(argument) for argument in plan.constants}
+        self._upload(case)
+        self._read_only = {f"the input {a.name!r}": self._buffers[a.name] for a in case.kernel.of_kind(Kind.INPUT)}
         self._read_only |= {f"the reference for {name!r}": buffer for name, buffer in self._expected.items()}
         self._read_only |= {f"the first contents of {name!r}": buffer for name, buffer in self._originals.items()}
-        self._poisonings = {
-            a: checker.restoring(self._buffers[a.name], self._originals[a.name])
-            if a.read_first
-            else checker.poisoning(a, self._buffers[a.name], self._expected[a.name])
-            for a in self._outputs
-        }
-        self.resets = [launch for a, launch in self._poisonings.items() if a.read_first or a.fill is not None]
         self._digests = {name: checker.digest(buffer) for name, buffer in self._read_only.items()}
+        self._poisonings = {
+            output.name: checker.restoring(self._buffers[output.name], self._originals[output.name])
+            if output.kind is Kind.INOUT
+            else checker.poisoning(output, self._buffers[output.name], self._expected[output.name])
+            for output in self._outputs
+        }
+        # What must run before every call, timed or not, for the call to do the same work.
+        self.resets = [self._poisonings[name] for name in (*self._originals, *(a.name for a, _ in plan.fills))]
+        self.addresses = {name: buffer.data for name, buffer in self._buffers.items()}
+        self._overwritten = self._overlay_inputs(case) if in_place else {}
+        self.parameters = {**case.parameters, **{name: struct.pack("Q", at) for name, at in self.addresses.items()}}
 
-        self.addresses = addresses = {name: buffer.data for name, buffer in self._buffers.items()}
-        self._overwritten = {}  # In place: what each output holds before the launch.
+    def _upload(self, case: Case) -> None:
+        for array in case.kernel.given_arrays:
+            if array.kind.on_device:
+                buffer = self._originals.get(array.name, self._buffers[array.name])
+                self._device.upload(buffer.data, case.given(array))
+        for output, offset, data in case.expected():
+            self._device.upload(self._expected[output.name].data + offset, data)
+
+    def _overlay_inputs(self, case: Case) -> dict[str, Bytes]:
+        """Points each such input at its output. Returns what those outputs hold before a call."""
+        inputs, contents = {argument.name: argument for argument in case.kernel.of_kind(Kind.INPUT)}, {}
         for output in self._outputs:
-            if in_place and output.in_place:
-                if raw[output.in_place].size != self._buffers[output.name].size:
+            if output.in_place:
+                contents[output.name] = case.given(inputs[output.in_place])
+                if contents[output.name].size != self._buffers[output.name].size:
                     raise BadInput(f"{output.name} cannot overwrite {output.in_place}: their sizes differ.")
-                addresses[output.in_place] = addresses[output.name]
-                self._overwritten[output.name] = raw[output.in_place]
-        values = workload.parameters(problem, inputs) | {name: struct.pack("Q", at) for name, at in addresses.items()}
-        self.parameters = tuple(values[name] for name in self._kernel.launch.parameters)
+                self.addresses[output.in_place] = self.addresses[output.name]
+        return contents
 
     def __str__(self) -> str:
         return self.problem.label(self._kernel.dimensions) + (" in place" if self._in_place else "")
 
-    def launch_of(self, loaded: Loaded) -> Launch:
-        """Also sets the variant's constant memory, so the launch holds until another case is asked for one."""
-        kernel, variant = self._kernel, loaded.variant
-        for address, data in zip(loaded.variables, self._constants, strict=True):
-            self._device.upload(address, data)
-        grid = kernel.grid(variant, self.problem, self._device.gpu.sm_count, loaded.resident_blocks)
-        return Launch(loaded.function, grid, kernel.block(variant), kernel.shared_bytes(variant), self.parameters)
+    def call_of(self, loaded: LoadedVariant) -> Call:
+        """Also sets the variant's constant memory, so the call holds until another case is asked for one."""
+        for name, address in loaded.constants.items():
+            self._device.upload(address, self._constants[name])
+        return loaded.call(loaded.grids(self.problem), self.parameters)
 
     def poison(self) -> None:
         for launch in self._poisonings.values():
@@ -106,9 +88,10 @@ class DeviceCase:
         for name, data in self._overwritten.items():
             self._device.upload(self._buffers[name].data, data)
 
-    def check(self, loaded: Loaded) -> None:
+    def check(self, loaded: LoadedVariant) -> None:
         self.poison()
-        self._device.launch(self.launch_of(loaded))
+        for launch in self.call_of(loaded):
+            self._device.launch(launch)
         self.compare()
 
     def compare(self) -> None:

@@ -9,7 +9,9 @@ import numpy as np
 
 from tuner.device.interface import Device, Launch
 from tuner.jit.program import Binary
-from tuner.spec.kernel import Argument
+from tuner.spec.arguments import Argument
+from tuner.spec.elements import Comparison
+from tuner.spec.plan import Dim3
 
 GUARD_BYTES = 16384
 _CHUNK = 16
@@ -26,6 +28,13 @@ class _Operation(IntEnum):
     DIGEST = 4
     WAIT = 5
     RESTORE = 6
+
+
+_COMPARISONS = {
+    Comparison.EXACT: _Operation.COMPARE_EXACTLY,
+    Comparison.FLOATS: _Operation.COMPARE_FLOATS,
+    Comparison.DOUBLES: _Operation.COMPARE_DOUBLES,
+}
 
 
 @dataclass(frozen=True)
@@ -53,7 +62,7 @@ class Difference:
 class Checker:
     def __init__(self, device: Device, binary: Binary) -> None:
         self.device = device
-        self._function = device.load(binary, 0)
+        self._function = device.function(device.load(binary), binary.functions[0].symbol, 0)
         self._verdict = device.allocate(_VERDICT.size)
         self._seeds = itertools.count()
 
@@ -74,8 +83,7 @@ class Checker:
         return self._launch(_Operation.RESTORE, actual, original)
 
     def compare(self, argument: Argument, actual: Buffer, expected: Buffer) -> Difference:
-        by_type = {"f": _Operation.COMPARE_FLOATS, "d": _Operation.COMPARE_DOUBLES}
-        operation = by_type.get(argument.code, _Operation.COMPARE_EXACTLY)
+        operation = _COMPARISONS[argument.type.comparison]
         return Difference(*self._run(self._launch(operation, actual, expected, argument)))
 
     def digest(self, buffer: Buffer) -> int:
@@ -88,7 +96,7 @@ class Checker:
     def waiting(self) -> Launch:
         """A launch that only takes time."""
         idle = Buffer(0, _WAIT_STEPS * _CHUNK)
-        return replace(self._launch(_Operation.WAIT, idle, idle), grid=(1, 1, 1), block=(1, 1, 1))
+        return replace(self._launch(_Operation.WAIT, idle, idle), grid=Dim3(1), block=Dim3(1))
 
     def _run(self, launch: Launch) -> tuple[int, int, int]:
         self.device.upload(self._verdict, np.frombuffer(_VERDICT.pack(0, 2**64 - 1, 0), np.uint8))
@@ -103,10 +111,10 @@ class Checker:
         tolerance = (_fill(argument), argument.rtol, argument.atol) if argument else (0, 0.0, 0.0)
         values = (operation, actual.base, expected.base, chunks, GUARD_BYTES, GUARD_BYTES + expected.size)
         parameters = map(struct.pack, "IQQQQQiddQ", (*values, *tolerance, self._verdict))
-        return Launch(self._function, (blocks, 1, 1), (_THREADS, 1, 1), 0, tuple(parameters))
+        return Launch(self._function, Dim3(blocks), Dim3(_THREADS), 0, tuple(parameters))
 
 
 def _fill(argument: Argument) -> int:
     if argument.fill is not None:
         return argument.fill
-    return 0xFF if argument.code in "fd" else -1  # All ones is a NaN, which no tolerance lets through.
+    return -1 if argument.type.poison is None else argument.type.poison

@@ -8,12 +8,12 @@ from typing import Any
 
 from cuda.bindings import driver
 
-from tuner.device.interface import Conditions, DeviceError, Gpu, Launch, LaunchRefused, OutOfMemory
+from tuner.device.interface import Call, Conditions, DeviceError, Gpu, Launch, LaunchRefused, OutOfMemory
 from tuner.device.nvml import Monitor
 from tuner.errors import TunerError, unknown
 from tuner.jit.arch import CU12_REMEDY, Arch
 from tuner.jit.program import Binary
-from tuner.spec.workload import Bytes
+from tuner.spec.case import Bytes
 
 _REMEDIES = {
     "CUDA_ERROR_NO_DEVICE": "Check CUDA_VISIBLE_DEVICES; in a container, pass --gpus.",
@@ -59,7 +59,7 @@ class CudaDevice:
             call(driver.cuCtxSetCurrent, self._context)
         self._uuid = str(uuid.UUID(bytes=bytes(call(driver.cuDeviceGetUuid, self._device).bytes)))
         self._version = int(call(driver.cuDriverGetVersion))
-        self._loaded: dict[int, tuple[Any, Any]] = {}
+        self._functions: dict[int, Any] = {}  # The bindings take their own objects faster than integers.
         self._events: list[Any] = []
         self._stream = driver.CUstream(0)
         self.gpu = self._describe("" if borrowed else self._monitor.driver_version)
@@ -111,10 +111,10 @@ class CudaDevice:
         call(driver.cuMemcpyDtoH, ctypes.addressof(buffer), address, size)
         return buffer.raw
 
-    def load(self, binary: Binary, shared_bytes: int) -> int:
+    def load(self, binary: Binary) -> int:
         image = ctypes.create_string_buffer(binary.image)
         try:
-            module = call(driver.cuModuleLoadData, ctypes.addressof(image))
+            return int(call(driver.cuModuleLoadData, ctypes.addressof(image)))
         except DeviceError as error:
             if "INVALID_IMAGE" in str(error) or "NO_BINARY_FOR_GPU" in str(error):
                 remedy = CU12_REMEDY if self._version < 13000 else "Update the driver."
@@ -122,17 +122,19 @@ class CudaDevice:
                     f"Driver {self.gpu.driver} cannot load this NVRTC's code ({error}). {remedy}"
                 ) from error
             raise
-        function = call(driver.cuModuleGetFunction, module, binary.symbol.encode())
+
+    def unload(self, module: int) -> None:
+        call(driver.cuModuleUnload, driver.CUmodule(module))
+
+    def function(self, module: int, symbol: str, shared_bytes: int) -> int:
+        function = call(driver.cuModuleGetFunction, driver.CUmodule(module), symbol.encode())
         opt_in = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         call(driver.cuFuncSetAttribute, function, opt_in, shared_bytes, refusable=True)
-        self._loaded[int(function)] = module, function
+        self._functions[int(function)] = function
         return int(function)
 
-    def unload(self, function: int) -> None:
-        call(driver.cuModuleUnload, self._loaded.pop(function)[0])
-
-    def variable(self, function: int, symbol: str) -> tuple[int, int]:
-        status, address, size = driver.cuModuleGetGlobal(self._loaded[function][0], symbol.encode())
+    def variable(self, module: int, symbol: str) -> tuple[int, int]:
+        status, address, size = driver.cuModuleGetGlobal(driver.CUmodule(module), symbol.encode())
         if status:
             raise DeviceError(f"{status.name} in cuModuleGetGlobal, for {symbol}")
         return int(address), int(size)
@@ -142,7 +144,7 @@ class CudaDevice:
             return None
         sizes: list[int] = []
         for index in range(_MOST_PARAMETERS):
-            status, _, size = driver.cuFuncGetParamInfo(self._loaded[function][1], index)
+            status, _, size = driver.cuFuncGetParamInfo(self._functions[function], index)
             if status != driver.CUresult.CUDA_SUCCESS:
                 break
             sizes.append(int(size))
@@ -150,7 +152,7 @@ class CudaDevice:
 
     def resident_blocks(self, function: int, threads: int, shared_bytes: int) -> int:
         query = driver.cuOccupancyMaxActiveBlocksPerMultiprocessor
-        return int(call(query, self._loaded[function][1], threads, shared_bytes, refusable=True))
+        return int(call(query, self._functions[function], threads, shared_bytes, refusable=True))
 
     def launch(self, launch: Launch) -> None:
         self._launch_on(launch, self._stream)
@@ -161,19 +163,20 @@ class CudaDevice:
         if min(launch.grid) < 0 or max(launch.grid) >= 2**31:
             raise LaunchRefused(f"a grid of {launch.grid} blocks is out of range")
         pointers = (ctypes.c_char_p * len(launch.parameters))(*launch.parameters)
-        function = self._loaded[launch.function][1]
+        function = self._functions[launch.function]
         shape = (*launch.grid, *launch.block, launch.shared_bytes)
         call(driver.cuLaunchKernel, function, *shape, stream, ctypes.addressof(pointers), 0, refusable=True)
 
-    def time(self, launches: Sequence[Launch], before_each: Sequence[Launch]) -> list[float]:
-        while len(self._events) < 2 * len(launches):
+    def time(self, calls: Sequence[Call], before_each: Sequence[Launch]) -> list[float]:
+        while len(self._events) < 2 * len(calls):
             self._events.append(call(driver.cuEventCreate, 0))
-        pairs = [self._events[2 * index : 2 * index + 2] for index in range(len(launches))]
-        for launch, (start, stop) in zip(launches, pairs, strict=True):
+        pairs = [self._events[2 * index : 2 * index + 2] for index in range(len(calls))]
+        for launches, (start, stop) in zip(calls, pairs, strict=True):
             for untimed in before_each:
                 self.launch(untimed)
             call(driver.cuEventRecord, start, self._stream)
-            self.launch(launch)
+            for launch in launches:
+                self.launch(launch)
             call(driver.cuEventRecord, stop, self._stream)
         call(driver.cuStreamSynchronize, self._stream)
         return [1e6 * call(driver.cuEventElapsedTime, start, stop) for start, stop in pairs]

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Protocol
 from tuner.errors import TunerError
 from tuner.jit.arch import Arch
 from tuner.jit.program import Binary
+from tuner.spec.plan import Dim3
 
 if TYPE_CHECKING:
-    from tuner.spec.workload import Bytes
+    from tuner.spec.case import Bytes
 
 
 class DeviceError(TunerError):
@@ -53,11 +54,16 @@ class Conditions:
 
 @dataclass(frozen=True)
 class Launch:
+    """All that the driver is given to start one function."""
+
     function: int
-    grid: tuple[int, int, int]
-    block: tuple[int, int, int]
+    grid: Dim3
+    block: Dim3
     shared_bytes: int
     parameters: tuple[bytes, ...]
+
+
+Call = Sequence[Launch]  # The launches of one call of a variant, in order.
 
 
 class Device(Protocol):
@@ -74,13 +80,16 @@ class Device(Protocol):
     def download(self, address: int, size: int) -> bytes:
         """Waits for all launches first."""
 
-    def load(self, binary: Binary, shared_bytes: int) -> int:
-        """A handle to the binary's function, allowed this much dynamic shared memory."""
+    def load(self, binary: Binary) -> int:
+        """A handle to the module."""
 
-    def unload(self, function: int) -> None: ...
+    def unload(self, module: int) -> None: ...
 
-    def variable(self, function: int, symbol: str) -> tuple[int, int]:
-        """The address and size of a variable in the function's binary."""
+    def function(self, module: int, symbol: str, shared_bytes: int) -> int:
+        """A handle to one of its functions, which is allowed this much dynamic shared memory."""
+
+    def variable(self, module: int, symbol: str) -> tuple[int, int]:
+        """The address and size of one of its variables."""
 
     def parameter_sizes(self, function: int) -> list[int] | None:
         """None where the driver cannot tell."""
@@ -89,8 +98,8 @@ class Device(Protocol):
 
     def launch(self, launch: Launch) -> None: ...
 
-    def time(self, launches: Sequence[Launch], before_each: Sequence[Launch]) -> list[float]:
-        """Nanoseconds for each launch, all queued back to back. `before_each` is not timed."""
+    def time(self, calls: Sequence[Call], before_each: Sequence[Launch]) -> list[float]:
+        """Nanoseconds for each call, all queued back to back. `before_each` is not timed."""
 
     def conditions(self) -> Conditions: ...
 

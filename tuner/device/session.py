@@ -9,17 +9,19 @@ from tuner.device.outcome import Failure, Sustained, Timing
 from tuner.errors import TunerError
 from tuner.jit.program import Binary, Program
 from tuner.process import HERE, Host, Remote, WorkerDied, WorkerTimedOut, time_limit
-from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
 from tuner.spec.status import Status
+from tuner.spec.workload import Workload
 
 _START_TIMEOUT_S = 120.0
 _PREPARE_TIMEOUT_S = 3600.0  # The reference answer is the template's to compute, however slowly.
 
 
 def checks_program(arch: str) -> Program:
-    return Program("checks.cu", (("checks.cu", Path(__file__).with_name("checks.cu").read_text()),), (), "check", arch)
+    return Program(
+        "checks.cu", (("checks.cu", Path(__file__).with_name("checks.cu").read_text()),), (), ("check",), arch
+    )
 
 
 class GpuSession:
@@ -30,7 +32,7 @@ class GpuSession:
         self._arguments = backend.device, index
         self._timeout = time_limit("TUNER_TRIAL_TIMEOUT", 30)
         self._worker: Remote | None = None
-        self._preparation: tuple[Kernel, Problem, int, Binary, bool] | None = None
+        self._preparation: tuple[Workload, Problem, int, Binary, bool] | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -39,7 +41,7 @@ class GpuSession:
         self.close()
 
     def __str__(self) -> str:
-        return f"GPU {self.index}" + f" of {self.host.name}" * bool(self.host.name)
+        return f"GPU {self.index} of {self.host.name}" if self.host.name else f"GPU {self.index}"
 
     def end(self) -> None:
         """Safe from another thread: a call in flight fails, and no new worker lasts."""
@@ -60,15 +62,14 @@ class GpuSession:
     def try_binary(self, binary: Binary) -> None:
         self._set_up("try_binary", binary, timeout=_START_TIMEOUT_S)
 
-    def fit(self, kernel: Kernel, given: dict[str, int]) -> Problem:
-        problem: Problem = self._set_up("fit", kernel, given, timeout=_START_TIMEOUT_S)
-        return problem
+    def free_memory(self) -> int:
+        return int(self._set_up("free_memory", timeout=_START_TIMEOUT_S))
 
     def prepare(
-        self, kernel: Kernel, problem: Problem, seed: int, checks: Binary, warm_cache: bool
+        self, workload: Workload, problem: Problem, seed: int, checks: Binary, warm_cache: bool
     ) -> tuple[float, str]:
-        work, unit = self._set_up("prepare", kernel, problem, seed, checks, warm_cache, timeout=_PREPARE_TIMEOUT_S)
-        self._preparation = kernel, problem, seed, checks, warm_cache
+        work, unit = self._set_up("prepare", workload, problem, seed, checks, warm_cache, timeout=_PREPARE_TIMEOUT_S)
+        self._preparation = workload, problem, seed, checks, warm_cache
         return work, unit
 
     def trial(self, variant: Variant, binary: Binary, best_ns: float | None) -> Timing:

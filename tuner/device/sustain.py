@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from tuner.device.interface import Device, Launch, NoEnergyCounter
+from tuner.device.interface import Call, Device, Launch, NoEnergyCounter
 from tuner.device.outcome import Sustained
 from tuner.device.power import NEAR_THE_LIMIT, Reading, window
 
@@ -22,7 +22,7 @@ class Sustainer:
         self._device = device
         self._at_limit_until = float("-inf")
 
-    def hold(self, launch: Launch, resets: Sequence[Launch], seconds: float, settling: float) -> Sustained:
+    def hold(self, call: Call, resets: Sequence[Launch], seconds: float, settling: float) -> Sustained:
         """Measures for `seconds`, after waiting `settling` more if this load is what takes the card to its limit."""
         start, count, reason = time.monotonic(), 1, self.why_no_energy()
         begin, settled = start + _LEAD_IN * settling, start - self._at_limit_until < _LEAD_IN * settling
@@ -30,7 +30,7 @@ class Sustainer:
         with self._polling(enabled=not reason) as readings:
             while True:
                 before = time.monotonic()
-                samples = self._device.time([launch] * count, resets)
+                samples = self._device.time([call] * count, resets)
                 now = time.monotonic()
                 batches.append((before, now, samples))
                 count = max(1, min(int(count * _BATCH_S / max(now - before, 1e-6)), _LARGEST_BATCH))

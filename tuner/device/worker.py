@@ -9,29 +9,29 @@ from dataclasses import replace
 import numpy as np
 
 from tuner.device import stopping
-from tuner.device.case import DeviceCase, Loaded, constant_addresses, footprint
+from tuner.device.case import DeviceCase, footprint
 from tuner.device.checks import Checker
-from tuner.device.interface import Conditions, Device, DeviceError, Gpu, Launch, LaunchRefused, OutOfMemory
+from tuner.device.interface import Call, Conditions, Device, DeviceError, Gpu, LaunchRefused, OutOfMemory
+from tuner.device.loaded import LoadedVariant
 from tuner.device.outcome import Failure, Sustained, Timing
 from tuner.device.sustain import Sustainer
-from tuner.errors import BadInput
 from tuner.jit.program import Binary
 from tuner.process import time_limit
-from tuner.spec.kernel import Kernel
-from tuner.spec.problem import Problem, format_size
+from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
 from tuner.spec.status import Status
 from tuner.spec.workload import Workload
 
-_PROBE_HALVINGS = 5  # The probe is a 32nd of the problem, and foretells a full launch's length.
-_LONGEST_LAUNCH_S = 5.0
+_PROBE_HALVINGS = 5  # The probe is a 32nd of the problem, and foretells a full call's length.
+_LONGEST_LAUNCH_S = 5.0  # A trial makes several calls, and all must end within its time limit.
 _LONGEST_LAUNCH_UNDER_WATCHDOG_S = 1.0  # Windows allows 2 s.
-_FIRST_WARM_UP = 3  # Times as long as the later ones.
-_COOLS_AFTER_S = 0.25
-_LOOKS_APART_S = 5.0
-_SHARE_FOR_LOOKING = 0.03
-_BURST_LAUNCHES = 8
-_LONGEST_REST_S = 0.01
+_FIRST_WARM_UP = 3  # Times as long as the later ones, since the clocks start from idle.
+_COOLS_AFTER_S = 0.25  # After a longer pause the clocks may have dropped.
+_LOOKS_APART_S = 5.0  # Looking for another process on the GPU leaves the GPU idle, so it is rare,
+_SHARE_FOR_LOOKING = 0.03  # and rarer still where a look is slow.
+_BURST_LAUNCHES = 8  # Few, so that the card stays under its power limit.
+_LONGEST_REST_S = 0.01  # Far below the pause after which the clocks may drop.
+_LARGEST_IN_PLACE_BYTES = 2**24  # An in-place case keeps its input on the host, and uploads it for each check.
 
 
 class GpuWorker:
@@ -50,26 +50,16 @@ class GpuWorker:
         return self._device.gpu
 
     def try_binary(self, binary: Binary) -> None:
-        self._device.unload(self._device.load(binary, 0))
+        self._device.unload(self._device.load(binary))
 
-    def fit(self, kernel: Kernel, given: dict[str, int]) -> Problem:
-        """The problem, with the dimensions that the user left out shrunk until it fits free memory."""
-        problem, free = kernel.problem(given), self._device.free_memory()
-        while 1.25 * footprint(kernel, problem) + 2 * self._device.gpu.l2_bytes > free:
-            if (smaller := kernel.shrunk(problem, keep=given)) == problem:
-                raise BadInput(
-                    f"{problem.label(kernel.dimensions)} needs {footprint(kernel, problem) / 2**30:.1f} GiB of GPU "
-                    f"memory for inputs, outputs and the reference, and {format_size(free >> 20 << 20)} is free. "
-                    "Give a smaller problem."
-                )
-            problem = smaller
-        return problem
+    def free_memory(self) -> int:
+        return self._device.free_memory()
 
     def prepare(
-        self, kernel: Kernel, problem: Problem, seed: int, checks: Binary, warm_cache: bool = False
+        self, workload: Workload, problem: Problem, seed: int, checks: Binary, warm_cache: bool = False
     ) -> tuple[float, str]:
         """Returns the problem's work and its unit."""
-        self._kernel, self._workload = kernel, Workload(kernel)
+        self._kernel, self._workload = workload.kernel, workload
         self._work = self._workload.work(problem)
         self._look_for_a_rival()
         self._checker = Checker(self._device, checks)
@@ -78,36 +68,39 @@ class GpuWorker:
             self._lead_in = self._checker.waiting()
         else:  # Reading twice the L2 empties it.
             self._lead_in = self._checker.reading(self._checker.allocate(2 * self._device.gpu.l2_bytes))
-        rng = np.random.default_rng(seed)
         probe = problem
         for _ in range(_PROBE_HALVINGS):
-            probe = kernel.shrunk(probe)
-        if self._workload.unit(probe) == self._workload.unit(problem):
-            self._probe_share = self._workload.work(probe) / self._work
+            probe = workload.shrunk(probe)
+        if workload.unit(probe) == workload.unit(problem):
+            self._probe_share = workload.work(probe) / self._work
         else:
             self._probe_share = 2 ** -probe.distance(problem)
-        self._small, self._probe, self._full = (
-            DeviceCase(self._checker, self._workload, size, self._workload.inputs(size, rng, fixed))
-            for size, fixed in (self._workload.edge_cases(problem, rng)[0], (probe, {}), (problem, {}))
-        )
+        rng = np.random.default_rng(seed)
+        small = next(workload.edge_cases(problem, rng), None)
+        self._small = DeviceCase(self._checker, small) if small else None
+        smaller = DeviceCase(self._checker, workload.case(probe, rng)) if probe != problem else None
+        self._full = DeviceCase(self._checker, workload.case(problem, np.random.default_rng(seed)))
+        self._probe = smaller or self._full
+        self._cases = [case for case in (self._small, smaller, self._full) if case]
         return self._work, self._workload.unit(problem)
 
     def trial(self, variant: Variant, binary: Binary, best_ns: float | None) -> Timing:
         """Checks small, then at full size, and only then times."""
         if time.monotonic() > self._next_look:
             self._look_for_a_rival()
-        with self._judging([self._small, self._probe, self._full]), self._loading(variant, binary) as loaded:
-            self._small.check(loaded)
+        with self._judging(self._cases), self._loading(variant, binary) as loaded:
+            if self._small:
+                self._small.check(loaded)
             self._refuse_if_too_slow(loaded)
             start = time.monotonic()
             self._full.check(loaded)
-            launch = self._full.launch_of(loaded)
+            call = self._full.call_of(loaded)
             cold = self._busy_at is None or time.monotonic() - self._busy_at > _COOLS_AFTER_S
             if cold and time.monotonic() - start < _FIRST_WARM_UP * self._warm_up_s:  # A long check is its own warm-up.
-                self._warm_up([launch], self._time)
+                self._warm_up([call], self._time)
             samples: list[float] = []
             while count := stopping.more_launches(samples, best_ns):
-                samples += self._time([launch] * count)
+                samples += self._time([call] * count)
             timing = Timing(tuple(map(_whole, samples)), self._conditions())
             self._full.compare()  # Once more, for races that show only now and then.
             return timing
@@ -125,16 +118,16 @@ class GpuWorker:
         self._look_for_a_rival()
         with self._judging([self._full]):
             loaded = [self._load(variant, binary) for variant, binary in entrants]
-            launches = [self._full.launch_of(item) for item in loaded]
-            rounds = list(map(stopping.interleaved_rounds, self._warm_up(launches, self._time_in_bursts)))
-            samples: list[list[int]] = [[] for _ in launches]
+            calls = [self._full.call_of(item) for item in loaded]
+            rounds = list(map(stopping.interleaved_rounds, self._warm_up(calls, self._time_in_bursts)))
+            samples: list[list[int]] = [[] for _ in calls]
             rng = np.random.default_rng(0)  # No variant always follows the same one.
-            order = [int(i) for turn in range(max(rounds)) for i in rng.permutation(len(launches)) if turn < rounds[i]]
-            for index, sample in zip(order, self._time_in_bursts([launches[i] for i in order]), strict=True):
+            order = [int(i) for turn in range(max(rounds)) for i in rng.permutation(len(calls)) if turn < rounds[i]]
+            for index, sample in zip(order, self._time_in_bursts([calls[i] for i in order]), strict=True):
                 samples[index].append(_whole(sample))
             conditions = self._conditions()
             for item in loaded:
-                self._device.unload(item.function)
+                item.unload()
             return [Timing(tuple(own), conditions) for own in samples]
 
     def why_no_energy(self) -> str:
@@ -144,7 +137,7 @@ class GpuWorker:
         """Launches a checked variant back to back, and then checks what it wrote."""
         with self._judging([self._full]), self._loading(variant, binary) as loaded:
             self._full.poison()
-            held = self._sustainer.hold(self._full.launch_of(loaded), self._full.resets, seconds, settling)
+            held = self._sustainer.hold(self._full.call_of(loaded), self._full.resets, seconds, settling)
             self._full.compare()
             return held
 
@@ -168,66 +161,58 @@ class GpuWorker:
         rng = np.random.default_rng(seed)
         may_overwrite = any(argument.in_place for argument in self._kernel.arguments)
         with self._judging([]):
-            for problem, fixed in self._workload.edge_cases(self._full.problem, rng):
-                inputs = self._workload.inputs(problem, rng, fixed)
-                small = footprint(self._kernel, problem) <= 2**24  # An in-place case keeps its input on the host.
+            for case in self._workload.edge_cases(self._full.problem, rng):
+                small = footprint(self._kernel, case.problem) <= _LARGEST_IN_PLACE_BYTES
                 for in_place in (False, True) if may_overwrite and small else (False,):
-                    self._awkward.append(DeviceCase(self._checker, self._workload, problem, inputs, in_place))
+                    self._awkward.append(DeviceCase(self._checker, case, in_place))
         self._awkward_seed = seed
 
-    def _refuse_if_too_slow(self, loaded: Loaded) -> None:
+    def _refuse_if_too_slow(self, loaded: LoadedVariant) -> None:
         self._probe.poison()
-        (probe_ns,) = self._device.time([self._probe.launch_of(loaded)], [self._lead_in])
+        (probe_ns,) = self._device.time([self._probe.call_of(loaded)], [self._lead_in])
         self._probe.compare()
         limit = _LONGEST_LAUNCH_UNDER_WATCHDOG_S if self._device.gpu.watchdog else _LONGEST_LAUNCH_S
         if (seconds := probe_ns / 1e9 / self._probe_share) > limit:
             raise Failure(Status.TOO_SLOW, f"a launch would take about {seconds:.1f} s, and the limit is {limit:g} s")
 
-    def _time(self, launches: Sequence[Launch]) -> list[float]:
-        samples = self._device.time(launches, [*self._full.resets, self._lead_in])
+    def _time(self, calls: Sequence[Call]) -> list[float]:
+        samples = self._device.time(calls, [*self._full.resets, self._lead_in])
         self._busy_at = time.monotonic()
         return samples
 
-    def _time_in_bursts(self, launches: Sequence[Launch]) -> list[float]:
-        """Rests for a third of the time, or hungry variants would be throttled unless thrifty ones ran between."""
+    def _time_in_bursts(self, calls: Sequence[Call]) -> list[float]:
+        """Rests for a third of the time, or a high-power variant's throttling would depend on its neighbours."""
         samples = list[float]()
-        for first in range(0, len(launches), _BURST_LAUNCHES):
+        for first in range(0, len(calls), _BURST_LAUNCHES):
             start = time.monotonic()
-            samples += self._time(launches[first : first + _BURST_LAUNCHES])
+            samples += self._time(calls[first : first + _BURST_LAUNCHES])
             time.sleep(min((time.monotonic() - start) / 2, _LONGEST_REST_S))
         return samples
 
-    def _warm_up(self, launches: Sequence[Launch], timer: Callable[[Sequence[Launch]], list[float]]) -> list[float]:
+    def _warm_up(self, calls: Sequence[Call], timer: Callable[[Sequence[Call]], list[float]]) -> list[float]:
         """Returns their last times."""
         end = time.monotonic() + self._warm_up_s * (_FIRST_WARM_UP if self._busy_at is None else 1)
         while True:
-            samples = timer(launches)
+            samples = timer(calls)
             if time.monotonic() >= end:
                 return samples
 
-    def _load(self, variant: Variant, binary: Binary) -> Loaded:
-        threads, shared_bytes = self._kernel.threads(variant), self._kernel.shared_bytes(variant)
-        function = self._device.load(binary, shared_bytes)
-        taken, given = self._device.parameter_sizes(function), [len(value) for value in self._full.parameters]
-        if taken is not None and taken != given:
-            raise BadInput(
-                f"{self._kernel.entry} takes parameters of {taken} bytes, but launch.parameters in template.toml "
-                f"gives {given} ({', '.join(self._kernel.launch.parameters)})."
-            )
-        resident = self._device.resident_blocks(function, threads, shared_bytes)
-        return Loaded(variant, function, resident, constant_addresses(self._device, self._kernel, function, binary))
+    def _load(self, variant: Variant, binary: Binary) -> LoadedVariant:
+        loaded = LoadedVariant(self._device, self._kernel, variant, binary)
+        loaded.check_parameters(self._full.parameters)
+        return loaded
 
     @contextmanager
-    def _loading(self, variant: Variant, binary: Binary) -> Iterator[Loaded]:
+    def _loading(self, variant: Variant, binary: Binary) -> Iterator[LoadedVariant]:
         loaded = self._load(variant, binary)
         try:
-            if loaded.resident_blocks == 0:
+            if 0 in loaded.resident_blocks:
                 raise Failure(Status.UNFIT, f"with {binary.registers} registers a thread, no block fits an SM")
             yield loaded
         except (Failure, LaunchRefused):  # After any other error the context is lost, and the module with it.
-            self._device.unload(loaded.function)
+            loaded.unload()
             raise
-        self._device.unload(loaded.function)
+        loaded.unload()
 
     @contextmanager
     def _judging(self, cases: Sequence[DeviceCase]) -> Iterator[None]:

@@ -3,36 +3,43 @@
 import json
 
 from tuner.jit.program import Binary
-from tuner.spec.kernel import DEVICE_NAMES, Kernel
-from tuner.spec.known_answer import KnownAnswer
+from tuner.spec.arguments import Argument
+from tuner.spec.expr import Expr
+from tuner.spec.plan import CallPlan
 from tuner.spec.space import Variant
-from tuner.spec.workload import Workload
+from tuner.spec.workload import Workload, known_answer
 
 FORMAT = 1
+_POINTER_BYTES = 8
 
 
-def render_manifest(kernel: Kernel, variant: Variant, binary: Binary, about: dict[str, object]) -> str:
-    """`about` is where the variant and its file come from."""
-    workload = Workload(kernel)
-    known, scope = KnownAnswer.of(workload), kernel.space.scope(variant)
-    packed = workload.parameters(known.problem, known.inputs)
-    spelling = {name: name for name in (*known.problem.values, *DEVICE_NAMES)}
+def render_manifest(workload: Workload, variant: Variant, binary: Binary, about: dict[str, object]) -> str:
+    """`about` is where the variant and its file come from. The keys of the first launch stand at the top level."""
+    kernel, known = workload.kernel, known_answer(workload)
+    plan, functions = CallPlan.of(kernel, variant), dict(zip(kernel.entries, binary.functions, strict=True))
     described: dict[str, dict[str, object]] = {
         item.name: {"kind": "derived", "function": item.function, "of": item.of} for item in kernel.derived
     }
-    for argument in kernel.arguments:
-        facts: dict[str, object] = {"kind": argument.declared_kind, "type": argument.type, "help": argument.help}
-        if argument.kind in ("input", "output", "host"):
-            facts["count"] = argument.count.cpp(kernel.space.constants, spelling).replace("tuner_", "")
-        if argument.on_device:
-            facts |= {
-                "align": max(argument.align, argument.item_bytes),
-                "in_place": argument.in_place,
-                "fill": argument.fill,
-            }
-        described[argument.name] = facts | ({"dimension": argument.dimension} if argument.dimension else {})
-    for argument, symbol in zip(kernel.constant_arguments, binary.variables, strict=True):
+    described |= {argument.name: _describe(plan, argument) for argument in kernel.arguments}
+    for argument, symbol in zip(plan.constants, binary.variables, strict=True):
         described[argument.name]["symbol"] = symbol
+    sizes = {name: len(value) for name, value in known.parameters.items()}
+    launches = [
+        {
+            "entry": functions[launch.entry].symbol,
+            "registers": functions[launch.entry].registers,
+            "block": launch.block,
+            "grid": [_formula(plan, extent) for extent in launch.grid],
+            "shared_bytes": launch.shared_bytes,
+            "static_shared_bytes": functions[launch.entry].static_shared,
+            "parameters": [
+                {"name": name, "bytes": sizes.get(name, _POINTER_BYTES), **described[name]}
+                for name in launch.parameters
+            ],
+        }
+        for launch in plan.launches
+    ]
+    passed = [name for launch in plan.launches for name in launch.parameters if name in known.parameters]
     manifest = {
         "format": FORMAT,
         "kernel": kernel.name,
@@ -40,28 +47,34 @@ def render_manifest(kernel: Kernel, variant: Variant, binary: Binary, about: dic
         **about,
         "tags": kernel.tags_of(variant),
         "notice": kernel.notice,
-        "entry": binary.symbol,
-        "registers": binary.registers,
-        "block": kernel.block(variant),
-        "grid": [*(e.cpp(scope, spelling).replace("tuner_", "") for e in kernel.launch.grid), "1", "1"][:3],
-        "shared_bytes": kernel.shared_bytes(variant),
-        "static_shared_bytes": binary.static_shared,
+        **launches[0],
+        **({"launches": launches} if len(launches) > 1 else {}),
         "constants": {
             name: kernel.space.constants[name] for item in kernel.derived for name in item.of if name not in described
         },
-        "parameters": [
-            {"name": name, "bytes": len(packed.get(name, bytes(8))), **described[name]}
-            for name in kernel.launch.parameters
-        ],
         "arguments": [{"name": argument.name, **described[argument.name]} for argument in kernel.arguments],
         "known_answer": {
             "problem": known.problem.values,
-            "grid": kernel.grid(variant, known.problem, sm_count=1, resident_blocks=1),
-            "parameters": {name: packed[name].hex() for name in kernel.launch.parameters if name in packed},
-            "inputs": {
-                a.name: workload.raw(a, known.inputs[a.name]).tobytes().hex() for a in kernel.arguments if a.is_given
-            },
-            "outputs": {name: data.hex() for name, data in known.outputs.items()},
+            "grid": plan.at(known.problem).grid(plan.launches[0], sm_count=1, resident_blocks=1),
+            "parameters": {name: known.parameters[name].hex() for name in passed},
+            "inputs": {array.name: known.given(array).tobytes().hex() for array in kernel.given_arrays},
+            "outputs": {name: data.hex() for name, data in known.whole_outputs().items()},
         },
     }
     return json.dumps(manifest, indent=2) + "\n"
+
+
+def _describe(plan: CallPlan, argument: Argument) -> dict[str, object]:
+    facts: dict[str, object] = {"kind": argument.kind, "type": argument.type.name, "help": argument.help}
+    if argument.kind.is_array:
+        facts["count"] = _formula(plan, argument.count)
+    if argument.kind.on_device:
+        facts |= {"align": argument.least_alignment, "in_place": argument.in_place, "fill": argument.fill}
+    if argument.dimension:
+        facts["dimension"] = argument.dimension
+    return facts
+
+
+def _formula(plan: CallPlan, expression: Expr) -> str:
+    spelling = {name: name for name in expression.names}
+    return plan.cpp(expression, spelling).replace("tuner_", "")

@@ -4,11 +4,11 @@ import json
 import math
 from collections.abc import Iterable
 
-from tuner.spec.kernel import Kernel
 from tuner.spec.space import Variant
 from tuner.spec.status import Status
-from tuner.store.knowledge import Results
+from tuner.spec.tunable import Tunable
 from tuner.store.records import Trial
+from tuner.store.results import Results
 
 _INVALIDITY = {
     Status.OK: "correct",
@@ -23,13 +23,13 @@ _INVALIDITY = {
 }
 
 
-def _configuration(kernel: Kernel, variant: Variant) -> dict[str, int | str]:
+def _configuration(kernel: Tunable, variant: Variant) -> dict[str, int | str]:
     """Both formats want every knob. One that does not apply has its default, as its macro does."""
     scope = kernel.space.scope(variant)
     return {knob.name: scope[knob.name] for knob in kernel.space.knobs}
 
 
-def render_wisdom(kernel: Kernel, winners: Iterable[tuple[Results, Variant, Trial]]) -> str:
+def render_wisdom(kernel: Tunable, winners: Iterable[tuple[Results, Variant, Trial]]) -> str:
     names = [knob.name for knob in kernel.space.knobs]
     lines: list[dict[str, object]] = [
         {"version": "1.0", "objective": "time", "tunable_parameters": names, "key": kernel.name}

@@ -10,8 +10,9 @@ import jinja2
 
 from tuner.errors import BadInput, shorten
 from tuner.export.flatten import Flattener, defined_macros, shared_includes
-from tuner.spec.expr import Expr
-from tuner.spec.kernel import DEVICE_NAMES, Argument, Kernel
+from tuner.spec.arguments import Argument, Kind
+from tuner.spec.kernel import DEVICE_NAMES, Kernel
+from tuner.spec.plan import CallPlan
 from tuner.spec.space import Variant
 
 NAMESPACE = "tuned"
@@ -26,10 +27,19 @@ _KEYWORDS = """
     union unsigned using virtual void volatile wchar_t while xor xor_eq
 """
 RESERVED = frozenset(_KEYWORDS.split())
+_PLACES = {
+    Kind.INPUT: "device memory",
+    Kind.OUTPUT: "device memory",
+    Kind.INOUT: "device memory; read and written",
+    Kind.HOST: "host memory",
+    Kind.CONSTANT: "host memory; copied to constant memory",
+}
 
 
 @dataclass(frozen=True)
 class Choice:
+    """One of the variants in a header, and when it runs."""
+
     variant: Variant
     capability: int | None  # Preferred on this architecture. On any other GPU, the first choice that fits runs.
     shared_bytes: int  # Static and dynamic.
@@ -43,17 +53,19 @@ def comment(text: str) -> str:
 
 
 def _declaration(kernel: Kernel, argument: Argument) -> str:
-    if argument.kind == "host":
+    if argument.kind.in_host_memory:
         return f"const {argument.type} {argument.name}[{argument.count.number(kernel.space.constants)}]"
-    pointer = {"input": "const {}*", "output": "{}*"}.get(argument.kind, "{}")
-    return f"{pointer.format(argument.type)} {argument.name}"
+    if argument.kind.on_device:
+        return f"{'' if argument.kind.is_written else 'const '}{argument.type}* {argument.name}"
+    return f"{argument.type} {argument.name}"
 
 
 def _explanation(argument: Argument) -> str:
-    facts = [{"host": "host memory", "input": "device memory", "output": "device memory"}.get(argument.kind, "")]
-    facts += ["read and written"] * argument.read_first + ["copied to constant memory"] * argument.in_constant_memory
-    facts += [f"aligned to {argument.align} bytes"] if argument.align > 1 else []
-    facts += [f"may be the same as {argument.in_place}"] if argument.in_place else []
+    facts = [_PLACES.get(argument.kind)]
+    if argument.align > 1:
+        facts.append(f"aligned to {argument.align} bytes")
+    if argument.in_place:
+        facts.append(f"may be the same as {argument.in_place}")
     return "; ".join(filter(None, [*facts, argument.help]))
 
 
@@ -95,12 +107,9 @@ def _render(template: str, facts: dict[str, object], stem: str) -> str:
 
 def _facts(kernel: Kernel, choices: Sequence[Choice], command: str, namespace: str) -> dict[str, object]:
     constants = kernel.space.constants
-    sizes = {a.dimension: a for a in kernel.arguments if a.kind == "dimension"}
+    sizes = {a.dimension: a for a in kernel.of_kind(Kind.DIMENSION)}
     spelling = {name: f"(long long){argument.name}" for name, argument in sizes.items()}
     spelling |= {name: f"(long long)tuner_{name}" for name in DEVICE_NAMES}
-
-    def cpp(expression: Expr, variant: Variant | None = None) -> str:
-        return expression.cpp(kernel.space.scope(variant) if variant else constants, spelling)
 
     def operand(name: str) -> str:
         value = constants.get(name, name)
@@ -115,17 +124,18 @@ def _facts(kernel: Kernel, choices: Sequence[Choice], command: str, namespace: s
         Flattener(files, (*scopes, f"variant_{index}"), flattener.done).inline(kernel.source)
         for index in range(len(choices))
     ]
+    plans = [CallPlan.of(kernel, choice.variant) for choice in choices]
     host = flattener.inline("host.hpp") if kernel.host_sources else ""
     return {
         "kernel": kernel,
         "namespace": namespace,
         "guard": f"{namespace.replace('::', '_0')}_{kernel.identifier}_included",
         "command": command,
-        "choices": list(zip(choices, bodies, strict=True)),
+        "choices": list(zip(choices, plans, bodies, strict=True)),
         "common": common,
         "host": host,
         "sizes": sizes,
-        "cpp": cpp,
+        "spelling": spelling,
         "operand": operand,
         "explanations": {argument.name: _explanation(argument) for argument in kernel.arguments},
         "declarations": ", ".join(_declaration(kernel, argument) for argument in kernel.arguments),

@@ -4,13 +4,13 @@ import contextlib
 import hashlib
 import json
 import os
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 import platformdirs
 
 from tuner.errors import BadInput, TunerError
-from tuner.jit.program import Binary, Compiler, Program
+from tuner.jit.program import Binary, Compiler, Function, Program
 from tuner.spec.problem import parse_size
 from tuner.workspace import write_file
 
@@ -51,9 +51,9 @@ class BinaryCache:
             return None
         with contextlib.suppress(OSError):
             os.utime(path)
-        facts, _, image = payload.partition(b"\n")
-        binary = Binary(image, **json.loads(facts))
-        return replace(binary, variables=tuple(binary.variables))
+        line, _, image = payload.partition(b"\n")
+        facts = json.loads(line)
+        return Binary(image, tuple(Function(**one) for one in facts["functions"]), tuple(facts["variables"]))
 
     def put(self, key: str, binary: Binary) -> None:
         facts = asdict(binary)

@@ -10,7 +10,7 @@ from tuner.errors import TunerError
 from tuner.jit.arch import CU12_REMEDY, capability_of
 from tuner.jit.cu12 import cu12_files
 from tuner.jit.headers import outside_headers
-from tuner.jit.program import Binary, CompileError, Program
+from tuner.jit.program import Binary, CompileError, Function, Program
 
 _FLAGS = ("-std=c++17", "-default-device", "--ptxas-options=-v")
 _MOST_LOG_LINES = 12
@@ -30,6 +30,8 @@ def _fetch(size_function: Any, function: Any, handle: object) -> bytes:
 
 
 class Nvrtc:
+    """The Compiler for real GPUs."""
+
     def __init__(self) -> None:
         try:
             for library in cu12_files("cuda_nvrtc/lib/libnvrtc.so.12"):
@@ -55,7 +57,7 @@ class Nvrtc:
         source = headers.pop(main)
         handle = _call(nvrtc.nvrtcCreateProgram, source, main, len(headers), list(headers.values()), list(headers))
         try:
-            names = [name.encode() for name in (program.entry, *(f"&{name}" for name in program.variables))]
+            names = [name.encode() for name in (*program.entries, *(f"&{name}" for name in program.variables))]
             for name in names:
                 _call(nvrtc.nvrtcAddNameExpression, handle, name)
             options = [*self._options(program), f"-arch=sm_{capability}", *(f"-I{folder}" for folder in folders)]
@@ -63,12 +65,13 @@ class Nvrtc:
             log = _fetch(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog, handle).decode(errors="replace")
             if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
                 raise CompileError(first_errors(log) or status.name)
-            symbol, *variables = (_call(nvrtc.nvrtcGetLoweredName, handle, name).decode() for name in names)
+            symbols = [_call(nvrtc.nvrtcGetLoweredName, handle, name).decode() for name in names]
             if capability // 10 == wanted // 10:  # A cubin also runs on later GPUs of its generation.
                 image = _fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN, handle)
             else:
                 image = _fetch(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX, handle)
-            return Binary(image, symbol, *resources(log, symbol), tuple(variables))
+            functions = tuple(described(log, symbol) for symbol in symbols[: len(program.entries)])
+            return Binary(image, functions, tuple(symbols[len(functions) :]))
         finally:
             nvrtc.nvrtcDestroyProgram(handle)
 
@@ -88,12 +91,14 @@ def first_errors(log: str) -> str:
     return "\n".join(line[:300] for line in lines[first : first + _MOST_LOG_LINES])
 
 
-def resources(log: str, symbol: str) -> tuple[int, int, int]:
-    """Registers, static shared bytes and spilled bytes, from ptxas's report on one entry function."""
+def described(log: str, symbol: str) -> Function:
+    """From ptxas's report on it."""
     report = log.partition(f"entry function '{symbol}'")[2].partition("Compiling entry function")[0]
 
     def number(pattern: str) -> int:
         match = re.search(pattern, report)
         return int(match[1]) if match else 0
 
-    return number(r"Used (\d+) registers"), number(r"(\d+) bytes smem"), number(r"(\d+) bytes spill stores")
+    return Function(
+        symbol, number(r"Used (\d+) registers"), number(r"(\d+) bytes smem"), number(r"(\d+) bytes spill stores")
+    )

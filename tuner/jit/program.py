@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Protocol
 
 from tuner.errors import TunerError
+from tuner.spec.arguments import Kind
 
 if TYPE_CHECKING:
     from tuner.spec.kernel import Kernel
@@ -19,10 +20,12 @@ class CompileError(TunerError):
 
 @dataclass(frozen=True)
 class Program:
+    """All that a compiler is given for one variant."""
+
     main: str
     files: tuple[tuple[str, str], ...]
     macros: tuple[tuple[str, str], ...]
-    entry: str  # A C++ name, template arguments and all.
+    entries: tuple[str, ...]  # C++ names, template arguments and all.
     arch: str
     line_info: bool = False
     variables: tuple[str, ...] = ()  # In __constant__ memory, for the host to set.
@@ -39,16 +42,39 @@ def _digest(files: tuple[tuple[str, str], ...]) -> str:
 
 
 @dataclass(frozen=True)
-class Binary:
-    image: bytes
+class Function:
+    """One compiled __global__ function, and what it needs."""
+
     symbol: str
     registers: int
     static_shared: int
     spill_bytes: int
+
+
+@dataclass(frozen=True)
+class Binary:
+    """A compiled Program. What it needs is what its most demanding function needs."""
+
+    image: bytes
+    functions: tuple[Function, ...]  # One for each of the program's entries.
     variables: tuple[str, ...] = ()  # The symbols of the program's.
+
+    @property
+    def registers(self) -> int:
+        return max(function.registers for function in self.functions)
+
+    @property
+    def static_shared(self) -> int:
+        return max(function.static_shared for function in self.functions)
+
+    @property
+    def spill_bytes(self) -> int:
+        return max(function.spill_bytes for function in self.functions)
 
 
 class Compiler(Protocol):
+    """NVRTC, or the tests' stand-in for it."""
+
     def identity(self) -> str:
         """Its name, version and flags: all besides a Program that decides a Binary."""
 
@@ -57,14 +83,14 @@ class Compiler(Protocol):
 
 def program_for(kernel: "Kernel", variant: "Variant", arch: str) -> Program:
     macros = tuple((name, str(value)) for name, value in kernel.macros(variant).items())
-    variables = tuple(argument.name for argument in kernel.constant_arguments)
-    return Program(kernel.source, tuple(kernel.sources.items()), macros, kernel.entry, arch, variables=variables)
+    variables = tuple(argument.name for argument in kernel.of_kind(Kind.CONSTANT))
+    return Program(kernel.source, tuple(kernel.sources.items()), macros, kernel.entries, arch, variables=variables)
 
 
 def labelled_program(kernel: "Kernel", variant: "Variant", arch: str, label: str) -> Program:
-    """The same code with line information and `label` in its function's name, for a profiler to show."""
+    """The same code with line information and `label` in its functions' names, for a profiler to show."""
     plain = program_for(kernel, variant, arch)
-    function = re.split("::", kernel.entry.partition("<")[0])[-1]
-    renamed = f"{function}_{label}"
-    entry = re.sub(rf"\b{function}\b", renamed, kernel.entry)
-    return replace(plain, macros=(*plain.macros, (function, renamed)), entry=entry, line_info=True)
+    functions = [re.split("::", entry.partition("<")[0])[-1] for entry in plain.entries]
+    renamed = {function: f"{function}_{label}" for function in functions}
+    entries = tuple(re.sub(r"\w+", lambda word: renamed.get(word[0], word[0]), entry) for entry in plain.entries)
+    return replace(plain, macros=(*plain.macros, *renamed.items()), entries=entries, line_info=True)

@@ -93,7 +93,7 @@ def profile(job: Job, extra: Sequence[str] = ()) -> tuple[dict[Variant, dict[str
     ncu = require_ncu()
     with tempfile.TemporaryDirectory(prefix="tuner-") as folder:
         job_file, report, sources = Path(folder, "job"), Path(folder, "report.ncu-rep"), Path(folder, "sources")
-        for name, text in job.kernel.sources.items():  # The report takes them in, for the GUI to show.
+        for name, text in job.workload.kernel.sources.items():  # The report takes them in, for the GUI to show.
             write_file(sources / Path(name).name, text)
         job_file.write_bytes(pickle.dumps(job))
         log = run_ncu(

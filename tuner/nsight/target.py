@@ -7,16 +7,18 @@ from pathlib import Path
 
 from tuner.errors import TunerError
 from tuner.jit.program import Binary
-from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
+from tuner.spec.workload import Workload
 
 
 @dataclass(frozen=True)
 class Job:
+    """All that this program needs, pickled by its parent."""
+
     device_class: str
     device: int
-    kernel: Kernel
+    workload: Workload
     problem: Problem
     seed: int
     checks: Binary
@@ -27,7 +29,7 @@ def main(job: Job) -> None:
     from tuner.device.worker import GpuWorker
 
     worker = GpuWorker(job.device_class, job.device)
-    worker.prepare(job.kernel, job.problem, job.seed, job.checks)
+    worker.prepare(job.workload, job.problem, job.seed, job.checks)
     worker.launch_once(job.entrants)
 
 

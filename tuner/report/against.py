@@ -5,8 +5,8 @@ from typing import Literal
 
 from tuner.errors import BadInput, unknown
 from tuner.store.database import Database
+from tuner.store.objective import TIME
 from tuner.store.records import Run, Setup, Stage, Trial
-from tuner.sweep.ranking import are_tied
 
 NOISE = 0.02  # Two runs are not interleaved, so the GPU's temperature and clock may differ.
 
@@ -32,7 +32,7 @@ class Comparison:
 
 def verdict(before: Trial, after: Trial) -> Verdict:
     """A variant that stopped working counts as slower."""
-    if before.ok and after.ok and (abs(before.time_ns / after.time_ns - 1) <= NOISE or are_tied(before, after)):
+    if before.ok and after.ok and (abs(before.time_ns / after.time_ns - 1) <= NOISE or TIME.are_tied(before, after)):
         return "within noise"
     return "faster" if after.time_ns < before.time_ns else "slower"
 

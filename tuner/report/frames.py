@@ -9,8 +9,8 @@ from tuner.nsight.diagnosis import diagnose
 from tuner.nsight.metrics import Counters
 from tuner.report.against import Comparison
 from tuner.spec.space import knob_values
-from tuner.store.knowledge import Results
 from tuner.store.records import Energy, ImportedLaunch, Profile, Stage
+from tuner.store.results import Results
 
 _OF_A_SETUP = ("kernel", "problem", "warm_cache", "gpu", "arch", "driver", "compiler", "fingerprint", "unit")
 _OF_A_TRIAL = ("run", "variant", "registers", "shared_bytes", "clock_mhz", "throttle", "disturbed", "place", "reason")

@@ -8,8 +8,9 @@ from functools import cached_property
 from tuner.nsight.metrics import Counters
 from tuner.spec.status import Status
 from tuner.spec.tags import Tag
-from tuner.store.knowledge import LUCK, Results
+from tuner.store.objective import TIME, AnyObjective
 from tuner.store.records import Energy, Profile, Run, Stage, Trial
+from tuner.store.results import Results
 
 
 def changes(variant: str, base: str) -> str:
@@ -20,6 +21,8 @@ def changes(variant: str, base: str) -> str:
 
 @dataclass(frozen=True)
 class Entry:
+    """One variant as a report shows it."""
+
     name: str  # "best", "best TAG", "best FAMILY", a preset, several of those, or empty.
     is_preset: bool
     changes: str  # From the winner, or else with its name from another best, if that is nearer.
@@ -36,10 +39,12 @@ class Entry:
 
 @dataclass(frozen=True)
 class Summary:
+    """The facts that a report and the command line's table are made from."""
+
     results: Results
     winner_trial: Trial
     others: Sequence[Results] = ()  # The same kernel at other problems and on other GPUs.
-    by_energy: bool = False  # The winner needs the least energy, and may not be the fastest.
+    objective: AnyObjective = TIME  # What the winner won by.
 
     @cached_property
     def trials(self) -> dict[str, Trial]:
@@ -65,8 +70,7 @@ class Summary:
                 names.setdefault(best, f"best {name}")
         for knob, value in kernel.families:
             kin = [t for t in self.trials.values() if t.ok and f",{knob}={value}," in f",{t.variant},"]
-            if kin and not any(trial.variant in names for trial in kin):
-                leader = min(kin, key=lambda trial: trial.time_ns / (LUCK if trial.place else 1))
+            if (leader := TIME.leader(kin, any_finalist=True)) and not any(trial.variant in names for trial in kin):
                 names[leader.variant] = f"best {knob}={value}"
         return names
 
@@ -78,8 +82,9 @@ class Summary:
             key = tuple(part for part in trial.variant.split(",") if part.startswith(prefixes))
             if key not in having and (variant := space.adopt(trial.variant)):
                 having[key] = tag.holds(space, variant)
-            tagged += [trial] * having.get(key, False)
-        best = min(tagged, key=lambda trial: trial.time_ns / (LUCK if trial.place == 1 else 1), default=None)
+            if having.get(key):
+                tagged.append(trial)
+        best = TIME.leader(tagged)
         return best.variant if best else None
 
     @cached_property
@@ -105,7 +110,9 @@ class Summary:
         presets = [name for name, preset in results.kernel.presets.items() if str(preset.variant) == variant]
         name = " = ".join([self.bests[variant], *presets] if variant in self.bests else presets)
         nearest = min(self.bests, key=lambda best: changes(variant, best).count("="))
-        changed = f"{self.bests[nearest]}, " * (nearest != winner.variant) + changes(variant, nearest)
+        changed = changes(variant, nearest)
+        if nearest != winner.variant:
+            changed = f"{self.bests[nearest]}, {changed}"
         profile = self.profiles.get(variant)
         counters = Counters.of(name or changed, profile.metrics) if profile else None
         speed, energy = results.setup.throughput(trial.time_ns), results.energies.get(variant)
@@ -122,7 +129,7 @@ class Summary:
     @property
     def ties(self) -> int:
         """How many finalists are tied with the winner."""
-        tied = self.winner.trial.tied and not self.by_energy
+        tied = self.winner.trial.tied and self.objective is TIME
         return sum(entry.trial.tied for entry in self.entries[1:]) if tied else 0
 
     @property

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tuner.errors import BadInput
-from tuner.spec.kernel import Argument
-from tuner.spec.workload import Bytes
+from tuner.spec.arguments import Argument
+from tuner.spec.case import Bytes
 
 LEGACY_STREAM = 1  # In both protocols and in the driver alike.
 _DLPACK_ON_GPU = (2, 13)  # CUDA's device memory and its managed memory.
@@ -66,7 +66,7 @@ def host_bytes(argument: Argument, value: Any) -> Bytes:
             check_type(argument, array.dtype.str)
         else:
             array = np.asarray(memoryview(value))
-        if argument.kind == "output" and not (array.flags.writeable and array.flags.c_contiguous):
+        if argument.kind.is_written and not (array.flags.writeable and array.flags.c_contiguous):
             raise BadInput(f"{argument.name} must be writable and contiguous.")
         return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
     except (TypeError, ValueError, BufferError, RuntimeError) as error:
@@ -76,22 +76,18 @@ def host_bytes(argument: Argument, value: Any) -> Bytes:
 
 
 def check_type(argument: Argument, typestr: str) -> None:
-    if argument.type != "void" and typestr != np.dtype(argument.code).str:
-        raise BadInput(f"{argument.name} must hold {np.dtype(argument.code).name}, and holds {typestr}.")
+    if not argument.type.opaque and typestr != np.dtype(argument.type.dtype).str:
+        raise BadInput(f"{argument.name} must hold {argument.type.dtype}, and holds {typestr}.")
 
 
-def empty_beside(model: Any, count: int, code: str | None) -> Any:
-    """A new array of `model`'s library on its GPU: like `model` if `code` is None."""
+def empty_beside(model: Any, count: int, dtype: str | None) -> Any:
+    """A new array of `model`'s library on its GPU: like `model` if `dtype` is None."""
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     if torch and isinstance(model, torch.Tensor):
-        return (
-            torch.empty_like(model)
-            if code is None
-            else model.new_empty(count, dtype=getattr(torch, np.dtype(code).name))
-        )
+        return torch.empty_like(model) if dtype is None else model.new_empty(count, dtype=getattr(torch, dtype))
     if cupy and isinstance(model, cupy.ndarray):
         with model.device:
-            return cupy.empty_like(model) if code is None else cupy.empty(count, code)
+            return cupy.empty_like(model) if dtype is None else cupy.empty(count, dtype)
     return None
 
 

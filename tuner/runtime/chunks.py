@@ -9,11 +9,12 @@ import numpy as np
 
 from tuner.device.interface import StreamDevice
 from tuner.errors import BadInput
-from tuner.runtime.launcher import Launcher, Plan
-from tuner.spec.kernel import Kernel, Stream
+from tuner.runtime.launcher import Launcher, SizedCall
+from tuner.spec.arguments import Stream
+from tuner.spec.case import Inputs
+from tuner.spec.kernel import Kernel
 from tuner.spec.problem import format_size
 from tuner.spec.sizing import bytes_a_step
-from tuner.spec.workload import Inputs
 
 MOST_STREAMS = 16
 MOST_PINNED_BYTES = 512 * 2**20
@@ -80,7 +81,7 @@ class Chunks:
         self.full = launcher.plan((*self._dimensions, (cut, count)))
         self.in_bytes, self.out_bytes = self.sizes(self.full)
 
-    def plan(self, size: int) -> Plan:
+    def plan(self, size: int) -> SizedCall:
         """For a chunk with `size` bytes of input. Only the last can be short, or be refused."""
         try:
             return self.launcher.plan(self._dimensions, ((self._stream.input.name, size),))
@@ -89,17 +90,17 @@ class Chunks:
                 f"The input's length does not suit the kernel, which pads nothing. Of its last chunk: {error}"
             ) from error
 
-    def sizes(self, plan: Plan) -> tuple[int, int]:
+    def sizes(self, plan: SizedCall) -> tuple[int, int]:
         return plan.sizes[self._stream.input.name], plan.sizes[self._stream.output.name]
 
-    def send(self, lane: Lane, plan: Plan, values: Inputs, source: int, to: int) -> None:
+    def send(self, lane: Lane, plan: SizedCall, values: Inputs, source: int, to: int) -> None:
         """Queues upload, kernel and download, from and to pinned memory."""
         device, (in_bytes, out_bytes) = self.launcher.device, self.sizes(plan)
         device.copy(lane.addresses[self._stream.input.name], source, in_bytes, lane.stream)
         self.launcher.enqueue(plan, tuple(lane.addresses.items()), values, lane.stream)
         device.copy(to, lane.addresses[self._stream.output.name], out_bytes, lane.stream)
 
-    def following(self, plan: Plan, values: Inputs, source: int) -> Inputs:
+    def following(self, plan: SizedCall, values: Inputs, source: int) -> Inputs:
         """The next chunk's arguments."""
         typed = {name: self.launcher.like_the_workloads(name, value) for name, value in values.items()}
         return self.launcher.workload.advanced(plan.problem, typed, view(source, self.sizes(plan)[0]))

@@ -18,8 +18,8 @@ from tuner.runtime.arrays import (
     stream_handle,
 )
 from tuner.runtime.launcher import Launcher, Pairs
-from tuner.spec.kernel import Argument
-from tuner.spec.workload import Inputs
+from tuner.spec.arguments import Argument, Kind
+from tuner.spec.case import Inputs
 
 
 class TunedKernel:
@@ -37,9 +37,9 @@ class TunedKernel:
         self._keywords = {name: name for name in self._names} | {
             f"{n}_": n for n in self._names if keyword.iskeyword(n)
         }
-        self._needed = {a.name for a in kernel.arguments if a.is_given or a.kind == "scalar"}
-        self._dimensions = [(a.name, a.dimension) for a in kernel.arguments if a.kind == "dimension"]
-        self._outputs = [argument for argument in launcher.arrays if argument.kind == "output"]
+        self._needed = {a.name for a in kernel.arguments if a.kind.is_given}
+        self._dimensions = [(a.name, a.dimension) for a in kernel.of_kind(Kind.DIMENSION)]
+        self._outputs = kernel.outputs
         self._check_known_answer()
 
     def __repr__(self) -> str:
@@ -88,7 +88,7 @@ class TunedKernel:
 
     def _vet(self, argument: Argument, array: DeviceArray) -> None:
         check_type(argument, array.typestr)
-        if argument.kind == "output" and not array.writable:
+        if argument.kind.is_written and not array.writable:
             raise BadInput(f"{argument.name} is read-only.")
 
     def _on_device(self, values: Inputs, dimensions: Pairs, arrays: dict[str, DeviceArray], stream: int) -> None:
@@ -97,7 +97,7 @@ class TunedKernel:
             if output.name not in arrays:
                 model = values[output.in_place or next(iter(arrays))]
                 made = empty_beside(
-                    model, plan.sizes[output.name] // output.item_bytes, None if output.in_place else output.code
+                    model, plan.sizes[output.name] // output.type.size, None if output.in_place else output.type.dtype
                 )
                 if (array := device_array(output.name, made, stream)) is None:
                     raise BadInput(f"Give {output.name}: a new array can be made only beside one of PyTorch or CuPy.")
@@ -136,16 +136,16 @@ class TunedKernel:
                 values[output.name] = data.view(model.dtype).reshape(model.shape)
             else:
                 values[output.name] = (
-                    data.view(output.code) if given_arrays or output.type != "void" else data.tobytes()
+                    data.view(output.type.dtype) if given_arrays or not output.type.opaque else data.tobytes()
                 )
 
     def _check_known_answer(self) -> None:
-        known, workload = self.launcher.known, self.launcher.workload
+        known = self.launcher.known
         values = {name: known.inputs[name] for name in self._needed}
-        values |= {a.name: workload.raw(a, values[a.name]).copy().view(a.code) for a in self._outputs if a.read_first}
+        values |= {a.name: known.given(a).copy().view(a.type.dtype) for a in known.kernel.of_kind(Kind.INOUT)}
         with self._device.current():
             self._on_host(values, known.problem.items)
-        if wrong := workload.first_wrong(known.problem, known.inputs, values):
+        if wrong := known.first_wrong(values):
             raise TunerError(
                 f"{self.kernel} gives a wrong {wrong!r} for its known answer on {self.gpu}, as {self.variant}. "
                 "Run `tuner tune` on this GPU, which keeps only variants that are right."

@@ -8,40 +8,43 @@ from typing import Any
 
 import numpy as np
 
-from tuner.device.case import constant_addresses
-from tuner.device.interface import Launch, StreamDevice
+from tuner.device.interface import StreamDevice
+from tuner.device.loaded import LoadedVariant
 from tuner.errors import BadInput
 from tuner.jit.program import Binary
 from tuner.runtime.arrays import host_bytes
-from tuner.spec.kernel import Argument, Shape
-from tuner.spec.known_answer import KnownAnswer
+from tuner.spec.arguments import Argument, Kind
+from tuner.spec.case import Case, Inputs
+from tuner.spec.plan import Dim3
 from tuner.spec.problem import Problem
+from tuner.spec.script_workload import ScriptWorkload
 from tuner.spec.sizing import problem_of
 from tuner.spec.space import Variant
-from tuner.spec.workload import Inputs, Workload
 
 _ADDRESS = struct.Struct("Q")
-_REMEMBERED = 64
+_REMEMBERED = 64  # Problems, buffers and keys: more than a loop goes round, and little memory.
 
 Pairs = tuple[tuple[str, int], ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class SizedCall:
+    """The variant's CallPlan at one problem, evaluated once."""
+
     problem: Problem
-    grid: Shape
+    grids: list[Dim3]
     sizes: dict[str, int]  # Bytes of each device array.
     packed: dict[str, bytes]  # The dimension arguments.
     operands: dict[str, Any]  # Those and the constants, for derived parameters.
 
 
 class Launcher:
-    """Safe from several threads. Its methods need `device.current()`."""
+    """Carries out a variant's CallPlan on a caller's memory. Safe from several threads, inside `device.current()`."""
 
     def __init__(
         self,
-        workload: Workload,
-        known: KnownAnswer,
+        workload: ScriptWorkload,
+        known: Case,
         variant: Variant,
         binary: Binary,
         device: StreamDevice,
@@ -49,54 +52,50 @@ class Launcher:
     ) -> None:
         self.kernel = kernel = workload.kernel
         self.workload, self.known, self.variant, self.device, self.usual = workload, known, variant, device, usual
-        self.arrays = [argument for argument in kernel.arguments if argument.on_device]
-        self._block, self._shared = kernel.block(variant), kernel.shared_bytes(variant)
-        self._function = device.load(binary, self._shared)
-        self._resident = device.resident_blocks(self._function, kernel.threads(variant), self._shared)
-        addresses = constant_addresses(device, kernel, self._function, binary)
-        self._constants = [(a.name, address) for a, address in zip(kernel.constant_arguments, addresses, strict=True)]
-        self._hosts = [(a, kernel.bytes_of(a, usual)) for a in kernel.arguments if a.kind == "host"]
-        self._scalars = [argument for argument in kernel.arguments if argument.kind == "scalar"]
-        self._fills = [(argument.name, argument.fill) for argument in self.arrays if argument.fill is not None]
+        self._loaded = LoadedVariant(device, kernel, variant, binary)
+        self.arrays = self._loaded.plan.buffers
+        self._hosts = [(a, kernel.bytes_of(a, usual)) for a in kernel.arguments if a.kind.in_host_memory]
+        self._scalars = kernel.of_kind(Kind.SCALAR)
         self._place = lru_cache(_REMEMBERED)(self._placed)
         self.plan = lru_cache(_REMEMBERED)(self._plan)
         self._derive = lru_cache(_REMEMBERED)(self._derived)
 
-    def _plan(self, dimensions: Pairs, sizes: Pairs = ()) -> Plan:
+    def _plan(self, dimensions: Pairs, sizes: Pairs = ()) -> SizedCall:
         """`dimensions` are those given, and `sizes` the bytes of the arrays given."""
         kernel = self.kernel
         problem = problem_of(kernel, dict(dimensions), dict(sizes), self.usual)
-        extents = {a: problem.values[a.dimension] for a in kernel.arguments if a.kind == "dimension"}
+        extents = {argument: problem.values[argument.dimension] for argument in kernel.of_kind(Kind.DIMENSION)}
         packed = {argument.name: _pack(argument, extent) for argument, extent in extents.items()}
         operands = {**kernel.space.constants, **{argument.name: extent for argument, extent in extents.items()}}
-        grid = kernel.grid(self.variant, problem, self.device.gpu.sm_count, self._resident)
-        return Plan(problem, grid, {a.name: kernel.bytes_of(a, problem) for a in self.arrays}, packed, operands)
+        plan = self._loaded.plan.at(problem)
+        buffers = {buffer.name: plan.size(buffer) for buffer in plan.buffers}
+        return SizedCall(problem, self._loaded.grids(problem), buffers, packed, operands)
 
-    def enqueue(self, plan: Plan, addresses: Pairs, values: Inputs, stream: int) -> None:
+    def enqueue(self, plan: SizedCall, addresses: Pairs, values: Inputs, stream: int) -> None:
         """`values` has the host and scalar arguments."""
         packed, operands = self._place(plan, addresses).copy(), plan.operands.copy()
         for argument, size in self._hosts:
             operands[argument.name] = self._host_bytes(argument, values[argument.name], size)
         for argument in self._scalars:
             packed[argument.name] = _pack(argument, values[argument.name])
-            (operands[argument.name],) = struct.unpack(argument.code, packed[argument.name])
+            operands[argument.name] = argument.type.unpack(packed[argument.name])
         for item in self.kernel.derived:
             packed[item.name] = self._derive(item.function, item.of, *map(operands.get, item.of))
-        for name, address in self._constants:  # The driver has read pageable memory by the time a copy returns.
+        for name, address in self._loaded.constants.items():  # Pageable memory is read before a copy returns.
             self.device.copy(address, np.frombuffer(operands[name], np.uint8).ctypes.data, len(operands[name]), stream)
-        for name, byte in self._fills:
-            self.device.fill(dict(addresses)[name], byte, plan.sizes[name], stream)
-        parameters = tuple(map(packed.__getitem__, self.kernel.launch.parameters))
-        self.device.enqueue(Launch(self._function, plan.grid, self._block, self._shared, parameters), stream)
+        for buffer, byte in self._loaded.plan.fills:
+            self.device.fill(dict(addresses)[buffer.name], byte, plan.sizes[buffer.name], stream)
+        for launch in self._loaded.call(plan.grids, packed):
+            self.device.enqueue(launch, stream)
 
-    def _placed(self, plan: Plan, pairs: Pairs) -> dict[str, bytes]:
+    def _placed(self, plan: SizedCall, pairs: Pairs) -> dict[str, bytes]:
         """The dimension and pointer parameters, once the addresses have been found usable."""
         addresses = dict(pairs)
         for array in self.arrays:
-            align = max(array.align, array.item_bytes)
+            align = array.least_alignment
             if (past := addresses[array.name] % align) and plan.sizes[array.name]:
                 raise BadInput(f"{array.name} must be aligned to {align} bytes, and is {past} past that.")
-            if array.kind == "output":
+            if array.kind.is_written:
                 self._refuse_overlap(array, addresses, plan.sizes)
         return plan.packed | {name: _ADDRESS.pack(address) for name, address in pairs}
 
@@ -121,12 +120,12 @@ class Launcher:
         for name, other in addresses.items():
             meets = at < other + sizes[name] and other < at + size and size and sizes[name]
             if meets and name != output.name and not (name == output.in_place and other == at):
-                same = ", and is not the very same array" * (name == output.in_place)
+                same = ", and is not the very same array" if name == output.in_place else ""
                 raise BadInput(f"{output.name} overlaps {name}{same}. Give it memory of its own.")
 
 
 def _pack(argument: Argument, value: Any) -> bytes:
     try:
-        return struct.pack(argument.code, value)
+        return argument.type.pack(value)
     except (struct.error, OverflowError) as error:
         raise BadInput(f"{argument.name} is no value that {argument.type} can hold.") from error

@@ -8,7 +8,7 @@ from queue import SimpleQueue
 
 from tuner.errors import BadInput, TunerError
 from tuner.runtime.chunks import MOST_PINNED_BYTES, Chunks, Lane, same_bytes, view
-from tuner.spec.workload import Inputs
+from tuner.spec.case import Inputs
 
 _WRITER_GRACE_S = 1.0
 

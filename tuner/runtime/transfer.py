@@ -31,11 +31,11 @@ class TransferBenchmark:
             np.frombuffer(view(address, size), np.uint8)
             for address, size in zip((self._source, self._to), self._sizes.values(), strict=True)
         )
-        inputs = workload.inputs(problem, np.random.default_rng(seed))
-        source[:] = workload.raw(stream.input, inputs[stream.input.name])
-        self._values = {a.name: inputs[a.name] for a in kernel.arguments if a.kind in ("host", "scalar")}
+        case = workload.case(problem, np.random.default_rng(seed))
+        source[:] = case.given(stream.input)
+        self._values = {a.name: case.inputs[a.name] for a in kernel.given_on_host}
         self._time(Pace(), 0)
-        if workload.first_wrong(problem, inputs, {stream.output.name: self._output.view(stream.output.code)}):
+        if case.first_wrong({stream.output.name: self._output.view(stream.output.type.dtype)}):
             raise TunerError(
                 f"{kernel.name} gives a wrong answer in chunks. Check its [stream] and `advance` functions."
             )

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from tuner.errors import BadInput
-from tuner.spec.kernel import Argument, Kernel
+from tuner.spec.arguments import Argument, Kind
+from tuner.spec.kernel import Kernel
 from tuner.spec.problem import parse_size
 
 _MOST_FILE_BYTES = 2**20
@@ -15,7 +16,7 @@ _MOST_FILE_BYTES = 2**20
 
 def split_arguments(kernel: Kernel, texts: Sequence[str]) -> dict[str, str]:
     """Of NAME=VALUE or NAME=@FILE."""
-    arguments, found = {a.name: a for a in kernel.arguments if not a.on_device}, {}
+    arguments, found = {a.name: a for a in kernel.arguments if not a.kind.on_device}, {}
     for text in texts:
         name, _, value = (part.strip() for part in text.partition("="))
         if name not in arguments or not value:
@@ -37,7 +38,7 @@ def read_values(kernel: Kernel, given: Mapping[str, Any]) -> dict[str, Any]:
     values = dict(given)
     for argument in kernel.arguments:
         text = given.get(argument.name)
-        if isinstance(text, str) and argument.kind == "host":
+        if isinstance(text, str) and argument.kind.in_host_memory:
             values[argument.name] = _bytes(argument, text, kernel.bytes_of(argument, kernel.problem()))
         elif isinstance(text, str):
             values[argument.name] = _number(argument, _decode(_read(argument, text)) if text.startswith("@") else text)
@@ -87,8 +88,8 @@ def _bytes(argument: Argument, text: str, size: int) -> bytes:
 def _number(argument: Argument, text: str) -> int | float:
     text = text.strip()
     try:
-        if argument.kind == "dimension":
+        if argument.kind is Kind.DIMENSION:
             return parse_size(text)
-        return float(text) if argument.code in "fd" else int(text, 16 if "x" in text.lower() else 10)
+        return float(text) if argument.type.is_float else int(text, 16 if "x" in text.lower() else 10)
     except (ValueError, BadInput):
         raise BadInput(f"{argument.name} must be a number, in decimal or as 0x and hex digits.") from None

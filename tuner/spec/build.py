@@ -1,13 +1,15 @@
 """From a valid template.toml to one of its kernels: conditions resolved, every name checked."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from tuner.errors import BadInput
 from tuner.spec.build_call import build_arguments, build_derived, build_dimensions, build_launch, build_stream
 from tuner.spec.build_space import build_presets, build_rules, build_space, build_tags, with_readers
 from tuner.spec.expr import Scope
-from tuner.spec.kernel import DEVICE_NAMES, Kernel
+from tuner.spec.kernel import DEVICE_NAMES, Kernel, Template
 from tuner.spec.mistakes import applies, distinct, in_file, under
+from tuner.spec.released.fingerprint import released_fingerprint
 from tuner.spec.schema import TemplateFile
 from tuner.spec.showing import HeatMap, Quote
 from tuner.spec.sources import collect, read_text, without_definitions
@@ -36,25 +38,22 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
         space = build_space(file, table.constants, variant_rules)
         arguments = build_arguments(file, table.constants, sizes)
         derived = build_derived(file, table.constants, arguments)
-        launch = build_launch(file, space, sizes, arguments, derived)
-        with under(*("kernels", name) * bool(table.source), "source"):
+        launch = build_launch(file, table.entry, space, sizes, arguments, derived)
+        with under("kernels", name, "source") if table.source else under("source"):
             if not (source := table.source or file.source):
                 raise BadInput("the entry file must be named, at the top or for each kernel.")
             macros = [file.macro_prefix + macro for macro in (*table.constants, *file.knobs)]
             sources = without_definitions(collect(folder, [source]), macros)
-        space = with_readers(space, file.macro_prefix, sources, (*launch.block, *launch.grid, launch.shared_bytes))
-        return Kernel(
+        space = with_readers(space, file.macro_prefix, sources, launch.expressions)
+        kernel = Kernel(
             name=name,
             reference=reference,
             relatives=tuple(sorted((other for other in file.kernels if other != name), key=differences)),
             description=table.description,
             notice=file.notice,
-            folder=folder,
             source=source,
             sources=sources,
             host_sources=collect(folder, ["host.hpp"] if derived else []),
-            workload=read_text(folder / "workload.py"),
-            entry=table.entry,
             macro_prefix=file.macro_prefix,
             space=space,
             presets=build_presets(file, space),
@@ -63,11 +62,13 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
             problem_rules=tuple(problem_rules),
             arguments=arguments,
             derived=derived,
-            launch=launch,
+            launches=(launch,),
             stream=build_stream(file, table.constants, sizes, arguments),
             heat_maps=_heat_maps(file, space),
             quoted=_quoted(file, table.constants),
         )
+    workload = read_text(folder / "workload.py")
+    return replace(kernel, template=Template(folder, workload, released_fingerprint(kernel, folder, workload, macros)))
 
 
 def _heat_maps(file: TemplateFile, space: Space) -> tuple[HeatMap, ...]:
@@ -85,5 +86,6 @@ def _quoted(file: TemplateFile, constants: Scope) -> tuple[Quote, ...]:
     quotes = []
     for index, table in enumerate(file.quoted):
         with under("quoted", index):
-            quotes += [Quote(**table.model_dump(exclude={"when"}))] * applies(table, constants)
+            if applies(table, constants):
+                quotes.append(Quote(**table.model_dump(exclude={"when"})))
     return tuple(quotes)

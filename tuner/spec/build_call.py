@@ -4,13 +4,13 @@ from collections.abc import Collection, Sequence
 
 from tuner.errors import BadInput
 from tuner.spec import schema
+from tuner.spec.arguments import Argument, Derived, Kind, Stream
+from tuner.spec.elements import ELEMENT_TYPES
 from tuner.spec.expr import Expr, Scope
-from tuner.spec.kernel import DEVICE_NAMES, Argument, Derived, LaunchSpec, Stream
+from tuner.spec.kernel import DEVICE_NAMES, LaunchSpec
 from tuner.spec.mistakes import applies, distinct, expression, known, under
 from tuner.spec.problem import Dimension, parse_size
 from tuner.spec.space import Space
-
-_KINDS = {"inout": "output", "constant": "host"}
 
 
 def build_dimensions(file: schema.TemplateFile, constants: Scope) -> tuple[Dimension, ...]:
@@ -52,9 +52,9 @@ def build_arguments(file: schema.TemplateFile, constants: Scope, sizes: Sequence
                 i for i, t in enumerate(file.arguments) if (t.name, t.in_place) == (argument.name, argument.in_place)
             )
             with under("arguments", place, "in_place"):
-                known(argument.in_place, [other.name for other in arguments if other.kind == "input"], "input")
+                known(argument.in_place, [other.name for other in arguments if other.kind is Kind.INPUT], "input")
     with under("arguments"):
-        if not any(argument.kind == "output" for argument in arguments):
+        if not any(argument.kind.is_written for argument in arguments):
             raise BadInput("there is no output to check.")
         for size in sizes:
             if all(argument.dimension != size for argument in arguments):
@@ -63,24 +63,22 @@ def build_arguments(file: schema.TemplateFile, constants: Scope, sizes: Sequence
 
 
 def _argument(table: schema.ArgumentTable, constants: Scope, sizes: Sequence[str]) -> Argument:
-    kind = _KINDS.get(table.kind, table.kind)
+    kind, element = Kind(table.kind), ELEMENT_TYPES[table.type]
     with under("count"):
-        count = expression(table.count, constants, [] if kind == "host" else sizes)
-    dimension = known(table.dimension or table.name, sizes, "dimension") if kind == "dimension" else ""
-    if table.in_place and table.kind != "output":
+        count = expression(table.count, constants, [] if kind.in_host_memory else sizes)
+    dimension = known(table.dimension or table.name, sizes, "dimension") if kind is Kind.DIMENSION else ""
+    if table.in_place and kind is not Kind.OUTPUT:
         raise BadInput('only an output can be in place. An array that is read and then written has kind = "inout".')
-    if table.fill is not None and (table.kind != "output" or table.in_place):
+    if table.fill is not None and (kind is not Kind.OUTPUT or table.in_place):
         raise BadInput("only an output that is not in place can have a fill.")
-    if table.type == "void" and kind not in ("input", "output"):
+    if element.opaque and not kind.on_device:
         raise BadInput("only an array in device memory can be void.")
-    if (table.rtol or table.atol) and table.type not in ("float", "double"):
+    if (table.rtol or table.atol) and not element.is_float:
         raise BadInput("integers are compared exactly; remove rtol and atol.")
-    if (table.secret or table.advance) and kind not in ("host", "scalar"):
+    if (table.secret or table.advance) and (kind.on_device or kind is Kind.DIMENSION):
         raise BadInput("only a host, constant or scalar argument can be secret or advance.")
-    return Argument(
-        table.name, kind, table.type, count, dimension, table.align or 1, table.in_place, table.fill, table.rtol,
-        table.atol, table.help, table.secret, table.advance, table.kind == "inout", table.kind == "constant",
-    )  # fmt: skip
+    as_written = table.model_dump(include={"name", "in_place", "fill", "rtol", "atol", "help", "secret", "advance"})
+    return Argument(kind=kind, type=element, count=count, dimension=dimension, align=table.align or 1, **as_written)
 
 
 def build_stream(
@@ -90,16 +88,16 @@ def build_stream(
         if file.stream is None or not applies(file.stream, constants):
             return None
         cut = known(file.stream.dimension, sizes, "dimension")
-        arrays = sorted((argument for argument in arguments if argument.on_device), key=lambda argument: argument.kind)
-        kinds = [array.declared_kind for array in arrays]
-        if kinds != ["input", "output"] or any(cut not in array.count.names for array in arrays):
+        arrays = sorted((a for a in arguments if a.kind.on_device), key=lambda array: array.kind.is_written)
+        kinds = [array.kind for array in arrays]
+        if kinds != [Kind.INPUT, Kind.OUTPUT] or any(cut not in array.count.names for array in arrays):
             raise BadInput(f"it takes a kernel with one input and one output, both of which grow with {cut}.")
         others = [size for size in sizes if size != cut]
         return Stream(arrays[0], arrays[1], cut, expression(file.stream.step, constants, others))
 
 
 def build_derived(file: schema.TemplateFile, constants: Scope, arguments: tuple[Argument, ...]) -> tuple[Derived, ...]:
-    on_host, derived = [*constants, *(a.name for a in arguments if not a.on_device)], list[Derived]()
+    on_host, derived = [*constants, *(a.name for a in arguments if not a.kind.on_device)], list[Derived]()
     for index, table in enumerate(file.derived):
         with under("derived", index):
             if applies(table, constants):
@@ -110,6 +108,7 @@ def build_derived(file: schema.TemplateFile, constants: Scope, arguments: tuple[
 
 def build_launch(
     file: schema.TemplateFile,
+    entry: str,
     space: Space,
     sizes: Sequence[str],
     arguments: tuple[Argument, ...],
@@ -124,10 +123,10 @@ def build_launch(
     present = {*(argument.name for argument in arguments), *(item.name for item in derived)}
     with under("launch", "parameters"):
         for argument in arguments:
-            if argument.kind == "host" and argument.name in launch.parameters:
-                if argument.in_constant_memory:
+            if argument.kind.in_host_memory and argument.name in launch.parameters:
+                if argument.kind is Kind.CONSTANT:
                     raise BadInput(f"{argument.name} is a __constant__ variable, and so no parameter. Leave it out.")
                 raise BadInput(f"{argument.name} is in host memory. Pass it to the kernel through [[derived]].")
         parameters = tuple(name for name in launch.parameters if known(name, declared, "parameter") in present)
     block, grid = shape("block", launch.block, knobs), shape("grid", launch.grid, [*knobs, *sizes, *DEVICE_NAMES])
-    return LaunchSpec(parameters, block, grid, *shape("shared_bytes", [launch.shared_bytes], knobs))
+    return LaunchSpec(entry, parameters, block, grid, *shape("shared_bytes", [launch.shared_bytes], knobs))

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from tuner.errors import BadInput, unknown
 from tuner.spec.expr import Expr, Scope
-from tuner.spec.kernel import Preset
 from tuner.spec.mistakes import Mistake, applies, distinct, expression, known, under
 from tuner.spec.schema import TemplateFile
 from tuner.spec.sources import words_read
 from tuner.spec.space import Knob, Rule, Space
 from tuner.spec.tags import Tag
+from tuner.spec.tunable import Preset
 
 
 def build_rules(file: TemplateFile, job: Scope, sizes: list[str]) -> tuple[dict[int, Rule], list[Rule]]:

@@ -1,8 +1,11 @@
 """The shape of template.toml. docs/templates.md describes every key."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+from tuner.spec.arguments import Kind
+from tuner.spec.elements import ELEMENT_TYPES
 
 Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=64)]
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_-]*$", max_length=64)]
@@ -10,10 +13,11 @@ Entry = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_:]*(<[A-
 Word = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.]+$", max_length=64)]
 Value = int | Word
 Expression = int | str
-CType = Literal[
-    "void", "uint8_t", "uint16_t", "int", "unsigned", "int32_t", "uint32_t", "int64_t", "uint64_t", "size_t",
-    "float", "double",
-]  # fmt: skip
+if TYPE_CHECKING:
+    TypeName = str
+    KindName = str
+else:  # As literals, so that a mistake's message lists the choices.
+    TypeName, KindName = Literal[*ELEMENT_TYPES], Literal[*(kind.value for kind in Kind)]
 
 
 class Table(BaseModel):
@@ -65,8 +69,8 @@ class PresetTable(Conditional):
 
 class ArgumentTable(Conditional):
     name: Identifier
-    kind: Literal["input", "output", "inout", "host", "constant", "scalar", "dimension"]
-    type: CType
+    kind: KindName
+    type: TypeName
     count: Expression = 1
     dimension: Identifier | None = None
     align: int | None = Field(None, ge=1, le=256)

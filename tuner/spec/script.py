@@ -1,5 +1,6 @@
 """One of a template's Python files, with its errors blamed on it."""
 
+import hashlib
 import sys
 import traceback
 from collections.abc import Iterable, Iterator
@@ -11,8 +12,11 @@ from tuner.errors import BadInput, TunerError
 
 
 class Script:
-    def __init__(self, path: Path, text: str, module: str, functions: Iterable[str]) -> None:
+    """A module made from the file's text, which must define `functions`."""
+
+    def __init__(self, path: Path, text: str, functions: Iterable[str]) -> None:
         self.path = str(path)
+        module = f"tuner_{path.stem}_{hashlib.sha256(text.encode()).hexdigest()[:16]}"
         self.module = ModuleType(module)
         self.module.__file__ = self.path
         sys.modules[module] = self.module  # Dataclasses look their module up.
@@ -21,6 +25,9 @@ class Script:
         for name in functions:
             if not callable(getattr(self.module, name, None)):
                 raise BadInput(f"{self.path} does not define the function {name}.")
+
+    def defines(self, name: str) -> bool:
+        return getattr(self.module, name, None) is not None
 
     @contextmanager
     def blame(self, doing: str) -> Iterator[None]:

@@ -3,14 +3,15 @@
 from collections.abc import Mapping
 
 from tuner.errors import BadInput
-from tuner.spec.kernel import Argument, Kernel
+from tuner.spec.arguments import Argument, Kind
+from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem
 
 
 def bytes_a_step(kernel: Kernel, argument: Argument, known: Mapping[str, int], dimension: str) -> tuple[int, int]:
     """An array's bytes when `dimension` is 0, and what each 1 of it adds."""
     scope = {**kernel.space.constants, **known}
-    empty, one = (argument.count.number(scope | {dimension: n}) * argument.item_bytes for n in (0, 1))
+    empty, one = (argument.size(scope | {dimension: n}) for n in (0, 1))
     return empty, one - empty
 
 
@@ -25,7 +26,7 @@ def problem_of(kernel: Kernel, given: Mapping[str, int], sizes: Mapping[str, int
             empty, step = bytes_a_step(kernel, argument, known, name)
             if step:
                 known[name] = max(sizes[argument.name] - empty, 0) // step
-    if missing := [a.name for a in kernel.arguments if a.kind == "dimension" and a.dimension not in known]:
+    if missing := [a.name for a in kernel.of_kind(Kind.DIMENSION) if a.dimension not in known]:
         raise BadInput(f"{kernel.name} cannot tell {' or '.join(missing)} from its arrays. Give {missing[0]}.")
     problem = kernel.problem(known)
     for argument in arrays:

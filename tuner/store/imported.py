@@ -13,11 +13,11 @@ from urllib.parse import quote
 from tuner.errors import BadInput, shorten
 from tuner.jit.arch import ARCHITECTURES, UNKNOWN
 from tuner.jit.models import arch_of_model
-from tuner.spec.expr import Expr, Value
-from tuner.spec.kernel import Kernel, LaunchSpec
+from tuner.spec.expr import Value
 from tuner.spec.problem import Dimension, Problem
 from tuner.spec.space import Knob, Space, knob_values
 from tuner.spec.status import Status
+from tuner.spec.tunable import ImportedKernel
 from tuner.store.database import Database
 from tuner.store.foreign import Entry, Foreign
 from tuner.store.records import IMPORTED, Run, Setup, Trial
@@ -105,7 +105,7 @@ def _moment(timestamp: object) -> str:
     return moment.isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
-def imported_kernel(database: Database, name: str) -> Kernel | None:
+def imported_kernel(database: Database, name: str) -> ImportedKernel | None:
     """With the knobs of the latest file of that name, and every value that such files have."""
     setups = {key: setup for key, setup in database.setups(name).items() if setup.imported}
     if not setups:
@@ -119,14 +119,13 @@ def imported_kernel(database: Database, name: str) -> Kernel | None:
         knob: sorted(map(_value, texts), key=lambda v: (isinstance(v, str), v)) for knob, texts in values.items()
     }
     sizes = {n: size for setup in reversed(setups.values()) for n, size in Problem.parse(setup.problem).items}
-    return Kernel(
+    return ImportedKernel(
         name=name,
         reference=name,
         description=f"imported from {latest.compiler}",
         space=Space(tuple(Knob(knob, tuple(own), own[0]) for knob, own in ordered.items()), (), {}),
         dimensions=tuple(Dimension(n, size, 0, 2 * _LARGEST, 1, False, True) for n, size in sizes.items()),
-        launch=LaunchSpec((), (Expr("1"),), (Expr("1"),), Expr("0")),
-        imported_as=latest.fingerprint,
+        fingerprint=latest.fingerprint,
     )
 
 

@@ -7,6 +7,7 @@ from tuner.device.outcome import Failure
 from tuner.errors import TunerError
 from tuner.process import time_limit
 from tuner.spec.space import Space, Variant
+from tuner.store.objective import ENERGY
 from tuner.store.records import Energy, Stage
 from tuner.sweep.finals import compare
 from tuner.sweep.scheduler import TrialScheduler
@@ -14,10 +15,9 @@ from tuner.sweep.scheduler import TrialScheduler
 # Windows, as multiples of TUNER_ENERGY_WINDOW.
 SHORT, USUAL, LONG = 0.5, 1.0, 2.0
 
-_MOST_CANDIDATES = 48
-_FINALISTS = 4
+_MOST_CANDIDATES = 48  # Each holds the GPU for a window and its settling time: about a minute in all.
+_FINALISTS = 4  # These are measured again, for four times as long.
 _MOST_LAG = 1.25  # A variant that is slower than this would have to save over a fifth of the power.
-_WORTHWHILE = 0.99
 
 
 def measure_energy(scheduler: TrialScheduler, windows: Mapping[Variant, float]) -> dict[Variant, Energy]:
@@ -32,32 +32,28 @@ def measure_energy(scheduler: TrialScheduler, windows: Mapping[Variant, float]) 
             continue
         found[variant] = Energy(
             str(variant), held.time_ns, round(held.seconds, 2), held.watts, held.joules, held.reason,
-            held.conditions.clock_mhz, held.conditions.throttle, run=scheduler.run,
+            held.conditions.clock_mhz, held.conditions.throttle, run=scheduler.log.run,
         )  # fmt: skip
-        scheduler.database.add(scheduler.setup, [found[variant]])
+        scheduler.log.record_measurements([found[variant]])
     return found
-
-
-def thriftiest_first(energies: Mapping[Variant, Energy]) -> list[Variant]:
-    return sorted((v for v, energy in energies.items() if energy.joules), key=lambda v: energies[v].joules or 0)
 
 
 def least_energy(scheduler: TrialScheduler, space: Space, starts: Iterable[Variant]) -> Variant:
     """Climbs by joules from `starts`. The leaders are then checked again and measured for longer."""
     found = measure_energy(scheduler, dict.fromkeys(starts, SHORT))
-    while ranked := thriftiest_first(found):
+    while ranked := ENERGY.ranked(found):
         leader, limit = ranked[0], _MOST_LAG * scheduler.known[ranked[0]].time_ns
         trials = scheduler.measure_all(variant for variant in space.neighbours(leader) if variant not in found)
         near = sorted((v for v, trial in trials.items() if trial.time_ns <= limit), key=lambda v: trials[v].time_ns)
         found |= measure_energy(scheduler, dict.fromkeys(near[: max(_MOST_CANDIDATES - len(found), 0)], SHORT))
-        if (found[thriftiest_first(found)[0]].joules or 0) > _WORTHWHILE * (found[leader].joules or 0):
+        if ENERGY.are_tied(found[ENERGY.ranked(found)[0]], found[leader]):
             break
     cleared = compare(
-        scheduler, lambda: [v for v in thriftiest_first(found) if scheduler.known[v].ok][:_FINALISTS], Stage.BENCH
+        scheduler, lambda: [v for v in ENERGY.ranked(found) if scheduler.known[v].ok][:_FINALISTS], Stage.BENCH
     )
     finals = measure_energy(scheduler, dict.fromkeys(cleared, LONG))
-    if not (ranked := thriftiest_first(finals)):
+    if not (ranked := ENERGY.ranked(finals)):
         reason = next((energy.reason for energy in found.values() if energy.reason), "no variant lasted")
         raise TunerError(f"Cannot rank by energy: {reason}. The times are stored.")
-    scheduler.database.add(scheduler.setup, [replace(finals[v], place=place) for place, v in enumerate(ranked, 1)])
+    scheduler.log.record_measurements([replace(finals[v], place=place) for place, v in enumerate(ranked, 1)])
     return ranked[0]

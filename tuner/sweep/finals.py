@@ -2,20 +2,30 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from tuner.device.outcome import Failure
 from tuner.errors import TunerError
+from tuner.jit.arch import ARCHITECTURES, PORTABLE_SHARED
 from tuner.spec.space import Space, Variant
 from tuner.spec.status import Status
+from tuner.store.objective import TIME
 from tuner.store.records import Stage, Trial
-from tuner.sweep.ranking import award_places, finalists
 from tuner.sweep.scheduler import TrialScheduler
 from tuner.sweep.search import fastest_first
 
-_ATTEMPTS = 3
+LEADERS = 6  # The sweep's short timings can misorder the first few, but seldom by more places than this.
+_ATTEMPTS = 3  # At timing the finalists together, when each passes alone.
+# What other GPUs give a block. Their advice, and an exported header's fallback, come from these classes' leaders.
+_SHARED_CLASSES = sorted({PORTABLE_SHARED, *(arch.shared_per_block for arch in ARCHITECTURES.values())})
 _UNBEATABLE_NS = 1e-3  # A trial that is only wanted for its checks then stops after one timed launch.
+
+
+def finalists(trials: Mapping[Variant, Trial]) -> list[Variant]:
+    ranked = fastest_first(trials)
+    by_class = (next((v for v in ranked if trials[v].shared_bytes <= limit), None) for limit in _SHARED_CLASSES)
+    return list(dict.fromkeys([*ranked[:LEADERS], *filter(None, by_class)]))
 
 
 def hold_finals(scheduler: TrialScheduler, space: Space, incumbent: Variant | None) -> dict[Variant, Trial]:
@@ -31,9 +41,9 @@ def hold_finals(scheduler: TrialScheduler, space: Space, incumbent: Variant | No
         return [v for v in dict.fromkeys([*finalists(eligible), *kinds, *guests]) if scheduler.known[v].ok]
 
     timed = compare(scheduler, field, Stage.FINAL)
-    result = award_places({variant: trial for variant, trial in timed.items() if variant in space}, incumbent)
+    result = TIME.award_places({variant: trial for variant, trial in timed.items() if variant in space}, incumbent)
     result |= {variant: replace(trial, stage=Stage.BENCH) for variant, trial in timed.items() if variant not in space}
-    scheduler.record(result)
+    scheduler.log.record(result)
     return result
 
 
@@ -52,7 +62,7 @@ def compare(scheduler: TrialScheduler, field: Callable[[], Sequence[Variant]], s
             except Failure as failure:
                 scheduler.fail(variant, failure, stage)
             else:
-                scheduler.passed()
+                scheduler.limits.passed()
                 cleared.add(variant)
         if suspects:
             continue
@@ -65,7 +75,8 @@ def compare(scheduler: TrialScheduler, field: Callable[[], Sequence[Variant]], s
             if attempts == _ATTEMPTS:
                 raise TunerError(f"The variants pass alone but fail when timed together: {failure}") from failure
         else:
-            return {v: scheduler.timed(v, binary, t, stage) for (v, binary), t in zip(binaries, timings, strict=True)}
+            timed = zip(binaries, timings, strict=True)
+            return {v: scheduler.log.trial_of(v, binary, timing, stage) for (v, binary), timing in timed}
     return {}
 
 

@@ -6,6 +6,7 @@ from contextlib import closing
 
 from tuner.spec.space import Variant
 from tuner.spec.status import Status
+from tuner.store.objective import TIME
 from tuner.store.records import Trial
 from tuner.sweep.budget import Budget
 from tuner.sweep.listener import Progress
@@ -16,7 +17,8 @@ _LARGEST_BATCH = 512
 
 
 def fastest_first(trials: Mapping[Variant, Trial]) -> list[Variant]:
-    return sorted((variant for variant, trial in trials.items() if trial.ok), key=lambda v: trials[v].time_ns)
+    """A search goes by time whatever the objective is, since only time is in every trial."""
+    return TIME.ranked(trials)
 
 
 class Search:

@@ -9,12 +9,13 @@ from tuner.errors import BadInput
 from tuner.export.cubin import render_manifest
 from tuner.jit.pool import CompilePool
 from tuner.jit.program import program_for
+from tuner.spec.script_workload import ScriptWorkload
 from tuner.workspace import write_file
 
 
 def export_cubins(job: Job) -> Exported:
     """With no GPU and no --arch, it is for the architecture that the variant was measured on."""
-    kernel, picks, contents = job.kernel, job.picks(), dict[Path, bytes]()
+    kernel, picks, contents = job.kernel_with_source(), job.picks(), dict[Path, bytes]()
     with CompilePool(current_backend().compiler) as pool:
         for best, target in picks:
             if not (arch := target.arch.name if target else best.arch):
@@ -34,7 +35,7 @@ def export_cubins(job: Job) -> Exported:
                 "run_on_arch": best.arch == arch and not best.stale,
                 "command": job.command(picks),
             }
-            manifest = render_manifest(kernel, variant, binary, about).encode()
+            manifest = render_manifest(ScriptWorkload(kernel), variant, binary, about).encode()
             contents |= {path: binary.image, path.with_suffix(".json"): manifest}
     files = tuple(write_file(path, content) for path, content in contents.items())
     return Exported(files[0], files)

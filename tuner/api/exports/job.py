@@ -8,8 +8,11 @@ from tuner.api import choose
 from tuner.errors import BadInput
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem
-from tuner.store.knowledge import Best, Knowledge, Target
+from tuner.spec.tunable import Tunable
+from tuner.store.knowledge import Knowledge
+from tuner.store.objective import AnyObjective
 from tuner.store.records import format_throughput
+from tuner.store.results import Best, Target
 from tuner.workspace import PathLike, Workspace, write_file
 
 Pick = tuple[Best, Target | None]
@@ -36,14 +39,19 @@ class Job:
     variant: str
     archs: list[str]
     problem: Problem
-    by_energy: bool
+    objective: AnyObjective
     workspace: Workspace
     output: PathLike | None
     options: dict[str, object]  # As the command line spells them.
 
     @property
-    def kernel(self) -> Kernel:
+    def kernel(self) -> Tunable:
         return self.knowledge.kernel
+
+    def kernel_with_source(self) -> Kernel:
+        if not isinstance(kernel := self.kernel, Kernel):
+            raise BadInput(f"{kernel.name} is imported results, with no source. Use --format wisdom, t4 or results.")
+        return kernel
 
     def targets(self) -> list[Target | None]:
         named = [choose.target(self.knowledge, name, None) for name in self.archs]
@@ -52,7 +60,7 @@ class Job:
     def picks(self) -> list[Pick]:
         picks = []
         for target in self.targets():
-            (chosen,) = choose.variants(self.knowledge, self.variant, target, self.problem, self.by_energy).values()
+            (chosen,) = choose.variants(self.knowledge, self.variant, target, self.problem, self.objective).values()
             if target and (reason := choose.misfit(self.kernel, chosen, target.arch)):
                 raise BadInput(reason)
             picks.append((self.knowledge.about(chosen, target, self.problem), target))

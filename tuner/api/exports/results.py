@@ -6,8 +6,8 @@ from tuner.errors import BadInput, TunerError
 from tuner.export.foreign import render_t4, render_wisdom
 from tuner.spec.space import Variant
 from tuner.store import recording
-from tuner.store.knowledge import Results
 from tuner.store.records import Trial
+from tuner.store.results import Results
 
 
 def _nothing(job: Job) -> TunerError:
@@ -24,9 +24,9 @@ def _available(job: Job) -> list[Results]:
 
 
 def _origin(results: Results) -> list[str]:
-    return [
-        f"This workspace has no such results, so these are those recorded on {results.setup.gpu}."
-    ] * results.recorded
+    if not results.recorded:
+        return []
+    return [f"This workspace has no such results, so these are those recorded on {results.setup.gpu}."]
 
 
 def export_wisdom(job: Job) -> Exported:
@@ -34,7 +34,7 @@ def export_wisdom(job: Job) -> Exported:
     first = job.variant.partition(",")[0].strip().lower()
     winners: dict[tuple[str, str], tuple[Results, Variant, Trial]] = {}
     for results in sorted(_available(job), key=lambda r: (r.setup.warm_cache, r.stale, not r.thorough)):
-        leader = next(results.thriftiest() if job.by_energy else results.leaders(), None)
+        leader = next(job.objective.leaders(results), None)
         if leader or first != "best":
             variant = choose.variant(job.kernel, job.variant, lambda: leader[0] if leader else job.kernel.default)  # noqa: B023
             trial = leader[1] if leader and leader[0] == variant else results.latest_trials.get(str(variant))

@@ -10,8 +10,9 @@ from tuner.errors import BadInput, TunerError
 from tuner.export.header import Choice, render_header, render_split
 from tuner.jit.arch import PORTABLE_SHARED, capability_of, portable
 from tuner.spec.problem import Problem
-from tuner.store.knowledge import Best, Knowledge, Target
+from tuner.store.knowledge import Knowledge
 from tuner.store.records import format_throughput
+from tuner.store.results import Best, Target
 from tuner.workspace import write_file
 
 
@@ -38,7 +39,7 @@ def _choice(knowledge: Knowledge, best: Best, target: Target | None) -> Choice:
 
 
 def export_source(job: Job, namespace: str, split: bool, example: bool, verify: bool) -> Exported:
-    kernel, picks = job.kernel, job.picks()
+    kernel, picks = job.kernel_with_source(), job.picks()
     usual = job.workspace.header(kernel.identifier)
     if example:
         path = Path(job.output or usual.with_name(f"{kernel.identifier}_example"), usual.name)
@@ -50,6 +51,7 @@ def export_source(job: Job, namespace: str, split: bool, example: bool, verify: 
         files = tuple(write_file(path.with_name(name), text) for name, text in texts.items())
         return Exported(files[0], files)
     from tuner.export.example import is_example, render_example
+    from tuner.spec.script_workload import ScriptWorkload
 
     folder = path.parent
     if not is_example(folder) and (
@@ -57,7 +59,7 @@ def export_source(job: Job, namespace: str, split: bool, example: bool, verify: 
     ):
         raise BadInput(f"{folder / taken[0]} is there already, and is no example of ours. Give -o another folder.")
     capabilities = [target.arch.capability if target else int((best.arch or "sm_75")[3:]) for best, target in picks]
-    project = render_example(kernel, job.problem, namespace, texts, capabilities)
+    project = render_example(ScriptWorkload(kernel), job.problem, namespace, texts, capabilities)
     made = Exported(folder, tuple(write_file(folder / name, content) for name, content in project.items()))
     return _verify(made, [best for best, _ in picks]) if verify else made
 

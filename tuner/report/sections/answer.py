@@ -5,8 +5,8 @@ import math
 from tuner.nsight.diagnosis import verdict
 from tuner.report.document import Block, Cell, Figure, Section, Table, Text
 from tuner.report.summary import Entry, Summary
+from tuner.store.objective import ENERGY, median_error
 from tuner.store.records import Stage, Trial, format_throughput
-from tuner.sweep.ranking import median_error
 
 PLACE = 10
 
@@ -73,7 +73,7 @@ def _certainty(summary: Summary) -> str:
         return f"The file gives it {trial.time_ns / 1e6:.4f} ms, and has {count:,} variants."
     text = f"Its output equals the reference, and its speed is the median of {len(trial.samples_ns)} launches"
     text += f", good to {max(_error(trial), 0.0001):.2%} (two standard errors)." if len(trial.samples_ns) > 2 else "."
-    if summary.by_energy:
+    if summary.objective is ENERGY:
         return f"{text} It won by energy: of the variants measured, it needs the fewest joules for the job."
     if trial.stage is Stage.SWEEP:
         return f"{text} It has not been through the finals, so its time is that of the sweep."

@@ -2,8 +2,9 @@
 
 from tuner.report.document import Cell, Row, Section, Table, Text
 from tuner.report.summary import Summary, changes
-from tuner.store.knowledge import Results
+from tuner.store.objective import TIME
 from tuner.store.records import Trial, format_throughput
+from tuner.store.results import Results
 
 PLACE = 100
 _MOST_GPUS = 8
@@ -14,7 +15,7 @@ def build(summary: Summary) -> Section | None:
     winners = {own.setup.gpu: (own, summary.winner.trial)}
     for results in sorted(summary.others, key=lambda results: (results.stale, not results.thorough)):
         same_job = (results.setup.problem, results.setup.warm_cache) == (own.setup.problem, own.setup.warm_cache)
-        if same_job and results.setup.gpu not in winners and (leader := next(results.leaders(), None)):
+        if same_job and results.setup.gpu not in winners and (leader := next(TIME.leaders(results), None)):
             winners[results.setup.gpu] = results, leader[1]
     if len(winners) < 2:
         return None

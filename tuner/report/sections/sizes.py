@@ -5,7 +5,7 @@ from collections import defaultdict
 from tuner.report.document import Chart, Point, Section, Text
 from tuner.report.summary import Summary
 from tuner.spec.problem import Dimension
-from tuner.store.knowledge import Results
+from tuner.store.results import Results
 
 PLACE = 60
 _FASTEST = "fastest at that size"
@@ -20,7 +20,7 @@ def build(summary: Summary) -> Section | None:
     by_problem = {results.setup.problem: results for results in reversed(alike)}
     dimension = max(kernel.dimensions, key=lambda d: len({r.problem.values.get(d.name) for r in by_problem.values()}))
     along = _along(own, dimension, list(by_problem.values()))
-    if len(along) < 2 and kernel.imported_as:
+    if len(along) < 2 and own.setup.imported:
         return None
     if len(along) < 2:
         sizes = dict.fromkeys(dimension.nearest(own.problem.values.get(dimension.name, 1) >> n) for n in (8, 4, 0))

@@ -3,10 +3,12 @@
 from dataclasses import replace
 from itertools import islice
 
-from tuner.api.request import Request
 from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
-from tuner.store.knowledge import Knowledge, Target
+from tuner.store.knowledge import Knowledge
+from tuner.store.objective import TIME
+from tuner.store.results import Target
+from tuner.sweep.request import Request
 from tuner.workspace import Workspace
 
 _ADVISERS = 3
@@ -23,7 +25,7 @@ def advice(
         with Knowledge(replace(kernel, name=name), workspace, request.warm_cache) as knowledge:
             relevant = [r for _, r in knowledge.by_relevance(target, problem) if own_gpu or r.setup.gpu != target.gpu]
             for results in relevant[: _ADVISERS - len(found)]:
-                ranked = islice(results.leaders(target.arch), _MOST_RANKED)
+                ranked = islice(TIME.leaders(results, target.arch), _MOST_RANKED)
                 leaders = [variant for variant, _ in ranked if variant in request.space]
                 found += filter(None, [leaders[:_LEADERS_EACH] + kernel.first_of_each_kind(leaders)])
         if len(found) == _ADVISERS:

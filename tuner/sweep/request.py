@@ -5,37 +5,37 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from tuner.api import choose
 from tuner.errors import BadInput
 from tuner.spec.expr import Expr
 from tuner.spec.kernel import Kernel
-from tuner.spec.problem import Problem, parse_size
+from tuner.spec.problem import parse_size
 from tuner.spec.space import Rule, Space, Variant, split_assignments
-from tuner.sweep.budget import Budget
+from tuner.spec.tunable import Tunable
+from tuner.store.objective import TIME, AnyObjective
+from tuner.sweep.budget import EFFORTS, Budget
 
 
 @dataclass(frozen=True)
 class Request:
-    kernel: Kernel
+    """What to search, how hard, and what to measure beside the search."""
+
+    kernel: Tunable
     space: Space
-    budget: Budget
-    strategy: str | None
-    seed: int
-    history: bool
-    fresh: bool
-    warm_cache: bool
-    by_energy: bool
-    extras: frozenset[str]  # Of survey, energy, profile and baselines: what is measured beside the search.
-    options: dict[str, object]  # As the command line spells them.
+    budget: Budget = EFFORTS["normal"]
+    strategy: str | None = None
+    own_search: bool = False  # The user named a budget or a strategy. Nothing is added to it, and a replay follows it.
+    seed: int = 0
+    history: bool = True
+    fresh: bool = False
+    warm_cache: bool = False
+    objective: AnyObjective = TIME
+    energy: bool = True
+    profile: bool = True
+    baselines: bool = True
 
     @property
     def whole_space(self) -> bool:
         return self.space == self.kernel.space
-
-    @property
-    def names_a_search(self) -> bool:
-        """It has a budget or a strategy of its own, which a replay then follows."""
-        return self.options["budget"] is not None or self.strategy is not None
 
     @property
     def search(self) -> str:
@@ -44,11 +44,6 @@ class Request:
         rules = [rule.require for rule in self.space.rules]
         facts = (knobs, rules, self.seeds(()), self.budget, self.strategy, self.seed, self.history)
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
-
-    def command(self, problem: Problem) -> str:
-        return choose.command_line(
-            "tune", self.kernel, options=choose.problem_option(self.kernel, problem) | self.options
-        )
 
     def seeds(self, advice: Iterable[Variant]) -> list[Variant]:
         """Where the search starts: advice, the default and the presets, each moved into the space if need be."""
@@ -60,7 +55,7 @@ class Request:
         return list(dict.fromkeys(seeds or islice(space, 1)))
 
 
-def narrowed_space(kernel: Kernel, settings: Sequence[str], max_shared: choose.Size) -> Space:
+def narrowed_space(kernel: Tunable, settings: Sequence[str], max_shared: str | int | None) -> Space:
     """Setting a knob also requires that it applies: `replicas=8` is no request for variants without replicas."""
     values: dict[str, list[int | str]] = {}
     for text in settings:
@@ -69,7 +64,8 @@ def narrowed_space(kernel: Kernel, settings: Sequence[str], max_shared: choose.S
     rules = [Rule(knob.when, f"{knob.name} is set") for knob in map(kernel.space.knob, values) if knob.when]
     if max_shared is not None:
         limit = parse_size(str(max_shared))
-        rules.append(Rule(Expr(f"({kernel.launch.shared_bytes.text}) <= {limit}"), f"--max-shared is {limit:,} bytes"))
+        for launch in kernel.launches if isinstance(kernel, Kernel) else ():
+            rules.append(Rule(Expr(f"({launch.shared_bytes.text}) <= {limit}"), f"--max-shared is {limit:,} bytes"))
     space = kernel.admitted.narrow(values, rules)
     if not space.count:
         if not space.counted:

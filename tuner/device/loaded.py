@@ -1,0 +1,61 @@
+"""A variant on a device: the one place where a CallPlan becomes launches."""
+
+from collections.abc import Mapping, Sequence
+
+from tuner.device.interface import Call, Device, Launch, LaunchRefused
+from tuner.errors import BadInput
+from tuner.jit.program import Binary
+from tuner.spec.kernel import Kernel
+from tuner.spec.plan import CallPlan, Dim3
+from tuner.spec.problem import Problem
+from tuner.spec.space import Variant
+
+
+class LoadedVariant:
+    """A variant's module, with its functions and its constant memory looked up."""
+
+    def __init__(self, device: Device, kernel: Kernel, variant: Variant, binary: Binary) -> None:
+        self.variant, self.plan = variant, CallPlan.of(kernel, variant)
+        self._device, self._module = device, device.load(binary)
+        handles = {}
+        try:
+            for entry, function in zip(kernel.entries, binary.functions, strict=True):
+                handles[entry] = device.function(self._module, function.symbol, self.plan.most_shared(entry))
+            self._functions = [handles[launch.entry] for launch in self.plan.launches]
+            self.resident_blocks = [
+                device.resident_blocks(handles[launch.entry], launch.threads, launch.shared_bytes)
+                for launch in self.plan.launches
+            ]
+        except LaunchRefused:
+            self.unload()
+            raise
+        self.constants = dict[str, int]()  # Addresses, by the name of the argument that is copied there.
+        for argument, symbol in zip(self.plan.constants, binary.variables, strict=True):
+            self.constants[argument.name], size = device.variable(self._module, symbol)
+            if (declared := self.plan.size(argument)) > size:
+                raise BadInput(
+                    f"{argument.name} has {size:,} bytes in the source, but template.toml declares {declared:,}."
+                )
+
+    def unload(self) -> None:
+        self._device.unload(self._module)
+
+    def check_parameters(self, parameters: Mapping[str, bytes]) -> None:
+        for function, launch in zip(self._functions, self.plan.launches, strict=True):
+            taken, given = self._device.parameter_sizes(function), [len(parameters[n]) for n in launch.parameters]
+            if taken is not None and taken != given:
+                raise BadInput(
+                    f"{launch.entry} takes parameters of {taken} bytes, but launch.parameters in template.toml "
+                    f"gives {given} ({', '.join(launch.parameters)})."
+                )
+
+    def grids(self, problem: Problem) -> list[Dim3]:
+        plan, sm_count = self.plan.at(problem), self._device.gpu.sm_count
+        return [plan.grid(one, sm_count, n) for one, n in zip(plan.launches, self.resident_blocks, strict=True)]
+
+    def call(self, grids: Sequence[Dim3], parameters: Mapping[str, bytes]) -> Call:
+        """`grids` is apart, so that a caller with the same problem again need not evaluate them again."""
+        return [
+            Launch(function, grid, one.block, one.shared_bytes, tuple(map(parameters.__getitem__, one.parameters)))
+            for function, grid, one in zip(self._functions, grids, self.plan.launches, strict=True)
+        ]

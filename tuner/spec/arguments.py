@@ -1,0 +1,74 @@
+"""What the caller of a kernel passes to it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from tuner.spec.elements import ElementType
+from tuner.spec.expr import Expr, Scope
+
+_ONE = Expr("1")
+
+
+class Kind(StrEnum):
+    """Where an argument lives, and who writes it."""
+
+    INPUT = "input"
+    OUTPUT = "output"
+    INOUT = "inout"
+    HOST = "host"  # Reaches the kernel only through derived parameters.
+    CONSTANT = "constant"  # Copied from the host to the __constant__ variable of its name.
+    SCALAR = "scalar"
+    DIMENSION = "dimension"
+
+    def __init__(self, name: str) -> None:
+        self.on_device = name in ("input", "output", "inout")
+        self.in_host_memory = name in ("host", "constant")
+        self.is_array = self.on_device or self.in_host_memory
+        self.is_written = name in ("output", "inout")
+        self.is_given = name not in ("output", "dimension")  # The caller supplies its contents or its value.
+
+
+@dataclass(frozen=True)
+class Argument:
+    """One argument of the function that the user calls."""
+
+    name: str
+    kind: Kind
+    type: ElementType
+    count: Expr = _ONE
+    dimension: str = ""  # The one whose value it carries.
+    align: int = 1
+    in_place: str | None = None  # The input that this output may overwrite.
+    fill: int | None = None  # The byte that this output is set to before each call.
+    rtol: float = 0.0
+    atol: float = 0.0
+    help: str = ""
+    secret: bool = False
+    advance: str | None = None  # The workload's function that gives its value for the next chunk.
+
+    @property
+    def least_alignment(self) -> int:
+        return max(self.align, self.type.size)
+
+    def size(self, scope: Scope) -> int:
+        """In bytes."""
+        return self.count.number(scope) * self.type.size
+
+
+@dataclass(frozen=True)
+class Derived:
+    """A kernel parameter that the host computes, by a function in both workload.py and host.hpp."""
+
+    name: str
+    function: str
+    of: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Stream:
+    """How a long input is cut into chunks: along one dimension, at multiples of `step`."""
+
+    input: Argument
+    output: Argument
+    dimension: str
+    step: Expr

@@ -1,0 +1,87 @@
+"""What one call of one variant does. The checker, timer, profiler and runtime carry it out; exports render it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+from tuner.spec.arguments import Argument, Kind
+from tuner.spec.expr import Expr, Scope
+from tuner.spec.kernel import DEVICE_NAMES, Kernel
+from tuner.spec.problem import Problem
+from tuner.spec.space import Variant
+
+_ONE = Expr("1")
+
+
+class Dim3(NamedTuple):
+    """The extents of a block or a grid."""
+
+    x: int
+    y: int = 1
+    z: int = 1
+
+
+@dataclass(frozen=True)
+class PlannedLaunch:
+    """One launch of one variant. Its grid is still open, since that depends on the problem and the GPU."""
+
+    entry: str
+    parameters: tuple[str, ...]
+    block: Dim3
+    grid: tuple[Expr, ...]  # Always three.
+    shared_bytes: int
+
+    @property
+    def threads(self) -> int:
+        return math.prod(self.block)
+
+
+@dataclass(frozen=True)
+class CallPlan:
+    """A call fills some of its buffers, copies its constants to the device, and makes its launches in order."""
+
+    known: Scope  # The kernel's constants, the variant's knobs and, after `at`, the problem's dimensions.
+    buffers: tuple[Argument, ...]
+    fills: tuple[tuple[Argument, int], ...]  # Each with its byte.
+    constants: tuple[Argument, ...]
+    launches: tuple[PlannedLaunch, ...]
+
+    @classmethod
+    def of(cls, kernel: Kernel, variant: Variant) -> Self:
+        known = kernel.space.scope(variant)
+        launches = tuple(
+            PlannedLaunch(
+                entry=launch.entry,
+                parameters=launch.parameters,
+                block=_evaluate(launch.block, known),
+                grid=(*launch.grid, _ONE, _ONE)[:3],
+                shared_bytes=launch.shared_bytes.number(known),
+            )
+            for launch in kernel.launches
+        )
+        fills = tuple((buffer, buffer.fill) for buffer in kernel.buffers if buffer.fill is not None)
+        return cls(known, kernel.buffers, fills, tuple(kernel.of_kind(Kind.CONSTANT)), launches)
+
+    def at(self, problem: Problem) -> Self:
+        return replace(self, known={**self.known, **problem.values})
+
+    def size(self, array: Argument) -> int:
+        """In bytes."""
+        return array.size(self.known)
+
+    def most_shared(self, entry: str) -> int:
+        """The dynamic shared memory that a function must be allowed, which may have several launches."""
+        return max(launch.shared_bytes for launch in self.launches if launch.entry == entry)
+
+    def grid(self, launch: PlannedLaunch, sm_count: int, resident_blocks: int) -> Dim3:
+        device = dict(zip(DEVICE_NAMES, (sm_count, resident_blocks), strict=True))
+        return _evaluate(launch.grid, {**self.known, **device})
+
+    def cpp(self, expression: Expr, spelling: Mapping[str, str]) -> str:
+        """C++ for a count or an extent. `spelling` has the names that are still open."""
+        return expression.cpp(self.known, spelling)
+
+
+def _evaluate(extents: Sequence[Expr], scope: Scope) -> Dim3:
+    return Dim3(*(extent.number(scope) for extent in extents))

@@ -1,0 +1,159 @@
+"""A template's workload.py: its inputs, its reference answer and its unit of work."""
+
+import copy
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property, partial
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from tuner.errors import BadInput
+from tuner.spec.arguments import Argument, Kind
+from tuner.spec.case import Case, Inputs, Piece, as_bytes, plain_values
+from tuner.spec.kernel import Kernel
+from tuner.spec.problem import Problem
+from tuner.spec.script import Script
+from tuner.spec.workload import BANDWIDTH_UNIT, gigabytes_moved, known_answer
+
+_AWKWARD = (1013, 1, 33, 257)  # Sizes that suit no block, warp or vector.
+
+
+class ScriptWorkload:
+    """The Workload that makes cases at any size. The file is run on first use, in the process that uses it."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        if kernel.template is None:
+            raise BadInput(f"{kernel.name} comes from no template, so it has no workload.py to make its inputs.")
+        self.kernel, self._template = kernel, kernel.template
+
+    def __reduce__(self) -> tuple[type, tuple[Kernel]]:
+        return ScriptWorkload, (self.kernel,)
+
+    @cached_property
+    def _script(self) -> Script:
+        functions = ["inputs", "reference", *(item.function for item in self.kernel.derived)]
+        functions += [argument.advance for argument in self.kernel.arguments if argument.advance]
+        script = Script(self._template.folder / "workload.py", self._template.workload, functions)
+        if script.defines("unit") != script.defines("work"):
+            missing = "work" if script.defines("unit") else "unit"
+            raise BadInput(f"{script.path} does not define the function {missing}. Define unit and work, or neither.")
+        return script
+
+    def job(self, problem: Problem) -> SimpleNamespace:
+        return SimpleNamespace(**self.kernel.space.constants, **problem.values)
+
+    def unit(self, problem: Problem) -> str:
+        script = self._script
+        with script.blame("unit()"):
+            return str(script.module.unit(self.job(problem))) if script.defines("unit") else BANDWIDTH_UNIT
+
+    def work(self, problem: Problem) -> float:
+        script = self._script
+        with script.blame("work()"):
+            own = script.defines("work")
+            work = float(script.module.work(self.job(problem))) if own else gigabytes_moved(self.kernel, problem)
+        if not 0 < work < math.inf:
+            raise BadInput(f"{problem.label(self.kernel.dimensions)} is no work to time. Give a larger problem.")
+        return work
+
+    def shrunk(self, problem: Problem, keep: Iterable[str] = ()) -> Problem:
+        last = problem
+        while (smaller := last.halved(self.kernel.dimensions, keep)) != last:
+            if not self.kernel.broken_rule(smaller):
+                return smaller
+            last = smaller
+        return problem
+
+    def case(self, problem: Problem, rng: np.random.Generator, fixed: Mapping[str, Any] | None = None) -> Case:
+        """`fixed` replaces some of the inputs that the file makes."""
+        script = self._script
+        with script.blame("inputs()"):
+            inputs = {**script.module.inputs(self.job(problem), rng), **(fixed or {})}
+            for argument in self.kernel.arguments:
+                if argument.kind.is_given and argument.name not in inputs:
+                    raise BadInput(f"{script.path}: inputs() gives no {argument.name!r}.")
+                if argument.kind.is_given and argument.kind.is_array:
+                    size = as_bytes(argument, inputs[argument.name], f"{script.path}: ").size
+                    self._check_size("inputs", argument, problem, size)
+        parameters = self._parameters(problem, inputs)
+        return Case(self.kernel, problem, inputs, parameters, partial(self._expected, problem, inputs))
+
+    def edge_cases(self, problem: Problem, rng: np.random.Generator) -> Iterator[Case]:
+        """The file's own, and then awkward sizes."""
+        kernel, script, sizes = self.kernel, self._script, problem.values
+        with script.blame("edge_cases()"):
+            own = script.module.edge_cases(self.job(problem), rng) if script.defines("edge_cases") else ()
+            wanted = [*map(dict, own), *self._awkward_sizes(problem)] or [{}]
+            problems = [kernel.problem({name: int(one.get(name, sizes[name])) for name in sizes}) for one in wanted]
+        for awkward, one in zip(problems, wanted, strict=True):
+            yield self.case(awkward, rng, {name: value for name, value in one.items() if name not in sizes})
+
+    def derive(self, function: str, *operands: object) -> bytes:
+        script = self._script
+        try:
+            return memoryview(getattr(script.module, function)(*operands)).tobytes()
+        except Exception:  # Blame is entered only now, since it takes longer than most such functions.
+            with script.blame(f"{function}()"):
+                raise
+
+    def advanced(self, problem: Problem, inputs: Inputs, data: memoryview) -> Inputs:
+        """The arguments of the chunk that follows `data`."""
+        moved = dict(inputs)
+        for argument in self.kernel.arguments:
+            if argument.advance:
+                with self._script.blame(f"{argument.advance}()"):
+                    function = getattr(self._script.module, argument.advance)
+                    moved[argument.name] = function(self.job(problem), inputs[argument.name], data)
+        return moved
+
+    def try_out(self) -> None:
+        """Runs each of its functions once, on a small problem, to find mistakes with no GPU."""
+        self.work(self.kernel.problem())
+        self.unit(self.kernel.problem())
+        known_answer(self).whole_outputs()
+
+    def _awkward_sizes(self, problem: Problem) -> Iterator[dict[str, int]]:
+        scaling = [dimension for dimension in self.kernel.dimensions if dimension.scales]
+        for turn in range(len(_AWKWARD)):
+            picks = [_AWKWARD[(turn + 2 * index) % len(_AWKWARD)] for index in range(len(scaling))]
+            sizes = {d.name: d.nearest(n * d.multiple_of) for d, n in zip(scaling, picks, strict=True)}
+            if not self.kernel.broken_rule(Problem.of(self.kernel.dimensions, problem.values | sizes)):
+                yield sizes
+
+    def _parameters(self, problem: Problem, inputs: Inputs) -> dict[str, bytes]:
+        operands, packed = {**self.kernel.space.constants, **inputs}, {}
+        for argument, value in plain_values(self.kernel, problem, inputs).items():
+            operands[argument.name] = value
+            with self._script.blame(f"passing {argument.name} as {argument.type}"):
+                packed[argument.name] = argument.type.pack(value)
+        for item in self.kernel.derived:
+            packed[item.name] = self.derive(item.function, *(operands[name] for name in item.of))
+        return packed
+
+    def _expected(self, problem: Problem, inputs: Inputs) -> Iterator[Piece]:
+        script = self._script
+        with script.blame("reference()"):
+            copies = {a.name: copy.copy(inputs[a.name]) for a in self.kernel.of_kind(Kind.INOUT)}
+            answers = script.module.reference(self.job(problem), inputs | copies)  # It may update those in place.
+            for output in self.kernel.outputs:
+                if output.name not in answers:
+                    raise BadInput(f"{script.path}: reference() gives no {output.name!r}.")
+                answer, offset = answers[output.name], 0
+                for part in answer if isinstance(answer, Iterator) else [answer]:
+                    data = as_bytes(output, part, f"{script.path}: ")
+                    if output.type.is_float and np.isnan(data.view(output.type.dtype)).any():
+                        raise BadInput(f"{script.path}: reference() gives NaN in {output.name!r}; NaN never passes.")
+                    if offset + data.size <= self.kernel.bytes_of(output, problem):
+                        yield Piece(output, offset, data)
+                    offset += data.size
+                self._check_size("reference", output, problem, offset)
+
+    def _check_size(self, function: str, argument: Argument, problem: Problem, size: int) -> None:
+        declared = self.kernel.bytes_of(argument, problem)
+        if size != declared:
+            raise BadInput(
+                f"{self._script.path}: {function}() gives {size:,} bytes for {argument.name!r} at "
+                f"{problem.label(self.kernel.dimensions)}, but template.toml declares {declared:,}."
+            )

@@ -1,0 +1,115 @@
+"""What can have results: knobs, problems and a name. A kernel is one such thing, and imported results are another."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+from tuner.errors import BadInput
+from tuner.spec.expr import Value
+from tuner.spec.problem import Dimension, Problem
+from tuner.spec.showing import HeatMap, Quote
+from tuner.spec.space import Rule, Space, Variant
+from tuner.spec.tags import Tag, required_tags
+
+
+@dataclass(frozen=True)
+class Preset:
+    """A variant with a name, which is always timed and shown."""
+
+    variant: Variant
+    description: str
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Tunable(ABC):
+    """All that searching, ranking and reporting need to know. None of it needs source code."""
+
+    name: str
+    reference: str  # What to type to get it again.
+    space: Space
+    description: str = ""
+    dimensions: tuple[Dimension, ...] = ()
+    problem_rules: tuple[Rule, ...] = ()
+    relatives: tuple[str, ...] = ()  # The template's other kernels, the most alike first.
+    presets: Mapping[str, Preset] = field(default_factory=dict)
+    tags: Mapping[str, Tag] = field(default_factory=dict)
+    required: tuple[Tag, ...] = ()  # What the user demands of a winner or an export.
+    heat_maps: tuple[HeatMap, ...] = ()
+    quoted: tuple[Quote, ...] = ()
+
+    @abstractmethod
+    def is_current(self, fingerprint: str) -> bool:
+        """Whether times that were stored with this fingerprint still hold."""
+
+    @abstractmethod
+    def threads(self, variant: Variant) -> int:
+        """In its largest block."""
+
+    @abstractmethod
+    def shared_bytes(self, variant: Variant) -> int:
+        """The most dynamic shared memory that a block takes. Only the compiler knows the static part."""
+
+    @property
+    def identifier(self) -> str:
+        return self.name.replace("-", "_")
+
+    @cached_property
+    def default(self) -> Variant:
+        return self.space.complete({})
+
+    def knows(self, names: Iterable[str]) -> bool:
+        """Whether each is one of its knobs or constants."""
+        return self.space.scope(self.default).keys() >= set(names)
+
+    def requiring(self, names: Iterable[str]) -> Self:
+        return replace(self, required=required_tags(self.name, self.space, self.tags, names))
+
+    @cached_property
+    def admitted(self) -> Space:
+        """The variants that have the required tags."""
+        return self.space.narrow({}, [tag.rule for tag in self.required])
+
+    def tags_of(self, variant: Variant) -> tuple[str, ...]:
+        return tuple(name for name, tag in self.tags.items() if tag.holds(self.space, variant))
+
+    @cached_property
+    def families(self) -> list[tuple[str, Value]]:
+        return [(knob.name, value) for knob in self.space.knobs if knob.family for value in knob.values]
+
+    def first_of_each_kind(self, variants: Sequence[Variant]) -> list[Variant]:
+        """The first with each tag, and the first of each family."""
+        firsts = [next((v for v in variants if tag.holds(self.space, v)), None) for tag in self.tags.values()]
+        firsts += [next((v for v in variants if family in v.items), None) for family in self.families]
+        return list(dict.fromkeys(filter(None, firsts)))
+
+    def problem(self, given: Mapping[str, int] | None = None) -> Problem:
+        values = dict(given or {})
+        for dimension in self.dimensions:
+            if dimension.name not in values:
+                values[dimension.name] = dimension.default_for({**self.space.constants, **values})
+        problem = Problem.of(self.dimensions, values)
+        if rule := self.broken_rule(problem):
+            raise BadInput(f"{self.name} cannot take {problem.label(self.dimensions)}: {rule.because}.")
+        return problem
+
+    def broken_rule(self, problem: Problem) -> Rule | None:
+        scope = {**self.space.constants, **problem.values}
+        return next((rule for rule in self.problem_rules if not rule.require(scope)), None)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ImportedKernel(Tunable):
+    """A kernel that is known only by another tool's results. Those say nothing of its blocks, so it fits any GPU."""
+
+    fingerprint: str
+
+    def is_current(self, fingerprint: str) -> bool:
+        return fingerprint == self.fingerprint
+
+    def threads(self, variant: Variant) -> int:
+        return 1
+
+    def shared_bytes(self, variant: Variant) -> int:
+        return 0

@@ -1,0 +1,149 @@
+"""One setup's stored trials, read in the terms of today's kernel."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+from tuner.jit import arch as architectures
+from tuner.jit.arch import Arch
+from tuner.spec.problem import Problem
+from tuner.spec.space import Variant, knob_values
+from tuner.spec.tunable import ImportedKernel, Tunable
+from tuner.store.database import Database
+from tuner.store.records import Energy, Setup, Stage, Trial
+
+Match = Literal["gpu", "arch", "nearest", "default"]
+
+
+@dataclass(frozen=True)
+class Target:
+    """The architecture, and perhaps the GPU model, that a variant is wanted for."""
+
+    arch: Arch
+    gpu: str | None = None
+
+
+@dataclass(frozen=True)
+class Results:
+    """One setup's trials, wherever they are kept."""
+
+    kernel: Tunable
+    database: Database
+    id: int
+    setup: Setup
+    recorded: bool
+
+    @property
+    def stale(self) -> bool:
+        """Measured with another version of the template: advice, not a time."""
+        return not self.kernel.is_current(self.setup.fingerprint)
+
+    @property
+    def problem(self) -> Problem:
+        return Problem.parse(self.setup.problem)
+
+    @property
+    def label(self) -> str:
+        return self.problem.label(self.kernel.dimensions) + (", warm cache" if self.setup.warm_cache else "")
+
+    @property
+    def target(self) -> Target:
+        """An architecture beyond our table gets the limits that all have, or what has been seen to run there."""
+        if (arch := architectures.ARCHITECTURES.get(self.setup.arch)) is None:
+            most = max([architectures.PORTABLE_SHARED, *(t.shared_bytes for t in self.latest_trials.values() if t.ok)])
+            arch = replace(architectures.portable(self.setup.capability), shared_per_block=most, shared_per_sm=most)
+        return Target(arch, self.setup.gpu)
+
+    @property
+    def applies(self) -> bool:
+        """Another tool's results advise a template only if it has all their knobs, and their GPU is a known one."""
+        if isinstance(self.kernel, ImportedKernel):
+            return self.setup.imported
+        if not self.setup.imported:
+            return True
+        names = {name for variant in self.database.variants(self.id, 1) for name in knob_values(variant)}
+        return self.setup.capability > 0 and self.kernel.knows(names)
+
+    def standings(self) -> dict[Variant, Trial]:
+        adopted = ((self.kernel.space.adopt(trial.variant), trial) for trial in self.database.standings(self.id))
+        return {
+            variant: trial for variant, trial in adopted if variant and (self.stale or str(variant) == trial.variant)
+        }
+
+    @cached_property
+    def thorough(self) -> bool:
+        return any(run.whole_space and run.status == "done" for run in self.database.runs(self.id))
+
+    @cached_property
+    def latest_trials(self) -> dict[str, Trial]:
+        """The standings as they were stored, and the variants that were only ever compared."""
+        compared = self.database.trials(self.id, stage=Stage.BENCH)
+        return {trial.variant: trial for trial in (*compared, *self.database.standings(self.id))}
+
+    @cached_property
+    def energies(self) -> dict[str, Energy]:
+        """The latest of each variant."""
+        return {energy.variant: energy for energy in self.database.all(Energy, self.id)}
+
+    def ranking(self, arch: Arch | None = None) -> Iterator[tuple[Variant, Trial]]:
+        """The champion and then the rest by time, of the variants that the kernel admits and that fit `arch`."""
+        for trial in self.database.ranking(self.id):
+            variant = self.kernel.admitted.adopt(trial.variant)
+            if variant and not (arch and arch.misfit(self.kernel.threads(variant), self.shared_bytes(variant, trial))):
+                yield variant, trial
+
+    def shared_bytes(self, variant: Variant, trial: Trial) -> int:
+        return max(trial.shared_bytes, self.kernel.shared_bytes(variant))
+
+    def best(self, variant: Variant, trial: Trial, match: Match = "gpu") -> "Best":
+        energy = self.energies.get(trial.variant)
+        return Best(
+            kernel=self.kernel.name,
+            variant=str(variant),
+            throughput=self.setup.throughput(trial.time_ns),
+            unit=self.setup.unit,
+            gpu=self.setup.gpu,
+            arch=self.setup.arch,
+            shared_bytes=self.shared_bytes(variant, trial),
+            match=match,
+            problem=self.label,
+            source="recorded" if self.recorded else "imported" if self.setup.imported else "workspace",
+            stale=self.stale,
+            tied=trial.tied,
+            tags=self.kernel.tags_of(variant),
+            sustained=self.setup.throughput(energy.time_ns) if energy else None,
+            watts=energy.watts if energy else None,
+            per_watt=self.setup.per_watt(energy),
+            time_ns=trial.time_ns,
+            warning=trial.doubt,
+        )
+
+
+@dataclass(frozen=True)
+class Best:
+    """A variant, and where the knowledge of it comes from. `gpu` and `arch` are what it was measured on."""
+
+    kernel: str
+    variant: str
+    throughput: float | None
+    unit: str | None
+    gpu: str | None
+    arch: str | None
+    shared_bytes: int
+    match: Match
+    problem: str | None = None
+    source: Literal["workspace", "recorded", "imported", "template"] = "template"
+    stale: bool = False
+    tied: bool = False
+    tags: tuple[str, ...] = ()
+    sustained: float | None = None  # `throughput` is that of a burst.
+    watts: float | None = None
+    per_watt: float | None = None
+    time_ns: float | None = None
+    warning: str = ""  # Why the time may be off.
+
+    @classmethod
+    def unmeasured(cls, kernel: Tunable, variant: Variant) -> "Best":
+        shared, tags = kernel.shared_bytes(variant), kernel.tags_of(variant)
+        return cls(kernel.name, str(variant), None, None, None, None, shared, "default", tags=tags)

@@ -1,0 +1,34 @@
+"""When to give up a run in which nothing seems to work."""
+
+from dataclasses import dataclass
+
+from tuner.device.outcome import Failure
+from tuner.errors import TunerError
+from tuner.spec.space import Variant
+from tuner.spec.status import Status
+
+MOST_CRASHES_IN_A_ROW = 5  # Each costs a new worker and its reference, and so many point at the template or the GPU.
+MOST_COMPILE_ERRORS_AT_FIRST = 32  # Errors come back sooner than binaries do, so a few do not yet mean all.
+
+
+@dataclass
+class FailureLimits:
+    """Counts failures, and raises TunerError at the one that is too many."""
+
+    crashes_in_a_row: int = 0
+    compile_errors: int = 0
+
+    def passed(self) -> None:
+        self.crashes_in_a_row = 0
+
+    def failed(self, variant: Variant, failure: Failure, any_worked: bool) -> None:
+        if failure.status.spoils_worker:
+            self.crashes_in_a_row += 1
+        if failure.status is Status.COMPILE_ERROR:
+            self.compile_errors += 1
+        if self.crashes_in_a_row >= MOST_CRASHES_IN_A_ROW:
+            raise TunerError(
+                f"Stopped: {self.crashes_in_a_row} variants in a row crashed or hung. The last, {variant}: {failure}"
+            )
+        if self.compile_errors >= MOST_COMPILE_ERRORS_AT_FIRST and not any_worked:
+            raise TunerError(f"Stopped: {self.compile_errors} variants did not compile, and none worked.\n{failure}")

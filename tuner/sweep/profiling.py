@@ -1,0 +1,63 @@
+"""Choosing the variants that say why a winner wins, and collecting their counters."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Future
+
+from tuner.errors import TunerError
+from tuner.jit.program import Binary, labelled_program
+from tuner.nsight import ncu
+from tuner.nsight.failure import NsightError
+from tuner.nsight.target import Job
+from tuner.spec.space import Variant
+from tuner.spec.tunable import Tunable
+from tuner.store.objective import TIME
+from tuner.store.records import Profile, Trial
+from tuner.sweep.log import TrialLog
+from tuner.sweep.testbed import Testbed
+from tuner.workspace import write_file
+
+_NEIGHBOURS = 3  # Each costs ncu about two seconds, and a column of the report's table.
+
+
+def telling_variants(kernel: Tunable, known: Mapping[Variant, Trial], winner: Variant) -> list[Variant]:
+    """The best finalist of another family, and the next best value of the knobs where that loses most."""
+    other_families = set(kernel.families) - set(winner.items)
+    finalists = TIME.ranked({variant: trial for variant, trial in known.items() if trial.place})
+    rivals = [variant for variant in finalists if other_families.intersection(variant.items)]
+    runners_up = [  # Another family would change too much to tell what one knob does.
+        variant
+        for knob, neighbours in kernel.space.neighbours_by_knob(winner).items()
+        for variant in TIME.ranked({v: known[v] for v in neighbours if v in known})[:1]
+        if not kernel.space.knob(knob).family and variant.values.keys() == winner.values.keys()
+    ]
+    return [*rivals[:1], *sorted(runners_up, key=lambda variant: -known[variant].time_ns)[:_NEIGHBOURS]]
+
+
+def compile_labelled(testbed: Testbed, variants: Iterable[Variant]) -> dict[Variant, Future[Binary]]:
+    return {
+        v: testbed.pool.submit(labelled_program(testbed.kernel, v, testbed.gpu.arch.name, ncu.label_of(v)))
+        for v in variants
+    }
+
+
+def collect_counters(
+    testbed: Testbed, log: TrialLog, variants: Mapping[Variant, Future[Binary]], extra: Sequence[str] = ()
+) -> dict[Variant, Profile]:
+    """Runs ncu and stores what it found. Whatever goes wrong with that is an NsightError."""
+    testbed.listener.step(f"Profiling {len(variants)} variants with Nsight Compute")
+    (session := testbed.session).close()  # The profiled process needs the memory.
+    report = testbed.workspace.profile(testbed.kernel.name, log.run)
+    try:
+        entrants = tuple((variant, future.result()) for variant, future in variants.items())
+        device, checks = testbed.backend.device, testbed.checks().result()
+        job = Job(device, session.index, testbed.workload, testbed.problem, testbed.seed, checks, entrants)
+        metrics, content = session.host.run(ncu.profile, job, extra)
+        write_file(report, content)
+    except NsightError:
+        raise
+    except (TunerError, OSError) as error:
+        raise NsightError(f"No Nsight Compute counters: {error}") from error
+    place = report.relative_to(testbed.workspace.root).as_posix()
+    profiles = {variant: Profile(str(variant), metrics[variant], place, log.run) for variant in variants}
+    log.record_measurements(profiles.values())
+    return profiles

@@ -1,0 +1,159 @@
+"""Tuning one kernel at one problem on one model of GPU: the search, the finals, and what explains the winner."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from tuner.errors import BadInput, TunerError
+from tuner.nsight.failure import NsightError
+from tuner.nsight.ncu import require_ncu
+from tuner.process import HostLost
+from tuner.spec.space import Variant
+from tuner.store.objective import ENERGY, TIME
+from tuner.store.records import Baseline, Energy, Profile, Trial
+from tuner.store.results import Results
+from tuner.sweep.advice import advice
+from tuner.sweep.candidates import Candidates
+from tuner.sweep.energy import LONG, SHORT, USUAL, least_energy, measure_energy
+from tuner.sweep.finals import hold_finals
+from tuner.sweep.plan import run_search
+from tuner.sweep.profiling import collect_counters, compile_labelled, telling_variants
+from tuner.sweep.request import Request
+from tuner.sweep.scheduler import TrialScheduler
+from tuner.sweep.search import Search
+from tuner.sweep.testbed import Testbed
+
+_MOST_SURVEYED = 64  # Of the neighbours, and of each heat map: a few seconds, whatever the knobs.
+
+
+@dataclass(frozen=True)
+class Winner:
+    """What a tuning run ends with."""
+
+    results: Results
+    variant: Variant
+    trial: Trial
+    measured: int  # Variants that this run measured for the first time.
+
+
+@dataclass(frozen=True)
+class TuningRun:
+    """`TuningRun.start(testbed, request).finish()` tunes. It stores all it measures, and writes no report."""
+
+    testbed: Testbed
+    request: Request
+    results: Results
+    scheduler: TrialScheduler
+    seeds: list[Variant]
+    incumbent: Variant | None  # The winner of earlier finals.
+
+    @classmethod
+    def start(cls, testbed: Testbed, request: Request, command: str = "") -> Self:
+        """Puts the inputs and the reference on the GPU. `command` is stored, as the way to repeat the run."""
+        if request.objective is ENERGY and (reason := testbed.session.why_no_energy()):
+            raise TunerError(f"Cannot rank by energy: {reason}. Use --objective time.")
+        seeds = request.seeds(advice(request, testbed.workspace, testbed.target, testbed.problem))
+        results = testbed.prepare(seeds)
+        incumbent = next((v for v, trial in TIME.leaders(results) if trial.place == 1 and v in request.space), None)
+        scheduler = testbed.start_run(results, "tune", command, request.search, request.whole_space)
+        return cls(testbed, request, results, scheduler, seeds, incumbent)
+
+    def finish(self) -> Winner:
+        with self.scheduler.log:
+            try:
+                self._search()
+                measured = self.scheduler.measured
+                winner = self.testbed.gpus.on_any_lead(self._decide)
+            except KeyboardInterrupt:
+                self._say_what_is_kept()
+                raise
+        self._explain(winner)
+        return Winner(self.results, winner, self.scheduler.known[winner], measured)
+
+    def _ranked(self) -> list[Variant]:
+        return [variant for variant in TIME.ranked(self.scheduler.known) if variant in self.request.space]
+
+    def _search(self) -> None:
+        request, scheduler, listener = self.request, self.scheduler, self.testbed.listener
+        earlier = {} if request.fresh else self.results.standings()
+        scheduler.known.update({variant: trial for variant, trial in earlier.items() if trial.settled})
+        alike = [run for run in self.results.database.runs(self.results.id) if run.search == request.search]
+        if not request.fresh and any(run.status == "done" for run in alike):
+            again = [variant for variant, trial in earlier.items() if not trial.settled and variant in request.space]
+            retries = f" and {len(again)} trials that may go better now" if again else ""
+            listener.note(f"This search has been done, so only the finals{retries} are repeated. --fresh starts over.")
+            scheduler.measure_all(again)
+        else:
+            listener.step(f"Searching {request.space.size} variants")
+            begun = {run.id for run in alike}
+            resumed = [variant for variant, trial in earlier.items() if trial.run in begun]
+            candidates = Candidates(request.space, fits=scheduler.fits)
+            jobs, describe = self.testbed.pool.jobs, self.results.setup.describe
+            search = Search(scheduler.measure, request.budget, candidates.size, jobs, listener.progress, describe)
+            run_search(search, candidates, [*resumed, *self.seeds], request.strategy, request.seed)
+            if not request.own_search:
+                self._survey()
+        scheduler.check_drift()
+
+    def _survey(self) -> None:
+        """For the report: the leader's neighbours, and each heat map through the fastest variant that has its knobs."""
+        space = self.request.space
+        if ranked := self._ranked():
+            maps = self.request.kernel.heat_maps
+            planes = [next(filter(None, (heat_map.plane(space, v) for v in ranked)), []) for heat_map in maps]
+            groups = (space.neighbours(ranked[0]), *planes)
+            self.scheduler.measure_all(variant for group in groups for variant in group[:_MOST_SURVEYED])
+
+    def _decide(self) -> Variant:
+        request, scheduler = self.request, self.scheduler
+        self.testbed.listener.step("Finals: checking the leaders again and timing them in turns")
+        finals = hold_finals(scheduler, request.space, self.incumbent)
+        if request.profile:  # These compile while the GPU is busy with the finalists' energy.
+            compile_labelled(self.testbed, self._to_profile(next(iter(finals))))
+        if request.energy:
+            self._measure_energy(finals)
+        eligible = [variant for variant in finals if variant in request.space and scheduler.known[variant].ok]
+        if not eligible:
+            raise TunerError("Every finalist failed when it was launched back to back. Run this again for others.")
+        return least_energy(scheduler, request.space, eligible) if request.objective is ENERGY else eligible[0]
+
+    def _measure_energy(self, finals: Mapping[Variant, Trial]) -> None:
+        """And sustained speed, where they are not known yet."""
+        stored = [] if self.request.fresh else self.results.database.all(Energy, self.results.id)
+        known = {energy.variant for energy in stored}
+        presets = {preset.variant for preset in self.request.kernel.presets.values()}
+        windows = {v: LONG if t.place == 1 else SHORT if v in presets else USUAL for v, t in finals.items()}
+        found = measure_energy(self.scheduler, {v: window for v, window in windows.items() if str(v) not in known})
+        for reason in {energy.reason for energy in found.values() if energy.reason}:
+            self.testbed.listener.note(f"Watts are unknown: {reason}.")
+
+    def _explain(self, winner: Variant) -> None:
+        """Counters and CPU baselines, where they are not known yet. No failure here costs the search."""
+        testbed, request, log = self.testbed, self.request, self.scheduler.log
+        try:
+            if request.profile and (missing := self._to_profile(winner)):
+                testbed.session.host.run(require_ncu)
+                collect_counters(testbed, log, compile_labelled(testbed, missing))
+        except (NsightError, HostLost) as error:
+            testbed.listener.note(str(error))
+        try:
+            if request.baselines and (request.fresh or not testbed.database.all(Baseline, self.results.id)):
+                testbed.time_baselines(log)
+        except BadInput as error:
+            testbed.listener.note(f"No CPU baselines: {error}")
+
+    def _to_profile(self, winner: Variant) -> list[Variant]:
+        kernel, known = self.request.kernel, self.scheduler.known
+        presets = [preset.variant for preset in kernel.presets.values() if known[preset.variant].ok]
+        stored = [] if self.request.fresh else self.results.database.all(Profile, self.results.id)
+        have = {profile.variant for profile in stored if (self.testbed.workspace.root / profile.report).is_file()}
+        if have.issuperset(map(str, [winner, *presets])):
+            return []
+        wanted = [winner, *presets, *telling_variants(kernel, known, winner)]
+        return [variant for variant in dict.fromkeys(wanted) if variant == winner or str(variant) not in have]
+
+    def _say_what_is_kept(self) -> None:
+        if ranked := self._ranked():
+            speed = self.results.setup.describe(self.scheduler.known[ranked[0]].time_ns)
+            self.testbed.listener.note(f"Best so far: {speed}, {ranked[0]}")
+        self.testbed.listener.note("Finished trials are kept. The same command carries on from them.")
