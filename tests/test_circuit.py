@@ -7,7 +7,7 @@ from pathlib import Path
 from emulator.compiler import build, open_library, runtime
 
 from tuner.locate import shipped
-from tuner.spec.sources import collect
+from tuner.spec.sources import SourceCollector
 
 AES = shipped("templates") / "aes"
 COUNT_WRONG = """
@@ -30,7 +30,11 @@ extern "C" int count_wrong() {
 def wrong_bits(circuit):
     """Over all 256 inputs, against the table that NIST's vectors test."""
     runtime()
-    files = collect(AES, ["field.cuh", "sbox_circuit.cuh"]) | {"sbox_circuit.cuh": circuit, "count.cpp": COUNT_WRONG}
+    files = (
+        SourceCollector(AES).collect("field.cuh")
+        | SourceCollector(AES).collect("sbox_circuit.cuh")
+        | {"sbox_circuit.cuh": circuit, "count.cpp": COUNT_WRONG}
+    )
     return open_library(build(files)).count_wrong()
 
 

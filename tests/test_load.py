@@ -9,7 +9,6 @@ from conftest import edit
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 import tuner
-from tuner.runtime.arrays import _capsule_pointer, _Tensor
 
 pytestmark = pytest.mark.usefixtures("emulated")
 KEY, COUNTER = bytes(range(16)), b"\xff" * 15 + b"\xf0"
@@ -35,7 +34,10 @@ class OnDevice:
 
 
 class OnlyDlpack:
-    def __init__(self, array):
+    """NumPy's capsule, altered to say that the memory is a GPU's, and perhaps of another type."""
+
+    def __init__(self, array, type_code=1):
+        self.type_code = type_code
         self.array, self.asked = np.ctypeslib.as_array((ctypes.c_ubyte * array.size).from_address(array.address)), []
 
     def __dlpack_device__(self):
@@ -44,7 +46,10 @@ class OnlyDlpack:
     def __dlpack__(self, stream):
         self.asked.append(stream)
         capsule = self.array.__dlpack__()
-        _Tensor.from_address(_capsule_pointer(capsule, b"dltensor")).device[0] = 2
+        signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        tensor = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+        ctypes.c_int32.from_address(tensor + 8).value = 2
+        ctypes.c_uint8.from_address(tensor + 20).value = self.type_code
         return capsule
 
 
@@ -75,12 +80,20 @@ def test_device_arrays_are_used_in_place_and_asynchronously(aes):
     assert out.read() == openssl(DATA, KEY[::-1])
 
 
-def test_dlpack(aes):
+@pytest.mark.parametrize("type_code", [1, 10], ids=["uint8", "float8"])
+def test_dlpack(aes, type_code):
     data = OnDevice(aes, DATA)
-    wrapped = OnlyDlpack(data)
+    wrapped = OnlyDlpack(data, type_code)
     aes(KEY, COUNTER, wrapped, wrapped, stream=9)
     data.device.wait(9)
     assert (data.read(), wrapped.asked) == (openssl(DATA), [9, 9])
+
+
+def test_dlpack_with_gaps_is_refused(aes):
+    wrapped = OnlyDlpack(OnDevice(aes, DATA))
+    wrapped.array = wrapped.array[::2]
+    with pytest.raises(tuner.BadInput, match="not contiguous"):
+        aes(KEY, COUNTER, wrapped, wrapped)
 
 
 def test_bad_calls_are_refused(aes):

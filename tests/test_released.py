@@ -106,12 +106,27 @@ def test_results_of_a_changed_template_are_stale(database):
 
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_a_finished_search_is_not_repeated(database, fake_ncu, cli, kernel):
-    tuner.bench(kernel, "default", workspace="here")
-    ((compiler,),) = query("SELECT compiler FROM setups", "here/results/results.db")
-    with contextlib.closing(sqlite3.connect(database)) as connection, connection:
-        connection.execute("UPDATE setups SET compiler = ?", [compiler])  # The emulator's is this machine's g++.
+    _as_if_compiled_here(database, kernel)
     counts = "SELECT count(*), (SELECT count(*) FROM setups) FROM trials WHERE stage = 'sweep'"
     before = query(counts)
     result = cli("tune", kernel)
     assert "has been done" in result.out + result.err
     assert query(counts) == before
+
+
+def _as_if_compiled_here(database, kernel):
+    tuner.bench(kernel, "default", workspace="here")
+    ((compiler,),) = query("SELECT compiler FROM setups", "here/results/results.db")
+    with contextlib.closing(sqlite3.connect(database)) as connection, connection:
+        connection.execute("UPDATE setups SET compiler = ?", [compiler])  # The emulator's is this machine's g++.
+    return compiler
+
+
+def test_once_tuned_again_its_results_outlive_a_comment_and_are_not_imported_twice(release, database, fake_ncu):
+    compiler = _as_if_compiled_here(database, "./sharing")
+    tuner.export("./sharing", format="results", output="before.jsonl")
+    tuner.tune("./sharing")
+    edit(Path("sharing/workload.py"), "def inputs", "# A comment.\ndef inputs")
+    assert tuner.tune("./sharing").tuned[0].measured == 0
+    assert compiler in Path("before.jsonl").read_text()
+    assert {one.new for one in tuner.import_files("before.jsonl").results} == {0}

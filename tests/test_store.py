@@ -103,7 +103,7 @@ def test_a_winner_later_found_wrong_is_dropped(toy, store):
 
 def test_an_edited_templates_winner_stays_as_stale_advice(toy, store):
     store({"speed=3": 100})
-    edit(toy / "toy.cu", "enum Flaw", "constexpr int unused = added;\nenum Flaw")
+    edit(toy / "toy.cu", "3 * in[i] + 1", "3 * in[i] + 1 + (added == 7)")
     edit(toy / "template.toml", "[presets.slow]", "[knobs.added]\nvalues = [5, 6]\ndefault = 6\n[presets.slow]")
     best = tuner.best(toy)
     assert best.stale

@@ -1,12 +1,10 @@
 """Reading template folders, good and bad."""
 
 import codecs
-import shutil
 
 import pytest
 from conftest import edit
 
-from tuner.locate import shipped
 from tuner.spec.catalog import load_kernel
 
 RULE = "[[rules]]\nrequire = {}\n[presets.slow]"
@@ -79,22 +77,6 @@ def test_files_saved_on_windows_are_the_same_template(toy, save):
     for name in ("template.toml", "toy.cu", "workload.py"):
         (toy / name).write_bytes(save((toy / name).read_text()))
     assert load_kernel(str(toy)).fingerprint == before
-
-
-@pytest.mark.parametrize(
-    ("file", "old", "new", "same"),
-    [
-        ("template.toml", "[64, 128, 256, 512, 768, 1024]", "[64, 96, 128, 256, 512, 768, 1024]", True),
-        ("template.toml", "Threads a block", "Threads", True),
-        ("template.toml", "(8192 if", "(8200 if", False),
-        ("field.cuh", "0x05050505", "0x06060606", False),
-        ("workload.py", "1e9", "1e6", False),
-    ],
-)
-def test_the_fingerprint_follows_what_could_change_a_time(tmp_path, file, old, new, same):
-    copy = shutil.copytree(shipped("templates") / "aes", tmp_path / "copy")
-    edit(copy / file, old, new)
-    assert (load_kernel(f"{copy}:aes128-ctr").fingerprint == load_kernel("aes128-ctr").fingerprint) is same
 
 
 @pytest.mark.parametrize("name", ["AES128-CTR", "aes-128-ctr", "aes128_ctr"])

@@ -135,7 +135,7 @@ def test_only_new_variants_are_measured_until_the_source_changes(toy):
     assert measured("speed=1,4") == 2
     assert measured("speed=1,3,4") == 1
     assert measured("speed=1,3,4", fresh=True) == 3
-    edit(toy / "toy.cu", "enum Flaw", "// edited\nenum Flaw")
+    edit(toy / "toy.cu", "size * 100", "size * 101")
     assert measured("speed=1,3,4") == 3
 
 

@@ -106,7 +106,7 @@ def ours(job):
         tempfile.TemporaryDirectory(dir=".") as empty,
         open_testbed(ScriptWorkload(kernel), {"size": job["size"]}, Workspace.at(empty)) as testbed,
     ):
-        scheduler = testbed.start_run(testbed.prepare(variants), "tune", "a fixed list")
+        scheduler = testbed.start_run(variants, "tune", "a fixed list")
         with scheduler.log:
             trials = scheduler.measure_all(variants)
     return {str(variant): trial.time_ns / 1e6 for variant, trial in trials.items() if trial.ok}

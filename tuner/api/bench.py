@@ -64,12 +64,11 @@ def bench(
 def _bench_one(testbed: Testbed, variants: Sequence[str], energy: bool, baselines: bool) -> Iterator[Benched]:
     chosen = choose.variants_on(testbed, variants)
     distinct = list(dict.fromkeys(chosen.values()))
-    results = testbed.prepare(distinct)
     options = choose.problem_option(testbed.kernel, testbed.problem) | {
         "warm-cache": testbed.warm_cache,
         "energy": energy,
     }
-    scheduler = testbed.start_run(results, "bench", choose.command_line("bench", testbed.kernel, variants, options))
+    scheduler = testbed.start_run(distinct, "bench", choose.command_line("bench", testbed.kernel, variants, options))
     with scheduler.log:
         testbed.listener.step("Checking and timing")
         timed = compare(
@@ -78,7 +77,7 @@ def _bench_one(testbed: Testbed, variants: Sequence[str], energy: bool, baseline
         scheduler.log.record(timed)
         held = measure_energy(scheduler, dict.fromkeys(timed, USUAL)) if energy else {}
     tied = {variant for variant, trial in TIME.award_places(timed, None).items() if trial.tied}
-    setup, label = results.setup, results.label
+    setup, label = scheduler.log.results.setup, scheduler.log.results.label
     for name, variant in chosen.items():
         trial = scheduler.known[variant]
         throughput, time_ns = (setup.throughput(trial.time_ns), trial.time_ns) if trial.ok else (None, None)

@@ -17,7 +17,7 @@ from tuner.nsight.metrics import Counters
 from tuner.nsight.numbers import MARKS
 from tuner.nsight.pages import read_launches
 from tuner.spec.catalog import builtin_named, load_kernel
-from tuner.spec.sources import decode_text
+from tuner.spec.text import text_of
 from tuner.store import imported, recording
 from tuner.store.database import Database
 from tuner.store.foreign import Foreign, is_foreign, read_foreign
@@ -125,7 +125,7 @@ def _unpacked(path: Path) -> bytes:
 def _text_of(path: Path, decimal: str | None) -> tuple[str, str | None]:
     """And its decimal mark, where that is known."""
     if path.suffix.lower() not in (".ncu-rep", ".ncu-repz", ".nsight-cuprof-report") or not path.is_file():
-        return decode_text(path, _unpacked(path), MOST_BYTES), decimal
+        return text_of(path, _unpacked(path), MOST_BYTES), decimal
     if (program := ncu.find_ncu()) is None:
         raise BadInput(
             f"Reading {path} takes ncu. {ncu.INSTALL_REMEDY} Or, where it is installed, "

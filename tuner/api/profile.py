@@ -58,12 +58,11 @@ def profile(
         chosen |= choose.variants_on(testbed, variants) if variants or not top else {}
         chosen |= choose.variants_on(testbed, baseline) if baseline and baseline not in chosen else {}
         distinct = list(dict.fromkeys(chosen.values()))
-        results = testbed.prepare(distinct)
-        compiling = compile_labelled(testbed, distinct)
         options = choose.problem_option(loaded, testbed.problem) | {"top": top, "baseline": baseline, "metrics": extra}
         command = choose.command_line("profile", loaded, variants, options)
-        scheduler = testbed.start_run(results, "profile", command)
+        scheduler = testbed.start_run(distinct, "profile", command)
         with scheduler.log as log:
+            compiling = compile_labelled(testbed, distinct)
             for variant, trial in scheduler.measure_all(distinct).items():
                 if not trial.ok:
                     raise TunerError(f"{variant} cannot be profiled ({trial.status}): {trial.reason}")

@@ -63,9 +63,8 @@ def tune_transfer(
     choose.require_driver("timing transfers needs a GPU")
     with open_testbed(ScriptWorkload(loaded), given, Workspace.at(workspace), device, None, seed, listener) as testbed:
         variant = choose.variants_on(testbed, "best")["best"]
-        results = testbed.prepare([variant])
         options = choose.problem_option(loaded, testbed.problem) | {"transfer": True}
-        scheduler = testbed.start_run(results, "transfer", choose.command_line("tune", loaded, options=options))
+        scheduler = testbed.start_run([variant], "transfer", choose.command_line("tune", loaded, options=options))
         with scheduler.log as log:
             log.record(compare(scheduler, lambda: [] if variant in log.known else [variant], Stage.BENCH))
             if not scheduler.known[variant].ok:
@@ -73,7 +72,7 @@ def tune_transfer(
             transfers = _time_paces(testbed, variant, log.run)
             log.record_measurements(transfers)
             cpu = testbed.time_baselines(log) if baselines else []
-    setup = results.setup
+    results, setup = log.results, log.results.setup
     paces = tuple(Paced(one.chunk_bytes, one.streams, setup.throughput(one.time_ns)) for one in transfers)
     duplex = setup.throughput(transfers[0].duplex_ns)
     return TransferTuned(loaded.name, results.label, setup.gpu, str(variant), setup.unit, paces, duplex, tuple(cpu))

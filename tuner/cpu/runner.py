@@ -13,7 +13,7 @@ from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem
 from tuner.spec.script import Script
 from tuner.spec.script_workload import ScriptWorkload
-from tuner.spec.sources import read_text
+from tuner.spec.text import read_text
 
 _LONG_ENOUGH_S = 0.02
 _LARGE_ENOUGH_BYTES = 64 * 2**20

@@ -9,6 +9,7 @@ from tuner.device.outcome import Failure
 from tuner.errors import BadInput
 from tuner.spec.arguments import Kind
 from tuner.spec.case import Bytes, Case
+from tuner.spec.fingerprint import digest
 from tuner.spec.kernel import Kernel
 from tuner.spec.plan import CallPlan
 from tuner.spec.problem import Problem
@@ -23,25 +24,37 @@ def footprint(kernel: Kernel, problem: Problem) -> int:
     return sum(_COPIES[buffer.kind] * kernel.bytes_of(buffer, problem) for buffer in kernel.buffers)
 
 
+def _identity(case: Case, contents: object) -> str:
+    parameters = {name: value.hex() for name, value in case.parameters.items()}
+    outputs = [[one.name, one.type.name, one.fill, one.rtol, one.atol] for one in case.kernel.outputs]
+    return digest([case.problem.items, contents, parameters, outputs])
+
+
 class DeviceCase:
-    """A Case in guarded device buffers, which all variants share. `in_place` makes outputs overwrite their inputs."""
+    """A Case in guarded device buffers, which all variants share. `in_place` makes outputs overwrite their inputs.
+
+    `inputs` has a digest of each argument that is given, and `identity` one of all that a check goes by.
+    """
 
     def __init__(self, checker: Checker, case: Case, in_place: bool = False) -> None:
         self.problem, self._kernel, self._in_place = case.problem, case.kernel, in_place
         self._checker, self._device, self._outputs = checker, checker.device, case.kernel.outputs
         plan = CallPlan.of(case.kernel, case.kernel.default).at(case.problem)
-        self._buffers = {buffer.name: checker.allocate(plan.size(buffer)) for buffer in plan.buffers}
-        self._expected = {output.name: checker.allocate(plan.size(output)) for output in self._outputs}
+        self._buffers = {buffer.name: checker.allocate(plan.size(buffer), buffer.name) for buffer in plan.buffers}
+        self._expected = {output.name: checker.allocate(plan.size(output), output.name) for output in self._outputs}
         self._originals = {
-            array.name: checker.allocate(plan.size(array), guards_of=self._expected[array.name])
-            for array in case.kernel.of_kind(Kind.INOUT)
+            array.name: checker.allocate(plan.size(array), array.name) for array in case.kernel.of_kind(Kind.INOUT)
         }
         self._constants = {argument.name: case.given(argument) for argument in plan.constants}
         self._upload(case)
-        self._read_only = {f"the input {a.name!r}": self._buffers[a.name] for a in case.kernel.of_kind(Kind.INPUT)}
+        given = {array.name: self._buffers[array.name] for array in case.kernel.of_kind(Kind.INPUT)}
+        self._read_only = {f"the input {name!r}": buffer for name, buffer in given.items()}
         self._read_only |= {f"the reference for {name!r}": buffer for name, buffer in self._expected.items()}
         self._read_only |= {f"the first contents of {name!r}": buffer for name, buffer in self._originals.items()}
-        self._digests = {name: checker.digest(buffer) for name, buffer in self._read_only.items()}
+        self._digests = {buffer: checker.digest(buffer) for buffer in self._read_only.values()}
+        self.inputs = {name: hex(self._digests[buffer]) for name, buffer in (given | self._originals).items()}
+        self.inputs |= {array.name: digest(case.given(array).data.hex()) for array in case.kernel.given_on_host}
+        self.identity = _identity(case, [self.inputs, list(self._digests.values())])
         self._poisonings = {
             output.name: checker.restoring(self._buffers[output.name], self._originals[output.name])
             if output.kind is Kind.INOUT
@@ -110,7 +123,7 @@ class DeviceCase:
 
     def check_untouched(self) -> None:
         for name, buffer in self._read_only.items():
-            if self._checker.digest(buffer) != self._digests[name]:
+            if self._checker.digest(buffer) != self._digests[buffer]:
                 raise Failure(Status.STRAY_WRITE, f"wrote into {name} at {self}")
 
     def release(self) -> None:

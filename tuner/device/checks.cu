@@ -35,6 +35,14 @@ __device__ Chunk poisoned(Chunk chunk, u64 at, u64 begin, u64 end, int fill) {
   return chunk;
 }
 
+// One-to-one in `word`, so any change to one word changes a sum of these. It is not linear, so moving words does too.
+__device__ u64 scrambled(u64 word, u64 index) {
+  constexpr u64 odd = 0x9e3779b97f4a7c15;  // 2^64 over the golden ratio.
+  word += index * odd;
+  word = (word ^ word >> 32) * odd;
+  return word ^ word >> 32;
+}
+
 extern "C" __global__ void check(Operation operation, Chunk* actual, const Chunk* expected, u64 chunks, u64 begin,
                                  u64 end, int fill, double rtol, double atol, Verdict* verdict) {
   Verdict mine = {0, ~0ull, 0};
@@ -49,9 +57,8 @@ extern "C" __global__ void check(Operation operation, Chunk* actual, const Chunk
       actual[i] = poisoned(want, 16 * i, begin, end, fill);
     } else if (operation == restore) {
       actual[i] = want;
-    } else if (operation == digest) {  // Odd weights: any change to one word changes the sum.
-      mine.wrong +=
-          (want.half[0] ^ want.half[0] >> 32) * (4 * i + 1) + (want.half[1] ^ want.half[1] >> 32) * (4 * i + 3);
+    } else if (operation == digest) {
+      mine.wrong += scrambled(want.half[0], 2 * i) + scrambled(want.half[1], 2 * i + 1);
     } else if (const Chunk got = actual[i]; got.half[0] != want.half[0] || got.half[1] != want.half[1]) {
       const unsigned char* a = reinterpret_cast<const unsigned char*>(actual);
       const unsigned char* b = reinterpret_cast<const unsigned char*>(expected);

@@ -1,6 +1,5 @@
 """Guarded device buffers, and the launches of checks.cu that poison, compare and digest them."""
 
-import itertools
 import struct
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -13,14 +12,16 @@ from tuner.spec.arguments import Argument
 from tuner.spec.elements import Comparison
 from tuner.spec.plan import Dim3
 
-GUARD_BYTES = 16384
-_CHUNK = 16
-_THREADS = 256
+GUARD_BYTES = 16384  # What the largest block writes with 16 bytes a thread.
+_CHUNK = 16  # The widest load of one thread.
+_THREADS = 256  # Divides the threads of every architecture's SM.
 _WAIT_STEPS = 6000  # Some 50 microseconds.
 _VERDICT = struct.Struct("QQQ")
 
 
 class _Operation(IntEnum):
+    """As in checks.cu."""
+
     POISON = 0
     COMPARE_EXACTLY = 1
     COMPARE_FLOATS = 2
@@ -39,9 +40,10 @@ _COMPARISONS = {
 
 @dataclass(frozen=True)
 class Buffer:
+    """Device memory with a guard on either side."""
+
     base: int
     size: int  # Of the data, between the guards.
-    noise: int = 0  # The seed of its guards.
 
     @property
     def data(self) -> int:
@@ -54,22 +56,25 @@ class Buffer:
 
 @dataclass(frozen=True)
 class Difference:
+    """How an output differs from its right answer."""
+
     wrong_bytes: int
     first_wrong: int
     guard_bytes: int
 
 
 class Checker:
+    """Checks outputs where they lie, so that none is downloaded."""
+
     def __init__(self, device: Device, binary: Binary) -> None:
         self.device = device
         self._function = device.function(device.load(binary), binary.functions[0].symbol, 0)
         self._verdict = device.allocate(_VERDICT.size)
-        self._seeds = itertools.count()
 
-    def allocate(self, size: int, guards_of: Buffer | None = None) -> Buffer:
-        """Each buffer's guards are its own noise, so copying past the end of one into another shows too."""
-        seed = guards_of.noise if guards_of else next(self._seeds)
-        buffer, noise = Buffer(self.device.allocate(Buffer(0, size).extent), size, seed), np.random.default_rng(seed)
+    def allocate(self, size: int, name: str = "") -> Buffer:
+        """Each name has its own noise for guards, so copying past the end of one buffer into another shows too."""
+        buffer = Buffer(self.device.allocate(Buffer(0, size).extent), size)
+        noise = np.random.default_rng(list(name.encode()))
         for start, stop in ((buffer.base, buffer.data), (buffer.data + size, buffer.base + buffer.extent)):
             self.device.upload(start, np.frombuffer(noise.bytes(stop - start), np.uint8))
         return buffer

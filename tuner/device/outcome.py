@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from tuner.device.interface import Conditions
 from tuner.errors import TunerError
+from tuner.spec.problem import Problem
 from tuner.spec.status import Status
 
 
@@ -19,13 +20,29 @@ class Failure(TunerError):
 
 
 @dataclass(frozen=True)
+class Prepared:
+    """What the worker has put on the GPU for a sweep."""
+
+    work: float
+    unit: str
+    inputs: str  # A digest of the timed case's arguments, the same for every seed.
+    reads_files: bool  # The workload does, so its text alone does not settle its inputs.
+    problems: tuple[Problem, ...]  # Of all cases that a variant meets in the sweep.
+    cases: str  # A digest of those: their inputs, right answers and tolerances.
+
+
+@dataclass(frozen=True)
 class Timing:
+    """The times of a variant's calls, and the state that the GPU was in."""
+
     samples_ns: tuple[int, ...]
     conditions: Conditions = field(default_factory=Conditions)
 
 
 @dataclass(frozen=True)
 class Sustained:
+    """The speed and the power of calls made back to back."""
+
     time_ns: float  # The mean launch.
     seconds: float
     watts: float | None

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from tuner.device.interface import Backend, Gpu
-from tuner.device.outcome import Failure, Sustained, Timing
+from tuner.device.outcome import Failure, Prepared, Sustained, Timing
 from tuner.errors import TunerError
 from tuner.jit.program import Binary, Program
 from tuner.process import HERE, Host, Remote, WorkerDied, WorkerTimedOut, time_limit
@@ -14,7 +14,7 @@ from tuner.spec.space import Variant
 from tuner.spec.status import Status
 from tuner.spec.workload import Workload
 
-_START_TIMEOUT_S = 120.0
+_START_TIMEOUT_S = 120.0  # A driver that is not kept loaded can take a minute to start many GPUs.
 _PREPARE_TIMEOUT_S = 3600.0  # The reference answer is the template's to compute, however slowly.
 
 
@@ -65,12 +65,13 @@ class GpuSession:
     def free_memory(self) -> int:
         return int(self._set_up("free_memory", timeout=_START_TIMEOUT_S))
 
-    def prepare(
-        self, workload: Workload, problem: Problem, seed: int, checks: Binary, warm_cache: bool
-    ) -> tuple[float, str]:
-        work, unit = self._set_up("prepare", workload, problem, seed, checks, warm_cache, timeout=_PREPARE_TIMEOUT_S)
+    def prepare(self, workload: Workload, problem: Problem, seed: int, checks: Binary, warm_cache: bool) -> None:
+        self._set_up("prepare", workload, problem, seed, checks, warm_cache, timeout=_PREPARE_TIMEOUT_S)
         self._preparation = workload, problem, seed, checks, warm_cache
-        return work, unit
+
+    def describe(self) -> Prepared:
+        prepared: Prepared = self._set_up("describe", timeout=_PREPARE_TIMEOUT_S)
+        return prepared
 
     def trial(self, variant: Variant, binary: Binary, best_ns: float | None) -> Timing:
         timing: Timing = self._attempt("trial", variant, binary, best_ns)

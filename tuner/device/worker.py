@@ -13,7 +13,8 @@ from tuner.device.case import DeviceCase, footprint
 from tuner.device.checks import Checker
 from tuner.device.interface import Call, Conditions, Device, DeviceError, Gpu, LaunchRefused, OutOfMemory
 from tuner.device.loaded import LoadedVariant
-from tuner.device.outcome import Failure, Sustained, Timing
+from tuner.device.outcome import Failure, Prepared, Sustained, Timing
+from tuner.device.screening import Screening
 from tuner.device.sustain import Sustainer
 from tuner.jit.program import Binary
 from tuner.process import time_limit
@@ -22,7 +23,6 @@ from tuner.spec.space import Variant
 from tuner.spec.status import Status
 from tuner.spec.workload import Workload
 
-_PROBE_HALVINGS = 5  # The probe is a 32nd of the problem, and foretells a full call's length.
 _LONGEST_LAUNCH_S = 5.0  # A trial makes several calls, and all must end within its time limit.
 _LONGEST_LAUNCH_UNDER_WATCHDOG_S = 1.0  # Windows allows 2 s.
 _FIRST_WARM_UP = 3  # Times as long as the later ones, since the clocks start from idle.
@@ -57,10 +57,8 @@ class GpuWorker:
 
     def prepare(
         self, workload: Workload, problem: Problem, seed: int, checks: Binary, warm_cache: bool = False
-    ) -> tuple[float, str]:
-        """Returns the problem's work and its unit."""
+    ) -> None:
         self._kernel, self._workload = workload.kernel, workload
-        self._work = self._workload.work(problem)
         self._look_for_a_rival()
         self._checker = Checker(self._device, checks)
         # This runs before each timed launch, so that the host can queue ahead of the GPU.
@@ -68,29 +66,19 @@ class GpuWorker:
             self._lead_in = self._checker.waiting()
         else:  # Reading twice the L2 empties it.
             self._lead_in = self._checker.reading(self._checker.allocate(2 * self._device.gpu.l2_bytes))
-        probe = problem
-        for _ in range(_PROBE_HALVINGS):
-            probe = workload.shrunk(probe)
-        if workload.unit(probe) == workload.unit(problem):
-            self._probe_share = workload.work(probe) / self._work
-        else:
-            self._probe_share = 2 ** -probe.distance(problem)
-        rng = np.random.default_rng(seed)
-        small = next(workload.edge_cases(problem, rng), None)
-        self._small = DeviceCase(self._checker, small) if small else None
-        smaller = DeviceCase(self._checker, workload.case(probe, rng)) if probe != problem else None
-        self._full = DeviceCase(self._checker, workload.case(problem, np.random.default_rng(seed)))
-        self._probe = smaller or self._full
-        self._cases = [case for case in (self._small, smaller, self._full) if case]
-        return self._work, self._workload.unit(problem)
+        self._screening = Screening(self._checker, workload, problem, seed)
+        self._full = self._screening.full
+
+    def describe(self) -> Prepared:
+        return self._screening.describe()
 
     def trial(self, variant: Variant, binary: Binary, best_ns: float | None) -> Timing:
         """Checks small, then at full size, and only then times."""
         if time.monotonic() > self._next_look:
             self._look_for_a_rival()
-        with self._judging(self._cases), self._loading(variant, binary) as loaded:
-            if self._small:
-                self._small.check(loaded)
+        with self._judging(self._screening.cases), self._loading(variant, binary) as loaded:
+            if self._screening.small:
+                self._screening.small.check(loaded)
             self._refuse_if_too_slow(loaded)
             start = time.monotonic()
             self._full.check(loaded)
@@ -168,11 +156,12 @@ class GpuWorker:
         self._awkward_seed = seed
 
     def _refuse_if_too_slow(self, loaded: LoadedVariant) -> None:
-        self._probe.poison()
-        (probe_ns,) = self._device.time([self._probe.call_of(loaded)], [self._lead_in])
-        self._probe.compare()
+        probe = self._screening.probe
+        probe.poison()
+        (probe_ns,) = self._device.time([probe.call_of(loaded)], [self._lead_in])
+        probe.compare()
         limit = _LONGEST_LAUNCH_UNDER_WATCHDOG_S if self._device.gpu.watchdog else _LONGEST_LAUNCH_S
-        if (seconds := probe_ns / 1e9 / self._probe_share) > limit:
+        if (seconds := probe_ns / 1e9 / self._screening.probe_share) > limit:
             raise Failure(Status.TOO_SLOW, f"a launch would take about {seconds:.1f} s, and the limit is {limit:g} s")
 
     def _time(self, calls: Sequence[Call]) -> list[float]:

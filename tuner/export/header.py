@@ -11,8 +11,10 @@ import jinja2
 from tuner.errors import BadInput, shorten
 from tuner.export.flatten import Flattener, defined_macros, shared_includes
 from tuner.spec.arguments import Argument, Kind
+from tuner.spec.fingerprint import names_used
 from tuner.spec.kernel import DEVICE_NAMES, Kernel
 from tuner.spec.plan import CallPlan
+from tuner.spec.pruning import pruned
 from tuner.spec.space import Variant
 
 NAMESPACE = "tuned"
@@ -115,7 +117,8 @@ def _facts(kernel: Kernel, choices: Sequence[Choice], command: str, namespace: s
         value = constants.get(name, name)
         return f'"{value}"' if name in constants and isinstance(value, str) else str(value)
 
-    files = {**kernel.sources, **kernel.host_sources}
+    used = names_used(kernel).union(item.function for item in kernel.derived)
+    files = pruned({**kernel.host_sources, **kernel.sources}, used)
     scopes = (namespace, f"{kernel.identifier}_detail", "")
     flattener = Flattener(files, scopes)
     roots = shared_includes(files, kernel.source, kernel.macros(choices[0].variant))
@@ -125,7 +128,7 @@ def _facts(kernel: Kernel, choices: Sequence[Choice], command: str, namespace: s
         for index in range(len(choices))
     ]
     plans = [CallPlan.of(kernel, choice.variant) for choice in choices]
-    host = flattener.inline("host.hpp") if kernel.host_sources else ""
+    host = flattener.inline(next(iter(kernel.host_sources))) if kernel.host_sources else ""
     return {
         "kernel": kernel,
         "namespace": namespace,

@@ -1,6 +1,5 @@
 """Where a caller's array lies: in host memory, or on the GPU by PyTorch, the CUDA array interface or DLPack."""
 
-import ctypes
 import math
 import sys
 from collections.abc import Sequence
@@ -15,10 +14,11 @@ from tuner.spec.case import Bytes
 
 LEGACY_STREAM = 1  # In both protocols and in the driver alike.
 _DLPACK_ON_GPU = (2, 13)  # CUDA's device memory and its managed memory.
-_DLPACK_KINDS = {0: "i", 1: "u", 2: "f"}
 
 
 class DeviceArray(NamedTuple):
+    """A caller's contiguous array in device memory."""
+
     address: int
     size: int
     typestr: str  # As NumPy's dtype.str.
@@ -54,7 +54,7 @@ def device_array(name: str, value: Any, stream: int | None) -> DeviceArray | Non
         _require(_is_dense(shape, interface.get("strides"), item) and interface.get("mask") is None, name)
         return DeviceArray(address, math.prod(shape) * item, typestr, not read_only, interface.get("stream"), value)
     if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in _DLPACK_ON_GPU:
-        return _unwrap(name, value.__dlpack__(stream=stream or LEGACY_STREAM), stream or LEGACY_STREAM)
+        return _by_dlpack(name, value, stream or LEGACY_STREAM)
     return None
 
 
@@ -104,41 +104,16 @@ def _tensor(name: str, tensor: Any, torch: Any, stream: int | None) -> DeviceArr
 @cache
 def _torch_typestr(dtype: Any) -> str:
     kind = "f" if dtype.is_floating_point else "V" if dtype.is_complex else "i" if dtype.is_signed else "u"
-    return _typestr(kind, dtype.itemsize)
+    return f"{'|' if dtype.itemsize == 1 else '<'}{kind}{dtype.itemsize}"
 
 
-class _Tensor(ctypes.Structure):
-    """DLPack's DLTensor."""
+def _by_dlpack(name: str, value: Any, stream: int) -> DeviceArray:
+    from tuner.device.dlpack import read_dlpack
 
-    _fields_ = (
-        ("data", ctypes.c_uint64),
-        ("device", ctypes.c_int32 * 2),
-        ("ndim", ctypes.c_int32),
-        ("code", ctypes.c_uint8),
-        ("bits", ctypes.c_uint8),
-        ("lanes", ctypes.c_uint16),
-        ("shape", ctypes.POINTER(ctypes.c_int64)),
-        ("strides", ctypes.POINTER(ctypes.c_int64)),
-        ("byte_offset", ctypes.c_uint64),
-    )
-
-
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
-
-
-def _unwrap(name: str, capsule: object, stream: int) -> DeviceArray:
-    """The capsule is read and not consumed, so it still frees the tensor itself."""
-    tensor = _Tensor.from_address(_capsule_pointer(capsule, b"dltensor"))
-    shape, item = tensor.shape[: tensor.ndim], tensor.bits * tensor.lanes // 8
-    _require(_is_dense(shape, tensor.strides[: tensor.ndim] if tensor.strides else None, 1), name)
-    typestr = _typestr(_DLPACK_KINDS.get(tensor.code, "V"), item)
-    return DeviceArray(tensor.data + tensor.byte_offset, math.prod(shape) * item, typestr, True, stream, capsule)
-
-
-def _typestr(kind: str, item: int) -> str:
-    return f"{'|' if item == 1 else '<'}{kind}{item}"
+    array = read_dlpack(value, stream)
+    _require(_is_dense(array.shape, array.strides, 1), name)
+    size = math.prod(array.shape) * np.dtype(array.typestr).itemsize
+    return DeviceArray(array.address, size, array.typestr, array.writable, stream, array.owner)
 
 
 def _is_dense(shape: Sequence[int], strides: Sequence[int] | None, step: int) -> bool:

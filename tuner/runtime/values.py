@@ -1,6 +1,5 @@
 """A kernel's arguments from the command line. No message here repeats a value, which may be a key."""
 
-import codecs
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,8 +9,9 @@ from tuner.errors import BadInput
 from tuner.spec.arguments import Argument, Kind
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import parse_size
+from tuner.spec.text import UNICODE, decode
 
-_MOST_FILE_BYTES = 2**20
+_MOST_FILE_BYTES = 2**20  # Constant memory holds 64 KiB, which is under a fifth of this in hex.
 
 
 def split_arguments(kernel: Kernel, texts: Sequence[str]) -> dict[str, str]:
@@ -41,7 +41,9 @@ def read_values(kernel: Kernel, given: Mapping[str, Any]) -> dict[str, Any]:
         if isinstance(text, str) and argument.kind.in_host_memory:
             values[argument.name] = _bytes(argument, text, kernel.bytes_of(argument, kernel.problem()))
         elif isinstance(text, str):
-            values[argument.name] = _number(argument, _decode(_read(argument, text)) if text.startswith("@") else text)
+            values[argument.name] = _number(
+                argument, decode(_read(argument, text), UNICODE) if text.startswith("@") else text
+            )
     return values
 
 
@@ -62,15 +64,10 @@ def _read(argument: Argument, text: str) -> bytes:
     return data
 
 
-def _decode(data: bytes) -> str:
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if wide else "utf-8-sig", errors="replace")
-
-
 def _bytes(argument: Argument, text: str, size: int) -> bytes:
     """What reads as hex is hex: a shorter key in hex must not pass for a longer raw one."""
     raw = _read(argument, text) if text.startswith("@") else None
-    digits = re.sub(r"^0[xX]|[\s:]", "", (text if raw is None else _decode(raw)).strip())
+    digits = re.sub(r"^0[xX]|[\s:]", "", (text if raw is None else decode(raw, UNICODE)).strip())
     if re.fullmatch(r"[0-9a-fA-F]+", digits):
         if len(digits) != 2 * size:
             raise BadInput(f"{argument.name} has {len(digits):,} hex digits, and needs {2 * size} ({size} bytes).")

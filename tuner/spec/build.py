@@ -12,8 +12,9 @@ from tuner.spec.mistakes import applies, distinct, in_file, under
 from tuner.spec.released.fingerprint import released_fingerprint
 from tuner.spec.schema import TemplateFile
 from tuner.spec.showing import HeatMap, Quote
-from tuner.spec.sources import collect, read_text, without_definitions
+from tuner.spec.sources import SourceCollector, without_definitions
 from tuner.spec.space import Space
+from tuner.spec.text import read_text
 
 
 def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) -> Kernel:
@@ -42,8 +43,9 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
         with under("kernels", name, "source") if table.source else under("source"):
             if not (source := table.source or file.source):
                 raise BadInput("the entry file must be named, at the top or for each kernel.")
+            collector = SourceCollector(folder)
             macros = [file.macro_prefix + macro for macro in (*table.constants, *file.knobs)]
-            sources = without_definitions(collect(folder, [source]), macros)
+            sources = without_definitions(collector.collect(source), macros)
         space = with_readers(space, file.macro_prefix, sources, launch.expressions)
         kernel = Kernel(
             name=name,
@@ -51,9 +53,9 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
             relatives=tuple(sorted((other for other in file.kernels if other != name), key=differences)),
             description=table.description,
             notice=file.notice,
-            source=source,
+            source=next(iter(sources)),
             sources=sources,
-            host_sources=collect(folder, ["host.hpp"] if derived else []),
+            host_sources=collector.collect("host.hpp") if derived else {},
             macro_prefix=file.macro_prefix,
             space=space,
             presets=build_presets(file, space),
@@ -68,7 +70,8 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
             quoted=_quoted(file, table.constants),
         )
     workload = read_text(folder / "workload.py")
-    return replace(kernel, template=Template(folder, workload, released_fingerprint(kernel, folder, workload, macros)))
+    released = released_fingerprint(kernel, folder, source, workload, macros)
+    return replace(kernel, template=Template(folder, workload, released))
 
 
 def _heat_maps(file: TemplateFile, space: Space) -> tuple[HeatMap, ...]:

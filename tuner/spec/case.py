@@ -34,8 +34,10 @@ class Case:
     parameters: Mapping[str, bytes]  # Each kernel parameter that is not a device pointer.
     expected: Callable[[], Iterator[Piece]]  # Computes the reference, which may take long.
 
-    def given(self, array: Argument) -> Bytes:
-        return as_bytes(array, self.inputs[array.name])
+    def given(self, argument: Argument) -> Bytes:
+        if argument.kind.is_array:
+            return as_bytes(argument, self.inputs[argument.name])
+        return np.frombuffer(self.parameters[argument.name], np.uint8)
 
     def whole_outputs(self) -> dict[str, bytes]:
         outputs = {output.name: b"" for output in self.kernel.outputs}

@@ -2,7 +2,6 @@
 
 import difflib
 import re
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,9 +11,10 @@ from tuner.errors import BadInput, shorten, unknown
 from tuner.locate import shipped
 from tuner.spec.build import build_kernel
 from tuner.spec.kernel import Kernel
-from tuner.spec.mistakes import Keys, Mistake, in_file
+from tuner.spec.mistakes import Mistake, in_file
+from tuner.spec.parts import merged, read_parts
 from tuner.spec.schema import Conditional, Table, TemplateFile
-from tuner.spec.sources import read_text
+from tuner.spec.toml_lines import Keys
 
 DEFAULT_KERNEL = "aes128-ctr"
 
@@ -26,10 +26,7 @@ class NoSuchKernel(BadInput):
 def read_template(folder: Path) -> TemplateFile:
     path = folder / "template.toml"
     try:
-        return TemplateFile.model_validate(tomllib.loads(read_text(path)))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        line = re.search(r"at line (\d+)", str(error))
-        raise BadInput(f"{path}{f':{line[1]}' if line else ''}: {error}.") from error
+        return TemplateFile.model_validate(merged(read_parts(path)))
     except ValidationError as error:
         # A misspelt key also leaves the right one missing, and is the better thing to say.
         first = min(error.errors(), key=lambda one: one["type"] != "extra_forbidden")
@@ -41,6 +38,7 @@ def read_template(folder: Path) -> TemplateFile:
 def _cause(kind: str, keys: Keys, message: str, value: object) -> str:
     if kind == "extra_forbidden":
         names = {name for tables in (Table, Conditional) for t in tables.__subclasses__() for name in t.model_fields}
+        names.add("include")  # It is read before the schema is applied.
         near = difflib.get_close_matches(str(keys[-1]), names - {keys[-1]}, n=1)
         return "there is no such key." + "".join(f" Did you mean {name}?" for name in near)
     if kind == "missing":

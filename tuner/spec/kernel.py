@@ -1,6 +1,5 @@
 """A kernel: sources, knobs, arguments and launches. Reading a template is one way to build one."""
 
-import hashlib
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,7 +8,9 @@ from pathlib import Path
 
 from tuner.spec.arguments import Argument, Derived, Kind, Stream
 from tuner.spec.expr import Expr, Value
+from tuner.spec.fingerprint import fingerprint_of
 from tuner.spec.problem import Problem
+from tuner.spec.released.successors import successors
 from tuner.spec.space import Variant
 from tuner.spec.tunable import Tunable
 
@@ -60,12 +61,12 @@ class Kernel(Tunable):
 
     @cached_property
     def fingerprint(self) -> str:
-        if self.template and self.template.released_fingerprint:
-            return self.template.released_fingerprint
-        return hashlib.sha256(repr((self.sources, self.arguments, self.launches)).encode()).hexdigest()[:16]
+        return fingerprint_of(self)
 
     def is_current(self, fingerprint: str) -> bool:
-        return fingerprint == self.fingerprint
+        if self.template and fingerprint == self.template.released_fingerprint:
+            return True
+        return successors().get(fingerprint, fingerprint) == self.fingerprint
 
     @cached_property
     def entries(self) -> tuple[str, ...]:

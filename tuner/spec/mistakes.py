@@ -1,25 +1,19 @@
 """Mistakes in template.toml, and the lines that they stand on."""
 
-import bisect
-import re
-import tomllib
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from tuner.errors import BadInput, shorten, unknown
 from tuner.spec.expr import Expr, Scope
+from tuner.spec.parts import place_of, read_parts
 from tuner.spec.schema import Conditional, Expression
-from tuner.spec.sources import read_text
-
-Keys = tuple[str | int, ...]
-
-_OPENING = re.compile(r"""^[ \t]*(\[|[\w"'. -]+=)""", re.MULTILINE)
-_MOST_FALSE_OPENINGS = 50
+from tuner.spec.toml_lines import Keys
 
 
 class Mistake(BadInput):
+    """Bad input under a key of the template. `in_file` adds its file and line."""
+
     def __init__(self, keys: Keys, cause: str) -> None:
         super().__init__(keys, cause)
         self.keys, self.cause = keys, cause
@@ -42,30 +36,7 @@ def in_file(path: Path) -> Iterator[None]:
         yield
     except Mistake as mistake:
         place = shorten(".".join(key for key in mistake.keys if isinstance(key, str)))
-        raise BadInput(f"{path}:{line_of(read_text(path), mistake.keys)}: {place}: {mistake.cause}") from mistake
-
-
-def line_of(text: str, keys: Keys) -> int:
-    """Where that key, or else its table, is set. The parser keeps no places, so this asks it about ever less text."""
-    cuts = [*(match.start() for match in _OPENING.finditer(text)), len(text)]
-
-    def depth_after(index: int) -> int:
-        for cut in cuts[index + 1 : index + 1 + _MOST_FALSE_OPENINGS]:
-            with suppress(tomllib.TOMLDecodeError):  # The cut is inside a value of several lines.
-                return _depth(tomllib.loads(text[:cut]), keys)
-        return 0
-
-    index = bisect.bisect_left(range(len(cuts) - 1), _depth(tomllib.loads(text), keys), key=depth_after)
-    return 1 + text.count("\n", 0, cuts[index])
-
-
-def _depth(value: Any, keys: Keys) -> int:
-    for depth, key in enumerate(keys):
-        try:
-            value = value[key]
-        except (LookupError, TypeError):
-            return depth
-    return len(keys)
+        raise BadInput(f"{place_of(read_parts(path), mistake.keys)}: {place}: {mistake.cause}") from mistake
 
 
 def distinct(names: list[str], what: str) -> None:

@@ -1,54 +1,51 @@
-"""A template's text files, read once so that what is hashed is what is compiled."""
+"""A template's source files, read once so that what is hashed is what is compiled."""
 
-import codecs
 import re
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 
-from tuner.errors import BadInput
 from tuner.locate import shipped
-
-MAX_BYTES = 8 * 2**20
+from tuner.spec.text import read_text
 
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">].*$', re.MULTILINE)
 COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 
 
-def read_text(path: Path) -> str:
-    """Reads UTF-8, UTF-16 or Windows-1252, with or without a BOM, with any line ends."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise BadInput(f"Cannot read {path}: {error.strerror}.") from error
-    return decode_text(path, data, MAX_BYTES)
+class SourceCollector:
+    """Gives each file one name, however it is included, and makes every #include use that name."""
 
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._names = folder, dict[Path, str]()
 
-def decode_text(path: Path, data: bytes, most_bytes: int) -> str:
-    if len(data) > most_bytes:
-        raise BadInput(f"{path} is over {most_bytes // 2**20} MiB, the limit for such a file.")
-    try:
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    if "\0" in text:
-        raise BadInput(f"{path} is not a text file. Save it as UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    def collect(self, root: str) -> dict[str, str]:
+        """`root` first, and then all it includes, by name. The compiler finds the files that are not the template's."""
+        paths, texts = [(self._folder / root).resolve()], {}
+        self._name(paths[0], root)
+        for path in paths:  # It grows as includes are found.
+            texts[self._names[path]] = INCLUDE.sub(partial(self._include, path, paths), read_text(path))
+        return texts
 
+    def _include(self, includer: Path, paths: list[Path], line: re.Match[str]) -> str:
+        places = (includer.parent, self._folder, shipped("templates/include"), shipped("templates"))
+        path = next(((place / line[1]).resolve() for place in places if (place / line[1]).is_file()), None)
+        if path is None:
+            return line[0]
+        if path not in paths:
+            paths.append(path)
+        return (
+            line.string[line.start() : line.start(1)]
+            + self._name(path, line[1])
+            + line.string[line.end(1) : line.end()]
+        )
 
-def collect(folder: Path, roots: Iterable[str]) -> dict[str, str]:
-    """`roots` and all they include, by the name they are included under. The compiler finds the rest."""
-    paths = {name: (folder / name).resolve() for name in roots}
-    texts: dict[str, str] = {}
-    while pending := [name for name in paths if name not in texts]:
-        for name in pending:
-            texts[name] = read_text(paths[name])
-            for included in INCLUDE.findall(texts[name]):
-                places = (paths[name].parent, folder, shipped("templates/include"))
-                path = next((place / included for place in places if (place / included).is_file()), None)
-                if path and paths.setdefault(included, path.resolve()) != path.resolve():
-                    raise BadInput(f'#include "{included}" means both {paths[included]} and {path}. Rename one.')
-    return texts
+    def _name(self, path: Path, written: str) -> str:
+        """As it is first written, less any way up, and with as many of its folders as tell it from another file."""
+        if path not in self._names:
+            plain = "/".join(part for part in Path(written).parts if part not in ("..", "/"))
+            longer = ("/".join(path.parts[-count:]) for count in range(2, len(path.parts) + 1))
+            self._names[path] = next(name for name in (plain, *longer) if name not in self._names.values())
+        return self._names[path]
 
 
 def without_definitions(sources: Mapping[str, str], macros: Iterable[str]) -> dict[str, str]:

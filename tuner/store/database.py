@@ -68,6 +68,8 @@ def _decode(record: type[_Record], row: sqlite3.Row) -> _Record:
 
 
 class Database:
+    """A connection to results.db, or to results held in memory."""
+
     def __init__(self, path: Path | None, write: bool = False) -> None:
         """With no path, or no file to read, it is empty and in memory."""
         self.path = path if path and (write or path.exists()) else None
@@ -80,6 +82,8 @@ class Database:
             try:
                 if self.path and write:
                     self._refuse_damage()
+                elif self.path and self._version() < len(MIGRATIONS):
+                    self._go_on_in_memory()
                 self._migrate()
                 if self.path and write:
                     self._in_wal = is_local(self.path)
@@ -137,6 +141,13 @@ class Database:
         if (verdict := self._connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
             raise sqlite3.DatabaseError(f"it is damaged ({verdict.splitlines()[-1]})")
 
+    def _go_on_in_memory(self) -> None:
+        """Reading never changes the file, which may be read-only, or still in use with an older release."""
+        copy = sqlite3.connect(":memory:", isolation_level=None)
+        self._connection.backup(copy)
+        self._connection.close()
+        self._connection, copy.row_factory = copy, sqlite3.Row
+
     def _migrate(self) -> None:
         if self._version() < len(MIGRATIONS):
             with self.transaction():
@@ -160,6 +171,10 @@ class Database:
         with self.transaction():
             known = {theirs: key for key, theirs in self.setups(setup.kernel).items()}
             return known.get(setup) or self._insert("setups", asdict(setup))
+
+    def update_setup(self, key: int, setup: Setup) -> None:
+        """Gives a setup from before inputs were stored today's fingerprint, and its inputs."""
+        self._query("UPDATE setups SET fingerprint = ?, inputs = ? WHERE id = ?", setup.fingerprint, setup.inputs, key)
 
     def setups(self, kernel: str | None = None) -> dict[int, Setup]:
         """By id, the most recently used first."""
@@ -212,6 +227,15 @@ class Database:
         return [
             _decode(Trial, row) for row in self._query("SELECT * FROM standings WHERE setup = ? ORDER BY id", setup)
         ]
+
+    def reusable(self, like: Setup) -> dict[str, Trial]:
+        """By digest: the good standings of that kernel, problem and GPU, in any version of the template."""
+        rows = self._query(
+            "SELECT * FROM standings WHERE digest != '' AND status = 'ok' AND NOT disturbed "
+            "AND setup IN (SELECT id FROM setups WHERE kernel = ? AND problem = ? AND gpu = ?) ORDER BY id",
+            *(like.kernel, like.problem, like.gpu),
+        )
+        return {row["digest"]: _decode(Trial, row) for row in rows}
 
     def ranking(self, setup: int) -> Iterator[Trial]:
         rows = self._query("SELECT * FROM rankings WHERE setup = ? ORDER BY rank", setup)

@@ -11,6 +11,7 @@ from tuner.spec.tunable import Tunable
 from tuner.store.database import Database
 from tuner.store.objective import TIME, AnyObjective
 from tuner.store.recording import recorded
+from tuner.store.records import Setup
 from tuner.store.results import Best, Match, Results, Target
 from tuner.workspace import Workspace
 
@@ -25,11 +26,15 @@ class Knowledge:
         """Results taken with the other kind of `warm_cache` answer only where there are no others."""
         self.kernel, self._warm_cache = kernel, warm_cache
         self._databases = Database(workspace.database), recorded(kernel.name)
-        stored = [
-            Results(kernel, database, key, setup, is_recorded)
-            for database, is_recorded in zip(self._databases, (False, True), strict=True)
-            for key, setup in database.setups(kernel.name).items()
-        ]
+        stored = list[Results]()
+        for database, is_recorded in zip(self._databases, (False, True), strict=True):
+            latest_inputs = dict[Setup, str]()
+            for key, setup in database.setups(kernel.name).items():
+                current = setup.inputs and kernel.is_current(setup.fingerprint)
+                superseded = (
+                    bool(current) and latest_inputs.setdefault(setup.conditions(), setup.inputs) != setup.inputs
+                )
+                stored.append(Results(kernel, database, key, setup, is_recorded, superseded))
         self.results = [results for results in stored if results.applies]
 
     def __enter__(self) -> Self:

@@ -13,6 +13,8 @@ _Record = TypeVar("_Record")
 
 @dataclass(frozen=True)
 class Merged:
+    """What one setup of an imported file brought."""
+
     kernel: str
     gpu: str
     problem: str
@@ -32,7 +34,7 @@ def merge(database: Database, sources: Sequence[Database]) -> list[Merged]:
 
 
 def _merge_setup(database: Database, source: Database, theirs: int, setup: Setup) -> Merged:
-    ours = database.add_setup(setup)
+    ours = _our_setup(database, setup, {run.uid for run in source.runs(theirs)})
     known, runs = {run.uid: run for run in database.runs(ours)}, {}
     for run in source.runs(theirs):
         runs[run.id] = known[run.uid].id if run.uid in known else database.add_run(ours, run)
@@ -49,6 +51,17 @@ def _merge_setup(database: Database, source: Database, theirs: int, setup: Setup
         database.add(ours, _missing(records, database.all(kind, ours), lambda record: record))
     database.sort_by_start(ours)
     return Merged(setup.kernel, setup.gpu, setup.problem, len(trials), sum(not t.ok for t in trials), len(new))
+
+
+def _our_setup(database: Database, setup: Setup, uids: set[str]) -> int:
+    """Tuning gives a setup from an older release a new fingerprint, on either side, so it is found by its runs."""
+    stored = database.setups(setup.kernel)
+    for key, ours in stored.items():
+        if ours.conditions() == setup.conditions() and uids.intersection(run.uid for run in database.runs(key)):
+            if setup.inputs and not ours.inputs and setup not in stored.values():
+                database.update_setup(key, setup)
+            return key
+    return database.add_setup(setup)
 
 
 def _missing(wanted: list[_Record], present: list[_Record], key: Callable[[_Record], object]) -> list[_Record]:

@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import Any
@@ -39,6 +39,12 @@ class Setup:
     work: float
     unit: str
     warm_cache: bool = False  # The L2 was left as the launch before left it.
+    # A digest of the timed arguments, where that is known. An imported run's uid is a hash of the repr, without it.
+    inputs: str = field(default="", repr=False)
+
+    def conditions(self) -> "Setup":
+        """All but what says which code and which inputs were timed."""
+        return replace(self, fingerprint="", inputs="")
 
     @property
     def capability(self) -> int:
@@ -87,6 +93,7 @@ class Trial:
     place: int | None = None  # In the finals; 1 won.
     tied: bool = False  # With the winner, or for the winner with another finalist.
     run: int = 0
+    digest: str = ""  # Of its machine code, launches, inputs and GPU. Trials with the same one share a time.
 
     @property
     def ok(self) -> bool:

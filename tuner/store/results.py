@@ -33,11 +33,12 @@ class Results:
     id: int
     setup: Setup
     recorded: bool
+    superseded: bool = False  # The same was tuned later on other inputs.
 
     @property
     def stale(self) -> bool:
-        """Measured with another version of the template: advice, not a time."""
-        return not self.kernel.is_current(self.setup.fingerprint)
+        """Measured with another version of the template, or with other data: advice, not a time."""
+        return self.superseded or not self.kernel.is_current(self.setup.fingerprint)
 
     @property
     def problem(self) -> Problem:

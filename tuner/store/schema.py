@@ -81,4 +81,20 @@ SELECT kernel, problem, arch, gpu, variant, throughput, unit, time_ns, shared_by
 ) WHERE recency = 1;
 """
 
-MIGRATIONS = (_VERSION_1,)
+# A setup gains its inputs, and a trial its digest. SQLite cannot alter a UNIQUE constraint, so the table is made anew.
+_VERSION_2 = """
+CREATE TEMP TABLE setups_1 AS SELECT * FROM setups;
+DROP TABLE setups;
+CREATE TABLE setups (
+    id INTEGER PRIMARY KEY,
+    kernel TEXT NOT NULL, problem TEXT NOT NULL, fingerprint TEXT NOT NULL, compiler TEXT NOT NULL,
+    driver TEXT NOT NULL, gpu TEXT NOT NULL, arch TEXT NOT NULL, sm_count INTEGER NOT NULL, mig TEXT NOT NULL,
+    work REAL NOT NULL, unit TEXT NOT NULL, warm_cache INTEGER NOT NULL, inputs TEXT NOT NULL DEFAULT '',
+    UNIQUE (kernel, problem, fingerprint, compiler, driver, gpu, arch, sm_count, mig, work, unit, warm_cache, inputs)
+);
+INSERT INTO setups SELECT *, '' FROM setups_1;
+DROP TABLE setups_1;
+ALTER TABLE trials ADD COLUMN digest TEXT NOT NULL DEFAULT '';
+"""
+
+MIGRATIONS = (_VERSION_1, _VERSION_2)

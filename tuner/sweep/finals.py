@@ -23,9 +23,12 @@ _UNBEATABLE_NS = 1e-3  # A trial that is only wanted for its checks then stops a
 
 
 def finalists(trials: Mapping[Variant, Trial]) -> list[Variant]:
-    ranked = fastest_first(trials)
+    """The leaders, of which no two are the same code, and the best for each amount of shared memory."""
+    ranked, distinct = fastest_first(trials), dict[object, Variant]()
+    for variant in ranked:
+        distinct.setdefault(trials[variant].digest or variant, variant)
     by_class = (next((v for v in ranked if trials[v].shared_bytes <= limit), None) for limit in _SHARED_CLASSES)
-    return list(dict.fromkeys([*ranked[:LEADERS], *filter(None, by_class)]))
+    return list(dict.fromkeys([*list(distinct.values())[:LEADERS], *filter(None, by_class)]))
 
 
 def hold_finals(scheduler: TrialScheduler, space: Space, incumbent: Variant | None) -> dict[Variant, Trial]:

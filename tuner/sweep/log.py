@@ -11,15 +11,17 @@ from tuner.spec.space import Variant
 from tuner.spec.status import Status
 from tuner.store.records import Measurement, Stage, Trial
 from tuner.store.results import Results
+from tuner.sweep.identity import TrialIdentity
 from tuner.sweep.listener import Listener
 
 
 class TrialLog:
     """One stored run. As a context manager, it also stores how the run ended."""
 
-    def __init__(self, results: Results, run: int, listener: Listener) -> None:
-        self.results, self.run, self._listener = results, run, listener
+    def __init__(self, results: Results, run: int, identity: TrialIdentity, listener: Listener) -> None:
+        self.results, self.run, self.identity, self._listener = results, run, identity, listener
         self.known = dict[Variant, Trial]()  # The last word on each variant. These are not measured again.
+        self.by_digest = dict[str, Trial]()  # Good trials, whose times others may take.
         self._started, self._warned = time.monotonic(), False
 
     def __enter__(self) -> Self:
@@ -28,6 +30,10 @@ class TrialLog:
     def __exit__(self, raised: type[BaseException] | None, *_: object) -> None:
         status = "done" if raised is None else "interrupted" if issubclass(raised, KeyboardInterrupt) else "failed"
         self.results.database.end_run(self.run, status, time.monotonic() - self._started)
+
+    def recall_equal_trials(self) -> None:
+        """Lets this run take times from earlier ones, whatever has been edited since."""
+        self.by_digest |= self.results.database.reusable(self.results.setup)
 
     def trial_of(self, variant: Variant, binary: Binary, timing: Timing, stage: Stage) -> Trial:
         """Not stored yet, since finals first award their places."""
@@ -46,11 +52,18 @@ class TrialLog:
             clock_mhz=timing.conditions.clock_mhz,
             throttle=timing.conditions.throttle,
             run=self.run,
+            digest=self.identity.digest(variant, binary),
         )
 
     def record(self, trials: Mapping[Variant, Trial]) -> None:
         self.results.database.add_trials(self.results.id, trials.values())
         self.known |= trials
+        self.by_digest |= {trial.digest: trial for trial in trials.values() if trial.ok and trial.settled}
+
+    def record_as_equal(self, variant: Variant, digest: str) -> None:
+        """Gives it the time of the trial with that digest, and no place that this may have won."""
+        trial = replace(self.by_digest[digest], variant=str(variant), stage=Stage.SWEEP, place=None, tied=False)
+        self.record({variant: replace(trial, run=self.run)})
 
     def record_failure(self, variant: Variant, failure: Failure, stage: Stage) -> None:
         shared = self.results.kernel.shared_bytes(variant)
@@ -60,7 +73,11 @@ class TrialLog:
     def record_measurements(self, measurements: Iterable[Measurement]) -> None:
         self.results.database.add(self.results.id, measurements)
 
-    def mark_disturbed(self, variants: list[Variant], drift: float) -> None:
+    def mark_disturbed(self, doubtful: Iterable[Variant], drift: float) -> None:
+        """With those that took their times."""
+        digests = {self.known[variant].digest for variant in doubtful if self.known[variant].ok}
+        variants = [v for v, trial in self.known.items() if trial.digest in digests and trial.run == self.run]
+        self.by_digest = {digest: trial for digest, trial in self.by_digest.items() if digest not in digests}
         self.results.database.mark_disturbed(self.run, map(str, variants))
         self.known |= {variant: replace(self.known[variant], disturbed=True) for variant in variants}
         self._listener.note(

@@ -53,9 +53,9 @@ class TuningRun:
         if request.objective is ENERGY and (reason := testbed.session.why_no_energy()):
             raise TunerError(f"Cannot rank by energy: {reason}. Use --objective time.")
         seeds = request.seeds(advice(request, testbed.workspace, testbed.target, testbed.problem))
-        results = testbed.prepare(seeds)
+        scheduler = testbed.start_run(seeds, "tune", command, request.search, request.whole_space)
+        results = scheduler.log.results
         incumbent = next((v for v, trial in TIME.leaders(results) if trial.place == 1 and v in request.space), None)
-        scheduler = testbed.start_run(results, "tune", command, request.search, request.whole_space)
         return cls(testbed, request, results, scheduler, seeds, incumbent)
 
     def finish(self) -> Winner:
@@ -77,6 +77,8 @@ class TuningRun:
         request, scheduler, listener = self.request, self.scheduler, self.testbed.listener
         earlier = {} if request.fresh else self.results.standings()
         scheduler.known.update({variant: trial for variant, trial in earlier.items() if trial.settled})
+        if not request.fresh:
+            scheduler.log.recall_equal_trials()
         alike = [run for run in self.results.database.runs(self.results.id) if run.search == request.search]
         if not request.fresh and any(run.status == "done" for run in alike):
             again = [variant for variant, trial in earlier.items() if not trial.settled and variant in request.space]
@@ -94,6 +96,8 @@ class TuningRun:
             if not request.own_search:
                 self._survey()
         scheduler.check_drift()
+        if scheduler.reused:
+            listener.note(f"{scheduler.reused:,} variants took the time of a trial with the same code and launches.")
 
     def _survey(self) -> None:
         """For the report: the leader's neighbours, and each heat map through the fastest variant that has its knobs."""

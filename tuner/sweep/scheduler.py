@@ -1,12 +1,11 @@
 """From variants to stored trials: compiled on all cores while the GPUs check and time those that are ready."""
 
-from collections import deque
 from collections.abc import Generator, Iterable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, NamedTuple
 
 from tuner.device.group import GpuGroup
 from tuner.device.interface import Gpu
@@ -25,7 +24,16 @@ from tuner.sweep.listener import Listener
 from tuner.sweep.log import TrialLog
 from tuner.sweep.runner import TrialBatch, TrialRunner
 
-Ready = deque[tuple[Variant, Binary]]
+
+class Compiled(NamedTuple):
+    """A variant that only waits for a GPU."""
+
+    variant: Variant
+    binary: Binary
+    digest: str
+
+
+Ready = list[Compiled]
 
 
 @dataclass
@@ -41,11 +49,12 @@ class TrialScheduler:
     stage: Stage = Stage.SWEEP
     limits: FailureLimits = field(default_factory=FailureLimits)
     measured: int = 0
+    reused: int = 0  # Variants that took an equal trial's time.
     _best_ns: float | None = None
 
     def __post_init__(self) -> None:
         self._runners = {session: TrialRunner(session, self.stage is Stage.SWEEP) for session in self.gpus.sessions}
-        self._under_way: dict[Future[TrialBatch], tuple[GpuSession, Variant, Binary]] = {}
+        self._under_way: dict[Future[TrialBatch], tuple[GpuSession, Compiled]] = {}
         self._done = SimpleQueue[Future[Any]]()
 
     @property
@@ -61,7 +70,7 @@ class TrialScheduler:
     def measure(self, variants: Sequence[Variant]) -> Generator[tuple[Variant, Trial]]:
         """Yields each variant as it finishes. Trials under way when it is closed are stored later."""
         compiling, ready = dict[Future[Any], list[Variant]](), Ready()
-        under_way = {variant for _, variant, _ in self._under_way.values()}
+        under_way = {compiled.variant for _, compiled in self._under_way.values()}
         for variant in variants:
             if variant not in self.known and (misfit := self._misfit(variant)):
                 self.fail(variant, misfit, self.stage)
@@ -83,6 +92,7 @@ class TrialScheduler:
                     finished = self._collect(future, ready)
                 else:
                     finished = [v for v in compiling.pop(future, ()) if not self._queue(v, future, ready)]
+                finished += self._reuse(ready)
                 self._dispatch(ready)
         finally:
             for future in compiling:
@@ -130,36 +140,48 @@ class TrialScheduler:
             self.measured += 1
             self.fail(variant, failure, self.stage)
             return False
-        ready.append((variant, binary))
+        ready.append(Compiled(variant, binary, self.log.identity.digest(variant, binary)))
         return True
 
-    def _dispatch(self, ready: Ready) -> None:
-        busy = {session for session, _, _ in self._under_way.values()}
-        for session in [session for session in self.gpus.sessions if session not in busy][: len(ready)]:
-            variant, binary = ready.popleft()
-            future = self.gpus.begin(partial(self._runners[session].trial, variant, binary, self._best_ns))
-            self._under_way[future] = session, variant, binary
-            future.add_done_callback(self._done.put)
+    def _reuse(self, ready: Ready) -> list[Variant]:
+        """Takes out those that need no GPU, since an equal trial has ended. Only a sweep does so."""
+        equal = [one for one in ready if one.digest in self.log.by_digest] if self.stage is Stage.SWEEP else []
+        for compiled in equal:
+            ready.remove(compiled)
+            self.log.record_as_equal(compiled.variant, compiled.digest)
+        self.reused += len(equal)
+        return [compiled.variant for compiled in equal]
+
+    def _dispatch(self, ready: Ready, ending: str = "") -> None:
+        """A variant waits while an equal one is under way, or `ending`: it may take that one's time."""
+        busy = {session: compiled.digest for session, compiled in self._under_way.values()}
+        for session in (session for session in self.gpus.sessions if session not in busy):
+            if compiled := next((one for one in ready if one.digest not in (ending, *busy.values())), None):
+                ready.remove(compiled)
+                busy[session], runner = compiled.digest, self._runners[session]
+                future = self.gpus.begin(partial(runner.trial, compiled.variant, compiled.binary, self._best_ns))
+                self._under_way[future] = session, compiled
+                future.add_done_callback(self._done.put)
 
     def _collect(self, future: Future[TrialBatch], ready: Ready) -> list[Variant]:
         """The variant, unless its GPU was lost and it must go to another."""
-        session, variant, binary = self._under_way.pop(future)
+        session, compiled = self._under_way.pop(future)
         try:
             batch = future.result()
         except TunerError as error:
             self.gpus.retire(session, error)
-            ready.appendleft((variant, binary))
+            ready.insert(0, compiled)
             return []
         self.measured += 1
         if not batch.failures:  # The GPU goes on while this is stored. A failure may stop the run instead.
-            self._dispatch(ready)
+            self._dispatch(ready, ending=compiled.digest)
         self._store(batch)
-        self._noting_time(variant)
-        return [variant]
+        self._noting_time(compiled.variant)
+        return [compiled.variant]
 
     def _collect_all(self) -> None:
         for future in list(self._under_way):
-            self._collect(future, deque())
+            self._collect(future, [])
 
     def _store(self, batch: TrialBatch) -> None:
         for variant, binary, timing in batch.timings:

@@ -19,6 +19,7 @@ from tuner.spec.workload import Workload
 from tuner.store.database import Database
 from tuner.store.records import Baseline, Setup, Stage
 from tuner.store.results import Results, Target
+from tuner.sweep.identity import TrialIdentity
 from tuner.sweep.listener import Listener
 from tuner.sweep.log import TrialLog
 from tuner.sweep.scheduler import TrialScheduler
@@ -58,14 +59,14 @@ class Testbed:
     def checks(self) -> Future[Binary]:
         return self.pool.submit(checks_program(self.gpu.arch.name))
 
-    def prepare(self, first: Iterable[Variant]) -> Results:
-        """Puts inputs and reference on the GPU, while the `first` variants compile."""
+    def _prepare(self, first: Iterable[Variant]) -> tuple[Results, TrialIdentity]:
         self.listener.step(f"Computing the reference for {self.problem.label(self.kernel.dimensions)}")
         checks = self.checks()
         for variant in first:
             self.pool.submit(program_for(self.kernel, variant, self.gpu.arch.name))
         preparation = self.workload, self.problem, self.seed, checks.result(), self.warm_cache
-        work, unit = self.gpus.each(lambda session: session.prepare(*preparation))[self.session]
+        self.gpus.each(lambda session: session.prepare(*preparation))
+        prepared = self.gpus.on_any_lead(lambda: self.session.describe())
         kernel, gpu = self.kernel, self.gpu
         setup = Setup(
             kernel=kernel.name,
@@ -77,11 +78,25 @@ class Testbed:
             arch=gpu.arch.name,
             sm_count=gpu.sm_count,
             mig=gpu.mig,
-            work=work,
-            unit=unit,
+            work=prepared.work,
+            unit=prepared.unit,
             warm_cache=self.warm_cache,
+            inputs=prepared.inputs,
         )
-        return Results(kernel, self.database, self.database.add_setup(setup), setup, recorded=False)
+        if not prepared.reads_files:
+            self._carry_on_from_older_release(setup)
+        results = Results(kernel, self.database, self.database.add_setup(setup), setup, recorded=False)
+        return results, TrialIdentity(kernel, gpu, setup, prepared)
+
+    def _carry_on_from_older_release(self, setup: Setup) -> None:
+        """Release 4b76cbc stored no inputs. Where workload.py alone makes them, its fingerprint vouches for them."""
+        with self.database.transaction():
+            stored = self.database.setups(setup.kernel)
+            for key, old in stored.items() if setup not in stored.values() else ():
+                alike = not old.inputs and old.conditions() == setup.conditions()
+                if alike and self.kernel.is_current(old.fingerprint) and any(self.database.ranking(key)):
+                    self.database.update_setup(key, setup)
+                    return
 
     def time_baselines(self, log: TrialLog) -> list[Baseline]:
         """The template's CPU baselines, which are stored too."""
@@ -93,11 +108,12 @@ class Testbed:
         return found
 
     def start_run(
-        self, results: Results, kind: str, command: str, search: str = "", whole_space: bool = False
+        self, first: Iterable[Variant], kind: str, command: str, search: str = "", whole_space: bool = False
     ) -> TrialScheduler:
-        """Use it inside `with scheduler.log`, which stores how the run ended."""
-        log = TrialLog(results, self.database.start_run(results.id, kind, command, search, whole_space), self.listener)
-        stage = Stage.SWEEP if kind == "tune" else Stage.BENCH
+        """Prepares the GPUs while the `first` variants compile. Go on inside `with scheduler.log`."""
+        results, identity = self._prepare(first)
+        run = self.database.start_run(results.id, kind, command, search, whole_space)
+        log, stage = TrialLog(results, run, identity, self.listener), Stage.SWEEP if kind == "tune" else Stage.BENCH
         return TrialScheduler(self.kernel, self.gpu, self.gpus, self.pool, log, self.listener, stage)
 
 

@@ -53,7 +53,7 @@ def build(summary: Summary) -> Section | None:
 
 def _conditions(results: Results) -> tuple[object, ...]:
     setup = results.setup
-    return setup.gpu, setup.fingerprint, setup.unit, setup.warm_cache, results.recorded
+    return setup.gpu, setup.fingerprint if results.stale else "", setup.unit, setup.warm_cache, results.recorded
 
 
 def _along(own: Results, dimension: Dimension, candidates: list[Results]) -> dict[int, Results]:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tuner.spec.arguments import Argument
 from tuner.spec.kernel import Kernel
-from tuner.spec.sources import read_text
+from tuner.spec.text import read_text
 
 _SHARED_HEADERS = Path(__file__).with_name("include")
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">].*$', re.MULTILINE)
@@ -24,10 +24,10 @@ class _Spelt(str):
     __repr__ = str.__str__
 
 
-def released_fingerprint(kernel: Kernel, folder: Path, workload: str, macros: Iterable[str]) -> str | None:
-    """None where that release would not have found the same files. `macros` has every knob and constant."""
-    sources = _collect(folder, kernel.source)
-    if sources is None or len(sources) != len(kernel.sources):
+def released_fingerprint(kernel: Kernel, folder: Path, source: str, workload: str, macros: Iterable[str]) -> str | None:
+    """None where that release refused the template. `macros` has every knob and constant."""
+    sources = _collect(folder, source)
+    if sources is None:
         return None
     own = re.compile(rf"^[ \t]*#[ \t]*define[ \t]+({'|'.join(macros)})(?![\w(])(\\\n|(?!/[*/]).)*", re.MULTILINE)
     texts = sorted((name, own.sub(lambda match: "\n" * match[0].count("\n"), text)) for name, text in sources.items())

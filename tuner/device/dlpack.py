@@ -1,0 +1,26 @@
+"""Where an array lies that speaks only DLPack. Importing this takes a tenth of a second, so it waits for such a one."""
+
+from typing import Any, NamedTuple
+
+from cuda.core.utils import StridedMemoryView
+
+
+class DlpackArray(NamedTuple):
+    """What the array's library says of it."""
+
+    address: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...] | None  # In elements.
+    typestr: str  # As NumPy's dtype.str.
+    writable: bool
+    owner: object  # Keeps it alive.
+
+
+def read_dlpack(array: Any, stream: int) -> DlpackArray:
+    """The array's library makes `stream` wait for any work on it."""
+    view = StridedMemoryView.from_dlpack(array, stream)
+    try:
+        typestr = view.dtype.str
+    except (NotImplementedError, TypeError):  # NumPy has no such type, but a void argument takes any.
+        typestr = f"|V{view._layout.itemsize}"
+    return DlpackArray(view.ptr, view.shape, view.strides, typestr, not view.readonly, view)

@@ -1,0 +1,50 @@
+"""CUDA C++ as tokens, so that comments and layout make no difference."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+WORD = re.compile(r"(?<!\w)[A-Za-z_]\w*")
+
+_TOKEN = re.compile(
+    r"""
+    (?P<gap> (?: [ \t\f\v] | \\\n | //(?:\\\n|[^\n])*+ | /\*.*?(?:\*/|\Z) )++ )
+    | \n
+    | (?:u8|[uUL])?R"(?P<mark>[^\s()\\]{0,16})\(.*?(?:\)(?P=mark)"|\Z)
+    | (?:u8|[uUL])?(?: "(?:\\.|[^"\\\n])*+" | '(?:\\.|[^'\\\n])*+' )
+    | \.?[0-9](?:[eEpP][+-]|'\w|[\w.])*+
+    | \w+
+    | <<= | >>= | \.\.\. | ->\* | <=> | :: | \#\# | \+\+ | -- | -> | << | >> | && | \|\| | [-+*/%^&|<>=!]= | .
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+
+
+class Token(NamedTuple):
+    """A word, number, string or operator, or a whole preprocessor directive."""
+
+    text: str
+    start: int
+    end: int
+    directive: str | None = None  # Its name, such as "include".
+
+
+@lru_cache(256)  # The kernels of a template share their files.
+def tokenize(text: str) -> tuple[Token, ...]:
+    tokens, line = list[Token](), list[Token]()
+    for match in _TOKEN.finditer(f"{text}\n"):
+        if match[0] == "\n":
+            tokens += [_directive(line)] if line and line[0].text == "#" else line
+            line = []
+        elif not match["gap"]:
+            line.append(Token(match[0], *match.span()))
+    return (*tokens, *line)
+
+
+def _directive(line: list[Token]) -> Token:
+    texts = [token.text for token in line[1:]]
+    if texts[:1] == ["include"]:
+        texts[1:] = ["".join(texts[1:])]
+    elif texts[:1] == ["define"] and texts[2:3] == ["("] and line[2].end == line[3].start:
+        texts[1:3] = [f"{texts[1]}("]  # A space here would make it a macro with no parameters.
+    return Token(f"#{' '.join(texts)}", line[0].start, line[-1].end, texts[0] if texts else "")

@@ -1,0 +1,36 @@
+"""What a time belongs to: machine code, its launches, its inputs and the GPU."""
+
+import hashlib
+
+from tuner.device.interface import Gpu
+from tuner.device.outcome import Prepared
+from tuner.jit.program import Binary
+from tuner.spec.fingerprint import digest
+from tuner.spec.kernel import Kernel
+from tuner.spec.plan import CallPlan
+from tuner.spec.space import Variant
+from tuner.store.records import Setup
+
+
+class TrialIdentity:
+    """Gives two trials the same digest only if the GPU would do the very same in both, whatever their knobs are."""
+
+    def __init__(self, kernel: Kernel, gpu: Gpu, setup: Setup, prepared: Prepared) -> None:
+        self._kernel, self._gpu, self._problems = kernel, gpu, prepared.problems
+        self._shared = [prepared.cases, setup.gpu, setup.driver, setup.sm_count, setup.mig, setup.warm_cache]
+        self._in_grids = sorted({name for one in kernel.launches for extent in one.grid for name in extent.names})
+        self._grids = dict[tuple[object, ...], str]()  # Most knobs leave the grids alone, and many share each entry.
+
+    def digest(self, variant: Variant, binary: Binary) -> str:
+        plan = CallPlan.of(self._kernel, variant)
+        symbols = dict(zip(self._kernel.entries, (function.symbol for function in binary.functions), strict=True))
+        launches = [[symbols[one.entry], one.parameters, one.block, one.shared_bytes] for one in plan.launches]
+        if (key := tuple(map(plan.known.get, self._in_grids))) not in self._grids:
+            self._grids[key] = self._digest_grids(plan)
+        return digest([self._shared, hashlib.sha256(binary.image).hexdigest(), launches, self._grids[key]])
+
+    def _digest_grids(self, plan: CallPlan) -> str:
+        """Only the driver knows how many blocks are resident, so every number that it could give counts."""
+        counts = range(1, self._gpu.arch.blocks_per_sm + 1)
+        sized = [plan.at(problem) for problem in self._problems]
+        return digest([at.grid(one, self._gpu.sm_count, n) for at in sized for one in plan.launches for n in counts])
