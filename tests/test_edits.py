@@ -129,14 +129,33 @@ def test_a_variant_that_compiles_like_a_wrong_one_is_wrong_too(toy):
     assert tuned.outcomes == {"ok": 2, "wrong": 4}
 
 
-def test_nvrtc_gives_the_same_cubin_after_a_comment_and_for_a_knob_that_changes_nothing(toy):
-    def cubin():
+@pytest.mark.parametrize(
+    ("old", "new", "same"),
+    [
+        ("(3 * in[i]", "// More.\n (3 * in[i]", True),
+        ("struct P {", "struct P { static constexpr int added = 7;", True),
+        ("enum Flaw", "__device__ int n; __global__ void sibling(int* x) { while (*x) n += *x++; }\nenum Flaw", True),
+        ("(3 * in[i]", "(5 * in[i]", False),
+        ("one[2] = {1, 1}", "one[2] = {1, 2}", False),
+        ("one[i % 2]", "two[i % 2]", False),
+        ("= {one, two}", "= {two, one}", False),
+        ("two[2] = {2, 2}", "two[2] = {2, 3}", False),  # It is reached only through a pointer.
+        ("x + 1; }", "x + 2; }", False),
+        ("void toy(", "void __launch_bounds__(256) toy(", False),
+    ],
+)
+def test_nvrtc_tells_the_code_that_runs_from_the_rest_of_the_cubin(toy, old, new, same):
+    def code():
         kernel = load_kernel(str(toy))
-        return Nvrtc().compile(program_for(kernel, kernel.default, "sm_90")).image
+        return Nvrtc().compile(program_for(kernel, kernel.default, "sm_90")).code
 
-    edit(toy / "toy.cu", "enum Flaw", "namespace { __device__ unsigned one[2] = {1, 1}; }\nenum Flaw")
-    edit(toy / "toy.cu", "3 * in[i] + 1", "3 * in[i] + one[i % 2]")
-    before = cubin()
-    edit(toy / NEW_KNOB[0], *NEW_KNOB[1:])
-    edit(toy / "toy.cu", "(3 * in[i]", "// More.\n ((3 + pause) * in[i]")
-    assert cubin() == before
+    more = """namespace { __device__ unsigned one[2] = {1, 1}, two[2] = {2, 2}; }
+    __device__ unsigned* both[2] = {one, two};
+    __device__ __noinline__ unsigned next(unsigned x) { return x + 1; }
+    struct P { static constexpr int fast = speed; };
+    """
+    edit(toy / "toy.cu", "enum Flaw", more + "enum Flaw")
+    edit(toy / "toy.cu", "(3 * in[i] + 1", "(3 * in[i] + one[i % 2] + next(*both[i % 2]) + P::fast")
+    before = code()
+    edit(toy / "toy.cu", old, new)
+    assert (code() == before) is same

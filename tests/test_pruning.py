@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pytest
 from covering import covering
-from test_jit import machine_code
 
 from tuner.jit.pool import CompilePool
 from tuner.jit.program import program_for
@@ -89,11 +88,11 @@ def test_a_file_that_is_included_inside_a_declaration_stays_whole():
     "name",
     ["aes128-ctr", "aes128-ecb-decrypt", "aes256-xts", "aes128-search", "shake128-mixed", "transpose", "histogram"],
 )
-def test_a_built_in_kernel_has_the_same_machine_code_without_what_is_left_out(name):
+def test_a_built_in_kernel_compiles_to_the_same_code_without_what_is_left_out(name):
     kernel = load_kernel(name)
     smaller = replace(kernel, sources=pruned(kernel.sources, names_used(kernel)))
     assert smaller.sources != kernel.sources
     with CompilePool("tuner.jit.nvrtc:Nvrtc") as pool:
         for variant in covering(kernel.space)[:4]:
             whole, part = (pool.submit(program_for(one, variant, "sm_90")) for one in (kernel, smaller))
-            assert machine_code(whole.result()) == machine_code(part.result())
+            assert whole.result().code == part.result().code

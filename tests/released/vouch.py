@@ -4,7 +4,7 @@
     python tests/released/vouch.py RELEASE
 
 It compiles variants that between them have every knob value, from the release's templates and from today's. Where
-all cubins, launches and small cases are the same, it maps the release's fingerprints to today's. It needs no GPU.
+all code, launches and small cases are the same, it maps the release's fingerprints to today's. It needs no GPU.
 """
 
 import argparse
@@ -59,7 +59,7 @@ def difference(pool, old, new):
         if (today := new.space.adopt(str(variant))) is None:
             return f"{variant}, which is gone"
         binaries = [pool.submit(program_for(*one, "sm_90")) for one in ((old, variant), (new, today))]
-        if binaries[0].result() != binaries[1].result() or launches(old, variant) != launches(new, today):
+        if binaries[0].result().code != binaries[1].result().code or launches(old, variant) != launches(new, today):
             return f"the machine code or the launches of {variant}"
     return None
 

@@ -53,7 +53,8 @@ class BinaryCache:
             os.utime(path)
         line, _, image = payload.partition(b"\n")
         facts = json.loads(line)
-        return Binary(image, tuple(Function(**one) for one in facts["functions"]), tuple(facts["variables"]))
+        functions = tuple(Function(**one) for one in facts["functions"])
+        return Binary(image, functions, tuple(facts["variables"]), facts["code"])
 
     def put(self, key: str, binary: Binary) -> None:
         facts = asdict(binary)

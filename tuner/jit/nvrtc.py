@@ -1,6 +1,7 @@
 """NVRTC: source in, cubin out. A driver older than NVRTC refuses its PTX, so that is only for a GPU newer than it."""
 
 import ctypes
+import hashlib
 import re
 from typing import Any
 
@@ -11,9 +12,10 @@ from tuner.jit.arch import CU12_REMEDY, capability_of
 from tuner.jit.cu12 import cu12_files
 from tuner.jit.headers import outside_headers
 from tuner.jit.program import Binary, CompileError, Function, Program
+from tuner.jit.ptx import used_part
 
 _FLAGS = ("-std=c++17", "-default-device", "--ptxas-options=-v")
-_MOST_LOG_LINES = 12
+_MOST_LOG_LINES = 12  # About three errors, with their source lines. Later ones mostly follow from those.
 
 
 def _call(function: Any, *arguments: object) -> Any:
@@ -66,12 +68,12 @@ class Nvrtc:
             if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
                 raise CompileError(first_errors(log) or status.name)
             symbols = [_call(nvrtc.nvrtcGetLoweredName, handle, name).decode() for name in names]
+            image = _fetch(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX, handle)
+            code = self.identity() + used_part(image.decode(errors="replace"), symbols)
             if capability // 10 == wanted // 10:  # A cubin also runs on later GPUs of its generation.
                 image = _fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN, handle)
-            else:
-                image = _fetch(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX, handle)
             functions = tuple(described(log, symbol) for symbol in symbols[: len(program.entries)])
-            return Binary(image, functions, tuple(symbols[len(functions) :]))
+            return Binary(image, functions, tuple(symbols[len(functions) :]), hashlib.sha256(code.encode()).hexdigest())
         finally:
             nvrtc.nvrtcDestroyProgram(handle)
 

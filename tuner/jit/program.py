@@ -58,6 +58,7 @@ class Binary:
     image: bytes
     functions: tuple[Function, ...]  # One for each of the program's entries.
     variables: tuple[str, ...] = ()  # The symbols of the program's.
+    code: str = ""  # A digest of what its functions run, where the compiler can tell that from the rest of the image.
 
     @property
     def registers(self) -> int:

@@ -27,7 +27,8 @@ class TrialIdentity:
         launches = [[symbols[one.entry], one.parameters, one.block, one.shared_bytes] for one in plan.launches]
         if (key := tuple(map(plan.known.get, self._in_grids))) not in self._grids:
             self._grids[key] = self._digest_grids(plan)
-        return digest([self._shared, hashlib.sha256(binary.image).hexdigest(), launches, self._grids[key]])
+        code = binary.code or hashlib.sha256(binary.image).hexdigest()
+        return digest([self._shared, code, launches, self._grids[key]])
 
     def _digest_grids(self, plan: CallPlan) -> str:
         """Only the driver knows how many blocks are resident, so every number that it could give counts."""
