@@ -30,7 +30,7 @@ def covering(space, seed=0, pairs=False, admits_all=True):
 
 def depths(names, quick, glanced_at):
     """Each kernel at every value, which is a slow test unless it is `quick`, and some also at their default alone."""
-    deep = [pytest.param(name, "values", marks=[pytest.mark.slow] * (name not in quick)) for name in names]
+    deep = [pytest.param(name, "values", marks=[] if name in quick else [pytest.mark.slow]) for name in names]
     return deep + [(name, "default") for name in glanced_at]
 
 

@@ -64,13 +64,13 @@ def test_where_nvml_cannot_tell_the_cell_says_so(cli, toy, emulated):
     assert "--objective energy" in cli("best", toy, "--objective", "energy", status=1).err
 
 
-def test_the_thriftiest_wins_by_energy_and_the_fastest_stays_the_best(cli, toy, emulated, monkeypatch):
+def test_the_lowest_energy_variant_wins_by_energy_and_the_fastest_stays_the_best(cli, toy, emulated, monkeypatch):
     monkeypatch.setenv("EMULATOR_WATTS", "610")
     monkeypatch.setenv("TUNER_ENERGY_WINDOW", "0.02")
-    (thrifty,) = cli("tune", toy, *SETTINGS, "--objective", "energy", "--json").json["best"]
-    assert ("shared_kib=60" in thrifty["variant"], thrifty["watts"]) == (True, pytest.approx(10, rel=0.5))
-    assert thrifty["variant"] in Path("kernels/toy.cuh").read_text()
-    assert tuner.best(toy, objective="energy").variant == thrifty["variant"]
+    (lowest,) = cli("tune", toy, *SETTINGS, "--objective", "energy", "--json").json["best"]
+    assert ("shared_kib=60" in lowest["variant"], lowest["watts"]) == (True, pytest.approx(10, rel=0.5))
+    assert lowest["variant"] in Path("kernels/toy.cuh").read_text()
+    assert tuner.best(toy, objective="energy").variant == lowest["variant"]
     assert tuner.best(toy).variant == "flaw=none,speed=3,threads=64,shared_kib=0"
     measured = query("SELECT count(*) FROM energies")
     cli("tune", toy, *SETTINGS)

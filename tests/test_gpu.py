@@ -39,7 +39,7 @@ def test_every_knob_value_is_right(name, checker):
     chosen = covering(kernel.space, zlib.crc32(name.encode()), pairs=name == "aes128-ctr")
     fitting = [v for v in chosen if not arch.misfit(kernel.threads(v), kernel.shared_bytes(v))]
     problem = "count=4Ki" if name.startswith("sha") else "keys=64Ki" if "search" in name else "size=1MiB"
-    problem += ",size=1MiB" * name.endswith("mixed")
+    problem += ",size=1MiB" if name.endswith("mixed") else ""
     rows = tuner.bench(name, *map(str, fitting), problem=problem, baselines=False)
     assert [(row.variant, row.reason) for row in rows if row.throughput is None] == []
 

@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable
 
-_MOST_CHOICES = 12
+_MOST_CHOICES = 12  # As many as fit a line or two of a message.
 
 
 class TunerError(Exception):

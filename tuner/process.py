@@ -21,11 +21,11 @@ _Value = TypeVar("_Value")
 
 
 class WorkerDied(TunerError):
-    pass
+    """A worker's process ended in the middle of a call."""
 
 
 class WorkerTimedOut(TunerError):
-    pass
+    """A worker did not answer in time."""
 
 
 class HostLost(TunerError):

@@ -12,6 +12,8 @@ PathLike = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Workspace:
+    """The folder that results, profiles, reports and kernels are written to."""
+
     root: Path
 
     @classmethod

@@ -17,6 +17,8 @@ from tuner.workspace import PathLike, Workspace
 
 @dataclass(frozen=True)
 class Benched:
+    """One variant or CPU baseline, timed at one problem."""
+
     name: str
     variant: str
     problem: str

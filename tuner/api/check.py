@@ -21,6 +21,8 @@ _WITH_NO_GPU = Target(ARCHITECTURES["sm_90"])
 
 @dataclass(frozen=True)
 class Checked:
+    """What one variant needs of a GPU, or why it cannot run there."""
+
     name: str
     variant: str
     arch: str

@@ -17,12 +17,14 @@ from tuner.nsight.ncu import INSTALL_REMEDY, find_ncu, run_ncu
 from tuner.store.database import Database
 from tuner.workspace import PathLike, Workspace
 
-_MOST_GPUS = 64
+_MOST_GPUS = 64  # More than one machine has. It ends the probing if a driver answers for every index.
 _COUNTER_CAPABILITIES = 1 << 21 | 1 << 38  # CAP_SYS_ADMIN, CAP_PERFMON
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One thing that `tuner doctor` looked at."""
+
     name: str
     ok: bool
     detail: str

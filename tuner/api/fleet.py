@@ -15,8 +15,8 @@ from tuner.sweep.listener import Listener
 
 Devices = int | str | Sequence[int] | None
 
-_MOST_DEVICES = 256
-_COUNTING_S = 120.0
+_MOST_DEVICES = 256  # More than one machine has, so a longer list is a mistake.
+_COUNTING_S = 120.0  # Counting starts the driver, which is slow where it is not kept loaded.
 
 
 def parse_devices(device: Devices) -> list[int] | None:

@@ -26,11 +26,13 @@ from tuner.store.records import ImportedLaunch
 from tuner.store.vetting import vetted
 from tuner.workspace import PathLike, Workspace
 
-MOST_BYTES = 256 * 2**20
+MOST_BYTES = 256 * 2**20  # A file is parsed in memory, where it takes several times its size.
 
 
 @dataclass(frozen=True)
 class Imported:
+    """What the files brought: profiles, results, or both."""
+
     profiles: tuple[Counters, ...]
     report: Path | None  # Of the profiles.
     results: tuple[Merged, ...]
@@ -95,7 +97,7 @@ def _load_foreign(
 ) -> list[str]:
     """Returns what the user should know."""
     name = imported.kernel_name(kernel or str(foreign.kernel or path.name.partition(".")[0]))
-    notes = [f"{path} ends in the middle of a trial, which is left out."] * foreign.torn
+    notes = [f"{path} ends in the middle of a trial, which is left out."] if foreign.torn else []
     if builtin := builtin_named(name):
         name = builtin if load_kernel(builtin).knows(foreign.knobs) else f"{name}-imported"
     with database.transaction():

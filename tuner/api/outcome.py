@@ -22,6 +22,8 @@ from tuner.workspace import Workspace, write_file
 
 @dataclass(frozen=True)
 class Row:
+    """One line of the table that ends a tuning job."""
+
     name: str
     variant: str
     throughput: float
@@ -45,6 +47,8 @@ class Tuned:
 
 @dataclass(frozen=True)
 class TuneResult:
+    """What `tune` returns: a result for each kernel, problem and GPU model."""
+
     replayed: bool
     tuned: tuple[Tuned, ...]
 

@@ -17,11 +17,13 @@ from tuner.sweep.profiling import collect_counters, compile_labelled
 from tuner.sweep.testbed import Testbed, open_testbed
 from tuner.workspace import PathLike, Workspace
 
-MOST_VARIANTS = 64
+MOST_VARIANTS = 64  # One run of ncu must end within its time limit.
 
 
 @dataclass(frozen=True)
 class Profiled:
+    """The counters of several variants, from one run of ncu."""
+
     profiles: tuple[Counters, ...]
     variants: dict[str, str]  # By name.
     baseline: str  # Names, like `fastest`, which goes by times taken outside the profiler.

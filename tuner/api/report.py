@@ -38,6 +38,8 @@ FORMATS = (*_RENDERERS, "csv")
 
 @dataclass(frozen=True)
 class Contents:
+    """What goes into one report, whatever its format."""
+
     kernels: Sequence[Knowledge] = ()
     imports: Sequence[Sequence[ImportedLaunch]] = ()
     comparison: Comparison | None = None

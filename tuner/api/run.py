@@ -26,6 +26,8 @@ from tuner.workspace import PathLike, Workspace
 
 @dataclass(frozen=True)
 class Ran:
+    """How much went through a kernel, and how fast."""
+
     bytes_in: int
     bytes_out: int
     seconds: float  # From the first read until the output is on the disk.

@@ -8,6 +8,8 @@ from tuner.workspace import PathLike, Workspace
 
 @dataclass(frozen=True)
 class PastRun:
+    """One stored run, as `tuner runs` lists it."""
+
     id: int
     started: str
     status: str

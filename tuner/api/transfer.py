@@ -18,12 +18,14 @@ from tuner.sweep.listener import Listener
 from tuner.sweep.testbed import Testbed, open_testbed
 from tuner.workspace import PathLike, Workspace
 
-CHUNK_MIB = (1, 4, 8, 16, 32)
-STREAMS = (1, 2, 3, 4)
+CHUNK_MIB = (1, 4, 8, 16, 32)  # Smaller ones cost too many calls, and larger ones overlap too little.
+STREAMS = (1, 2, 3, 4)  # Three overlap upload, kernel and download. A fourth shows whether more would help.
 
 
 @dataclass(frozen=True)
 class Paced:
+    """The throughput of one chunk size on one number of streams."""
+
     chunk_bytes: int
     streams: int
     throughput: float

@@ -48,7 +48,7 @@ def _show(printer: Printer, rows: list["Benched"]) -> None:
 
     first = rows[0]
     extras = {"sustained": "sustained"} if any(row.sustained for row in rows) else {}
-    extras |= {"watts": "watts", "per_watt": "a watt"} if extras or any(row.watts for row in rows) else {}
+    extras |= {"watts": "watts", "per_watt": f"{first.unit}/W"} if extras or any(row.watts for row in rows) else {}
     title = f"{first.problem}, {'kernel time alone' if first.on == 'gpu' else 'on the CPU, in host memory'}"
     table = [[title, first.unit, "time", *extras.values(), ""]]
     for row in rows:
@@ -60,6 +60,6 @@ def _show(printer: Printer, rows: list["Benched"]) -> None:
                 f"{row.time_ns / 1e3:,.1f} us",
                 *(figure(getattr(row, n)) for n in extras),
             ]
-            table.append([row.name, *figures, "; ".join(filter(None, ["tied" * row.tied, row.reason]))])
+            table.append([row.name, *figures, "; ".join(filter(None, ["tied" if row.tied else "", row.reason]))])
     printer.line()
     printer.table(table, "<" + ">" * (2 + len(extras)) + "<")

@@ -70,5 +70,5 @@ def _describe(best: "Best") -> str:
             " That is the nearest architecture with results. They do not say what a variant needs, so it may not fit."
         )
     held = f"\nSustained: {format_throughput(best.sustained)} {best.unit}" if best.sustained else ""
-    held += f" at {best.watts:,.0f} W, {format_throughput(best.per_watt)} a watt" if best.per_watt else ""
+    held += f" at {best.watts:,.0f} W, {format_throughput(best.per_watt)} {best.unit}/W" if best.per_watt else ""
     return f"{best.variant}\n{facts}{match}{stale}{tags}{held and held + '.'}"

@@ -10,8 +10,8 @@ from tuner.nsight.comparison import Line, compare
 from tuner.nsight.diagnosis import diagnose
 from tuner.nsight.metrics import Counters
 
-_MOST_SHOWN = 32
-_LONGEST_HEADING = 24
+_MOST_SHOWN = 32  # A terminal's worth of tables. The JSON has all.
+_LONGEST_HEADING = 24  # Longer names would leave room for few columns, so they are numbered instead.
 
 
 def show_counters(printer: Printer, profiles: Sequence[Counters], baseline: int = 0) -> None:

@@ -12,7 +12,7 @@ from rich.progress import Progress as Display
 from tuner.cli.output import Printer, printable
 from tuner.sweep.listener import Listener, Progress
 
-_SECONDS_BETWEEN_LINES = 5.0
+_SECONDS_BETWEEN_LINES = 5.0  # Shows life, and keeps a log short.
 
 
 def describe(progress: Progress) -> str:
@@ -29,6 +29,8 @@ def _describe_bytes(done: int, total: int | None, seconds: float) -> str:
 
 
 class _Lines(Listener):
+    """Progress as plain lines, for a log or a pipe."""
+
     def __init__(self, printer: Printer) -> None:
         self._printer = printer
         self._last_line = self._started = time.monotonic()
@@ -52,6 +54,8 @@ class _Lines(Listener):
 
 
 class _Bar(Listener):
+    """Progress as a bar, for a terminal."""
+
     def __init__(self, printer: Printer, display: Display) -> None:
         self._printer, self._display = printer, display
         self._task = display.add_task("", total=None, detail="", visible=False)

@@ -45,5 +45,6 @@ def command(
             verify=verify, force=force, listener=listener,
         )  # fmt: skip
     speed = f"{ran.bytes_in / 1e9 / max(ran.seconds, 1e-9):.2f} GB/s"
-    printer.line(f"Wrote {ran.bytes_out:,} bytes in {ran.seconds:.2f} s, {speed}{', each computed twice' * verify}.")
+    twice = ", each computed twice" if verify else ""
+    printer.line(f"Wrote {ran.bytes_out:,} bytes in {ran.seconds:.2f} s, {speed}{twice}.")
     printer.document(ran)

@@ -15,8 +15,8 @@ from tuner.cluster import hosting
 from tuner.errors import BadInput, TunerError, shorten
 from tuner.process import Host, HostLost, Remote, time_limit
 
-_PULSE_S = 1.0
-_FAREWELL_S = 0.5
+_PULSE_S = 1.0  # Well within a lease, so that a few can be missed.
+_FAREWELL_S = 0.5  # Ctrl-C must not wait for a lost machine. Its lease ends anyway.
 
 
 class _Link:
@@ -36,6 +36,8 @@ class _Link:
 
 
 class DaskHost(Host):
+    """A Dask worker's machine, on which our own workers are started."""
+
     def __init__(self, link: _Link, address: str, cores: int) -> None:
         self.name, self.cores, self._link = address, cores, link
         self._keys, self._calls = itertools.count(), set[Future[Any]]()
@@ -83,6 +85,8 @@ class DaskHost(Host):
 
 
 class _DaskWorker:
+    """One of our workers on such a machine."""
+
     def __init__(self, host: DaskHost, client: str, key: int) -> None:
         self._host, self._name = host, (client, key)
         self._calling: Future[Any] | None = None

@@ -18,6 +18,8 @@ _LOCK = threading.Lock()
 
 @dataclass
 class _Tenant:
+    """One tuner's workers on this machine, and when its lease on them ends."""
+
     until: float
     workers: dict[int, Worker] = field(default_factory=dict)
 

@@ -15,8 +15,8 @@ from tuner.spec.problem import Problem
 from tuner.spec.script_workload import ScriptWorkload
 from tuner.store.records import Baseline
 
-_TIMEOUT_S = 300.0
-_MOST_COPIES = 256
+_TIMEOUT_S = 300.0  # Leaves room for the reference of a whole problem on one slow core.
+_MOST_COPIES = 256  # Each is a process with inputs of its own.
 
 
 def time_baselines(kernel: Kernel, problem: Problem, run: int, announce: Callable[[str], None]) -> Iterator[Baseline]:

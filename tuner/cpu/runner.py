@@ -15,8 +15,8 @@ from tuner.spec.script import Script
 from tuner.spec.script_workload import ScriptWorkload
 from tuner.spec.text import read_text
 
-_LONG_ENOUGH_S = 0.02
-_LARGE_ENOUGH_BYTES = 64 * 2**20
+_LONG_ENOUGH_S = 0.02  # The cost of a call from Python is then lost in it.
+_LARGE_ENOUGH_BYTES = 64 * 2**20  # Past a core's share of the caches, so a larger problem runs no differently.
 
 
 class Unavailable(TunerError):
@@ -25,6 +25,8 @@ class Unavailable(TunerError):
 
 @dataclass(frozen=True)
 class Declared:
+    """One baseline, as baselines.py gives it."""
+
     function: Callable[[Any, Inputs], Inputs]
     copies: int = 1  # At most this many run side by side, each on a core and a problem of its own.
     environment: Mapping[str, str] = field(default_factory=dict)
@@ -41,6 +43,8 @@ def declared(kernel: Kernel, problem: Problem) -> tuple[Script | None, dict[str,
 
 
 class Runner:
+    """Sizes, times and checks one baseline."""
+
     def __init__(self, kernel: Kernel, problem: Problem, name: str) -> None:
         script, baselines = declared(kernel, problem)
         assert script is not None

@@ -21,7 +21,7 @@ _REMEDIES = {
     "CUDA_ERROR_STUB_LIBRARY": "Take the toolkit's stubs folder off LD_LIBRARY_PATH.",
 }
 _REFUSALS = ("CUDA_ERROR_INVALID_VALUE", "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES")
-_MOST_PARAMETERS = 4096
+_MOST_PARAMETERS = 4096  # Only bounds the loop. The driver refuses the first index past the last.
 
 
 def call(function: Any, *arguments: object, refusable: bool = False) -> Any:
@@ -48,6 +48,8 @@ def start_driver() -> int:
 
 
 class CudaDevice:
+    """One GPU's primary context, with all work on its default stream."""
+
     def __init__(self, index: int, borrowed: bool = False) -> None:
         """A `borrowed` device leaves the thread's context alone, and starts no NVML until that is needed."""
         count = start_driver()

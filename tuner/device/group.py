@@ -16,21 +16,25 @@ _Value = TypeVar("_Value")
 
 @dataclass(frozen=True)
 class GpuAddress:
+    """A GPU's index on a machine."""
+
     index: int = 0
     host: Host = HERE
 
 
 class GpuGroup:
+    """A session on each of the GPUs, and a thread to wait for each."""
+
     def __init__(self, backend: Backend, places: Sequence[GpuAddress], note: Callable[[str], None]) -> None:
         self._all = [GpuSession(backend, place.index, place.host) for place in places]
         self.sessions, self._note = self._all[:], note
-        self._threads, self._turns = ThreadPoolExecutor(len(places)), ExitStack()
+        self._threads, self._locks = ThreadPoolExecutor(len(places)), ExitStack()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._turns:
+        with self._locks:
             for session in self._all:
                 session.end()
             self._threads.shutdown(cancel_futures=True)
@@ -73,16 +77,16 @@ class GpuGroup:
 
     def lock(self) -> Gpu:
         """Waits until no other tuner uses these GPUs. All take them in one order, so that none waits in a ring."""
-        turns = self.each(lambda session: session.host.start("tuner.device.lock:GpuLock"))
-        for turn in turns.values():
-            self._turns.callback(turn.close)
+        locks = self.each(lambda session: session.host.start("tuner.device.lock:GpuLock"))
+        for lock in locks.values():
+            self._locks.callback(lock.close)
         gpus = self.each(GpuSession.gpu)
         for session, gpu in sorted(gpus.items(), key=lambda item: item[1].uuid):
             try:
-                if not turns[session].call("take", gpu.uuid, False, timeout=None):
+                if not locks[session].call("take", gpu.uuid, False, timeout=None):
                     self._note(f"Another tuner is using {session}. Waiting for it to finish.")
                     self.each(GpuSession.close)
-                    turns[session].call("take", gpu.uuid, True, timeout=None)
+                    locks[session].call("take", gpu.uuid, True, timeout=None)
             except HostLost as error:
                 self.retire(session, error)
         return gpus[self.lead]

@@ -21,7 +21,7 @@ class DeviceError(TunerError):
 
 
 class OutOfMemory(DeviceError):
-    pass
+    """An allocation on the GPU failed."""
 
 
 class LaunchRefused(DeviceError):
@@ -34,6 +34,8 @@ class NoEnergyCounter(TunerError):
 
 @dataclass(frozen=True)
 class Gpu:
+    """What a GPU is, as far as that decides what fits it and which results are its own."""
+
     name: str
     arch: Arch
     sm_count: int
@@ -47,6 +49,8 @@ class Gpu:
 
 @dataclass(frozen=True)
 class Conditions:
+    """The state of the GPU around a timing."""
+
     clock_mhz: int | None = None
     throttle: str = ""
     rival: str = ""  # What another process was doing to the GPU.
@@ -67,6 +71,8 @@ Call = Sequence[Launch]  # The launches of one call of a variant, in order.
 
 
 class Device(Protocol):
+    """A GPU that the tuner has to itself."""
+
     gpu: Gpu
 
     def free_memory(self) -> int: ...

@@ -6,6 +6,8 @@ from pathlib import Path
 
 
 class GpuLock:
+    """A lock on a file that is named after the GPU."""
+
     _file: int | None = None
 
     def take(self, uuid: str, wait: bool) -> bool:

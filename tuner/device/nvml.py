@@ -8,10 +8,10 @@ from pathlib import Path
 
 from tuner.device.interface import Conditions, NoEnergyCounter
 
-_BUSY_PERCENT = 10
+_BUSY_PERCENT = 10  # A desktop on the same GPU takes a few.
 _LOAD_LINGERS_S = 2.0  # NVML averages the load over periods of up to a second.
-_POLL_S = 0.02
-_THROTTLE_BITS = {0x04: "power cap", 0x08: "hardware slowdown", 0x60: "temperature", 0x80: "power brake"}
+_POLL_S = 0.02  # Finer than NVML's own sampling of utilization.
+_THROTTLE_BITS = {0x04: "power cap", 0x08: "hardware slowdown", 0x60: "temperature", 0x80: "power brake"}  # NVML's.
 
 
 def driver_present() -> bool:

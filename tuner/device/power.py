@@ -11,6 +11,8 @@ NEAR_THE_LIMIT = 0.95
 
 @dataclass(frozen=True)
 class Reading:
+    """One look at the energy counter, which was read at some time between two moments."""
+
     asked: float  # Seconds, on any steady clock.
     answered: float
     joules: float
@@ -18,6 +20,8 @@ class Reading:
 
 @dataclass(frozen=True)
 class Window:
+    """The mean power between two ticks of the counter."""
+
     start: float
     end: float
     watts: float

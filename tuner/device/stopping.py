@@ -3,24 +3,26 @@
 import statistics
 from collections.abc import Sequence
 
-SAMPLES = 7
-MOST_SAMPLES = 21
+SAMPLES = 7  # The first round: a median of these shrugs off three outliers.
+MOST_SAMPLES = 21  # For an unsteady variant. If it is near the top, the finals time it again.
+_CLEARLY_SLOWER = 1.25  # Than the best: two launches that agree on it keep a variant out of the finals.
+_FAR_SLOWER = 3  # No disturbance explains this, so one launch is enough.
 _STEADY = 0.01  # Median deviation, relative.
-_TIME_PER_VARIANT_NS = 0.3e9
+_TIME_PER_VARIANT_NS = 0.3e9  # Long launches are steady, and need few samples.
 
-_ROUNDS = 41
-_FEWEST_ROUNDS = 5
-_LONG_LAUNCH_NS = 1e9
+_ROUNDS = 41  # Odd, so that the median is a sample, and enough to tell 0.3% on a quiet GPU.
+_FEWEST_ROUNDS = 5  # The fewest that give a spread to judge a tie by.
+_LONG_LAUNCH_NS = 1e9  # From here on even those take too long, and three must do.
 
 
 def more_launches(samples: Sequence[float], best_ns: float | None) -> int:
-    """0 once the samples say enough: the variant is hopeless, or its median has settled."""
+    """0 once the samples say enough: the variant is clearly slower than the best, or its median has settled."""
     if not samples:
         return 1
     lag = min(samples) / best_ns if best_ns else 1.0
-    if lag > 3 or (lag > 1.25 and len(samples) >= 2):
+    if lag > _FAR_SLOWER or (lag > _CLEARLY_SLOWER and len(samples) >= 2):
         return 0
-    if lag > 1.25:
+    if lag > _CLEARLY_SLOWER:
         return 1
     if len(samples) >= MOST_SAMPLES or (len(samples) >= 3 and sum(samples) > _TIME_PER_VARIANT_NS):
         return 0

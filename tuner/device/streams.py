@@ -13,6 +13,8 @@ _ALREADY = nullcontext()
 
 
 class CudaStreams(CudaDevice):
+    """The StreamDevice that is a real GPU."""
+
     def __init__(self, index: int) -> None:
         super().__init__(index, borrowed=True)
         self._handle = int(self._context)

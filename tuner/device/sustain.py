@@ -10,14 +10,16 @@ from tuner.device.interface import Call, Device, Launch, NoEnergyCounter
 from tuner.device.outcome import Sustained
 from tuner.device.power import NEAR_THE_LIMIT, Reading, window
 
-_BATCH_S = 0.03
-_LARGEST_BATCH = 2000
-_POLL_S = 0.002
+_BATCH_S = 0.03  # Long against the gap between batches, and short against a window.
+_LARGEST_BATCH = 2000  # Each call takes two events.
+_POLL_S = 0.002  # How closely a tick of the energy counter is placed in time.
 _PATIENCE_S = 3.0  # For a counter that does not move.
 _LEAD_IN = 0.1  # Of the settling time: what a card that is not at its limit needs.
 
 
 class Sustainer:
+    """Makes calls back to back, and remembers whether the card is at its power limit already."""
+
     def __init__(self, device: Device) -> None:
         self._device = device
         self._at_limit_until = float("-inf")

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from tuner.errors import TunerError
 
-_TIMEOUT_S = 900
-_LAST_LINES = 12
+_TIMEOUT_S = 900  # nvcc compiles each variant for each architecture, one after another.
+_LAST_LINES = 12  # Of a failed build's output, to show in the error.
 
 
 def find_nvcc() -> str | None:

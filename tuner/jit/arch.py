@@ -7,16 +7,18 @@ from tuner.errors import unknown
 
 UNKNOWN = "unknown"
 KIB = 1024
-MAX_THREADS = 1024
+MAX_THREADS = 1024  # In a block, on every architecture.
 PORTABLE_SHARED = 48 * KIB  # Every GPU gives a block this much.
 _REGISTERS_PER_PARTITION = 16384  # An SM has four partitions, and a warp lives in one.
-_GENERATIONS_AHEAD = 8
+_GENERATIONS_AHEAD = 8  # A number further past the table is taken for a typing mistake.
 OLDEST_IN_CUDA_13 = 75
 CU12_REMEDY = "Install CUDA 12's compiler: pip install 'kernel-variant-tuner[cu12]', or in a checkout '.[cu12]'."
 
 
 @dataclass(frozen=True)
 class Arch:
+    """The limits of one architecture's SM."""
+
     capability: int  # 90 for sm_90, and 0 for the GPU of imported results that do not say.
     shared_per_block: int
     shared_per_sm: int

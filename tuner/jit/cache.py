@@ -32,6 +32,8 @@ def compile_here(compiler: Compiler, program: Program) -> Binary:
 
 
 class BinaryCache:
+    """A folder with a file for each Binary, shared by all of a user's workspaces."""
+
     def __init__(self) -> None:
         root = os.environ.get("TUNER_CACHE_DIR") or platformdirs.user_cache_dir("kernel-variant-tuner")
         self.folder = Path(root) / "binaries"

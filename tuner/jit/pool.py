@@ -12,13 +12,15 @@ from tuner.jit.cores import usable_cores
 from tuner.jit.program import Binary, Program
 from tuner.process import HERE, Host, HostLost, Remote, WorkerDied, WorkerTimedOut, time_limit
 
-MAX_JOBS = 256
+MAX_JOBS = 256  # Each is a process with a compiler in memory.
 # More than this outrun any GPU's measuring, and each holds a compiler in memory.
 _MOST_DEFAULT_JOBS = 32
 
 
 @dataclass(eq=False)
 class _Slot:
+    """Room for one compiler on a host. Its process starts on first use."""
+
     host: Host
     worker: Remote | None = None
 
@@ -29,6 +31,8 @@ class _Slot:
 
 
 class CompilePool:
+    """Turns Programs into Binaries, several at a time."""
+
     def __init__(self, compiler: str, jobs: int | None = None, hosts: Sequence[Host] = (HERE,)) -> None:
         """`compiler` names a Compiler class as "module:name". `jobs` is for each host."""
         if jobs is not None and not 1 <= jobs <= MAX_JOBS:
@@ -81,7 +85,8 @@ class CompilePool:
                 self._slots.remove(slot)
             finally:
                 with self._change:
-                    self._free += [slot] * (slot in self._slots)
+                    if slot in self._slots:
+                        self._free.append(slot)
                     self._change.notify_all()
 
     def _take(self) -> _Slot:

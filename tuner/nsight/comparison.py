@@ -68,6 +68,8 @@ _GROUPS: dict[str, list[tuple[str, str, str] | tuple[str, str, str, float]]] = {
 
 @dataclass(frozen=True)
 class Line:
+    """One counter, across the variants that are compared."""
+
     group: str
     label: str
     texts: tuple[str, ...]
@@ -111,7 +113,8 @@ def _lines(launches: Sequence[Counters]) -> Iterator[tuple[str, str, str, Sequen
         ("Warps wait for", STALLS, [counters.stalls for counters in launches]),
     ):
         for name in {name: None for share in shares for name in list(share)[:_TOP] if share[name] >= 1}:
-            label = words.get(name, name).capitalize() + f" ({name})" * (name not in words.get(name, name))
+            plain = words.get(name, name)
+            label = plain.capitalize() if name in plain else f"{plain.capitalize()} ({name})"
             yield group, label, _PERCENT, [share.get(name) for share in shares]
     for name in {name: None for counters in launches for name in counters.others}:
         values = [counters.others.get(name) for counters in launches]

@@ -6,7 +6,7 @@ from tuner.nsight.metrics import Counters
 
 _SATURATED = 80  # Percent of a unit's peak.
 _NOTABLE_CONFLICTS = 10  # Percent of shared-memory cycles.
-_LOW_OCCUPANCY = 34
+_LOW_OCCUPANCY = 34  # Percent. With a third of the warps or fewer, latency is hard to hide.
 
 PIPES = {
     "alu": "logic and integer",
@@ -42,6 +42,8 @@ STALLS = {
 
 @dataclass(frozen=True)
 class Bound:
+    """A unit of the GPU that may limit a kernel, and how busy it is."""
+
     unit: str
     percent: float  # Of that unit's peak.
 

@@ -9,7 +9,7 @@ from tuner.errors import BadInput, shorten
 from tuner.nsight import numbers
 from tuner.nsight.metrics import DURATION, is_standard, metric_labelled
 
-MOST_LAUNCHES = 100_000
+MOST_LAUNCHES = 100_000  # All are held in memory, and each gets a row in the report.
 _MOST_UNASKED = 40  # A file with no more other metrics than this was made for their sake, so they are kept.
 
 _HEADER = re.compile(r'"?(?:ID|Process ID)"?([,;\t]).*Kernel Name')
@@ -28,6 +28,8 @@ _STAND_INS = {
 
 @dataclass(frozen=True)
 class Launch:
+    """One profiled launch, as a page of ncu's has it."""
+
     name: str
     gpu: str  # Its name or else its architecture; empty if the file has neither.
     metrics: dict[str, float]  # By ncu's names, in base units.

@@ -15,6 +15,8 @@ Verdict = Literal["faster", "slower", "within noise"]
 
 @dataclass(frozen=True)
 class Change:
+    """One variant's throughput in two runs."""
+
     name: str  # A variant, or "best" for the two winners.
     before: float | None  # Throughput; None where it failed.
     after: float | None
@@ -25,6 +27,8 @@ class Change:
 
 @dataclass(frozen=True)
 class Comparison:
+    """Two runs, and what changed from the first to the second."""
+
     before: tuple[Run, Setup]
     after: tuple[Run, Setup]
     changes: tuple[Change, ...]

@@ -11,7 +11,7 @@ from tuner.report.sections import all_sections, answer, nsight, trials
 from tuner.report.summary import Summary
 from tuner.store.records import ImportedLaunch, format_throughput
 
-_LONGEST_NAME = 300
+_LONGEST_NAME = 300  # Names of C++ templates run to thousands of characters.
 
 
 def tuning_article(summary: Summary) -> Article:
@@ -33,7 +33,7 @@ def imported_article(launches: Sequence[ImportedLaunch]) -> Article:
     counters = [Counters.of(f"#{number}", launch.metrics) for number, launch in enumerate(launches, 1)]
     rows = [
         [
-            one.name + f" {launch.file}" * (len(files) > 1),
+            f"{one.name} {launch.file}" if len(files) > 1 else one.name,
             shorten(launch.name, _LONGEST_NAME),
             f"{one.duration_ns / 1e3:,.2f}" if one.duration_ns else "n/a",
             diagnose(one),

@@ -16,9 +16,9 @@ from tuner.report.document import Chart, Point
 
 # Stand-ins, which become the page's CSS variables.
 _COLOURS = {name: f"#01010{n}" for n, name in enumerate(("ink", "soft", "line", "accent", "blue", "amber", "plum"))}
-_FONT_POINTS = 8.5
-_LONGEST_LABEL = 28
-_MOST_TICKS = 9
+_FONT_POINTS = 8.5  # A little under the page's text.
+_LONGEST_LABEL = 28  # A longer one finds no free place beside its point.
+_MOST_TICKS = 9  # More sizes than this would overlap on the axis.
 
 Box = tuple[float, float, float, float]
 

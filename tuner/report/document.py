@@ -8,6 +8,8 @@ from tuner.store.records import format_throughput
 
 @dataclass(frozen=True)
 class Cell:
+    """One cell of a table."""
+
     text: str
     code: bool = False  # Knob values or a command.
     note: str = ""  # Shown smaller, after the text.
@@ -21,6 +23,8 @@ Row = Sequence[str | Cell]
 
 @dataclass(frozen=True)
 class Table:
+    """Rows of cells under a header."""
+
     header: Sequence[str]  # Empty for none.
     rows: Sequence[Row]  # In a table of several columns, a row of one cell heads a group.
     align: str  # A < or a > for each column.
@@ -35,6 +39,8 @@ class Table:
 
 @dataclass(frozen=True)
 class Point:
+    """One measurement in a chart."""
+
     x: float
     y: float
     name: str  # Points of one name make a line.
@@ -45,6 +51,8 @@ class Point:
 
 @dataclass(frozen=True)
 class Chart:
+    """Points on two axes."""
+
     caption: str
     x_label: str
     y_label: str
@@ -60,6 +68,8 @@ class Chart:
 
 @dataclass(frozen=True)
 class Text:
+    """A paragraph."""
+
     text: str
     command: str = ""  # Follows the text.
     soft: bool = False
@@ -77,18 +87,24 @@ Block = Text | Table | Chart | Tiles
 
 @dataclass(frozen=True)
 class Section:
+    """A heading, and the texts, tables and charts under it."""
+
     title: str
     blocks: Sequence[Block]
 
 
 @dataclass(frozen=True)
 class Figure:
+    """A headline number."""
+
     value: str
     meaning: str
 
 
 @dataclass(frozen=True)
 class Article:
+    """The report on one kernel, GPU and problem, or on one comparison."""
+
     title: str
     subtitle: str
     sections: Sequence[Section]  # The first may have no title.

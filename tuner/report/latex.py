@@ -97,4 +97,6 @@ def _parts(article: Article) -> Iterator[str]:
             if isinstance(block, Text):
                 yield f"{_escape(block.text)} {_cell(Cell(block.command, code=bool(block.command)))}".strip()
             else:
-                yield from [rf"\emph{{{_escape(block.caption)}}}"] * bool(block.caption) + [_table(block)]
+                if block.caption:
+                    yield rf"\emph{{{_escape(block.caption)}}}"
+                yield _table(block)

@@ -44,4 +44,6 @@ def _parts(article: Article) -> Iterator[str]:
             if isinstance(block, Text):
                 yield f"{_escape(block.text)} {_code(block.command)}".strip()
             else:
-                yield from [f"*{_escape(block.caption)}*"] * bool(block.caption) + [_table(block)]
+                if block.caption:
+                    yield f"*{_escape(block.caption)}*"
+                yield _table(block)

@@ -16,8 +16,8 @@ from tuner.spec.kernel import Kernel
 from tuner.spec.problem import format_size
 from tuner.spec.sizing import bytes_a_step
 
-MOST_STREAMS = 16
-MOST_PINNED_BYTES = 512 * 2**20
+MOST_STREAMS = 16  # Each has its own buffers, and a GPU has only a few copy engines.
+MOST_PINNED_BYTES = 512 * 2**20  # Pinned memory cannot be swapped out, so it is taken from all else on the host.
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ STANDARD = "-"
 
 
 class Source:
+    """The file or pipe that input is read from."""
+
     def __init__(self, name: str, descriptor: int) -> None:
         self._name, self._descriptor, self.status = name, descriptor, os.fstat(descriptor)
         regular = stat.S_ISREG(self.status.st_mode)
@@ -43,6 +45,8 @@ def open_source(name: str) -> Iterator[Source]:
 
 
 class Sink:
+    """The file or pipe that output is written to."""
+
     def __init__(self, name: str, descriptor: int) -> None:
         self._name, self._descriptor = name, descriptor
 

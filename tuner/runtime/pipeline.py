@@ -10,11 +10,13 @@ from tuner.errors import BadInput, TunerError
 from tuner.runtime.chunks import MOST_PINNED_BYTES, Chunks, Lane, same_bytes, view
 from tuner.spec.case import Inputs
 
-_WRITER_GRACE_S = 1.0
+_WRITER_GRACE_S = 1.0  # After an error. The writer may be stuck on a pipe that nobody reads.
 
 
 @dataclass(frozen=True)
 class _Slot:
+    """The buffers for one chunk that is under way."""
+
     source: int  # Pinned.
     copies: list[tuple[Lane, int]]  # Each computes the chunk into its own pinned buffer.
 
@@ -76,6 +78,8 @@ def pump(
 
 
 class _Writer(threading.Thread):
+    """Writes the finished chunks, in order."""
+
     def __init__(self, chunks: Chunks, write: Callable[[memoryview], None], report: Callable[[int], None]) -> None:
         super().__init__(daemon=True)
         self.queued = SimpleQueue[tuple[_Slot, int, int] | None]()  # With its output's size, and the input so far.

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from tuner.spec.space import Knob
 
 MOST_STEPS = 300_000  # Knob values tried, for the graph or for one set of walks. Long rules count as several.
-_CHARACTERS_A_STEP = 100
-_WALKS_TO_ESTIMATE = 2000
+_CHARACTERS_A_STEP = 100  # A long rule takes longer to evaluate, and so counts as several steps.
+_WALKS_TO_ESTIMATE = 2000  # The estimate is shown to two digits only, and `tuner list` must answer at once.
 
 Items = tuple[tuple[str, Value], ...]
 _Layer = dict[
@@ -25,6 +25,8 @@ _Layer = dict[
 
 
 class VariantCounter:
+    """Counts, lists and samples the variants that the rules allow."""
+
     def __init__(self, knobs: Sequence["Knob"], rules: Sequence[Expr], constants: Scope) -> None:
         self._knobs, self._constants = knobs, constants
         depth = {knob.name: index for index, knob in enumerate(knobs)}
@@ -83,14 +85,14 @@ class VariantCounter:
         for value in knob.values if applies else (knob.default,):
             scope[knob.name] = value
             if all(rule(scope) for rule in self._rules[depth]):
-                allowed.append((value, ((knob.name, value),) * applies))
+                allowed.append((value, ((knob.name, value),) if applies else ()))
         return allowed
 
     @cached_property
     def _graph(self) -> tuple[list[_Layer], int] | None:
         """Without its dead ends, and with its number of paths."""
         layers, steps = list[_Layer](), 0
-        states: list[Items] = [()] * self._possible
+        states: list[Items] = [()] if self._possible else []
         for depth, knob in enumerate(self._knobs):
             if (steps := steps + len(states) * self._steps[depth]) > MOST_STEPS:
                 return None

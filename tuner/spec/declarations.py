@@ -106,7 +106,8 @@ class _Parser:
             if directive in _CONDITIONS:
                 open_conditions += 1
             elif directive in ("elif", "else", "endif") and open_conditions:
-                open_conditions -= directive == "endif"
+                if directive == "endif":
+                    open_conditions -= 1
             elif directive != "pragma":
                 return False
         return open_conditions == 0

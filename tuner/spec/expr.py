@@ -14,7 +14,7 @@ Value = int | str
 Scope = Mapping[str, Value]
 _Evaluator = Callable[[Scope], Any]
 
-MAX_LENGTH = 2000
+MAX_LENGTH = 2000  # Room for a grid formula with a branch for every mode, and quick to parse.
 
 _ARITHMETIC: dict[type, tuple[Callable[[int, int], int], str]] = {
     ast.Add: (int.__add__, "+"),
@@ -38,6 +38,8 @@ _FUNCTIONS: dict[str, Callable[[int, int], int]] = {"min": min, "max": max, "cei
 
 
 class Expr:
+    """A parsed expression. Calling it with values for its names evaluates it."""
+
     def __init__(self, text: str) -> None:
         self.text = " ".join(text.split())
         if len(self.text) > MAX_LENGTH:
@@ -85,6 +87,8 @@ class Expr:
 
 
 class _Settler(ast.NodeTransformer):
+    """Removes the branches and conditions that the known values decide."""
+
     def __init__(self, known: Scope) -> None:
         self._known = known
 

@@ -11,7 +11,7 @@ from tuner.errors import BadInput, shorten, unknown
 from tuner.spec.expr import Expr, Scope
 from tuner.spec.space import split_assignments
 
-MAX_PROBLEMS = 256
+MAX_PROBLEMS = 256  # Each is a whole tuning job, so more is taken for a mistake.
 
 _BINARY = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40}
 _UNITS = {"B": 1, **_BINARY, "KB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12}
@@ -42,6 +42,8 @@ def format_size(size: int) -> str:
 
 @dataclass(frozen=True)
 class Dimension:
+    """One of a problem's sizes, and the values that it may have."""
+
     name: str
     default: int
     minimum: int
@@ -78,6 +80,8 @@ class Dimension:
 
 @dataclass(frozen=True)
 class Problem:
+    """A value for each of a kernel's dimensions."""
+
     items: tuple[tuple[str, int], ...]
 
     @classmethod
@@ -118,7 +122,8 @@ def requested_problems(dimensions: Sequence[Dimension], size: str | None, texts:
     by_name = {dimension.name: dimension for dimension in dimensions}
     if size is not None and "size" not in by_name:
         example = ",".join(f"{d.name}={d.format(d.default)}" for d in dimensions)
-        raise BadInput("This kernel's problem has no size." + f" Use --problem {example}." * bool(example))
+        remedy = f" Use --problem {example}." if example else ""
+        raise BadInput(f"This kernel's problem has no size.{remedy}")
     asked: dict[str, list[int]] = {}
     for text in [*([] if size is None else [f"size={size}"]), *texts]:
         for name, values in split_assignments(text).items():

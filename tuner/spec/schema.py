@@ -21,14 +21,20 @@ else:  # As literals, so that a mistake's message lists the choices.
 
 
 class Table(BaseModel):
+    """Any table of the file. It takes no unknown key, and converts no value."""
+
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
 
 
 class Conditional(Table):
+    """A table that may apply to some kernels or variants only."""
+
     when: str | None = None
 
 
 class KernelTable(Table):
+    """[kernels.NAME]: one function, with its constants."""
+
     description: str = ""
     source: str | None = None
     entry: Entry
@@ -36,6 +42,8 @@ class KernelTable(Table):
 
 
 class DimensionTable(Conditional):
+    """[problem.NAME]: one size of the problem."""
+
     default: Expression
     min: Expression = 0
     max: Expression = 2**40
@@ -46,6 +54,8 @@ class DimensionTable(Conditional):
 
 
 class KnobTable(Conditional):
+    """[knobs.NAME]: one choice that is tuned."""
+
     values: list[Value] = Field(min_length=1, max_length=4096)
     default: Value | None = None
     launch_only: bool = False
@@ -54,20 +64,28 @@ class KnobTable(Conditional):
 
 
 class RuleTable(Table):
+    """[[rules]]: a condition on variants or on problems."""
+
     require: str
     because: str = "the template rules it out"
 
 
 class TagTable(Conditional):
+    """[tags.NAME]: a promise that some variants keep."""
+
     help: str = ""
 
 
 class PresetTable(Conditional):
+    """[presets.NAME]: a variant with a name."""
+
     knobs: dict[str, Value]
     description: str = ""
 
 
 class ArgumentTable(Conditional):
+    """[[arguments]]: one argument of the exported function."""
+
     name: Identifier
     kind: KindName
     type: TypeName
@@ -84,12 +102,16 @@ class ArgumentTable(Conditional):
 
 
 class DerivedTable(Conditional):
+    """[[derived]]: a kernel parameter that the host computes."""
+
     name: Identifier
     function: Identifier
     of: list[Identifier]
 
 
 class LaunchTable(Table):
+    """[launch]: the kernel's parameters, block, grid and shared memory."""
+
     parameters: list[Identifier]
     block: list[Expression] = Field(min_length=1, max_length=3)
     grid: list[Expression] = Field(min_length=1, max_length=3)
@@ -97,17 +119,23 @@ class LaunchTable(Table):
 
 
 class StreamTable(Conditional):
+    """[stream]: how a long input is cut into chunks."""
+
     dimension: Identifier
     step: Expression = 1
 
 
 class HeatMapTable(Conditional):
+    """[[heat_maps]]: two knobs that the report shows against each other."""
+
     rows: Identifier
     columns: Identifier
     given: dict[Identifier, Value] = {}
 
 
 class QuoteTable(Conditional):
+    """[[quoted]]: a published figure."""
+
     source: str
     device: str
     throughput: float = Field(gt=0, allow_inf_nan=False)
@@ -116,6 +144,8 @@ class QuoteTable(Conditional):
 
 
 class TemplateFile(Table):
+    """The whole of template.toml, with the files that it includes."""
+
     format: Literal[1]
     source: str | None = None
     macro_prefix: Identifier | Literal[""] = ""

@@ -20,6 +20,8 @@ class Quote:
 
 @dataclass(frozen=True)
 class HeatMap:
+    """Two knobs that the report shows against each other."""
+
     rows: str
     columns: str
     given: tuple[tuple[str, Value], ...]  # Knob values under which those two apply.

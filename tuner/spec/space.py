@@ -9,11 +9,13 @@ from tuner.errors import BadInput, shorten, unknown
 from tuner.spec.counting import VariantCounter
 from tuner.spec.expr import Expr, Scope, Value
 
-_GLIMPSE = 1000
+_GLIMPSE = 1000  # Variants that stand for a space which is too tangled to list.
 
 
 @dataclass(frozen=True)
 class Knob:
+    """One choice that is tuned, and its values."""
+
     name: str
     values: tuple[Value, ...]
     default: Value  # Also its value in expressions and macros wherever it does not apply.
@@ -37,6 +39,8 @@ class Knob:
 
 @dataclass(frozen=True)
 class Rule:
+    """A condition that a variant or a problem must meet, with the reason to give when it does not."""
+
     require: Expr
     because: str
 
@@ -77,6 +81,8 @@ def split_assignments(text: str) -> dict[str, list[str]]:
 
 @dataclass(frozen=True)
 class Space:
+    """All variants that the knobs make and the rules allow."""
+
     knobs: tuple[Knob, ...]
     rules: tuple[Rule, ...]
     constants: Mapping[str, Value]

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 
 class Status(StrEnum):
+    """A trial worked, or failed in one of these ways."""
+
     OK = "ok"
     UNFIT = "unfit"
     COMPILE_ERROR = "compile_error"

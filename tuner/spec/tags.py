@@ -10,6 +10,8 @@ from tuner.spec.space import Rule, Space, Variant
 
 @dataclass(frozen=True)
 class Tag:
+    """A promise that some variants keep, such as constant time."""
+
     name: str
     when: Expr  # Over knobs and constants.
     help: str

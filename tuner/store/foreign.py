@@ -13,9 +13,9 @@ from typing import Any, TypeGuard
 from tuner.errors import BadInput, shorten
 from tuner.spec.status import Status
 
-MOST_KNOBS = 64
-MOST_VALUES = 4096
-_CLOSINGS_TRIED = 8
+MOST_KNOBS = 64  # As for a template.
+MOST_VALUES = 4096  # As for a template.
+_CLOSINGS_TRIED = 8  # For a file that was cut short. Each try parses all of it.
 _NO_TIME_MS = 1e19  # Old caches give a failure 1e20.
 _FAILURES = {
     "InvalidConfig": Status.UNFIT,
@@ -39,6 +39,8 @@ _MILLISECONDS = {
 
 @dataclass(frozen=True)
 class Entry:
+    """One variant in another tuner's file."""
+
     values: Mapping[str, object]
     status: Status
     milliseconds: float = math.inf
@@ -49,6 +51,8 @@ class Entry:
 
 @dataclass(frozen=True)
 class Foreign:
+    """Another tuner's file of results."""
+
     tool: str
     entries: list[Entry]
     kernel: object  # These four are None where the file does not say.

@@ -22,8 +22,8 @@ from tuner.store.database import Database
 from tuner.store.foreign import Entry, Foreign
 from tuner.store.records import IMPORTED, Run, Setup, Trial
 
-_LONGEST_TEXT = 200
-_LARGEST = 2**62
+_LONGEST_TEXT = 200  # Of a name or a value, which tables and messages repeat.
+_LARGEST = 2**62  # Well within the 64 bits of an integer in SQLite.
 
 
 def kernel_name(text: str) -> str:

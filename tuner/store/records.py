@@ -18,6 +18,8 @@ def format_throughput(value: float) -> str:
 
 
 class Stage(StrEnum):
+    """The part of a run that a trial comes from."""
+
     SWEEP = "sweep"
     FINAL = "final"  # Checked again and timed interleaved with the other leaders.
     BENCH = "bench"  # Timed the same way, for comparison only.
@@ -67,6 +69,8 @@ class Setup:
 
 @dataclass(frozen=True)
 class Run:
+    """One command on one setup."""
+
     id: int
     kind: str  # tune, bench, profile, transfer or import
     command: str
@@ -80,6 +84,8 @@ class Run:
 
 @dataclass(frozen=True)
 class Trial:
+    """One variant's times, or its failure."""
+
     variant: str
     status: Status
     stage: Stage = Stage.SWEEP
@@ -116,6 +122,8 @@ class Trial:
 
 @dataclass(frozen=True)
 class Profile:
+    """One variant's counters."""
+
     variant: str
     metrics: Mapping[str, float] = field(hash=False)  # By Nsight Compute's names, in base units.
     report: str = ""  # The .ncu-rep, relative to the workspace.

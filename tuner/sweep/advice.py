@@ -11,9 +11,9 @@ from tuner.store.results import Target
 from tuner.sweep.request import Request
 from tuner.workspace import Workspace
 
-_ADVISERS = 3
-_LEADERS_EACH = 3
-_MOST_RANKED = 5000
+_ADVISERS = 3  # Results to start from. More would spend a small budget on other GPUs' winners.
+_LEADERS_EACH = 3  # The runners-up are often the winner on another GPU.
+_MOST_RANKED = 5000  # Each is parsed, and an imported search may have 100,000.
 
 
 def advice(

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterable
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -13,20 +14,31 @@ from tuner.sweep.features import Features, Positions
 from tuner.sweep.search import Search, fastest_first
 from tuner.sweep.surrogate import Matrix, Surrogate
 
-_FIRST_SAMPLE = 24
+_FIRST_SAMPLE = 24  # Random variants, so that the first fit has seen more than the leader's neighbours.
 _FIRST_SHARE = 0.25  # Of a small budget, in place of that.
-_SMALLEST_BATCH = 12
+_SMALLEST_BATCH = 12  # A fit takes as long however few it picks.
 _SIDE_SHARE = 1 / 8  # Of a batch, for each of two regions away from the leader.
-_ORIGINS = 8
-_FIRST_CANDIDATES = 2000
-_NEW_CANDIDATES = 100
-_MOST_CANDIDATES = 4000
-_MOST_FITTED = 400
-_FIRST_STEPS, _LATER_STEPS = 20, 8
+_ORIGINS = 8  # The leaders whose neighbours are candidates.
+_FIRST_CANDIDATES = 2000  # Enough to cover the pairs of most spaces' knob values.
+_NEW_CANDIDATES = 100  # For each batch, so that the pool does not close in on the leaders.
+_MOST_CANDIDATES = 4000  # Predicting is linear in these, and must not keep the compilers waiting.
+_MOST_FITTED = 400  # Fitting is cubic in the trials, and must not keep them waiting either.
+_FIRST_STEPS, _LATER_STEPS = 20, 8  # A later fit starts where the last one ended.
+_LEAST_WEIGHT = 0.05  # A knob value whose trials all failed may still be drawn as a side region.
 _EMPHASIS = 2  # Speeds are raised to this power, since only the fast ones need to be predicted well.
 
 
+class _Region(NamedTuple):
+    """The variants that have one value of one knob."""
+
+    knob: int
+    position: int  # Of the value among the knob's.
+    best_row: int  # The fastest of them among the fitted trials.
+
+
 class BayesianSearch:
+    """Spends what is left of a budget on the variants with the most expected improvement."""
+
     def __init__(self, search: Search, candidates: Candidates, rng: random.Random) -> None:
         self._search, self._candidates, self._rng = search, candidates, rng
         self._features = Features(candidates.space.knobs)
@@ -76,7 +88,7 @@ class BayesianSearch:
         self._steps = _LATER_STEPS
 
         regions = self._side_regions(tried, speeds) if (share := int(count * _SIDE_SHARE + 0.5)) else []
-        pool = self._open_pool([*ranked[:_ORIGINS], *(fitted[best] for *_, best in regions)], pending)
+        pool = self._open_pool([*ranked[:_ORIGINS], *(fitted[region.best_row] for region in regions)], pending)
         if not pool:
             return []
         positions, free = features.positions(pool), np.ones(len(pool), bool)
@@ -93,17 +105,17 @@ class BayesianSearch:
             for variant in choose(np.flatnonzero(free & (positions[:, knob] == position)), share, best)
         ]
 
-    def _side_regions(self, tried: Positions, speeds: Matrix) -> list[tuple[int, int, int]]:
+    def _side_regions(self, tried: Positions, speeds: Matrix) -> list[_Region]:
         """Two knob values that the leader lacks, each with the best row that has it. One is a family, if any is.
 
         Gains are sought there against that row, since they would never promise to beat the leader at once.
         """
-        knobs, weights = self._features.knobs, dict[tuple[int, int, int], float]()
+        knobs, weights = self._features.knobs, dict[_Region, float]()
         for index, knob in enumerate(knobs):
             for position in set(tried[:, index].tolist()) - {tried[0, index]}:
                 best = int(np.where(tried[:, index] == position, speeds, -1).argmax())
-                weights[index, position, best] = (speeds[best] + 0.05) / len(knob.values) ** 2
-        families = {region: weight for region, weight in weights.items() if knobs[region[0]].family}
+                weights[_Region(index, position, best)] = (speeds[best] + _LEAST_WEIGHT) / len(knob.values) ** 2
+        families = {region: weight for region, weight in weights.items() if knobs[region.knob].family}
         return [
             self._rng.choices(list(some), list(some.values()))[0] for some in (families or weights, weights) if some
         ]

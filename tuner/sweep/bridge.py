@@ -43,7 +43,7 @@ with _hidden("torch"):
 STRATEGIES = tuple(sorted(set(strategy_map) - {"skopt", "pyatf_strategies", "nsga2", "nsga3"}))
 _TAKE_NO_START = ("brute_force", "random_sample", "bayes_opt", "adaptive_tabu_greywolf", "hybrid_vndx")
 _FEWEST_FOR_A_STRATEGY = 16  # Several crash on tiny spaces.
-_MOST_IDLE_REQUESTS = 2000
+_MOST_IDLE_REQUESTS = 2000  # A strategy that has converged asks for known variants without end.
 
 Config = tuple[int, ...]
 
@@ -56,6 +56,8 @@ def check_strategy(name: str) -> None:
 
 
 class _SearchRunner(Runner):  # type: ignore[misc]
+    """Stands in for Kernel Tuner's runner, and answers a strategy's requests from our search."""
+
     def __init__(self, search: Search, names: list[str], variants: dict[Config, Variant], until: float) -> None:
         super().__init__()
         self.dev = SimpleNamespace(max_threads=MAX_THREADS)

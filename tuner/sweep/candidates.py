@@ -7,6 +7,8 @@ from tuner.spec.space import Space, Variant
 
 
 class Candidates:
+    """A space, less the variants that cannot fit the GPU or that a recording lacks."""
+
     def __init__(
         self, space: Space, only: Sequence[Variant] | None = None, fits: Callable[[Variant], bool] = bool
     ) -> None:

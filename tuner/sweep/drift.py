@@ -4,13 +4,15 @@ from dataclasses import dataclass, field
 
 from tuner.spec.space import Variant
 
-_INTERVAL_S = 3.0
-_TOLERANCE = 0.05
-_TIMER_NOISE_NS = 3000
+_INTERVAL_S = 3.0  # A check costs one trial, and a drift puts all since the last check in doubt.
+_TOLERANCE = 0.05  # A smaller drift cannot put a trial ahead of a winner of finals.
+_TIMER_NOISE_NS = 3000  # Events jitter by microseconds, which is no drift of a short kernel.
 
 
 @dataclass
 class DriftWatch:
+    """The reference variant's time, and the trials since it was last confirmed."""
+
     reference: Variant
     baseline_ns: float
     checked_at: float

@@ -32,6 +32,8 @@ def _views(values: Sequence[Value]) -> list[Matrix]:
 
 
 class Features:
+    """Encodes the variants of one space for the surrogate."""
+
     def __init__(self, knobs: Sequence[Knob]) -> None:
         self.knobs = [knob for knob in knobs if knob.values[1:]]
         views = [_views(knob.values) for knob in self.knobs]

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Progress:
+    """How far a search has come."""
+
     variants: int
     spent: float  # Of the budget, from 0 to 1.
     seconds_left: float | None

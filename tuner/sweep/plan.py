@@ -10,8 +10,8 @@ from tuner.sweep.candidates import Candidates
 from tuner.sweep.climb import climb
 from tuner.sweep.search import Search
 
-_CLIMB_ENDS = 0.4
-_TRIED_UNGUIDED = 48
+_CLIMB_ENDS = 0.4  # Of the budget. The model needs the rest to find what lies further away.
+_TRIED_UNGUIDED = 48  # So few are tried whole in less time than a model takes to load and learn.
 
 
 def run_search(

@@ -13,6 +13,8 @@ from tuner.sweep.drift import DriftWatch
 
 @dataclass
 class TrialBatch:
+    """What one GPU found in one go: a trial, and perhaps a drift."""
+
     timings: list[tuple[Variant, Binary, Timing]] = field(default_factory=list)
     failures: list[tuple[Variant, Failure]] = field(default_factory=list)
     doubtful: list[Variant] = field(default_factory=list)
@@ -20,6 +22,8 @@ class TrialBatch:
 
 
 class TrialRunner:
+    """Runs trials on one GPU, and watches that GPU for drift."""
+
     def __init__(self, session: GpuSession, watches: bool) -> None:
         self.session, self._watches = session, watches
         self._watch: tuple[DriftWatch, Binary] | None = None

@@ -13,7 +13,7 @@ from tuner.sweep.listener import Progress
 
 Measure = Callable[[Sequence[Variant]], Generator[tuple[Variant, Trial]]]
 
-_LARGEST_BATCH = 512
+_LARGEST_BATCH = 512  # All of a batch are queued for compiling, and their binaries held, at once.
 
 
 def fastest_first(trials: Mapping[Variant, Trial]) -> list[Variant]:
@@ -22,6 +22,8 @@ def fastest_first(trials: Mapping[Variant, Trial]) -> list[Variant]:
 
 
 class Search:
+    """Measures what a strategy asks for, each variant once, within a budget."""
+
     def __init__(
         self,
         measure: Measure,
@@ -70,7 +72,8 @@ class Search:
 
     def _enter(self, variant: Variant, trial: Trial) -> None:
         self.trials[variant] = trial
-        self.charged += trial.status is not Status.UNFIT
+        if trial.status is not Status.UNFIT:
+            self.charged += 1
         self._best_ns = min(self._best_ns, trial.time_ns)
         spent, elapsed = self.spent, time.monotonic() - self._started
         left = elapsed * (1 - spent) / spent if spent > 0.02 else self.budget.seconds

@@ -8,7 +8,7 @@ from tuner.sweep.bridge import run_strategy
 from tuner.sweep.candidates import Candidates
 from tuner.sweep.search import Search, fastest_first
 
-_LEAST_PROMISE = 0.25
+_LEAST_PROMISE = 0.25  # A family's first trial may be far from its best, so each keeps some budget.
 _LARGEST = 300_000  # Kernel Tuner lists its space in memory. Past this size it gets a slice through the leader.
 
 

@@ -7,12 +7,14 @@ from scipy.special import ndtr
 
 Matrix = NDArray[np.float64]
 
-_LEARNING_RATE = 0.2
+_LEARNING_RATE = 0.2  # In logarithms: large, since a fit has few steps.
+_BETA_1, _BETA_2 = 0.7, 0.9  # Adam's decay rates: a short memory, for the same reason.
+_EPSILON = 0.1  # Large, so that a weight which the trials say little about stays near its prior.
 _PRIOR_SPREAD = 1.5  # Of each weight's logarithm.
-_USUAL_NOISE = 0.02
+_USUAL_NOISE = 0.02  # Of the speeds' variance. It also absorbs what the features cannot express.
 _USUAL_WEIGHTS = 4.0  # Their sum.
-_LEAST_NOISE = 1e-4
-_SHORTLIST = 400
+_LEAST_NOISE = 1e-4  # Keeps the covariance positive definite.
+_SHORTLIST = 400  # Only these have their variances updated after each choice.
 
 
 def _covariance(distances: Matrix) -> Matrix:
@@ -28,6 +30,8 @@ def _distances(a: Matrix, b: Matrix) -> Matrix:
 
 
 class Surrogate:
+    """A Gaussian process with a weight for each group of features."""
+
     def __init__(self, groups: NDArray[np.intp]) -> None:
         """Features with the same number in `groups` share one weight."""
         self._groups = groups
@@ -38,11 +42,13 @@ class Surrogate:
     def fit(self, features: Matrix, speeds: Matrix, steps: int) -> None:
         """Takes `steps` up the marginal likelihood, from where the last fit left off."""
         self._speeds = (speeds - speeds.mean()) / (speeds.std() or 1)
-        momentum, energy = np.zeros_like(self._logs), np.zeros_like(self._logs)
+        first_moment, second_moment = np.zeros_like(self._logs), np.zeros_like(self._logs)
         for step in range(1, steps + 1):  # Adam.
             gradient = self._gradient(features)
-            momentum, energy = 0.7 * momentum + 0.3 * gradient, 0.9 * energy + 0.1 * gradient**2
-            self._logs += _LEARNING_RATE * momentum / (1 - 0.7**step) / (np.sqrt(energy / (1 - 0.9**step)) + 0.1)
+            first_moment = _BETA_1 * first_moment + (1 - _BETA_1) * gradient
+            second_moment = _BETA_2 * second_moment + (1 - _BETA_2) * gradient**2
+            scale = np.sqrt(second_moment / (1 - _BETA_2**step)) + _EPSILON
+            self._logs += _LEARNING_RATE * first_moment / (1 - _BETA_1**step) / scale
         self._factor(features)
 
     def _factor(self, features: Matrix) -> Matrix:
@@ -50,14 +56,16 @@ class Surrogate:
         self._noise, self._scales = noise + _LEAST_NOISE, np.sqrt(weights)[self._groups]
         self._points = features * self._scales
         distances = _distances(self._points, self._points)
-        self._lower = np.linalg.cholesky(self._amplitude * _covariance(distances) + self._noise * np.eye(len(features)))
-        self._solved = cho_solve((self._lower, True), self._speeds, check_finite=False)
+        self._cholesky = np.linalg.cholesky(
+            self._amplitude * _covariance(distances) + self._noise * np.eye(len(features))
+        )
+        self._alpha = cho_solve((self._cholesky, True), self._speeds, check_finite=False)
         return distances
 
     def _gradient(self, features: Matrix) -> Matrix:
         distances, points = self._factor(features), self._points
-        inverse = cho_solve((self._lower, True), np.eye(len(points)), check_finite=False)
-        by_covariance = (np.outer(self._solved, self._solved) - inverse) / 2
+        inverse = cho_solve((self._cholesky, True), np.eye(len(points)), check_finite=False)
+        by_covariance = (np.outer(self._alpha, self._alpha) - inverse) / 2
         by_distance = -1.5 * self._amplitude * np.exp(-np.sqrt(3 * np.maximum(distances, 0))) * by_covariance
         by_feature = 2 * (by_distance.sum(1) @ points**2 - (points * (by_distance @ points)).sum(0))
         others = [
@@ -69,19 +77,19 @@ class Surrogate:
         return gradient
 
     def choose(self, features: Matrix, count: int, to_beat: int) -> list[int]:
-        """The rows with the most expected gain over the fitted row `to_beat`, best first.
+        """The rows with the most expected improvement over the fitted row `to_beat`, best first.
 
         Each choice lowers the uncertainty of those like it, so that a batch spreads out.
         """
         points = features * self._scales
         cross = self._amplitude * _covariance(_distances(self._points, points))
-        explained = solve_triangular(self._lower, cross, lower=True, check_finite=False)
-        leads, variances = self._solved @ cross - self._speeds[to_beat], self._amplitude - (explained**2).sum(0)
-        short = np.argsort(-self._gains(leads, variances))[: max(_SHORTLIST, count)]
-        points, explained, leads, variances = points[short], explained[:, short], leads[short], variances[short]
+        explained = solve_triangular(self._cholesky, cross, lower=True, check_finite=False)
+        means, variances = self._alpha @ cross - self._speeds[to_beat], self._amplitude - (explained**2).sum(0)
+        short = np.argsort(-self._expected_improvement(means, variances))[: max(_SHORTLIST, count)]
+        points, explained, means, variances = points[short], explained[:, short], means[short], variances[short]
         chosen = list[int]()
         for _ in range(min(count, len(short))):
-            gains = self._gains(leads, variances)
+            gains = self._expected_improvement(means, variances)
             gains[chosen] = -np.inf
             chosen.append(best := int(gains.argmax()))
             shared = (
@@ -91,8 +99,8 @@ class Surrogate:
             variances = variances - explained[-1] ** 2
         return [int(short[index]) for index in chosen]
 
-    def _gains(self, leads: Matrix, variances: Matrix) -> Matrix:
+    def _expected_improvement(self, means: Matrix, variances: Matrix) -> Matrix:
         spread = np.sqrt(np.maximum(variances, 0) + self._noise)
-        z = leads / spread
-        gains: Matrix = leads * ndtr(z) + spread * np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+        z = means / spread
+        gains: Matrix = means * ndtr(z) + spread * np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
         return gains

@@ -20,6 +20,8 @@ Pick = tuple[Best, Target | None]
 
 @dataclass(frozen=True)
 class Verified:
+    """The speed of an exported example, beside the tuned one."""
+
     throughput: float  # Of nvcc's code, which gave the known answer.
     tuned: float | None  # Of NVRTC's, if that was measured on this GPU model at this problem.
     unit: str
@@ -27,6 +29,8 @@ class Verified:
 
 @dataclass(frozen=True)
 class Exported:
+    """The files that an export wrote."""
+
     path: Path  # The first file, or the example's folder.
     files: tuple[Path, ...]
     notes: tuple[str, ...] = ()
@@ -35,6 +39,8 @@ class Exported:
 
 @dataclass(frozen=True)
 class Job:
+    """One export: of which kernel and variant, for which architectures, and to where."""
+
     knowledge: Knowledge
     variant: str
     archs: list[str]

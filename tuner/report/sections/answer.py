@@ -18,7 +18,7 @@ def figures(summary: Summary) -> list[Figure]:
     found += [Figure(f"{e.speed_up:.2f}x", f"the speed of {e.name}, the fastest preset") for e in presets[:1]]
     if energy := winner.energy:
         per_watt = setup.per_watt(energy)
-        power = f" at {energy.watts:,.0f} W: {format_throughput(per_watt)} {setup.unit} a watt" if per_watt else ""
+        power = f" at {energy.watts:,.0f} W: {format_throughput(per_watt)} {setup.unit}/W" if per_watt else ""
         found.append(Figure(f"{format_throughput(setup.throughput(energy.time_ns))} {setup.unit}", f"sustained{power}"))
     return found
 
@@ -51,9 +51,8 @@ def _marks(summary: Summary, entry: Entry) -> list[str]:
     kernel = summary.results.kernel
     variant = kernel.space.adopt(entry.trial.variant)
     tied = entry.trial.tied and summary.ties and entry is not summary.winner
-    return ["tied"] * bool(tied) + [
-        tag for tag in (kernel.tags_of(variant) if variant else ()) if tag not in entry.label
-    ]
+    tags = [tag for tag in (kernel.tags_of(variant) if variant else ()) if tag not in entry.label]
+    return ["tied", *tags] if tied else tags
 
 
 def _error(trial: Trial) -> float:

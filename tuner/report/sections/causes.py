@@ -5,7 +5,7 @@ from tuner.report.sections.nsight import profiled
 from tuner.report.summary import Summary
 
 PLACE = 30
-_MOST_UNNAMED_LABELS = 4
+_MOST_UNNAMED_LABELS = 4  # These are long lists of knobs, and more would cover the chart.
 _AXES = {
     "bank conflicts": ("conflict_percent", "Shared-memory cycles lost to conflicts, %"),
     "occupancy": ("achieved_occupancy", "Achieved occupancy, %"),

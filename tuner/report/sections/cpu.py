@@ -31,5 +31,5 @@ def build(summary: Summary) -> Section | None:
         "kernel time on device memory, with no transfer, so the two are not ranked together. Watts are those of the "
         "CPU packages, and blank where RAPL cannot be read."
     )
-    header = ["Baseline", "Cores", unit, "Watts", f"{unit} a watt", "Each core was timed at"]
+    header = ["Baseline", "Cores", unit, "Watts", f"{unit}/W", "Each core was timed at"]
     return Section("The same job on the CPU", [Text(how, soft=True), Table(header, rows, "<>>>><")])

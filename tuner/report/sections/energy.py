@@ -6,7 +6,7 @@ from tuner.store.records import format_throughput
 
 PLACE = 70
 TITLE = "Speed against energy"
-_MOST_ROWS = 64
+_MOST_ROWS = 64  # Room for the finalists and a whole search by energy.
 
 
 def build(summary: Summary) -> Section:
@@ -35,8 +35,8 @@ def build(summary: Summary) -> Section:
             )
         rows[-1].append(f"{energy.seconds:.1f} s")
     how = "Sustained is the mean of launches back to back. Watts are the whole card's, from NVML's energy counter."
-    header = ["Variant", f"Burst, {setup.unit}", "Sustained", "Watts", f"{setup.unit} a watt", "Window"]
+    header = ["Variant", f"Burst, {setup.unit}", "Sustained", "Watts", f"{setup.unit}/W", "Window"]
     blocks: list[Block] = [Text(how, soft=True), Table(header, rows, "<>>>>>")]
     if len(points) > 1:
-        blocks.append(Chart("Up is faster, and right is thriftier", header[4], f"Sustained {setup.unit}", points))
+        blocks.append(Chart("Up is faster, and right takes less energy", header[4], f"Sustained {setup.unit}", points))
     return Section(TITLE, blocks)

@@ -7,7 +7,7 @@ from tuner.store.records import Trial, format_throughput
 from tuner.store.results import Results
 
 PLACE = 100
-_MOST_GPUS = 8
+_MOST_GPUS = 8  # Each is a column.
 
 
 def build(summary: Summary) -> Section | None:
@@ -34,7 +34,11 @@ def build(summary: Summary) -> Section | None:
 
 
 def _name(results: Results) -> Cell:
-    notes = [results.setup.arch, *["recorded"] * results.recorded, *["stale"] * results.stale]
+    notes = [results.setup.arch]
+    if results.recorded:
+        notes.append("recorded")
+    if results.stale:
+        notes.append("stale")
     return Cell(results.setup.gpu, note=", ".join(notes))
 
 

@@ -9,7 +9,7 @@ from tuner.spec.space import knob_values
 from tuner.store.records import Trial, format_throughput
 
 PLACE = 50
-_MOST_VALUES = 12
+_MOST_VALUES = 12  # On each axis, so that the map fits the page.
 
 Plane = dict[tuple[str, str], Trial]
 

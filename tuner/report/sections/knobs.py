@@ -9,7 +9,7 @@ from tuner.spec.space import knob_values
 from tuner.store.records import format_throughput
 
 PLACE = 40
-_MOST_VALUES = 16
+_MOST_VALUES = 16  # The fastest are shown. A knob may have thousands.
 _EFFECTS = {
     "shared loads": "shared_loads",
     "wavefronts a load": "wavefronts_per_load",

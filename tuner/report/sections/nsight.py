@@ -12,8 +12,8 @@ from tuner.store.records import format_throughput
 
 PLACE = 20
 TITLE = "Why: Nsight Compute"
-MOST_PROFILED = 32
-_MOST_COLUMNS = 9
+MOST_PROFILED = 32  # Four tables of them.
+_MOST_COLUMNS = 9  # As many as fit the page. The winner is repeated in each table.
 
 
 def profiled(summary: Summary) -> list[Entry]:

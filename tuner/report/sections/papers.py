@@ -20,4 +20,4 @@ def build(summary: Summary) -> Section | None:
         for quote in quoted
     ]
     how = Text("Quoted, not measured here: each has its own hardware and its own way of timing.", soft=True)
-    return Section("The papers' figures", [how, Table(["Source", "Device", "Throughput", "A watt"], rows, "<<>>")])
+    return Section("The papers' figures", [how, Table(["Source", "Device", "Throughput", "Per watt"], rows, "<<>>")])

@@ -9,7 +9,7 @@ from tuner.store.results import Results
 
 PLACE = 60
 _FASTEST = "fastest at that size"
-_MOST_PRESETS = 3
+_MOST_PRESETS = 3  # More lines could not be told apart.
 
 
 def build(summary: Summary) -> Section | None:

@@ -7,7 +7,7 @@ from tuner.store.records import Trial, format_throughput
 
 PLACE = 120
 MOST_LISTED = 300  # Of working variants, and of failed ones.
-_LONGEST_REASON = 300
+_LONGEST_REASON = 300  # A compiler's errors would swell a page of many trials.
 
 
 def build(summary: Summary) -> Section:
