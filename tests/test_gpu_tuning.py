@@ -1,15 +1,17 @@
 """Users' own kernels, a cluster and a busy neighbour, on a real GPU."""
 
 import contextlib
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from conftest import TESTS, query, start_tuner
+from conftest import TESTS, edit, query, start_tuner
 from local_cluster import Cluster
 
 import tuner
+from tuner.locate import shipped
 
 pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]
 
@@ -59,3 +61,19 @@ def test_a_busy_neighbour_draws_a_warning_that_is_stored(cli, toy):
             neighbour.kill()
     assert "Warning: another process kept the GPU" in result.out + result.err
     assert query("SELECT DISTINCT disturbed FROM trials") == [(1,)]
+
+
+def test_a_new_knob_in_a_policy_keeps_the_times_of_its_default(tmp_path):
+    copy = Path(shutil.copytree(shipped("templates") / "aes", tmp_path / "copy"))
+
+    def measured():
+        settings = ["method=hybrid", "sliced_percent=16,18", "tables=4", "in_flight=1", "table_warps=12"]
+        options = {"energy": False, "profile": False, "baselines": False, "history": False, "size": "1MiB"}
+        settings += ["unroll=full", "grid=persistent"]
+        return tuner.tune(f"{copy}:aes128-ctr", settings=settings, **options).tuned[0].measured
+
+    assert measured() == 2
+    edit(copy / "knobs.toml", "[knobs.grid]", "[knobs.nap]\nvalues = [0, 100]\n[knobs.grid]")
+    edit(copy / "knobs.cuh", "struct Policy {", "struct Policy {\n  static constexpr int nap = KNOB_nap;")
+    edit(copy / "ctr.cuh", "  ctr<P, true>(", "  if constexpr (P::nap) __nanosleep(P::nap);\n  ctr<P, true>(")
+    assert measured() == 2  # Of four.

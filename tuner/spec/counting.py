@@ -80,7 +80,7 @@ class VariantCounter:
 
     def _choices(self, depth: int, scope: dict[str, Value]) -> list[tuple[Value, Items]]:
         """The next knob's values that the rules allow, each with what it adds to the variant."""
-        knob, allowed = self._knobs[depth], []
+        knob, allowed = self._knobs[depth], list[tuple[Value, Items]]()
         applies = knob.applies(scope)
         for value in knob.values if applies else (knob.default,):
             scope[knob.name] = value
