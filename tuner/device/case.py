@@ -4,7 +4,7 @@ import struct
 
 from tuner.device.checks import Checker
 from tuner.device.interface import Call
-from tuner.device.loaded import LoadedVariant
+from tuner.device.loaded import LoadedVariant, with_values
 from tuner.device.outcome import Failure
 from tuner.errors import BadInput
 from tuner.spec.arguments import Kind
@@ -51,10 +51,10 @@ class DeviceCase:
         self._read_only = {f"the input {name!r}": buffer for name, buffer in given.items()}
         self._read_only |= {f"the reference for {name!r}": buffer for name, buffer in self._expected.items()}
         self._read_only |= {f"the first contents of {name!r}": buffer for name, buffer in self._originals.items()}
-        self._digests = {buffer: checker.digest(buffer) for buffer in self._read_only.values()}
-        self.inputs = {name: hex(self._digests[buffer]) for name, buffer in (given | self._originals).items()}
+        self._checksums = {name: checker.checksum(buffer) for name, buffer in self._read_only.items()}
+        self.inputs = {name: checker.digest(buffer) for name, buffer in (given | self._originals).items()}
         self.inputs |= {array.name: digest(case.given(array).data.hex()) for array in case.kernel.given_on_host}
-        self.identity = _identity(case, [self.inputs, list(self._digests.values())])
+        self.identity = _identity(case, [self.inputs, list(map(checker.digest, self._expected.values()))])
         self._poisonings = {
             output.name: checker.restoring(self._buffers[output.name], self._originals[output.name])
             if output.kind is Kind.INOUT
@@ -93,7 +93,7 @@ class DeviceCase:
         """Also sets the variant's constant memory, so the call holds until another case is asked for one."""
         for name, address in loaded.constants.items():
             self._device.upload(address, self._constants[name])
-        return loaded.call(loaded.grids(self.problem), self.parameters)
+        return with_values(loaded.at(self.problem), self.parameters)
 
     def poison(self) -> None:
         for launch in self._poisonings.values():
@@ -123,7 +123,7 @@ class DeviceCase:
 
     def check_untouched(self) -> None:
         for name, buffer in self._read_only.items():
-            if self._checker.digest(buffer) != self._digests[buffer]:
+            if self._checker.checksum(buffer) != self._checksums[name]:
                 raise Failure(Status.STRAY_WRITE, f"wrote into {name} at {self}")
 
     def release(self) -> None:

@@ -4,14 +4,14 @@
 using u32 = unsigned int;
 using u64 = unsigned long long;
 
-enum Operation : u32 { poison, compare_exactly, compare_floats, compare_doubles, digest, wait, restore };
+enum Operation : u32 { poison, compare_exactly, compare_floats, compare_doubles, checksum, wait, restore, digest };
 
 struct alignas(16) Chunk {
   u64 half[2];
 };
 
 struct Verdict {
-  u64 wrong;        // Data bytes in elements that differ. For `digest`, the digest.
+  u64 wrong;        // Data bytes in elements that differ. For `checksum` and `digest`, the result.
   u64 first_wrong;  // The lowest offset among them.
   u64 guard_bytes;  // Guard bytes that differ.
 };
@@ -35,7 +35,7 @@ __device__ Chunk poisoned(Chunk chunk, u64 at, u64 begin, u64 end, int fill) {
   return chunk;
 }
 
-// One-to-one in `word`, so any change to one word changes a sum of these. It is not linear, so moving words does too.
+// Not linear, so a sum of these also tells apart data that has the same words in another order.
 __device__ u64 scrambled(u64 word, u64 index) {
   constexpr u64 odd = 0x9e3779b97f4a7c15;  // 2^64 over the golden ratio.
   word += index * odd;
@@ -57,6 +57,9 @@ extern "C" __global__ void check(Operation operation, Chunk* actual, const Chunk
       actual[i] = poisoned(want, 16 * i, begin, end, fill);
     } else if (operation == restore) {
       actual[i] = want;
+    } else if (operation == checksum) {  // Odd weights: any change to one word changes the sum.
+      mine.wrong +=
+          (want.half[0] ^ want.half[0] >> 32) * (4 * i + 1) + (want.half[1] ^ want.half[1] >> 32) * (4 * i + 3);
     } else if (operation == digest) {
       mine.wrong += scrambled(want.half[0], 2 * i) + scrambled(want.half[1], 2 * i + 1);
     } else if (const Chunk got = actual[i]; got.half[0] != want.half[0] || got.half[1] != want.half[1]) {

@@ -1,7 +1,7 @@
 """Guarded device buffers, and the launches of checks.cu that poison, compare and digest them."""
 
 import struct
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
@@ -26,9 +26,10 @@ class _Operation(IntEnum):
     COMPARE_EXACTLY = 1
     COMPARE_FLOATS = 2
     COMPARE_DOUBLES = 3
-    DIGEST = 4
+    CHECKSUM = 4
     WAIT = 5
     RESTORE = 6
+    DIGEST = 7
 
 
 _COMPARISONS = {
@@ -91,17 +92,22 @@ class Checker:
         operation = _COMPARISONS[argument.type.comparison]
         return Difference(*self._run(self._launch(operation, actual, expected, argument)))
 
-    def digest(self, buffer: Buffer) -> int:
+    def checksum(self, buffer: Buffer) -> int:
+        """Shows a stray write. It runs between timings, so it does as little arithmetic as it can."""
         return self._run(self.reading(buffer))[0]
+
+    def digest(self, buffer: Buffer) -> str:
+        """Tells one set of data from another."""
+        return hex(self._run(self._launch(_Operation.DIGEST, buffer, buffer))[0])
 
     def reading(self, buffer: Buffer) -> Launch:
         """A launch that reads all of `buffer`."""
-        return self._launch(_Operation.DIGEST, buffer, buffer)
+        return self._launch(_Operation.CHECKSUM, buffer, buffer)
 
     def waiting(self) -> Launch:
         """A launch that only takes time."""
         idle = Buffer(0, _WAIT_STEPS * _CHUNK)
-        return replace(self._launch(_Operation.WAIT, idle, idle), grid=Dim3(1), block=Dim3(1))
+        return self._launch(_Operation.WAIT, idle, idle)._replace(grid=Dim3(1), block=Dim3(1))
 
     def _run(self, launch: Launch) -> tuple[int, int, int]:
         self.device.upload(self._verdict, np.frombuffer(_VERDICT.pack(0, 2**64 - 1, 0), np.uint8))

@@ -49,9 +49,13 @@ class GpuGroup:
     def begin(self, work: Callable[[], _Value]) -> Future[_Value]:
         return self._threads.submit(work)
 
-    def each(self, work: Callable[[GpuSession], _Value]) -> dict[GpuSession, _Value]:
-        """On all at once. Those that fail are retired."""
+    def each(
+        self, work: Callable[[GpuSession], _Value], meanwhile: Callable[[], object] | None = None
+    ) -> dict[GpuSession, _Value]:
+        """On all at once, while this thread does `meanwhile`. Those that fail are retired."""
         futures, values = {session: self._threads.submit(work, session) for session in self.sessions}, {}
+        if meanwhile:
+            meanwhile()
         for session, future in futures.items():
             try:
                 values[session] = future.result()

@@ -5,7 +5,7 @@ import pkgutil
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from tuner.errors import TunerError
 from tuner.jit.arch import Arch
@@ -56,8 +56,7 @@ class Conditions:
     rival: str = ""  # What another process was doing to the GPU.
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(NamedTuple):
     """All that the driver is given to start one function."""
 
     function: int

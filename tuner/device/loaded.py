@@ -1,6 +1,7 @@
 """A variant on a device: the one place where a CallPlan becomes launches."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from tuner.device.interface import Call, Device, Launch, LaunchRefused
 from tuner.errors import BadInput
@@ -9,6 +10,16 @@ from tuner.spec.kernel import Kernel
 from tuner.spec.plan import CallPlan, Dim3
 from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
+
+
+class SizedLaunch(NamedTuple):
+    """A Launch that lacks only its parameters' values. A caller with the same problem again can keep it."""
+
+    function: int
+    grid: Dim3
+    block: Dim3
+    shared_bytes: int
+    parameters: tuple[str, ...]
 
 
 class LoadedVariant:
@@ -49,13 +60,16 @@ class LoadedVariant:
                     f"gives {given} ({', '.join(launch.parameters)})."
                 )
 
-    def grids(self, problem: Problem) -> list[Dim3]:
+    def at(self, problem: Problem) -> list[SizedLaunch]:
         plan, sm_count = self.plan.at(problem), self._device.gpu.sm_count
-        return [plan.grid(one, sm_count, n) for one, n in zip(plan.launches, self.resident_blocks, strict=True)]
-
-    def call(self, grids: Sequence[Dim3], parameters: Mapping[str, bytes]) -> Call:
-        """`grids` is apart, so that a caller with the same problem again need not evaluate them again."""
         return [
-            Launch(function, grid, one.block, one.shared_bytes, tuple(map(parameters.__getitem__, one.parameters)))
-            for function, grid, one in zip(self._functions, grids, self.plan.launches, strict=True)
+            SizedLaunch(function, plan.grid(one, sm_count, resident), one.block, one.shared_bytes, one.parameters)
+            for one, function, resident in zip(plan.launches, self._functions, self.resident_blocks, strict=True)
         ]
+
+
+def with_values(launches: Sequence[SizedLaunch], values: Mapping[str, bytes]) -> Call:
+    return [
+        Launch(function, grid, block, shared_bytes, tuple(map(values.__getitem__, names)))
+        for function, grid, block, shared_bytes, names in launches
+    ]

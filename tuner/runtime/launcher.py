@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from tuner.device.interface import StreamDevice
-from tuner.device.loaded import LoadedVariant
+from tuner.device.loaded import LoadedVariant, SizedLaunch, with_values
 from tuner.errors import BadInput
 from tuner.jit.program import Binary
 from tuner.runtime.arrays import host_bytes
 from tuner.spec.arguments import Argument, Kind
 from tuner.spec.case import Case, Inputs
-from tuner.spec.plan import Dim3
 from tuner.spec.problem import Problem
 from tuner.spec.script_workload import ScriptWorkload
 from tuner.spec.sizing import problem_of
@@ -32,7 +31,7 @@ class SizedCall:
     """The variant's CallPlan at one problem, evaluated once."""
 
     problem: Problem
-    grids: list[Dim3]
+    launches: list[SizedLaunch]
     sizes: dict[str, int]  # Bytes of each device array.
     packed: dict[str, bytes]  # The dimension arguments.
     operands: dict[str, Any]  # Those and the constants, for derived parameters.
@@ -69,7 +68,7 @@ class Launcher:
         operands = {**kernel.space.constants, **{argument.name: extent for argument, extent in extents.items()}}
         plan = self._loaded.plan.at(problem)
         buffers = {buffer.name: plan.size(buffer) for buffer in plan.buffers}
-        return SizedCall(problem, self._loaded.grids(problem), buffers, packed, operands)
+        return SizedCall(problem, self._loaded.at(problem), buffers, packed, operands)
 
     def enqueue(self, plan: SizedCall, addresses: Pairs, values: Inputs, stream: int) -> None:
         """`values` has the host and scalar arguments."""
@@ -85,7 +84,7 @@ class Launcher:
             self.device.copy(address, np.frombuffer(operands[name], np.uint8).ctypes.data, len(operands[name]), stream)
         for buffer, byte in self._loaded.plan.fills:
             self.device.fill(dict(addresses)[buffer.name], byte, plan.sizes[buffer.name], stream)
-        for launch in self._loaded.call(plan.grids, packed):
+        for launch in with_values(plan.launches, packed):
             self.device.enqueue(launch, stream)
 
     def _placed(self, plan: SizedCall, pairs: Pairs) -> dict[str, bytes]:

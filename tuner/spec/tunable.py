@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Self
 
@@ -38,6 +38,10 @@ class Tunable(ABC):
     required: tuple[Tag, ...] = ()  # What the user demands of a winner or an export.
     heat_maps: tuple[HeatMap, ...] = ()
     quoted: tuple[Quote, ...] = ()
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without the cached properties, which another thread may be adding to."""
+        return {one.name: getattr(self, one.name) for one in fields(self)}
 
     @abstractmethod
     def is_current(self, fingerprint: str) -> bool:

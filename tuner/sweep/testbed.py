@@ -61,13 +61,18 @@ class Testbed:
 
     def _prepare(self, first: Iterable[Variant]) -> tuple[Results, TrialIdentity]:
         self.listener.step(f"Computing the reference for {self.problem.label(self.kernel.dimensions)}")
-        checks = self.checks()
-        for variant in first:
-            self.pool.submit(program_for(self.kernel, variant, self.gpu.arch.name))
-        preparation = self.workload, self.problem, self.seed, checks.result(), self.warm_cache
-        self.gpus.each(lambda session: session.prepare(*preparation))
+        kernel, gpu, checks = self.kernel, self.gpu, self.checks()
+
+        def on_a_gpu(session: GpuSession) -> None:
+            session.prepare(self.workload, self.problem, self.seed, checks.result(), self.warm_cache)
+
+        def meanwhile() -> str:
+            for variant in first:
+                self.pool.submit(program_for(kernel, variant, gpu.arch.name))
+            return kernel.fingerprint  # It takes a while the first time.
+
+        self.gpus.each(on_a_gpu, meanwhile)
         prepared = self.gpus.on_any_lead(lambda: self.session.describe())
-        kernel, gpu = self.kernel, self.gpu
         setup = Setup(
             kernel=kernel.name,
             problem=str(self.problem),
