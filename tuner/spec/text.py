@@ -4,8 +4,6 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from charset_normalizer import from_bytes
-
 from tuner.errors import BadInput
 
 MAX_BYTES = 8 * 2**20  # Of a template's file. Generated tables fit, and a file given by mistake is refused at once.
@@ -15,6 +13,8 @@ ENCODINGS = (*UNICODE, "cp1252")
 
 def decode(data: bytes, encodings: Sequence[str] = ENCODINGS) -> str:
     """By the first of `encodings` that fits, or else the last. Left to guess, the library misreads short texts."""
+    from charset_normalizer import from_bytes  # The workers import this module too, and read no text.
+
     fitting = from_bytes(data, cp_isolation=list(encodings), threshold=math.inf, preemptive_behaviour=False)
     encoding = min((match.encoding for match in fitting), key=encodings.index, default=encodings[-1])
     return data.decode(encoding, errors="replace").removeprefix("\ufeff")
