@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from emulator.compiler import compile_together
 
-from tuner.device.case import DeviceCase
+from tuner.device.case import DeviceCase, check_untouched
 from tuner.device.loaded import LoadedVariant
 from tuner.device.outcome import Failure
 from tuner.export.flatten import shared_includes
@@ -28,7 +28,7 @@ def check(case, loaded):
     try:
         for one in loaded:
             case.check(one)
-            case.check_untouched()
+            check_untouched(case.checker, [case])
     except Failure as failure:
         pytest.fail(f"{one.variant}: {failure}")
     case.release()

@@ -185,3 +185,10 @@ def test_a_short_fresh_search_does_not_unseat_a_faster_winner(toy):
     settings = ["flaw=none", *ONE_LAUNCH]
     tuner.tune(toy, settings=settings)
     assert "speed=3" in tuner.tune(toy, settings=settings, fresh=True, history=False, budget=1).best[0].variant
+
+
+def test_more_buffers_than_one_wait_covers_each_get_their_own_checksum(checker):
+    buffers = [checker.allocate(16, str(number)) for number in range(70)]
+    together = checker.checksums(buffers)
+    assert together == [checker.checksums([buffer])[0] for buffer in buffers]
+    assert len(set(together)) == 70

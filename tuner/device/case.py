@@ -1,6 +1,7 @@
 """One problem's inputs and right answer, resident on the device, and a variant's check against them."""
 
 import struct
+from collections.abc import Sequence
 
 from tuner.device.checks import Checker
 from tuner.device.interface import Call
@@ -38,7 +39,7 @@ class DeviceCase:
 
     def __init__(self, checker: Checker, case: Case, in_place: bool = False) -> None:
         self.problem, self._kernel, self._in_place = case.problem, case.kernel, in_place
-        self._checker, self._device, self._outputs = checker, checker.device, case.kernel.outputs
+        self.checker, self._device, self._outputs = checker, checker.device, case.kernel.outputs
         plan = CallPlan.of(case.kernel, case.kernel.default).at(case.problem)
         self._buffers = {buffer.name: checker.allocate(plan.size(buffer), buffer.name) for buffer in plan.buffers}
         self._expected = {output.name: checker.allocate(plan.size(output), output.name) for output in self._outputs}
@@ -48,10 +49,10 @@ class DeviceCase:
         self._constants = {argument.name: case.given(argument) for argument in plan.constants}
         self._upload(case)
         given = {array.name: self._buffers[array.name] for array in case.kernel.of_kind(Kind.INPUT)}
-        self._read_only = {f"the input {name!r}": buffer for name, buffer in given.items()}
-        self._read_only |= {f"the reference for {name!r}": buffer for name, buffer in self._expected.items()}
-        self._read_only |= {f"the first contents of {name!r}": buffer for name, buffer in self._originals.items()}
-        self._checksums = {name: checker.checksum(buffer) for name, buffer in self._read_only.items()}
+        self.read_only = {f"the input {name!r}": buffer for name, buffer in given.items()}
+        self.read_only |= {f"the reference for {name!r}": buffer for name, buffer in self._expected.items()}
+        self.read_only |= {f"the first contents of {name!r}": buffer for name, buffer in self._originals.items()}
+        self.checksums = checker.checksums(list(self.read_only.values()))
         self.inputs = {name: checker.digest(buffer) for name, buffer in (given | self._originals).items()}
         self.inputs |= {array.name: digest(case.given(array).data.hex()) for array in case.kernel.given_on_host}
         self.identity = _identity(case, [self.inputs, list(map(checker.digest, self._expected.values()))])
@@ -109,7 +110,7 @@ class DeviceCase:
 
     def compare(self) -> None:
         for output in self._outputs:
-            found = self._checker.compare(output, self._buffers[output.name], self._expected[output.name])
+            found = self.checker.compare(output, self._buffers[output.name], self._expected[output.name])
             if found.guard_bytes:
                 raise Failure(
                     Status.STRAY_WRITE, f"wrote {found.guard_bytes:,} bytes outside {output.name!r} at {self}"
@@ -121,11 +122,15 @@ class DeviceCase:
                     f"first at byte {found.first_wrong:,}",
                 )
 
-    def check_untouched(self) -> None:
-        for name, buffer in self._read_only.items():
-            if self._checker.checksum(buffer) != self._checksums[name]:
-                raise Failure(Status.STRAY_WRITE, f"wrote into {name} at {self}")
-
     def release(self) -> None:
         for buffer in (*self._buffers.values(), *self._expected.values(), *self._originals.values()):
             self._device.release(buffer.base)
+
+
+def check_untouched(checker: Checker, cases: Sequence[DeviceCase]) -> None:
+    """Raises if anything that a variant may only read has changed."""
+    found = iter(checker.checksums([buffer for case in cases for buffer in case.read_only.values()]))
+    for case in cases:
+        for name, checksum in zip(case.read_only, case.checksums, strict=True):
+            if next(found) != checksum:
+                raise Failure(Status.STRAY_WRITE, f"wrote into {name} at {case}")

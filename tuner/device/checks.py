@@ -1,6 +1,7 @@
 """Guarded device buffers, and the launches of checks.cu that poison, compare and digest them."""
 
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -17,6 +18,7 @@ _CHUNK = 16  # The widest load of one thread.
 _THREADS = 256  # Divides the threads of every architecture's SM.
 _WAIT_STEPS = 6000  # Some 50 microseconds.
 _VERDICT = struct.Struct("QQQ")
+_VERDICTS = 64  # Launches that can be waited for at once. A sweep has a handful of buffers.
 
 
 class _Operation(IntEnum):
@@ -70,7 +72,7 @@ class Checker:
     def __init__(self, device: Device, binary: Binary) -> None:
         self.device = device
         self._function = device.function(device.load(binary), binary.functions[0].symbol, 0)
-        self._verdict = device.allocate(_VERDICT.size)
+        self._verdicts = device.allocate(_VERDICTS * _VERDICT.size)
 
     def allocate(self, size: int, name: str = "") -> Buffer:
         """Each name has its own noise for guards, so copying past the end of one buffer into another shows too."""
@@ -90,15 +92,15 @@ class Checker:
 
     def compare(self, argument: Argument, actual: Buffer, expected: Buffer) -> Difference:
         operation = _COMPARISONS[argument.type.comparison]
-        return Difference(*self._run(self._launch(operation, actual, expected, argument)))
+        return Difference(*self._run([self._launch(operation, actual, expected, argument)])[0])
 
-    def checksum(self, buffer: Buffer) -> int:
-        """Shows a stray write. It runs between timings, so it does as little arithmetic as it can."""
-        return self._run(self.reading(buffer))[0]
+    def checksums(self, buffers: Sequence[Buffer]) -> list[int]:
+        """They show stray writes. This runs between timings, so it does as little arithmetic as it can."""
+        return [verdict[0] for verdict in self._run([self.reading(buffer) for buffer in buffers])]
 
     def digest(self, buffer: Buffer) -> str:
         """Tells one set of data from another."""
-        return hex(self._run(self._launch(_Operation.DIGEST, buffer, buffer))[0])
+        return hex(self._run([self._launch(_Operation.DIGEST, buffer, buffer)])[0][0])
 
     def reading(self, buffer: Buffer) -> Launch:
         """A launch that reads all of `buffer`."""
@@ -109,10 +111,17 @@ class Checker:
         idle = Buffer(0, _WAIT_STEPS * _CHUNK)
         return self._launch(_Operation.WAIT, idle, idle)._replace(grid=Dim3(1), block=Dim3(1))
 
-    def _run(self, launch: Launch) -> tuple[int, int, int]:
-        self.device.upload(self._verdict, np.frombuffer(_VERDICT.pack(0, 2**64 - 1, 0), np.uint8))
-        self.device.launch(launch)
-        return _VERDICT.unpack(self.device.download(self._verdict, _VERDICT.size))
+    def _run(self, launches: Sequence[Launch]) -> list[tuple[int, ...]]:
+        """Each gets a verdict of its own, as its last parameter. Waiting takes longer than most of them do."""
+        verdicts = list[tuple[int, ...]]()
+        for first in range(0, len(launches), _VERDICTS):
+            batch = launches[first : first + _VERDICTS]
+            self.device.upload(self._verdicts, np.frombuffer(_VERDICT.pack(0, 2**64 - 1, 0) * len(batch), np.uint8))
+            for index, launch in enumerate(batch):
+                own = struct.pack("Q", self._verdicts + index * _VERDICT.size)
+                self.device.launch(launch._replace(parameters=(*launch.parameters[:-1], own)))
+            verdicts += _VERDICT.iter_unpack(self.device.download(self._verdicts, len(batch) * _VERDICT.size))
+        return verdicts
 
     def _launch(
         self, operation: _Operation, actual: Buffer, expected: Buffer, argument: Argument | None = None
@@ -121,7 +130,7 @@ class Checker:
         blocks = min(-(-chunks // _THREADS), self.device.gpu.sm_count * self.device.gpu.arch.threads_per_sm // _THREADS)
         tolerance = (_fill(argument), argument.rtol, argument.atol) if argument else (0, 0.0, 0.0)
         values = (operation, actual.base, expected.base, chunks, GUARD_BYTES, GUARD_BYTES + expected.size)
-        parameters = map(struct.pack, "IQQQQQiddQ", (*values, *tolerance, self._verdict))
+        parameters = map(struct.pack, "IQQQQQiddQ", (*values, *tolerance, self._verdicts))
         return Launch(self._function, Dim3(blocks), Dim3(_THREADS), 0, tuple(parameters))
 
 

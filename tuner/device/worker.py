@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from tuner.device import stopping
-from tuner.device.case import DeviceCase, footprint
+from tuner.device.case import DeviceCase, check_untouched, footprint
 from tuner.device.checks import Checker
 from tuner.device.interface import Call, Conditions, Device, DeviceError, Gpu, LaunchRefused, OutOfMemory
 from tuner.device.loaded import LoadedVariant
@@ -210,11 +210,9 @@ class GpuWorker:
             try:
                 yield
             except Failure:
-                for case in cases:
-                    case.check_untouched()
+                check_untouched(self._checker, cases)
                 raise
-            for case in cases:
-                case.check_untouched()
+            check_untouched(self._checker, cases)
         except LaunchRefused as error:
             raise Failure(Status.UNFIT, f"the driver refused the launch: {error}") from error
         except OutOfMemory as error:
