@@ -6,11 +6,13 @@ import shutil
 import sqlite3
 from pathlib import Path
 
+import numpy as np
 import pytest
 from conftest import edit, query
 from released import surface
 
 import tuner
+from tuner.spec.catalog import load_kernel
 from tuner.store.schema import MIGRATIONS
 
 RELEASES = sorted(path.parent for path in surface.HERE.glob("*/results.db"))
@@ -120,6 +122,24 @@ def _as_if_compiled_here(database, kernel):
     with contextlib.closing(sqlite3.connect(database)) as connection, connection:
         connection.execute("UPDATE setups SET compiler = ?", [compiler])  # The emulator's is this machine's g++.
     return compiler
+
+
+@pytest.mark.usefixtures("emulated")
+def test_results_from_before_inputs_were_stored_are_not_trusted_for_a_workload_that_reads_files(release, toy):
+    def measured():
+        settings = ["flaw=none", "speed=4", "threads=64", "shared_kib=0"]
+        return tuner.tune(toy, settings=settings, energy=False, profile=False).tuned[0].measured
+
+    edit(toy / "workload.py", "rng.integers(0, 2**32, job.size, np.uint32)", "np.resize(np.load('data.npy'), job.size)")
+    np.save("data.npy", np.ones(3, np.uint32))
+    assert measured() == 1
+    with contextlib.closing(sqlite3.connect(DATABASE)) as connection, connection:
+        released = load_kernel(str(toy)).template.released_fingerprint
+        connection.execute("UPDATE setups SET inputs = '', fingerprint = ?", [released])
+        connection.execute("UPDATE trials SET digest = ''")
+    assert not tuner.best(toy).stale
+    np.save("data.npy", np.zeros(3, np.uint32))
+    assert measured() == 1
 
 
 def test_once_tuned_again_its_results_outlive_a_comment_and_are_not_imported_twice(release, database, fake_ncu):

@@ -53,6 +53,13 @@ def test_a_neighbours_headers_may_have_the_same_names_and_be_reached_in_two_ways
     assert load_kernel(str(toy)).fingerprint != before
 
 
+def test_a_header_further_up_does_not_hide_the_standard_one_of_its_name(toy, emulated, checker):
+    write("limits.h", "#pragma once\n#include <stdint.h>\nconstexpr uint32_t three = 3;\n")
+    edit(toy / "toy.cu", "enum Flaw", '#include "../limits.h"\n#include <limits.h>\nenum Flaw')
+    edit(toy / "toy.cu", "(3 * in[i] + 1", "(three * in[i] + (INT_MAX > 0)")
+    assert "three = 3" in works_everywhere(toy, checker)
+
+
 def test_the_aes_header_has_no_other_modes_code():
     header = tuner.export("aes128-ctr").read_text()
     assert "ctr_kernel" in header

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 _CODE = (".py", ".pyc", ".so")
-_NO_DATA = (f"{sys.prefix}/lib", f"{sys.base_prefix}/lib", "/proc/", "/sys/", "/dev/", "/etc/")
+_PACKAGES = {"site-packages", "dist-packages"}
+_NO_DATA = (f"{sys.base_prefix}/lib/", "/proc/", "/sys/", "/etc/")
 
 _watchers = list[set[Path]]()
 
@@ -42,6 +43,6 @@ def _start_listening() -> None:
 def _hear(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "open" and _watchers and not isinstance(arguments[0], int):
         path, flags = Path(os.fsdecode(arguments[0])).absolute(), arguments[2]
-        is_data = path.suffix not in _CODE and not str(path).startswith(_NO_DATA)
+        is_data = path.suffix not in _CODE and _PACKAGES.isdisjoint(path.parts) and not str(path).startswith(_NO_DATA)
         if is_data and flags & os.O_ACCMODE != os.O_WRONLY and path.is_file():
             _watchers[-1].add(path)

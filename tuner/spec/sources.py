@@ -40,9 +40,9 @@ class SourceCollector:
         )
 
     def _name(self, path: Path, written: str) -> str:
-        """As it is first written, less any way up, and with as many of its folders as tell it from another file."""
+        """As it is first written, or with as many of its folders as tell it from another file. It never leads up."""
         if path not in self._names:
-            plain = "/".join(part for part in Path(written).parts if part not in ("..", "/"))
+            plain = "/".join("parent" if part == ".." else part for part in Path(written).parts if part != "/")
             longer = ("/".join(path.parts[-count:]) for count in range(2, len(path.parts) + 1))
             self._names[path] = next(name for name in (plain, *longer) if name not in self._names.values())
         return self._names[path]
