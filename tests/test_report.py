@@ -59,7 +59,7 @@ def test_each_section_has_the_right_figures(results):
         "# toy on Card": [
             "**10,000 Ops/s**",
             "**4.00x** the speed of slow",
-            "8,000 Ops/s** sustained at 400 W: 20 Ops/s a",
+            "8,000 Ops/s** sustained at 400 W: 20 Ops/s/W",
         ],
         "Why: Nsight Compute": [
             "| slow | 2,500 | Bank conflicts cost 75%",
