@@ -27,6 +27,7 @@ from tuner.store.vetting import vetted
 from tuner.workspace import PathLike, Workspace
 
 MOST_BYTES = 256 * 2**20  # A file is parsed in memory, where it takes several times its size.
+_MOST_ROW_NOTES = 5  # More would push the table off the screen.
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def import_files(
                     sources.append(stack.enter_context(Database(None)))
                     notes += _load_foreign(sources[-1], path, read_foreign(text), *names)
                 else:
-                    read |= _launches(path, text, asked, mark)
+                    read |= _launches(path, text, asked, mark, notes)
             except BadInput as error:
                 raise BadInput(f"Cannot import {path}: {error}") from error
         with Database(place.database, write=True) as database, database.transaction():
@@ -136,14 +137,22 @@ def _text_of(path: Path, decimal: str | None) -> tuple[str, str | None]:
     return ncu.raw_page(program, path), "."
 
 
-def _launches(path: Path, text: str, asked: list[str] | None, decimal: str | None) -> dict[str, list[ImportedLaunch]]:
-    """Under a digest of the file."""
-    launches = read_launches(text, asked, decimal)
+def _launches(
+    path: Path, text: str, asked: list[str] | None, decimal: str | None, notes: list[str]
+) -> dict[str, list[ImportedLaunch]]:
+    """Under a digest of the file. What the user should know goes to `notes`."""
+    left_out = list[str]()
+    launches = read_launches(text, asked, decimal, left_out)
+    notes += [f"In {path}, {note}" for note in left_out[:_MOST_ROW_NOTES]]
+    if left_out[_MOST_ROW_NOTES:]:
+        notes.append(f"So are {len(left_out) - _MOST_ROW_NOTES:,} more lines.")
     if not any(launch.metrics for launch in launches):
         raise BadInput(
-            "it has no launch that Nsight Compute measured. It should be the output of `ncu --csv`, a .ncu-rep, "
-            "a Kernel Tuner cache, a T4 file, or the output of `tuner export --format results`."
+            "it has no launch that Nsight Compute measured. It should be the output of `ncu` or `ncu --csv`, "
+            "a .ncu-rep, a Kernel Tuner cache, a T4 file, or the output of `tuner export --format results`."
         )
+    if all(Counters.of("", launch.metrics).bank_conflicts is None for launch in launches):
+        notes.append(f"{path} has no bank conflicts. To get them: ncu --csv --page raw --set full PROGRAM")
     file = path.name.encode(errors="replace").decode()
     digest = hashlib.sha256(f"{file}\n{text}".encode(errors="replace")).hexdigest()
     return {digest: [ImportedLaunch(file, launch.name, launch.gpu, launch.metrics) for launch in launches]}

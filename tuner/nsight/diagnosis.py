@@ -58,6 +58,8 @@ def busiest(counters: Counters) -> Bound | None:
         "instruction issue": counters.issue_percent,
     }
     totals = {"the SM": counters.sm_percent, "the memory system": counters.memory_percent}
+    if counters.memory_percent is None and counters.data_path_percent is None:
+        totals["the L1 cache"] = counters.l1_percent  # A last resort: it is of the SMs' active cycles, not the launch.
     ranked = [
         (percent - handicap, Bound(unit, percent))
         for units, handicap in ((parts, 0), (totals, 3))

@@ -33,7 +33,9 @@ class Counters:
     dram_hz: float | None = _metric("dram__cycles_elapsed.avg.per_second", "DRAM Frequency", "Memory Frequency")
     sm_percent: float | None = _metric(f"sm__throughput{_ELAPSED}", "Compute (SM) Throughput", "SM", "Compute (SM)")
     memory_percent: float | None = _metric(f"gpu__compute_memory_throughput{_ELAPSED}", "Memory Throughput", "Memory")
-    l1_percent: float | None = _metric(f"l1tex__throughput{_ACTIVE}", "L1/TEX Cache Throughput", "SOL L1/TEX Cache")
+    l1_percent: float | None = _metric(
+        f"l1tex__throughput{_ACTIVE}", "L1/TEX Cache Throughput", "SOL L1/TEX Cache", "SOL TEX"
+    )
     l2_percent: float | None = _metric(f"lts__throughput{_ELAPSED}", "L2 Cache Throughput", "SOL L2 Cache", "SOL L2")
     dram_percent: float | None = _metric(f"gpu__dram_throughput{_ELAPSED}", "DRAM Throughput", "SOL DRAM", "SOL FB")
 
