@@ -2,6 +2,7 @@ import contextlib
 import json
 import os
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -102,6 +103,7 @@ def cli(capsys):
 def start_tuner(*arguments, **options):
     command = [sys.executable, "-m", "tuner", *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    pipes["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # A background job ignores it.
     return subprocess.Popen(command, env=child_environment(), **pipes | options)
 
 

@@ -129,7 +129,12 @@ def upgrade():
 
 @pytest.mark.parametrize(
     ("spoil", "message"),
-    [(scribble, "Move it away"), (lambda: os.truncate(DATABASE, 9000), "Move it away"), (upgrade, "newer release")],
+    [
+        (scribble, "Move it away"),
+        (lambda: os.truncate(DATABASE, 9000), "Move it away"),
+        (lambda: os.truncate(DATABASE, DATABASE.stat().st_size - 100), "Move it away"),
+        (upgrade, "newer release"),
+    ],
 )
 def test_a_damaged_or_newer_database_is_refused_untouched(toy, spoil, message):
     tuner.tune(toy, settings=["flaw=none", "speed=3", "threads=64"], energy=False)

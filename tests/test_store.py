@@ -1,5 +1,6 @@
 import contextlib
 import sqlite3
+import threading
 from dataclasses import replace
 from pathlib import Path
 
@@ -152,3 +153,29 @@ def test_wal_is_for_local_disks_only(tmp_path, monkeypatch):
             database.setups()
             assert Path(f"{DATABASE}-wal").exists() is journal
     assert [path.name for path in DATABASE.parent.iterdir()] == ["results.db"]
+
+
+def test_opening_waits_for_another_writer_before_it_switches_to_the_log(tmp_path):
+    path = tmp_path / "results.db"
+    with Database(path, write=True):
+        pass
+    with contextlib.closing(sqlite3.connect(path, isolation_level=None, check_same_thread=False)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        letting_go = threading.Timer(0.3, other.execute, ["COMMIT"])
+        letting_go.start()
+        try:
+            with Database(path, write=True) as database:
+                assert database.setups() == {}
+        finally:
+            letting_go.join()
+
+
+@pytest.mark.parametrize("write", [False, True])
+def test_a_database_whose_last_trials_are_cut_off_is_refused_untouched(tmp_path, write):
+    path = tmp_path / "results.db"
+    with Database(path, write=True) as database:
+        database.add_trials(1, [Trial(f"a={n}", Status.OK, reason=" " * 3000, samples_ns=(5,)) for n in range(9)])
+    path.write_bytes(cut := path.read_bytes()[:-100])
+    with pytest.raises(tuner.TunerError, match="it is cut short"):
+        Database(path, write=write)
+    assert path.read_bytes() == cut

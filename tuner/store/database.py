@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -27,6 +28,9 @@ from tuner.store.records import (
     Trial,
 )
 from tuner.store.schema import APPLICATION_ID, MIGRATIONS
+
+_BUSY_TIMEOUT_S = 30.0  # Another tuner holds the lock for one transaction, and the longest is an import.
+_RETRY_S = 0.005  # About as long as another tuner's own switch takes.
 
 # WAL needs shared memory between processes, so it is used only where that is known to work.
 _LOCAL_FILE_SYSTEMS = {"ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "tmpfs", "overlay"}
@@ -67,6 +71,10 @@ def _decode(record: type[_Record], row: sqlite3.Row) -> _Record:
     return record(**values | {name: decode(values[name]) for name, decode in _DECODERS.get(record, {}).items()})
 
 
+def _is_busy(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+
+
 class Database:
     """A connection to results.db, or to results held in memory."""
 
@@ -77,9 +85,11 @@ class Database:
         with self._errors():
             if self.path and write:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
-            self._connection = sqlite3.connect(self.path or ":memory:", timeout=30, isolation_level=None)
+            self._connection = sqlite3.connect(self.path or ":memory:", timeout=_BUSY_TIMEOUT_S, isolation_level=None)
             self._connection.row_factory = sqlite3.Row
             try:
+                if self.path:
+                    self._refuse_a_cut_file(self.path)
                 if self.path and write:
                     self._refuse_damage()
                 elif self.path and self._version() < len(MIGRATIONS):
@@ -87,7 +97,7 @@ class Database:
                 self._migrate()
                 if self.path and write:
                     self._in_wal = is_local(self.path)
-                    self._connection.execute(f"PRAGMA journal_mode = {'WAL' if self._in_wal else 'DELETE'}")
+                    self._set_journal("WAL" if self._in_wal else "DELETE")
                     self._connection.execute(f"PRAGMA synchronous = {'NORMAL' if self._in_wal else 'FULL'}")
             except BaseException:
                 self._connection.close()
@@ -113,6 +123,8 @@ class Database:
         except (sqlite3.Error, OSError) as error:
             damaged = type(error) is sqlite3.DatabaseError
             remedy = "Move it away to start afresh" if damaged else "Check its folder's permissions and free space"
+            if _is_busy(error):
+                remedy = "Another program is holding it. Wait for that to end"
             raise TunerError(f"Cannot use {self.path}: {error}. {remedy}, or use another --workspace.") from error
 
     @contextmanager
@@ -134,6 +146,25 @@ class Database:
         if version > len(MIGRATIONS):
             raise TunerError(f"{self.path} was written by a newer release (schema {version}). Upgrade to open it.")
         return int(version)
+
+    def _set_journal(self, mode: str) -> None:
+        """SQLite does not wait for the lock that this takes, whatever the busy time-out is."""
+        deadline = time.monotonic() + _BUSY_TIMEOUT_S
+        while True:
+            try:
+                self._connection.execute(f"PRAGMA journal_mode = {mode}")
+                return
+            except sqlite3.OperationalError as error:
+                if not _is_busy(error) or time.monotonic() > deadline:
+                    raise
+                time.sleep(_RETRY_S)
+
+    def _refuse_a_cut_file(self, path: Path) -> None:
+        """SQLite takes what the last page lacks for zeros. Beside a journal or a log, the page may be in that."""
+        self._version()
+        (page,) = self._connection.execute("PRAGMA page_size").fetchone()
+        if path.stat().st_size % page and not any(Path(f"{path}-{end}").exists() for end in ("wal", "journal")):
+            raise sqlite3.DatabaseError("it is damaged (it is cut short)")
 
     def _refuse_damage(self) -> None:
         """Before anything is written, which could make it worse."""
