@@ -62,7 +62,9 @@ def run(
     )
     cut = stream_of(loaded).dimension
     given = arguments if isinstance(arguments, Mapping) else split_arguments(loaded, choose.as_list(arguments))
-    values, dimensions = _sort_out(loaded, read_values(loaded, given), choose.one_problem(loaded, None, problem), cut)
+    values, dimensions = _sort_out(
+        loaded, read_values(loaded, given, hears.note), choose.one_problem(loaded, None, problem), cut
+    )
     for name, text in given.items():
         if isinstance(text, str) and text.startswith("@") and file_of(text).resolve() == Path(destination).resolve():
             raise BadInput(f"The output would replace the file that holds {name}. Name another.")

@@ -1,7 +1,7 @@
 """A kernel's arguments from the command line. No message here repeats a value, which may be a key."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from tuner.spec.problem import parse_size
 from tuner.spec.text import UNICODE, decode
 
 _MOST_FILE_BYTES = 2**20  # Constant memory holds 64 KiB, which is under a fifth of this in hex.
+_TOO_LONG_FOR_CHANCE = 12  # So many random bytes are all printable about once in 100,000 times.
 
 
 def split_arguments(kernel: Kernel, texts: Sequence[str]) -> dict[str, str]:
@@ -33,13 +34,13 @@ def split_arguments(kernel: Kernel, texts: Sequence[str]) -> dict[str, str]:
     return found
 
 
-def read_values(kernel: Kernel, given: Mapping[str, Any]) -> dict[str, Any]:
+def read_values(kernel: Kernel, given: Mapping[str, Any], warn: Callable[[str], None]) -> dict[str, Any]:
     """Text becomes bytes or a number, and anything else stays as it is."""
     values = dict(given)
     for argument in kernel.arguments:
         text = given.get(argument.name)
         if isinstance(text, str) and argument.kind.in_host_memory:
-            values[argument.name] = _bytes(argument, text, kernel.bytes_of(argument, kernel.problem()))
+            values[argument.name] = _bytes(argument, text, kernel.bytes_of(argument, kernel.problem()), warn)
         elif isinstance(text, str):
             values[argument.name] = _number(
                 argument, decode(_read(argument, text), UNICODE) if text.startswith("@") else text
@@ -64,7 +65,7 @@ def _read(argument: Argument, text: str) -> bytes:
     return data
 
 
-def _bytes(argument: Argument, text: str, size: int) -> bytes:
+def _bytes(argument: Argument, text: str, size: int, warn: Callable[[str], None]) -> bytes:
     """What reads as hex is hex: a shorter key in hex must not pass for a longer raw one."""
     raw = _read(argument, text) if text.startswith("@") else None
     digits = re.sub(r"^0[xX]|[\s:]", "", (text if raw is None else decode(raw, UNICODE)).strip())
@@ -79,7 +80,24 @@ def _bytes(argument: Argument, text: str, size: int) -> bytes:
             f"The file given for {argument.name} has {len(raw):,} bytes and is not hex. "
             f"It needs {size} raw bytes, or {2 * size} hex digits."
         )
+    if cause := _sign_of_text(raw[:size]):
+        warn(
+            f"Warning: the file given for {argument.name} is taken as {size} raw bytes, but {cause}. "
+            f"In hex it would have {2 * size} digits."
+        )
     return raw[:size]
+
+
+def _sign_of_text(raw: bytes) -> str:
+    """What these bytes look like, if they are all printable."""
+    text = raw.decode("latin-1").rstrip("\r\n")
+    if len(text) < _TOO_LONG_FOR_CHANCE or not re.fullmatch(r"[ -~\t\r\n]+", text):
+        return ""
+    if len(re.findall(r"[^0-9a-fA-F\s:]", text)) <= len(text) // 8:
+        return "it looks like hex with a typing mistake"
+    if len(text) < len(raw):
+        return "it is text, and its line end counts among those bytes"
+    return "it looks like base64" if re.fullmatch(r"[\w+/-]+=*", text) else "it is text, which makes a weak key"
 
 
 def _number(argument: Argument, text: str) -> int | float:
