@@ -57,3 +57,33 @@ def test_headers_build_together_in_two_translation_units(toy):
     Path("b.cu").write_text(f"{includes}int other() {{ return {use}; }}")
     nvcc("-arch=sm_75", "a.cu", "b.cu", "-o", "program")
     assert Path("program").exists()
+
+
+@pytest.mark.parametrize("count", ["speed", "(2 * speed)  // A comment.", "TWICE", "\\\n  twice"])
+def test_a_knob_can_say_how_far_to_unroll(toy, count):
+    loop = f"#pragma unroll {count}\n  for (int n = 0; n < size; ++n) atomicXor(out, in[n]);\n  const bool last"
+    edit(toy / "toy.cu", "enum Flaw", "#define TWICE 2 * speed\nconstexpr int twice = TWICE;\nenum Flaw")
+    edit(toy / "toy.cu", "  const bool last", loop)
+    edit(toy / "toy.cu", "toy(unsigned* in", "toy(const unsigned* in")
+    edit(toy / "toy.cu", "in[i] += 1", "out[i] += 1")
+
+    def atomics(speed):
+        Path("one.cu").write_text(f'#include "{tuner.export(toy, f"speed={speed}")}"\nauto* keep = &tuned::toy;')
+        nvcc("-arch=sm_90", "-ptx", "one.cu", "-o", "one.ptx")
+        return Path("one.ptx").read_text().count("atom.global.xor")
+
+    assert 0 < atomics(1) < atomics(4)
+
+
+def test_keywords_can_name_a_kernel_and_its_arguments(toy):
+    edit(toy / "template.toml", "kernels.toy", "kernels.xor")
+    edit(toy / "template.toml", '"in"', '"new"')
+    edit(toy / "template.toml", '"out"', '"new_"')
+    edit(toy / "template.toml", 'name = "size"', 'name = "long"\ndimension = "size"')
+    edit(toy / "template.toml", '"size"]', '"long"]')
+    edit(toy / "workload.py", '"in"', '"new"')
+    edit(toy / "workload.py", '"out"', '"new_"')
+    for split in (False, True):
+        folder = tuner.export(toy, example=True, split=split, output=f"example{split}")
+        nvcc("-arch=sm_90", '-DDATA_FOLDER="data"', *folder.glob("*.cu"), "-o", "program")
+        assert "tuned::xor_(" in (folder / "main.cu").read_text()

@@ -27,6 +27,9 @@ stock_entry(const unsigned char* in, unsigned char* out, unsigned long bytes) {
 """
 
 
+UNROLL = "#define PRAGMA(...) _Pragma(#__VA_ARGS__)\n#define TUNER_UNROLL(...) PRAGMA(unroll (__VA_ARGS__))\n"
+
+
 def describe(count, size):
     """All that either side needs, so that neither is timed choosing it."""
     import numpy as np
@@ -51,7 +54,7 @@ def describe(count, size):
 
     return {
         "size": problem.values["size"],
-        "source": Flattener(kernel.sources, ()).inline(kernel.source) + ENTRY,
+        "source": UNROLL + Flattener(kernel.sources, ()).inline(kernel.source) + ENTRY,
         "constants": {name: parameters[name].hex() for name in ("schedule", "start")},
         "variants": [
             {

@@ -9,7 +9,8 @@ from tuner.api.exports.job import Exported, Job
 from tuner.api.exports.results import export_results, export_t4, export_wisdom
 from tuner.api.exports.source import export_source
 from tuner.errors import BadInput, unknown
-from tuner.export.header import NAMESPACE, check_namespace
+from tuner.export.header import NAMESPACE
+from tuner.export.names import check_namespace
 from tuner.store.knowledge import Knowledge
 from tuner.store.objective import TIME, objective_named
 from tuner.workspace import PathLike, Workspace

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from tuner.errors import BadInput
-from tuner.export.header import RESERVED
+from tuner.export.names import RESERVED
 from tuner.locate import shipped
 from tuner.spec.catalog import builtin_kernels
 from tuner.workspace import PathLike, write_file

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tuner.export.header import environment
+from tuner.export.names import function_name
 from tuner.spec.arguments import Argument, Kind
 from tuner.spec.case import Case
 from tuner.spec.problem import Problem
@@ -46,7 +47,7 @@ def render_example(
         values = {a.name: str(case.problem.values[a.dimension]) for a in kernel.of_kind(Kind.DIMENSION)}
         values |= {a.name: a.type.literal(case.inputs[a.name]) for a in kernel.of_kind(Kind.SCALAR)}
         operands = (values.get(a.name) or f"{a.name}_data.as<{a.type}>()" for a in kernel.arguments)
-        return f"{namespace}::{kernel.identifier}({', '.join(operands)})"
+        return f"{namespace}::{function_name(kernel)}({', '.join(operands)})"
 
     facts = {
         "kernel": kernel,

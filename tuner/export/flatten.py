@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 
 from tuner.spec.sources import COMMENT, INCLUDE
+from tuner.spec.tokens import WORD, tokenize
 
 _PRAGMA_ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once.*\n?", re.MULTILINE)
 _DEFINE = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)", re.MULTILINE)
@@ -23,7 +24,7 @@ class Flattener:
             return ""
         self.done.add(name)
         # C linkage ignores namespaces, so two variants of such a kernel would clash.
-        text = _C_LINKAGE.sub('extern "C++"', _PRAGMA_ONCE.sub("", self._files[name]))
+        text = _C_LINKAGE.sub('extern "C++"', _PRAGMA_ONCE.sub("", _expanding_unrolls(self._files[name])))
         return re.sub(r"\n{3,}", "\n\n", f"\n{INCLUDE.sub(self._include, text).strip()}\n")
 
     def _include(self, match: re.Match[str]) -> str:
@@ -33,6 +34,15 @@ class Flattener:
             return ""
         reopen = " ".join(f"namespace {scope} {{" for scope in self._scopes)
         return f"{'}' * len(self._scopes)}\n{match[0]}\n{reopen}"
+
+
+def _expanding_unrolls(text: str) -> str:
+    """With the header's TUNER_UNROLL in place of each `#pragma unroll` whose count has a name in it."""
+    for token in reversed(tokenize(text)):
+        count = token.text.removeprefix("#pragma unroll ")
+        if token.directive == "pragma" and count != token.text and WORD.search(count):
+            text = f"{text[: token.start]}TUNER_UNROLL({count}){text[token.end :]}"
+    return text
 
 
 def shared_includes(files: Mapping[str, str], entry: str, macros: Collection[str]) -> list[str]:

@@ -10,6 +10,7 @@ import jinja2
 
 from tuner.errors import BadInput, shorten
 from tuner.export.flatten import Flattener, defined_macros, shared_includes
+from tuner.export.names import function_name, with_cpp_arguments
 from tuner.spec.arguments import Argument, Kind
 from tuner.spec.fingerprint import names_used
 from tuner.spec.kernel import DEVICE_NAMES, Kernel
@@ -20,15 +21,6 @@ from tuner.spec.space import Variant
 NAMESPACE = "tuned"
 
 _PLAIN = frozenset(string.ascii_letters + string.digits + " /=,._-")
-_KEYWORDS = """
-    alignas alignof and and_eq asm auto bitand bitor bool break case catch char class compl concept const const_cast
-    consteval constexpr constinit continue decltype default delete do double dynamic_cast else enum explicit export
-    extern false float for friend goto if inline int long main mutable namespace new noexcept not not_eq nullptr
-    operator or or_eq private protected public register reinterpret_cast requires return short signed sizeof static
-    static_assert static_cast std struct switch template this thread_local throw true try typedef typeid typename
-    union unsigned using virtual void volatile wchar_t while xor xor_eq
-"""
-RESERVED = frozenset(_KEYWORDS.split())
 _PLACES = {
     Kind.INPUT: "device memory",
     Kind.OUTPUT: "device memory",
@@ -76,14 +68,6 @@ def c_string(text: str) -> str:
     return f'"{"".join(escaped)}"'
 
 
-def check_namespace(namespace: str) -> None:
-    parts = namespace.split("::")
-    if len(namespace) > 200 or not all(re.fullmatch(r"[A-Za-z]\w*", part, re.ASCII) for part in parts):
-        raise BadInput(f"{shorten(namespace)!r} is no C++ namespace. Write a name such as crypto or acme::crypto.")
-    if reserved := RESERVED.intersection(parts):
-        raise BadInput(f"C++ reserves the word {min(reserved)}. Give --namespace another.")
-
-
 def environment() -> jinja2.Environment:
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     made = jinja2.Environment(loader=loader, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined)
@@ -108,7 +92,7 @@ def _render(template: str, facts: dict[str, object], stem: str) -> str:
 
 
 def _facts(kernel: Kernel, choices: Sequence[Choice], command: str, namespace: str) -> dict[str, object]:
-    constants = kernel.space.constants
+    kernel, constants = with_cpp_arguments(kernel), kernel.space.constants
     sizes = {a.dimension: a for a in kernel.of_kind(Kind.DIMENSION)}
     spelling = {name: f"(long long){argument.name}" for name, argument in sizes.items()}
     spelling |= {name: f"(long long)tuner_{name}" for name in DEVICE_NAMES}
@@ -119,7 +103,7 @@ def _facts(kernel: Kernel, choices: Sequence[Choice], command: str, namespace: s
 
     used = names_used(kernel).union(item.function for item in kernel.derived)
     files = pruned({**kernel.host_sources, **kernel.sources}, used)
-    scopes = (namespace, f"{kernel.identifier}_detail", "")
+    scopes = (namespace, f"{function_name(kernel)}_detail", "")
     flattener = Flattener(files, scopes)
     roots = shared_includes(files, kernel.source, kernel.macros(choices[0].variant))
     common = "".join(map(flattener.inline, roots))
@@ -131,6 +115,7 @@ def _facts(kernel: Kernel, choices: Sequence[Choice], command: str, namespace: s
     host = flattener.inline(next(iter(kernel.host_sources))) if kernel.host_sources else ""
     return {
         "kernel": kernel,
+        "function": function_name(kernel),
         "namespace": namespace,
         "guard": f"{namespace.replace('::', '_0')}_{kernel.identifier}_included",
         "command": command,

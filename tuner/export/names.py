@@ -1,0 +1,51 @@
+"""A template's names as C++ can take them."""
+
+import re
+from dataclasses import replace
+
+from tuner.errors import BadInput, shorten
+from tuner.spec.kernel import Kernel
+
+_KEYWORDS = """
+    alignas alignof and and_eq asm auto bitand bitor bool break case catch char class compl concept const const_cast
+    consteval constexpr constinit continue decltype default delete do double dynamic_cast else enum explicit export
+    extern false float for friend goto if inline int long main mutable namespace new noexcept not not_eq nullptr
+    operator or or_eq private protected public register reinterpret_cast requires return short signed sizeof static
+    static_assert static_cast std struct switch template this thread_local throw true try typedef typeid typename
+    union unsigned using virtual void volatile wchar_t while xor xor_eq
+"""
+RESERVED = frozenset(_KEYWORDS.split())
+# These serve as a function's name in a namespace, in C++17, so callers may rely on them.
+_FIT_FOR_A_FUNCTION = frozenset(("main", "std", "concept", "consteval", "constinit", "requires"))
+
+
+def check_namespace(namespace: str) -> None:
+    parts = namespace.split("::")
+    if len(namespace) > 200 or not all(re.fullmatch(r"[A-Za-z]\w*", part, re.ASCII) for part in parts):
+        raise BadInput(f"{shorten(namespace)!r} is no C++ namespace. Write a name such as crypto or acme::crypto.")
+    if reserved := RESERVED.intersection(parts):
+        raise BadInput(f"C++ reserves the word {min(reserved)}. Give --namespace another.")
+
+
+def function_name(kernel: Kernel) -> str:
+    name = kernel.identifier
+    return f"{name}_" if name in RESERVED - _FIT_FOR_A_FUNCTION else name
+
+
+def with_cpp_arguments(kernel: Kernel) -> Kernel:
+    """An argument or a derived parameter that has a keyword's name gets underscores after it."""
+    taken = [item.name for item in kernel.arguments] + [item.name for item in kernel.derived]
+
+    def spelt(name: str) -> str:
+        if name in RESERVED and name in taken and name not in ("main", "std"):  # Those two may be the source's own.
+            while name in taken:
+                name += "_"
+        return name
+
+    arguments = (replace(a, name=spelt(a.name), in_place=a.in_place and spelt(a.in_place)) for a in kernel.arguments)
+    return replace(
+        kernel,
+        arguments=tuple(arguments),
+        derived=tuple(replace(one, name=spelt(one.name), of=tuple(map(spelt, one.of))) for one in kernel.derived),
+        launches=tuple(replace(one, parameters=tuple(map(spelt, one.parameters))) for one in kernel.launches),
+    )
