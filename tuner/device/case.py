@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from functools import cached_property
 
 from tuner.device.checks import Checker
 from tuner.device.interface import Call
@@ -25,17 +26,8 @@ def footprint(kernel: Kernel, problem: Problem) -> int:
     return sum(_COPIES[buffer.kind] * kernel.bytes_of(buffer, problem) for buffer in kernel.buffers)
 
 
-def _identity(case: Case, contents: object) -> str:
-    parameters = {name: value.hex() for name, value in case.parameters.items()}
-    outputs = [[one.name, one.type.name, one.fill, one.rtol, one.atol] for one in case.kernel.outputs]
-    return digest([case.problem.items, contents, parameters, outputs])
-
-
 class DeviceCase:
-    """A Case in guarded device buffers, which all variants share. `in_place` makes outputs overwrite their inputs.
-
-    `inputs` has a digest of each argument that is given, and `identity` one of all that a check goes by.
-    """
+    """A Case in guarded device buffers, which all variants share. `in_place` makes outputs overwrite their inputs."""
 
     def __init__(self, checker: Checker, case: Case, in_place: bool = False) -> None:
         self.problem, self._kernel, self._in_place = case.problem, case.kernel, in_place
@@ -46,16 +38,14 @@ class DeviceCase:
         self._originals = {
             array.name: checker.allocate(plan.size(array), array.name) for array in case.kernel.of_kind(Kind.INOUT)
         }
-        self._constants = {argument.name: case.given(argument) for argument in plan.constants}
         self._upload(case)
         given = {array.name: self._buffers[array.name] for array in case.kernel.of_kind(Kind.INPUT)}
         self.read_only = {f"the input {name!r}": buffer for name, buffer in given.items()}
         self.read_only |= {f"the reference for {name!r}": buffer for name, buffer in self._expected.items()}
         self.read_only |= {f"the first contents of {name!r}": buffer for name, buffer in self._originals.items()}
         self.checksums = checker.checksums(list(self.read_only.values()))
-        self.inputs = {name: checker.digest(buffer) for name, buffer in (given | self._originals).items()}
-        self.inputs |= {array.name: digest(case.given(array).data.hex()) for array in case.kernel.given_on_host}
-        self.identity = _identity(case, [self.inputs, list(map(checker.digest, self._expected.values()))])
+        self._given, self._packed = given | self._originals, case.parameters
+        self._given_on_host = {argument.name: case.given(argument) for argument in case.kernel.given_on_host}
         self._poisonings = {
             output.name: checker.restoring(self._buffers[output.name], self._originals[output.name])
             if output.kind is Kind.INOUT
@@ -67,6 +57,19 @@ class DeviceCase:
         self.addresses = {name: buffer.data for name, buffer in self._buffers.items()}
         self._overwritten = self._overlay_inputs(case) if in_place else {}
         self.parameters = {**case.parameters, **{name: struct.pack("Q", at) for name, at in self.addresses.items()}}
+
+    @cached_property
+    def inputs(self) -> dict[str, str]:
+        """A digest of each argument that is given. Ask before any variant runs, since one may spoil them."""
+        on_device = {name: self.checker.digest(buffer) for name, buffer in self._given.items()}
+        return on_device | {name: digest(data.data.hex()) for name, data in self._given_on_host.items()}
+
+    def identity(self) -> str:
+        """A digest of all that a check goes by."""
+        contents = [self.inputs, list(map(self.checker.digest, self._expected.values()))]
+        parameters = {name: value.hex() for name, value in self._packed.items()}
+        outputs = [[one.name, one.type.name, one.fill, one.rtol, one.atol] for one in self._outputs]
+        return digest([self.problem.items, contents, parameters, outputs])
 
     def _upload(self, case: Case) -> None:
         for array in case.kernel.given_arrays:
@@ -93,7 +96,7 @@ class DeviceCase:
     def call_of(self, loaded: LoadedVariant) -> Call:
         """Also sets the variant's constant memory, so the call holds until another case is asked for one."""
         for name, address in loaded.constants.items():
-            self._device.upload(address, self._constants[name])
+            self._device.upload(address, self._given_on_host[name])
         return with_values(loaded.at(self.problem), self.parameters)
 
     def poison(self) -> None:

@@ -48,15 +48,16 @@ class Screening:
             inputs=digest([seeded, contents_digests(self._files) if unseeded else []]),
             reads_files=bool(self._files),
             problems=tuple(case.problem for case in self.cases),
-            cases=digest([case.identity for case in self.cases]),
+            cases=digest([case.identity() for case in self.cases]),
         )
 
     def _inputs_at_seed_zero(self, problem: Problem) -> dict[str, str]:
         """Another seed draws other values of the same sort, and so makes no other setup."""
         case = self._workload.case(problem, np.random.default_rng(0))
         on_device = DeviceCase(self._checker, replace(case, expected=lambda: iter(())))
+        inputs = on_device.inputs
         on_device.release()
-        return on_device.inputs
+        return inputs
 
     def _unseeded(self) -> set[str]:
         workload, problem = self._workload, self.probe.problem

@@ -104,5 +104,5 @@ def capability_of(name: str) -> int:
 
 
 def distance(a: int, b: int) -> tuple[bool, int]:
-    """Orders compute capabilities by covariance: the same generation first."""
+    """Orders compute capabilities by how alike they are: the same generation first."""
     return a // 10 != b // 10, abs(a - b)

@@ -204,8 +204,9 @@ class Database:
             return known.get(setup) or self._insert("setups", asdict(setup))
 
     def update_setup(self, key: int, setup: Setup) -> None:
-        """Gives a setup from before inputs were stored today's fingerprint, and its inputs."""
-        self._query("UPDATE setups SET fingerprint = ?, inputs = ? WHERE id = ?", setup.fingerprint, setup.inputs, key)
+        """Makes a setup from before inputs were stored into `setup`. Not if it has inputs, or `setup` is there too."""
+        sql = "UPDATE OR IGNORE setups SET fingerprint = ?, inputs = ? WHERE id = ? AND inputs = ''"
+        self._query(sql, setup.fingerprint, setup.inputs, key)
 
     def setups(self, kernel: str | None = None) -> dict[int, Setup]:
         """By id, the most recently used first."""

@@ -55,10 +55,9 @@ def _merge_setup(database: Database, source: Database, theirs: int, setup: Setup
 
 def _our_setup(database: Database, setup: Setup, uids: set[str]) -> int:
     """Tuning gives a setup from an older release a new fingerprint, on either side, so it is found by its runs."""
-    stored = database.setups(setup.kernel)
-    for key, ours in stored.items():
+    for key, ours in database.setups(setup.kernel).items():
         if ours.conditions() == setup.conditions() and uids.intersection(run.uid for run in database.runs(key)):
-            if setup.inputs and not ours.inputs and setup not in stored.values():
+            if setup.inputs:
                 database.update_setup(key, setup)
             return key
     return database.add_setup(setup)

@@ -95,13 +95,10 @@ class Testbed:
 
     def _carry_on_from_older_release(self, setup: Setup) -> None:
         """Release 4b76cbc stored no inputs. Where workload.py alone makes them, its fingerprint vouches for them."""
-        with self.database.transaction():
-            stored = self.database.setups(setup.kernel)
-            for key, old in stored.items() if setup not in stored.values() else ():
-                alike = not old.inputs and old.conditions() == setup.conditions()
-                if alike and self.kernel.is_current(old.fingerprint) and any(self.database.ranking(key)):
-                    self.database.update_setup(key, setup)
-                    return
+        for key, old in self.database.setups(setup.kernel).items():
+            alike = not old.inputs and old.conditions() == setup.conditions()
+            if alike and self.kernel.is_current(old.fingerprint) and any(self.database.ranking(key)):
+                self.database.update_setup(key, setup)
 
     def time_baselines(self, log: TrialLog) -> list[Baseline]:
         """The template's CPU baselines, which are stored too."""
