@@ -6,7 +6,7 @@ from typing import Self
 
 from tuner.errors import BadInput, TunerError
 from tuner.nsight.failure import NsightError
-from tuner.nsight.ncu import require_ncu
+from tuner.nsight.ncu import find_ncu, require_ncu
 from tuner.process import HostLost
 from tuner.spec.space import Variant
 from tuner.store.objective import ENERGY, TIME
@@ -112,7 +112,7 @@ class TuningRun:
         request, scheduler = self.request, self.scheduler
         self.testbed.listener.step("Finals: checking the leaders again and timing them in turns")
         finals = hold_finals(scheduler, request.space, self.incumbent)
-        if request.profile:  # These compile while the GPU is busy with the finalists' energy.
+        if request.profile and scheduler.session.host.run(find_ncu):  # These compile while the GPU measures energy.
             compile_labelled(self.testbed, self._to_profile(next(iter(finals))))
         if request.energy:
             self._measure_energy(finals)
