@@ -26,6 +26,6 @@ with CompilePool(CUDA.compiler) as pool:
         jobs.append((kernel, variant, pool.submit(program_for(kernel, variant, arch))))
     check_binary = pool.submit(checks_program(arch)).result()
     for seed, (kernel, variant, binary) in enumerate(jobs):
-        worker.prepare(ScriptWorkload(kernel), kernel.problem(SMALL), seed, check_binary, warm_cache=True)
-        worker.recheck(variant, binary.result(), seed)
+        worker.begin(ScriptWorkload(kernel), check_binary)
+        worker.recheck("check_edge_cases", variant, binary.result(), kernel.problem(SMALL), seed)
         print("ran", kernel.name, flush=True)

@@ -84,6 +84,9 @@ def test_the_winner_of_a_narrowed_search_does_not_hide_a_much_faster_variant(toy
     store({"speed=1": 100}, whole=False)
     assert "speed=1" in tuner.best(toy).variant
     store({"speed=2": 50}, stage=Stage.SWEEP, whole=False)
+    assert query("SELECT variant FROM rankings WHERE rank = 1")[0][0].startswith("flaw=none,speed=2")
+    assert "speed=1" in tuner.best(toy).variant  # The faster one has not had its finals.
+    store({"speed=2": 50}, whole=False)
     assert "speed=2" in tuner.best(toy).variant
 
 

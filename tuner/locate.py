@@ -1,5 +1,9 @@
-"""Where the files that ship with the package are, in a checkout and in a wheel alike."""
+"""Where the files that ship with the package are, and the CUDA toolkit's programs."""
 
+import importlib.util
+import os
+import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -8,3 +12,12 @@ def shipped(folder: Literal["templates", "templates/include", "results/recorded"
     package = Path(__file__).resolve().parent
     packed = package / "_data"
     return (packed if packed.is_dir() else package.parent) / folder
+
+
+def toolkit_program(name: str, variable: str, more: Iterable[Path] = ()) -> str | None:
+    """The one that the environment `variable` names. Else the user's own, and else one that pip installed."""
+    toolkits = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
+    spec = importlib.util.find_spec("nvidia")
+    toolkits += [f"{folder}/cu13" for folder in (spec and spec.submodule_search_locations) or ()]
+    folders = [os.environ.get("PATH", ""), *(f"{toolkit}/bin" for toolkit in toolkits if toolkit), *map(str, more)]
+    return shutil.which(os.environ.get(variable) or name, path=os.pathsep.join(folders))

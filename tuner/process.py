@@ -9,7 +9,7 @@ import sys
 import tempfile
 import threading
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -85,6 +85,25 @@ def kill_group(process: "subprocess.Popen[Any]") -> None:
             os.killpg(process.pid, signal.SIGKILL)
     with contextlib.suppress(subprocess.TimeoutExpired):  # A process stuck in a driver outlives SIGKILL.
         process.wait(timeout=10)
+
+
+def run_program(command: Sequence[str], seconds: float) -> tuple[int, str]:
+    """Its exit status and all that it printed, in the C locale. A time-out or Ctrl-C ends its children too."""
+    with tempfile.TemporaryFile() as output:
+        process = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            env=child_environment() | {"LC_ALL": "C", "PYTHONUTF8": "1"},
+            start_new_session=True,
+        )
+        try:
+            process.wait(seconds)
+        finally:
+            kill_group(process)
+        output.seek(0)
+        return process.returncode, output.read().decode(errors="replace")
 
 
 class Worker:

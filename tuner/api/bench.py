@@ -9,8 +9,8 @@ from tuner.spec.script_workload import ScriptWorkload
 from tuner.store.objective import TIME
 from tuner.store.records import Stage
 from tuner.sweep.energy import USUAL, measure_energy
-from tuner.sweep.finals import compare
 from tuner.sweep.listener import Listener
+from tuner.sweep.rechecks import Rechecks
 from tuner.sweep.testbed import Testbed, open_testbed
 from tuner.workspace import PathLike, Workspace
 
@@ -73,8 +73,8 @@ def _bench_one(testbed: Testbed, variants: Sequence[str], energy: bool, baseline
     scheduler = testbed.start_run(distinct, "bench", choose.command_line("bench", testbed.kernel, variants, options))
     with scheduler.log:
         testbed.listener.step("Checking and timing")
-        timed = compare(
-            scheduler, lambda: [variant for variant in distinct if variant not in scheduler.known], Stage.BENCH
+        timed = Rechecks(scheduler).compare(
+            lambda: [variant for variant in distinct if variant not in scheduler.known], Stage.BENCH
         )
         scheduler.log.record(timed)
         held = measure_energy(scheduler, dict.fromkeys(timed, USUAL)) if energy else {}

@@ -19,7 +19,7 @@ from tuner.store.database import Database
 from tuner.store.imported import imported_kernel, kernel_name
 from tuner.store.knowledge import Knowledge
 from tuner.store.objective import TIME, AnyObjective
-from tuner.store.results import Target
+from tuner.store.results import Best, Target
 from tuner.workspace import PathLike, Workspace
 
 if TYPE_CHECKING:
@@ -145,6 +145,17 @@ def variants(
         if not tag.holds(kernel.space, one):
             raise BadInput(f"{text} is not {tag.name}. That tag needs {tag.when.text}.")
     return chosen
+
+
+def to_ship(
+    knowledge: Knowledge, text: str, target: Target | None, problem: Problem, objective: AnyObjective
+) -> tuple[Variant, Best]:
+    """The variant to export or load, with what is known for it and against it."""
+    if text.strip().lower() == "best":
+        best = knowledge.best(target, problem, objective)
+        return knowledge.kernel.space.parse(best.variant), best
+    (chosen,) = variants(knowledge, text, target, problem, objective).values()
+    return chosen, knowledge.about(chosen, target, problem)
 
 
 def variants_on(testbed: "Testbed", texts: Texts) -> dict[str, Variant]:

@@ -1,7 +1,8 @@
 """The best variant for the GPU at hand, as a function."""
 
 import pkgutil
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
@@ -35,7 +36,13 @@ def load(
 
     loaded = choose.kernel(kernel, require, constant_time)
     wanted = loaded.problem(choose.one_problem(loaded, size, problem))
-    return load_variant(loaded, variant, wanted, Workspace.at(workspace), device, opening, objective_named(objective))
+    return load_variant(
+        loaded, variant, wanted, Workspace.at(workspace), device, opening, objective_named(objective), _warn
+    )
+
+
+def _warn(text: str) -> None:
+    warnings.warn(text.removeprefix("Warning: "), stacklevel=4)  # That is the caller of `load`.
 
 
 def start_opening(index: int) -> Future[StreamDevice]:
@@ -61,6 +68,7 @@ def load_variant(
     index: int,
     opening: Future[StreamDevice],
     objective: "AnyObjective",
+    warn: Callable[[str], None],
 ) -> "TunedKernel":
     from tuner.api import choose
     from tuner.jit.cache import compile_here
@@ -77,12 +85,12 @@ def load_variant(
     known, compiler = known_answer(workload), pkgutil.resolve_name(current_backend().compiler)()
     with Knowledge(kernel, workspace) as knowledge:
         device = opening.result()
-        (variant,) = choose.variants(
-            knowledge, text, Target(device.gpu.arch, device.gpu.name), problem, objective
-        ).values()
+        variant, best = choose.to_ship(knowledge, text, Target(device.gpu.arch, device.gpu.name), problem, objective)
+    if best.caution:
+        warn(best.caution)
     binary = compile_here(compiler, program_for(kernel, variant, device.gpu.arch.name))
     if reason := choose.misfit(kernel, variant, device.gpu.arch, binary.static_shared):
         raise BadInput(reason)
     with device.current():
-        launcher = Launcher(workload, known, variant, binary, device, problem)
+        launcher = Launcher(workload, known, variant, binary, device, problem, best.alignment, warn)
     return TunedKernel(launcher, index)

@@ -13,7 +13,7 @@ from tuner.report.summary import Summary
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem
 from tuner.spec.status import Status
-from tuner.store.knowledge import Knowledge
+from tuner.store.knowledge import NO_FINALS, Knowledge
 from tuner.store.results import Best
 from tuner.sweep.request import Request
 from tuner.sweep.run import Winner
@@ -43,6 +43,8 @@ class Tuned:
     outcomes: dict[Status, int]  # Of all variants tried on this setup, in any run.
     measured: int  # Variants that this run measured for the first time.
     files: tuple[Path, ...]
+    shipped: tuple[str, ...] = ()  # The header's variants: the winner, and any for GPUs with less shared memory.
+    warnings: tuple[str, ...] = ()  # What a user of that header must know.
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,9 @@ class Task:
     options: dict[str, object]  # As the command line spells them.
     suffix: str = ""  # Tells apart the files of one kernel's several problems and GPU models.
 
+    def header(self, workspace: Workspace) -> Path:
+        return workspace.header(self.request.kernel.identifier + self.suffix)
+
     def command(self, problem: Problem) -> str:
         kernel = self.request.kernel
         return choose.command_line("tune", kernel, options=choose.problem_option(kernel, problem) | self.options)
@@ -79,9 +84,11 @@ def conclude(task: Task, winner: Winner, workspace: Workspace, command: str) -> 
         others = [other for other in knowledge.results if (other.recorded, other.id) != (results.recorded, results.id)]
         summary = Summary(results, trial, others, task.request.objective)
         files = [write_file(workspace.report(kernel.name + suffix, "html"), render_html([tuning_article(summary)]))]
+        chosen = []
         if isinstance(kernel, Kernel):
-            text = render_header(kernel, choices(knowledge, [(best, results.target)], results.problem), command)
-            files.append(write_file(workspace.header(kernel.identifier + suffix), text))
+            best = best if trial.variant in results.rechecked else best.with_risk(NO_FINALS)
+            chosen = choices(knowledge, [(best, results.target)], results.problem)
+            files.append(write_file(task.header(workspace), render_header(kernel, chosen, command)))
     if not (results.recorded or results.setup.imported):
         files += [workspace.root / summary.profiles[trial.variant].report] if trial.variant in summary.profiles else []
         files.append(workspace.database)
@@ -92,4 +99,5 @@ def conclude(task: Task, winner: Winner, workspace: Workspace, command: str) -> 
         )
         for e in summary.named
     )  # fmt: skip
-    return Tuned(best, rows, summary.ties, summary.outcomes, winner.measured, tuple(files))
+    shipped, warnings = tuple(str(one.variant) for one in chosen), tuple(n for one in chosen for n in one.cautions)
+    return Tuned(best, rows, summary.ties, summary.outcomes, winner.measured, tuple(files), shipped, warnings)

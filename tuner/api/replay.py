@@ -48,7 +48,8 @@ def replay_one(task: Task, gpu: str | None, workspace: Workspace, listener: List
                 else f"variants with their {request.objective.name}"
             )
             raise BadInput(f"None of the {kind} recorded on {setup.gpu} is within these settings.")
-        winner, trial = next(iter(leaders.items()))
+        proven = None if request.own_search else request.objective.to_ship(results, iter(leaders.items()))
+        winner, trial = proven or next(iter(leaders.items()))
         if isinstance(kernel, Kernel):
             with CompilePool(current_backend().compiler, 1) as pool:
                 binary = pool.submit(program_for(kernel, winner, setup.arch)).result()

@@ -159,7 +159,7 @@ def _summaries(knowledge: Knowledge) -> list[Summary]:
         working = [trial for trial in results.latest_trials.values() if trial.ok]
         if (results.setup.gpu, results.label) in latest or not working:
             continue
-        leader = next(TIME.leaders(results), None)
+        leader = TIME.winner(results)
         summary = Summary(results, leader[1] if leader else min(working, key=lambda trial: trial.time_ns), others)
         if leader or summary.profiles:
             latest[results.setup.gpu, results.label] = summary

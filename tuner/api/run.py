@@ -76,7 +76,9 @@ def run(
             tags, derived = (" and ".join(one.name for one in some) for some in (loaded.required, loaded.derived))
             hears.note(f"Only the GPU's code is known to be {tags}: here Python computes {derived}.")
         hears.step("Opening the GPU")
-        tuned = load_variant(loaded, variant, loaded.problem(dimensions), place, device, start_opening(device), TIME)
+        tuned = load_variant(
+            loaded, variant, loaded.problem(dimensions), place, device, start_opening(device), TIME, hears.note
+        )
         pace = replace(_tuned_pace(loaded, place, tuned.gpu), **changes)
         chunks = Chunks(tuned.launcher, dimensions, pace.chunk_bytes)
         if reader.size:

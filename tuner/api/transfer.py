@@ -13,8 +13,8 @@ from tuner.spec.script_workload import ScriptWorkload
 from tuner.spec.space import Variant
 from tuner.store.objective import TIME
 from tuner.store.records import Baseline, Stage, Transfer
-from tuner.sweep.finals import compare
 from tuner.sweep.listener import Listener
+from tuner.sweep.rechecks import Rechecks
 from tuner.sweep.testbed import Testbed, open_testbed
 from tuner.workspace import PathLike, Workspace
 
@@ -68,7 +68,7 @@ def tune_transfer(
         options = choose.problem_option(loaded, testbed.problem) | {"transfer": True}
         scheduler = testbed.start_run([variant], "transfer", choose.command_line("tune", loaded, options=options))
         with scheduler.log as log:
-            log.record(compare(scheduler, lambda: [] if variant in log.known else [variant], Stage.BENCH))
+            log.record(Rechecks(scheduler).compare(lambda: [] if variant in log.known else [variant], Stage.BENCH))
             if not scheduler.known[variant].ok:
                 raise TunerError(f"{variant} fails here: {scheduler.known[variant].reason}. Run `tuner tune` first.")
             transfers = _time_paces(testbed, variant, log.run)
@@ -84,7 +84,16 @@ def _time_paces(testbed: Testbed, variant: Variant, run: int) -> list[Transfer]:
     """Fastest first. The copy rate is the better of one taken before them and one after."""
     testbed.session.close()
     index, text = testbed.session.index, str(variant) or "default"
-    tuned = load_variant(testbed.kernel, text, testbed.problem, testbed.workspace, index, start_opening(index), TIME)
+    tuned = load_variant(
+        testbed.kernel,
+        text,
+        testbed.problem,
+        testbed.workspace,
+        index,
+        start_opening(index),
+        TIME,
+        testbed.listener.note,
+    )
     testbed.listener.step("Pinning host memory")
     with tuned.launcher.device.current(), ExitStack() as stack:
         benchmark, times = TransferBenchmark(tuned.launcher, testbed.problem, testbed.seed, stack), dict[Pace, float]()

@@ -1,7 +1,8 @@
 """The main job: sweep, check, store, profile, and write the report and the header."""
 
 import os
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -15,6 +16,9 @@ from tuner.errors import BadInput
 from tuner.spec.catalog import DEFAULT_KERNEL
 from tuner.spec.kernel import Kernel
 from tuner.spec.script_workload import ScriptWorkload
+from tuner.spec.tunable import Tunable
+from tuner.store.database import Database
+from tuner.store.findings import Findings
 from tuner.store.objective import ENERGY, TIME, objective_named
 from tuner.sweep.budget import choose_budget
 from tuner.sweep.listener import Listener
@@ -45,6 +49,7 @@ def tune(
     profile: bool = True,
     energy: bool = True,
     baselines: bool = True,
+    sanitize: bool = False,
     replay: str | bool | None = None,
     jobs: int | None = None,
     seed: int = 0,
@@ -69,6 +74,7 @@ def tune(
         "objective": goal is not TIME and objective,
         "no-history": not history,
         "warm-cache": warm_cache,
+        "sanitize": sanitize,
         "replay": replay if isinstance(replay, str) else None,
     }
     tasks = list[Task]()
@@ -86,6 +92,7 @@ def tune(
             objective=goal,
             energy=energy,
             profile=profile,
+            sanitize=sanitize,
             baselines=baselines and scheduler is None,  # With a scheduler, this machine's CPU is not the GPU's host.
         )
         tasks += _tasks(request, choose.problems(kernel, size, problem), options)
@@ -98,14 +105,49 @@ def tune(
 
     indices = parse_devices(("all" if scheduler is not None else 0) if device is None else device)
     if _must_replay(replay, device, scheduler, listener):
+        if sanitize:
+            raise BadInput("--sanitize runs the winner on a GPU, and a replay uses none.")
         gpu = replay if isinstance(replay, str) else None
         return TuneResult(True, tuple(replay_one(task, gpu, place, listener) for task in tasks))
     with fleet(indices, scheduler, listener) as groups:
-        tuned = [
-            _tune_one(replace(task, suffix=task.suffix + model), gpus, place, jobs, listener)
-            for (model, gpus), task in product(groups.items(), tasks)
+        work = [
+            (replace(task, suffix=task.suffix + model), gpus) for (model, gpus), task in product(groups.items(), tasks)
         ]
-    return TuneResult(False, tuple(tuned))
+        return TuneResult(False, _tune_all(work, place, jobs, listener))
+
+
+def _tune_all(
+    work: list[tuple[Task, list[GpuAddress]]], workspace: Workspace, jobs: int | None, listener: Listener
+) -> tuple[Tuned, ...]:
+    """A winner that proves wrong at a later problem loses its header, and its own problem gets new finals."""
+    waiting, tuned, measured = list(range(len(work))), dict[int, Tuned](), Counter[int]()
+    while waiting:
+        task, gpus = work[index := waiting.pop(0)]
+        try:
+            done = _tune_one(task, gpus, workspace, jobs, listener)
+        finally:
+            kernel = task.request.kernel
+            for earlier in _barred(
+                kernel, {i: one for i, one in tuned.items() if work[i][0].request.kernel is kernel}, workspace
+            ):
+                again, its_gpus = work[earlier]
+                again.header(workspace).unlink(missing_ok=True)
+                work[earlier] = replace(again, request=replace(again.request, fresh=False)), its_gpus
+                waiting.append(earlier)
+                del tuned[earlier]
+        measured[index] += done.measured
+        tuned[index] = replace(done, measured=measured[index])
+    return tuple(tuned[index] for index in sorted(tuned))
+
+
+def _barred(kernel: Tunable, tuned: Mapping[int, Tuned], workspace: Workspace) -> list[int]:
+    if not tuned:
+        return []
+    with Database(workspace.database) as database:
+        findings = Findings(kernel, database)
+        return [
+            index for index, one in tuned.items() if any(findings.faults(kernel.space.parse(v)) for v in one.shipped)
+        ]
 
 
 def _tasks(request: Request, problems: Sequence[dict[str, int]], options: dict[str, object]) -> list[Task]:

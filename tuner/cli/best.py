@@ -62,6 +62,7 @@ def _describe(best: "Best") -> str:
     speed += f" ({best.time_ns / 1e6:.4f} ms)" if best.time_ns and best.source == "imported" else ""
     stale = " Stale: the template has changed since." if best.stale and best.source != "imported" else ""
     stale += f" In doubt: {best.warning}." if best.warning else ""
+    stale += "".join(f" It needs {name} aligned to {size} bytes." for name, size in best.alignment.items())
     tags = f" Tags: {', '.join(best.tags)}." if best.tags else ""
     facts = f"{best.kernel}, {best.problem}: {speed}, {origin} on {best.gpu} ({best.arch})."
     match = _MATCHES[best.match]

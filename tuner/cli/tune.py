@@ -36,6 +36,7 @@ def command(
     warm_cache: options.WarmCache = False,
     no_profile: Annotated[bool, Option("--no-profile", help="Skip Nsight Compute.")] = False,
     no_energy: Annotated[bool, Option("--no-energy", help="Skip the finalists' sustained speed and watts.")] = False,
+    sanitize: Annotated[bool, Option("--sanitize", help="The winner must also pass compute-sanitizer.")] = False,
     no_baselines: options.NoBaselines = False,
     jobs: options.Jobs = None,
     seed: options.Seed = 0,
@@ -58,7 +59,7 @@ def command(
         if (
             effort != "normal"
             or objective != "time"
-            or any([budget, strategy, settings, max_shared, replay, warm_cache])
+            or any([budget, strategy, settings, max_shared, replay, warm_cache, sanitize])
         ):
             raise BadInput("--transfer uses the best known variant, so it takes none of the options of a search.")
         index, *more = parse_devices(0 if device is None else device) or [0, 0]
@@ -98,6 +99,7 @@ def command(
             profile=not no_profile,
             energy=not no_energy,
             baselines=not no_baselines,
+            sanitize=sanitize,
             replay=False if no_replay else replay,
             jobs=jobs,
             seed=seed,
@@ -133,5 +135,7 @@ def _show(printer: Printer, tuned: "Tuned", replayed: bool) -> None:
     counts = ", ".join(f"{count:,} {status.replace('_', ' ')}" for status, count in tuned.outcomes.items())
     ties = f" The best is tied with {tuned.ties} of them." if tuned.ties else ""
     printer.line(f"Variants: {counts}.{ties}")
+    for warning in tuned.warnings:
+        printer.line(warning)
     for path in tuned.files:
         printer.line(f"Wrote {path}")

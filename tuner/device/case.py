@@ -1,24 +1,26 @@
 """One problem's inputs and right answer, resident on the device, and a variant's check against them."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-from tuner.device.checks import Checker
-from tuner.device.interface import Call
+from tuner.device.checks import Buffer, Checker
+from tuner.device.interface import Call, Launch
 from tuner.device.loaded import LoadedVariant, with_values
 from tuner.device.outcome import Failure
 from tuner.errors import BadInput
-from tuner.spec.arguments import Kind
+from tuner.spec.arguments import Argument, Kind
 from tuner.spec.case import Bytes, Case
 from tuner.spec.fingerprint import digest
 from tuner.spec.kernel import Kernel
 from tuner.spec.plan import CallPlan
 from tuner.spec.problem import Problem
 from tuner.spec.status import Status
+from tuner.spec.workload import Workload
 
 # An output has its right answer beside it, and an array that is read first has its first contents too.
 _COPIES = {Kind.INPUT: 1, Kind.OUTPUT: 2, Kind.INOUT: 3}
+_READS_ITS_OUTPUT = ", though right when the output held other bytes before. To start from a set byte, give it a `fill`"
 
 
 def footprint(kernel: Kernel, problem: Problem) -> int:
@@ -26,18 +28,29 @@ def footprint(kernel: Kernel, problem: Problem) -> int:
     return sum(_COPIES[buffer.kind] * kernel.bytes_of(buffer, problem) for buffer in kernel.buffers)
 
 
-class DeviceCase:
-    """A Case in guarded device buffers, which all variants share. `in_place` makes outputs overwrite their inputs."""
+def shrunk_to_fit(workload: Workload, problem: Problem, most_bytes: int) -> Problem:
+    """Halved until a DeviceCase of it takes at most so much, or as often as it can be."""
+    while footprint(workload.kernel, problem) > most_bytes and workload.shrunk(problem) != problem:
+        problem = workload.shrunk(problem)
+    return problem
 
-    def __init__(self, checker: Checker, case: Case, in_place: bool = False) -> None:
-        self.problem, self._kernel, self._in_place = case.problem, case.kernel, in_place
+
+class DeviceCase:
+    """A Case in guarded device buffers, which all variants share."""
+
+    def __init__(
+        self, checker: Checker, case: Case, in_place: bool = False, shifts: Mapping[str, int] | None = None
+    ) -> None:
+        """`in_place` makes outputs overwrite their inputs. `shifts` moves arrays so many bytes off their alignment."""
+        self.problem, self._kernel, self._in_place, self._shifts = case.problem, case.kernel, in_place, shifts or {}
         self.checker, self._device, self._outputs = checker, checker.device, case.kernel.outputs
         plan = CallPlan.of(case.kernel, case.kernel.default).at(case.problem)
-        self._buffers = {buffer.name: checker.allocate(plan.size(buffer), buffer.name) for buffer in plan.buffers}
-        self._expected = {output.name: checker.allocate(plan.size(output), output.name) for output in self._outputs}
-        self._originals = {
-            array.name: checker.allocate(plan.size(array), array.name) for array in case.kernel.of_kind(Kind.INOUT)
-        }
+
+        def allocate(arrays: Sequence[Argument]) -> dict[str, Buffer]:
+            return {a.name: checker.allocate(plan.size(a), a.name, self._shifts.get(a.name, 0)) for a in arrays}
+
+        self._buffers, self._expected = allocate(plan.buffers), allocate(self._outputs)
+        self._originals = allocate(case.kernel.of_kind(Kind.INOUT))
         self._upload(case)
         given = {array.name: self._buffers[array.name] for array in case.kernel.of_kind(Kind.INPUT)}
         self.read_only = {f"the input {name!r}": buffer for name, buffer in given.items()}
@@ -46,14 +59,10 @@ class DeviceCase:
         self.checksums = checker.checksums(list(self.read_only.values()))
         self._given, self._packed = given | self._originals, case.parameters
         self._given_on_host = {argument.name: case.given(argument) for argument in case.kernel.given_on_host}
-        self._poisonings = {
-            output.name: checker.restoring(self._buffers[output.name], self._originals[output.name])
-            if output.kind is Kind.INOUT
-            else checker.poisoning(output, self._buffers[output.name], self._expected[output.name])
-            for output in self._outputs
-        }
+        overwritten = [a for a in case.kernel.of_kind(Kind.OUTPUT) if not (in_place and a.in_place)]
+        self._poisons = max((len(output.poisons) for output in overwritten), default=1)
         # What must run before every call, timed or not, for the call to do the same work.
-        self.resets = [self._poisonings[name] for name in (*self._originals, *(a.name for a, _ in plan.fills))]
+        self.resets = [self._poisoning(a, 0) for a in (*case.kernel.of_kind(Kind.INOUT), *(a for a, _ in plan.fills))]
         self.addresses = {name: buffer.data for name, buffer in self._buffers.items()}
         self._overwritten = self._overlay_inputs(case) if in_place else {}
         self.parameters = {**case.parameters, **{name: struct.pack("Q", at) for name, at in self.addresses.items()}}
@@ -91,7 +100,8 @@ class DeviceCase:
         return contents
 
     def __str__(self) -> str:
-        return self.problem.label(self._kernel.dimensions) + (" in place" if self._in_place else "")
+        text = self.problem.label(self._kernel.dimensions) + (" in place" if self._in_place else "")
+        return f"{text} with {' and '.join(self._shifts)} less aligned" if self._shifts else text
 
     def call_of(self, loaded: LoadedVariant) -> Call:
         """Also sets the variant's constant memory, so the call holds until another case is asked for one."""
@@ -99,19 +109,27 @@ class DeviceCase:
             self._device.upload(address, self._given_on_host[name])
         return with_values(loaded.at(self.problem), self.parameters)
 
-    def poison(self) -> None:
-        for launch in self._poisonings.values():
-            self._device.launch(launch)
+    def poison(self, turn: int = 0) -> None:
+        for output in self._outputs:
+            self._device.launch(self._poisoning(output, turn))
         for name, data in self._overwritten.items():
             self._device.upload(self._buffers[name].data, data)
 
-    def check(self, loaded: LoadedVariant) -> None:
-        self.poison()
-        for launch in self.call_of(loaded):
-            self._device.launch(launch)
-        self.compare()
+    def _poisoning(self, output: Argument, turn: int) -> Launch:
+        actual = self._buffers[output.name]
+        if output.kind is Kind.INOUT:
+            return self.checker.restoring(actual, self._originals[output.name])
+        return self.checker.poisoning(output.poisons[turn % len(output.poisons)], actual, self._expected[output.name])
 
-    def compare(self) -> None:
+    def check(self, loaded: LoadedVariant, every_poison: bool = False) -> None:
+        call = self.call_of(loaded)
+        for turn in range(self._poisons if every_poison else 1):
+            self.poison(turn)
+            for launch in call:
+                self._device.launch(launch)
+            self.compare(_READS_ITS_OUTPUT if turn else "")
+
+    def compare(self, hint: str = "") -> None:
         for output in self._outputs:
             found = self.checker.compare(output, self._buffers[output.name], self._expected[output.name])
             if found.guard_bytes:
@@ -122,7 +140,7 @@ class DeviceCase:
                 raise Failure(
                     Status.WRONG,
                     f"{output.name!r} is wrong in {found.wrong_bytes:,} bytes at {self}, "
-                    f"first at byte {found.first_wrong:,}",
+                    f"first at byte {found.first_wrong:,}{hint}",
                 )
 
     def release(self) -> None:

@@ -47,14 +47,15 @@ class Buffer:
 
     base: int
     size: int  # Of the data, between the guards.
+    shift: int = 0  # Makes the first guard longer, and so the data less aligned.
 
     @property
     def data(self) -> int:
-        return self.base + GUARD_BYTES
+        return self.base + GUARD_BYTES + self.shift
 
     @property
     def extent(self) -> int:
-        return 2 * GUARD_BYTES + -(-self.size // _CHUNK) * _CHUNK
+        return 2 * GUARD_BYTES + -(-(self.shift + self.size) // _CHUNK) * _CHUNK
 
 
 @dataclass(frozen=True)
@@ -74,17 +75,17 @@ class Checker:
         self._function = device.function(device.load(binary), binary.functions[0].symbol, 0)
         self._verdicts = device.allocate(_VERDICTS * _VERDICT.size)
 
-    def allocate(self, size: int, name: str = "") -> Buffer:
+    def allocate(self, size: int, name: str = "", shift: int = 0) -> Buffer:
         """Each name has its own noise for guards, so copying past the end of one buffer into another shows too."""
-        buffer = Buffer(self.device.allocate(Buffer(0, size).extent), size)
+        buffer = Buffer(self.device.allocate(Buffer(0, size, shift).extent), size, shift)
         noise = np.random.default_rng(list(name.encode()))
         for start, stop in ((buffer.base, buffer.data), (buffer.data + size, buffer.base + buffer.extent)):
             self.device.upload(start, np.frombuffer(noise.bytes(stop - start), np.uint8))
         return buffer
 
-    def poisoning(self, argument: Argument, actual: Buffer, expected: Buffer) -> Launch:
-        """A launch that sets `actual` to its fill or else to poison, between the guards of `expected`."""
-        return self._launch(_Operation.POISON, actual, expected, argument)
+    def poisoning(self, byte: int | None, actual: Buffer, expected: Buffer) -> Launch:
+        """A launch that sets `actual` to `byte`, or else to the complement of `expected`, between that one's guards."""
+        return self._launch(_Operation.POISON, actual, expected, fill=-1 if byte is None else byte)
 
     def restoring(self, actual: Buffer, original: Buffer) -> Launch:
         """A launch that copies `original`, guards and all."""
@@ -92,7 +93,7 @@ class Checker:
 
     def compare(self, argument: Argument, actual: Buffer, expected: Buffer) -> Difference:
         operation = _COMPARISONS[argument.type.comparison]
-        return Difference(*self._run([self._launch(operation, actual, expected, argument)])[0])
+        return Difference(*self._run([self._launch(operation, actual, expected, argument.rtol, argument.atol)])[0])
 
     def checksums(self, buffers: Sequence[Buffer]) -> list[int]:
         """They show stray writes. This runs between timings, so it does as little arithmetic as it can."""
@@ -124,17 +125,17 @@ class Checker:
         return verdicts
 
     def _launch(
-        self, operation: _Operation, actual: Buffer, expected: Buffer, argument: Argument | None = None
+        self,
+        operation: _Operation,
+        actual: Buffer,
+        expected: Buffer,
+        rtol: float = 0.0,
+        atol: float = 0.0,
+        fill: int = 0,
     ) -> Launch:
         chunks = expected.extent // _CHUNK
         blocks = min(-(-chunks // _THREADS), self.device.gpu.sm_count * self.device.gpu.arch.threads_per_sm // _THREADS)
-        tolerance = (_fill(argument), argument.rtol, argument.atol) if argument else (0, 0.0, 0.0)
-        values = (operation, actual.base, expected.base, chunks, GUARD_BYTES, GUARD_BYTES + expected.size)
-        parameters = map(struct.pack, "IQQQQQiddQ", (*values, *tolerance, self._verdicts))
+        begin = expected.data - expected.base
+        values = (operation, actual.base, expected.base, chunks, begin, begin + expected.size, fill, rtol, atol)
+        parameters = map(struct.pack, "IQQQQQiddQ", (*values, self._verdicts))
         return Launch(self._function, Dim3(blocks), Dim3(_THREADS), 0, tuple(parameters))
-
-
-def _fill(argument: Argument) -> int:
-    if argument.fill is not None:
-        return argument.fill
-    return -1 if argument.type.poison is None else argument.type.poison

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tuner.device.case import DeviceCase, footprint
+from tuner.device.case import DeviceCase, shrunk_to_fit
 from tuner.device.checks import Checker
 from tuner.device.outcome import Prepared
 from tuner.spec.case import Bytes, Case
@@ -60,9 +60,7 @@ class Screening:
         return inputs
 
     def _unseeded(self) -> set[str]:
-        workload, problem = self._workload, self.probe.problem
-        while footprint(workload.kernel, problem) > _QUICK_TO_MAKE_BYTES and workload.shrunk(problem) != problem:
-            problem = workload.shrunk(problem)
+        workload, problem = self._workload, shrunk_to_fit(self._workload, self.probe.problem, _QUICK_TO_MAKE_BYTES)
         first, second = (_given(workload.case(problem, np.random.default_rng(0))) for _ in range(2))
         return {name for name in first if not np.array_equal(first[name], second[name])}
 

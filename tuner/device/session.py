@@ -1,6 +1,6 @@
 """The parent's side of the GPU worker: a crash or a hang costs one trial and a new worker."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,6 +16,7 @@ from tuner.spec.workload import Workload
 
 _START_TIMEOUT_S = 120.0  # A driver that is not kept loaded can take a minute to start many GPUs.
 _PREPARE_TIMEOUT_S = 3600.0  # The reference answer is the template's to compute, however slowly.
+_RECHECK_PATIENCE = 4  # Times a trial's limit, since a finalist meets many more cases.
 
 
 def checks_program(arch: str) -> Program:
@@ -25,14 +26,14 @@ def checks_program(arch: str) -> Program:
 
 
 class GpuSession:
-    """Its methods are GpuWorker's, and raise Failure for a variant's fault."""
+    """Its methods are GpuWorker's and Rechecker's, and raise Failure for a variant's fault."""
 
     def __init__(self, backend: Backend, index: int, host: Host = HERE) -> None:
         self.index, self.host, self._ended = index, host, False
         self._arguments = backend.device, index
         self._timeout = time_limit("TUNER_TRIAL_TIMEOUT", 30)
         self._worker: Remote | None = None
-        self._preparation: tuple[Workload, Problem, int, Binary, bool] | None = None
+        self._done = dict[tuple[str, ...], tuple[object, object]]()  # Each step's arguments and result.
 
     def __enter__(self) -> Self:
         return self
@@ -53,7 +54,7 @@ class GpuSession:
         """Frees the GPU. The next call starts a new worker."""
         if self._worker is not None:
             self._worker.close()
-            self._worker = None
+            self._worker, self._done = None, {}
 
     def gpu(self) -> Gpu:
         gpu: Gpu = self._set_up("gpu", timeout=_START_TIMEOUT_S)
@@ -66,21 +67,45 @@ class GpuSession:
         return int(self._set_up("free_memory", timeout=_START_TIMEOUT_S))
 
     def prepare(self, workload: Workload, problem: Problem, seed: int, checks: Binary, warm_cache: bool) -> None:
-        self._set_up("prepare", workload, problem, seed, checks, warm_cache, timeout=_PREPARE_TIMEOUT_S)
-        self._preparation = workload, problem, seed, checks, warm_cache
+        self._beginning, self._preparation = (workload, checks), (problem, seed, warm_cache)
+        self._ready_to_time()
+
+    def spare_memory(self) -> int:
+        """What is free beside the timed case."""
+        self._ready_to_time()
+        return self.free_memory()
 
     def describe(self) -> Prepared:
         prepared: Prepared = self._set_up("describe", timeout=_PREPARE_TIMEOUT_S)
         return prepared
 
     def trial(self, variant: Variant, binary: Binary, best_ns: float | None) -> Timing:
+        self._ready_to_time()
         timing: Timing = self._attempt("trial", variant, binary, best_ns)
         return timing
 
-    def recheck(self, variant: Variant, binary: Binary, seed: int) -> None:
-        self._attempt("recheck", variant, binary, seed, patience=4)
+    def check_edge_cases(self, variant: Variant, binary: Binary, problem: Problem, seed: int) -> None:
+        self._ready_to_check()
+        self._attempt("recheck", "check_edge_cases", variant, binary, problem, seed, patience=_RECHECK_PATIENCE)
+
+    def make_sizes(self, problems: Sequence[Problem], seed: int) -> dict[Problem, str]:
+        self._ready_to_check()
+        skipped: dict[Problem, str] = self._once(("recheck", "make_sizes"), problems, seed)
+        return skipped
+
+    def check_sizes(self, variant: Variant, binary: Binary) -> None:
+        """Directly after `make_sizes`."""
+        self._attempt("recheck", "check_sizes", variant, binary, patience=_RECHECK_PATIENCE)
+
+    def check_shifted(
+        self, variant: Variant, binary: Binary, problem: Problem, shifts: Sequence[Mapping[str, int]]
+    ) -> None:
+        self._ready_to_check()
+        self._once(("recheck", "make_samples"), problem)
+        self._attempt("recheck", "check_shifted", variant, binary, shifts, patience=_RECHECK_PATIENCE)
 
     def interleave(self, entrants: Sequence[tuple[Variant, Binary]]) -> list[Timing]:
+        self._ready_to_time()
         timings: list[Timing] = self._attempt("interleave", entrants, patience=1 + 2 * len(entrants))
         return timings
 
@@ -88,9 +113,24 @@ class GpuSession:
         return str(self._set_up("why_no_energy", timeout=_START_TIMEOUT_S))
 
     def sustain(self, variant: Variant, binary: Binary, seconds: float, settling: float) -> Sustained:
+        self._ready_to_time()
         patience = 2 + int((seconds + settling) / self._timeout)
         held: Sustained = self._attempt("sustain", variant, binary, seconds, settling, patience=patience)
         return held
+
+    def _ready_to_check(self) -> None:
+        self._once(("begin",), *self._beginning)
+
+    def _ready_to_time(self) -> None:
+        """Apart from that, so that crashes in a row of small checks do not each cost the timed case's reference."""
+        self._ready_to_check()
+        self._once(("prepare",), *self._preparation)
+
+    def _once(self, step: tuple[str, ...], *arguments: object) -> Any:
+        """A step of set-up, unless today's worker last did it with the same arguments."""
+        if step not in self._done or self._done[step][0] != arguments:
+            self._done[step] = arguments, self._set_up(*step, *arguments, timeout=_PREPARE_TIMEOUT_S)
+        return self._done[step][1]
 
     def _set_up(self, method: str, *arguments: object, timeout: float) -> Any:
         """A step that runs no variant, so that a failure is the run's."""
@@ -104,9 +144,6 @@ class GpuSession:
             raise TunerError(f"Cannot set up the GPU: {error}. `tuner doctor` may say why.") from error
 
     def _attempt(self, method: str, *arguments: object, patience: int = 1) -> Any:
-        if self._worker is None:
-            assert self._preparation is not None
-            self.prepare(*self._preparation)
         assert self._worker is not None
         try:
             return self._worker.call(method, *arguments, timeout=self._timeout * patience)

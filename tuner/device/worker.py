@@ -9,11 +9,13 @@ from dataclasses import replace
 import numpy as np
 
 from tuner.device import stopping
-from tuner.device.case import DeviceCase, check_untouched, footprint
+from tuner.device.case import DeviceCase
 from tuner.device.checks import Checker
-from tuner.device.interface import Call, Conditions, Device, DeviceError, Gpu, LaunchRefused, OutOfMemory
+from tuner.device.interface import Call, Conditions, Device, Gpu
+from tuner.device.judging import judging, loading
 from tuner.device.loaded import LoadedVariant
 from tuner.device.outcome import Failure, Prepared, Sustained, Timing
+from tuner.device.rechecks import Rechecker
 from tuner.device.screening import Screening
 from tuner.device.sustain import Sustainer
 from tuner.jit.program import Binary
@@ -31,7 +33,6 @@ _LOOKS_APART_S = 5.0  # Looking for another process on the GPU leaves the GPU id
 _SHARE_FOR_LOOKING = 0.03  # and rarer still where a look is slow.
 _BURST_LAUNCHES = 8  # Few, so that the card stays under its power limit.
 _LONGEST_REST_S = 0.01  # Far below the pause after which the clocks may drop.
-_LARGEST_IN_PLACE_BYTES = 2**24  # An in-place case keeps its input on the host, and uploads it for each check.
 
 
 class GpuWorker:
@@ -43,8 +44,6 @@ class GpuWorker:
         self._warm_up_s = time_limit("TUNER_WARM_UP", 0.1)
         self._busy_at: float | None = None
         self._rival, self._next_look = "", 0.0
-        self._awkward: list[DeviceCase] = []
-        self._awkward_seed: int | None = None
 
     def gpu(self) -> Gpu:
         return self._device.gpu
@@ -55,18 +54,20 @@ class GpuWorker:
     def free_memory(self) -> int:
         return self._device.free_memory()
 
-    def prepare(
-        self, workload: Workload, problem: Problem, seed: int, checks: Binary, warm_cache: bool = False
-    ) -> None:
-        self._kernel, self._workload = workload.kernel, workload
+    def begin(self, workload: Workload, checks: Binary) -> None:
+        """All that `recheck` needs."""
+        self._kernel, self._workload, self._checker = workload.kernel, workload, Checker(self._device, checks)
+        self._rechecker = Rechecker(self._checker, workload)
+
+    def prepare(self, problem: Problem, seed: int, warm_cache: bool = False) -> None:
+        """After `begin`, all that timing needs."""
         self._look_for_a_rival()
-        self._checker = Checker(self._device, checks)
         # This runs before each timed launch, so that the host can queue ahead of the GPU.
         if warm_cache:
             self._lead_in = self._checker.waiting()
         else:  # Reading twice the L2 empties it.
             self._lead_in = self._checker.reading(self._checker.allocate(2 * self._device.gpu.l2_bytes))
-        self._screening = Screening(self._checker, workload, problem, seed)
+        self._screening = Screening(self._checker, self._workload, problem, seed)
         self._full = self._screening.full
 
     def describe(self) -> Prepared:
@@ -76,9 +77,9 @@ class GpuWorker:
         """Checks small, then at full size, and only then times."""
         if time.monotonic() > self._next_look:
             self._look_for_a_rival()
-        with self._judging(self._screening.cases), self._loading(variant, binary) as loaded:
+        with self._running(variant, binary, self._screening.cases) as loaded:
             if self._screening.small:
-                self._screening.small.check(loaded)
+                self._screening.small.check(loaded, every_poison=True)
             self._refuse_if_too_slow(loaded)
             start = time.monotonic()
             self._full.check(loaded)
@@ -93,19 +94,15 @@ class GpuWorker:
             self._full.compare()  # Once more, for races that show only now and then.
             return timing
 
-    def recheck(self, variant: Variant, binary: Binary, seed: int) -> None:
-        """Checks on fresh inputs at awkward sizes, and in place where the template allows that."""
-        if seed != self._awkward_seed:
-            self._make_awkward_cases(seed)
-        with self._judging(self._awkward), self._loading(variant, binary) as loaded:
-            for case in self._awkward:
-                case.check(loaded)
+    def recheck(self, method: str, *arguments: object) -> object:
+        """Calls a method of the Rechecker."""
+        return getattr(self._rechecker, method)(*arguments)
 
     def interleave(self, entrants: Sequence[tuple[Variant, Binary]]) -> list[Timing]:
         """Times checked variants in turns, so that drift falls on all alike."""
         self._look_for_a_rival()
-        with self._judging([self._full]):
-            loaded = [self._load(variant, binary) for variant, binary in entrants]
+        with judging(self._checker, [self._full]):
+            loaded = [LoadedVariant(self._device, self._kernel, variant, binary) for variant, binary in entrants]
             calls = [self._full.call_of(item) for item in loaded]
             rounds = list(map(stopping.interleaved_rounds, self._warm_up(calls, self._time_in_bursts)))
             samples: list[list[int]] = [[] for _ in calls]
@@ -123,7 +120,7 @@ class GpuWorker:
 
     def sustain(self, variant: Variant, binary: Binary, seconds: float, settling: float) -> Sustained:
         """Launches a checked variant back to back, and then checks what it wrote."""
-        with self._judging([self._full]), self._loading(variant, binary) as loaded:
+        with self._running(variant, binary, [self._full]) as loaded:
             self._full.poison()
             held = self._sustainer.hold(self._full.call_of(loaded), self._full.resets, seconds, settling)
             self._full.compare()
@@ -132,7 +129,7 @@ class GpuWorker:
     def launch_once(self, entrants: Sequence[tuple[Variant, Binary]]) -> None:
         """For a profiler to watch."""
         for variant, binary in entrants:
-            with self._judging([]), self._loading(variant, binary) as loaded:
+            with self._running(variant, binary, []) as loaded:
                 self._full.check(loaded)
 
     def _look_for_a_rival(self) -> None:
@@ -142,18 +139,6 @@ class GpuWorker:
 
     def _conditions(self) -> Conditions:
         return replace(self._device.conditions(), rival=self._rival)
-
-    def _make_awkward_cases(self, seed: int) -> None:
-        while self._awkward:
-            self._awkward.pop().release()
-        rng = np.random.default_rng(seed)
-        may_overwrite = any(argument.in_place for argument in self._kernel.arguments)
-        with self._judging([]):
-            for case in self._workload.edge_cases(self._full.problem, rng):
-                small = footprint(self._kernel, case.problem) <= _LARGEST_IN_PLACE_BYTES
-                for in_place in (False, True) if may_overwrite and small else (False,):
-                    self._awkward.append(DeviceCase(self._checker, case, in_place))
-        self._awkward_seed = seed
 
     def _refuse_if_too_slow(self, loaded: LoadedVariant) -> None:
         probe = self._screening.probe
@@ -186,39 +171,11 @@ class GpuWorker:
             if time.monotonic() >= end:
                 return samples
 
-    def _load(self, variant: Variant, binary: Binary) -> LoadedVariant:
-        loaded = LoadedVariant(self._device, self._kernel, variant, binary)
-        loaded.check_parameters(self._full.parameters)
-        return loaded
-
     @contextmanager
-    def _loading(self, variant: Variant, binary: Binary) -> Iterator[LoadedVariant]:
-        loaded = self._load(variant, binary)
-        try:
-            if 0 in loaded.resident_blocks:
-                raise Failure(Status.UNFIT, f"with {binary.registers} registers a thread, no block fits an SM")
+    def _running(self, variant: Variant, binary: Binary, cases: Sequence[DeviceCase]) -> Iterator[LoadedVariant]:
+        with judging(self._checker, cases), loading(self._device, self._kernel, variant, binary) as loaded:
+            loaded.check_parameters(self._full.parameters)
             yield loaded
-        except (Failure, LaunchRefused):  # After any other error the context is lost, and the module with it.
-            loaded.unload()
-            raise
-        loaded.unload()
-
-    @contextmanager
-    def _judging(self, cases: Sequence[DeviceCase]) -> Iterator[None]:
-        """Blames the variant for driver errors, and for any change to what `cases` only let it read."""
-        try:
-            try:
-                yield
-            except Failure:
-                check_untouched(self._checker, cases)
-                raise
-            check_untouched(self._checker, cases)
-        except LaunchRefused as error:
-            raise Failure(Status.UNFIT, f"the driver refused the launch: {error}") from error
-        except OutOfMemory as error:
-            raise Failure(Status.OUT_OF_MEMORY, str(error)) from error
-        except DeviceError as error:
-            raise Failure(Status.TIMEOUT if "TIMEOUT" in str(error) else Status.CRASH, str(error)) from error
 
 
 def _whole(nanoseconds: float) -> int:

@@ -16,6 +16,7 @@ _INVALIDITY = {
     Status.COMPILE_ERROR: "compile",
     Status.WRONG: "correctness",
     Status.STRAY_WRITE: "correctness",
+    Status.SANITIZER_ERROR: "correctness",
     Status.CRASH: "runtime",
     Status.OUT_OF_MEMORY: "runtime",
     Status.TIMEOUT: "timeout",

@@ -2,8 +2,8 @@
 
 import re
 import string
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import jinja2
@@ -38,6 +38,8 @@ class Choice:
     capability: int | None  # Preferred on this architecture. On any other GPU, the first choice that fits runs.
     shared_bytes: int  # Static and dynamic.
     provenance: str
+    alignment: Mapping[str, int] = field(default_factory=dict)  # What it needs beyond the template's `align`.
+    cautions: tuple[str, ...] = ()  # For whoever exports it.
 
 
 def comment(text: str) -> str:
@@ -92,6 +94,8 @@ def _render(template: str, facts: dict[str, object], stem: str) -> str:
 
 
 def _facts(kernel: Kernel, choices: Sequence[Choice], command: str, namespace: str) -> dict[str, object]:
+    for choice in choices:
+        kernel = kernel.demanding(choice.alignment)
     kernel, constants = with_cpp_arguments(kernel), kernel.space.constants
     sizes = {a.dimension: a for a in kernel.of_kind(Kind.DIMENSION)}
     spelling = {name: f"(long long){argument.name}" for name, argument in sizes.items()}

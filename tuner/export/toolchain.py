@@ -1,7 +1,5 @@
 """Building and running an example project as its user would."""
 
-import importlib.util
-import os
 import shutil
 import subprocess
 import sysconfig
@@ -9,18 +7,14 @@ import tempfile
 from pathlib import Path
 
 from tuner.errors import TunerError
+from tuner.locate import toolkit_program
 
 _TIMEOUT_S = 900  # nvcc compiles each variant for each architecture, one after another.
 _LAST_LINES = 12  # Of a failed build's output, to show in the error.
 
 
 def find_nvcc() -> str | None:
-    """The user's own, else one that pip installed."""
-    toolkits = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
-    spec = importlib.util.find_spec("nvidia")
-    toolkits += [f"{folder}/cu13" for folder in (spec and spec.submodule_search_locations) or ()]
-    folders = [os.environ.get("PATH", ""), *(f"{toolkit}/bin" for toolkit in toolkits if toolkit)]
-    return shutil.which(os.environ.get("CUDACXX") or "nvcc", path=os.pathsep.join(folders))
+    return toolkit_program("nvcc", "CUDACXX")
 
 
 def build_and_run(project: Path) -> str:

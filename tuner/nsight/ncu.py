@@ -1,21 +1,20 @@
 """Running ncu: all variants in one process, each result tied to its variant by name."""
 
 import hashlib
-import os
 import pickle
 import re
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from tuner.errors import BadInput, shorten
+from tuner.locate import toolkit_program
 from tuner.nsight.failure import NsightError, explain_failure
 from tuner.nsight.metrics import METRICS, SECTIONS
 from tuner.nsight.pages import read_launches
 from tuner.nsight.target import Job
-from tuner.process import child_environment, kill_group, python_command, time_limit
+from tuner.process import python_command, run_program, time_limit
 from tuner.spec.space import Variant
 from tuner.workspace import write_file
 
@@ -23,12 +22,7 @@ INSTALL_REMEDY = "Install Nsight Compute (it comes with the CUDA toolkit), and p
 
 
 def find_ncu() -> str | None:
-    if chosen := os.environ.get("TUNER_NCU"):
-        return shutil.which(chosen)
-    toolkits = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
-    folders = [os.environ.get("PATH", ""), *(f"{toolkit}/bin" for toolkit in toolkits if toolkit)]
-    folders += sorted(map(str, Path("/opt/nvidia/nsight-compute").glob("*")), reverse=True)
-    return shutil.which("ncu", path=os.pathsep.join(folders))
+    return toolkit_program("ncu", "TUNER_NCU", sorted(Path("/opt/nvidia/nsight-compute").glob("*"), reverse=True))
 
 
 def require_ncu() -> str:
@@ -44,29 +38,15 @@ def label_of(variant: Variant) -> str:
 def run_ncu(ncu: str, *arguments: str) -> str:
     """Returns what it printed, in the C locale."""
     seconds = time_limit("TUNER_NCU_TIMEOUT", 300)
-    with tempfile.TemporaryFile() as output:
-        try:
-            process = subprocess.Popen(
-                [ncu, *arguments],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                env=child_environment() | {"LC_ALL": "C", "PYTHONUTF8": "1"},
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise NsightError(f"No Nsight Compute counters: {ncu} does not start: {error.strerror}.") from error
-        try:
-            process.wait(seconds)
-        except subprocess.TimeoutExpired as error:
-            raise NsightError(
-                f"No Nsight Compute counters: ncu took over {seconds:g} s. TUNER_NCU_TIMEOUT sets the limit."
-            ) from error
-        finally:
-            kill_group(process)
-        output.seek(0)
-        log = output.read().decode(errors="replace")
-    if process.returncode != 0:
+    try:
+        status, log = run_program([ncu, *arguments], seconds)
+    except OSError as error:
+        raise NsightError(f"No Nsight Compute counters: {ncu} does not start: {error.strerror}.") from error
+    except subprocess.TimeoutExpired as error:
+        raise NsightError(
+            f"No Nsight Compute counters: ncu took over {seconds:g} s. TUNER_NCU_TIMEOUT sets the limit."
+        ) from error
+    if status != 0:
         raise NsightError(f"No Nsight Compute counters: {explain_failure(log)}")
     return log
 

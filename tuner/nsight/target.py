@@ -29,7 +29,8 @@ def main(job: Job) -> None:
     from tuner.device.worker import GpuWorker
 
     worker = GpuWorker(job.device_class, job.device)
-    worker.prepare(job.workload, job.problem, job.seed, job.checks)
+    worker.begin(job.workload, job.checks)
+    worker.prepare(job.problem, job.seed)
     worker.launch_once(job.entrants)
 
 

@@ -1,7 +1,7 @@
 """One loaded variant, launched on device addresses. What a call has in common with earlier ones is remembered."""
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -48,10 +48,13 @@ class Launcher:
         binary: Binary,
         device: StreamDevice,
         usual: Problem,
+        alignment: Mapping[str, int],
+        warn: Callable[[str], None],
     ) -> None:
+        """`alignment` is what the variant needs beyond the template's `align`."""
         self.kernel = kernel = workload.kernel
         self.workload, self.known, self.variant, self.device, self.usual = workload, known, variant, device, usual
-        self._loaded = LoadedVariant(device, kernel, variant, binary)
+        self._warn, self._loaded = warn, LoadedVariant(device, kernel.demanding(alignment), variant, binary)
         self.arrays = self._loaded.plan.buffers
         self._hosts = [(a, kernel.bytes_of(a, usual)) for a in kernel.arguments if a.kind.in_host_memory]
         self._scalars = kernel.of_kind(Kind.SCALAR)

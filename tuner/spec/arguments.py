@@ -50,6 +50,11 @@ class Argument:
     def least_alignment(self) -> int:
         return max(self.align, self.type.size)
 
+    @property
+    def poisons(self) -> tuple[int | None, ...]:
+        """As its type's. An output with a fill always starts from that."""
+        return self.type.poisons if self.fill is None else (self.fill,)
+
     def size(self, scope: Scope) -> int:
         """In bytes."""
         return self.count.number(scope) * self.type.size

@@ -37,9 +37,15 @@ class ElementType:
         return self.comparison is not Comparison.EXACT
 
     @property
-    def poison(self) -> int | None:
-        """The byte that an output holds before a check. None stands for the complement of each right byte."""
-        return 0xFF if self.is_float else None  # All ones is a NaN, which no tolerance lets through.
+    def poisons(self) -> tuple[int | None, ...]:
+        """The bytes that an output holds before a check, in turn. None stands for the complement of each right byte.
+
+        No tolerance lets the first through, but `max(out, v)` or `min(out, v)` may swallow it. The others make a very
+        high and a very low value, which those keep.
+        """
+        if self.is_float:
+            return 0xFF, 0x7F, 0xFE  # All ones is a NaN.
+        return (None, 0x7F, 0x80) if self.dtype.startswith("int") else (None, 0xFF, 0x00)
 
     def pack(self, value: Any) -> bytes:
         return struct.pack(self.code, value)

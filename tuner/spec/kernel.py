@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 from tuner.spec.arguments import Argument, Derived, Kind, Stream
 from tuner.spec.expr import Expr, Value
@@ -16,6 +17,8 @@ from tuner.spec.tunable import Tunable
 
 # What a grid expression may know of the GPU.
 DEVICE_NAMES = ("sm_count", "resident_blocks")
+
+Code = tuple[tuple[str, Value], ...]  # A variant's macros.
 
 _NOTHING = Expr("0")
 
@@ -97,6 +100,15 @@ class Kernel(Tunable):
         launch_only = {knob.name for knob in self.space.knobs if knob.launch_only}
         scope = self.space.scope(variant)
         return {self.macro_prefix + name: value for name, value in scope.items() if name not in launch_only}
+
+    def code_of(self, variant: Variant) -> Code:
+        """Equal for variants that differ only in their launches."""
+        return tuple(self.macros(variant).items())
+
+    def demanding(self, alignment: Mapping[str, int]) -> Self:
+        """With those arguments' `align` raised."""
+        raised = (replace(a, align=max(a.align, alignment.get(a.name, 1))) for a in self.arguments)
+        return replace(self, arguments=tuple(raised)) if alignment else self
 
     def threads(self, variant: Variant) -> int:
         scope = self.space.scope(variant)

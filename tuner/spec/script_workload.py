@@ -23,6 +23,8 @@ _AWKWARD = (1013, 1, 33, 257)  # Sizes that suit no block, warp or vector.
 class ScriptWorkload:
     """The Workload that makes cases at any size. The file is run on first use, in the process that uses it."""
 
+    resizes = True
+
     def __init__(self, kernel: Kernel) -> None:
         if kernel.template is None:
             raise BadInput(f"{kernel.name} comes from no template, so it has no workload.py to make its inputs.")

@@ -15,6 +15,12 @@ class Status(StrEnum):
     TIMEOUT = "timeout"
     OUT_OF_MEMORY = "out_of_memory"
     TOO_SLOW = "too_slow"
+    SANITIZER_ERROR = "sanitizer_error"
+
+    @property
+    def is_fault(self) -> bool:
+        """Whether it shows that the code can give a caller a wrong answer, or harm it."""
+        return self in (Status.WRONG, Status.STRAY_WRITE, Status.CRASH, Status.SANITIZER_ERROR)
 
     @property
     def may_pass(self) -> bool:

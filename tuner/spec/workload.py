@@ -21,6 +21,10 @@ class Workload(Protocol):
     @property
     def kernel(self) -> Kernel: ...
 
+    @property
+    def resizes(self) -> bool:
+        """Whether it makes cases at other problems than the one that is tuned."""
+
     def work(self, problem: Problem) -> float:
         """Divided by the seconds of a call, it gives the throughput in `unit`."""
 
@@ -42,6 +46,7 @@ class FixedWorkload:
     kernel: Kernel
     inputs: Inputs
     outputs: Inputs
+    resizes = False
 
     def __post_init__(self) -> None:
         kernel, problem = self.kernel, self.kernel.problem()

@@ -16,6 +16,7 @@ from typing import Any, Self, TypeVar
 from tuner.errors import TunerError
 from tuner.spec.status import Status
 from tuner.store.records import (
+    Alignment,
     Baseline,
     Energy,
     ImportedLaunch,
@@ -53,13 +54,20 @@ _DECODERS: dict[type, dict[str, Callable[[Any], Any]]] = {
         "stage": Stage,
         "disturbed": bool,
         "tied": bool,
+        "sanitized": bool,
         "samples_ns": lambda text: tuple(json.loads(text)),
     },
     Profile: {"metrics": json.loads},
     ImportedLaunch: {"metrics": json.loads},
 }
-_TABLES: dict[type, str] = {Profile: "profiles", Energy: "energies", Baseline: "baselines", Transfer: "transfers"}
-_Record = TypeVar("_Record", Setup, Run, Trial, Profile, Energy, Baseline, Transfer, ImportedLaunch)
+_TABLES: dict[type, str] = {
+    Profile: "profiles",
+    Energy: "energies",
+    Baseline: "baselines",
+    Transfer: "transfers",
+    Alignment: "alignments",
+}
+_Record = TypeVar("_Record", Setup, Run, Trial, Profile, Energy, Baseline, Transfer, Alignment, ImportedLaunch)
 
 
 def _encode(record: Measurement | ImportedLaunch) -> dict[str, object]:
@@ -250,6 +258,20 @@ class Database:
 
     def variants(self, setup: int, most: int = -1) -> list[str]:
         return [row[0] for row in self._query("SELECT variant FROM trials WHERE setup = ? LIMIT ?", setup, most)]
+
+    def has_faults(self, setup: int) -> bool:
+        faults = [status for status in Status if status.is_fault]
+        sql = f"SELECT 1 FROM trials WHERE setup = ? AND status IN ({', '.join('?' * len(faults))}) LIMIT 1"
+        return bool(self._query(sql, setup, *faults))
+
+    def rechecked(self, setup: int) -> set[str]:
+        """The variants that have passed the checks of finals. A profile's run stores comparisons without those."""
+        rows = self._query(
+            "SELECT variant FROM trials JOIN runs ON runs.id = run "
+            "WHERE trials.setup = ? AND trials.status = 'ok' AND stage != 'sweep' AND kind != 'profile'",
+            setup,
+        )
+        return {row[0] for row in rows}
 
     def trial_counts(self) -> dict[int, int]:
         """By run."""

@@ -1,5 +1,6 @@
 """The best known variant for a target, from this workspace's results or else the recorded ones."""
 
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Self
 
@@ -7,14 +8,18 @@ from tuner.errors import BadInput, TunerError, unknown
 from tuner.jit import arch as architectures
 from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
-from tuner.spec.tunable import Tunable
+from tuner.spec.tunable import ImportedKernel, Tunable
 from tuner.store.database import Database
+from tuner.store.findings import Findings
 from tuner.store.objective import TIME, AnyObjective
 from tuner.store.recording import recorded
 from tuner.store.records import Setup
 from tuner.store.results import Best, Match, Results, Target
 from tuner.workspace import Workspace
 
+NO_FINALS = (
+    "it has not had its finals, which check it at awkward sizes, in place and less aligned. `tuner tune` holds them"
+)
 _MATCHES: tuple[Match, ...] = ("gpu", "arch", "nearest")
 _MOST_GUESSES = 1000  # With no results, a variant that fits is looked for among this many, to answer at once.
 
@@ -26,7 +31,7 @@ class Knowledge:
         """Results taken with the other kind of `warm_cache` answer only where there are no others."""
         self.kernel, self._warm_cache = kernel, warm_cache
         self._databases = Database(workspace.database), recorded(kernel.name)
-        stored = list[Results]()
+        self.findings, stored = Findings(kernel, self._databases[0]), list[Results]()
         for database, is_recorded in zip(self._databases, (False, True), strict=True):
             latest_inputs = dict[Setup, str]()
             for key, setup in database.setups(kernel.name).items():
@@ -34,7 +39,7 @@ class Knowledge:
                 superseded = (
                     bool(current) and latest_inputs.setdefault(setup.conditions(), setup.inputs) != setup.inputs
                 )
-                stored.append(Results(kernel, database, key, setup, is_recorded, superseded))
+                stored.append(Results(kernel, database, key, setup, is_recorded, self.findings, superseded))
         self.results = [results for results in stored if results.applies]
 
     def __enter__(self) -> Self:
@@ -74,19 +79,32 @@ class Knowledge:
         return [(match(results), results) for results in sorted(self.results, key=relevance)]
 
     def best(self, target: Target | None, problem: Problem, objective: AnyObjective = TIME) -> Best:
+        """Where the most relevant results have no variant that had its finals, fresh ones that do come first."""
+        kernel, arch, unproven = self.kernel, target.arch if target else None, None
         for match, results in self.by_relevance(target, problem):
-            for variant, trial in objective.leaders(results, target.arch if target else None):
-                return results.best(variant, trial, match)
-        kernel = self.kernel
+            if not (unproven and results.stale) and (winner := objective.winner(results, arch)):
+                best = results.best(*winner, match)
+                if winner[1].variant in results.rechecked or isinstance(kernel, ImportedKernel):
+                    return best
+                unproven = unproven or best
+                if unproven.source == "imported":  # Whoever imports results for a template wants their advice.
+                    break
+        if unproven:
+            return unproven.with_risk(NO_FINALS)
         if not objective.in_every_trial:
             command = f"tuner tune {kernel.reference} --objective {objective.name}"
             raise TunerError(
                 f"No variant of {kernel.name} that fits has had its {objective.name} measured. Run `{command}`."
             )
         named = [v for v in (kernel.default, *(p.variant for p in kernel.presets.values())) if v in kernel.admitted]
+        barred = ""
         for variant in named or islice(kernel.admitted, _MOST_GUESSES):
             if not (target and target.arch.misfit(kernel.threads(variant), kernel.shared_bytes(variant))):
-                return Best.unmeasured(kernel, variant)
+                if not (best := self._unmeasured(variant)).risk:
+                    return best
+                barred = barred or f"{variant} is its template's choice, but {best.risk}"
+        if barred:
+            raise BadInput(f"No variant of {kernel.name} that fits is known to be right. {barred}. Run `tuner tune`.")
         assert target is not None
         raise BadInput(f"No known variant of {kernel.name} fits {target.arch.name}. Run `tuner tune` on that GPU.")
 
@@ -95,5 +113,15 @@ class Knowledge:
         for match, results in self.by_relevance(target, problem):
             for trial in chain(results.database.ranking(results.id), results.latest_trials.values()):
                 if trial.ok and trial.variant == str(variant):
-                    return results.best(variant, trial, match)
-        return Best.unmeasured(self.kernel, variant)
+                    return results.best(variant, trial, match).with_risk(
+                        self._fault(variant, results.setup.fingerprint)
+                    )
+        return self._unmeasured(variant)
+
+    def _unmeasured(self, variant: Variant) -> Best:
+        best = replace(Best.unmeasured(self.kernel, variant), alignment=self.findings.alignment(variant))
+        return best.with_risk(self._fault(variant))
+
+    def _fault(self, variant: Variant, fingerprint: str = "") -> str:
+        faults = self.findings.faults(variant, fingerprint)
+        return self.findings.describe(variant, faults[0]) if faults else ""

@@ -41,6 +41,23 @@ class Objective(ABC, Generic[_Measured]):
     def leaders(self, results: Results, arch: Arch | None = None) -> Leaders:
         """Best first: the stored variants that the kernel still has, that have the required tags, and fit `arch`."""
 
+    def winner(self, results: Results, arch: Arch | None = None) -> tuple[Variant, Trial] | None:
+        return self.to_ship(results, self.leaders(results, arch))
+
+    def to_ship(self, results: Results, leaders: Leaders) -> tuple[Variant, Trial] | None:
+        """The first that has had its finals, if any has, and of those the first that needs no more alignment."""
+        first = next(leaders, None)
+        if first is None or not results.rechecked:
+            return first
+        if first[1].variant in results.rechecked and not results.alignment(first[0]):
+            return first
+        proven = [(variant, trial) for variant, trial in (first, *leaders) if trial.variant in results.rechecked]
+        plain = [(variant, trial) for variant, trial in proven if not results.alignment(variant)]
+        return self._first_of(plain or proven or [first])
+
+    def _first_of(self, leaders: Sequence[tuple[Variant, Trial]]) -> tuple[Variant, Trial]:
+        return leaders[0]
+
     def ranked(self, measured: Mapping[Variant, _Measured], incumbent: Variant | None = None) -> list[Variant]:
         """Best first. An incumbent that ties with the best stays first, so that noise never changes an export."""
         scores = {variant: self.score(one) for variant, one in measured.items()}
@@ -78,6 +95,10 @@ class TimeObjective(Objective[Trial]):
             return trial.time_ns / _LUCK if proven else trial.time_ns
 
         return min(trials, key=discounted, default=None)
+
+    def _first_of(self, leaders: Sequence[tuple[Variant, Trial]]) -> tuple[Variant, Trial]:
+        leader = self.leader(trial for _, trial in leaders)
+        return next(item for item in leaders if item[1] is leader)
 
     def leaders(self, results: Results, arch: Arch | None = None) -> Leaders:
         ranked, near = results.ranking(arch), list[tuple[Variant, Trial]]()

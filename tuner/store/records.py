@@ -100,6 +100,8 @@ class Trial:
     tied: bool = False  # With the winner, or for the winner with another finalist.
     run: int = 0
     digest: str = ""  # Of its machine code, launches, inputs and GPU. Trials with the same one share a time.
+    sanitized: bool = False  # It also passed compute-sanitizer.
+    measured: str = ""  # When, for a trial of another tool, whose files of many dates share one run. As Run.started.
 
     @property
     def ok(self) -> bool:
@@ -173,8 +175,24 @@ class Transfer:
     run: int = 0
 
 
-Measurement = Profile | Energy | Baseline | Transfer
-MEASUREMENTS: dict[str, Any] = {"profile": Profile, "energy": Energy, "baseline": Baseline, "transfer": Transfer}
+@dataclass(frozen=True)
+class Alignment:
+    """A variant is right only if this array is more aligned than its template says."""
+
+    variant: str
+    argument: str
+    bytes: int
+    run: int = 0
+
+
+Measurement = Profile | Energy | Baseline | Transfer | Alignment
+MEASUREMENTS: dict[str, Any] = {
+    "profile": Profile,
+    "energy": Energy,
+    "baseline": Baseline,
+    "transfer": Transfer,
+    "alignment": Alignment,
+}
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """One setup's stored trials, read in the terms of today's kernel."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -11,6 +11,7 @@ from tuner.spec.problem import Problem
 from tuner.spec.space import Variant, knob_values
 from tuner.spec.tunable import ImportedKernel, Tunable
 from tuner.store.database import Database
+from tuner.store.findings import Findings
 from tuner.store.records import Energy, Setup, Stage, Trial
 
 Match = Literal["gpu", "arch", "nearest", "default"]
@@ -33,6 +34,7 @@ class Results:
     id: int
     setup: Setup
     recorded: bool
+    findings: Findings = field(compare=False)
     superseded: bool = False  # The same was tuned later on other inputs.
 
     @property
@@ -88,11 +90,21 @@ class Results:
         return {energy.variant: energy for energy in self.database.all(Energy, self.id)}
 
     def ranking(self, arch: Arch | None = None) -> Iterator[tuple[Variant, Trial]]:
-        """The champion and then the rest by time, of the variants that the kernel admits and that fit `arch`."""
+        """The champion and then the rest by time, of the variants that are admitted, not barred, and fit `arch`."""
         for trial in self.database.ranking(self.id):
             variant = self.kernel.admitted.adopt(trial.variant)
-            if variant and not (arch and arch.misfit(self.kernel.threads(variant), self.shared_bytes(variant, trial))):
+            if variant is None or self.findings.faults(variant, self.setup.fingerprint):
+                continue
+            if not (arch and arch.misfit(self.kernel.threads(variant), self.shared_bytes(variant, trial))):
                 yield variant, trial
+
+    @cached_property
+    def rechecked(self) -> set[str]:
+        """The variants that have passed the checks of finals."""
+        return self.database.rechecked(self.id)
+
+    def alignment(self, variant: Variant) -> dict[str, int]:
+        return self.findings.alignment(variant, self.setup.fingerprint)
 
     def shared_bytes(self, variant: Variant, trial: Trial) -> int:
         return max(trial.shared_bytes, self.kernel.shared_bytes(variant))
@@ -117,7 +129,9 @@ class Results:
             watts=energy.watts if energy else None,
             per_watt=self.setup.per_watt(energy),
             time_ns=trial.time_ns,
+            joules=energy.joules if energy else None,
             warning=trial.doubt,
+            alignment=self.alignment(variant),
         )
 
 
@@ -142,7 +156,19 @@ class Best:
     watts: float | None = None
     per_watt: float | None = None
     time_ns: float | None = None
-    warning: str = ""  # Why the time may be off.
+    warning: str = ""  # Why the time may be off, and its `risk`.
+    risk: str = ""  # Why its answers may be wrong.
+    joules: float | None = None  # Of one call.
+    # By argument, where it needs more than its template says. Its exports and `load` demand this.
+    alignment: dict[str, int] = field(default_factory=dict, hash=False)
+
+    @property
+    def caution(self) -> str:
+        """For whoever ships it, if there is a risk."""
+        return f"Warning: {self.kernel} as {self.variant} may be wrong: {self.risk}." if self.risk else ""
+
+    def with_risk(self, risk: str) -> "Best":
+        return replace(self, risk=risk, warning="; ".join(filter(None, [self.warning, risk])))
 
     @classmethod
     def unmeasured(cls, kernel: Tunable, variant: Variant) -> "Best":

@@ -81,7 +81,7 @@ SELECT kernel, problem, arch, gpu, variant, throughput, unit, time_ns, shared_by
 ) WHERE recency = 1;
 """
 
-# A setup gains its inputs, and a trial its digest. SQLite cannot alter a UNIQUE constraint, so the table is made anew.
+# A setup gains its inputs. SQLite cannot alter a UNIQUE constraint, so that table is made anew.
 _VERSION_2 = """
 CREATE TEMP TABLE setups_1 AS SELECT * FROM setups;
 DROP TABLE setups;
@@ -95,6 +95,12 @@ CREATE TABLE setups (
 INSERT INTO setups SELECT *, '' FROM setups_1;
 DROP TABLE setups_1;
 ALTER TABLE trials ADD COLUMN digest TEXT NOT NULL DEFAULT '';
+ALTER TABLE trials ADD COLUMN sanitized INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE trials ADD COLUMN measured TEXT NOT NULL DEFAULT '';
+CREATE TABLE alignments (
+    id INTEGER PRIMARY KEY, setup INTEGER NOT NULL REFERENCES setups, run INTEGER NOT NULL REFERENCES runs,
+    variant TEXT NOT NULL, argument TEXT NOT NULL, bytes INTEGER NOT NULL
+);
 """
 
 MIGRATIONS = (_VERSION_1, _VERSION_2)

@@ -10,14 +10,17 @@ from pydantic import TypeAdapter, ValidationError
 from tuner.store.records import Energy, Setup, Trial
 
 _PAIRS = r"[\w.%~-]+=[\w.%~-]*(,[\w.%~-]+=[\w.%~-]*)*"
+_MOMENT = r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:]{8}Z"
 _PATTERNS = {
     "kernel": r"[a-z][a-z0-9_-]{0,63}",
     "arch": r"sm_[1-9][0-9]{1,2}|unknown",
     "variant": f"({_PAIRS})?",
     "uid": r"\w+",
-    "started": r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:]{8}Z",
+    "started": _MOMENT,
+    "measured": f"({_MOMENT})?",
+    "argument": r"\w{1,64}",
 }
-_POSITIVE = ("work", "time_ns", "duplex_ns", "chunk_bytes", "streams", "throughput", "watts", "joules")
+_POSITIVE = ("work", "time_ns", "duplex_ns", "bytes", "chunk_bytes", "streams", "throughput", "watts", "joules")
 
 
 @cache

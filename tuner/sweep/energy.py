@@ -6,10 +6,10 @@ from dataclasses import replace
 from tuner.device.outcome import Failure
 from tuner.errors import TunerError
 from tuner.process import time_limit
-from tuner.spec.space import Space, Variant
+from tuner.spec.space import Variant
 from tuner.store.objective import ENERGY
 from tuner.store.records import Energy, Stage
-from tuner.sweep.finals import compare
+from tuner.sweep.finals import Finals
 from tuner.sweep.scheduler import TrialScheduler
 
 # Windows, as multiples of TUNER_ENERGY_WINDOW.
@@ -38,8 +38,9 @@ def measure_energy(scheduler: TrialScheduler, windows: Mapping[Variant, float]) 
     return found
 
 
-def least_energy(scheduler: TrialScheduler, space: Space, starts: Iterable[Variant]) -> Variant:
+def least_energy(finals: Finals, starts: Iterable[Variant]) -> Variant:
     """Climbs by joules from `starts`. The leaders are then checked again and measured for longer."""
+    scheduler, space = finals.scheduler, finals.space
     found = measure_energy(scheduler, dict.fromkeys(starts, SHORT))
     while ranked := ENERGY.ranked(found):
         leader, limit = ranked[0], _MOST_LAG * scheduler.known[ranked[0]].time_ns
@@ -48,12 +49,18 @@ def least_energy(scheduler: TrialScheduler, space: Space, starts: Iterable[Varia
         found |= measure_energy(scheduler, dict.fromkeys(near[: max(_MOST_CANDIDATES - len(found), 0)], SHORT))
         if ENERGY.are_tied(found[ENERGY.ranked(found)[0]], found[leader]):
             break
-    cleared = compare(
-        scheduler, lambda: [v for v in ENERGY.ranked(found) if scheduler.known[v].ok][:_FINALISTS], Stage.BENCH
-    )
-    finals = measure_energy(scheduler, dict.fromkeys(cleared, LONG))
-    if not (ranked := ENERGY.ranked(finals)):
-        reason = next((energy.reason for energy in found.values() if energy.reason), "no variant lasted")
-        raise TunerError(f"Cannot rank by energy: {reason}. The times are stored.")
-    scheduler.log.record_measurements([replace(finals[v], place=place) for place, v in enumerate(ranked, 1)])
+
+    def field() -> list[Variant]:
+        return finals.choose(ENERGY.ranked(found), lambda ranked: list(ranked[:_FINALISTS]), Stage.BENCH)
+
+    while True:
+        cleared = finals.rechecks.compare(field, Stage.BENCH)
+        measured = measure_energy(scheduler, dict.fromkeys(cleared, LONG))
+        if not (ranked := ENERGY.ranked(measured)):
+            reason = next((energy.reason for energy in found.values() if energy.reason), "no variant lasted")
+            raise TunerError(f"Cannot rank by energy: {reason}. The times are stored.")
+        if finals.approves(ranked[0]):
+            break
+    scheduler.log.record_aside({variant: cleared[variant] for variant in ranked})
+    scheduler.log.record_measurements([replace(measured[v], place=place) for place, v in enumerate(ranked, 1)])
     return ranked[0]

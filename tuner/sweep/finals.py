@@ -1,25 +1,26 @@
-"""The leaders, checked again on fresh inputs and then timed against each other."""
+"""Who wins: the leaders that may, checked again and then timed against each other."""
 
-import secrets
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from tuner.device.outcome import Failure
 from tuner.errors import TunerError
 from tuner.jit.arch import ARCHITECTURES, PORTABLE_SHARED
-from tuner.spec.space import Space, Variant
+from tuner.spec.space import Variant
 from tuner.spec.status import Status
+from tuner.store.findings import Checks, Findings, StoredTrial
 from tuner.store.objective import TIME
 from tuner.store.records import Stage, Trial
+from tuner.sweep.alignment import Pick
+from tuner.sweep.rechecks import Rechecks
+from tuner.sweep.request import Request
+from tuner.sweep.sanitizing import Sanitizer
 from tuner.sweep.scheduler import TrialScheduler
 from tuner.sweep.search import fastest_first
 
 LEADERS = 6  # The sweep's short timings can misorder the first few, but seldom by more places than this.
-_ATTEMPTS = 3  # At timing the finalists together, when each passes alone.
 # What other GPUs give a block. Their advice, and an exported header's fallback, come from these classes' leaders.
 _SHARED_CLASSES = sorted({PORTABLE_SHARED, *(arch.shared_per_block for arch in ARCHITECTURES.values())})
-_UNBEATABLE_NS = 1e-3  # A trial that is only wanted for its checks then stops after one timed launch.
 
 
 def finalists(trials: Mapping[Variant, Trial]) -> list[Variant]:
@@ -31,56 +32,71 @@ def finalists(trials: Mapping[Variant, Trial]) -> list[Variant]:
     return list(dict.fromkeys([*list(distinct.values())[:LEADERS], *filter(None, by_class)]))
 
 
-def hold_finals(scheduler: TrialScheduler, space: Space, incumbent: Variant | None) -> dict[Variant, Trial]:
-    """Winner first. Presets outside `space` are timed for comparison, and cannot win."""
-    guests = [*(preset.variant for preset in scheduler.kernel.presets.values()), *filter(None, [incumbent])]
-    scheduler.measure_all(guests)
+class Finals:
+    """The end of one tuning run."""
 
-    def field() -> list[Variant]:
-        eligible = {variant: trial for variant, trial in scheduler.known.items() if variant in space}
-        if not any(trial.ok for trial in eligible.values()):
-            raise TunerError(f"No variant of {scheduler.kernel.name} works here. {_commonest_failure(eligible)}")
-        kinds = scheduler.kernel.first_of_each_kind(fastest_first(eligible))
-        return [v for v in dict.fromkeys([*finalists(eligible), *kinds, *guests]) if scheduler.known[v].ok]
+    def __init__(self, scheduler: TrialScheduler, request: Request, sanitizer: Sanitizer | None) -> None:
+        self.scheduler, self.space, self.rechecks = scheduler, request.space, Rechecks(scheduler)
+        self._request, self._sanitizer, self._results = request, sanitizer, scheduler.log.results
+        self._earlier = Findings(scheduler.kernel, self._results.database)
 
-    timed = compare(scheduler, field, Stage.FINAL)
-    result = TIME.award_places({variant: trial for variant, trial in timed.items() if variant in space}, incumbent)
-    result |= {variant: replace(trial, stage=Stage.BENCH) for variant, trial in timed.items() if variant not in space}
-    scheduler.log.record(result)
-    return result
+    def hold(self, incumbent: Variant | None) -> dict[Variant, Trial]:
+        """Winner first. Presets that may not win are timed for comparison, and get no place."""
+        scheduler, contenders = self.scheduler, list[Variant]()
+        guests = [*(preset.variant for preset in scheduler.kernel.presets.values()), *filter(None, [incumbent])]
+        scheduler.measure_all(guests)
 
+        def pick(ranked: Sequence[Variant]) -> list[Variant]:
+            leaders = finalists({variant: scheduler.known[variant] for variant in ranked})
+            invited = filter(set(ranked).__contains__, guests)
+            return list(dict.fromkeys([*leaders, *scheduler.kernel.first_of_each_kind(ranked), *invited]))
 
-def compare(scheduler: TrialScheduler, field: Callable[[], Sequence[Variant]], stage: Stage) -> dict[Variant, Trial]:
-    """Checks and times `field()`, asking for it again whenever one of them fails. Stores only the failures."""
-    seed = secrets.randbits(32)
-    cleared: set[Variant] = set()
-    attempts = 0
-    while entrants := field():
-        suspects = [variant for variant in entrants if variant not in cleared]
-        for variant in suspects:
-            try:
-                binary = scheduler.binary(variant)
-                scheduler.session.trial(variant, binary, _UNBEATABLE_NS)
-                scheduler.session.recheck(variant, binary, seed)
-            except Failure as failure:
-                scheduler.fail(variant, failure, stage)
-            else:
-                scheduler.limits.passed()
-                cleared.add(variant)
-        if suspects:
-            continue
-        binaries = [(variant, scheduler.binary(variant)) for variant in entrants]
-        try:
-            timings = scheduler.session.interleave(binaries)
-        except Failure as failure:  # Checking each alone again may find whose fault it was.
-            cleared.clear()
-            attempts += 1
-            if attempts == _ATTEMPTS:
-                raise TunerError(f"The variants pass alone but fail when timed together: {failure}") from failure
-        else:
-            timed = zip(binaries, timings, strict=True)
-            return {v: scheduler.log.trial_of(v, binary, timing, stage) for (v, binary), timing in timed}
-    return {}
+        def field() -> list[Variant]:
+            contenders[:] = self.choose(fastest_first(scheduler.known), pick, Stage.FINAL)
+            if not contenders:
+                raise TunerError(f"No variant of {scheduler.kernel.name} works here. {self._why_none()}")
+            return [variant for variant in dict.fromkeys([*contenders, *guests]) if scheduler.known[variant].ok]
+
+        while True:
+            timed = self.rechecks.compare(field, Stage.FINAL)
+            result = TIME.award_places({variant: timed[variant] for variant in contenders}, incumbent)
+            if self.approves(next(iter(result))):
+                break
+        result |= {v: replace(trial, stage=Stage.BENCH) for v, trial in timed.items() if v not in result}
+        scheduler.log.record(result)
+        return result
+
+    def choose(self, ranked: Sequence[Variant], pick: Pick, stage: Stage) -> list[Variant]:
+        """What `pick` takes of the variants that may win."""
+        eligible = [variant for variant in ranked if variant in self.space and not self._bar(variant)]
+        return self.rechecks.alignment.choose(eligible, pick, stage)
+
+    def approves(self, winner: Variant) -> bool:
+        """Otherwise its failure is stored."""
+        return self._sanitizer is None or self._sanitizer.passes(winner)
+
+    def notes(self, winner: Variant) -> list[str]:
+        """Why faster variants did not win."""
+        known = self.scheduler.known
+        faster = [v for v in fastest_first(known) if known[v].time_ns < known[winner].time_ns and v in self.space]
+        barred = [f"{v} is faster, but is passed over: {reason}." for v in faster if (reason := self._bar(v))]
+        return [*barred[:1], *filter(None, [self.rechecks.alignment.advice(winner)])]
+
+    def _bar(self, variant: Variant) -> str:
+        faults = [fault for fault in self._earlier.faults(variant) if not self._tries_again(variant, fault)]
+        return self._earlier.describe(variant, faults[0]) if faults else ""
+
+    def _tries_again(self, variant: Variant, fault: StoredTrial) -> bool:
+        """Whether this run puts the variant through the very check that failed, and so may clear it."""
+        checks = Checks.SANITIZER if self._sanitizer else Checks.FINALS
+        same_check = fault.is_at(self._results.setup) and checks >= fault.checks
+        return same_check and (self._request.fresh or fault.variant != variant)
+
+    def _why_none(self) -> str:
+        tried = {variant: trial for variant, trial in self.scheduler.known.items() if variant in self.space}
+        if working := fastest_first(tried):
+            return f"Those that pass are barred. Of {working[0]}: {self._bar(working[0])}."
+        return _commonest_failure(tried)
 
 
 def _commonest_failure(trials: dict[Variant, Trial]) -> str:

@@ -22,6 +22,7 @@ class TrialLog:
         self.results, self.run, self.identity, self._listener = results, run, identity, listener
         self.known = dict[Variant, Trial]()  # The last word on each variant. These are not measured again.
         self.by_digest = dict[str, Trial]()  # Good trials, whose times others may take.
+        self.sanitized = set[Variant]()  # Their trials from now on say so.
         self._started, self._warned = time.monotonic(), False
 
     def __enter__(self) -> Self:
@@ -56,19 +57,28 @@ class TrialLog:
         )
 
     def record(self, trials: Mapping[Variant, Trial]) -> None:
-        self.results.database.add_trials(self.results.id, trials.values())
+        self.record_aside(trials)
         self.known |= trials
         self.by_digest |= {trial.digest: trial for trial in trials.values() if trial.ok and trial.settled}
+
+    def record_aside(self, trials: Mapping[Variant, Trial]) -> None:
+        """Stores them, and leaves what is `known` as it is."""
+        marked = (replace(trial, sanitized=True) if v in self.sanitized else trial for v, trial in trials.items())
+        self.results.database.add_trials(self.results.id, marked)
 
     def record_as_equal(self, variant: Variant, digest: str) -> None:
         """Gives it the time of the trial with that digest, and no place that this may have won."""
         trial = replace(self.by_digest[digest], variant=str(variant), stage=Stage.SWEEP, place=None, tied=False)
-        self.record({variant: replace(trial, run=self.run)})
+        self.record({variant: replace(trial, run=self.run, sanitized=False)})
 
     def record_failure(self, variant: Variant, failure: Failure, stage: Stage) -> None:
-        shared = self.results.kernel.shared_bytes(variant)
-        trial = Trial(str(variant), failure.status, stage, failure.reason, shared_bytes=shared, run=self.run)
-        self.record({variant: trial})
+        """A fault also fails the variants that shared its time, since they are the same code and launches."""
+        failed = [variant]
+        if failure.status.is_fault and variant in self.known and (digest := self.known[variant].digest):
+            failed += [v for v, trial in self.known.items() if trial.digest == digest and v != variant]
+            self.by_digest.pop(digest, None)
+        shared, trial = self.results.kernel.shared_bytes, Trial("", failure.status, stage, failure.reason, run=self.run)
+        self.record({v: replace(trial, variant=str(v), shared_bytes=shared(v)) for v in failed})
 
     def record_measurements(self, measurements: Iterable[Measurement]) -> None:
         self.results.database.add(self.results.id, measurements)

@@ -32,6 +32,7 @@ class Request:
     energy: bool = True
     profile: bool = True
     baselines: bool = True
+    sanitize: bool = False
 
     @property
     def whole_space(self) -> bool:

@@ -1,24 +1,28 @@
 """Tuning one kernel at one problem on one model of GPU: the search, the finals, and what explains the winner."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from tuner.errors import BadInput, TunerError
 from tuner.nsight.failure import NsightError
 from tuner.nsight.ncu import find_ncu, require_ncu
 from tuner.process import HostLost
+from tuner.sanitizer.tool import require_sanitizer
+from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
+from tuner.store.findings import Findings
 from tuner.store.objective import ENERGY, TIME
 from tuner.store.records import Baseline, Energy, Profile, Trial
 from tuner.store.results import Results
 from tuner.sweep.advice import advice
 from tuner.sweep.candidates import Candidates
 from tuner.sweep.energy import LONG, SHORT, USUAL, least_energy, measure_energy
-from tuner.sweep.finals import hold_finals
+from tuner.sweep.finals import Finals
 from tuner.sweep.plan import run_search
 from tuner.sweep.profiling import collect_counters, compile_labelled, telling_variants
 from tuner.sweep.request import Request
+from tuner.sweep.sanitizing import Sanitizer
 from tuner.sweep.scheduler import TrialScheduler
 from tuner.sweep.search import Search
 from tuner.sweep.testbed import Testbed
@@ -52,6 +56,8 @@ class TuningRun:
         """Puts the inputs and the reference on the GPU. `command` is stored, as the way to repeat the run."""
         if request.objective is ENERGY and (reason := testbed.session.why_no_energy()):
             raise TunerError(f"Cannot rank by energy: {reason}. Use --objective time.")
+        if request.sanitize:
+            testbed.session.host.run(require_sanitizer)
         seeds = request.seeds(advice(request, testbed.workspace, testbed.target, testbed.problem))
         scheduler = testbed.start_run(seeds, "tune", command, request.search, request.whole_space)
         results = scheduler.log.results
@@ -67,8 +73,23 @@ class TuningRun:
             except KeyboardInterrupt:
                 self._say_what_is_kept()
                 raise
+            finally:
+                self._warn_of_barred_winners()
         self._explain(winner)
-        return Winner(self.results, winner, self.scheduler.known[winner], measured)
+        return Winner(replace(self.results, findings=self._findings()), winner, self.scheduler.known[winner], measured)
+
+    def _findings(self) -> Findings:
+        return Findings(self.request.kernel, self.results.database)
+
+    def _warn_of_barred_winners(self) -> None:
+        if any(trial.status.is_fault for trial in self.scheduler.known.values()):
+            findings = self._findings()
+            for winner, fault in findings.barred_winners(self.scheduler.log.run):
+                won_at = Problem.parse(winner.setup.problem).label(self.request.kernel.dimensions)
+                self.testbed.listener.note(
+                    f"Warning: {winner.variant} won at {won_at}, but {findings.describe(winner.variant, fault)}. "
+                    "Replace any header or cubin of it."
+                )
 
     def _ranked(self) -> list[Variant]:
         return [variant for variant in TIME.ranked(self.scheduler.known) if variant in self.request.space]
@@ -111,15 +132,20 @@ class TuningRun:
     def _decide(self) -> Variant:
         request, scheduler = self.request, self.scheduler
         self.testbed.listener.step("Finals: checking the leaders again and timing them in turns")
-        finals = hold_finals(scheduler, request.space, self.incumbent)
+        finals = Finals(scheduler, request, Sanitizer(self.testbed, scheduler) if request.sanitize else None)
+        timed = finals.hold(self.incumbent)
         if request.profile and scheduler.session.host.run(find_ncu):  # These compile while the GPU measures energy.
-            compile_labelled(self.testbed, self._to_profile(next(iter(finals))))
+            compile_labelled(self.testbed, self._to_profile(next(iter(timed))))
         if request.energy:
-            self._measure_energy(finals)
-        eligible = [variant for variant in finals if variant in request.space and scheduler.known[variant].ok]
-        if not eligible:
+            self._measure_energy(timed)
+        placed = [variant for variant, trial in timed.items() if trial.place and scheduler.known[variant].ok]
+        if (winner := next(filter(finals.approves, placed), None)) is None:
             raise TunerError("Every finalist failed when it was launched back to back. Run this again for others.")
-        return least_energy(scheduler, request.space, eligible) if request.objective is ENERGY else eligible[0]
+        for note in finals.notes(winner):
+            self.testbed.listener.note(note)
+        if request.objective is ENERGY:
+            return least_energy(finals, [variant for variant in placed if scheduler.known[variant].ok])
+        return winner
 
     def _measure_energy(self, finals: Mapping[Variant, Trial]) -> None:
         """And sustained speed, where they are not known yet."""
@@ -159,5 +185,5 @@ class TuningRun:
     def _say_what_is_kept(self) -> None:
         if ranked := self._ranked():
             speed = self.results.setup.describe(self.scheduler.known[ranked[0]].time_ns)
-            self.testbed.listener.note(f"Best so far: {speed}, {ranked[0]}")
+            self.testbed.listener.note(f"Best so far, before the checks of finals: {speed}, {ranked[0]}")
         self.testbed.listener.note("Finished trials are kept. The same command carries on from them.")

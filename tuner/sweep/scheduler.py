@@ -16,8 +16,10 @@ from tuner.jit.pool import CompilePool
 from tuner.jit.program import Binary, CompileError, program_for
 from tuner.process import WorkerDied, WorkerTimedOut
 from tuner.spec.kernel import Kernel
+from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
 from tuner.spec.status import Status
+from tuner.spec.workload import Workload
 from tuner.store.records import Stage, Trial
 from tuner.sweep.limits import FailureLimits
 from tuner.sweep.listener import Listener
@@ -40,7 +42,8 @@ Ready = list[Compiled]
 class TrialScheduler:
     """Keeps the compilers and the GPUs busy. What they find goes to `log`, and `limits` may stop the run."""
 
-    kernel: Kernel
+    workload: Workload
+    problem: Problem
     gpu: Gpu
     gpus: GpuGroup
     pool: CompilePool
@@ -56,6 +59,10 @@ class TrialScheduler:
         self._runners = {session: TrialRunner(session, self.stage is Stage.SWEEP) for session in self.gpus.sessions}
         self._under_way: dict[Future[TrialBatch], tuple[GpuSession, Compiled]] = {}
         self._done = SimpleQueue[Future[Any]]()
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.workload.kernel
 
     @property
     def known(self) -> dict[Variant, Trial]:

@@ -17,6 +17,7 @@ from tuner.spec.problem import Problem, format_size
 from tuner.spec.space import Variant
 from tuner.spec.workload import Workload
 from tuner.store.database import Database
+from tuner.store.findings import Findings
 from tuner.store.records import Baseline, Setup, Stage
 from tuner.store.results import Results, Target
 from tuner.sweep.identity import TrialIdentity
@@ -90,7 +91,9 @@ class Testbed:
         )
         if not prepared.reads_files:
             self._carry_on_from_older_release(setup)
-        results = Results(kernel, self.database, self.database.add_setup(setup), setup, recorded=False)
+        results = Results(
+            kernel, self.database, self.database.add_setup(setup), setup, False, Findings(kernel, self.database)
+        )
         return results, TrialIdentity(kernel, gpu, setup, prepared)
 
     def _carry_on_from_older_release(self, setup: Setup) -> None:
@@ -116,7 +119,7 @@ class Testbed:
         results, identity = self._prepare(first)
         run = self.database.start_run(results.id, kind, command, search, whole_space)
         log, stage = TrialLog(results, run, identity, self.listener), Stage.SWEEP if kind == "tune" else Stage.BENCH
-        return TrialScheduler(self.kernel, self.gpu, self.gpus, self.pool, log, self.listener, stage)
+        return TrialScheduler(self.workload, self.problem, self.gpu, self.gpus, self.pool, log, self.listener, stage)
 
 
 @contextlib.contextmanager

@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from tuner.api.exports.job import Exported, Job, provenance
+from tuner.api.exports.job import Exported, Job, cautions, provenance
 from tuner.device.interface import current_backend
 from tuner.errors import BadInput
 from tuner.export.cubin import render_manifest
@@ -35,7 +35,9 @@ def export_cubins(job: Job) -> Exported:
                 "run_on_arch": best.arch == arch and not best.stale,
                 "command": job.command(picks),
             }
-            manifest = render_manifest(ScriptWorkload(kernel), variant, binary, about).encode()
+            manifest = render_manifest(
+                ScriptWorkload(kernel.demanding(best.alignment)), variant, binary, about
+            ).encode()
             contents |= {path: binary.image, path.with_suffix(".json"): manifest}
     files = tuple(write_file(path, content) for path, content in contents.items())
-    return Exported(files[0], files)
+    return Exported(files[0], files, tuple(dict.fromkeys(note for best, _ in picks for note in cautions(best))))

@@ -66,10 +66,10 @@ class Job:
     def picks(self) -> list[Pick]:
         picks = []
         for target in self.targets():
-            (chosen,) = choose.variants(self.knowledge, self.variant, target, self.problem, self.objective).values()
+            chosen, best = choose.to_ship(self.knowledge, self.variant, target, self.problem, self.objective)
             if target and (reason := choose.misfit(self.kernel, chosen, target.arch)):
                 raise BadInput(reason)
-            picks.append((self.knowledge.about(chosen, target, self.problem), target))
+            picks.append((best, target))
         return picks
 
     def command(self, picks: Sequence[Pick]) -> str:
@@ -82,10 +82,20 @@ class Job:
         return Exported(path, (path,), notes)
 
 
+def cautions(best: Best) -> list[str]:
+    """What the user must be told of a variant that is exported."""
+    needs = " and ".join(f"{name} to {size} bytes" for name, size in best.alignment.items())
+    notes = [best.caution] if best.caution else []
+    if needs:
+        notes.append(f"{best.variant} needs more alignment than its template says, so callers must align {needs}.")
+    return notes
+
+
 def provenance(best: Best, arch: str | None) -> str:
+    risk = f" It may be wrong: {best.risk}." if best.risk else ""
     if best.throughput is None:
-        return "Never measured or checked on a GPU."
+        return risk.strip() or "Never measured or checked on a GPU."
     text = f"{format_throughput(best.throughput)} {best.unit} on {best.gpu} ({best.arch}), {best.problem}."
     if best.stale:
         text += " Stale: that was an earlier version of the template."
-    return text + (f" Never run on {arch}." if arch and arch != best.arch else "")
+    return text + (f" Never run on {arch}." if arch and arch != best.arch else "") + risk

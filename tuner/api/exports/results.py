@@ -34,7 +34,7 @@ def export_wisdom(job: Job) -> Exported:
     first = job.variant.partition(",")[0].strip().lower()
     winners: dict[tuple[str, str], tuple[Results, Variant, Trial]] = {}
     for results in sorted(_available(job), key=lambda r: (r.setup.warm_cache, r.stale, not r.thorough)):
-        leader = next(job.objective.leaders(results), None)
+        leader = job.objective.winner(results)
         if leader or first != "best":
             variant = choose.variant(job.kernel, job.variant, lambda: leader[0] if leader else job.kernel.default)  # noqa: B023
             trial = leader[1] if leader and leader[0] == variant else results.latest_trials.get(str(variant))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tuner.api.exports.job import Exported, Job, Pick, Verified, provenance
+from tuner.api.exports.job import Exported, Job, Pick, Verified, cautions, provenance
 from tuner.errors import BadInput, TunerError
 from tuner.export.header import Choice, render_header, render_split
 from tuner.jit.arch import PORTABLE_SHARED, capability_of, portable
@@ -33,9 +33,8 @@ def choices(knowledge: Knowledge, picks: Sequence[Pick], problem: Problem) -> li
 def _choice(knowledge: Knowledge, best: Best, target: Target | None) -> Choice:
     arch = target.arch if target else None
     variant = knowledge.kernel.space.parse(best.variant)
-    return Choice(
-        variant, arch.capability if arch else None, best.shared_bytes, provenance(best, arch.name if arch else None)
-    )
+    origin, capability = provenance(best, arch.name if arch else None), arch.capability if arch else None
+    return Choice(variant, capability, best.shared_bytes, origin, best.alignment, tuple(cautions(best)))
 
 
 def export_source(job: Job, namespace: str, split: bool, example: bool, verify: bool) -> Exported:
@@ -45,11 +44,13 @@ def export_source(job: Job, namespace: str, split: bool, example: bool, verify: 
         path = Path(job.output or usual.with_name(f"{kernel.identifier}_example"), usual.name)
     else:
         path = job.workspace.output(job.output, usual)
-    arguments = kernel, choices(job.knowledge, picks, job.problem), job.command(picks), namespace
+    chosen = choices(job.knowledge, picks, job.problem)
+    notes = tuple(dict.fromkeys(note for choice in chosen for note in choice.cautions))
+    arguments = kernel, chosen, job.command(picks), namespace
     texts = render_split(*arguments, path.stem) if split else {path.name: render_header(*arguments)}
     if not example:
         files = tuple(write_file(path.with_name(name), text) for name, text in texts.items())
-        return Exported(files[0], files)
+        return Exported(files[0], files, notes)
     from tuner.export.example import is_example, render_example
     from tuner.spec.script_workload import ScriptWorkload
 
@@ -60,7 +61,7 @@ def export_source(job: Job, namespace: str, split: bool, example: bool, verify: 
         raise BadInput(f"{folder / taken[0]} is there already, and is no example of ours. Give -o another folder.")
     capabilities = [target.arch.capability if target else int((best.arch or "sm_75")[3:]) for best, target in picks]
     project = render_example(ScriptWorkload(kernel), job.problem, namespace, texts, capabilities)
-    made = Exported(folder, tuple(write_file(folder / name, content) for name, content in project.items()))
+    made = Exported(folder, tuple(write_file(folder / name, content) for name, content in project.items()), notes)
     return _verify(made, [best for best, _ in picks]) if verify else made
 
 
@@ -73,5 +74,9 @@ def _verify(made: Exported, picks: Sequence[Best]) -> Exported:
     speed, unit = float(match[1]), match[2]
     tuned = next((b.throughput for b in picks if (b.problem, b.gpu, b.stale) == (match[3], match[4], False)), None)
     against = f"That is {speed / tuned:.1%} of the tuned {format_throughput(tuned)} {unit}." if tuned else ""
-    notes = (*output.splitlines(), against or "There is no tuned speed for this GPU and problem to compare with.")
+    notes = (
+        *made.notes,
+        *output.splitlines(),
+        against or "There is no tuned speed for this GPU and problem to compare with.",
+    )
     return replace(made, notes=notes, verified=Verified(speed, tuned, unit))

@@ -16,6 +16,7 @@ def build(summary: Summary) -> Section:
     def row(trial: Trial) -> list[str]:
         speed = format_throughput(setup.throughput(trial.time_ns)) if trial.ok else ""
         note = shorten(trial.reason, _LONGEST_REASON) or ("disturbed" if trial.disturbed else trial.throttle)
+        note = _passed_over(summary, trial) or note
         registers = "" if trial.registers is None else str(trial.registers)
         shared = "" if setup.imported else f"{trial.shared_bytes:,}"
         return [trial.variant, speed, trial.status.replace("_", " "), registers, shared, note]
@@ -30,3 +31,13 @@ def build(summary: Summary) -> Section:
         blocks.append(Text(f"At most {MOST_LISTED} of each kind are listed at once. For all:", command, soft=True))
     header = ["Variant", setup.unit, "Status", "Registers", "Shared bytes", "Note"]
     return Section("Trials", [*blocks, Table(header, rows, "<><>><", all_rows=everything)])
+
+
+def _passed_over(summary: Summary, trial: Trial) -> str:
+    """Why a variant that worked here may still not be the best."""
+    results = summary.results
+    if not (trial.ok and results.findings and (variant := results.kernel.space.adopt(trial.variant))):
+        return ""
+    if faults := results.findings.faults(variant, results.setup.fingerprint):
+        return shorten(f"barred: {results.findings.describe(variant, faults[0])}", _LONGEST_REASON)
+    return ", ".join(f"needs {name} aligned to {size} bytes" for name, size in results.alignment(variant).items())

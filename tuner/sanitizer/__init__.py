@@ -1,0 +1,1 @@
+"""Running a variant under NVIDIA's compute-sanitizer."""

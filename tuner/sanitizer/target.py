@@ -1,0 +1,64 @@
+"""The program that compute-sanitizer watches: one variant, called at a few small problems.
+
+Its buffers have no guards and no poison, which would hide overruns from memcheck and unset bytes from initcheck.
+"""
+
+import pickle
+import pkgutil
+import struct
+import sys
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from tuner.device.interface import Device
+from tuner.device.loaded import LoadedVariant, with_values
+from tuner.errors import TunerError
+from tuner.jit.program import Binary
+from tuner.spec.case import Case
+from tuner.spec.problem import Problem
+from tuner.spec.space import Variant
+from tuner.spec.workload import Workload
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that this program needs, pickled by its parent."""
+
+    device_class: str
+    device: int
+    workload: Workload
+    problem: Problem
+    variant: Variant
+    binary: Binary
+
+
+def main(job: Job) -> None:
+    device: Device = pkgutil.resolve_name(job.device_class)(job.device)
+    loaded, rng = LoadedVariant(device, job.workload.kernel, job.variant, job.binary), np.random.default_rng(0)
+    cases = [*islice(job.workload.edge_cases(job.problem, rng), 1), job.workload.case(job.problem, rng)]
+    for case in cases:
+        _call(device, loaded, case)
+
+
+def _call(device: Device, loaded: LoadedVariant, case: Case) -> None:
+    plan = loaded.plan.at(case.problem)
+    addresses = {buffer.name: device.allocate(plan.size(buffer)) for buffer in plan.buffers}
+    for array in case.kernel.given_arrays:
+        if address := (addresses | loaded.constants).get(array.name):
+            device.upload(address, case.given(array))
+    for buffer, byte in plan.fills:
+        device.upload(addresses[buffer.name], np.full(plan.size(buffer), byte, np.uint8))
+    pointers = {name: struct.pack("Q", address) for name, address in addresses.items()}
+    device.time([with_values(loaded.at(case.problem), {**case.parameters, **pointers})], [])  # This waits for the call.
+    for address in addresses.values():
+        device.release(address)
+
+
+if __name__ == "__main__":
+    try:
+        main(pickle.loads(Path(sys.argv[1]).read_bytes()))  # Our parent wrote it, in a private folder.
+    except TunerError as error:
+        sys.exit(str(error))
