@@ -1,10 +1,12 @@
 """Compiling variants with no GPU, to see what they need."""
 
-from concurrent.futures import Future
-from dataclasses import dataclass
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
 
 from tuner.api import choose
 from tuner.device.interface import current_backend
+from tuner.export.header import Choice, render_header
+from tuner.export.toolchain import find_nvcc, rejection
 from tuner.jit.arch import ARCHITECTURES, Arch
 from tuner.jit.pool import CompilePool
 from tuner.jit.program import Binary, CompileError, program_for
@@ -32,12 +34,22 @@ class Checked:
     spill_bytes: int | None = None
     occupancy: float | None = None  # Theoretical, in percent.
     reason: str = ""
+    header: bool | None = None  # Whether nvcc compiles its exported header. None where that was not tried.
+    note: str = ""  # Why not.
 
 
 def check(
-    kernel: PathLike, *variants: str, workspace: PathLike = ".", arch: str | None = None, jobs: int | None = None
+    kernel: PathLike,
+    *variants: str,
+    workspace: PathLike = ".",
+    arch: str | None = None,
+    jobs: int | None = None,
+    header: bool = True,
 ) -> list[Checked]:
-    """Validates the template and compiles for `arch`, the GPU at hand, or sm_90. With no variants: best and presets."""
+    """Validates the template and compiles for `arch`, the GPU at hand, or sm_90. With no variants: best and presets.
+
+    Unless `header` is false, nvcc also compiles each variant's header, where it is installed.
+    """
     loaded = choose.kernel_with_source(kernel, Workspace.at(workspace))
     with Knowledge(loaded, Workspace.at(workspace)) as knowledge:
         target = choose.target(knowledge, arch, None) or _WITH_NO_GPU
@@ -45,7 +57,32 @@ def check(
     ScriptWorkload(loaded).try_out()
     with CompilePool(current_backend().compiler, jobs) as pool:
         compiling = {name: pool.submit(program_for(loaded, v, target.arch.name)) for name, v in chosen.items()}
-        return [_checked(loaded, name, chosen[name], target.arch, future) for name, future in compiling.items()]
+        rows = [_checked(loaded, name, chosen[name], target.arch, future) for name, future in compiling.items()]
+    return _with_headers(loaded, rows, target.arch, pool.jobs) if header else rows
+
+
+def _with_headers(kernel: Kernel, rows: list[Checked], arch: Arch, jobs: int) -> list[Checked]:
+    if (nvcc := find_nvcc()) is None:
+        return [replace(row, note="Headers are not compiled, since nvcc was not found.") for row in rows]
+
+    def compiled(variant: str) -> str:
+        choice = Choice(kernel.space.parse(variant), arch.capability, 0, "")
+        return rejection(nvcc, render_header(kernel, [choice], ""), arch.name)
+
+    working = list(dict.fromkeys(row.variant for row in rows if row.ok))
+    with ThreadPoolExecutor(jobs) as threads:
+        errors = dict(zip(working, threads.map(compiled, working), strict=True))
+    if any(errors.values()) and (trouble := rejection(nvcc, "__global__ void empty() {}", arch.name)):
+        return [
+            replace(row, note=f"Headers are not compiled, since {nvcc} does not work for {arch.name}. {trouble}")
+            for row in rows
+        ]
+    return [_judged(row, errors[row.variant]) if row.ok else row for row in rows]
+
+
+def _judged(row: Checked, error: str) -> Checked:
+    reason = f"NVRTC compiles the source, but its exported header fails in {error}" if error else ""
+    return replace(row, ok=not error, header=not error, reason=reason)
 
 
 def _checked(kernel: Kernel, name: str, variant: Variant, arch: Arch, compiled: Future[Binary]) -> Checked:

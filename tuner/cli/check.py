@@ -1,4 +1,6 @@
-from typer import Exit
+from typing import Annotated
+
+from typer import Exit, Option
 
 from tuner.cli import options
 from tuner.cli.output import Printer
@@ -8,6 +10,7 @@ def command(
     kernel: options.Kernel,
     variants: options.Variants = None,
     arch: options.Arch = None,
+    no_header: Annotated[bool, Option("--no-header", help="Skip compiling their headers with nvcc.")] = False,
     jobs: options.Jobs = None,
     workspace: options.Workspace = options.HERE,
     as_json: options.Json = False,
@@ -16,7 +19,7 @@ def command(
     from tuner.api.check import check
 
     printer = Printer(as_json)
-    checked = check(kernel, *variants or [], workspace=workspace, arch=arch, jobs=jobs)
+    checked = check(kernel, *variants or [], workspace=workspace, arch=arch, jobs=jobs, header=not no_header)
     table: list[list[object]] = [[checked[0].arch, "", "registers", "shared bytes", "spilled bytes", "occupancy"]]
     for row in checked:
         occupancy = f"{row.occupancy:.0f}%" if row.occupancy else None
@@ -26,5 +29,9 @@ def command(
     printer.table(table, "<<>>>>")
     for reason in dict.fromkeys(row.reason for row in checked if row.reason):
         printer.line(f"\n{reason}")
+    if all(row.header for row in checked):
+        printer.line("nvcc compiles the exported headers.")
+    elif checked[0].note:
+        printer.line(checked[0].note)
     printer.document(checked)
     raise Exit(0 if all(row.ok for row in checked) else 1)

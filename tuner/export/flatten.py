@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 
+from tuner.export.for_nvcc import top_level_names
 from tuner.spec.sources import COMMENT, INCLUDE
 from tuner.spec.tokens import WORD, tokenize
 
@@ -56,7 +57,10 @@ def shared_includes(files: Mapping[str, str], entry: str, macros: Collection[str
         if reads_knob.search(COMMENT.sub("", Flattener(files, ()).inline(match[1]))):
             break
         shared.append(match[1])
-    return shared
+    flattener = Flattener(files, ())
+    common = "".join(map(flattener.inline, shared))
+    # A variant has a namespace of its own, where a second declaration of a name would hide the first.
+    return shared if top_level_names(common).isdisjoint(top_level_names(flattener.inline(entry))) else []
 
 
 def defined_macros(text: str) -> list[str]:

@@ -10,6 +10,7 @@ import jinja2
 
 from tuner.errors import BadInput, shorten
 from tuner.export.flatten import Flattener, defined_macros, shared_includes
+from tuner.export.for_nvcc import adapted
 from tuner.export.names import function_name, with_cpp_arguments
 from tuner.spec.arguments import Argument, Kind
 from tuner.spec.fingerprint import names_used
@@ -48,12 +49,14 @@ def comment(text: str) -> str:
     return "\n".join(re.sub(r"(\\|\?\?/|\s)+$", "", f"// {line}") for line in lines)
 
 
-def _declaration(kernel: Kernel, argument: Argument) -> str:
+def _declaration(kernel: Kernel, argument: Argument, inner: bool = False) -> str:
+    """An `inner` one stands beside the source, which may have its own uint64_t, as code for NVRTC often does."""
+    element = f"::{argument.type}" if inner and argument.type.name.endswith("_t") else argument.type
     if argument.kind.in_host_memory:
-        return f"const {argument.type} {argument.name}[{argument.count.number(kernel.space.constants)}]"
+        return f"const {element} {argument.name}[{argument.count.number(kernel.space.constants)}]"
     if argument.kind.on_device:
-        return f"{'' if argument.kind.is_written else 'const '}{argument.type}* {argument.name}"
-    return f"{argument.type} {argument.name}"
+        return f"{'' if argument.kind.is_written else 'const '}{element}* {argument.name}"
+    return f"{element} {argument.name}"
 
 
 def _explanation(argument: Argument) -> str:
@@ -107,6 +110,8 @@ def _facts(kernel: Kernel, choices: Sequence[Choice], command: str, namespace: s
 
     used = names_used(kernel).union(item.function for item in kernel.derived)
     files = pruned({**kernel.host_sources, **kernel.sources}, used)
+    host_text = "\n".join(files[name] for name in kernel.host_sources)
+    files |= adapted({name: files[name] for name in kernel.sources}, kernel.host_sources, host_text)
     scopes = (namespace, f"{function_name(kernel)}_detail", "")
     flattener = Flattener(files, scopes)
     roots = shared_includes(files, kernel.source, kernel.macros(choices[0].variant))
@@ -131,5 +136,6 @@ def _facts(kernel: Kernel, choices: Sequence[Choice], command: str, namespace: s
         "operand": operand,
         "explanations": {argument.name: _explanation(argument) for argument in kernel.arguments},
         "declarations": ", ".join(_declaration(kernel, argument) for argument in kernel.arguments),
+        "inner_declarations": ", ".join(_declaration(kernel, argument, inner=True) for argument in kernel.arguments),
         "names": ", ".join(argument.name for argument in kernel.arguments),
     }

@@ -17,6 +17,8 @@ _KEYWORDS = """
 RESERVED = frozenset(_KEYWORDS.split())
 # These serve as a function's name in a namespace, in C++17, so callers may rely on them.
 _FIT_FOR_A_FUNCTION = frozenset(("main", "std", "concept", "consteval", "constinit", "requires"))
+# The host compiler's macros, and what the header's own code names.
+_IN_USE = frozenset(("unix", "linux", "errno", "assert", "NULL", "EOF", "stdin", "stdout", "stderr", "dim3", "size_t"))
 
 
 def check_namespace(namespace: str) -> None:
@@ -33,11 +35,13 @@ def function_name(kernel: Kernel) -> str:
 
 
 def with_cpp_arguments(kernel: Kernel) -> Kernel:
-    """An argument or a derived parameter that has a keyword's name gets underscores after it."""
+    """An argument or a derived parameter with a keyword's or a macro's name gets underscores after it."""
     taken = [item.name for item in kernel.arguments] + [item.name for item in kernel.derived]
 
     def spelt(name: str) -> str:
-        if name in RESERVED and name in taken and name not in ("main", "std"):  # Those two may be the source's own.
+        if (
+            (name in RESERVED or name in _IN_USE) and name in taken and name not in ("main", "std")
+        ):  # Those two may be the source's own.
             while name in taken:
                 name += "_"
         return name

@@ -1,20 +1,33 @@
-"""Building and running an example project as its user would."""
+"""Building a header or an example project as its user would."""
 
+import re
 import shutil
 import subprocess
 import sysconfig
 import tempfile
 from pathlib import Path
 
-from tuner.errors import TunerError
+from tuner.errors import TunerError, shorten
 from tuner.locate import toolkit_program
 
 _TIMEOUT_S = 900  # nvcc compiles each variant for each architecture, one after another.
-_LAST_LINES = 12  # Of a failed build's output, to show in the error.
+_EXCERPT_LINES = 12  # About three errors, with their source lines.
+_ERROR = re.compile(r"\b(error|fatal)\b[ #\w-]*:|undefined reference|CMake Error")
 
 
 def find_nvcc() -> str | None:
     return toolkit_program("nvcc", "CUDACXX")
+
+
+def rejection(nvcc: str, source: str, arch: str) -> str:
+    """Why nvcc does not compile it. Empty if it does."""
+    with tempfile.TemporaryDirectory(prefix="tuner-") as folder:
+        Path(folder, "header.cu").write_text(source, encoding="utf-8")
+        try:
+            _run("nvcc", [nvcc, "-std=c++17", f"-arch={arch}", "-c", "header.cu"], folder)
+        except (TunerError, OSError) as error:
+            return str(error)
+    return ""
 
 
 def build_and_run(project: Path) -> str:
@@ -34,14 +47,26 @@ def build_and_run(project: Path) -> str:
         return _run(f"{project} builds, but its program failed", [f"{build}/example"])
 
 
-def _run(failure: str, command: list[str]) -> str:
+def _run(failure: str, command: list[str], folder: str | None = None) -> str:
     try:
         done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=_TIMEOUT_S
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            timeout=_TIMEOUT_S,
+            cwd=folder,
         )
     except subprocess.TimeoutExpired as error:
         raise TunerError(f"{failure}: it took over {_TIMEOUT_S} s.") from error
     output = done.stdout.decode(errors="replace").strip()
     if done.returncode:
-        raise TunerError("\n".join([f"{failure}:", *output.splitlines()[-_LAST_LINES:]]))
+        raise TunerError(f"{failure}:\n{excerpt(output)}")
     return output
+
+
+def excerpt(output: str) -> str:
+    """From a build's first error on, since what ends its output is only make giving up."""
+    lines = [shorten(line, 300) for line in output.splitlines() if line.strip()]
+    first = next((index for index, line in enumerate(lines) if _ERROR.search(line)), None)
+    return "\n".join(lines[-_EXCERPT_LINES:] if first is None else lines[first : first + _EXCERPT_LINES])

@@ -10,6 +10,7 @@ from tuner.spec.tokens import WORD, Token
 
 _OPENING, _CLOSING = ("(", "[", "{"), (")", "]", "}")
 _CONDITIONS = ("if", "ifdef", "ifndef")
+_LABELS = ("public", "protected", "private")
 _CLASSES = ("struct", "class", "union")
 # Code can use these with no mention of their names, or they change the layout of their class.
 _USED_UNSEEN = {"operator", "virtual", "override", "final", "friend", "typedef", "static_assert", "begin", "end", "get"}
@@ -42,24 +43,25 @@ def declarations(tokens: Sequence[Token], macros: Collection[str]) -> tuple[Decl
     return tuple(_Parser(tokens, macros).scope(range(len(tokens)), in_class=False))
 
 
-class _Parser:
+class Outliner:
     """Splits ranges of one file's tokens."""
 
-    def __init__(self, tokens: Sequence[Token], macros: Collection[str]) -> None:
-        self._tokens, self._texts, self._macros = tokens, [token.text for token in tokens], macros
+    def __init__(self, tokens: Sequence[Token]) -> None:
+        self._tokens, self._texts = tokens, [token.text for token in tokens]
         self._closer = _matching_brackets(tokens)
 
-    def scope(self, span: range, in_class: bool) -> Iterator[Declaration]:
+    def outlines(self, span: range) -> Iterator[list[int]]:
+        """One for each declaration, directive, and label such as `public:`."""
         at = span.start
         while at < span.stop:
             if self._tokens[at].directive is not None:
-                found = Declaration(range(at, at + 1))
-            elif self._texts[at] in ("public", "protected", "private") and self._texts[at + 1 : at + 2] == [":"]:
-                found = Declaration(range(at, at + 2))
+                outline = [at]
+            elif self._texts[at] in _LABELS and self._texts[at + 1 : at + 2] == [":"]:
+                outline = [at, at + 1]
             else:
-                found = self._declaration(self._outline(at, span.stop), in_class)
-            yield found
-            at = found.span.stop
+                outline = self._outline(at, span.stop)
+            yield outline
+            at = outline[-1] + 1
 
     def _outline(self, at: int, stop: int) -> list[int]:
         """The indices of a declaration's tokens, less all that stand inside brackets."""
@@ -74,16 +76,29 @@ class _Parser:
 
     def _ends_with_its_body(self, outline: list[int], following: str) -> bool:
         """As a namespace or a function does, where a class or a value goes on to a semicolon."""
-        head = _without_template([self._texts[index] for index in outline])
-        if _opens_namespace(head):
+        head = without_template([self._texts[index] for index in outline])
+        if opens_namespace(head):
             return True
         is_function = "(" in head and ("operator" in head or "=" not in head) and head[0] not in (*_CLASSES, "enum")
         return is_function and following not in (";", ",", "{")
 
+
+class _Parser(Outliner):
+    """Says what each declaration of one file declares."""
+
+    def __init__(self, tokens: Sequence[Token], macros: Collection[str]) -> None:
+        super().__init__(tokens)
+        self._macros = macros
+
+    def scope(self, span: range, in_class: bool) -> Iterator[Declaration]:
+        return (self._declaration(outline, in_class) for outline in self.outlines(span))
+
     def _declaration(self, outline: list[int], in_class: bool) -> Declaration:
         span = range(outline[0], outline[-1] + 1)
-        head = _without_template([self._texts[index] for index in outline])
-        if _opens_namespace(head):
+        head = without_template([self._texts[index] for index in outline])
+        if self._tokens[span.start].directive is not None or (head[0] in _LABELS and head[1:] == [":"]):
+            return Declaration(span)
+        if opens_namespace(head):
             members = self.scope(range(outline[-2] + 1, outline[-1]), in_class=False)
             return Declaration(span, members=tuple(members), is_namespace=True)
         if not self._stands_alone(span) or any(word in _USED_UNSEEN or word in self._macros for word in head):
@@ -136,7 +151,7 @@ def _matching_brackets(tokens: Sequence[Token]) -> dict[int, int]:
     return closer
 
 
-def _without_template(head: list[str]) -> list[str]:
+def without_template(head: list[str]) -> list[str]:
     """What follows `template <...>`. An explicit specialization or instantiation is left whole."""
     if head[:2] != ["template", "<"] or head[2:3] == [">"]:
         return head
@@ -148,7 +163,7 @@ def _without_template(head: list[str]) -> list[str]:
     return head
 
 
-def _opens_namespace(head: list[str]) -> bool:
+def opens_namespace(head: list[str]) -> bool:
     is_namespace = head[0] == "namespace" or head[:2] == ["inline", "namespace"]
     return head[-1] == "}" and (is_namespace or (head[0] == "extern" and head[2:] == ["{", "}"]))
 

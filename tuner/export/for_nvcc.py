@@ -1,0 +1,96 @@
+"""A template's sources, changed so that nvcc, inside the header's namespaces, reads them as NVRTC did.
+
+NVRTC takes all that is not marked for device code, and nvcc for host code. And in a namespace, a function hides
+CUDA's own of that name, where in the global scope it was one more overload.
+"""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+from tuner.export.entities import Entity, Sort, entities
+from tuner.spec.tokens import WORD, tokenize
+
+_MARKS = frozenset(("__device__", "__global__", "__host__", "__constant__", "__shared__", "__managed__"))
+_NOT_FOR_NVRTC = re.compile(r"#(ifndef|if ! defined( \()?) __CUDA(CC_RTC|CC|_ARCH)__( \))?")
+_ONLY_FOR_NVRTC = re.compile(r"#(ifdef|if defined( \()?) __CUDA(CC_RTC|CC|_ARCH)__( \))?")
+_MATHS = (
+    "acos|acosh|asin|asinh|atan|atan2|atanh|cbrt|ceil|copysign|cos|cosh|erf|erfc|exp|exp10|exp2|expm1|fabs|floor|fma|"
+    "fmax|fmin|fmod|hypot|log|log10|log1p|log2|nearbyint|pow|rint|round|rsqrt|sin|sincos|sinh|sqrt|tan|tanh|trunc"
+)
+_OF_CUDA = re.compile(
+    rf"({_MATHS})f?|abs|min|max|isnan|isinf|isfinite|signbit|atomic(Add|Sub|Exch|Min|Max|Inc|Dec|CAS|And|Or|Xor)"
+    r"|make_(u?(char|short|int|long|longlong)|float|double)[1-4]|__ldg|__shfl(_up|_down|_xor)?_sync"
+)
+
+
+class _Branch(NamedTuple):
+    """The text between an #if, #elif or #else and the next."""
+
+    condition: str  # Of its #if.
+    holds: bool
+    span: range
+
+    @property
+    def unseen_by_nvrtc(self) -> bool:
+        return bool((_NOT_FOR_NVRTC if self.holds else _ONLY_FOR_NVRTC).fullmatch(self.condition))
+
+
+def adapted(sources: Mapping[str, str], host_sources: Collection[str], host_text: str) -> dict[str, str]:
+    """`host_sources` names those that host.hpp includes too, and `host_text` is all that it leads to."""
+    hidden = {name: [one.span for one in _branches(text) if one.unseen_by_nvrtc] for name, text in sources.items()}
+    for_host = [host_text, *(sources[name][one.start : one.stop] for name in sources for one in hidden[name])]
+    host_words = {token.text for text in for_host for token in tokenize(text)}
+    marks, macros = _macros(sources)
+    changed = {}
+    for name, text in sources.items():
+        # There, such a function stands in for CUDA's on old GPUs, and would clash with it in nvcc's host pass.
+        by_architecture = [one.span for one in _branches(text) if "__CUDA_ARCH__" in one.condition]
+        for entity in sorted(entities(text), key=lambda one: -one.start):
+            if any(entity.start in part for part in hidden[name]) or entity.name in macros:
+                continue
+            if marks.isdisjoint(entity.head):
+                mark = _mark(entity, name in host_sources or entity.name in host_words)
+                text = text[: entity.specifiers_at] + mark + text[entity.specifiers_at :]
+            overloads = entity.sort is Sort.FUNCTION and entity.top_level and _OF_CUDA.fullmatch(entity.name)
+            if overloads and not any(entity.start in part for part in by_architecture):
+                text = f"{text[: entity.start]}using ::{entity.name};\n{text[entity.start :]}"
+        changed[name] = text
+    return changed
+
+
+def top_level_names(text: str) -> set[str]:
+    """Of what a later declaration can add to: overloads, specializations, definitions and a namespace's members."""
+    return {one.name for one in entities(text) if one.top_level and one.sort is not Sort.VARIABLE}
+
+
+def _mark(entity: Entity, host_may_use_it: bool) -> str:
+    head = entity.head
+    if entity.sort is Sort.FUNCTION and entity.name != "main" and head[-2] not in ("default", "delete"):
+        return "__host__ __device__ " if host_may_use_it or "constexpr" in head else "__device__ "
+    if entity.sort is Sort.VARIABLE and not host_may_use_it and "extern" not in head:
+        # nvcc lets device code read a constant that is one number, and evaluate the members of a constexpr object.
+        is_readable = "[" not in head and ("constexpr" in head or ("const" in head and "{" not in head))
+        return "" if is_readable else "__device__ "
+    return ""
+
+
+def _macros(sources: Mapping[str, str]) -> tuple[frozenset[str], set[str]]:
+    """The words that say where code runs, with the macros that stand for them; and the names of all macros."""
+    defines = [WORD.findall(t.text)[1:] for text in sources.values() for t in tokenize(text) if t.directive == "define"]
+    marks = _MARKS
+    while more := {words[0] for words in defines if not marks.isdisjoint(words[1:])} - marks:
+        marks |= more
+    return marks, {words[0] for words in defines if words}
+
+
+def _branches(text: str) -> Iterator[_Branch]:
+    opened = list[tuple[str, bool, int]]()
+    for token in tokenize(text):
+        if token.directive in ("if", "ifdef", "ifndef"):
+            opened.append((token.text, True, token.end))
+        elif token.directive in ("elif", "else", "endif") and opened:
+            condition, holds, start = opened.pop()
+            yield _Branch(condition, holds, range(start, token.start))
+            if token.directive != "endif":
+                opened.append((condition, False, token.end))
