@@ -148,7 +148,7 @@ def test_each_key_of_a_template_has_been_weighed_for_the_fingerprints():
         "heat_maps quoted",
         "description source entry constants",
         "when values default launch_only family help",
-        "when name kind type count dimension align in_place fill rtol atol secret advance help",
+        "when name kind type count dimension align in_place fill rtol atol secret advance warn help",
         "parameters block grid shared_bytes",
         "when name function of",
     ]

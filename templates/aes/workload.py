@@ -117,6 +117,16 @@ def _planted_keys(job: Job, rng: np.random.Generator) -> Iterator[Values]:
         yield plant(job.keys, offset)
 
 
+def equal_halves(key: bytes) -> str | None:
+    half = len(key) // 2
+    if key[:half] != key[half:]:
+        return None
+    return (
+        f"the XTS key's two halves are equal, which weakens it, and OpenSSL refuses such a key. Was one {half}-byte "
+        f"key given twice? XTS takes {len(key)} random bytes."
+    )
+
+
 # An argument for the chunk that follows `data`.
 
 

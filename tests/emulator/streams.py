@@ -54,7 +54,14 @@ class EmulatedStreams(EmulatedDevice):
         self._queues[stream].append(lambda: ctypes.memset(address, byte, size))
 
     def follow(self, stream, earlier):
-        self._queues[stream].append(lambda: self.wait(earlier))
+        reached = threading.Event()  # As a CUDA event, it stands for the work so far and not for any that comes later.
+        self._queues[earlier].append(reached.set)
+
+        def catch_up():
+            while not reached.is_set():
+                self._queues[earlier].popleft()()
+
+        self._queues[stream].append(catch_up)
 
     def wait(self, stream):
         with self._lock:

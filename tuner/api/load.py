@@ -1,9 +1,12 @@
 """The best variant for the GPU at hand, as a function."""
 
+import inspect
 import pkgutil
+import traceback
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from tuner.device.interface import StreamDevice, current_backend
@@ -42,7 +45,10 @@ def load(
 
 
 def _warn(text: str) -> None:
-    warnings.warn(text.removeprefix("Warning: "), stacklevel=4)  # That is the caller of `load`.
+    """From the first frame outside this package, so that the warning names the user's line."""
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    inside = sum(1 for _ in takewhile(lambda frame: frame.f_globals.get("__name__", "").startswith("tuner."), frames))
+    warnings.warn(text.removeprefix("Warning: "), stacklevel=inside + 1)
 
 
 def start_opening(index: int) -> Future[StreamDevice]:

@@ -26,6 +26,8 @@ class DeviceArray(NamedTuple):
     stream: int | None  # Where work on it may be pending.
     owner: object  # Keeps it alive.
     device: int | None = None  # Where its library says; otherwise the driver is asked.
+    # DLPack has made `stream` wait for it, but its library's own stream is unknown, and cannot wait for the kernel.
+    by_dlpack: bool = False
 
 
 def stream_handle(stream: Any) -> int:
@@ -43,7 +45,7 @@ def device_array(name: str, value: Any, stream: int | None) -> DeviceArray | Non
     """None for what is not on a GPU. `stream` is the one that will use it, if that is settled."""
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     if torch and isinstance(value, torch.Tensor):
-        return _tensor(name, value, torch, stream) if value.is_cuda else None
+        return _tensor(name, value, torch) if value.is_cuda else None
     if cupy and type(value) is cupy.ndarray:  # Its array interface says the same, more slowly.
         _require(value.flags.c_contiguous, name)
         memory, pending = value.data, cupy.cuda.get_current_stream().ptr or LEGACY_STREAM
@@ -52,7 +54,11 @@ def device_array(name: str, value: Any, stream: int | None) -> DeviceArray | Non
         shape, typestr = interface["shape"], interface["typestr"]
         item, (address, read_only) = np.dtype(typestr).itemsize, interface["data"]
         _require(_is_dense(shape, interface.get("strides"), item) and interface.get("mask") is None, name)
-        return DeviceArray(address, math.prod(shape) * item, typestr, not read_only, interface.get("stream"), value)
+        array = DeviceArray(address, math.prod(shape) * item, typestr, not read_only, interface.get("stream"), value)
+        if array.stream is None and hasattr(value, "__dlpack__"):  # As with JAX, work on it may be pending even so.
+            stream = stream or LEGACY_STREAM
+            return array._replace(stream=stream, owner=value.__dlpack__(stream=stream), by_dlpack=True)
+        return array
     if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in _DLPACK_ON_GPU:
         return _by_dlpack(name, value, stream or LEGACY_STREAM)
     return None
@@ -91,13 +97,12 @@ def empty_beside(model: Any, count: int, dtype: str | None) -> Any:
     return None
 
 
-def _tensor(name: str, tensor: Any, torch: Any, stream: int | None) -> DeviceArray:
+def _tensor(name: str, tensor: Any, torch: Any) -> DeviceArray:
     """Its array interface is slow, and names no stream."""
     _require(tensor.is_contiguous(), name)
     device = tensor.get_device()
-    if stream is None:  # The private way is ten times as fast, and Triton relies on it too.
-        raw = getattr(torch._C, "_cuda_getCurrentRawStream", None)
-        stream = (raw(device) if raw else torch.cuda.current_stream(device).cuda_stream) or LEGACY_STREAM
+    raw = getattr(torch._C, "_cuda_getCurrentRawStream", None)  # Ten times as fast, and Triton relies on it too.
+    stream = (raw(device) if raw else torch.cuda.current_stream(device).cuda_stream) or LEGACY_STREAM
     return DeviceArray(tensor.data_ptr(), tensor.nbytes, _torch_typestr(tensor.dtype), True, stream, tensor, device)
 
 
@@ -113,7 +118,7 @@ def _by_dlpack(name: str, value: Any, stream: int) -> DeviceArray:
     array = read_dlpack(value, stream)
     _require(_is_dense(array.shape, array.strides, 1), name)
     size = math.prod(array.shape) * np.dtype(array.typestr).itemsize
-    return DeviceArray(array.address, size, array.typestr, array.writable, stream, array.owner)
+    return DeviceArray(array.address, size, array.typestr, array.writable, stream, array.owner, by_dlpack=True)
 
 
 def _is_dense(shape: Sequence[int], strides: Sequence[int] | None, step: int) -> bool:

@@ -26,7 +26,8 @@ class TunedKernel:
     """Takes the exported function's arguments, in order or by name (`in_` for `in`), and returns its outputs.
 
     Outputs may be left out, and so may dimensions that the arrays' sizes tell. Device arrays are used where they
-    lie, asynchronously, on `stream` or else their library's current one. Host arrays are copied, and the call waits.
+    lie, asynchronously, on `stream` or else their library's current one. Their own streams wait for the kernel.
+    Host arrays are copied, and the call waits.
     """
 
     def __init__(self, launcher: Launcher, index: int) -> None:
@@ -67,6 +68,8 @@ class TunedKernel:
         with self._device.current():
             if arrays:
                 self._on_device(values, dimensions, arrays, handle or LEGACY_STREAM)
+                if stream is None and any(array.by_dlpack for array in arrays.values()):
+                    self._device.wait(handle or LEGACY_STREAM)  # Or their library might read or free them too soon.
             else:
                 self._on_host(values, dimensions)
         return tuple(values[a.name] for a in self._outputs) if self._outputs[1:] else values[self._outputs[0].name]
@@ -109,9 +112,12 @@ class TunedKernel:
                     "in no GPU's memory" if owner is None else f"on GPU {owner}: use tuner.load(..., device={owner})"
                 )
                 raise BadInput(f"This kernel was loaded on GPU {self._index}, and {name} is {where}.")
-            if array.stream not in (None, stream):
-                self._device.follow(stream, array.stream or LEGACY_STREAM)
+        others = {array.stream or LEGACY_STREAM for array in arrays.values() if array.stream not in (None, stream)}
+        for other in others:
+            self._device.follow(stream, other)
         self.launcher.enqueue(plan, tuple([(name, array.address) for name, array in arrays.items()]), values, stream)
+        for other in others:
+            self._device.follow(other, stream)
 
     def _on_host(self, values: Inputs, dimensions: Pairs) -> None:
         launcher, device = self.launcher, self._device

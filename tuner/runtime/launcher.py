@@ -1,6 +1,7 @@
 """One loaded variant, launched on device addresses. What a call has in common with earlier ones is remembered."""
 
 import struct
+import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -61,6 +62,10 @@ class Launcher:
         self._place = lru_cache(_REMEMBERED)(self._placed)
         self.plan = lru_cache(_REMEMBERED)(self._plan)
         self._derive = lru_cache(_REMEMBERED)(self._derived)
+        self._watched, self._warned = [argument for argument in kernel.arguments if argument.warn], set[str]()
+        # All calls share one constant memory, so they take turns. This stream ends when the last call does.
+        self._last_call = device.new_stream() if self._loaded.constants else None
+        self._constants_lock = threading.Lock()
 
     def _plan(self, dimensions: Pairs, sizes: Pairs = ()) -> SizedCall:
         """`dimensions` are those given, and `sizes` the bytes of the arrays given."""
@@ -83,8 +88,22 @@ class Launcher:
             operands[argument.name] = argument.type.unpack(packed[argument.name])
         for item in self.kernel.derived:
             packed[item.name] = self._derive(item.function, item.of, *map(operands.get, item.of))
-        for name, address in self._loaded.constants.items():  # Pageable memory is read before a copy returns.
-            self.device.copy(address, np.frombuffer(operands[name], np.uint8).ctypes.data, len(operands[name]), stream)
+        for argument in self._watched:
+            self._look_at(argument, operands[argument.name])
+        if self._last_call is None:
+            self._launch(plan, addresses, packed, stream)
+            return
+        with self._constants_lock:
+            self.device.follow(stream, self._last_call)
+            for name, address in self._loaded.constants.items():  # Pageable memory is read before a copy returns.
+                data = np.frombuffer(operands[name], np.uint8)
+                self.device.copy(address, data.ctypes.data, data.size, stream)
+            try:
+                self._launch(plan, addresses, packed, stream)
+            finally:
+                self.device.follow(self._last_call, stream)
+
+    def _launch(self, plan: SizedCall, addresses: Pairs, packed: Mapping[str, bytes], stream: int) -> None:
         for buffer, byte in self._loaded.plan.fills:
             self.device.fill(dict(addresses)[buffer.name], byte, plan.sizes[buffer.name], stream)
         for launch in with_values(plan.launches, packed):
@@ -109,7 +128,14 @@ class Launcher:
         return value
 
     def _derived(self, function: str, names: tuple[str, ...], *operands: Any) -> bytes:
-        return self.workload.derive(function, *map(self.like_the_workloads, names, operands))
+        return self.workload.derive(function, names, list(map(self.like_the_workloads, names, operands)))
+
+    def _look_at(self, argument: Argument, value: Any) -> None:
+        """Gives each of the template's warnings once."""
+        warning = self.workload.warning(argument, self.like_the_workloads(argument.name, value))
+        if warning and warning not in self._warned:
+            self._warned.add(warning)
+            self._warn(f"Warning: {warning}")
 
     def _host_bytes(self, argument: Argument, value: Any, size: int) -> bytes:
         data = value if type(value) is bytes else host_bytes(argument, value).tobytes()

@@ -45,6 +45,7 @@ class Argument:
     help: str = ""
     secret: bool = False
     advance: str | None = None  # The workload's function that gives its value for the next chunk.
+    warn: str = ""  # The workload's function that looks at a caller's value, and may return a warning.
 
     @property
     def least_alignment(self) -> int:

@@ -75,9 +75,11 @@ def _argument(table: schema.ArgumentTable, constants: Scope, sizes: Sequence[str
         raise BadInput("only an array in device memory can be void.")
     if (table.rtol or table.atol) and not element.is_float:
         raise BadInput("integers are compared exactly; remove rtol and atol.")
-    if (table.secret or table.advance) and (kind.on_device or kind is Kind.DIMENSION):
-        raise BadInput("only a host, constant or scalar argument can be secret or advance.")
-    as_written = table.model_dump(include={"name", "in_place", "fill", "rtol", "atol", "help", "secret", "advance"})
+    if (table.secret or table.advance or table.warn) and (kind.on_device or kind is Kind.DIMENSION):
+        raise BadInput("only a host, constant or scalar argument can be secret or advance, or have `warn`.")
+    as_written = table.model_dump(
+        include={"name", "in_place", "fill", "rtol", "atol", "help", "secret", "advance", "warn"}
+    )
     return Argument(kind=kind, type=element, count=count, dimension=dimension, align=table.align or 1, **as_written)
 
 

@@ -98,6 +98,7 @@ class ArgumentTable(Conditional):
     atol: float = Field(0.0, ge=0, allow_inf_nan=False)
     secret: bool = False
     advance: Identifier | None = None
+    warn: Identifier | Literal[""] = ""
     help: str = ""
 
 

@@ -30,7 +30,8 @@ class Script:
         return getattr(self.module, name, None) is not None
 
     @contextmanager
-    def blame(self, doing: str) -> Iterator[None]:
+    def blame(self, doing: str, secret: bool = False) -> Iterator[None]:
+        """With a `secret` among the function's arguments, its exception's text is left out: that may repeat it."""
         try:
             with redirect_stdout(sys.stderr):  # Its prints must not mix with our JSON.
                 yield
@@ -39,4 +40,7 @@ class Script:
         except Exception as error:  # It is the user's code, and may raise anything.
             lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == self.path]
             place = f"{self.path}:{lines[-1]}" if lines else self.path
-            raise BadInput(f"{place}: {doing} failed: {type(error).__name__}: {error}") from error
+            failed = f"{place}: {doing} failed: {type(error).__name__}"
+            if secret:
+                raise BadInput(f"{failed}. Its text may hold a secret, and is left out.") from None
+            raise BadInput(f"{failed}: {error}") from error

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Any
@@ -36,7 +36,7 @@ class ScriptWorkload:
     @cached_property
     def _script(self) -> Script:
         functions = ["inputs", "reference", *(item.function for item in self.kernel.derived)]
-        functions += [argument.advance for argument in self.kernel.arguments if argument.advance]
+        functions += [name for argument in self.kernel.arguments for name in (argument.advance, argument.warn) if name]
         script = Script(self._template.folder / "workload.py", self._template.workload, functions)
         if script.defines("unit") != script.defines("work"):
             missing = "work" if script.defines("unit") else "unit"
@@ -92,12 +92,22 @@ class ScriptWorkload:
         for awkward, one in zip(problems, wanted, strict=True):
             yield self.case(awkward, rng, {name: value for name, value in one.items() if name not in sizes})
 
-    def derive(self, function: str, *operands: object) -> bytes:
+    def derive(self, function: str, names: Sequence[str], operands: Sequence[object]) -> bytes:
+        """`names` are those of the operands."""
         script = self._script
         try:
             return memoryview(getattr(script.module, function)(*operands)).tobytes()
         except Exception:  # Blame is entered only now, since it takes longer than most such functions.
-            with script.blame(f"{function}()"):
+            with script.blame(f"{function}()", any(a.secret for a in self.kernel.arguments if a.name in names)):
+                raise
+
+    def warning(self, argument: Argument, value: object) -> str:
+        """What the argument's `warn` function says of a caller's value."""
+        script = self._script
+        try:
+            return str(getattr(script.module, argument.warn)(value) or "")
+        except Exception:
+            with script.blame(f"{argument.warn}()", argument.secret):
                 raise
 
     def advanced(self, problem: Problem, inputs: Inputs, data: memoryview) -> Inputs:
@@ -105,7 +115,7 @@ class ScriptWorkload:
         moved = dict(inputs)
         for argument in self.kernel.arguments:
             if argument.advance:
-                with self._script.blame(f"{argument.advance}()"):
+                with self._script.blame(f"{argument.advance}()", argument.secret):
                     function = getattr(self._script.module, argument.advance)
                     moved[argument.name] = function(self.job(problem), inputs[argument.name], data)
         return moved
@@ -131,7 +141,7 @@ class ScriptWorkload:
             with self._script.blame(f"passing {argument.name} as {argument.type}"):
                 packed[argument.name] = argument.type.pack(value)
         for item in self.kernel.derived:
-            packed[item.name] = self.derive(item.function, *(operands[name] for name in item.of))
+            packed[item.name] = self.derive(item.function, item.of, [operands[name] for name in item.of])
         return packed
 
     def _expected(self, problem: Problem, inputs: Inputs) -> Iterator[Piece]:
