@@ -68,6 +68,12 @@ def toy(tmp_path):
     return Path(shutil.copytree(TESTS / "toy", tmp_path / "toy"))
 
 
+@pytest.fixture
+def sly(tmp_path):
+    """A copy of the template whose flaws are hard to see."""
+    return Path(shutil.copytree(TESTS / "sly", tmp_path / "sly"))
+
+
 def edit(path, old, new):
     text = path.read_text()
     assert old in text

@@ -1,9 +1,13 @@
 """The errors a user is meant to read. Each names the thing, the cause and the way out."""
 
 import difflib
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 _MOST_CHOICES = 12  # As many as fit a line or two of a message.
+# Eight bytes or more in hex, however they are spaced, or sixteen in base64.
+_KEY_LIKE = re.compile(r"(?:[0-9A-Fa-f]{2}[ :]?){7,}[0-9A-Fa-f]{2,}|[A-Za-z0-9+/]{22,}={1,2}")
 
 
 class TunerError(Exception):
@@ -20,6 +24,18 @@ class BadInput(TunerError):
 
 def shorten(text: str, limit: int = 80) -> str:
     return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+@contextmanager
+def hiding_keys() -> Iterator[None]:
+    """For a job that takes keys, where one may have been typed in any other word's place."""
+    try:
+        yield
+    except TunerError as error:
+        if not _KEY_LIKE.search(str(error)):
+            raise
+        hidden = _KEY_LIKE.sub("[left out: it may be a key]", str(error))
+        raise (BadInput if isinstance(error, BadInput) else TunerError)(hidden) from None
 
 
 def unknown(what: str, given: str, choices: Iterable[object]) -> BadInput:

@@ -1,10 +1,10 @@
 """The folder that receives results, and writing files into it whole or not at all."""
 
 import os
-import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
+from tuner.drafts import drafting
 from tuner.errors import BadInput, TunerError
 
 PathLike = str | os.PathLike[str]
@@ -52,17 +52,15 @@ class Workspace:
 
 def write_file(path: Path, content: str | bytes) -> Path:
     data = content.encode() if isinstance(content, str) else content
-    draft = path.parent / f".{uuid.uuid4().hex}.tmp"
     try:
         if path.exists() and not path.is_file():  # Renaming would replace /dev/stdout or a pipe.
             path.write_bytes(data)
             return path
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            draft.write_bytes(data)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        with drafting(path) as draft:
+            with os.fdopen(draft.descriptor, "wb", closefd=False) as file:
+                file.write(data)
+            draft.publish()
     except OSError as error:
         raise TunerError(f"Cannot write {path}: {error.strerror}.") from error
     return path

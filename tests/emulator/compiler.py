@@ -80,5 +80,8 @@ class HostCompiler:
     def identity(self):
         return f"g++ for emulator {VERSION[:12]}"
 
+    def stamp(self, toolkit):
+        return ""
+
     def compile(self, program):
         return compile_together([program])[0]

@@ -23,7 +23,7 @@ def best(
 ) -> Best:
     """For an architecture, a GPU by name, or else the GPU at hand. Of the problems tuned, the nearest answers."""
     place = Workspace.at(workspace)
-    loaded = choose.tunable(kernel, place, require, constant_time)
+    loaded = choose.with_results(kernel, place, require, constant_time)
     wanted = loaded.problem(choose.one_problem(loaded, size, problem))
     with Knowledge(loaded, place, warm_cache) as knowledge:
         goal = objective_named(objective)
@@ -39,6 +39,6 @@ def best_everywhere(
 ) -> list[Best]:
     """One for each GPU and problem that has been tuned."""
     place = Workspace.at(workspace)
-    with Knowledge(choose.tunable(kernel, place, require, constant_time), place) as knowledge:
+    with Knowledge(choose.with_results(kernel, place, require, constant_time), place) as knowledge:
         tuned = {(one.target, one.problem): None for one in knowledge.results if any(TIME.leaders(one))}
         return [knowledge.best(target, problem) for target, problem in tuned]

@@ -2,15 +2,17 @@
 
 import os
 import pkgutil
+import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from itertools import product
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tuner.device.interface import current_backend
 from tuner.errors import BadInput, TunerError, unknown
 from tuner.jit.arch import ARCHITECTURES, Arch, parse_arch
-from tuner.spec.catalog import NoSuchKernel, load_kernel
+from tuner.spec.catalog import NoSuchKernel, builtin_named, load_kernel
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem, requested_problems
 from tuner.spec.space import Variant
@@ -41,12 +43,41 @@ def tunable(reference: PathLike, workspace: Workspace, require: Texts = (), cons
     """A name that no template has may be that of results imported into the workspace."""
     try:
         return kernel(reference, require, constant_time)
-    except NoSuchKernel as error:
+    except BadInput as error:
+        text = os.fspath(reference)
+        if not isinstance(error, NoSuchKernel) and not (_is_bare_name(text) and not _is_template(text)):
+            raise
         with Database(workspace.database) as database:
-            if (imported := imported_kernel(database, kernel_name(os.fspath(reference)))) is None:
+            if (imported := _imported(database, text)) is None:
                 names = ", ".join(sorted({setup.kernel for setup in database.setups().values() if setup.imported}))
                 raise BadInput(f"{error} Imported here: {names}." if names else str(error)) from error
         return imported.requiring(_tags(require, constant_time))
+
+
+def with_results(
+    reference: PathLike, workspace: Workspace, require: Texts = (), constant_time: bool = False
+) -> Tunable:
+    """For a command that only reads results: a template's folder that has none gives way to imported ones."""
+    found, text = tunable(reference, workspace, require, constant_time), os.fspath(reference)
+    if isinstance(found, Kernel) and _is_template(text) and _is_bare_name(text):
+        with Knowledge(found, workspace) as knowledge, Database(workspace.database) as database:
+            if not knowledge.results and (imported := _imported(database, text)):
+                return imported.requiring(_tags(require, constant_time))
+    return found
+
+
+def _imported(database: Database, text: str) -> Tunable | None:
+    """NAME-imported always gives them, whatever else has their name."""
+    name = kernel_name(text)
+    return imported_kernel(database, name) or imported_kernel(database, name.removesuffix("-imported"))
+
+
+def _is_bare_name(text: str) -> bool:
+    return bool(re.fullmatch(r"[\w-]{1,200}", text)) and not builtin_named(text)
+
+
+def _is_template(text: str) -> bool:
+    return Path(text, "template.toml").is_file()
 
 
 def _tags(require: Texts, constant_time: bool) -> list[str]:

@@ -50,7 +50,8 @@ def export_files(
     if format != "header" and any(of_headers.values()):
         raise BadInput("--namespace, --split, --example and --verify go with --format header only.")
     place = Workspace.at(workspace)
-    loaded = choose.tunable(kernel, place, require, constant_time)
+    find = choose.tunable if format in ("header", "cubin") else choose.with_results
+    loaded = find(kernel, place, require, constant_time)
     wanted, goal = loaded.problem(choose.one_problem(loaded, size, problem)), objective_named(objective)
     choose.validate(loaded, [variant])
     if format in ("t4", "results") and (variant != "best" or goal is not TIME):

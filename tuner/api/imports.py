@@ -4,13 +4,15 @@ import gzip
 import hashlib
 import re
 import zlib
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 from tuner.api import choose
 from tuner.api.report import Contents, choose_format
-from tuner.errors import BadInput, unknown
+from tuner.errors import BadInput, shorten, unknown
 from tuner.jit.arch import parse_arch
 from tuner.nsight import ncu
 from tuner.nsight.metrics import Counters
@@ -20,7 +22,8 @@ from tuner.spec.catalog import builtin_named, load_kernel
 from tuner.spec.text import text_of
 from tuner.store import imported, recording
 from tuner.store.database import Database
-from tuner.store.foreign import Foreign, is_foreign, read_foreign
+from tuner.store.foreign.entries import Foreign, is_energy
+from tuner.store.foreign.reading import is_foreign, read_foreign
 from tuner.store.merge import Merged, merge
 from tuner.store.records import ImportedLaunch
 from tuner.store.vetting import vetted
@@ -53,8 +56,8 @@ def import_files(
 ) -> Imported:
     """Stores ncu's CSV or .ncu-rep files and reports on them, and merges results. One bad file stores nothing.
 
-    `decimal` is "point" or "comma", for a file whose own numbers do not tell. `kernel`, `gpu` and `arch` name what a
-    Kernel Tuner cache or a T4 file is of.
+    `decimal` is "point" or "comma", for a file whose own numbers do not tell. `kernel`, `gpu` and `arch` name what
+    another tuner's file is of.
     """
     place, format = Workspace.at(workspace), choose_format(format, output)
     if not files:
@@ -78,7 +81,10 @@ def import_files(
                     recording.load(sources[-1], text, vetted)
                 elif is_foreign(text):
                     sources.append(stack.enter_context(Database(None)))
-                    notes += _load_foreign(sources[-1], path, read_foreign(text), *names)
+                    found = read_foreign(text)
+                    if kernel and len({str(one.kernel) for one in found}) > 1:
+                        raise BadInput("it has several kernels, so --kernel cannot name it.")
+                    notes += [note for one in found for note in _load_foreign(sources[-1], path, one, *names)]
                 else:
                     read |= _launches(path, text, asked, mark, notes)
             except BadInput as error:
@@ -90,7 +96,8 @@ def import_files(
     together = [launch for launches in read.values() for launch in launches]
     profiles = tuple(Counters.of(launch.name, launch.metrics) for launch in together)
     report = Contents(imports=[together]).write(destination, format) if together else None
-    return Imported(profiles, report, merged, tuple(notes))
+    notes += [note for one in merged for note in _changes(one)]
+    return Imported(profiles, report, merged, tuple(dict.fromkeys(notes)))
 
 
 def _load_foreign(
@@ -101,14 +108,29 @@ def _load_foreign(
     notes = [f"{path} ends in the middle of a trial, which is left out."] if foreign.torn else []
     if builtin := builtin_named(name):
         name = builtin if load_kernel(builtin).knows(foreign.knobs) else f"{name}-imported"
+    saved = datetime.fromtimestamp(path.stat().st_mtime, UTC)
     with database.transaction():
-        imported.store(database, foreign, name, gpu, arch, path.name)
-    (setup,) = database.setups().values()
+        setup = imported.store(database, foreign, name, gpu, arch, path.name, saved)
     if not (gpu or foreign.gpu):
         notes.append(f"{path} names no GPU. To say which it is of, import it with --gpu NAME.")
     elif not setup.capability:
         notes.append(f"The architecture of {setup.gpu} is unknown. To say which it is, import {path} with --arch.")
+    if foreign.untimed:
+        notes.append(f"{path} gives no time for {foreign.untimed:,} trials, which count as failed.")
+    if is_energy(foreign.objective) and any(entry.joules for entry in foreign.entries):
+        notes.append(f"The objective of {path} is energy. To rank by that: tuner best {name} --objective energy")
+    elif str(foreign.objective or "time").lower() not in ("time", setup.unit.lower()):
+        objective = shorten(str(foreign.objective), 40)
+        notes.append(f"The objective of {path} is {objective!r}, but this tool ranks it by time.")
     return notes
+
+
+def _changes(merged: Merged) -> Iterator[str]:
+    where = f"of {merged.kernel} on {merged.gpu}"
+    if merged.replaced:
+        yield f"{merged.replaced:,} times {where} are replaced, since these were measured later."
+    if merged.outdated:
+        yield f"{merged.outdated:,} times {where} are not replaced: those that are here were measured later."
 
 
 def _unpacked(path: Path) -> bytes:
@@ -149,7 +171,8 @@ def _launches(
     if not any(launch.metrics for launch in launches):
         raise BadInput(
             "it has no launch that Nsight Compute measured. It should be the output of `ncu` or `ncu --csv`, "
-            "a .ncu-rep, a Kernel Tuner cache, a T4 file, or the output of `tuner export --format results`."
+            "a .ncu-rep, a Kernel Tuner cache, a T4, KTT or wisdom file, "
+            "or the output of `tuner export --format results`."
         )
     if all(Counters.of("", launch.metrics).bank_conflicts is None for launch in launches):
         notes.append(f"{path} has no bank conflicts. To get them: ncu --csv --page raw --set full PROGRAM")

@@ -125,7 +125,7 @@ def _contents(names: Sequence[PathLike], workspace: Workspace) -> Iterator[Conte
         files = {launches[0].file for launches in imports}
         references = [r for r in references if r not in files] if names else _measured_here(database)
     with ExitStack() as stack:
-        loaded = (choose.tunable(r, workspace) for r in references or ([] if imports else [DEFAULT_KERNEL]))
+        loaded = (choose.with_results(r, workspace) for r in references or ([] if imports else [DEFAULT_KERNEL]))
         yield Contents([stack.enter_context(Knowledge(kernel, workspace)) for kernel in loaded], imports)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from tuner.api import choose
 from tuner.api.load import load_variant, start_opening
-from tuner.errors import BadInput
+from tuner.errors import BadInput, hiding_keys
 from tuner.runtime.chunks import Chunks, Pace, stream_of
 from tuner.runtime.files import open_sink, open_source
 from tuner.runtime.pipeline import pump
@@ -36,6 +36,7 @@ class Ran:
     streams: int
 
 
+@hiding_keys()
 def run(
     kernel: PathLike,
     source: PathLike,

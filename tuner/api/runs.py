@@ -28,7 +28,7 @@ def runs(*, workspace: PathLike = ".") -> list[PastRun]:
             PastRun(
                 run.id,
                 run.started,
-                "unfinished" if run.status == "running" else run.status,  # A killed run cannot say that it ended.
+                run.status,
                 run.seconds,
                 setup.kernel,
                 setup.gpu,

@@ -78,7 +78,8 @@ def tune(
         "replay": replay if isinstance(replay, str) else None,
     }
     tasks = list[Task]()
-    for kernel in (choose.tunable(name, place, require, constant_time) for name in kernels or [DEFAULT_KERNEL]):
+    find = choose.with_results if replay else choose.tunable
+    for kernel in (find(name, place, require, constant_time) for name in kernels or [DEFAULT_KERNEL]):
         request = Request(
             kernel,
             narrowed_space(kernel, choose.as_list(settings), max_shared),

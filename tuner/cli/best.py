@@ -71,5 +71,8 @@ def _describe(best: "Best") -> str:
             " That is the nearest architecture with results. They do not say what a variant needs, so it may not fit."
         )
     held = f"\nSustained: {format_throughput(best.sustained)} {best.unit}" if best.sustained else ""
-    held += f" at {best.watts:,.0f} W, {format_throughput(best.per_watt)} {best.unit}/W" if best.per_watt else ""
+    if best.sustained and best.per_watt:
+        held += f" at {best.watts:,.0f} W, {format_throughput(best.per_watt)} {best.unit}/W"
+    elif best.joules:
+        held = f"\nEnergy: {best.joules:{'.2f' if best.joules >= 0.1 else '.2g'}} J a launch"
     return f"{best.variant}\n{facts}{match}{stale}{tags}{held and held + '.'}"

@@ -8,12 +8,10 @@ from tuner.cli.output import Printer
 
 
 def command(
-    files: Annotated[
-        list[Path], Argument(metavar="FILE", help="ncu's CSV or .ncu-rep, our results, a Kernel Tuner cache, or T4.")
-    ],
+    files: Annotated[list[Path], Argument(metavar="FILE", help="ncu's output, our results, or another tuner's.")],
     metrics: options.Metrics = None,
     decimal: Annotated[str | None, Option(metavar="point|comma", help="For a file that does not tell.")] = None,
-    kernel: Annotated[str | None, Option(metavar="NAME", help="What to call a cache's or T4 file's kernel.")] = None,
+    kernel: Annotated[str | None, Option(metavar="NAME", help="What to call another tuner's kernel.")] = None,
     gpu: Annotated[str | None, Option(metavar="NAME", help="The GPU of such a file.")] = None,
     arch: options.Arch = None,
     format: options.ReportFormat = None,

@@ -47,6 +47,12 @@ def start_driver() -> int:
     return int(call(driver.cuDeviceGetCount))
 
 
+def device_uuid(device: object) -> str:
+    """In CUDA 12's bindings, the plain name is the old entry point, which gives every MIG slice its card's."""
+    ask = getattr(driver, "cuDeviceGetUuid_v2", None) or driver.cuDeviceGetUuid
+    return str(uuid.UUID(bytes=bytes(call(ask, device).bytes)))
+
+
 class CudaDevice:
     """One GPU's primary context, with all work on its default stream."""
 
@@ -59,7 +65,7 @@ class CudaDevice:
         self._context = call(driver.cuDevicePrimaryCtxRetain, self._device)
         if not borrowed:
             call(driver.cuCtxSetCurrent, self._context)
-        self._uuid = str(uuid.UUID(bytes=bytes(call(driver.cuDeviceGetUuid, self._device).bytes)))
+        self._uuid = device_uuid(self._device)
         self._version = int(call(driver.cuDriverGetVersion))
         self._functions: dict[int, Any] = {}  # The bindings take their own objects faster than integers.
         self._events: list[Any] = []

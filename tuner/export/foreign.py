@@ -4,12 +4,14 @@ import json
 import math
 from collections.abc import Iterable
 
+from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
 from tuner.spec.status import Status
 from tuner.spec.tunable import Tunable
 from tuner.store.records import Trial
 from tuner.store.results import Results
 
+MOST_WISDOM_SIZE = 2**32 - 1  # Kernel Launcher keeps each in 32 bits, where a larger one would wrap to a small one.
 _INVALIDITY = {
     Status.OK: "correct",
     Status.UNFIT: "constraints",
@@ -30,17 +32,23 @@ def _configuration(kernel: Tunable, variant: Variant) -> dict[str, int | str]:
     return {knob.name: scope[knob.name] for knob in kernel.space.knobs}
 
 
+def wisdom_sizes(problem: Problem) -> list[int]:
+    """It has room for three."""
+    sizes = list(problem.values.values())
+    return [*sizes[:2], math.prod(sizes[2:])] if sizes[2:] else sizes
+
+
 def render_wisdom(kernel: Tunable, winners: Iterable[tuple[Results, Variant, Trial]]) -> str:
     names = [knob.name for knob in kernel.space.knobs]
     lines: list[dict[str, object]] = [
         {"version": "1.0", "objective": "time", "tunable_parameters": names, "key": kernel.name}
     ]
     for results, variant, trial in winners:
-        sizes, setup = list(results.problem.values.values()), results.setup
+        setup = results.setup
         lines.append(
             {
                 "config": list(_configuration(kernel, variant).values()),
-                "problem_size": [*sizes[:2], math.prod(sizes[2:])] if sizes[2:] else sizes,  # It has room for three.
+                "problem_size": [min(size, MOST_WISDOM_SIZE) for size in wisdom_sizes(results.problem)],
                 "time": trial.time_ns / 1e6,
                 "environment": {
                     "device_name": setup.gpu,

@@ -1,4 +1,4 @@
-"""What each architecture offers a kernel, and whether a variant fits. Figures: CUDA programming guide."""
+"""What each architecture offers a kernel, and whether a variant fits. Figures: CUDA's guide and CCCL."""
 
 import re
 from dataclasses import dataclass
@@ -71,10 +71,12 @@ ARCHITECTURES = {
         Arch(80, 163 * KIB, 164 * KIB, 2048, 32),
         Arch(86, 99 * KIB, 100 * KIB, 1536, 16),
         Arch(87, 163 * KIB, 164 * KIB, 1536, 16),
+        Arch(88, 99 * KIB, 100 * KIB, 1536, 16),
         Arch(89, 99 * KIB, 100 * KIB, 1536, 24),
         Arch(90, 227 * KIB, 228 * KIB, 2048, 32),
         Arch(100, 227 * KIB, 228 * KIB, 2048, 32),
         Arch(103, 227 * KIB, 228 * KIB, 2048, 32),
+        Arch(107, 227 * KIB, 228 * KIB, 1024, 16),
         Arch(110, 227 * KIB, 228 * KIB, 1536, 24),
         Arch(120, 99 * KIB, 100 * KIB, 1536, 24),
         Arch(121, 99 * KIB, 100 * KIB, 1536, 24),
@@ -88,13 +90,20 @@ def portable(capability: int) -> Arch:
 
 
 def parse_arch(text: str, or_newer: bool = False) -> Arch:
-    """Reads sm_90, sm90, sm_90a, 90 or 9.0. `or_newer` admits the next few generations, with portable limits."""
+    """Reads sm_90, sm90, sm_90a, 90 or 9.0. One that only NVRTC knows gets portable limits.
+
+    So do the next few generations, with `or_newer`.
+    """
     match = re.fullmatch(r"(?:sm|compute)?[_-]?([0-9]{1,2})\.?([0-9])[af]?", text.strip().lower())
     name = f"sm_{match[1]}{match[2]}" if match else text
     newest = max(arch.capability for arch in ARCHITECTURES.values())
     if or_newer and match and newest < capability_of(name) < newest + _GENERATIONS_AHEAD * 10:
         return portable(capability_of(name))
     if name not in ARCHITECTURES:
+        from tuner.jit.nvrtc import Nvrtc  # It takes a while to load.
+
+        if match and capability_of(name) in Nvrtc().capabilities():
+            return portable(capability_of(name))
         raise unknown("architecture", name, ARCHITECTURES)
     return ARCHITECTURES[name]
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import platformdirs
 
 from tuner.errors import BadInput, TunerError
+from tuner.jit.headers import reads_toolkit
 from tuner.jit.program import Binary, Compiler, Function, Program
 from tuner.spec.problem import parse_size
 from tuner.workspace import write_file
@@ -17,13 +18,13 @@ from tuner.workspace import write_file
 _DIGEST_BYTES = 32
 
 
-def cache_key(identity: str, program: Program) -> str:
-    return hashlib.sha256(f"{identity}\n{program.key}".encode()).hexdigest()
+def cache_key(identity: str, stamp: str, program: Program) -> str:
+    return hashlib.sha256(f"{identity}\n{stamp}\n{program.key}".encode()).hexdigest()
 
 
 def compile_here(compiler: Compiler, program: Program) -> Binary:
     """In this process, through the cache."""
-    cache, key = BinaryCache(), cache_key(compiler.identity(), program)
+    cache, key = BinaryCache(), cache_key(compiler.identity(), compiler.stamp(reads_toolkit(program.files)), program)
     if (binary := cache.get(key)) is None:
         binary = compiler.compile(program)
         cache.put(key, binary)

@@ -1,30 +1,51 @@
 """The headers that a source includes and its template does not have: standard C's, and the CUDA toolkit's."""
 
+import hashlib
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
-from tuner.jit.cu12 import cu12_files
 from tuner.spec.sources import INCLUDE
 
 _OF_C = ("assert", "float", "limits", "math", "stddef", "stdint", "stdio", "stdlib", "string")
 _STOOD_IN_FOR = {*(f"{name}.h" for name in _OF_C), *(f"c{name}" for name in _OF_C)}
 _STOOD_IN_FOR |= {"cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "device_launch_parameters.h"}
 _STAND_IN = "tuner_standard.h"
+_STANDARD = Path(__file__).with_name("standard.h")
 
 
 def outside_headers(files: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
     """Texts by name, and folders to search."""
-    wanted = {name for text in files.values() for name in INCLUDE.findall(text)} - files.keys()
+    wanted = _wanted(files)
     texts = dict.fromkeys(sorted(wanted & _STOOD_IN_FOR), f'#include "{_STAND_IN}"\n')
     wide = "long" if "portable.cuh" in files else "long long"  # As whichever of it and the toolkit defines int64_t too.
-    texts[_STAND_IN] = Path(__file__).with_name("standard.h").read_text().replace("TUNER_64_BITS", wide)
+    texts[_STAND_IN] = _STANDARD.read_text().replace("TUNER_64_BITS", wide)
     return texts, _toolkit_folders() if wanted - _STOOD_IN_FOR else []
+
+
+@lru_cache(8)
+def reads_toolkit(files: tuple[tuple[str, str], ...]) -> bool:
+    return bool(_wanted(dict(files)) - _STOOD_IN_FOR)
+
+
+def headers_stamp(toolkit: bool) -> str:
+    """Changes when the stand-ins do, or with `toolkit` when any of its thousands of headers is rewritten."""
+    facts: list[object] = [_STANDARD.read_text(), sorted(_STOOD_IN_FOR)]
+    for folder in _toolkit_folders() if toolkit else ():
+        statuses = ((path, path.stat()) for path in sorted(Path(folder).rglob("*")) if path.is_file())
+        facts += [(str(path), status.st_size, status.st_mtime_ns) for path, status in statuses]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+def _wanted(files: Mapping[str, str]) -> set[str]:
+    return {name for text in files.values() for name in INCLUDE.findall(text)} - files.keys()
 
 
 @cache
 def _toolkit_folders() -> list[str]:
     from cuda.pathfinder import find_nvidia_header_directory
+
+    from tuner.jit.cu12 import cu12_files
 
     older = cu12_files("cuda_runtime/include", "cuda_cccl/include")
     return older or list(filter(None, map(find_nvidia_header_directory, ("cudart", "cccl"))))

@@ -3,6 +3,7 @@
 import ctypes
 import hashlib
 import re
+from functools import cached_property
 from typing import Any
 
 from cuda.bindings import nvrtc
@@ -10,7 +11,7 @@ from cuda.bindings import nvrtc
 from tuner.errors import TunerError
 from tuner.jit.arch import CU12_REMEDY, capability_of
 from tuner.jit.cu12 import cu12_files
-from tuner.jit.headers import outside_headers
+from tuner.jit.headers import headers_stamp, outside_headers
 from tuner.jit.program import Binary, CompileError, Function, Program
 from tuner.jit.ptx import used_part
 
@@ -46,8 +47,25 @@ class Nvrtc:
     def identity(self) -> str:
         return " ".join(["NVRTC {}.{}".format(*self._version), *_FLAGS])
 
+    def capabilities(self) -> list[int]:
+        return list(_call(nvrtc.nvrtcGetSupportedArchs))
+
+    def stamp(self, toolkit: bool) -> str:
+        return f"{self._build} {headers_stamp(toolkit)}"
+
+    @cached_property
+    def _build(self) -> str:
+        """Its patch level and build number, which only the comments that open its PTX give."""
+        handle = _call(nvrtc.nvrtcCreateProgram, b"", b"empty.cu", 0, [], [])
+        try:
+            options = [b"--no-cache"] if self._version >= (12, 9) else []
+            _call(nvrtc.nvrtcCompileProgram, handle, len(options), options)
+            return _fetch(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX, handle).decode().partition(".version")[0]
+        finally:
+            nvrtc.nvrtcDestroyProgram(handle)
+
     def compile(self, program: Program) -> Binary:
-        wanted, supported = capability_of(program.arch), _call(nvrtc.nvrtcGetSupportedArchs)
+        wanted, supported = capability_of(program.arch), self.capabilities()
         if (capability := max((known for known in supported if known <= wanted), default=None)) is None:
             raise TunerError(
                 f"NVRTC {self._version[0]}.{self._version[1]} compiles for sm_{min(supported)} and later, but not for "

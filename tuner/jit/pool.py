@@ -9,6 +9,7 @@ from typing import Any, Self
 from tuner.errors import BadInput
 from tuner.jit.cache import BinaryCache, cache_key
 from tuner.jit.cores import usable_cores
+from tuner.jit.headers import reads_toolkit
 from tuner.jit.program import Binary, Program
 from tuner.process import HERE, Host, HostLost, Remote, WorkerDied, WorkerTimedOut, time_limit
 
@@ -50,14 +51,24 @@ class CompilePool:
         self._pending: dict[str, Future[Binary]] = {}
         self._closed = False
         self._identity = self._threads.submit(self._call, "identity")  # The first compiler loads in the meantime.
+        self._stamps = {False: self._threads.submit(self._stamp_after_identity, False)}
 
     @property
     def identity(self) -> str:
         return str(self._identity.result())
 
+    def _stamp_after_identity(self, toolkit: bool) -> str:
+        self._identity.result()  # So that the same process answers.
+        return str(self._call("stamp", toolkit))
+
+    def _stamp(self, toolkit: bool) -> str:
+        if toolkit not in self._stamps:
+            self._stamps[toolkit] = self._threads.submit(self._stamp_after_identity, toolkit)
+        return self._stamps[toolkit].result()
+
     def submit(self, program: Program) -> Future[Binary]:
         """Fails with CompileError, WorkerTimedOut, WorkerDied or HostLost. Equal programs share one compile."""
-        key = cache_key(self.identity, program)
+        key = cache_key(self.identity, self._stamp(reads_toolkit(program.files)), program)
         future = self._pending.get(key)
         if future is None:
             future = self._pending[key] = self._threads.submit(self._build, key, program)

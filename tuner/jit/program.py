@@ -77,7 +77,10 @@ class Compiler(Protocol):
     """NVRTC, or the tests' stand-in for it."""
 
     def identity(self) -> str:
-        """Its name, version and flags: all besides a Program that decides a Binary."""
+        """Its name, version and flags. Times are stored under this."""
+
+    def stamp(self, toolkit: bool) -> str:
+        """All else besides a Program that decides a Binary: its very build, and the headers that it supplies."""
 
     def compile(self, program: Program) -> Binary: ...
 

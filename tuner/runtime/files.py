@@ -1,13 +1,12 @@
 """The two ends of `tuner run`. An output file appears whole or not at all."""
 
-import errno
 import os
 import stat
-import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from tuner.drafts import drafting
 from tuner.errors import BadInput, TunerError
 
 STANDARD = "-"
@@ -98,29 +97,11 @@ def open_sink(name: str, force: bool, source: Source) -> Iterator[Sink]:
 
 @contextmanager
 def _draft(name: str, force: bool, replaced: os.stat_result | None) -> Iterator[int]:
-    """It has no name until it is whole, where the file system allows that, so even a kill leaves nothing."""
-    path, draft = Path(name).resolve(), f".{uuid.uuid4().hex}.tmp"
     mode = stat.S_IMODE(replaced.st_mode) & 0o777 if replaced else 0o666
     with ExitStack() as stack:
         with _writing(name):
-            folder = os.open(path.parent, os.O_PATH)
-            stack.callback(os.close, folder)
-            stack.callback(_remove, draft, folder)
-            try:
-                descriptor, named = os.open(".", os.O_TMPFILE | os.O_WRONLY, mode, dir_fd=folder), False
-            except OSError:
-                descriptor, named = os.open(draft, os.O_CREAT | os.O_EXCL | os.O_WRONLY, mode, dir_fd=folder), True
-            stack.callback(os.close, descriptor)
-        yield descriptor
+            draft = stack.enter_context(drafting(Path(name).resolve(), mode))
+        yield draft.descriptor
         with _writing(name):
-            os.fsync(descriptor)
-            if not named:
-                os.link(f"/proc/self/fd/{descriptor}", draft, src_dir_fd=folder, dst_dir_fd=folder)
-            if not force and os.path.lexists(path):
-                raise FileExistsError(errno.EEXIST, "another program made it meanwhile, and there was no --force")
-            os.replace(draft, path.name, src_dir_fd=folder, dst_dir_fd=folder)
-
-
-def _remove(name: str, folder: int) -> None:
-    with suppress(OSError):
-        os.unlink(name, dir_fd=folder)
+            os.fsync(draft.descriptor)
+            draft.publish(replace=force)

@@ -28,9 +28,9 @@ class HeatMap:
 
     def plane(self, space: Space, through: Variant) -> list[Variant]:
         """The variants that differ from `through` in the two knobs and in `given` alone. Empty if either is idle."""
-        pairs = product(space.knob(self.rows).values, space.knob(self.columns).values)
         base = through.values | dict(self.given)
-        if not space.complete(base).values.keys() >= {self.rows, self.columns}:
+        if not (own := space.complete(base).values).keys() >= {self.rows, self.columns}:
             return []
+        pairs = product(*(space.knob(name).around(own[name]) for name in (self.rows, self.columns)))
         variants = (space.complete(base | {self.rows: row, self.columns: column}) for row, column in pairs)
         return [variant for variant in dict.fromkeys(variants) if variant in space]

@@ -9,6 +9,7 @@ from tuner.errors import BadInput, shorten, unknown
 from tuner.spec.counting import VariantCounter
 from tuner.spec.expr import Expr, Scope, Value
 
+_MOST_VALUES_AROUND = 64  # Listing every neighbour of longer knobs would take longer than a short search.
 _GLIMPSE = 1000  # Variants that stand for a space which is too tangled to list.
 
 
@@ -30,6 +31,18 @@ class Knob:
     @cached_property
     def by_text(self) -> dict[str, Value]:
         return {str(value): value for value in self.values}
+
+    @cached_property
+    def positions(self) -> dict[Value, int]:
+        return {value: position for position, value in enumerate(self.values)}
+
+    def around(self, own: Value) -> Sequence[Value]:
+        """Its values. Of a long list, only `own`, the ends, and those 1, 2, 4, ... places away from `own`."""
+        if len(self.values) <= _MOST_VALUES_AROUND:
+            return self.values
+        at, last = self.positions.get(own, 0), len(self.values) - 1
+        steps = [sign << shift for shift in range(last.bit_length() + 1) for sign in (-1, 1)]
+        return [self.values[index] for index in sorted({at, *(min(max(at + step, 0), last) for step in steps)})]
 
     def parse(self, text: str) -> Value:
         if text.strip() not in self.by_text:
@@ -114,7 +127,7 @@ class Space:
         for knob in self.knobs:
             scope[knob.name] = knob.default
             if knob.applies(scope):
-                first_choice = knob.default if knob.default in knob.values else knob.values[0]
+                first_choice = knob.default if knob.default in knob.positions else knob.values[0]
                 scope[knob.name] = values.get(knob.name, first_choice)
                 items.append((knob.name, scope[knob.name]))
         return Variant(tuple(items))
@@ -126,7 +139,7 @@ class Space:
     def __contains__(self, variant: object) -> bool:
         if not isinstance(variant, Variant):
             return False
-        allowed = all(value in self.knob(name).values for name, value in variant.items)
+        allowed = all(value in self.knob(name).positions for name, value in variant.items)
         return allowed and self.broken_rule(variant) is None
 
     def change(self, base: Scope, changes: Scope) -> Variant:
@@ -164,8 +177,11 @@ class Space:
 
     def narrow(self, values: Mapping[str, Sequence[Value]], rules: Iterable[Rule] = ()) -> "Space":
         """Keeps only `values` of the named knobs, wherever those apply."""
+        kept = {name: set(own) for name, own in values.items()}
         knobs = tuple(
-            replace(knob, values=tuple(v for v in knob.values if v in values.get(knob.name, knob.values)))
+            replace(knob, values=tuple(filter(kept[knob.name].__contains__, knob.values)))
+            if knob.name in kept
+            else knob
             for knob in self.knobs
         )
         return Space(knobs, (*self.rules, *rules), self.constants)
@@ -177,7 +193,7 @@ class Space:
     def neighbours_by_knob(self, variant: Variant) -> dict[str, list[Variant]]:
         current = variant.values
         changed = {
-            name: [self.complete({**current, name: value}) for value in self.knob(name).values if value != own]
+            name: [self.complete({**current, name: value}) for value in self.knob(name).around(own) if value != own]
             for name, own in current.items()
         }
         return {name: [candidate for candidate in some if candidate in self] for name, some in changed.items()}

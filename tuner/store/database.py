@@ -5,8 +5,8 @@ import sqlite3
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import asdict, fields
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, fields, replace
 from datetime import UTC, datetime
 from itertools import groupby
 from operator import itemgetter
@@ -15,6 +15,7 @@ from typing import Any, Self, TypeVar
 
 from tuner.errors import TunerError
 from tuner.spec.status import Status
+from tuner.store import liveness
 from tuner.store.records import (
     Alignment,
     Baseline,
@@ -31,6 +32,7 @@ from tuner.store.records import (
 from tuner.store.schema import APPLICATION_ID, MIGRATIONS
 
 _BUSY_TIMEOUT_S = 30.0  # Another tuner holds the lock for one transaction, and the longest is an import.
+_UNFINISHED = "unfinished"  # A killed run cannot say that it ended.
 _RETRY_S = 0.005  # About as long as another tuner's own switch takes.
 
 # WAL needs shared memory between processes, so it is used only where that is known to work.
@@ -89,7 +91,7 @@ class Database:
     def __init__(self, path: Path | None, write: bool = False) -> None:
         """With no path, or no file to read, it is empty and in memory."""
         self.path = path if path and (write or path.exists()) else None
-        self._in_wal = False
+        self._in_wal, self._running = False, dict[int, ExitStack]()
         with self._errors():
             if self.path and write:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -107,6 +109,7 @@ class Database:
                     self._in_wal = is_local(self.path)
                     self._set_journal("WAL" if self._in_wal else "DELETE")
                     self._connection.execute(f"PRAGMA synchronous = {'NORMAL' if self._in_wal else 'FULL'}")
+                    self._end_killed_runs(self.path.parent)
             except BaseException:
                 self._connection.close()
                 raise
@@ -115,6 +118,8 @@ class Database:
         return self
 
     def __exit__(self, *_: object) -> None:
+        while self._running:
+            self._running.popitem()[1].close()
         try:
             if self._in_wal:  # At rest it is one plain file, which opens from a read-only or network folder too.
                 self._connection.execute("PRAGMA busy_timeout = 0")
@@ -196,6 +201,12 @@ class Database:
                 self._connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
                 self._connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
+    def _end_killed_runs(self, folder: Path) -> None:
+        for (uid,) in self._query("SELECT uid FROM runs WHERE status = 'running'"):
+            if not liveness.is_alive(folder, uid):
+                self._query("UPDATE runs SET status = ? WHERE uid = ? AND status = 'running'", _UNFINISHED, uid)
+                liveness.forget(folder, uid)
+
     def _query(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
         with self._errors():
             return self._connection.execute(sql, parameters).fetchall()
@@ -230,14 +241,23 @@ class Database:
         return self._insert("runs", asdict(run) | {"id": None, "setup": setup})
 
     def start_run(self, setup: int, kind: str, command: str, search: str = "", whole_space: bool = False) -> int:
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        return self.add_run(setup, Run(0, kind, command, now, "running", None, search, whole_space, uuid.uuid4().hex))
+        now, uid = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"), uuid.uuid4().hex
+        with liveness.hold(self.path.parent, uid) if self.path else ExitStack() as sign_of_life:
+            run = self.add_run(setup, Run(0, kind, command, now, "running", None, search, whole_space, uid))
+            self._running[run] = sign_of_life.pop_all()
+        return run
 
     def end_run(self, run: int, status: str, seconds: float) -> None:
         self._query("UPDATE runs SET status = ?, seconds = ? WHERE id = ?", status, round(seconds, 1), run)
+        self._running.pop(run, ExitStack()).close()
 
     def runs(self, setup: int) -> list[Run]:
-        return [_decode(Run, row) for row in self._query("SELECT * FROM runs WHERE setup = ? ORDER BY id", setup)]
+        """One that says it is running is unfinished, if its process is gone."""
+        stored = (_decode(Run, row) for row in self._query("SELECT * FROM runs WHERE setup = ? ORDER BY id", setup))
+        return [replace(run, status=_UNFINISHED) if self._is_dead(run) else run for run in stored]
+
+    def _is_dead(self, run: Run) -> bool:
+        return run.status == "running" and not (self.path and liveness.is_alive(self.path.parent, run.uid))
 
     def add_trials(self, setup: int, trials: Iterable[Trial]) -> None:
         with self.transaction():
@@ -251,6 +271,13 @@ class Database:
                 self._query(
                     "UPDATE trials SET disturbed = 1 WHERE run = ? AND variant = ? AND stage = 'sweep'", run, variant
                 )
+
+    def redate(self, setup: int, trials: Iterable[Trial]) -> None:
+        """Gives each stored trial with the same result the date of this one."""
+        sql = "UPDATE trials SET measured = ? WHERE setup = ? AND variant = ? AND status = ? AND samples_ns = ?"
+        with self.transaction():
+            for one in trials:
+                self._query(sql, one.measured, setup, one.variant, one.status, json.dumps(one.samples_ns))
 
     def trials(self, setup: int, run: int | None = None, stage: Stage | None = None) -> list[Trial]:
         sql = "SELECT * FROM trials WHERE setup = ? AND run = coalesce(?, run) AND stage = coalesce(?, stage)"
@@ -306,10 +333,11 @@ class Database:
         return [_decode(kind, row) for row in rows]
 
     def sort_by_start(self, setup: int) -> None:
-        """Renumbers a setup's records in the order that their runs began, since a higher id means a later word."""
+        """Renumbers a setup's records in the order that they were measured, since a higher id means a later word."""
         with self.transaction():
             for table in ("trials", *_TABLES.values()):
-                order = "JOIN runs ON runs.id = run WHERE own.setup = ? ORDER BY started, own.id"
+                moment = "coalesce(nullif(measured, ''), started)" if table == "trials" else "started"
+                order = f"JOIN runs ON runs.id = run WHERE own.setup = ? ORDER BY {moment}, own.id"
                 ids = [row[0] for row in self._query(f"SELECT own.id FROM {table} AS own {order}", setup)]
                 if ids != sorted(ids):
                     renumber = f"UPDATE {table} SET id = (SELECT max(id) + 1 FROM {table}) WHERE id = ?"

@@ -19,8 +19,8 @@ from tuner.spec.space import Knob, Space, knob_values
 from tuner.spec.status import Status
 from tuner.spec.tunable import ImportedKernel
 from tuner.store.database import Database
-from tuner.store.foreign import Entry, Foreign
-from tuner.store.records import IMPORTED, Run, Setup, Trial
+from tuner.store.foreign.entries import Entry, Foreign
+from tuner.store.records import IMPORTED, Energy, Run, Setup, Trial
 
 _LONGEST_TEXT = 200  # Of a name or a value, which tables and messages repeat.
 _LARGEST = 2**62  # Well within the 64 bits of an integer in SQLite.
@@ -32,8 +32,13 @@ def kernel_name(text: str) -> str:
     return name if name[:1].isalpha() else f"kernel_{name}".rstrip("_")
 
 
-def store(database: Database, foreign: Foreign, kernel: str, gpu: str | None, arch: str | None, file: str) -> None:
-    """`gpu` and `arch` replace what the file says. The run's uid is the same for a later copy of the file."""
+def store(
+    database: Database, foreign: Foreign, kernel: str, gpu: str | None, arch: str | None, file: str, saved: datetime
+) -> Setup:
+    """`gpu` and `arch` replace what the file says. All files of one setup share a run, and each trial has its date.
+
+    A trial that has none takes that of the one before it, or else `saved`, when the file was written.
+    """
     working = [entry for entry in foreign.entries if entry.status is Status.OK]
     names = foreign.knobs
     model = _plain(gpu or foreign.gpu or f"{UNKNOWN} GPU")
@@ -43,10 +48,18 @@ def store(database: Database, foreign: Foreign, kernel: str, gpu: str | None, ar
     fingerprint = IMPORTED + _digest([_word(name) for name in names])[:8]
     setup = Setup(kernel, _problem(foreign.problem), fingerprint, foreign.tool, "", model, arch, 0, "", *_work(working))
     key = database.add_setup(setup)
-    started = _moment(working[0].timestamp if working else None)
+    moments = [_moment(entry.timestamp) for entry in foreign.entries]
+    started = next(filter(None, moments), _moment(saved))
+    dates = [started]
+    for moment in moments:
+        dates.append(moment or dates[-1])
     command = f"tuner import {_plain(file)}"
     run = database.add_run(key, Run(0, "import", command, started, "done", 0.0, "", False, _digest(setup)))
-    database.add_trials(key, (_trial(entry, names, run) for entry in foreign.entries))
+    trials = [_trial(entry, names, run, date) for entry, date in zip(foreign.entries, dates[1:], strict=True)]
+    database.add_trials(key, trials)
+    spent = [(trial, entry.joules) for trial, entry in zip(trials, foreign.entries, strict=True) if entry.joules]
+    database.add(key, (Energy(t.variant, t.time_ns, 0.0, j * 1e9 / t.time_ns, j, run=run) for t, j in spent))
+    return setup
 
 
 def _digest(value: object) -> str:
@@ -65,11 +78,11 @@ def _word(value: object) -> str:
     return quote(text, safe="", errors="replace")
 
 
-def _trial(entry: Entry, names: Sequence[str], run: int) -> Trial:
+def _trial(entry: Entry, names: Sequence[str], run: int, measured: str) -> Trial:
     """It has the file's own time as its one sample, so that rankings are the same as the other tool's."""
     variant = ",".join(f"{_word(name)}={_word(entry.values[name])}" for name in names)
     samples = (min(max(round(entry.milliseconds * 1e6), 1), _LARGEST),) if entry.status is Status.OK else ()
-    return Trial(variant, entry.status, reason=_plain(entry.reason), samples_ns=samples, run=run)
+    return Trial(variant, entry.status, reason=_plain(entry.reason), samples_ns=samples, run=run, measured=measured)
 
 
 def _problem(size: Any) -> str:
@@ -99,10 +112,11 @@ def _work(working: Sequence[Entry]) -> tuple[float, str]:
 
 
 def _moment(timestamp: object) -> str:
-    moment = datetime.now(UTC)
+    """Empty for what is no date. One in the future would stand for ever, so it counts as now."""
     with suppress(ValueError, OverflowError):
-        moment = min(datetime.fromisoformat(str(timestamp)).astimezone(UTC), moment)
-    return moment.isoformat(timespec="seconds").replace("+00:00", "Z")
+        moment = datetime.fromisoformat(str(timestamp).replace(" UTC", "Z")).astimezone(UTC)
+        return min(moment, datetime.now(UTC)).isoformat(timespec="seconds").replace("+00:00", "Z")
+    return ""
 
 
 def imported_kernel(database: Database, name: str) -> ImportedKernel | None:

@@ -113,15 +113,14 @@ class Knowledge:
         for match, results in self.by_relevance(target, problem):
             for trial in chain(results.database.ranking(results.id), results.latest_trials.values()):
                 if trial.ok and trial.variant == str(variant):
-                    return results.best(variant, trial, match).with_risk(
-                        self._fault(variant, results.setup.fingerprint)
-                    )
+                    return results.best(variant, trial, match).with_risk(self.fault(variant, results.setup.fingerprint))
         return self._unmeasured(variant)
 
     def _unmeasured(self, variant: Variant) -> Best:
         best = replace(Best.unmeasured(self.kernel, variant), alignment=self.findings.alignment(variant))
-        return best.with_risk(self._fault(variant))
+        return best.with_risk(self.fault(variant))
 
-    def _fault(self, variant: Variant, fingerprint: str = "") -> str:
+    def fault(self, variant: Variant, fingerprint: str = "") -> str:
+        """What bars it, if anything does."""
         faults = self.findings.faults(variant, fingerprint)
         return self.findings.describe(variant, faults[0]) if faults else ""

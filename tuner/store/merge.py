@@ -1,12 +1,12 @@
 """Another machine's results into this workspace: nothing lost, and nothing twice."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from tuner.store.database import Database
-from tuner.store.records import MEASUREMENTS, Setup
+from tuner.store.records import MEASUREMENTS, Setup, Trial
 
 _Record = TypeVar("_Record")
 
@@ -20,7 +20,9 @@ class Merged:
     problem: str
     trials: int
     failed: int
-    new: int  # Trials that were not here yet.
+    new: int  # Trials that were not here yet. Of another tool's, only those of variants that were not.
+    replaced: int = 0  # Another tool's results that took the place of earlier ones of the same variant,
+    outdated: int = 0  # and those that did not, since what is here was measured later.
 
 
 def merge(database: Database, sources: Sequence[Database]) -> list[Merged]:
@@ -41,8 +43,11 @@ def _merge_setup(database: Database, source: Database, theirs: int, setup: Setup
         if run.uid in known and known[run.uid].seconds is None and run.seconds is not None:
             database.end_run(runs[run.id], run.status, run.seconds)
     trials = [replace(trial, run=runs[trial.run]) for trial in source.trials(theirs)]
-    new = _missing(trials, database.trials(ours), lambda trial: replace(trial, disturbed=False))
+    present, before = database.trials(ours), _results(database.standings(ours))
+    new = _missing(trials, present, _same_trial)
     database.add_trials(ours, new)
+    dates = {_same_trial(trial): trial.measured for trial in present}
+    database.redate(ours, (trial for trial in trials if trial.measured > dates.get(_same_trial(trial), trial.measured)))
     for trial in trials:
         if trial.disturbed:  # That mark may have been set since an earlier export.
             database.mark_disturbed(trial.run, [trial.variant])
@@ -50,7 +55,25 @@ def _merge_setup(database: Database, source: Database, theirs: int, setup: Setup
         records = [replace(record, run=runs[record.run]) for record in source.all(kind, theirs)]
         database.add(ours, _missing(records, database.all(kind, ours), lambda record: record))
     database.sort_by_start(ours)
-    return Merged(setup.kernel, setup.gpu, setup.problem, len(trials), sum(not t.ok for t in trials), len(new))
+    merged = Merged(setup.kernel, setup.gpu, setup.problem, len(trials), sum(not t.ok for t in trials), len(new))
+    if not setup.imported:
+        return merged
+    given, after = _results(trials), _results(database.standings(ours))
+    return replace(
+        merged,
+        new=sum(trial.variant not in before for trial in new),
+        replaced=sum(after[variant] != before[variant] for variant in before),
+        outdated=sum(after[variant] == before[variant] != given[variant] for variant in before.keys() & given.keys()),
+    )
+
+
+def _same_trial(trial: Trial) -> Trial:
+    """Less what may differ between two copies of it."""
+    return replace(trial, disturbed=False, measured="")
+
+
+def _results(trials: Iterable[Trial]) -> dict[str, object]:
+    return {trial.variant: (trial.status, trial.samples_ns) for trial in trials}
 
 
 def _our_setup(database: Database, setup: Setup, uids: set[str]) -> int:

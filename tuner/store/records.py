@@ -75,7 +75,7 @@ class Run:
     kind: str  # tune, bench, profile, transfer or import
     command: str
     started: str  # UTC, ISO 8601
-    status: str  # running, done, interrupted or failed
+    status: str  # running, done, interrupted, failed, or unfinished if it was killed
     seconds: float | None
     search: str  # Names the search, so that a finished one is not repeated.
     whole_space: bool  # Its winner stands for the kernel, not for a part of its variants.

@@ -86,8 +86,15 @@ class Results:
 
     @cached_property
     def energies(self) -> dict[str, Energy]:
-        """The latest of each variant."""
-        return {energy.variant: energy for energy in self.database.all(Energy, self.id)}
+        """The latest of each variant. Another tool's is that of the trial that stands."""
+        found = self.database.all(Energy, self.id)
+        if found and self.setup.imported:
+            found = [
+                one
+                for one in found
+                if one.variant in self.latest_trials and one.time_ns == self.latest_trials[one.variant].time_ns
+            ]
+        return {energy.variant: energy for energy in found}
 
     def ranking(self, arch: Arch | None = None) -> Iterator[tuple[Variant, Trial]]:
         """The champion and then the rest by time, of the variants that are admitted, not barred, and fit `arch`."""
@@ -125,7 +132,7 @@ class Results:
             stale=self.stale,
             tied=trial.tied,
             tags=self.kernel.tags_of(variant),
-            sustained=self.setup.throughput(energy.time_ns) if energy else None,
+            sustained=self.setup.throughput(energy.time_ns) if energy and not self.setup.imported else None,
             watts=energy.watts if energy else None,
             per_watt=self.setup.per_watt(energy),
             time_ns=trial.time_ns,

@@ -69,7 +69,9 @@ class BayesianSearch:
     def _open_pool(self, origins: Iterable[Variant], pending: list[Variant]) -> list[Variant]:
         """The origins' neighbours, a few at random, and the latest of those considered before."""
         self._consider(self._candidates.sample(_NEW_CANDIDATES, self._rng))
-        self._consider(neighbour for origin in origins for neighbour in self._candidates.neighbours(origin))
+        for origin in origins:
+            if self._search.has_left():  # Among many long knobs, listing one's neighbours takes a while.
+                self._consider(self._candidates.neighbours(origin))
         taken = {*self._search.trials, *pending}
         found = list(islice((v for v in reversed(self._pool) if v not in taken), _MOST_CANDIDATES))
         self._pool = dict.fromkeys(reversed(found))

@@ -10,6 +10,10 @@ from tuner.sweep.search import Search, fastest_first
 
 _LEAST_PROMISE = 0.25  # A family's first trial may be far from its best, so each keeps some budget.
 _LARGEST = 300_000  # Kernel Tuner lists its space in memory. Past this size it gets a slice through the leader.
+_LISTED_A_SECOND = (
+    400_000  # Knob values in that list for each second of the budget, so that listing takes a part of it.
+)
+_QUICK_TO_COUNT = 10_000  # Values of all knobs. Above this, counting after each pin would outlast a short budget.
 
 
 def follow_strategy(name: str, search: Search, candidates: Candidates, rng: random.Random) -> None:
@@ -22,7 +26,9 @@ def follow_strategy(name: str, search: Search, candidates: Candidates, rng: rand
                 return
             leader = next((variant for variant in fastest_first(search.trials) if variant in part), None)
             if candidates.only is None:
-                variants = list(_slice(part, leader or next(iter(part), part.complete({})), rng))
+                variants = list(
+                    _slice(part, leader or next(iter(part), part.complete({})), _largest(search, part), rng)
+                )
             else:
                 variants = [variant for variant in candidates.only if variant in part]
             until = start + (1 - start) * weight_so_far / sum(weights)
@@ -45,15 +51,23 @@ def _promise(search: Search, family: Space) -> float:
     return max(search.trials[ranked[0]].time_ns / search.trials[best].time_ns, _LEAST_PROMISE) if best else 1.0
 
 
-def _slice(space: Space, through: Variant, rng: random.Random) -> Space:
+def _largest(search: Search, space: Space) -> float:
+    seconds = search.budget.seconds
+    return min(_LARGEST, seconds * _LISTED_A_SECOND / max(len(space.knobs), 1)) if seconds else _LARGEST
+
+
+def _slice(space: Space, through: Variant, largest: float, rng: random.Random) -> Space:
     """Pins knobs at random to their values in `through` until the space is small enough."""
     values = space.scope(through)
-    for knob in rng.sample(space.knobs, len(space.knobs)):
-        if space.counted and space.count <= _LARGEST:
+    pins = {k.name: [values[k.name] if values[k.name] in k.positions else k.values[0]] for k in space.knobs}
+    free, at_once = rng.sample(space.knobs, len(space.knobs)), list[str]()
+    while sum(len(knob.values) for knob in free) > _QUICK_TO_COUNT:
+        at_once.append(free.pop(0).name)
+    if at_once and (narrowed := space.narrow({name: pins[name] for name in at_once})).count:
+        space = narrowed
+    for knob in free:
+        if space.counted and space.count <= largest:
             break
-        narrowed = space.narrow(
-            {knob.name: [values[knob.name] if values[knob.name] in knob.values else knob.values[0]]}
-        )
-        if narrowed.count:
+        if (narrowed := space.narrow({knob.name: pins[knob.name]})).count:
             space = narrowed
     return space

@@ -1,9 +1,9 @@
 """Results: for Kernel Launcher, as T4, or as our own text."""
 
 from tuner.api import choose
-from tuner.api.exports.job import Exported, Job
+from tuner.api.exports.job import Exported, Job, cautions
 from tuner.errors import BadInput, TunerError
-from tuner.export.foreign import render_t4, render_wisdom
+from tuner.export.foreign import MOST_WISDOM_SIZE, render_t4, render_wisdom, wisdom_sizes
 from tuner.spec.space import Variant
 from tuner.store import recording
 from tuner.store.records import Trial
@@ -43,7 +43,17 @@ def export_wisdom(job: Job) -> Exported:
     if not winners:
         raise _nothing(job)
     usual = job.workspace.header(job.kernel.identifier).with_name(f"{job.kernel.name}.wisdom")
-    return job.write(usual, render_wisdom(job.kernel, winners.values()))
+    records, notes = dict[object, tuple[Results, Variant, Trial]](), list[str]()
+    for results, variant, trial in winners.values():
+        sizes = wisdom_sizes(results.problem)
+        written = [min(size, MOST_WISDOM_SIZE) for size in sizes]
+        records.setdefault((results.setup.gpu, *written), (results, variant, trial))
+        if written != sizes:
+            notes.append(f"Sizes in a wisdom file have 32 bits, so {results.label} counts as the largest that fits.")
+        notes += cautions(
+            results.best(variant, trial).with_risk(job.knowledge.fault(variant, results.setup.fingerprint))
+        )
+    return job.write(usual, render_wisdom(job.kernel, records.values()), *dict.fromkeys(notes))
 
 
 def export_t4(job: Job) -> Exported:

@@ -42,8 +42,9 @@ def _fullest_plane(summary: Summary, heat_map: HeatMap) -> tuple[str, Plane]:
 def _draw(summary: Summary, heat_map: HeatMap) -> list[Block]:
     setup, space = summary.results.setup, summary.results.kernel.space
     held, plane = _fullest_plane(summary, heat_map)
+    tried = [{key[axis] for key in plane} for axis in (0, 1)]
     rows, columns = (
-        [str(value) for value in space.knob(name).values if str(value) in {key[axis] for key in plane}][:_MOST_VALUES]
+        [text for text in space.knob(name).by_text if text in tried[axis]][:_MOST_VALUES]
         for axis, name in enumerate((heat_map.rows, heat_map.columns))
     )
     speeds = {key: setup.throughput(trial.time_ns) for key, trial in plane.items() if trial.ok}

@@ -1,0 +1,64 @@
+"""A file that gets its name only once it is whole, so that not even a kill leaves a part of one."""
+
+import errno
+import fcntl
+import os
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+_DRAFTS = ".tuner-*.tmp"
+_YOUNG_S = 60  # Far longer than it takes to lock a new file, with room for a file server's clock.
+
+
+class Draft:
+    """Write to `descriptor`, and then `publish`."""
+
+    def __init__(self, path: Path, mode: int, stack: ExitStack) -> None:
+        self._path, self._name = path, _DRAFTS.replace("*", uuid.uuid4().hex)
+        self._folder = os.open(path.parent, os.O_PATH)
+        stack.callback(os.close, self._folder)
+        stack.callback(self._remove)
+        try:
+            self.descriptor, self._named = os.open(".", os.O_TMPFILE | os.O_WRONLY, mode, dir_fd=self._folder), False
+        except OSError:  # As on NFS. There a kill does leave the draft, until a later one clears it away.
+            _remove_abandoned(path.parent)
+            flags = os.O_CREAT | os.O_EXCL | os.O_WRONLY
+            self.descriptor, self._named = os.open(self._name, flags, mode, dir_fd=self._folder), True
+        stack.callback(os.close, self.descriptor)
+        with suppress(OSError):
+            fcntl.flock(self.descriptor, fcntl.LOCK_EX)
+
+    def publish(self, replace: bool = True) -> None:
+        own, folder = f"/proc/self/fd/{self.descriptor}", self._folder
+        if not self._named:
+            with suppress(FileExistsError):
+                os.link(own, self._path.name, src_dir_fd=folder, dst_dir_fd=folder)
+                return
+            _remove_abandoned(self._path.parent)
+            os.link(own, self._name, src_dir_fd=folder, dst_dir_fd=folder)  # Only a rename can replace a file.
+        if not replace and os.path.lexists(self._path):
+            raise FileExistsError(errno.EEXIST, "another program made it meanwhile, and there was no --force")
+        os.replace(self._name, self._path.name, src_dir_fd=folder, dst_dir_fd=folder)
+
+    def _remove(self) -> None:
+        with suppress(OSError):
+            os.unlink(self._name, dir_fd=self._folder)
+
+
+@contextmanager
+def drafting(path: Path, mode: int = 0o666) -> Iterator[Draft]:
+    with ExitStack() as stack:
+        yield Draft(path, mode, stack)
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """A draft is locked for as long as its writer lives. An empty one may be just about to be."""
+    for path in folder.glob(_DRAFTS):
+        with suppress(OSError), path.open("r+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            status = path.stat()
+            if status.st_size or time.time() - status.st_mtime > _YOUNG_S:
+                path.unlink()
