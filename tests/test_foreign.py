@@ -165,3 +165,104 @@ def test_a_bad_file_is_named_and_nothing_is_stored(cli, data, message):
 )
 def test_a_model_gives_its_architecture(name, arch):
     assert arch_of_model(name) == arch
+
+
+def dated(month, times):
+    document = json.loads(cache(times))
+    for record in document["cache"].values():
+        record["timestamp"] = f"2024-{month:02}-01 00:00:00+00:00"
+    return saved(json.dumps(document), f"month{month}.json")
+
+
+def test_times_are_replaced_only_by_later_ones():
+    first, second = {(1, "a"): 1.0, (2, "a"): 2.0}, {(1, "a"): 2.0, (2, "a"): 1.0}
+    tuner.import_files(dated(2, second))
+    older = tuner.import_files(dated(1, first | {(3, "a"): 5.0}))
+    assert [(one.new, one.replaced, one.outdated) for one in older.results] == [(1, 0, 2)]
+    assert ("are not replaced" in older.notes[0], tuner.best("stencil").variant) == (True, "x=2,mode=a")
+    later = tuner.import_files(dated(3, first))  # The very times of January, measured again.
+    assert [(one.new, one.replaced, one.outdated) for one in later.results] == [(0, 2, 0)]
+    assert ("2 times of stencil" in later.notes[0], tuner.best("stencil").variant) == (True, "x=1,mode=a")
+    tuner.import_files(tuner.export("stencil", format="results"), "month2.json", workspace="other")
+    assert tuner.best("stencil", workspace="other").variant == "x=1,mode=a"
+
+
+def with_energy(tool):
+    measured = {32: (1.0, 300.0), 64: (1.2, 200.0)}
+    if tool == "cache":
+        entries = {str(x): {"x": x, "time": ms, "nvml_energy": mj / 1000} for x, (ms, mj) in measured.items()}
+        return {"tune_params_keys": ["x"], "objective": "nvml_energy", "cache": entries}
+    return {
+        "results": [
+            {
+                "configuration": {"x": x},
+                "times": {"runtimes": [ms]},
+                "measurements": [{"name": "energy", "value": mj, "unit": "mJ"}],
+                "objectives": ["energy"],
+            }
+            for x, (ms, mj) in measured.items()
+        ]
+    }
+
+
+@pytest.mark.parametrize("tool", ["cache", "t4"])
+def test_a_file_that_was_tuned_for_energy(cli, tool):
+    assert "objective of stencil.json is energy" in cli("import", saved(json.dumps(with_energy(tool)))).out
+    shown = cli("best", "stencil", "--objective", "energy").out
+    assert (shown.splitlines()[0], "0.20 J" in shown, "Sustained" in shown) == ("x=64", True, False)
+    assert tuner.best("stencil").variant == "x=32"
+
+
+def test_other_objectives_and_missing_times_are_named():
+    notes = tuner.import_files(saved(cache(TIMES | {(8, "a"): None}, objective="loss"))).notes
+    assert ["no time for 1 trials" in notes[0], "'loss', but this tool ranks it by time" in notes[1]] == [True, True]
+    with pytest.raises(tuner.BadInput, match=r"has no times.*'loss'"):
+        tuner.import_files(saved(cache({(8, "a"): None}, objective="loss")))
+
+
+def test_ktt():
+    def result(kernel, threads, status, duration):
+        knobs = [{"Name": "THREADS", "Value": threads, "ValueType": "UnsignedInt"}]
+        return {"KernelName": kernel, "Status": status, "TotalDuration": duration, "Configuration": knobs}
+
+    results = [result("scale", 64, "Ok", 900.0), result("scale", 128, "Ok", 750.0), result("other", 32, "Ok", 1.0)]
+    results += [result("scale", 256, "ValidationFailed", 5.0)]
+    about = {"Device": "NVIDIA A10", "TimeUnit": "Microseconds", "Timestamp": "2024-08-12 11:26:23 UTC"}
+    merged = tuner.import_files(saved(json.dumps({"Metadata": about, "Results": results}))).results
+    assert [(one.kernel, one.trials, one.failed) for one in merged] == [("scale", 3, 1), ("other", 1, 0)]
+    best = tuner.best("scale")
+    assert (best.variant, best.time_ns, best.arch) == ("THREADS=128", 750_000, "sm_86")
+    assert query("SELECT DISTINCT measured FROM trials") == [("2024-08-12T11:26:23Z",)]
+
+
+@with_samples
+def test_ktts_own_output():
+    (merged,) = tuner.import_files(SAMPLES.parent / "ktt/coulomb_RTX_2080_Ti.json.gz").results
+    assert (merged.trials, merged.failed, tuner.best(merged.kernel).time_ns) == (210, 0, 769_696)
+
+
+def test_wisdom():
+    lines = [{"version": "1.0", "objective": "time", "tunable_parameters": ["THREADS"], "key": "scale"}]
+    for threads, size, time in ((128, 4096, 0.75), (64, 4096, 0.9), (256, 65536, 3.0)):
+        lines += [{"config": [threads], "problem_size": [size], "time": time, "environment": {"device_name": "A10"}}]
+    tuner.import_files(saved("\r\n".join(map(json.dumps, lines)), "scale.wisdom"))
+    found = [tuner.best("scale", size=size) for size in (4096, 65536)]
+    assert [(best.variant, best.time_ns) for best in found] == [("THREADS=128", 750_000), ("THREADS=256", 3_000_000)]
+    lines[2]["config"] = [1, 2]
+    with pytest.raises(tuner.BadInput, match="record 2 has 2 values for 1 knobs"):
+        tuner.import_files(saved("\n".join(map(json.dumps, lines))))
+
+
+def test_sizes_in_wisdom_fit_32_bits():
+    tuner.import_files(saved(cache(problem_size=[2**32, 7])))
+    made = tuner.export_files("stencil", format="wisdom")
+    assert json.loads(made.path.read_text().splitlines()[1])["problem_size"] == [2**32 - 1, 7]
+    assert "32 bits" in made.notes[0]
+
+
+@pytest.mark.parametrize("make", [Path.mkdir, Path.touch, tuner.new], ids=["folder", "program", "template"])
+def test_nothing_of_the_same_name_hides_an_imported_kernel(make):
+    tuner.import_files(saved(cache()))
+    make(Path("stencil"))
+    assert tuner.best("stencil").variant == tuner.best("stencil-imported").variant == "x=32,mode=b"
+    assert "x=32,mode=b" in tuner.report("stencil", format="md").read_text()

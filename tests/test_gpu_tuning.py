@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from conftest import TESTS, edit, query, start_tuner
 from local_cluster import Cluster
+from test_wrong_variants import shipped as shipped_flaws
+from test_wrong_variants import tune
 
 import tuner
 from tuner.locate import shipped
@@ -77,3 +79,25 @@ def test_a_new_knob_in_a_policy_keeps_the_times_of_its_default(tmp_path):
     edit(copy / "knobs.cuh", "struct Policy {", "struct Policy {\n  static constexpr int nap = KNOB_nap;")
     edit(copy / "ctr.cuh", "  ctr<P, true>(", "  if constexpr (P::nap) __nanosleep(P::nap);\n  ctr<P, true>(")
     assert measured() == 2  # Of four.
+
+
+def test_sly_variants_do_not_win(sly):
+    flaws = "none,keeps_larger,keeps_smaller,drops_late_tail,wrong_past_tuned,wrong_in_between,wide_loads"
+    notes = tune(sly, flaws, "unroll=1,8")
+    assert ("raise `align` to 16 for 'in'" in notes, shipped_flaws(sly)) == (True, {"none"}), notes
+    assert query("SELECT count(*) FROM standings WHERE status = 'wrong'") == [(10,)]
+
+
+def test_a_template_that_needs_more_alignment_gives_a_header_that_demands_it(sly, cli):
+    assert "demand more" in tune(sly, "wide_loads", "unroll=1,8")
+    assert tuner.best(sly).alignment == {"in": 16}
+    assert "known answer: right" in cli("export", sly, "--verify").out
+
+
+@pytest.mark.parametrize(
+    ("flaw", "tool"), [("reads_past_the_end", "memcheck"), ("races", "racecheck"), ("reads_unset_memory", "initcheck")]
+)
+def test_compute_sanitizer_finds_what_right_answers_hide(sly, flaw, tool):
+    notes = tune(sly, f"none,{flaw}", sanitize=True)
+    print(notes)
+    assert (f"passed over: {tool}: " in notes, "sly.cu:" in notes, shipped_flaws(sly)) == (True, True, {"none"})

@@ -1,12 +1,15 @@
 import os
 import re
 import struct
+from types import SimpleNamespace
 
 import pytest
 from conftest import edit
 
+from tuner.device import cuda
+from tuner.errors import BadInput
 from tuner.jit.arch import ARCHITECTURES, parse_arch
-from tuner.jit.cache import BinaryCache
+from tuner.jit.cache import BinaryCache, compile_here
 from tuner.jit.cores import usable_cores
 from tuner.jit.nvrtc import Nvrtc
 from tuner.jit.pool import CompilePool
@@ -164,3 +167,41 @@ def test_occupancy_agrees_with_nsight_compute():
 @pytest.mark.parametrize("text", ["sm_90", "SM90", "sm_90a", "90", "9.0"])
 def test_architecture_spellings(text):
     assert parse_arch(text).capability == 90
+
+
+def test_every_architecture_that_nvrtc_knows_is_accepted(monkeypatch):
+    known = Nvrtc().capabilities()
+    assert [parse_arch(f"sm_{capability}").capability for capability in known] == known
+    monkeypatch.delitem(ARCHITECTURES, "sm_89")
+    assert (parse_arch("sm_89").name, parse_arch("sm_89").shared_per_block) == ("sm_89", 48 * 1024)
+    with pytest.raises(BadInput, match="Unknown architecture"):
+        parse_arch("sm_77")
+
+
+def test_the_cache_key_covers_nvrtcs_build_and_the_headers(toy, cache, tmp_path, monkeypatch):
+    (toolkit := tmp_path / "toolkit").mkdir()
+    (toolkit / "vendor.h").write_text("#define FACTOR 3")
+    (standard := tmp_path / "standard.h").write_text("#define OFFSET 1")
+    monkeypatch.setattr("tuner.jit.headers._toolkit_folders", lambda: [str(toolkit)])
+    monkeypatch.setattr("tuner.jit.headers._STANDARD", standard)
+    edit(toy / "toy.cu", "enum Flaw", "#include <vendor.h>\n#include <stdint.h>\nenum Flaw")
+    edit(toy / "toy.cu", "3 * in[i] + 1", "FACTOR * in[i] + OFFSET")
+    kernel, compiler, codes = load_kernel(str(toy)), Nvrtc(), []
+    for path, text in (
+        (standard, "#define OFFSET 1"),
+        (standard, "#define OFFSET 2"),
+        (toolkit / "vendor.h", "#define FACTOR 15"),
+    ):
+        path.write_text(text)
+        codes.append(compile_here(compiler, program_for(kernel, kernel.default, "sm_90")).code)
+    assert len(set(codes)) == 3
+    assert re.search(r"V\d+\.\d+\.\d+", compiler.stamp(toolkit=False))
+
+
+@pytest.mark.parametrize("names", [["cuDeviceGetUuid"], ["cuDeviceGetUuid", "cuDeviceGetUuid_v2"]])
+def test_a_mig_slice_has_its_own_uuid_with_either_bindings(monkeypatch, names):
+    def answering(number):
+        return lambda _: (0, SimpleNamespace(bytes=bytes([number] * 16)))
+
+    monkeypatch.setattr(cuda, "driver", SimpleNamespace(**{name: answering(n) for n, name in enumerate(names, 1)}))
+    assert cuda.device_uuid(0).startswith(f"0{len(names)}" * 4)

@@ -2,10 +2,12 @@
 
 import ctypes
 import hashlib
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from conftest import edit
+from conftest import TESTS, edit
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 import tuner
@@ -87,6 +89,59 @@ def test_dlpack(aes, type_code):
     aes(KEY, COUNTER, wrapped, wrapped, stream=9)
     data.device.wait(9)
     assert (data.read(), wrapped.asked) == (openssl(DATA), [9, 9])
+
+
+def test_an_arrays_own_stream_waits_for_the_kernel(aes):
+    data, out = OnDevice(aes, DATA, stream=7), OnDevice(aes, bytes(len(DATA)), stream=8)
+    aes(KEY, COUNTER, data, out, stream=9)
+    data.device.fill(data.address, 0, data.size, 7)  # Its owner uses the input's memory again.
+    data.device.wait(7)
+    assert out.read() == openssl(DATA)
+    aes(KEY, COUNTER, data, out)
+    out.device.wait(8)
+    assert out.read() == openssl(bytes(len(DATA)))
+
+
+def test_an_interface_that_names_no_stream_is_waited_for_by_dlpack(aes):
+    class Pending(OnDevice):
+        def __dlpack__(self, stream):
+            self.device.follow(stream, 5)
+
+    source, data = OnDevice(aes, DATA), Pending(aes, bytes(len(DATA)), version=2)
+    data.device.copy(data.address, source.address, data.size, 5)
+    assert aes(KEY, COUNTER, data, source).read() == openssl(DATA)  # The call waits, since stream 5 cannot.
+
+
+def test_calls_on_two_streams_each_get_their_own_constants():
+    blur = tuner.load(TESTS / "own")
+    calls = []
+    for stream, weight in ((7, 1), (8, 2), (7, 3)):
+        image = OnDevice(blur, bytes(4), shape=(1,), typestr="<f4", stream=stream)
+        source = OnDevice(blur, np.ones(5, np.float32).tobytes(), shape=(5,), typestr="<f4", stream=stream)
+        calls.append(blur(image, source, np.full(5, weight, np.float32), 0.0, 1, 1, 1))
+    device = blur.launcher.device
+    while device.step(7) | device.step(8):  # As closely interleaved as the streams' order allows.
+        pass
+    assert [np.frombuffer(image.read(), np.float32)[0] for image in calls] == [5, 10, 15]
+
+
+def test_threads_each_get_their_own_constants(monkeypatch):
+    blur = tuner.load(TESTS / "own")
+    enqueue = blur.launcher.device.enqueue
+    monkeypatch.setattr(blur.launcher.device, "enqueue", lambda *given: (time.sleep(0.002), enqueue(*given)))
+
+    def call(weight):
+        return blur(np.zeros(1, np.float32), np.ones(5, np.float32), np.full(5, weight, np.float32), 0.0, 1, 1, 1)[0]
+
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(call, range(40))) == list(range(0, 200, 5))
+
+
+def test_an_xts_key_with_equal_halves_draws_one_warning():
+    xts = tuner.load("aes128-xts", "block_size=64")
+    with pytest.warns(UserWarning, match="two halves are equal") as caught:
+        assert xts(KEY * 2, 0, 512, DATA) == xts(KEY * 2, 0, 512, DATA) != xts(KEY + KEY[::-1], 0, 512, DATA)
+    assert [warning.filename for warning in caught] == [__file__]
 
 
 def test_dlpack_with_gaps_is_refused(aes):

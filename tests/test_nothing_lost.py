@@ -6,6 +6,8 @@ import random
 import resource
 import signal
 import sqlite3
+import subprocess
+import sys
 import time
 from contextlib import closing
 from pathlib import Path
@@ -15,6 +17,7 @@ import pytest
 from conftest import all_gone, edit, query, start_tuner, stored, until
 
 import tuner
+from tuner.process import child_environment
 
 pytestmark = [pytest.mark.usefixtures("emulated"), pytest.mark.slow]
 
@@ -167,3 +170,38 @@ def test_a_read_only_workspace_answers_and_refuses_to_tune(toy):
     finally:
         for path in paths:
             path.chmod(0o755)
+
+
+def test_a_killed_run_ends_as_unfinished_and_a_live_one_does_not(toy):
+    process = start_tuner("tune", toy, "--set", "flaw=none,hang", "--set", "speed=4", "--set", "threads=64")
+    until(stored)
+    tuner.import_files(tuner.export("transpose", format="results"))  # A second writer, while the first lives.
+    assert " running " in finish("runs").splitlines()[1]
+    process.kill()
+    process.communicate()
+    assert " unfinished " in finish("runs").splitlines()[1]
+    finish("tune", toy, *FEW)
+    assert query("SELECT status FROM runs WHERE id = 1") == [("unfinished",)]
+    assert [path.name for path in DATABASE.parent.glob(".*")] == []
+
+
+KILLED_WHILE_WRITING = """
+import os, signal, sys
+from pathlib import Path
+from tuner.drafts import Draft
+from tuner.workspace import write_file
+if sys.argv[1] == "nfs":
+    os.O_TMPFILE = os.O_DIRECTORY
+if sys.argv[2] == "killed":
+    Draft.publish = lambda _: os.kill(os.getpid(), signal.SIGKILL)
+write_file(Path("out/a.cuh"), sys.argv[2])
+"""
+
+
+@pytest.mark.parametrize(("file_system", "left"), [("local", 0), ("nfs", 1)])
+def test_a_killed_export_leaves_no_draft_or_none_for_long(file_system, left):
+    def write(text):
+        subprocess.run([sys.executable, "-c", KILLED_WHILE_WRITING, file_system, text], env=child_environment())
+        return Path("out/a.cuh").read_text(), len(list(Path("out").iterdir())) - 1
+
+    assert [write("old"), write("killed"), write("new")] == [("old", 0), ("old", left), ("new", 0)]

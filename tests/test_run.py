@@ -1,10 +1,12 @@
 """`tuner run` and `tune --transfer`, on the emulator."""
 
+import base64
 import hashlib
 import resource
 import shutil
 import signal
 import subprocess
+import traceback
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ from conftest import edit, start_tuner
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 import tuner
+from tuner.locate import shipped
 from tuner.runtime.values import read_values
 from tuner.spec.catalog import load_kernel
 
@@ -203,3 +206,28 @@ def test_a_key_file_of_text_still_works_but_draws_a_warning_that_does_not_repeat
     assert Path("out").read_bytes() == Cipher(algorithms.AES(key[:32]), modes.CTR(COUNTER)).encryptor().update(DATA)
     assert cause in " ".join(said.split()) if cause else "Warning" not in said
     assert key[:8].decode("latin-1") not in said
+
+
+def test_an_xts_key_with_equal_halves_draws_a_warning(cli):
+    Path("key").write_bytes(KEY[:16] * 2)
+    arguments = ["--arg", "key=@key", "--arg", "first_sector=0", "--arg", "sector_size=500", *SMALL]
+    assert cli("run", "aes128-xts", "in", "out", *arguments).err.count("two halves are equal") == 1
+
+
+@pytest.mark.parametrize("key", [KEY.hex(), KEY[:16].hex(":"), base64.b64encode(KEY).decode()])
+def test_a_key_in_another_words_place_is_not_repeated(cli, key):
+    for words in (
+        [key, "in", "out"],
+        ["aes256-ctr", key, "out", *CTR],
+        *(["aes256-ctr", "in", "out", *CTR, option, key] for option in ("--chunk", "--variant", "--problem")),
+    ):
+        error = cli("run", *words, status=2).err
+        assert (key[:12] in error, "may be a key" in error) == (False, True), error
+
+
+def test_what_a_templates_function_says_of_a_secret_is_left_out(tmp_path):
+    copy = shutil.copytree(shipped("templates") / "aes", tmp_path / "copy")
+    edit(copy / "workload.py", "    half = len(key) // 2\n", "    half = int(key) if key[0] == key[2] == 104 else 16\n")
+    with pytest.raises(tuner.BadInput, match="ValueError") as error:
+        tuner.load(f"{copy}:aes128-xts", "block_size=64")(b"ha" * 16, 0, 512, DATA)
+    assert "haha" not in "".join(traceback.format_exception(error.value))

@@ -100,3 +100,13 @@ def test_a_heat_map_goes_only_through_a_variant_that_has_its_knobs():
     heat_map = HeatMap("replicas", "threads", ())
     assert heat_map.plane(SPACE, SPACE.parse("method=bits")) == []
     assert len(heat_map.plane(SPACE, SPACE.parse("method=table"))) > 2
+
+
+def test_long_knobs_have_few_neighbours_near_and_far():
+    knobs = tuple(Knob(f"k{index}", tuple(range(4096)), 100) for index in range(60))
+    space = Space(knobs, (), {})
+    by_knob = space.neighbours_by_knob(space.complete({}))
+    values = [variant.values["k7"] for variant in by_knob["k7"]]
+    assert ({0, 99, 101, 1124, 4095} <= set(values), 100 in values) == (True, False)
+    assert sum(map(len, by_knob.values())) < 1500
+    assert len(HeatMap("k0", "k1", ()).plane(space, space.complete({}))) < 700

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 _MOST_CHOICES = 12  # As many as fit a line or two of a message.
-# Eight bytes or more in hex, however they are spaced, or sixteen in base64.
-_KEY_LIKE = re.compile(r"(?:[0-9A-Fa-f]{2}[ :]?){7,}[0-9A-Fa-f]{2,}|[A-Za-z0-9+/]{22,}={1,2}")
+_IN_HEX = r"(?:[0-9A-Fa-f]{2}[ :]?){7,}[0-9A-Fa-f]{2,}"  # Eight bytes or more, however they are spaced.
+# A word in both letter cases, as long as 16, 24, 32, 48 or 64 bytes are.
+_IN_BASE64 = r"(?<![\w+/])(?=[\w+/]*[A-Z])(?=[\w+/]*[a-z])(?:B{22}|B{32}|B{43}|B{64}|B{86})(?![\w+/])=*"
+_KEY_LIKE = re.compile(f"{_IN_BASE64.replace('B', '[A-Za-z0-9+/]')}|{_IN_HEX}")
 
 
 class TunerError(Exception):

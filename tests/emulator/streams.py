@@ -67,3 +67,10 @@ class EmulatedStreams(EmulatedDevice):
         with self._lock:
             while self._queues[stream]:
                 self._queues[stream].popleft()()
+
+    def step(self, stream):
+        """Runs its next piece of work, if it has any."""
+        pending = bool(self._queues[stream])
+        if pending:
+            self._queues[stream].popleft()()
+        return pending

@@ -20,6 +20,7 @@ from tuner.spec.workload import Workload
 
 _LARGEST_IN_PLACE_BYTES = 2**24  # An in-place case keeps its input on the host, and uploads it for each check.
 _LARGEST_SHIFTED_BYTES = 2**22  # Many whole tiles of any kernel, yet quick to make again after each crash.
+_SHARE_FOR_SHIFTED = 0.05  # Of free memory. The timed case may still have to fit beside them.
 
 
 class Rechecker:
@@ -73,15 +74,25 @@ class Rechecker:
         self._samples = [replace(case, expected=list(case.expected()).__iter__) for case in cases]
 
     def check_shifted(self, variant: Variant, binary: Binary, shifts: Sequence[Mapping[str, int]]) -> None:
-        """With the arrays moved as each of `shifts` says. Cases that could not shrink go one shift at a time."""
-        small = all(footprint(self._kernel, case.problem) <= _LARGEST_SHIFTED_BYTES for case in self._samples)
-        for group in [list(shifts)] if small else [[one] for one in shifts]:
-            if group != self._shifts:
+        """With the arrays moved as each of `shifts` says. Where memory is short, no case stays on the GPU."""
+        wanted = [(case, one) for one in shifts for case in self._samples]
+        if list(shifts) != self._shifts:
+            _release(self._shifted)
+            self._shifts, size = [], sum(footprint(self._kernel, case.problem) for case, _ in wanted)
+            if size > _SHARE_FOR_SHIFTED * self._checker.device.free_memory():
+                for one in wanted:
+                    self._make_shifted([one])
+                    self._check(variant, binary, self._shifted)
                 _release(self._shifted)
-                with judging(self._checker, []):
-                    self._shifted += [DeviceCase(self._checker, c, shifts=one) for one in group for c in self._samples]
-                self._shifts = group
-            self._check(variant, binary, self._shifted)
+                return
+            self._make_shifted(wanted)
+            self._shifts = list(shifts)
+        self._check(variant, binary, self._shifted)
+
+    def _make_shifted(self, wanted: Sequence[tuple[Case, Mapping[str, int]]]) -> None:
+        _release(self._shifted)
+        with judging(self._checker, []):
+            self._shifted += [DeviceCase(self._checker, case, shifts=shifts) for case, shifts in wanted]
 
     def _check(self, variant: Variant, binary: Binary, cases: Sequence[DeviceCase]) -> None:
         with judging(self._checker, cases), loading(self._checker.device, self._kernel, variant, binary) as loaded:
