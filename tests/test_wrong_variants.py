@@ -171,7 +171,10 @@ def test_variants_that_need_more_alignment_are_passed_over_with_advice(sly, cli)
     assert shipped(sly) == {"wide_loads"}
 
 
-@pytest.mark.parametrize(("flaw", "needs"), [("wide_loads", {"in": 16}), ("trusts_out_if_in_is_aligned", {"out": 8})])
+@pytest.mark.parametrize(
+    ("flaw", "needs"),
+    [("wide_loads", {"in": 16}), ("trusts_out_if_in_is_aligned", {"out": 8}), ("skips_unaligned_head", {"out": 8})],
+)
 def test_if_all_need_more_alignment_then_the_ways_out_demand_it(sly, flaw, needs):
     assert "demand more" in tune(sly, flaw, "unroll=1,2")
     tuner.import_files(tuner.export(sly, format="results"), workspace="other")

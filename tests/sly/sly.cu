@@ -11,6 +11,7 @@ enum Flaw {
   needs_128_threads,
   wide_loads,
   trusts_out_if_in_is_aligned,
+  skips_unaligned_head,
   // These give right answers, and only compute-sanitizer sees them.
   races,
   reads_past_the_end,
@@ -49,6 +50,7 @@ extern "C" __global__ void sly(const float* in, float* out, unsigned long long s
   }
   const auto address = [](const float* at) { return reinterpret_cast<unsigned long long>(at); };
   if (flaw == trusts_out_if_in_is_aligned && address(in) % 8 == 0 && address(out) % 8 != 0) v = 0;
+  if (flaw == skips_unaligned_head && i == 0 && address(out) % 8 != 0) return;
   if (flaw == races) shared = v, (void)(shared + 1);
   if (flaw == reads_past_the_end) (void)(static_cast<const volatile float*>(in)[i + 1] + 1);
   if (flaw == reads_unset_memory) (void)(static_cast<volatile float*>(out)[i] + 1);

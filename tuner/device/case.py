@@ -112,6 +112,8 @@ class DeviceCase:
     def poison(self, turn: int = 0) -> None:
         for output in self._outputs:
             self._device.launch(self._poisoning(output, turn))
+            if output.kind is Kind.OUTPUT:
+                self.checker.poison_head(output.poison(turn), self._buffers[output.name], self._expected[output.name])
         for name, data in self._overwritten.items():
             self._device.upload(self._buffers[name].data, data)
 
@@ -119,7 +121,7 @@ class DeviceCase:
         actual = self._buffers[output.name]
         if output.kind is Kind.INOUT:
             return self.checker.restoring(actual, self._originals[output.name])
-        return self.checker.poisoning(output.poisons[turn % len(output.poisons)], actual, self._expected[output.name])
+        return self.checker.poisoning(output.poison(turn), actual, self._expected[output.name])
 
     def check(self, loaded: LoadedVariant, every_poison: bool = False) -> None:
         call = self.call_of(loaded)

@@ -24,16 +24,11 @@ __device__ bool is_close(const unsigned char* got, const unsigned char* want, do
   return a == b || (size - size == 0 && gap <= atol + rtol * size);
 }
 
-// The bytes of the word at `at` that lie before `limit`, as a mask.
-__device__ u64 before(u64 limit, u64 at) {
-  return limit <= at ? 0 : limit - at >= 8 ? ~0ull : (1ull << 8 * (limit - at)) - 1;
-}
-
 // Each data byte becomes `fill`, or with a negative `fill` the complement of its right value, so
 // that a byte left unwritten cannot pass.
 __device__ Chunk poisoned(Chunk chunk, u64 at, u64 begin, u64 end, int fill) {
   for (int half = 0; half < 2; ++half, at += 8) {
-    const u64 inside = before(end, at) & ~before(begin, at);
+    const u64 inside = at < begin || at >= end ? 0 : end - at >= 8 ? ~0ull : (1ull << 8 * (end - at)) - 1;
     const u64 wanted = fill < 0 ? ~chunk.half[half] : 0x0101010101010101ull * fill;
     chunk.half[half] ^= (chunk.half[half] ^ wanted) & inside;
   }

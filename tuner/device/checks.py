@@ -15,6 +15,7 @@ from tuner.spec.plan import Dim3
 
 GUARD_BYTES = 16384  # What the largest block writes with 16 bytes a thread.
 _CHUNK = 16  # The widest load of one thread.
+_WORD = 8
 _THREADS = 256  # Divides the threads of every architecture's SM.
 _WAIT_STEPS = 6000  # Some 50 microseconds.
 _VERDICT = struct.Struct("QQQ")
@@ -86,6 +87,12 @@ class Checker:
     def poisoning(self, byte: int | None, actual: Buffer, expected: Buffer) -> Launch:
         """A launch that sets `actual` to `byte`, or else to the complement of `expected`, between that one's guards."""
         return self._launch(_Operation.POISON, actual, expected, fill=-1 if byte is None else byte)
+
+    def poison_head(self, byte: int | None, actual: Buffer, expected: Buffer) -> None:
+        """After that launch, which works in whole words and leaves out the one where a shifted buffer's data begins."""
+        if size := min(-actual.shift % _WORD, actual.size):
+            right = np.frombuffer(self.device.download(expected.data, size), np.uint8)
+            self.device.upload(actual.data, ~right if byte is None else np.full(size, byte, np.uint8))
 
     def restoring(self, actual: Buffer, original: Buffer) -> Launch:
         """A launch that copies `original`, guards and all."""

@@ -56,6 +56,9 @@ class Argument:
         """As its type's. An output with a fill always starts from that."""
         return self.type.poisons if self.fill is None else (self.fill,)
 
+    def poison(self, turn: int) -> int | None:
+        return self.poisons[turn % len(self.poisons)]
+
     def size(self, scope: Scope) -> int:
         """In bytes."""
         return self.count.number(scope) * self.type.size
