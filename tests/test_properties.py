@@ -15,7 +15,7 @@ from tuner.nsight.pages import read_launches
 from tuner.spec.expr import Expr
 from tuner.spec.problem import format_size, parse_size
 from tuner.spec.space import Knob, Rule, Space
-from tuner.store.foreign import read_foreign
+from tuner.store.foreign.reading import read_foreign
 
 seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 
@@ -134,4 +134,5 @@ def test_a_damaged_page_has_finite_numbers_or_is_bad_input(text):
 @given(damaged(cache(), t4()))
 def test_damaged_results_have_times_or_are_bad_input(text):
     with contextlib.suppress(BadInput):
-        assert all(0 < entry.milliseconds < 1e30 for entry in read_foreign(text).entries if entry.status == "ok")
+        entries = [entry for found in read_foreign(text) for entry in found.entries]
+        assert all(0 < entry.milliseconds < 1e30 for entry in entries if entry.status == "ok")
