@@ -89,3 +89,21 @@ template <class T>
 T atomicMin(T* address, T value) {
   return std::exchange(*address, value < *address ? value : *address);
 }
+
+template <class T>
+T atomicMax(T* address, T value) {
+  return std::exchange(*address, value > *address ? value : *address);
+}
+
+struct alignas(8) float2 {
+  float x, y;
+};
+struct float3 {
+  float x, y, z;
+};
+struct alignas(16) float4 {
+  float x, y, z, w;
+};
+struct alignas(4) uchar4 {
+  unsigned char x, y, z, w;
+};

@@ -39,7 +39,7 @@ def bench(
     workspace: PathLike = ".",
     device: int | None = None,
     size: choose.Size = None,
-    problem: choose.Texts = (),
+    problem: choose.Problems = (),
     warm_cache: bool = False,
     energy: bool = False,
     baselines: bool = True,

@@ -15,7 +15,7 @@ def best(
     arch: str | None = None,
     gpu: str | None = None,
     size: choose.Size = None,
-    problem: choose.Texts = (),
+    problem: choose.Problems = (),
     require: choose.Texts = (),
     constant_time: bool = False,
     warm_cache: bool = False,

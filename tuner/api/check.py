@@ -16,6 +16,7 @@ from tuner.spec.script_workload import ScriptWorkload
 from tuner.spec.space import Variant
 from tuner.store.knowledge import Knowledge
 from tuner.store.results import Target
+from tuner.sweep.listener import Listener
 from tuner.workspace import PathLike, Workspace
 
 _WITH_NO_GPU = Target(ARCHITECTURES["sm_90"])
@@ -45,6 +46,7 @@ def check(
     arch: str | None = None,
     jobs: int | None = None,
     header: bool = True,
+    listener: Listener | None = None,
 ) -> list[Checked]:
     """Validates the template and compiles for `arch`, the GPU at hand, or sm_90. With no variants: best and presets.
 
@@ -54,7 +56,10 @@ def check(
     with Knowledge(loaded, Workspace.at(workspace)) as knowledge:
         target = choose.target(knowledge, arch, None) or _WITH_NO_GPU
         chosen = choose.variants(knowledge, variants or ["best", *loaded.presets], target, loaded.problem())
+    listener = listener or Listener()
+    listener.step("Running the reference on a small problem")
     ScriptWorkload(loaded).try_out()
+    listener.step("Compiling")
     with CompilePool(current_backend().compiler, jobs) as pool:
         compiling = {name: pool.submit(program_for(loaded, v, target.arch.name)) for name, v in chosen.items()}
         rows = [_checked(loaded, name, chosen[name], target.arch, future) for name, future in compiling.items()]

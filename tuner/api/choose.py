@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from tuner.sweep.testbed import Testbed
 
 Texts = str | Sequence[str]
+Problems = Texts | Mapping[str, int | str | Sequence[int | str]]
 Size = str | int | None
 
 
@@ -95,14 +96,17 @@ def require_driver(why: str) -> None:
         raise TunerError(f"No NVIDIA driver is installed, and {why}. `tuner check` and `tuner best` need no GPU.")
 
 
-def problems(kernel: Tunable, size: Size, problem: Texts) -> list[dict[str, int]]:
+def problems(kernel: Tunable, size: Size, problem: Problems) -> list[dict[str, int]]:
+    if isinstance(problem, Mapping):
+        several = {name: one if isinstance(one, list | tuple | range) else [one] for name, one in problem.items()}
+        problem = [f"{name}={','.join(map(str, values))}" for name, values in several.items()]
     asked = requested_problems(kernel.dimensions, None if size is None else str(size), as_list(problem))
     for given in asked:
         kernel.problem(given)  # Refuses what the kernel's rules forbid.
     return asked
 
 
-def one_problem(kernel: Tunable, size: Size, problem: Texts) -> dict[str, int]:
+def one_problem(kernel: Tunable, size: Size, problem: Problems) -> dict[str, int]:
     first, *others = problems(kernel, size, problem)
     if others:
         raise BadInput(f"This command takes one problem, not {1 + len(others)}. Give one value for each dimension.")

@@ -33,7 +33,7 @@ def export_files(
     format: str = "header",
     output: PathLike | None = None,
     size: choose.Size = None,
-    problem: choose.Texts = (),
+    problem: choose.Problems = (),
     require: choose.Texts = (),
     constant_time: bool = False,
     objective: str = "time",

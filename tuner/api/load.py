@@ -14,6 +14,7 @@ from tuner.errors import BadInput, TunerError
 from tuner.workspace import PathLike, Workspace
 
 if TYPE_CHECKING:
+    from tuner.api.choose import Problems
     from tuner.runtime.function import TunedKernel
     from tuner.spec.kernel import Kernel
     from tuner.spec.problem import Problem
@@ -27,7 +28,7 @@ def load(
     workspace: PathLike = ".",
     device: int = 0,
     size: str | int | None = None,
-    problem: str | Sequence[str] = (),
+    problem: "Problems" = (),
     require: str | Sequence[str] = (),
     constant_time: bool = False,
     objective: str = "time",

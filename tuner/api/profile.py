@@ -40,7 +40,7 @@ def profile(
     workspace: PathLike = ".",
     device: int | None = None,
     size: choose.Size = None,
-    problem: choose.Texts = (),
+    problem: choose.Problems = (),
     jobs: int | None = None,
     seed: int = 0,
     listener: Listener | None = None,

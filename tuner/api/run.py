@@ -46,7 +46,7 @@ def run(
     variant: str = "best",
     workspace: PathLike = ".",
     device: int = 0,
-    problem: choose.Texts = (),
+    problem: choose.Problems = (),
     require: choose.Texts = (),
     constant_time: bool = False,
     chunk: choose.Size = None,

@@ -51,7 +51,7 @@ def tune_transfer(
     workspace: PathLike = ".",
     device: int | None = None,
     size: choose.Size = None,
-    problem: choose.Texts = (),
+    problem: choose.Problems = (),
     require: choose.Texts = (),
     constant_time: bool = False,
     baselines: bool = True,

@@ -34,7 +34,7 @@ def tune(
     device: Devices = None,
     scheduler: str | None = None,
     size: choose.Size = None,
-    problem: choose.Texts = (),
+    problem: choose.Problems = (),
     effort: str = "normal",
     budget: str | int | None = None,
     strategy: str | None = None,

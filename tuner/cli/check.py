@@ -17,9 +17,13 @@ def command(
 ) -> None:
     """Validate a template and compile variants. Needs no GPU."""
     from tuner.api.check import check
+    from tuner.cli.progress import showing_progress
 
     printer = Printer(as_json)
-    checked = check(kernel, *variants or [], workspace=workspace, arch=arch, jobs=jobs, header=not no_header)
+    with showing_progress(printer) as listener:
+        checked = check(
+            kernel, *variants or [], workspace=workspace, arch=arch, jobs=jobs, header=not no_header, listener=listener
+        )
     table: list[list[object]] = [[checked[0].arch, "", "registers", "shared bytes", "spilled bytes", "occupancy"]]
     for row in checked:
         occupancy = f"{row.occupancy:.0f}%" if row.occupancy else None

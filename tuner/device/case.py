@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from tuner.device.checks import Buffer, Checker
+from tuner.device.gaps import explain
 from tuner.device.interface import Call, Launch
 from tuner.device.loaded import LoadedVariant, with_values
 from tuner.device.outcome import Failure
@@ -133,17 +134,23 @@ class DeviceCase:
 
     def compare(self, hint: str = "") -> None:
         for output in self._outputs:
-            found = self.checker.compare(output, self._buffers[output.name], self._expected[output.name])
+            actual, expected = self._buffers[output.name], self._expected[output.name]
+            found = self.checker.compare(output, actual, expected)
             if found.guard_bytes:
                 raise Failure(
                     Status.STRAY_WRITE, f"wrote {found.guard_bytes:,} bytes outside {output.name!r} at {self}"
                 )
-            if found.wrong_bytes:
+            if found.wrong_bytes and output.type.is_exact:
                 raise Failure(
                     Status.WRONG,
                     f"{output.name!r} is wrong in {found.wrong_bytes:,} bytes at {self}, "
                     f"first at byte {found.first_wrong:,}{hint}",
                 )
+            if found.wrong_bytes and (gaps := self.checker.gaps(output, actual, expected)):
+                scope = {**self._kernel.space.constants, **self.problem.values}
+                worst = explain(output, tuple(one.number(scope) for one in output.shape or [output.count]), gaps)
+                wrong = sum(gap.wrong for gap in gaps)
+                raise Failure(Status.WRONG, f"{output.name!r} is wrong in {wrong:,} numbers at {self}{hint}. {worst}")
 
     def release(self) -> None:
         for buffer in (*self._buffers.values(), *self._expected.values(), *self._originals.values()):

@@ -80,3 +80,82 @@ extern "C" __global__ void check(Operation operation, Chunk* actual, const Chunk
   if (mine.first_wrong != ~0ull) atomicMin(&verdict->first_wrong, mine.first_wrong);
   if (mine.guard_bytes != 0) atomicAdd(&verdict->guard_bytes, mine.guard_bytes);
 }
+
+// What follows runs only on an output whose bytes `check` found wrong, to judge it number by number.
+
+struct Gaps {
+  u64 wrong;
+  u64 worst;  // The top 24 bits of how far it is out of tolerance, and 40 of its index.
+  u64 atol;   // The bits of the least that would pass,
+  u64 rtol;   // if the other stayed as it is.
+};
+
+union Bits {
+  u64 word;
+  double value;
+};
+
+__device__ double from_bits(u64 word) {
+  Bits bits;
+  bits.word = word;
+  return bits.value;
+}
+
+// Those of doubles that are not negative are in the doubles' own order.
+__device__ u64 bits_of(double value) {
+  Bits bits;
+  bits.value = value;
+  return bits.word;
+}
+
+constexpr u64 infinity_bits = 0x7ffull << 52;
+
+__device__ u64 load(const unsigned char* at, u32 size) {
+  u64 word = 0;
+  for (u32 byte = 0; byte < size; ++byte) word |= u64(at[byte]) << 8 * byte;
+  return word;
+}
+
+// The format with four exponent bits has no infinity, and only all ones is its NaN.
+__device__ double decoded(u64 word, u32 size, u32 exponent_bits) {
+  if (size == 8) return from_bits(word);
+  const u32 fraction_bits = 8 * size - 1 - exponent_bits, top = (1u << exponent_bits) - 1;
+  const u32 fraction = word & ((1u << fraction_bits) - 1), exponent = word >> fraction_bits & top;
+  const double sign = word >> (8 * size - 1) ? -1 : 1;
+  if (exponent == top && (exponent_bits != 4 || fraction == 7)) return sign * from_bits(infinity_bits | fraction);
+  const u64 power = 1023 + (exponent ? exponent : 1) - top / 2 - fraction_bits;
+  return sign * (exponent ? fraction | 1u << fraction_bits : fraction) * from_bits(power << 52);
+}
+
+__device__ u64 larger(u64 a, u64 b) { return a > b ? a : b; }
+
+// Each element has `length` numbers of `size` bytes, and the next begins `stride` bytes on. Integers have no exponent.
+extern "C" __global__ void measure_gaps(const unsigned char* actual, const unsigned char* expected, u64 numbers,
+                                        u32 stride, u32 length, u32 size, u32 exponent_bits, double rtol, double atol,
+                                        Gaps* gaps) {
+  Gaps mine = {0, 0, 0, 0};
+  for (u64 i = u64(blockIdx.x) * blockDim.x + threadIdx.x; i < numbers; i += u64(gridDim.x) * blockDim.x) {
+    const u64 at = i / length * stride + i % length * size;
+    const u64 got = load(actual + at, size), want = load(expected + at, size);
+    if (got == want) continue;
+    u64 excess = infinity_bits, least_atol = infinity_bits, least_rtol = infinity_bits;
+    if (exponent_bits != 0) {
+      const double a = decoded(got, size, exponent_bits), b = decoded(want, size, exponent_bits);
+      const double magnitude = b < 0 ? -b : b, gap = a < b ? b - a : a - b;
+      if (a == b || (a != a && b != b)) continue;
+      if (gap - gap == 0) {  // Both are finite.
+        if (gap <= atol + rtol * magnitude) continue;
+        excess = bits_of(gap - (atol + rtol * magnitude));
+        least_atol = bits_of(gap - rtol * magnitude);
+        if (magnitude != 0) least_rtol = bits_of((gap - atol) / magnitude);
+      }
+    }
+    mine = {mine.wrong + 1, larger(mine.worst, excess >> 40 << 40 | i), larger(mine.atol, least_atol),
+            larger(mine.rtol, least_rtol)};
+  }
+  if (mine.wrong == 0) return;
+  atomicAdd(&gaps->wrong, mine.wrong);
+  atomicMax(&gaps->worst, mine.worst);
+  atomicMax(&gaps->atol, mine.atol);
+  atomicMax(&gaps->rtol, mine.rtol);
+}

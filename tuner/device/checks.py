@@ -7,10 +7,11 @@ from enum import IntEnum
 
 import numpy as np
 
+from tuner.device.gaps import Gap
 from tuner.device.interface import Device, Launch
 from tuner.jit.program import Binary
 from tuner.spec.arguments import Argument
-from tuner.spec.elements import Comparison
+from tuner.spec.numbers import DOUBLE, FLOAT
 from tuner.spec.plan import Dim3
 
 GUARD_BYTES = 16384  # What the largest block writes with 16 bytes a thread.
@@ -19,6 +20,8 @@ _WORD = 8
 _THREADS = 256  # Divides the threads of every architecture's SM.
 _WAIT_STEPS = 6000  # Some 50 microseconds.
 _VERDICT = struct.Struct("QQQ")
+_GAPS = struct.Struct("QQdd")
+_INDEX_BITS = 40  # Of Gaps::worst.
 _VERDICTS = 64  # Launches that can be waited for at once. A sweep has a handful of buffers.
 
 
@@ -35,11 +38,8 @@ class _Operation(IntEnum):
     DIGEST = 7
 
 
-_COMPARISONS = {
-    Comparison.EXACT: _Operation.COMPARE_EXACTLY,
-    Comparison.FLOATS: _Operation.COMPARE_FLOATS,
-    Comparison.DOUBLES: _Operation.COMPARE_DOUBLES,
-}
+# For all else, `check` only finds whether any bytes differ.
+_COMPARISONS = {FLOAT: _Operation.COMPARE_FLOATS, DOUBLE: _Operation.COMPARE_DOUBLES}
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,8 @@ class Checker:
 
     def __init__(self, device: Device, binary: Binary) -> None:
         self.device = device
-        self._function = device.function(device.load(binary), binary.functions[0].symbol, 0)
+        module = device.load(binary)
+        self._function, self._gaps_function = (device.function(module, one.symbol, 0) for one in binary.functions)
         self._verdicts = device.allocate(_VERDICTS * _VERDICT.size)
 
     def allocate(self, size: int, name: str = "", shift: int = 0) -> Buffer:
@@ -99,8 +100,34 @@ class Checker:
         return self._launch(_Operation.RESTORE, actual, original)
 
     def compare(self, argument: Argument, actual: Buffer, expected: Buffer) -> Difference:
-        operation = _COMPARISONS[argument.type.comparison]
+        operation = _COMPARISONS.get(argument.type.number, _Operation.COMPARE_EXACTLY)
         return Difference(*self._run([self._launch(operation, actual, expected, argument.rtol, argument.atol)])[0])
+
+    def gaps(self, argument: Argument, actual: Buffer, expected: Buffer) -> list[Gap]:
+        """Empty if every number is right within the tolerance, or is NaN where the right one is."""
+        found, stride = [], argument.type.size
+        for run in argument.type.runs:
+            numbers, size = expected.size // stride * run.length, run.number.size
+            starts = actual.data + run.offset, expected.data + run.offset
+            values = (
+                *starts,
+                numbers,
+                stride,
+                run.length,
+                size,
+                run.number.exponent_bits,
+                argument.rtol,
+                argument.atol,
+            )
+            parameters = tuple(map(struct.pack, "QQQIIIIddQ", (*values, self._verdicts)))
+            self.device.upload(self._verdicts, np.zeros(_GAPS.size, np.uint8))
+            self.device.launch(Launch(self._gaps_function, self._grid(numbers), Dim3(_THREADS), 0, parameters))
+            wrong, worst, atol, rtol = _GAPS.unpack(self.device.download(self._verdicts, _GAPS.size))
+            if wrong:
+                element, lane = divmod(index := worst % 2**_INDEX_BITS, run.length)
+                got, right = (self.device.download(start + element * stride + lane * size, size) for start in starts)
+                found.append(Gap(run, wrong, index, got, right, atol, rtol))
+        return found
 
     def checksums(self, buffers: Sequence[Buffer]) -> list[int]:
         """They show stray writes. This runs between timings, so it does as little arithmetic as it can."""
@@ -131,6 +158,10 @@ class Checker:
             verdicts += _VERDICT.iter_unpack(self.device.download(self._verdicts, len(batch) * _VERDICT.size))
         return verdicts
 
+    def _grid(self, items: int) -> Dim3:
+        gpu = self.device.gpu
+        return Dim3(min(-(-items // _THREADS), gpu.sm_count * gpu.arch.threads_per_sm // _THREADS))
+
     def _launch(
         self,
         operation: _Operation,
@@ -141,8 +172,7 @@ class Checker:
         fill: int = 0,
     ) -> Launch:
         chunks = expected.extent // _CHUNK
-        blocks = min(-(-chunks // _THREADS), self.device.gpu.sm_count * self.device.gpu.arch.threads_per_sm // _THREADS)
         begin = expected.data - expected.base
         values = (operation, actual.base, expected.base, chunks, begin, begin + expected.size, fill, rtol, atol)
         parameters = map(struct.pack, "IQQQQQiddQ", (*values, self._verdicts))
-        return Launch(self._function, Dim3(blocks), Dim3(_THREADS), 0, tuple(parameters))
+        return Launch(self._function, self._grid(chunks), Dim3(_THREADS), 0, tuple(parameters))

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 from cuda.core.utils import StridedMemoryView
 
 
@@ -11,7 +12,7 @@ class DlpackArray(NamedTuple):
     address: int
     shape: tuple[int, ...]
     strides: tuple[int, ...] | None  # In elements.
-    typestr: str  # As NumPy's dtype.str.
+    dtype: Any  # NumPy's, and plain bytes for a type that it lacks.
     writable: bool
     owner: object  # Keeps it alive.
 
@@ -20,7 +21,7 @@ def read_dlpack(array: Any, stream: int) -> DlpackArray:
     """The array's library makes `stream` wait for any work on it."""
     view = StridedMemoryView.from_dlpack(array, stream)
     try:
-        typestr = view.dtype.str
-    except (NotImplementedError, TypeError):  # NumPy has no such type, but a void argument takes any.
-        typestr = f"|V{view._layout.itemsize}"
-    return DlpackArray(view.ptr, view.shape, view.strides, typestr, not view.readonly, view)
+        dtype = view.dtype
+    except (NotImplementedError, TypeError):
+        dtype = np.dtype(f"V{view._layout.itemsize}")
+    return DlpackArray(view.ptr, view.shape, view.strides, dtype, not view.readonly, view)

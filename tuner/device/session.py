@@ -21,7 +21,11 @@ _RECHECK_PATIENCE = 4  # Times a trial's limit, since a finalist meets many more
 
 def checks_program(arch: str) -> Program:
     return Program(
-        "checks.cu", (("checks.cu", Path(__file__).with_name("checks.cu").read_text()),), (), ("check",), arch
+        "checks.cu",
+        (("checks.cu", Path(__file__).with_name("checks.cu").read_text()),),
+        (),
+        ("check", "measure_gaps"),
+        arch,
     )
 
 

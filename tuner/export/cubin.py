@@ -7,6 +7,7 @@ from tuner.spec.arguments import Argument
 from tuner.spec.expr import Expr
 from tuner.spec.plan import CallPlan
 from tuner.spec.space import Variant
+from tuner.spec.structs import definitions
 from tuner.spec.workload import Workload, known_answer
 
 FORMAT = 1
@@ -68,6 +69,10 @@ def _describe(plan: CallPlan, argument: Argument) -> dict[str, object]:
     facts: dict[str, object] = {"kind": argument.kind, "type": argument.type.name, "help": argument.help}
     if argument.kind.is_array:
         facts["count"] = _formula(plan, argument.count)
+    if argument.shape:
+        facts["shape"] = [_formula(plan, extent) for extent in argument.shape]
+    if argument.type.members:
+        facts["definition"] = definitions([argument.type])
     if argument.kind.on_device:
         facts |= {"align": argument.least_alignment, "in_place": argument.in_place, "fill": argument.fill}
     if argument.dimension:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tuner.export.header import environment
+from tuner.export.header import c_type, environment
 from tuner.export.names import function_name
 from tuner.spec.arguments import Argument, Kind
 from tuner.spec.case import Case
@@ -19,7 +19,17 @@ _OLDEST = 75  # Its PTX lets the program run on every later GPU.
 
 def _is_made_up(argument: Argument) -> bool:
     """The program fills these with random data. Integers may be indices, so they come from the workload."""
-    return argument.kind.on_device and (argument.type.opaque or argument.type.is_float)
+    number = argument.type.number
+    return argument.kind.on_device and (argument.type.opaque or (number.is_float and number.size > 1))
+
+
+def _literal(scalar: Argument, type_name: str, case: Case) -> str:
+    """C++ for exactly its value."""
+    data = case.parameters[scalar.name]
+    if not scalar.type.code or scalar.type.number.header:
+        return f"from_bytes<{type_name}>({{{', '.join(map(hex, data))}}})"
+    value = scalar.type.unpack(data)
+    return f"{type_name}({value.hex()})" if scalar.type.is_float else f"{type_name}({value % 2**64}ull)"
 
 
 def is_example(folder: Path) -> bool:
@@ -45,8 +55,9 @@ def render_example(
 
     def call(case: Case) -> str:
         values = {a.name: str(case.problem.values[a.dimension]) for a in kernel.of_kind(Kind.DIMENSION)}
-        values |= {a.name: a.type.literal(case.inputs[a.name]) for a in kernel.of_kind(Kind.SCALAR)}
-        operands = (values.get(a.name) or f"{a.name}_data.as<{a.type}>()" for a in kernel.arguments)
+        types = {a.name: c_type(kernel, a.type, namespace) for a in kernel.arguments}
+        values |= {a.name: _literal(a, types[a.name], case) for a in kernel.of_kind(Kind.SCALAR)}
+        operands = (values.get(a.name) or f"{a.name}_data.as<{types[a.name]}>()" for a in kernel.arguments)
         return f"{namespace}::{function_name(kernel)}({', '.join(operands)})"
 
     facts = {

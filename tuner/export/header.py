@@ -11,13 +11,15 @@ import jinja2
 from tuner.errors import BadInput, shorten
 from tuner.export.flatten import Flattener, defined_macros, shared_includes
 from tuner.export.for_nvcc import adapted
-from tuner.export.names import function_name, with_cpp_arguments
+from tuner.export.names import RESERVED, function_name, with_cpp_arguments
 from tuner.spec.arguments import Argument, Kind
+from tuner.spec.elements import ElementType
 from tuner.spec.fingerprint import names_used
 from tuner.spec.kernel import DEVICE_NAMES, Kernel
 from tuner.spec.plan import CallPlan
 from tuner.spec.pruning import pruned
 from tuner.spec.space import Variant
+from tuner.spec.structs import definitions, toolkit_headers
 
 NAMESPACE = "tuned"
 
@@ -49,9 +51,16 @@ def comment(text: str) -> str:
     return "\n".join(re.sub(r"(\\|\?\?/|\s)+$", "", f"// {line}") for line in lines)
 
 
-def _declaration(kernel: Kernel, argument: Argument, inner: bool = False) -> str:
+def c_type(kernel: Kernel, element: ElementType, namespace: str) -> str:
+    """As a caller writes it. Each kernel's structs have a namespace, so that two headers may have one of a name."""
+    return f"{namespace}::{function_name(kernel)}_types::{element}" if element.members else element.c_name
+
+
+def _declaration(kernel: Kernel, argument: Argument, namespace: str, inner: bool = False) -> str:
     """An `inner` one stands beside the source, which may have its own uint64_t, as code for NVRTC often does."""
-    element = f"::{argument.type}" if inner and argument.type.name.endswith("_t") else argument.type
+    element = c_type(kernel, argument.type, namespace)
+    if inner and element not in RESERVED:
+        element = f"::{element}"
     if argument.kind.in_host_memory:
         return f"const {element} {argument.name}[{argument.count.number(kernel.space.constants)}]"
     if argument.kind.on_device:
@@ -61,6 +70,8 @@ def _declaration(kernel: Kernel, argument: Argument, inner: bool = False) -> str
 
 def _explanation(argument: Argument) -> str:
     facts = [_PLACES.get(argument.kind)]
+    if argument.shape:
+        facts.append(" x ".join(extent.text for extent in argument.shape))
     if argument.align > 1:
         facts.append(f"aligned to {argument.align} bytes")
     if argument.in_place:
@@ -129,13 +140,17 @@ def _facts(kernel: Kernel, choices: Sequence[Choice], command: str, namespace: s
         "guard": f"{namespace.replace('::', '_0')}_{kernel.identifier}_included",
         "command": command,
         "choices": list(zip(choices, plans, bodies, strict=True)),
+        "toolkit_headers": toolkit_headers(argument.type for argument in kernel.arguments),
+        "structs": definitions(argument.type for argument in kernel.arguments),
         "common": common,
         "host": host,
         "sizes": sizes,
         "spelling": spelling,
         "operand": operand,
         "explanations": {argument.name: _explanation(argument) for argument in kernel.arguments},
-        "declarations": ", ".join(_declaration(kernel, argument) for argument in kernel.arguments),
-        "inner_declarations": ", ".join(_declaration(kernel, argument, inner=True) for argument in kernel.arguments),
+        "declarations": ", ".join(_declaration(kernel, argument, namespace) for argument in kernel.arguments),
+        "inner_declarations": ", ".join(
+            _declaration(kernel, argument, namespace, inner=True) for argument in kernel.arguments
+        ),
         "names": ", ".join(argument.name for argument in kernel.arguments),
     }

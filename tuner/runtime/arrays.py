@@ -21,7 +21,8 @@ class DeviceArray(NamedTuple):
 
     address: int
     size: int
-    typestr: str  # As NumPy's dtype.str.
+    dtype: str  # Its name, which NumPy and PyTorch agree on.
+    shape: tuple[int, ...]
     writable: bool
     stream: int | None  # Where work on it may be pending.
     owner: object  # Keeps it alive.
@@ -49,12 +50,16 @@ def device_array(name: str, value: Any, stream: int | None) -> DeviceArray | Non
     if cupy and type(value) is cupy.ndarray:  # Its array interface says the same, more slowly.
         _require(value.flags.c_contiguous, name)
         memory, pending = value.data, cupy.cuda.get_current_stream().ptr or LEGACY_STREAM
-        return DeviceArray(memory.ptr, value.nbytes, value.dtype.str, True, pending, value, memory.device_id)
+        return DeviceArray(
+            memory.ptr, value.nbytes, _name(value.dtype), value.shape, True, pending, value, memory.device_id
+        )
     if (interface := getattr(value, "__cuda_array_interface__", None)) is not None:
-        shape, typestr = interface["shape"], interface["typestr"]
-        item, (address, read_only) = np.dtype(typestr).itemsize, interface["data"]
+        shape, dtype = tuple(interface["shape"]), np.dtype(interface["typestr"])
+        item, (address, read_only) = dtype.itemsize, interface["data"]
         _require(_is_dense(shape, interface.get("strides"), item) and interface.get("mask") is None, name)
-        array = DeviceArray(address, math.prod(shape) * item, typestr, not read_only, interface.get("stream"), value)
+        array = DeviceArray(
+            address, math.prod(shape) * item, _name(dtype), shape, not read_only, interface.get("stream"), value
+        )
         if array.stream is None and hasattr(value, "__dlpack__"):  # As with JAX, work on it may be pending even so.
             stream = stream or LEGACY_STREAM
             return array._replace(stream=stream, owner=value.__dlpack__(stream=stream), by_dlpack=True)
@@ -69,7 +74,9 @@ def host_bytes(argument: Argument, value: Any) -> Bytes:
     try:
         if hasattr(value, "__dlpack__"):
             array = value if isinstance(value, np.ndarray) else np.from_dlpack(value)
-            check_type(argument, array.dtype.str)
+            if argument.type.members and array.dtype.names and array.dtype != argument.type.numpy():
+                raise BadInput(f"{argument.name} has other fields than {argument.type}. See the function's `dtypes`.")
+            check_type(argument, _name(array.dtype))
         else:
             array = np.asarray(memoryview(value))
         if argument.kind.is_written and not (array.flags.writeable and array.flags.c_contiguous):
@@ -81,19 +88,28 @@ def host_bytes(argument: Argument, value: Any) -> Bytes:
         ) from error
 
 
-def check_type(argument: Argument, typestr: str) -> None:
-    if not argument.type.opaque and typestr != np.dtype(argument.type.dtype).str:
-        raise BadInput(f"{argument.name} must hold {argument.type.dtype}, and holds {typestr}.")
+def check_type(argument: Argument, dtype: str) -> None:
+    """Not every library can name a struct or a type that NumPy lacks, so plain bytes of its size pass for those."""
+    element, number = argument.type, argument.type.number
+    if element.opaque or dtype == number.dtype:
+        return
+    unnamed = element.size if element.members else 0 if number.in_numpy else number.size
+    if not unnamed or dtype != f"void{8 * unnamed}":
+        wanted = f"{element} structs, or their bytes" if element.members else number.dtype
+        raise BadInput(f"{argument.name} must hold {wanted}, and holds {dtype}.")
 
 
-def empty_beside(model: Any, count: int, dtype: str | None) -> Any:
-    """A new array of `model`'s library on its GPU: like `model` if `dtype` is None."""
-    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+def empty_beside(model: Any, output: Argument, shape: tuple[int, ...]) -> Any:
+    """A new array of `model`'s library on its GPU. A struct's bytes are its last axis."""
+    torch, cupy, number = sys.modules.get("torch"), sys.modules.get("cupy"), output.type.number
+    like = output.in_place and not output.shape
+    if output.type.members:
+        shape = (*shape, output.type.size)
     if torch and isinstance(model, torch.Tensor):
-        return torch.empty_like(model) if dtype is None else model.new_empty(count, dtype=getattr(torch, dtype))
+        return torch.empty_like(model) if like else model.new_empty(shape, dtype=getattr(torch, number.dtype))
     if cupy and isinstance(model, cupy.ndarray):
         with model.device:
-            return cupy.empty_like(model) if dtype is None else cupy.empty(count, dtype)
+            return cupy.empty_like(model) if like else cupy.empty(shape, number.numpy())
     return None
 
 
@@ -103,13 +119,19 @@ def _tensor(name: str, tensor: Any, torch: Any) -> DeviceArray:
     device = tensor.get_device()
     raw = getattr(torch._C, "_cuda_getCurrentRawStream", None)  # Ten times as fast, and Triton relies on it too.
     stream = (raw(device) if raw else torch.cuda.current_stream(device).cuda_stream) or LEGACY_STREAM
-    return DeviceArray(tensor.data_ptr(), tensor.nbytes, _torch_typestr(tensor.dtype), True, stream, tensor, device)
+    return DeviceArray(
+        tensor.data_ptr(), tensor.nbytes, _torch_name(tensor.dtype), tensor.shape, True, stream, tensor, device
+    )
 
 
 @cache
-def _torch_typestr(dtype: Any) -> str:
-    kind = "f" if dtype.is_floating_point else "V" if dtype.is_complex else "i" if dtype.is_signed else "u"
-    return f"{'|' if dtype.itemsize == 1 else '<'}{kind}{dtype.itemsize}"
+def _torch_name(dtype: Any) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+@cache
+def _name(dtype: Any) -> str:
+    return str(dtype.name if dtype.isnative else f"big-endian {dtype.name}")
 
 
 def _by_dlpack(name: str, value: Any, stream: int) -> DeviceArray:
@@ -117,8 +139,10 @@ def _by_dlpack(name: str, value: Any, stream: int) -> DeviceArray:
 
     array = read_dlpack(value, stream)
     _require(_is_dense(array.shape, array.strides, 1), name)
-    size = math.prod(array.shape) * np.dtype(array.typestr).itemsize
-    return DeviceArray(array.address, size, array.typestr, array.writable, stream, array.owner, by_dlpack=True)
+    size = math.prod(array.shape) * array.dtype.itemsize
+    return DeviceArray(
+        array.address, size, _name(array.dtype), array.shape, array.writable, stream, array.owner, by_dlpack=True
+    )
 
 
 def _is_dense(shape: Sequence[int], strides: Sequence[int] | None, step: int) -> bool:

@@ -1,13 +1,12 @@
 """A tuned kernel as a Python function."""
 
-import keyword
 import operator
 from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 
-from tuner.errors import BadInput, TunerError, unknown
+from tuner.errors import BadInput, TunerError
 from tuner.runtime.arrays import (
     LEGACY_STREAM,
     DeviceArray,
@@ -17,7 +16,8 @@ from tuner.runtime.arrays import (
     host_bytes,
     stream_handle,
 )
-from tuner.runtime.launcher import Launcher, Pairs
+from tuner.runtime.binding import Binder
+from tuner.runtime.launcher import Launcher, Pairs, Shapes
 from tuner.spec.arguments import Argument, Kind
 from tuner.spec.case import Inputs
 
@@ -25,7 +25,7 @@ from tuner.spec.case import Inputs
 class TunedKernel:
     """Takes the exported function's arguments, in order or by name (`in_` for `in`), and returns its outputs.
 
-    Outputs may be left out, and so may dimensions that the arrays' sizes tell. Device arrays are used where they
+    Outputs may be left out, and so may dimensions that the arrays tell. Device arrays are used where they
     lie, asynchronously, on `stream` or else their library's current one. Their own streams wait for the kernel.
     Host arrays are copied, and the call waits.
     """
@@ -35,13 +35,16 @@ class TunedKernel:
         self.kernel, self.variant, self.gpu = kernel.name, str(launcher.variant), launcher.device.gpu.name
         self.launcher, self._device, self._index = launcher, launcher.device, index
         self._names = [argument.name for argument in kernel.arguments]
-        self._keywords = {name: name for name in self._names} | {
-            f"{n}_": n for n in self._names if keyword.iskeyword(n)
-        }
-        self._needed = {a.name for a in kernel.arguments if a.kind.is_given}
+        self._bind = Binder(kernel)
+        self._shaped = [argument.name for argument in kernel.buffers if argument.shape]
         self._dimensions = [(a.name, a.dimension) for a in kernel.of_kind(Kind.DIMENSION)]
         self._outputs = kernel.outputs
         self._check_known_answer()
+
+    @property
+    def dtypes(self) -> dict[str, Any]:
+        """NumPy's for each argument, such as for making an array of structs."""
+        return {argument.name: argument.type.numpy() for argument in self.launcher.kernel.arguments}
 
     def __repr__(self) -> str:
         return f"<{self.kernel}({', '.join(self._names)}) on {self.gpu}: {self.variant}>"
@@ -71,37 +74,22 @@ class TunedKernel:
                 if stream is None and any(array.by_dlpack for array in arrays.values()):
                     self._device.wait(handle or LEGACY_STREAM)  # Or their library might read or free them too soon.
             else:
-                self._on_host(values, dimensions)
+                shapes = ((name, getattr(values.get(name), "shape", ())) for name in self._shaped)
+                self._on_host(values, dimensions, tuple((name, tuple(shape)) for name, shape in shapes))
         return tuple(values[a.name] for a in self._outputs) if self._outputs[1:] else values[self._outputs[0].name]
 
-    def _bind(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Inputs:
-        if len(arguments) > len(self._names):
-            raise BadInput(f"{self.kernel} takes at most {len(self._names)} arguments: {', '.join(self._names)}.")
-        values = {name: value for name, value in zip(self._names, arguments, strict=False) if value is not None}
-        for word, value in keywords.items():
-            if (name := self._keywords.get(word)) is None:
-                raise unknown("argument", word, self._keywords)
-            if name in values:
-                raise BadInput(f"{name} is given twice.")
-            if value is not None:
-                values[name] = value
-        if missing := self._needed - values.keys():
-            raise BadInput(f"{self.kernel}({', '.join(self._names)}) needs {' and '.join(sorted(missing))}.")
-        return values
-
     def _vet(self, argument: Argument, array: DeviceArray) -> None:
-        check_type(argument, array.typestr)
+        check_type(argument, array.dtype)
         if argument.kind.is_written and not array.writable:
             raise BadInput(f"{argument.name} is read-only.")
 
     def _on_device(self, values: Inputs, dimensions: Pairs, arrays: dict[str, DeviceArray], stream: int) -> None:
-        plan = self.launcher.plan(dimensions, tuple([(name, array.size) for name, array in arrays.items()]))
+        shapes = tuple([(name, arrays[name].shape) for name in self._shaped if name in arrays])
+        plan = self.launcher.plan(dimensions, tuple([(name, array.size) for name, array in arrays.items()]), shapes)
         for output in self._outputs:
             if output.name not in arrays:
                 model = values[output.in_place or next(iter(arrays))]
-                made = empty_beside(
-                    model, plan.sizes[output.name] // output.type.size, None if output.in_place else output.type.dtype
-                )
+                made = empty_beside(model, output, plan.shapes[output.name])
                 if (array := device_array(output.name, made, stream)) is None:
                     raise BadInput(f"Give {output.name}: a new array can be made only beside one of PyTorch or CuPy.")
                 values[output.name], arrays[output.name] = made, array
@@ -119,17 +107,17 @@ class TunedKernel:
         for other in others:
             self._device.follow(other, stream)
 
-    def _on_host(self, values: Inputs, dimensions: Pairs) -> None:
+    def _on_host(self, values: Inputs, dimensions: Pairs, shapes: Shapes = ()) -> None:
         launcher, device = self.launcher, self._device
         flat = {a.name: host_bytes(a, values[a.name]) for a in launcher.arrays if a.name in values}
-        plan = launcher.plan(dimensions, tuple((name, data.size) for name, data in flat.items()))
+        plan = launcher.plan(dimensions, tuple((name, data.size) for name, data in flat.items()), shapes)
         results = {a.name: flat.get(a.name, np.empty(plan.sizes[a.name], np.uint8)) for a in self._outputs}
         with ExitStack() as stack:
             addresses = {}
             for name, size in plan.sizes.items():
                 addresses[name] = device.allocate(size)
                 stack.callback(device.release, addresses[name])
-                if name in self._needed:
+                if name in self._bind.needed:
                     device.copy(addresses[name], flat[name].ctypes.data, size, LEGACY_STREAM)
             stack.callback(device.wait, LEGACY_STREAM)
             launcher.enqueue(plan, tuple(addresses.items()), values, LEGACY_STREAM)
@@ -138,17 +126,19 @@ class TunedKernel:
         given_arrays = any(not isinstance(values[name], bytes | bytearray | memoryview) for name in flat)
         for output in (output for output in self._outputs if output.name not in flat):
             data, model = results[output.name], values.get(output.in_place or "")
-            if isinstance(model, np.ndarray):
+            if isinstance(model, np.ndarray) and not output.shape:
                 values[output.name] = data.view(model.dtype).reshape(model.shape)
             else:
                 values[output.name] = (
-                    data.view(output.type.dtype) if given_arrays or not output.type.opaque else data.tobytes()
+                    data.view(output.type.numpy()).reshape(plan.shapes[output.name])
+                    if given_arrays or not output.type.opaque
+                    else data.tobytes()
                 )
 
     def _check_known_answer(self) -> None:
         known = self.launcher.known
-        values = {name: known.inputs[name] for name in self._needed}
-        values |= {a.name: known.given(a).copy().view(a.type.dtype) for a in known.kernel.of_kind(Kind.INOUT)}
+        values = {name: known.inputs[name] for name in self._bind.needed}
+        values |= {a.name: known.given(a).copy().view(a.type.numpy()) for a in known.kernel.of_kind(Kind.INOUT)}
         with self._device.current():
             self._on_host(values, known.problem.items)
         if wrong := known.first_wrong(values):

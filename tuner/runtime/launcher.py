@@ -25,6 +25,7 @@ _ADDRESS = struct.Struct("Q")
 _REMEMBERED = 64  # Problems, buffers and keys: more than a loop goes round, and little memory.
 
 Pairs = tuple[tuple[str, int], ...]
+Shapes = tuple[tuple[str, tuple[int, ...]], ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,7 @@ class SizedCall:
     problem: Problem
     launches: list[SizedLaunch]
     sizes: dict[str, int]  # Bytes of each device array.
+    shapes: dict[str, tuple[int, ...]]  # Of the outputs, as the caller gets them.
     packed: dict[str, bytes]  # The dimension arguments.
     operands: dict[str, Any]  # Those and the constants, for derived parameters.
 
@@ -67,16 +69,17 @@ class Launcher:
         self._last_call = device.new_stream() if self._loaded.constants else None
         self._constants_lock = threading.Lock()
 
-    def _plan(self, dimensions: Pairs, sizes: Pairs = ()) -> SizedCall:
-        """`dimensions` are those given, and `sizes` the bytes of the arrays given."""
+    def _plan(self, dimensions: Pairs, sizes: Pairs = (), shapes: Shapes = ()) -> SizedCall:
+        """`dimensions` are those given, and `sizes` and `shapes` are of the arrays given, the first in bytes."""
         kernel = self.kernel
-        problem = problem_of(kernel, dict(dimensions), dict(sizes), self.usual)
+        problem = problem_of(kernel, dict(dimensions), dict(sizes), self.usual, dict(shapes))
         extents = {argument: problem.values[argument.dimension] for argument in kernel.of_kind(Kind.DIMENSION)}
         packed = {argument.name: _pack(argument, extent) for argument, extent in extents.items()}
         operands = {**kernel.space.constants, **{argument.name: extent for argument, extent in extents.items()}}
         plan = self._loaded.plan.at(problem)
         buffers = {buffer.name: plan.size(buffer) for buffer in plan.buffers}
-        return SizedCall(problem, self._loaded.at(problem), buffers, packed, operands)
+        outputs = {output.name: output.array_shape(plan.known) for output in kernel.outputs}
+        return SizedCall(problem, self._loaded.at(problem), buffers, outputs, packed, operands)
 
     def enqueue(self, plan: SizedCall, addresses: Pairs, values: Inputs, stream: int) -> None:
         """`values` has the host and scalar arguments."""
@@ -85,7 +88,8 @@ class Launcher:
             operands[argument.name] = self._host_bytes(argument, values[argument.name], size)
         for argument in self._scalars:
             packed[argument.name] = _pack(argument, values[argument.name])
-            operands[argument.name] = argument.type.unpack(packed[argument.name])
+            element, data = argument.type, packed[argument.name]
+            operands[argument.name] = element.unpack(data) if element.code else data  # A cache's key must hash.
         for item in self.kernel.derived:
             packed[item.name] = self._derive(item.function, item.of, *map(operands.get, item.of))
         for argument in self._watched:
@@ -96,8 +100,8 @@ class Launcher:
         with self._constants_lock:
             self.device.follow(stream, self._last_call)
             for name, address in self._loaded.constants.items():  # Pageable memory is read before a copy returns.
-                data = np.frombuffer(operands[name], np.uint8)
-                self.device.copy(address, data.ctypes.data, data.size, stream)
+                array = np.frombuffer(operands[name], np.uint8)
+                self.device.copy(address, array.ctypes.data, array.size, stream)
             try:
                 self._launch(plan, addresses, packed, stream)
             finally:
@@ -123,6 +127,8 @@ class Launcher:
     def like_the_workloads(self, name: str, value: Any) -> Any:
         """A host argument's bytes as the type that the workload's functions expect."""
         model = self.known.inputs.get(name)
+        if isinstance(value, bytes) and (scalar := next((a for a in self._scalars if a.name == name), None)):
+            return scalar.type.unpack(value)
         if isinstance(model, np.ndarray) and isinstance(value, bytes):
             return np.frombuffer(value, model.dtype).reshape(model.shape)
         return value
@@ -155,5 +161,5 @@ class Launcher:
 def _pack(argument: Argument, value: Any) -> bytes:
     try:
         return argument.type.pack(value)
-    except (struct.error, OverflowError) as error:
+    except (struct.error, OverflowError, TypeError, ValueError) as error:
         raise BadInput(f"{argument.name} is no value that {argument.type} can hold.") from error

@@ -35,7 +35,7 @@ class TransferBenchmark:
         source[:] = case.given(stream.input)
         self._values = {a.name: case.inputs[a.name] for a in kernel.given_on_host}
         self._time(Pace(), 0)
-        if case.first_wrong({stream.output.name: self._output.view(stream.output.type.dtype)}):
+        if case.first_wrong({stream.output.name: self._output.view(stream.output.type.numpy())}):
             raise TunerError(
                 f"{kernel.name} gives a wrong answer in chunks. Check its [stream] and `advance` functions."
             )

@@ -105,6 +105,6 @@ def _number(argument: Argument, text: str) -> int | float:
     try:
         if argument.kind is Kind.DIMENSION:
             return parse_size(text)
-        return float(text) if argument.type.is_float else int(text, 16 if "x" in text.lower() else 10)
+        return float(text) if argument.type.number.is_float else int(text, 16 if "x" in text.lower() else 10)
     except (ValueError, BadInput):
         raise BadInput(f"{argument.name} must be a number, in decimal or as 0x and hex digits.") from None

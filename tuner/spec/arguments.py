@@ -36,6 +36,7 @@ class Argument:
     kind: Kind
     type: ElementType
     count: Expr = _ONE
+    shape: tuple[Expr, ...] = ()  # Where it declares one. `count` is then the product.
     dimension: str = ""  # The one whose value it carries.
     align: int = 1
     in_place: str | None = None  # The input that this output may overwrite.
@@ -49,7 +50,7 @@ class Argument:
 
     @property
     def least_alignment(self) -> int:
-        return max(self.align, self.type.size)
+        return max(self.align, self.type.alignment)
 
     @property
     def poisons(self) -> tuple[int | None, ...]:
@@ -58,6 +59,10 @@ class Argument:
 
     def poison(self, turn: int) -> int | None:
         return self.poisons[turn % len(self.poisons)]
+
+    def array_shape(self, scope: Scope) -> tuple[int, ...]:
+        """As Python gets it back."""
+        return self.type.array_shape([extent.number(scope) for extent in self.shape or [self.count]])
 
     def size(self, scope: Scope) -> int:
         """In bytes."""

@@ -14,6 +14,7 @@ from tuner.spec.schema import TemplateFile
 from tuner.spec.showing import HeatMap, Quote
 from tuner.spec.sources import SourceCollector, without_definitions
 from tuner.spec.space import Space
+from tuner.spec.structs import STRUCTS_FILE, element_types, structs_file
 from tuner.spec.text import read_text
 
 
@@ -30,6 +31,7 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
             *(("kernels", name, "constants", constant) for constant in table.constants),
             *(("problem", dimension) for dimension in file.problem),
             *(("knobs", knob) for knob in file.knobs),
+            *(("structs", struct) for struct in file.structs),
         ):
             with under(*keys):
                 distinct(taken := [*taken, keys[-1]], "constants, knobs and dimensions")
@@ -37,13 +39,14 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
         sizes = [dimension.name for dimension in dimensions]
         variant_rules, problem_rules = build_rules(file, table.constants, sizes)
         space = build_space(file, table.constants, variant_rules)
-        arguments = build_arguments(file, table.constants, sizes)
+        types = element_types(file.structs)
+        arguments = build_arguments(file, table.constants, sizes, types)
         derived = build_derived(file, table.constants, arguments)
         launch = build_launch(file, table.entry, space, sizes, arguments, derived)
         with under("kernels", name, "source") if table.source else under("source"):
             if not (source := table.source or file.source):
                 raise BadInput("the entry file must be named, at the top or for each kernel.")
-            collector = SourceCollector(folder)
+            collector = SourceCollector(folder, {STRUCTS_FILE: structs_file(types.values())} if file.structs else {})
             macros = [file.macro_prefix + macro for macro in (*table.constants, *file.knobs)]
             sources = without_definitions(collector.collect(source), macros)
         space = with_readers(space, file.macro_prefix, sources, launch.expressions)
@@ -71,7 +74,7 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
         )
     workload = read_text(folder / "workload.py")
     released = released_fingerprint(kernel, folder, source, workload, macros)
-    return replace(kernel, template=Template(folder, workload, released))
+    return replace(kernel, template=Template(folder, workload, released, tuple(types[one] for one in file.structs)))
 
 
 def _heat_maps(file: TemplateFile, space: Space) -> tuple[HeatMap, ...]:

@@ -1,11 +1,11 @@
 """A kernel's dimensions, arguments and launch, from their tables."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from tuner.errors import BadInput
 from tuner.spec import schema
 from tuner.spec.arguments import Argument, Derived, Kind, Stream
-from tuner.spec.elements import ELEMENT_TYPES
+from tuner.spec.elements import ElementType
 from tuner.spec.expr import Expr, Scope
 from tuner.spec.kernel import DEVICE_NAMES, LaunchSpec
 from tuner.spec.mistakes import applies, distinct, expression, known, under
@@ -39,12 +39,14 @@ def build_dimensions(file: schema.TemplateFile, constants: Scope) -> tuple[Dimen
     return tuple(dimensions)
 
 
-def build_arguments(file: schema.TemplateFile, constants: Scope, sizes: Sequence[str]) -> tuple[Argument, ...]:
+def build_arguments(
+    file: schema.TemplateFile, constants: Scope, sizes: Sequence[str], types: Mapping[str, ElementType]
+) -> tuple[Argument, ...]:
     arguments = list[Argument]()
     for index, table in enumerate(file.arguments):
         with under("arguments", index):
             if applies(table, constants):
-                arguments.append(_argument(table, constants, sizes))
+                arguments.append(_argument(table, constants, sizes, types))
                 distinct([*(one.name for one in arguments), "stream"], "arguments (exported functions add `stream`)")
     for argument in arguments:
         if argument.in_place:
@@ -62,10 +64,22 @@ def build_arguments(file: schema.TemplateFile, constants: Scope, sizes: Sequence
     return tuple(arguments)
 
 
-def _argument(table: schema.ArgumentTable, constants: Scope, sizes: Sequence[str]) -> Argument:
-    kind, element = Kind(table.kind), ELEMENT_TYPES[table.type]
+def _argument(
+    table: schema.ArgumentTable, constants: Scope, sizes: Sequence[str], types: Mapping[str, ElementType]
+) -> Argument:
+    with under("type"):
+        kind, element = Kind(table.kind), types[known(table.type, types, "type")]
+    names = [] if kind.in_host_memory else sizes
+    with under("shape"):
+        shape = tuple(expression(extent, constants, names) for extent in table.shape or ())
+        if shape and ("count" in table.model_fields_set or not kind.is_array):
+            raise BadInput("only an array has a shape, and then no count.")
     with under("count"):
-        count = expression(table.count, constants, [] if kind.in_host_memory else sizes)
+        count = (
+            Expr(" * ".join(f"({one.text})" for one in shape)) if shape else expression(table.count, constants, names)
+        )
+    if kind is Kind.DIMENSION and not element.code:
+        raise BadInput(f"a dimension is one whole number, and cannot be {element}.")
     dimension = known(table.dimension or table.name, sizes, "dimension") if kind is Kind.DIMENSION else ""
     if table.in_place and kind is not Kind.OUTPUT:
         raise BadInput('only an output can be in place. An array that is read and then written has kind = "inout".')
@@ -77,10 +91,12 @@ def _argument(table: schema.ArgumentTable, constants: Scope, sizes: Sequence[str
         raise BadInput("integers are compared exactly; remove rtol and atol.")
     if (table.secret or table.advance or table.warn) and (kind.on_device or kind is Kind.DIMENSION):
         raise BadInput("only a host, constant or scalar argument can be secret or advance, or have `warn`.")
-    as_written = table.model_dump(
-        include={"name", "in_place", "fill", "rtol", "atol", "help", "secret", "advance", "warn"}
+    as_written = table.model_dump(include={"name", "in_place", "fill", "help", "secret", "advance", "warn"})
+    as_written["rtol"] = max(run.number.rtol for run in element.runs) if table.rtol is None else table.rtol
+    as_written["atol"] = max(run.number.atol for run in element.runs) if table.atol is None else table.atol
+    return Argument(
+        kind=kind, type=element, count=count, shape=shape, dimension=dimension, align=table.align or 1, **as_written
     )
-    return Argument(kind=kind, type=element, count=count, dimension=dimension, align=table.align or 1, **as_written)
 
 
 def build_stream(

@@ -1,6 +1,7 @@
 """One call of a kernel with its right answer, in host memory."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from tuner.errors import BadInput
 from tuner.spec.arguments import Argument, Kind
+from tuner.spec.elements import ELEMENT_TYPES
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem
 
@@ -49,25 +51,52 @@ class Case:
         """The name of an output, in host memory, that differs from the reference."""
         for output, offset, right in self.expected():
             got = as_bytes(output, outputs.get(output.name, b""))[offset : offset + right.size]
-            if output.type.is_float and got.size == right.size:
-                same = np.allclose(got.view(output.type.dtype), right.view(output.type.dtype), output.rtol, output.atol)
-            else:
-                same = np.array_equal(got, right)
-            if not same:
+            if got.size != right.size or not _is_close(output, got, right):
                 return output.name
         return None
+
+
+def _is_close(output: Argument, got: Bytes, right: Bytes) -> bool:
+    if output.type.is_exact:
+        return np.array_equal(got, right)
+    for _, offset, number, length in output.type.runs:
+        columns = slice(offset, offset + length * number.size)
+        ours, theirs = (
+            data.reshape(-1, output.type.size)[:, columns].copy().view(number.numpy()) for data in (got, right)
+        )
+        if number.is_float:
+            same = np.allclose(ours.astype(float), theirs.astype(float), output.rtol, output.atol, equal_nan=True)
+        else:
+            same = ours.tobytes() == theirs.tobytes()
+        if not same:
+            return False
+    return True
 
 
 def as_bytes(array: Argument, value: Any, origin: str = "") -> Bytes:
     """`origin` opens the message about an array of the wrong type."""
     if not isinstance(value, np.ndarray | np.generic):
         return np.frombuffer(value, np.uint8)
-    if not array.type.opaque and value.dtype != np.dtype(array.type.dtype):
+    if not array.type.opaque and value.dtype != array.type.numpy():
         raise BadInput(
-            f"{origin}{array.name!r} is declared {array.type} but the array is {value.dtype}. "
-            f"Convert it with .astype(np.{array.type.dtype})."
+            f"{origin}{array.name!r} is declared {array.type} but the array is {value.dtype}. {_remedy(array, value)}"
         )
     return np.ascontiguousarray(value).reshape(-1).view(np.uint8)
+
+
+def _remedy(array: Argument, value: Any) -> str:
+    """A conversion is advised only if it keeps every value."""
+    element, number = array.type, array.type.number
+    if element.members:
+        return f"Make it with dtype=job.{element}."
+    spelt = f"{'np' if number.in_numpy else 'ml_dtypes'}.{number.dtype}"
+    with np.errstate(all="ignore"), suppress(TypeError, ValueError):
+        converted = value.real.astype(element.numpy())  # A negative integer may wrap there and back.
+        if np.array_equal(converted.astype(value.dtype), value) and np.array_equal(converted < 0, value < 0):
+            return f"Convert it with .astype({spelt})."
+    fitting = (name for name, one in ELEMENT_TYPES.items() if one.number.dtype == value.dtype.name and not one.opaque)
+    declared = next((f'Declare it as type = "{name}", or make' for name in fitting), "Make")
+    return f"{declared} it as {spelt}."
 
 
 def plain_values(kernel: Kernel, problem: Problem, inputs: Inputs) -> dict[Argument, Any]:

@@ -121,6 +121,10 @@ def _settings(kernel: "Kernel", words: frozenset[str] | None, workload_words: fr
 
 def _argument(argument: Argument) -> list[object]:
     layout = [argument.name, argument.kind.value, argument.type.name, _formula(argument.count), argument.dimension]
+    if argument.type.members:
+        layout += [
+            str([argument.type.size, *([run.offset, run.number.dtype, run.length] for run in argument.type.runs)])
+        ]
     return [*layout, argument.align, argument.in_place, argument.fill, float(argument.rtol), float(argument.atol)]
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from tuner.spec.arguments import Argument, Derived, Kind, Stream
+from tuner.spec.elements import ElementType
 from tuner.spec.expr import Expr, Value
 from tuner.spec.fingerprint import fingerprint_of
 from tuner.spec.problem import Problem
@@ -45,6 +46,7 @@ class Template:
     folder: Path
     workload: str  # The text of workload.py.
     released_fingerprint: str | None = None  # As release 4b76cbc would have it, if that could read the template.
+    structs: tuple[ElementType, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

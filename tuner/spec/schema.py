@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from tuner.spec.arguments import Kind
-from tuner.spec.elements import ELEMENT_TYPES
 
 Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=64)]
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_-]*$", max_length=64)]
@@ -14,10 +13,9 @@ Word = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.]+$", max_length=
 Value = int | Word
 Expression = int | str
 if TYPE_CHECKING:
-    TypeName = str
     KindName = str
-else:  # As literals, so that a mistake's message lists the choices.
-    TypeName, KindName = Literal[*ELEMENT_TYPES], Literal[*(kind.value for kind in Kind)]
+else:  # As a literal, so that a mistake's message lists the choices.
+    KindName = Literal[*(kind.value for kind in Kind)]
 
 
 class Table(BaseModel):
@@ -88,14 +86,15 @@ class ArgumentTable(Conditional):
 
     name: Identifier
     kind: KindName
-    type: TypeName
+    type: str
     count: Expression = 1
+    shape: list[Expression] | None = Field(None, min_length=1, max_length=8)
     dimension: Identifier | None = None
     align: int | None = Field(None, ge=1, le=256)
     in_place: Identifier | None = None
     fill: int | None = Field(None, ge=0, le=255)
-    rtol: float = Field(0.0, ge=0, allow_inf_nan=False)
-    atol: float = Field(0.0, ge=0, allow_inf_nan=False)
+    rtol: float | None = Field(None, ge=0, allow_inf_nan=False)
+    atol: float | None = Field(None, ge=0, allow_inf_nan=False)
     secret: bool = False
     advance: Identifier | None = None
     warn: Identifier | Literal[""] = ""
@@ -157,6 +156,7 @@ class TemplateFile(Table):
     rules: list[RuleTable] = []
     tags: dict[Name, TagTable] = {}
     presets: dict[Name, PresetTable] = {}
+    structs: dict[Identifier, dict[Identifier, str]] = {}
     arguments: list[ArgumentTable]
     derived: list[DerivedTable] = []
     launch: LaunchTable

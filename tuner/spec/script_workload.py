@@ -18,6 +18,10 @@ from tuner.spec.script import Script
 from tuner.spec.workload import BANDWIDTH_UNIT, gigabytes_moved, known_answer
 
 _AWKWARD = (1013, 1, 33, 257)  # Sizes that suit no block, warp or vector.
+_ALWAYS_SMALL_BYTES = 2**16  # Such a case costs nothing, however tiny the tuned problem is.
+_SMALL_SHARE = (
+    0.25  # Of the problem's bytes and work: the most that a larger one may take. Every variant meets the first.
+)
 
 
 class ScriptWorkload:
@@ -44,7 +48,8 @@ class ScriptWorkload:
         return script
 
     def job(self, problem: Problem) -> SimpleNamespace:
-        return SimpleNamespace(**self.kernel.space.constants, **problem.values)
+        structs = {struct.name: struct.numpy() for struct in self._template.structs}
+        return SimpleNamespace(**self.kernel.space.constants, **problem.values, **structs)
 
     def unit(self, problem: Problem) -> str:
         script = self._script
@@ -129,10 +134,25 @@ class ScriptWorkload:
     def _awkward_sizes(self, problem: Problem) -> Iterator[dict[str, int]]:
         scaling = [dimension for dimension in self.kernel.dimensions if dimension.scales]
         for turn in range(len(_AWKWARD)):
-            picks = [_AWKWARD[(turn + 2 * index) % len(_AWKWARD)] for index in range(len(scaling))]
-            sizes = {d.name: d.nearest(n * d.multiple_of) for d, n in zip(scaling, picks, strict=True)}
-            if not self.kernel.broken_rule(Problem.of(self.kernel.dimensions, problem.values | sizes)):
+            picks = {d: _AWKWARD[(turn + 2 * index) % len(_AWKWARD)] for index, d in enumerate(scaling)}
+            while True:
+                sizes = {d.name: d.nearest(n * d.multiple_of) for d, n in picks.items()}
+                awkward = Problem.of(self.kernel.dimensions, problem.values | sizes)
+                shrinkable = {d: sizes[d.name] for d in scaling if sizes[d.name] > d.nearest(0)}
+                if self.kernel.broken_rule(awkward) or not (shrinkable and self._is_too_large(awkward, problem)):
+                    break
+                largest = max(shrinkable, key=shrinkable.__getitem__)
+                picks[largest] = max(sizes[largest.name] // largest.multiple_of // 2 - 1, 0) | 1
+            if not self.kernel.broken_rule(awkward):
                 yield sizes
+
+    def _is_too_large(self, awkward: Problem, problem: Problem) -> bool:
+        """For a case that is meant to be small. Large multiples in several dimensions make a huge one."""
+        if gigabytes_moved(self.kernel, awkward) * 1e9 <= _ALWAYS_SMALL_BYTES:
+            return False
+        if gigabytes_moved(self.kernel, awkward) > _SMALL_SHARE * gigabytes_moved(self.kernel, problem):
+            return True
+        return self.unit(awkward) == self.unit(problem) and self.work(awkward) > _SMALL_SHARE * self.work(problem)
 
     def _parameters(self, problem: Problem, inputs: Inputs) -> dict[str, bytes]:
         operands, packed = {**self.kernel.space.constants, **inputs}, {}
@@ -155,8 +175,6 @@ class ScriptWorkload:
                 answer, offset = answers[output.name], 0
                 for part in answer if isinstance(answer, Iterator) else [answer]:
                     data = as_bytes(output, part, f"{script.path}: ")
-                    if output.type.is_float and np.isnan(data.view(output.type.dtype)).any():
-                        raise BadInput(f"{script.path}: reference() gives NaN in {output.name!r}; NaN never passes.")
                     if offset + data.size <= self.kernel.bytes_of(output, problem):
                         yield Piece(output, offset, data)
                     offset += data.size

@@ -15,10 +15,21 @@ def bytes_a_step(kernel: Kernel, argument: Argument, known: Mapping[str, int], d
     return empty, one - empty
 
 
-def problem_of(kernel: Kernel, given: Mapping[str, int], sizes: Mapping[str, int], usual: Problem) -> Problem:
+def problem_of(
+    kernel: Kernel,
+    given: Mapping[str, int],
+    sizes: Mapping[str, int],
+    usual: Problem,
+    shapes: Mapping[str, tuple[int, ...]],
+) -> Problem:
     """`sizes` is bytes by argument. A dimension that is neither given nor scales is as in `usual`."""
-    known = {d.name: usual.values[d.name] for d in kernel.dimensions if not d.scales} | dict(given)
     arrays = [argument for argument in kernel.arguments if argument.name in sizes]
+    # A flat array may stand for any shape.
+    shaped = {a: tuple(shapes[a.name]) for a in arrays if len(shapes.get(a.name, ())) > 1}
+    told = {
+        e.text: n for a, shape in shaped.items() for e, n in zip(a.shape, shape, strict=False) if e.text in usual.values
+    }
+    known = {d.name: usual.values[d.name] for d in kernel.dimensions if not d.scales} | told | dict(given)
     for argument in arrays * len(kernel.dimensions):
         open_names = argument.count.names - known.keys() - kernel.space.constants.keys()
         if len(open_names) == 1:
@@ -29,6 +40,11 @@ def problem_of(kernel: Kernel, given: Mapping[str, int], sizes: Mapping[str, int
     if missing := [a.name for a in kernel.of_kind(Kind.DIMENSION) if a.dimension not in known]:
         raise BadInput(f"{kernel.name} cannot tell {' or '.join(missing)} from its arrays. Give {missing[0]}.")
     problem = kernel.problem(known)
+    for argument, shape in shaped.items():
+        wanted = argument.array_shape({**kernel.space.constants, **problem.values})
+        if shape != wanted and not (argument.type.members and shape == (*wanted, argument.type.size)):
+            extents = ", ".join(extent.text for extent in argument.shape)
+            raise BadInput(f"{argument.name} has the shape {shape}, and must have {wanted}, from ({extents}).")
     for argument in arrays:
         if (needed := kernel.bytes_of(argument, problem)) != sizes[argument.name]:
             raise BadInput(

@@ -15,20 +15,24 @@ COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 class SourceCollector:
     """Gives each file one name, however it is included, and makes every #include use that name."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, generated: Mapping[str, str] | None = None) -> None:
+        """`generated` has texts by name, which count as files in the folder."""
         self._folder, self._names = folder, dict[Path, str]()
+        self._generated = {(folder / name).resolve(): text for name, text in (generated or {}).items()}
 
     def collect(self, root: str) -> dict[str, str]:
         """`root` first, and then all it includes, by name. The compiler finds the files that are not the template's."""
         paths, texts = [(self._folder / root).resolve()], {}
         self._name(paths[0], root)
         for path in paths:  # It grows as includes are found.
-            texts[self._names[path]] = INCLUDE.sub(partial(self._include, path, paths), read_text(path))
+            text = self._generated.get(path) or read_text(path)
+            texts[self._names[path]] = INCLUDE.sub(partial(self._include, path, paths), text)
         return texts
 
     def _include(self, includer: Path, paths: list[Path], line: re.Match[str]) -> str:
         places = (includer.parent, self._folder, shipped("templates/include"), shipped("templates"))
-        path = next(((place / line[1]).resolve() for place in places if (place / line[1]).is_file()), None)
+        candidates = ((place / line[1]).resolve() for place in places)
+        path = next((one for one in candidates if one in self._generated or one.is_file()), None)
         if path is None:
             return line[0]
         if path not in paths:

@@ -1,0 +1,46 @@
+"""How far an output is from its right answer, and what to tell the user of that."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from tuner.spec.arguments import Argument
+from tuner.spec.elements import Run
+
+
+@dataclass(frozen=True)
+class Gap:
+    """What is out of tolerance in one run of numbers, over all of an output's elements."""
+
+    run: Run
+    wrong: int
+    worst: int  # Its index among the run's numbers.
+    actual: bytes  # The worst number,
+    expected: bytes  # and its right answer.
+    atol: float  # The least that would pass with the same rtol,
+    rtol: float  # and the other way round.
+
+
+def explain(output: Argument, shape: tuple[int, ...], gaps: list[Gap]) -> str:
+    """`shape` is the output's, in elements."""
+    worst = max(gaps, key=lambda gap: gap.atol)
+    element, lane = divmod(worst.worst, worst.run.length)
+    place = f"{output.name}[{', '.join(map(str, np.unravel_index(element, shape)))}]{worst.run.path}"
+    if worst.run.length > 1:
+        place += f"[{lane}]"
+    actual, expected = (np.frombuffer(data, worst.run.number.numpy())[0] for data in (worst.actual, worst.expected))
+    least = {"atol": max(gap.atol for gap in gaps), "rtol": max(gap.rtol for gap in gaps)}
+    passing = " or ".join(f"{name} = {_rounded_up(value)}" for name, value in least.items() if value < math.inf)
+    values = f"{place} = {actual!s}, where the reference has {expected!s}"
+    return f"The worst is {values}. {passing or 'No tolerance'} would pass"
+
+
+def _rounded_up(value: float) -> str:
+    """To two digits."""
+    nearest = f"{value:.2g}"
+    return (
+        nearest
+        if float(nearest) > value
+        else f"{float(nearest) + 10.0 ** (int(f'{value:e}'.partition('e')[2]) - 1):.2g}"
+    )
