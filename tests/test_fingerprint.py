@@ -145,7 +145,7 @@ def test_each_key_of_a_template_has_been_weighed_for_the_fingerprints():
     tables = [schema.TemplateFile, schema.KernelTable, schema.KnobTable, schema.ArgumentTable, schema.LaunchTable]
     assert [" ".join(table.model_fields) for table in (*tables, schema.DerivedTable)] == [
         "format source macro_prefix notice kernels problem knobs rules tags presets structs arguments derived "
-        "launch stream heat_maps quoted",
+        "launch launches compiler stream heat_maps quoted",
         "description source entry constants",
         "when values default launch_only family help",
         "when name kind type count shape dimension align in_place fill rtol atol secret advance warn help",

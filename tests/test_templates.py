@@ -19,7 +19,7 @@ RULE = "[[rules]]\nrequire = {}\n[presets.slow]"
         ('entry = "toy"', 'enrty = "toy"', 5, "kernels.toy.enrty: there is no such key. Did you mean entry?"),
         ('entry = "toy"', "", 4, "kernels.toy.entry: this key is needed."),
         ("default = 4096", "default = 40.5", 8, "problem.size.default: Input should be a valid integer, not 40.5."),
-        ('"bad_code",', '"bad_code", 0.5,', 11, "knobs.flaw.values: 0.5 is no integer or word."),
+        ('"bad_code",', '"bad_code", true,', 11, "knobs.flaw.values: True is no integer or word"),
         ("[1, 2, 3, 4]", "[1, 1]", 17, "knobs.speed.values: 1 is used twice"),
         ("[1, 2, 3, 4]", '["1; evil()"]', 17, "knobs.speed.values: '1; evil()' is no integer or word"),
         ("[1, 2, 3, 4]", "[1, 4]\ndefault = 2", 18, "knobs.speed.default: Unknown default '2'"),

@@ -107,7 +107,7 @@ def test_naming_a_barred_variant_warns(sly, cli):
     for format in ("header", "cubin", "wisdom"):
         assert "may be wrong: it failed" in cli("export", sly, "flaw=wrong_when_large", "--format", format).out
     assert "It may be wrong" in Path("kernels/sly.cuh").read_text()
-    with pytest.warns(UserWarning, match="first at byte 8,192") as caught:
+    with pytest.warns(UserWarning, match="wrong in 2,048 numbers") as caught:
         tuner.load(sly, "flaw=wrong_when_large")
     assert caught[0].filename == __file__
     edit(sly / "sly.cu", "2 * in[i]", "in[i] + in[i]")  # Stale results keep their bars, but today's code has none.

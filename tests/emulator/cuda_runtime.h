@@ -22,10 +22,11 @@ struct cudaDeviceProp {
   const char* name;
 };
 
-// A test sets the first, by cudaDeviceAttr, and reads the second.
+// A test sets the first, by cudaDeviceAttr, and reads the others.
 extern "C" {
 __attribute__((weak)) int emulated_attributes[5] = {9, 0, 2, 227 << 10, 4096};
 __attribute__((weak)) int last_shared_bytes = -1;
+__attribute__((weak)) int blocks_from_the_pool = 0;
 }
 
 inline int shared_bytes_allowed = 48 << 10;
@@ -37,6 +38,15 @@ inline const char* cudaGetErrorString(cudaError_t) { return "an emulated CUDA er
 template <class T>
 cudaError_t cudaMalloc(T** pointer, size_t size) {
   return *pointer = static_cast<T*>(malloc(size)), cudaSuccess;
+}
+
+inline cudaError_t cudaMallocAsync(void** pointer, size_t size, cudaStream_t) {
+  *pointer = aligned_alloc(256, size);
+  return memset(*pointer, 0xee, size), ++blocks_from_the_pool, cudaSuccess;
+}
+
+inline cudaError_t cudaFreeAsync(void* pointer, cudaStream_t) {
+  return free(pointer), --blocks_from_the_pool, cudaSuccess;
 }
 
 inline cudaError_t cudaFree(void* pointer) { return free(pointer), cudaSuccess; }

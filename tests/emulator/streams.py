@@ -31,6 +31,14 @@ class EmulatedStreams(EmulatedDevice):
     def drop_stream(self, stream):
         assert not self._queues.pop(stream, None)
 
+    def borrow(self, size, stream):
+        address = self.allocate(size)
+        ctypes.memset(address, 0xEE, size)
+        return address
+
+    def give_back(self, address, stream):
+        self._queues[stream].append(lambda: self.release(address))
+
     def enqueue(self, launch, stream):
         def run():
             self._launches += 1

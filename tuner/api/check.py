@@ -1,16 +1,18 @@
 """Compiling variants with no GPU, to see what they need."""
 
+import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 from tuner.api import choose
 from tuner.device.interface import current_backend
-from tuner.export.header import Choice, render_header
+from tuner.export.header import Choice, nvcc_flags, render_header
 from tuner.export.toolchain import find_nvcc, rejection
 from tuner.jit.arch import ARCHITECTURES, Arch
 from tuner.jit.pool import CompilePool
 from tuner.jit.program import Binary, CompileError, program_for
 from tuner.process import WorkerDied, WorkerTimedOut
+from tuner.spec.compiling import target_name
 from tuner.spec.kernel import Kernel
 from tuner.spec.script_workload import ScriptWorkload
 from tuner.spec.space import Variant
@@ -19,6 +21,7 @@ from tuner.store.results import Target
 from tuner.sweep.listener import Listener
 from tuner.workspace import PathLike, Workspace
 
+_SLOW_REFERENCE_S = 2.0  # A longer silence looks like a hang.
 _WITH_NO_GPU = Target(ARCHITECTURES["sm_90"])
 
 
@@ -52,14 +55,17 @@ def check(
 
     Unless `header` is false, nvcc also compiles each variant's header, where it is installed.
     """
-    loaded = choose.kernel_with_source(kernel, Workspace.at(workspace))
+    loaded = choose.for_archs(choose.kernel_with_source(kernel, Workspace.at(workspace)), [arch] if arch else [])
     with Knowledge(loaded, Workspace.at(workspace)) as knowledge:
         target = choose.target(knowledge, arch, None) or _WITH_NO_GPU
         chosen = choose.variants(knowledge, variants or ["best", *loaded.presets], target, loaded.problem())
-    listener = listener or Listener()
-    listener.step("Running the reference on a small problem")
-    ScriptWorkload(loaded).try_out()
-    listener.step("Compiling")
+    step = (listener or Listener()).step
+    slow = threading.Timer(_SLOW_REFERENCE_S, step, ["Still running the workload's reference, on a small problem"])
+    slow.start()
+    try:
+        ScriptWorkload(loaded).try_out()
+    finally:
+        slow.cancel()
     with CompilePool(current_backend().compiler, jobs) as pool:
         compiling = {name: pool.submit(program_for(loaded, v, target.arch.name)) for name, v in chosen.items()}
         rows = [_checked(loaded, name, chosen[name], target.arch, future) for name, future in compiling.items()]
@@ -72,12 +78,12 @@ def _with_headers(kernel: Kernel, rows: list[Checked], arch: Arch, jobs: int) ->
 
     def compiled(variant: str) -> str:
         choice = Choice(kernel.space.parse(variant), arch.capability, 0, "")
-        return rejection(nvcc, render_header(kernel, [choice], ""), arch.name)
+        return rejection(nvcc, render_header(kernel, [choice], ""), nvcc_flags(kernel, [choice]), arch.name)
 
     working = list(dict.fromkeys(row.variant for row in rows if row.ok))
     with ThreadPoolExecutor(jobs) as threads:
         errors = dict(zip(working, threads.map(compiled, working), strict=True))
-    if any(errors.values()) and (trouble := rejection(nvcc, "__global__ void empty() {}", arch.name)):
+    if any(errors.values()) and (trouble := rejection(nvcc, "__global__ void empty() {}", [], arch.name)):
         return [
             replace(row, note=f"Headers are not compiled, since {nvcc} does not work for {arch.name}. {trouble}")
             for row in rows
@@ -91,17 +97,18 @@ def _judged(row: Checked, error: str) -> Checked:
 
 
 def _checked(kernel: Kernel, name: str, variant: Variant, arch: Arch, compiled: Future[Binary]) -> Checked:
+    target = target_name(arch.capability, kernel.arch_suffix)
     threads, dynamic = kernel.threads(variant), kernel.shared_bytes(variant)
     try:
         binary = compiled.result()
     except (CompileError, WorkerDied, WorkerTimedOut) as error:
         reason = choose.misfit(kernel, variant, arch) or f"Compiling failed: {error}"
-        return Checked(name, str(variant), arch.name, False, dynamic, reason=reason)
+        return Checked(name, str(variant), target, False, dynamic, reason=reason)
     shared = dynamic + binary.static_shared
     reason = choose.misfit(kernel, variant, arch, binary.static_shared) or ""
     occupancy = 0.0 if reason else arch.occupancy(threads, binary.registers, shared)
     if not reason and not occupancy:
         reason = f"{variant} needs {binary.registers} registers for each of {threads} threads, more than an SM has."
     return Checked(
-        name, str(variant), arch.name, not reason, shared, binary.registers, binary.spill_bytes, occupancy, reason
+        name, str(variant), target, not reason, shared, binary.registers, binary.spill_bytes, occupancy, reason
     )

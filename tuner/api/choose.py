@@ -5,14 +5,16 @@ import pkgutil
 import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from tuner.device.interface import current_backend
 from tuner.errors import BadInput, TunerError, unknown
 from tuner.jit.arch import ARCHITECTURES, Arch, parse_arch
 from tuner.spec.catalog import NoSuchKernel, builtin_named, load_kernel
+from tuner.spec.compiling import asks_for_features, target_name
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem, requested_problems
 from tuner.spec.space import Variant
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 
 Texts = str | Sequence[str]
 Problems = Texts | Mapping[str, int | str | Sequence[int | str]]
+_Tunable = TypeVar("_Tunable", bound=Tunable)
 Size = str | int | None
 
 
@@ -138,6 +141,22 @@ def target(knowledge: Knowledge, arch: str | None, gpu: str | None, or_newer: bo
         seen = next((results for results in knowledge.results if results.setup.arch == arch), None)
         return Target(seen.target.arch if seen else parse_arch(arch, or_newer))
     return local_target() if gpu is None else knowledge.target_named(gpu)
+
+
+def for_archs(kernel: _Tunable, archs: Sequence[str]) -> _Tunable:
+    """To be compiled with the a or f that any of these names ends in."""
+    suffixes = {text: text.strip()[-1:].lower() for text in archs if text.strip().lower().endswith(("a", "f"))}
+    for text, suffix in suffixes.items():
+        if not target_name(parse_arch(text).capability, suffix).endswith(suffix):
+            raise BadInput(f"There is no {text.strip()}. The a begins with sm_90, and the f with sm_100.")
+    if len(set(suffixes.values())) > 1:
+        raise BadInput("One export cannot have architectures that end in a and in f. Make two.")
+    if not suffixes or not isinstance(kernel, Kernel):
+        return kernel
+    template = kernel.template  # Its older results are of other code, if the source asks which it is compiled for.
+    if template and asks_for_features(kernel.sources):
+        template = replace(template, released_fingerprint=None)
+    return replace(kernel, arch_suffix=min(suffixes.values()), template=template)
 
 
 def variant(kernel: Tunable, text: str, best: Callable[[], Variant]) -> Variant:

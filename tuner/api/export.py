@@ -57,6 +57,7 @@ def export_files(
     if format in ("t4", "results") and (variant != "best" or goal is not TIME):
         raise BadInput(f"--format {format} writes every trial, so it takes no variant and no --objective.")
     archs = [name for text in choose.as_list(arch) for name in text.split(",")]
+    loaded = choose.for_archs(loaded, archs)
     options = {"objective": goal is not TIME and objective, "format": format != "header" and format, **of_headers}
     with Knowledge(loaded, place) as knowledge:
         job = Job(knowledge, variant, archs, wanted, goal, place, output, dict(options))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tuner.api import choose
-from tuner.api.exports.source import choices
+from tuner.api.exports.source import choices, header_notes
 from tuner.export.header import render_header
 from tuner.nsight.metrics import Counters
 from tuner.report.articles import tuning_article
@@ -84,11 +84,12 @@ def conclude(task: Task, winner: Winner, workspace: Workspace, command: str) -> 
         others = [other for other in knowledge.results if (other.recorded, other.id) != (results.recorded, results.id)]
         summary = Summary(results, trial, others, task.request.objective)
         files = [write_file(workspace.report(kernel.name + suffix, "html"), render_html([tuning_article(summary)]))]
-        chosen = []
+        chosen, warnings = [], tuple[str, ...]()
         if isinstance(kernel, Kernel):
             best = best if trial.variant in results.rechecked else best.with_risk(NO_FINALS)
             chosen = choices(knowledge, [(best, results.target)], results.problem)
             files.append(write_file(task.header(workspace), render_header(kernel, chosen, command)))
+            warnings = header_notes(kernel, chosen)
     if not (results.recorded or results.setup.imported):
         files += [workspace.root / summary.profiles[trial.variant].report] if trial.variant in summary.profiles else []
         files.append(workspace.database)
@@ -99,5 +100,5 @@ def conclude(task: Task, winner: Winner, workspace: Workspace, command: str) -> 
         )
         for e in summary.named
     )  # fmt: skip
-    shipped, warnings = tuple(str(one.variant) for one in chosen), tuple(n for one in chosen for n in one.cautions)
+    shipped = tuple(str(one.variant) for one in chosen)
     return Tuned(best, rows, summary.ties, summary.outcomes, winner.measured, tuple(files), shipped, warnings)

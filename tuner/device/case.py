@@ -9,6 +9,7 @@ from tuner.device.gaps import explain
 from tuner.device.interface import Call, Launch
 from tuner.device.loaded import LoadedVariant, with_values
 from tuner.device.outcome import Failure
+from tuner.device.scratch import Scratch
 from tuner.errors import BadInput
 from tuner.spec.arguments import Argument, Kind
 from tuner.spec.case import Bytes, Case
@@ -21,7 +22,9 @@ from tuner.spec.workload import Workload
 
 # An output has its right answer beside it, and an array that is read first has its first contents too.
 _COPIES = {Kind.INPUT: 1, Kind.OUTPUT: 2, Kind.INOUT: 3}
-_READS_ITS_OUTPUT = ", though right when the output held other bytes before. To start from a set byte, give it a `fill`"
+_READS_ITS_OUTPUT = (
+    ", though right when output and scratch held other bytes before. To start from a set byte, give a `fill`"
+)
 
 
 def footprint(kernel: Kernel, problem: Problem) -> int:
@@ -61,7 +64,8 @@ class DeviceCase:
         self._given, self._packed = given | self._originals, case.parameters
         self._given_on_host = {argument.name: case.given(argument) for argument in case.kernel.given_on_host}
         overwritten = [a for a in case.kernel.of_kind(Kind.OUTPUT) if not (in_place and a.in_place)]
-        self._poisons = max((len(output.poisons) for output in overwritten), default=1)
+        self._poisons = max((len(output.poisons) for output in (*overwritten, *case.kernel.scratch)), default=1)
+        self._scratch = Scratch(checker)
         # What must run before every call, timed or not, for the call to do the same work.
         self.resets = [self._poisoning(a, 0) for a in (*case.kernel.of_kind(Kind.INOUT), *(a for a, _ in plan.fills))]
         self.addresses = {name: buffer.data for name, buffer in self._buffers.items()}
@@ -108,7 +112,14 @@ class DeviceCase:
         """Also sets the variant's constant memory, so the call holds until another case is asked for one."""
         for name, address in loaded.constants.items():
             self._device.upload(address, self._given_on_host[name])
-        return with_values(loaded.at(self.problem), self.parameters)
+        self._scratch.use(loaded.scratch_sizes(self.problem))
+        return [*self._scratch.fills, *with_values(loaded.at(self.problem), self.parameters | self._scratch.parameters)]
+
+    def calls_of(self, variants: Sequence[LoadedVariant]) -> list[Call]:
+        """These all hold at once."""
+        for loaded in variants:
+            self._scratch.use(loaded.scratch_sizes(self.problem))
+        return list(map(self.call_of, variants))
 
     def poison(self, turn: int = 0) -> None:
         for output in self._outputs:
@@ -128,8 +139,11 @@ class DeviceCase:
         call = self.call_of(loaded)
         for turn in range(self._poisons if every_poison else 1):
             self.poison(turn)
+            self._scratch.poison(turn)
             for launch in call:
                 self._device.launch(launch)
+            if overrun := self._scratch.overrun():
+                raise Failure(Status.STRAY_WRITE, f"wrote outside the scratch {overrun!r} at {self}")
             self.compare(_READS_ITS_OUTPUT if turn else "")
 
     def compare(self, hint: str = "") -> None:
@@ -153,6 +167,7 @@ class DeviceCase:
                 raise Failure(Status.WRONG, f"{output.name!r} is wrong in {wrong:,} numbers at {self}{hint}. {worst}")
 
     def release(self) -> None:
+        self._scratch.release()
         for buffer in (*self._buffers.values(), *self._expected.values(), *self._originals.values()):
             self._device.release(buffer.base)
 

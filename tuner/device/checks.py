@@ -78,12 +78,17 @@ class Checker:
         self._verdicts = device.allocate(_VERDICTS * _VERDICT.size)
 
     def allocate(self, size: int, name: str = "", shift: int = 0) -> Buffer:
-        """Each name has its own noise for guards, so copying past the end of one buffer into another shows too."""
         buffer = Buffer(self.device.allocate(Buffer(0, size, shift).extent), size, shift)
-        noise = np.random.default_rng(list(name.encode()))
-        for start, stop in ((buffer.base, buffer.data), (buffer.data + size, buffer.base + buffer.extent)):
-            self.device.upload(start, np.frombuffer(noise.bytes(stop - start), np.uint8))
+        self.guard(buffer, name)
         return buffer
+
+    def guard(self, buffer: Buffer, name: str) -> None:
+        for start, noise in _guards(buffer, name):
+            self.device.upload(start, np.frombuffer(noise, np.uint8))
+
+    def is_guarded(self, buffer: Buffer, name: str) -> bool:
+        """For a buffer with no right answer to compare its guards with."""
+        return all(self.device.download(start, len(noise)) == noise for start, noise in _guards(buffer, name))
 
     def poisoning(self, byte: int | None, actual: Buffer, expected: Buffer) -> Launch:
         """A launch that sets `actual` to `byte`, or else to the complement of `expected`, between that one's guards."""
@@ -176,3 +181,10 @@ class Checker:
         values = (operation, actual.base, expected.base, chunks, begin, begin + expected.size, fill, rtol, atol)
         parameters = map(struct.pack, "IQQQQQiddQ", (*values, self._verdicts))
         return Launch(self._function, self._grid(chunks), Dim3(_THREADS), 0, tuple(parameters))
+
+
+def _guards(buffer: Buffer, name: str) -> list[tuple[int, bytes]]:
+    """Each name has its own noise, so that copying past the end of one buffer into another shows too."""
+    noise = np.random.default_rng(list(name.encode()))
+    spans = (buffer.base, buffer.data), (buffer.data + buffer.size, buffer.base + buffer.extent)
+    return [(start, noise.bytes(stop - start)) for start, stop in spans]

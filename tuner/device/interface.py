@@ -135,6 +135,11 @@ class StreamDevice(Device, Protocol):
 
     def drop_stream(self, stream: int) -> None: ...
 
+    def borrow(self, size: int, stream: int) -> int:
+        """Device memory from the stream's pool, for the work that follows on it."""
+
+    def give_back(self, address: int, stream: int) -> None: ...
+
     def enqueue(self, launch: Launch, stream: int) -> None: ...
 
     def copy(self, to: int, source: int, size: int, stream: int) -> None:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 from tuner.device.interface import Call, Device, Launch, LaunchRefused
 from tuner.errors import BadInput
 from tuner.jit.program import Binary
+from tuner.spec.arguments import Argument
 from tuner.spec.kernel import Kernel
-from tuner.spec.plan import CallPlan, Dim3
+from tuner.spec.plan import POINTER_BYTES, CallPlan, Dim3
 from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
 
@@ -30,7 +31,7 @@ class LoadedVariant:
         self._device, self._module = device, device.load(binary)
         handles = {}
         try:
-            for entry, function in zip(kernel.entries, binary.functions, strict=True):
+            for entry, function in zip(self.plan.entries, binary.functions, strict=True):
                 handles[entry] = device.function(self._module, function.symbol, self.plan.most_shared(entry))
             self._functions = [handles[launch.entry] for launch in self.plan.launches]
             self.resident_blocks = [
@@ -52,13 +53,19 @@ class LoadedVariant:
         self._device.unload(self._module)
 
     def check_parameters(self, parameters: Mapping[str, bytes]) -> None:
+        sizes = {name: len(value) for name, value in parameters.items()} | {
+            one.name: POINTER_BYTES for one in self.plan.scratch
+        }
         for function, launch in zip(self._functions, self.plan.launches, strict=True):
-            taken, given = self._device.parameter_sizes(function), [len(parameters[n]) for n in launch.parameters]
+            taken, given = self._device.parameter_sizes(function), [sizes[name] for name in launch.parameters]
             if taken is not None and taken != given:
                 raise BadInput(
                     f"{launch.entry} takes parameters of {taken} bytes, but launch.parameters in template.toml "
                     f"gives {given} ({', '.join(launch.parameters)})."
                 )
+
+    def scratch_sizes(self, problem: Problem) -> dict[Argument, int]:
+        return self.plan.at(problem).scratch_sizes(self._device.gpu.sm_count) if self.plan.scratch else {}
 
     def at(self, problem: Problem) -> list[SizedLaunch]:
         plan, sm_count = self.plan.at(problem), self._device.gpu.sm_count

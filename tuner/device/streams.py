@@ -46,6 +46,12 @@ class CudaStreams(CudaDevice):
     def drop_stream(self, stream: int) -> None:
         call(driver.cuStreamDestroy, stream)
 
+    def borrow(self, size: int, stream: int) -> int:
+        return int(call(driver.cuMemAllocAsync, max(size, 1), stream))  # As in `allocate`.
+
+    def give_back(self, address: int, stream: int) -> None:
+        call(driver.cuMemFreeAsync, address, stream)
+
     def enqueue(self, launch: Launch, stream: int) -> None:
         self._launch_on(launch, stream)
 

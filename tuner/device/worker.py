@@ -103,7 +103,7 @@ class GpuWorker:
         self._look_for_a_rival()
         with judging(self._checker, [self._full]):
             loaded = [LoadedVariant(self._device, self._kernel, variant, binary) for variant, binary in entrants]
-            calls = [self._full.call_of(item) for item in loaded]
+            calls = self._full.calls_of(loaded)
             rounds = list(map(stopping.interleaved_rounds, self._warm_up(calls, self._time_in_bursts)))
             samples: list[list[int]] = [[] for _ in calls]
             rng = np.random.default_rng(0)  # No variant always follows the same one.

@@ -3,25 +3,25 @@
 import json
 
 from tuner.jit.program import Binary
-from tuner.spec.arguments import Argument
+from tuner.spec.arguments import Argument, Kind
 from tuner.spec.expr import Expr
-from tuner.spec.plan import CallPlan
+from tuner.spec.plan import POINTER_BYTES, SCRATCH_ALIGNMENT, CallPlan
 from tuner.spec.space import Variant
 from tuner.spec.structs import definitions
 from tuner.spec.workload import Workload, known_answer
 
 FORMAT = 1
-_POINTER_BYTES = 8
 
 
 def render_manifest(workload: Workload, variant: Variant, binary: Binary, about: dict[str, object]) -> str:
     """`about` is where the variant and its file come from. The keys of the first launch stand at the top level."""
     kernel, known = workload.kernel, known_answer(workload)
-    plan, functions = CallPlan.of(kernel, variant), dict(zip(kernel.entries, binary.functions, strict=True))
+    plan = CallPlan.of(kernel, variant)
+    functions = dict(zip(plan.entries, binary.functions, strict=True))
     described: dict[str, dict[str, object]] = {
         item.name: {"kind": "derived", "function": item.function, "of": item.of} for item in kernel.derived
     }
-    described |= {argument.name: _describe(plan, argument) for argument in kernel.arguments}
+    described |= {argument.name: _describe(plan, argument) for argument in (*kernel.arguments, *plan.scratch)}
     for argument, symbol in zip(plan.constants, binary.variables, strict=True):
         described[argument.name]["symbol"] = symbol
     sizes = {name: len(value) for name, value in known.parameters.items()}
@@ -34,8 +34,7 @@ def render_manifest(workload: Workload, variant: Variant, binary: Binary, about:
             "shared_bytes": launch.shared_bytes,
             "static_shared_bytes": functions[launch.entry].static_shared,
             "parameters": [
-                {"name": name, "bytes": sizes.get(name, _POINTER_BYTES), **described[name]}
-                for name in launch.parameters
+                {"name": name, "bytes": sizes.get(name, POINTER_BYTES), **described[name]} for name in launch.parameters
             ],
         }
         for launch in plan.launches
@@ -69,6 +68,9 @@ def _describe(plan: CallPlan, argument: Argument) -> dict[str, object]:
     facts: dict[str, object] = {"kind": argument.kind, "type": argument.type.name, "help": argument.help}
     if argument.kind.is_array:
         facts["count"] = _formula(plan, argument.count)
+    if argument.kind is Kind.SCRATCH:
+        facts |= {"count": _formula(plan, argument.count), "element_bytes": argument.type.size}
+        facts |= {"align": SCRATCH_ALIGNMENT, "fill": argument.fill}
     if argument.shape:
         facts["shape"] = [_formula(plan, extent) for extent in argument.shape]
     if argument.type.members:

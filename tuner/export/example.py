@@ -1,5 +1,6 @@
 """A CMake project around an exported function. Its program checks a known answer and prints its speed."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -41,7 +42,12 @@ def is_example(folder: Path) -> bool:
 
 
 def render_example(
-    workload: Workload, problem: Problem, namespace: str, exported: Mapping[str, str], capabilities: Sequence[int]
+    workload: Workload,
+    problem: Problem,
+    namespace: str,
+    exported: Mapping[str, str],
+    capabilities: Sequence[int],
+    flags: Sequence[str],
 ) -> dict[str, str | bytes]:
     """All files by their names in the project, the `exported` ones among them."""
     kernel = workload.kernel
@@ -60,6 +66,7 @@ def render_example(
         operands = (values.get(a.name) or f"{a.name}_data.as<{types[a.name]}>()" for a in kernel.arguments)
         return f"{namespace}::{function_name(kernel)}({', '.join(operands)})"
 
+    specific = re.findall(r",code=sm_(\w+)", " ".join(flags))
     facts = {
         "kernel": kernel,
         "mark": _MARK,
@@ -71,7 +78,9 @@ def render_example(
         "unit": workload.unit(problem),
         "include": next(iter(exported)),
         "sources": [name for name in exported if name.endswith(".cu")],
-        "architectures": sorted({_OLDEST, *capabilities}),
+        "architectures": [f"{name}-real" for name in specific] or list(map(str, sorted({_OLDEST, *capabilities}))),
+        "standard": next(iter(re.findall(r"-std=c\+\+(\d+)", " ".join(flags))), "17"),
+        "flags": [flag for flag in flags if not re.match(r"-gencode|--?std=", flag)],
     }
     for name in ("main.cu", "support.cuh", "CMakeLists.txt"):
         files[name] = environment().get_template(f"project/{name}.j2").render(facts) + "\n"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 
 from tuner.export.for_nvcc import top_level_names
-from tuner.spec.sources import COMMENT, INCLUDE
+from tuner.spec.sources import COMMENT, INCLUDE, hidden_from_libraries
 from tuner.spec.tokens import WORD, tokenize
 
 _PRAGMA_ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once.*\n?", re.MULTILINE)
@@ -16,8 +16,15 @@ _ALREADY_INCLUDED = ("stddef.h", "stdint.h", "cuda_runtime.h")
 class Flattener:
     """Inlines each of the template's files once. Other includes step out of the namespaces, `scopes`, and back."""
 
-    def __init__(self, files: Mapping[str, str], scopes: tuple[str, ...], done: Collection[str] = ()) -> None:
-        self._files, self._scopes = files, scopes
+    def __init__(
+        self,
+        files: Mapping[str, str],
+        scopes: tuple[str, ...],
+        done: Collection[str] = (),
+        macros: Collection[str] = (),
+    ) -> None:
+        """`macros` are the knobs that are defined there, which a library must not see."""
+        self._files, self._scopes, self._macros = files, scopes, hidden_from_libraries(macros)
         self.done = set(done)
 
     def inline(self, name: str) -> str:
@@ -33,8 +40,10 @@ class Flattener:
             return self.inline(match[1])
         if match[1] in _ALREADY_INCLUDED:
             return ""
+        hide = "".join(f'#pragma push_macro("{name}")\n#undef {name}\n' for name in self._macros)
+        show = "".join(f'#pragma pop_macro("{name}")\n' for name in self._macros)
         reopen = " ".join(f"namespace {scope} {{" for scope in self._scopes)
-        return f"{'}' * len(self._scopes)}\n{match[0]}\n{reopen}"
+        return f"{'}' * len(self._scopes)}\n{hide}{match[0]}\n{show}{reopen}"
 
 
 def _expanding_unrolls(text: str) -> str:

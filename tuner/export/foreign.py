@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterable
 
+from tuner.spec.expr import Value
 from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
 from tuner.spec.status import Status
@@ -26,7 +27,7 @@ _INVALIDITY = {
 }
 
 
-def _configuration(kernel: Tunable, variant: Variant) -> dict[str, int | str]:
+def _configuration(kernel: Tunable, variant: Variant) -> dict[str, Value]:
     """Both formats want every knob. One that does not apply has its default, as its macro does."""
     scope = kernel.space.scope(variant)
     return {knob.name: scope[knob.name] for knob in kernel.space.knobs}

@@ -13,6 +13,7 @@ from tuner.export.flatten import Flattener, defined_macros, shared_includes
 from tuner.export.for_nvcc import adapted
 from tuner.export.names import RESERVED, function_name, with_cpp_arguments
 from tuner.spec.arguments import Argument, Kind
+from tuner.spec.compiling import target_name
 from tuner.spec.elements import ElementType
 from tuner.spec.fingerprint import names_used
 from tuner.spec.kernel import DEVICE_NAMES, Kernel
@@ -23,6 +24,7 @@ from tuner.spec.structs import definitions, toolkit_headers
 
 NAMESPACE = "tuned"
 
+_OLDEST_SPECIFIC = 90  # For such a kernel with no results, and no GPU or --arch to go by.
 _PLAIN = frozenset(string.ascii_letters + string.digits + " /=,._-")
 _PLACES = {
     Kind.INPUT: "device memory",
@@ -43,6 +45,14 @@ class Choice:
     provenance: str
     alignment: Mapping[str, int] = field(default_factory=dict)  # What it needs beyond the template's `align`.
     cautions: tuple[str, ...] = ()  # For whoever exports it.
+
+
+def nvcc_flags(kernel: Kernel, choices: Sequence[Choice]) -> list[str]:
+    """What its user must compile a header of these with. They all have the same flags."""
+    targets = [target_name(one.capability or _OLDEST_SPECIFIC, kernel.arch_suffix) for one in choices[:1]]
+    targets += [target_name(one.capability, kernel.arch_suffix) for one in choices if one.capability]
+    codes = [f"-gencode=arch={name.replace('sm_', 'compute_')},code={name}" for name in dict.fromkeys(targets)]
+    return [*kernel.flags_of(choices[0].variant), *(codes if any(name[-1].isalpha() for name in targets) else [])]
 
 
 def comment(text: str) -> str:
@@ -128,8 +138,10 @@ def _facts(kernel: Kernel, choices: Sequence[Choice], command: str, namespace: s
     roots = shared_includes(files, kernel.source, kernel.macros(choices[0].variant))
     common = "".join(map(flattener.inline, roots))
     bodies = [
-        Flattener(files, (*scopes, f"variant_{index}"), flattener.done).inline(kernel.source)
-        for index in range(len(choices))
+        Flattener(files, (*scopes, f"variant_{index}"), flattener.done, kernel.macros(choice.variant)).inline(
+            kernel.source
+        )
+        for index, choice in enumerate(choices)
     ]
     plans = [CallPlan.of(kernel, choice.variant) for choice in choices]
     host = flattener.inline(next(iter(kernel.host_sources))) if kernel.host_sources else ""
@@ -142,6 +154,9 @@ def _facts(kernel: Kernel, choices: Sequence[Choice], command: str, namespace: s
         "choices": list(zip(choices, plans, bodies, strict=True)),
         "toolkit_headers": toolkit_headers(argument.type for argument in kernel.arguments),
         "structs": definitions(argument.type for argument in kernel.arguments),
+        "flags": nvcc_flags(kernel, choices),
+        "size_declarations": "".join(f"{_declaration(kernel, argument, namespace)}, " for argument in sizes.values()),
+        "size_names": "".join(f"{argument.name}, " for argument in sizes.values()),
         "common": common,
         "host": host,
         "sizes": sizes,

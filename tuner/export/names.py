@@ -36,7 +36,7 @@ def function_name(kernel: Kernel) -> str:
 
 def with_cpp_arguments(kernel: Kernel) -> Kernel:
     """An argument or a derived parameter with a keyword's or a macro's name gets underscores after it."""
-    taken = [item.name for item in kernel.arguments] + [item.name for item in kernel.derived]
+    taken = [item.name for item in (*kernel.arguments, *kernel.scratch)] + [item.name for item in kernel.derived]
 
     def spelt(name: str) -> str:
         if (
@@ -50,6 +50,7 @@ def with_cpp_arguments(kernel: Kernel) -> Kernel:
     return replace(
         kernel,
         arguments=tuple(arguments),
+        scratch=tuple(replace(one, name=spelt(one.name)) for one in kernel.scratch),
         derived=tuple(replace(one, name=spelt(one.name), of=tuple(map(spelt, one.of))) for one in kernel.derived),
         launches=tuple(replace(one, parameters=tuple(map(spelt, one.parameters))) for one in kernel.launches),
     )

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sysconfig
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from tuner.errors import TunerError, shorten
@@ -19,12 +20,14 @@ def find_nvcc() -> str | None:
     return toolkit_program("nvcc", "CUDACXX")
 
 
-def rejection(nvcc: str, source: str, arch: str) -> str:
+def rejection(nvcc: str, source: str, flags: Sequence[str], arch: str) -> str:
     """Why nvcc does not compile it. Empty if it does."""
+    given = " ".join(flags)
+    usual = [flag for flag, sign in (("-std=c++17", "-std="), (f"-arch={arch}", "-gencode")) if sign not in given]
     with tempfile.TemporaryDirectory(prefix="tuner-") as folder:
         Path(folder, "header.cu").write_text(source, encoding="utf-8")
         try:
-            _run("nvcc", [nvcc, "-std=c++17", f"-arch={arch}", "-c", "header.cu"], folder)
+            _run("nvcc", [nvcc, *usual, *flags, "-c", "header.cu"], folder)
         except (TunerError, OSError) as error:
             return str(error)
     return ""

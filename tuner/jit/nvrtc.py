@@ -14,6 +14,7 @@ from tuner.jit.cu12 import cu12_files
 from tuner.jit.headers import headers_stamp, outside_headers
 from tuner.jit.program import Binary, CompileError, Function, Program
 from tuner.jit.ptx import used_part
+from tuner.spec.compiling import target_name
 
 _FLAGS = ("-std=c++17", "-default-device", "--ptxas-options=-v")
 _MOST_LOG_LINES = 12  # About three errors, with their source lines. Later ones mostly follow from those.
@@ -71,8 +72,9 @@ class Nvrtc:
                 f"NVRTC {self._version[0]}.{self._version[1]} compiles for sm_{min(supported)} and later, but not for "
                 f"{program.arch}. {CU12_REMEDY if wanted >= 50 else 'No release that this tool can use does.'}"
             )
-        stand_ins, folders = outside_headers(dict(program.files))
-        headers = {name.encode(): text.encode() for name, text in (*stand_ins.items(), *program.files)}
+        target = target_name(capability, program.arch_suffix if capability == wanted else "")
+        stand_ins, folders = outside_headers(dict(program.files), dict(program.macros))
+        headers = {name.encode(): text.encode() for name, text in (*program.files, *stand_ins.items())}
         main = program.main.encode()
         source = headers.pop(main)
         handle = _call(nvrtc.nvrtcCreateProgram, source, main, len(headers), list(headers.values()), list(headers))
@@ -80,14 +82,14 @@ class Nvrtc:
             names = [name.encode() for name in (*program.entries, *(f"&{name}" for name in program.variables))]
             for name in names:
                 _call(nvrtc.nvrtcAddNameExpression, handle, name)
-            options = [*self._options(program), f"-arch=sm_{capability}", *(f"-I{folder}" for folder in folders)]
+            options = [*self._options(program), f"-arch={target}", *(f"-I{folder}" for folder in folders)]
             (status,) = nvrtc.nvrtcCompileProgram(handle, len(options), [option.encode() for option in options])
             log = _fetch(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog, handle).decode(errors="replace")
             if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
                 raise CompileError(first_errors(log) or status.name)
             symbols = [_call(nvrtc.nvrtcGetLoweredName, handle, name).decode() for name in names]
             image = _fetch(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX, handle)
-            code = self.identity() + used_part(image.decode(errors="replace"), symbols)
+            code = " ".join([self.identity(), *program.flags]) + used_part(image.decode(errors="replace"), symbols)
             if capability // 10 == wanted // 10:  # A cubin also runs on later GPUs of its generation.
                 image = _fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN, handle)
             functions = tuple(described(log, symbol) for symbol in symbols[: len(program.entries)])
@@ -96,7 +98,12 @@ class Nvrtc:
             nvrtc.nvrtcDestroyProgram(handle)
 
     def _options(self, program: Program) -> list[str]:
-        options = [*_FLAGS, *(f"-D{name}={value}" for name, value in program.macros)]
+        own_standard = any(flag.lstrip("-").startswith("std=") for flag in program.flags)
+        options = [
+            *_FLAGS[1 if own_standard else 0 :],
+            *program.flags,
+            *(f"-D{name}={value}" for name, value in program.macros),
+        ]
         if program.line_info:
             options.append("-lineinfo")
         if self._version >= (12, 9):  # Its own cache starts the driver, and a hit has no resource report.

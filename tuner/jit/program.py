@@ -29,6 +29,8 @@ class Program:
     arch: str
     line_info: bool = False
     variables: tuple[str, ...] = ()  # In __constant__ memory, for the host to set.
+    flags: tuple[str, ...] = ()
+    arch_suffix: str = ""
 
     @cached_property
     def key(self) -> str:
@@ -88,7 +90,8 @@ class Compiler(Protocol):
 def program_for(kernel: "Kernel", variant: "Variant", arch: str) -> Program:
     macros = tuple((name, str(value)) for name, value in kernel.macros(variant).items())
     variables = tuple(argument.name for argument in kernel.of_kind(Kind.CONSTANT))
-    return Program(kernel.source, tuple(kernel.sources.items()), macros, kernel.entries, arch, variables=variables)
+    files, entries, flags = tuple(kernel.sources.items()), kernel.entries_of(variant), kernel.flags_of(variant)
+    return Program(kernel.source, files, macros, entries, arch, False, variables, flags, kernel.arch_suffix)
 
 
 def labelled_program(kernel: "Kernel", variant: "Variant", arch: str, label: str) -> Program:

@@ -69,7 +69,10 @@ def raw_page(ncu: str, report: Path) -> str:
 
 
 def profile(job: Job, extra: Sequence[str] = ()) -> tuple[dict[Variant, dict[str, float]], bytes]:
-    """The metrics, and the .ncu-rep. The job's binaries must carry `label_of` their variant."""
+    """The metrics, and the .ncu-rep. The job's binaries must carry `label_of` their variant.
+
+    Of a variant's launches, the metrics are of the longest. The file has them all.
+    """
     ncu = require_ncu()
     with tempfile.TemporaryDirectory(prefix="tuner-") as folder:
         job_file, report, sources = Path(folder, "job"), Path(folder, "report.ncu-rep"), Path(folder, "sources")
@@ -93,7 +96,8 @@ def profile(job: Job, extra: Sequence[str] = ()) -> tuple[dict[Variant, dict[str
         content = report.read_bytes()
     found = {}
     for variant, _ in job.entrants:
-        numbers = next((launch.metrics for launch in launches if label_of(variant) in launch.name), None)
+        own = (launch.metrics for launch in launches if label_of(variant) in launch.name)
+        numbers = max(own, key=lambda metrics: metrics.get("gpu__time_duration.sum", 0), default=None)
         if numbers is None:
             raise NsightError(f"No Nsight Compute counters: its report has no launch of {variant}.")
         found[variant] = numbers

@@ -16,6 +16,7 @@ from tuner.jit.program import Binary
 from tuner.runtime.arrays import host_bytes
 from tuner.spec.arguments import Argument, Kind
 from tuner.spec.case import Case, Inputs
+from tuner.spec.plan import SCRATCH_ALIGNMENT
 from tuner.spec.problem import Problem
 from tuner.spec.script_workload import ScriptWorkload
 from tuner.spec.sizing import problem_of
@@ -36,6 +37,7 @@ class SizedCall:
     launches: list[SizedLaunch]
     sizes: dict[str, int]  # Bytes of each device array.
     shapes: dict[str, tuple[int, ...]]  # Of the outputs, as the caller gets them.
+    scratch: dict[Argument, range]  # Where each lies in one allocation.
     packed: dict[str, bytes]  # The dimension arguments.
     operands: dict[str, Any]  # Those and the constants, for derived parameters.
 
@@ -79,7 +81,10 @@ class Launcher:
         plan = self._loaded.plan.at(problem)
         buffers = {buffer.name: plan.size(buffer) for buffer in plan.buffers}
         outputs = {output.name: output.array_shape(plan.known) for output in kernel.outputs}
-        return SizedCall(problem, self._loaded.at(problem), buffers, outputs, packed, operands)
+        scratch, end = {}, 0
+        for argument, size in self._loaded.scratch_sizes(problem).items():
+            scratch[argument], end = range(end, end + size), end + size + -size % SCRATCH_ALIGNMENT
+        return SizedCall(problem, self._loaded.at(problem), buffers, outputs, scratch, packed, operands)
 
     def enqueue(self, plan: SizedCall, addresses: Pairs, values: Inputs, stream: int) -> None:
         """`values` has the host and scalar arguments."""
@@ -107,11 +112,23 @@ class Launcher:
             finally:
                 self.device.follow(self._last_call, stream)
 
-    def _launch(self, plan: SizedCall, addresses: Pairs, packed: Mapping[str, bytes], stream: int) -> None:
+    def _launch(self, plan: SizedCall, addresses: Pairs, packed: dict[str, bytes], stream: int) -> None:
         for buffer, byte in self._loaded.plan.fills:
             self.device.fill(dict(addresses)[buffer.name], byte, plan.sizes[buffer.name], stream)
-        for launch in with_values(plan.launches, packed):
-            self.device.enqueue(launch, stream)
+        if not plan.scratch:
+            for launch in with_values(plan.launches, packed):
+                self.device.enqueue(launch, stream)
+            return
+        base = self.device.borrow(max(span.stop for span in plan.scratch.values()), stream)
+        try:
+            for argument, span in plan.scratch.items():
+                packed[argument.name] = _ADDRESS.pack(base + span.start)
+                if argument.fill is not None:
+                    self.device.fill(base + span.start, argument.fill, len(span), stream)
+            for launch in with_values(plan.launches, packed):
+                self.device.enqueue(launch, stream)
+        finally:
+            self.device.give_back(base, stream)
 
     def _placed(self, plan: SizedCall, pairs: Pairs) -> dict[str, bytes]:
         """The dimension and pointer parameters, once the addresses have been found usable."""

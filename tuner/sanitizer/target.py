@@ -45,12 +45,14 @@ def main(job: Job) -> None:
 
 def _call(device: Device, loaded: LoadedVariant, case: Case) -> None:
     plan = loaded.plan.at(case.problem)
-    addresses = {buffer.name: device.allocate(plan.size(buffer)) for buffer in plan.buffers}
+    sizes = {buffer: plan.size(buffer) for buffer in plan.buffers} | loaded.scratch_sizes(case.problem)
+    addresses = {buffer.name: device.allocate(size) for buffer, size in sizes.items()}
     for array in case.kernel.given_arrays:
         if address := (addresses | loaded.constants).get(array.name):
             device.upload(address, case.given(array))
-    for buffer, byte in plan.fills:
-        device.upload(addresses[buffer.name], np.full(plan.size(buffer), byte, np.uint8))
+    for buffer, size in sizes.items():
+        if buffer.fill is not None:
+            device.upload(addresses[buffer.name], np.full(size, buffer.fill, np.uint8))
     pointers = {name: struct.pack("Q", address) for name, address in addresses.items()}
     device.time([with_values(loaded.at(case.problem), {**case.parameters, **pointers})], [])  # This waits for the call.
     for address in addresses.values():

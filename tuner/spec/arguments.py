@@ -15,6 +15,7 @@ class Kind(StrEnum):
     INPUT = "input"
     OUTPUT = "output"
     INOUT = "inout"
+    SCRATCH = "scratch"  # Device memory for the launches of one call. It is in `Kernel.scratch`, not in its arguments.
     HOST = "host"  # Reaches the kernel only through derived parameters.
     CONSTANT = "constant"  # Copied from the host to the __constant__ variable of its name.
     SCALAR = "scalar"
@@ -25,7 +26,7 @@ class Kind(StrEnum):
         self.in_host_memory = name in ("host", "constant")
         self.is_array = self.on_device or self.in_host_memory
         self.is_written = name in ("output", "inout")
-        self.is_given = name not in ("output", "dimension")  # The caller supplies its contents or its value.
+        self.is_given = name not in ("output", "scratch", "dimension")  # The caller supplies its contents or its value.
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from tuner.errors import BadInput
-from tuner.spec.build_call import build_arguments, build_derived, build_dimensions, build_launch, build_stream
+from tuner.spec.build_call import build_arguments, build_derived, build_dimensions, build_stream
+from tuner.spec.build_launches import build_flags, build_launches, build_scratch, include_folders
 from tuner.spec.build_space import build_presets, build_rules, build_space, build_tags, with_readers
+from tuner.spec.compiling import asks_for_features, needs_specific_arch
 from tuner.spec.expr import Scope
 from tuner.spec.kernel import DEVICE_NAMES, Kernel, Template
-from tuner.spec.mistakes import applies, distinct, in_file, under
+from tuner.spec.mistakes import Mistake, applies, distinct, in_file, under
 from tuner.spec.released.fingerprint import released_fingerprint
 from tuner.spec.schema import TemplateFile
 from tuner.spec.showing import HeatMap, Quote
@@ -42,14 +44,25 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
         types = element_types(file.structs)
         arguments = build_arguments(file, table.constants, sizes, types)
         derived = build_derived(file, table.constants, arguments)
-        launch = build_launch(file, table.entry, space, sizes, arguments, derived)
+        scratch = build_scratch(
+            file, space, sizes, types, [one.name for one in arguments] + [one.name for one in derived]
+        )
+        if table.entry is None and not file.launches:
+            raise Mistake(("kernels", name, "entry"), "this key is needed.")
+        launches = build_launches(file, table.entry, space, sizes, [*arguments, *derived, *scratch])
+        flags, folders = build_flags(file, space), include_folders(file, folder)
         with under("kernels", name, "source") if table.source else under("source"):
             if not (source := table.source or file.source):
                 raise BadInput("the entry file must be named, at the top or for each kernel.")
-            collector = SourceCollector(folder, {STRUCTS_FILE: structs_file(types.values())} if file.structs else {})
+            collector = SourceCollector(
+                folder, {STRUCTS_FILE: structs_file(types.values())} if file.structs else {}, folders
+            )
             macros = [file.macro_prefix + macro for macro in (*table.constants, *file.knobs)]
             sources = without_definitions(collector.collect(source), macros)
-        space = with_readers(space, file.macro_prefix, sources, launch.expressions)
+        expressions = [*(e for launch in launches for e in launch.expressions), *(one.count for one in scratch)]
+        read = {name for one in expressions for name in one.names} | {name for flag in flags for name in flag.names}
+        space = with_readers(space, file.macro_prefix, sources, read)
+        specific = needs_specific_arch(sources) if file.compiler.arch_specific is None else file.compiler.arch_specific
         kernel = Kernel(
             name=name,
             reference=reference,
@@ -57,7 +70,7 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
             description=table.description,
             notice=file.notice,
             source=next(iter(sources)),
-            sources=sources,
+            sources=collector.avoiding(sources, macros),
             host_sources=collector.collect("host.hpp") if derived else {},
             macro_prefix=file.macro_prefix,
             space=space,
@@ -67,13 +80,17 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
             problem_rules=tuple(problem_rules),
             arguments=arguments,
             derived=derived,
-            launches=(launch,),
+            launches=launches,
+            scratch=scratch,
+            flags=flags,
+            arch_suffix="a" if specific else "",
             stream=build_stream(file, table.constants, sizes, arguments),
             heat_maps=_heat_maps(file, space),
             quoted=_quoted(file, table.constants),
         )
     workload = read_text(folder / "workload.py")
-    released = released_fingerprint(kernel, folder, source, workload, macros)
+    is_newer = file.launches or scratch or flags or folders or (specific and asks_for_features(sources))
+    released = None if is_newer else released_fingerprint(kernel, folder, source, workload, macros)
     return replace(kernel, template=Template(folder, workload, released, tuple(types[one] for one in file.structs)))
 
 

@@ -7,10 +7,8 @@ from tuner.spec import schema
 from tuner.spec.arguments import Argument, Derived, Kind, Stream
 from tuner.spec.elements import ElementType
 from tuner.spec.expr import Expr, Scope
-from tuner.spec.kernel import DEVICE_NAMES, LaunchSpec
 from tuner.spec.mistakes import applies, distinct, expression, known, under
 from tuner.spec.problem import Dimension, parse_size
-from tuner.spec.space import Space
 
 
 def build_dimensions(file: schema.TemplateFile, constants: Scope) -> tuple[Dimension, ...]:
@@ -45,7 +43,7 @@ def build_arguments(
     arguments = list[Argument]()
     for index, table in enumerate(file.arguments):
         with under("arguments", index):
-            if applies(table, constants):
+            if table.kind != Kind.SCRATCH and applies(table, constants):
                 arguments.append(_argument(table, constants, sizes, types))
                 distinct([*(one.name for one in arguments), "stream"], "arguments (exported functions add `stream`)")
     for argument in arguments:
@@ -122,29 +120,3 @@ def build_derived(file: schema.TemplateFile, constants: Scope, arguments: tuple[
                 derived.append(Derived(table.name, table.function, tuple(known(name, on_host) for name in table.of)))
                 distinct([*(item.name for item in derived), *(argument.name for argument in arguments)], "parameters")
     return tuple(derived)
-
-
-def build_launch(
-    file: schema.TemplateFile,
-    entry: str,
-    space: Space,
-    sizes: Sequence[str],
-    arguments: tuple[Argument, ...],
-    derived: tuple[Derived, ...],
-) -> LaunchSpec:
-    def shape(key: str, texts: Sequence[schema.Expression], names: Collection[str]) -> tuple[Expr, ...]:
-        with under("launch", key):
-            return tuple(expression(text, space.constants, names) for text in texts)
-
-    launch, knobs = file.launch, [knob.name for knob in space.knobs]
-    declared = [*(table.name for table in file.arguments), *(table.name for table in file.derived)]
-    present = {*(argument.name for argument in arguments), *(item.name for item in derived)}
-    with under("launch", "parameters"):
-        for argument in arguments:
-            if argument.kind.in_host_memory and argument.name in launch.parameters:
-                if argument.kind is Kind.CONSTANT:
-                    raise BadInput(f"{argument.name} is a __constant__ variable, and so no parameter. Leave it out.")
-                raise BadInput(f"{argument.name} is in host memory. Pass it to the kernel through [[derived]].")
-        parameters = tuple(name for name in launch.parameters if known(name, declared, "parameter") in present)
-    block, grid = shape("block", launch.block, knobs), shape("grid", launch.grid, [*knobs, *sizes, *DEVICE_NAMES])
-    return LaunchSpec(entry, parameters, block, grid, *shape("shared_bytes", [launch.shared_bytes], knobs))

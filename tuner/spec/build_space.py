@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from tuner.errors import BadInput, unknown
-from tuner.spec.expr import Expr, Scope
+from tuner.spec.expr import Scope
 from tuner.spec.mistakes import Mistake, applies, distinct, expression, known, under
 from tuner.spec.schema import TemplateFile
 from tuner.spec.sources import words_read
@@ -69,11 +69,11 @@ def _why_no_default(space: Space, rule: Rule) -> str:
     return f"{text} rules out the defaults, and the rules together every variant. Compare {others or 'the others'}."
 
 
-def with_readers(space: Space, prefix: str, sources: Mapping[str, str], launch: Iterable[Expr]) -> Space:
-    """A knob that only the launch reads costs no compile. One that nothing reads is a mistake."""
+def with_readers(space: Space, prefix: str, sources: Mapping[str, str], read: Iterable[str]) -> Space:
+    """A knob that only launches and flags `read` is no macro. One that nothing reads is a mistake."""
     if (words := words_read(sources)) is None:
         return space
-    elsewhere = {name for one in (*launch, *(knob.when for knob in space.knobs if knob.when)) for name in one.names}
+    elsewhere = {*read, *(name for knob in space.knobs if knob.when for name in knob.when.names)}
     knobs = tuple(replace(k, launch_only=k.launch_only or prefix + k.name not in words) for k in space.knobs)
     for knob in knobs:
         if knob.launch_only and knob.name not in elsewhere and knob.values[1:]:

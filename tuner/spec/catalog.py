@@ -30,7 +30,7 @@ def read_template(folder: Path) -> TemplateFile:
     except ValidationError as error:
         # A misspelt key also leaves the right one missing, and is the better thing to say.
         first = min(error.errors(), key=lambda one: one["type"] != "extra_forbidden")
-        keys = tuple(part for part in first["loc"] if part not in ("int", "str", "constrained-str", "[key]"))
+        keys = tuple(part for part in first["loc"] if part not in ("int", "float", "str", "constrained-str", "[key]"))
         with in_file(path):
             raise Mistake(keys, _cause(first["type"], keys, first["msg"], first["input"])) from error
 
@@ -44,7 +44,7 @@ def _cause(kind: str, keys: Keys, message: str, value: object) -> str:
     if kind == "missing":
         return "this key is needed."
     if "values" in keys[-2:-1]:
-        return f'{shorten(repr(value))} is no integer or word. Put other values in quotes, as in "0.5f" or "true".'
+        return f'{shorten(repr(value))} is no integer or word, and no finite float. Put other values in quotes, as in "0.5f" or "true".'
     return f"{message}, not {shorten(repr(value), 40)}." if kind.endswith(("_type", "_error")) else f"{message}."
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from tuner.errors import BadInput, shorten
 
-Value = int | str
+Value = int | float | str
 Scope = Mapping[str, Value]
 _Evaluator = Callable[[Scope], Any]
 
@@ -70,6 +70,8 @@ class Expr:
         value = self(scope)
         if isinstance(value, str):
             raise BadInput(f"{self.text!r} gives the word {value!r} where a number is needed.")
+        if isinstance(value, float):
+            raise BadInput(f"{self.text!r} gives {value} where a whole number is needed.")
         return int(value)
 
     def given(self, known: Scope) -> "Expr":
@@ -124,8 +126,8 @@ def _on_numbers(function: Callable[[int, int], int], left: ast.expr, right: ast.
 
     def evaluate(scope: Scope) -> int:
         a, b = first(scope), second(scope)
-        if isinstance(a, str) or isinstance(b, str):
-            raise TypeError("arithmetic needs numbers")
+        if not (isinstance(a, int) and isinstance(b, int)):
+            raise TypeError("arithmetic needs whole numbers")
         return function(a, b)
 
     return evaluate
@@ -153,10 +155,10 @@ def _evaluator(node: ast.expr) -> _Evaluator:
             condition, yes, no = _evaluator(test), _evaluator(body), _evaluator(orelse)
             return lambda scope: yes(scope) if condition(scope) else no(scope)
         case ast.Compare(left, [ast.In() | ast.NotIn() as op], [ast.Tuple(items) | ast.List(items)]):
-            item, members, test_in = _evaluator(left), [_evaluator(i) for i in items], _COMPARISONS[type(op)][0]
+            item, members, test_in = _compared(left), [_compared(i) for i in items], _COMPARISONS[type(op)][0]
             return lambda scope: test_in(item(scope), [member(scope) for member in members])
         case ast.Compare(left, [op], [right]) if type(op) in _COMPARISONS and not isinstance(op, ast.In | ast.NotIn):
-            first, second, compare = _evaluator(left), _evaluator(right), _COMPARISONS[type(op)][0]
+            first, second, compare = _compared(left), _compared(right), _COMPARISONS[type(op)][0]
             return lambda scope: compare(first(scope), second(scope))
         case ast.Compare(ops=[_, _, *_]):
             return _evaluator(_unchain(node))
@@ -164,6 +166,15 @@ def _evaluator(node: ast.expr) -> _Evaluator:
         f"{shorten(ast.unparse(node), 40)!r} is not allowed. Use integers, 'words', names, + - * // %, comparisons, "
         "in (...), and, or, not, if-else, min(a, b), max(a, b) and ceil_div(a, b)"
     )
+
+
+def _compared(node: ast.expr) -> _Evaluator:
+    """Only here may a float stand, for a knob that has such values."""
+    match node:
+        case ast.Constant(value=float()) | ast.UnaryOp(ast.USub(), ast.Constant(value=float())):
+            value = ast.literal_eval(node)
+            return lambda scope: value
+    return _evaluator(node)
 
 
 def _unchain(node: ast.Compare) -> ast.BoolOp:

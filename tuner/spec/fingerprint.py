@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from tuner.spec.arguments import Argument, Kind
+from tuner.spec.compiling import asks_for_features
 from tuner.spec.expr import Expr
 from tuner.spec.pruning import included_name, pruned
 from tuner.spec.python_code import essence
@@ -31,6 +32,7 @@ def names_used(kernel: "Kernel") -> frozenset[str]:
     """Those by which the tuner reaches into the sources. A knob's value may be a name too."""
     values = [*kernel.space.constants.values(), *(v for knob in kernel.space.knobs for v in knob.values)]
     texts = [*kernel.entries, *(argument.name for argument in kernel.of_kind(Kind.CONSTANT)), *map(str, values)]
+    texts += [flag.text.partition("=")[2] for flag in kernel.flags]
     return frozenset(WORD.findall(" ".join(texts)))
 
 
@@ -38,8 +40,15 @@ def fingerprint_of(kernel: "Kernel") -> str:
     code, words = _code(tuple(kernel.sources.items()), kernel.source, names_used(kernel))
     functions = (*_WORKLOAD_FUNCTIONS, *(item.function for item in kernel.derived))
     workload, workload_words = _workload(kernel.template.workload if kernel.template else "", functions)
+    newer = {
+        "scratch": [_argument(argument) for argument in kernel.scratch],
+        "conditional": [index for index, launch in enumerate(kernel.launches) if launch.when],
+        "flags": [[flag.text, flag.when and _formula(flag.when)] for flag in kernel.flags],
+        "target": kernel.arch_suffix if kernel.arch_suffix and asks_for_features(kernel.sources) else "",
+    }
     return digest(
         {
+            **{name: value for name, value in newer.items() if value},
             "code": code,
             "workload": workload,
             "settings": _settings(kernel, words, workload_words),
@@ -106,7 +115,8 @@ def _settings(kernel: "Kernel", words: frozenset[str] | None, workload_words: fr
     space, prefix = kernel.space, kernel.macro_prefix
     macros = {name for name in kernel.macros(kernel.default) if words is None or name in words}
     expressions = [*(e for launch in kernel.launches for e in launch.expressions), *(a.count for a in kernel.arguments)]
-    read = {name for expression in expressions for name in expression.names}
+    read = {name for one in (*expressions, *(a.count for a in kernel.scratch)) for name in one.names}
+    read |= {name for flag in kernel.flags for name in flag.names}
     read |= {name for item in kernel.derived for name in item.of} | {name.removeprefix(prefix) for name in macros}
     read |= workload_words.intersection(space.constants)
     settings: dict[str, object] = {"prefix": prefix}

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Self
 
 from tuner.spec.arguments import Argument, Derived, Kind, Stream
+from tuner.spec.compiling import Flag
 from tuner.spec.elements import ElementType
-from tuner.spec.expr import Expr, Value
+from tuner.spec.expr import Expr, Scope, Value
 from tuner.spec.fingerprint import fingerprint_of
 from tuner.spec.problem import Problem
 from tuner.spec.released.successors import successors
@@ -19,7 +20,7 @@ from tuner.spec.tunable import Tunable
 # What a grid expression may know of the GPU.
 DEVICE_NAMES = ("sm_count", "resident_blocks")
 
-Code = tuple[tuple[str, Value], ...]  # A variant's macros.
+Code = tuple[object, ...]  # A variant's macros, flags and functions.
 
 _NOTHING = Expr("0")
 
@@ -33,10 +34,11 @@ class LaunchSpec:
     block: tuple[Expr, ...]
     grid: tuple[Expr, ...]
     shared_bytes: Expr = _NOTHING
+    when: Expr | None = None  # Over knobs.
 
     @property
     def expressions(self) -> tuple[Expr, ...]:
-        return *self.block, *self.grid, self.shared_bytes
+        return *self.block, *self.grid, self.shared_bytes, *filter(None, [self.when])
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,9 @@ class Kernel(Tunable):
     sources: Mapping[str, str]  # The entry file and all it includes.
     arguments: tuple[Argument, ...]
     launches: tuple[LaunchSpec, ...]  # In order.
+    scratch: tuple[Argument, ...] = ()  # Device memory that lasts for one call, and that no caller sees.
+    flags: tuple[Flag, ...] = ()
+    arch_suffix: str = ""  # The a of sm_90a, where the architecture has one.
     macro_prefix: str = ""
     derived: tuple[Derived, ...] = ()
     host_sources: Mapping[str, str] = field(default_factory=dict)  # host.hpp and all it includes.
@@ -76,6 +81,16 @@ class Kernel(Tunable):
     @cached_property
     def entries(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(launch.entry for launch in self.launches))
+
+    def launches_of(self, scope: Scope) -> list[LaunchSpec]:
+        return [launch for launch in self.launches if launch.when is None or launch.when(scope)]
+
+    def entries_of(self, variant: Variant) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(launch.entry for launch in self.launches_of(self.space.scope(variant))))
+
+    def flags_of(self, variant: Variant) -> tuple[str, ...]:
+        scope = self.space.scope(variant) if self.flags else {}
+        return tuple(flag.spelt(scope) for flag in self.flags if flag.applies(scope))
 
     @cached_property
     def buffers(self) -> tuple[Argument, ...]:
@@ -105,7 +120,7 @@ class Kernel(Tunable):
 
     def code_of(self, variant: Variant) -> Code:
         """Equal for variants that differ only in their launches."""
-        return tuple(self.macros(variant).items())
+        return *self.macros(variant).items(), self.flags_of(variant), self.entries_of(variant)
 
     def demanding(self, alignment: Mapping[str, int]) -> Self:
         """With those arguments' `align` raised."""
@@ -114,11 +129,13 @@ class Kernel(Tunable):
 
     def threads(self, variant: Variant) -> int:
         scope = self.space.scope(variant)
-        return max(math.prod(extent.number(scope) for extent in launch.block) for launch in self.launches)
+        return max(
+            (math.prod(extent.number(scope) for extent in one.block) for one in self.launches_of(scope)), default=0
+        )
 
     def shared_bytes(self, variant: Variant) -> int:
         scope = self.space.scope(variant)
-        return max(launch.shared_bytes.number(scope) for launch in self.launches)
+        return max((launch.shared_bytes.number(scope) for launch in self.launches_of(scope)), default=0)
 
     def bytes_of(self, argument: Argument, problem: Problem) -> int:
         return argument.size({**self.space.constants, **problem.values})

@@ -5,12 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
+from tuner.errors import BadInput
 from tuner.spec.arguments import Argument, Kind
 from tuner.spec.expr import Expr, Scope
 from tuner.spec.kernel import DEVICE_NAMES, Kernel
 from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
 
+POINTER_BYTES = 8
+SCRATCH_ALIGNMENT = 256  # As of what CUDA allocates. Headers have the same figure.
 _ONE = Expr("1")
 
 
@@ -46,6 +49,7 @@ class CallPlan:
     fills: tuple[tuple[Argument, int], ...]  # Each with its byte.
     constants: tuple[Argument, ...]
     launches: tuple[PlannedLaunch, ...]
+    scratch: tuple[Argument, ...]  # That which these launches take. Any fill of it is part of the call.
 
     @classmethod
     def of(cls, kernel: Kernel, variant: Variant) -> Self:
@@ -58,10 +62,16 @@ class CallPlan:
                 grid=(*launch.grid, _ONE, _ONE)[:3],
                 shared_bytes=launch.shared_bytes.number(known),
             )
-            for launch in kernel.launches
+            for launch in kernel.launches_of(known)
         )
         fills = tuple((buffer, buffer.fill) for buffer in kernel.buffers if buffer.fill is not None)
-        return cls(known, kernel.buffers, fills, tuple(kernel.of_kind(Kind.CONSTANT)), launches)
+        scratch = tuple(one for one in kernel.scratch if any(one.name in launch.parameters for launch in launches))
+        return cls(known, kernel.buffers, fills, tuple(kernel.of_kind(Kind.CONSTANT)), launches, scratch)
+
+    @property
+    def entries(self) -> list[str]:
+        """In the order of the binary's functions."""
+        return list(dict.fromkeys(launch.entry for launch in self.launches))
 
     def at(self, problem: Problem) -> Self:
         return replace(self, known={**self.known, **problem.values})
@@ -69,6 +79,13 @@ class CallPlan:
     def size(self, array: Argument) -> int:
         """In bytes."""
         return array.size(self.known)
+
+    def scratch_sizes(self, sm_count: int) -> dict[Argument, int]:
+        """In bytes."""
+        sizes = {one: one.size({**self.known, "sm_count": sm_count}) for one in self.scratch}
+        if negative := next((one for one, size in sizes.items() if size < 0), None):
+            raise BadInput(f"The count of {negative.name}, {negative.count.text!r}, is negative here.")
+        return sizes
 
     def most_shared(self, entry: str) -> int:
         """The dynamic shared memory that a function must be allowed, which may have several launches."""

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator
 
 from tuner.spec.arguments import Kind
 
@@ -11,6 +11,7 @@ Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_-]*$", max_lengt
 Entry = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_:]*(<[A-Za-z0-9_:<>, ]*>)?$", max_length=256)]
 Word = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.]+$", max_length=64)]
 Value = int | Word
+KnobValue = int | Annotated[float, Field(allow_inf_nan=False)] | Word
 Expression = int | str
 if TYPE_CHECKING:
     KindName = str
@@ -35,7 +36,7 @@ class KernelTable(Table):
 
     description: str = ""
     source: str | None = None
-    entry: Entry
+    entry: Entry | None = None
     constants: dict[Identifier, Value] = {}
 
 
@@ -54,8 +55,8 @@ class DimensionTable(Conditional):
 class KnobTable(Conditional):
     """[knobs.NAME]: one choice that is tuned."""
 
-    values: list[Value] = Field(min_length=1, max_length=4096)
-    default: Value | None = None
+    values: list[KnobValue] = Field(min_length=1, max_length=4096)
+    default: KnobValue | None = None
     launch_only: bool = False
     family: bool = False
     help: str = ""
@@ -77,7 +78,7 @@ class TagTable(Conditional):
 class PresetTable(Conditional):
     """[presets.NAME]: a variant with a name."""
 
-    knobs: dict[str, Value]
+    knobs: dict[str, KnobValue]
     description: str = ""
 
 
@@ -116,6 +117,31 @@ class LaunchTable(Table):
     block: list[Expression] = Field(min_length=1, max_length=3)
     grid: list[Expression] = Field(min_length=1, max_length=3)
     shared_bytes: Expression = 0
+
+
+class LaunchesTable(LaunchTable, Conditional):
+    """[[launches]]: one of several, which run in order."""
+
+    entry: Entry | None = None
+
+
+class FlagTable(Conditional):
+    """One of [compiler]'s flags that only some variants have."""
+
+    flag: str
+
+
+class CompilerTable(Table):
+    """[compiler]: what NVRTC and nvcc need beyond the sources."""
+
+    flags: list[FlagTable] = Field(default=[], max_length=64)
+    include_folders: list[str] = Field(default=[], max_length=64)
+    arch_specific: bool | None = None
+
+    @field_validator("flags", mode="before")
+    @classmethod
+    def _as_tables(cls, flags: object) -> object:
+        return [{"flag": one} if isinstance(one, str) else one for one in flags] if isinstance(flags, list) else flags
 
 
 class StreamTable(Conditional):
@@ -159,7 +185,9 @@ class TemplateFile(Table):
     structs: dict[Identifier, dict[Identifier, str]] = {}
     arguments: list[ArgumentTable]
     derived: list[DerivedTable] = []
-    launch: LaunchTable
+    launch: LaunchTable | None = None
+    launches: list[LaunchesTable] = Field([], max_length=64)
+    compiler: CompilerTable = CompilerTable()
     stream: StreamTable | None = None
     heat_maps: list[HeatMapTable] = []
     quoted: list[QuoteTable] = []

@@ -1,7 +1,7 @@
 """A template's source files, read once so that what is hashed is what is compiled."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -10,14 +10,15 @@ from tuner.spec.text import read_text
 
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">].*$', re.MULTILINE)
 COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_CONFIGURES_A_LIBRARY = re.compile(r"_|NDEBUG|(CUB|CCCL|THRUST|CUDA|LIBCUDACXX)_")
 
 
 class SourceCollector:
     """Gives each file one name, however it is included, and makes every #include use that name."""
 
-    def __init__(self, folder: Path, generated: Mapping[str, str] | None = None) -> None:
-        """`generated` has texts by name, which count as files in the folder."""
-        self._folder, self._names = folder, dict[Path, str]()
+    def __init__(self, folder: Path, generated: Mapping[str, str] | None = None, more: Sequence[Path] = ()) -> None:
+        """`generated` has texts by name, which count as files in the folder. `more` folders are searched next."""
+        self._folder, self._more, self._names = folder, more, dict[Path, str]()
         self._generated = {(folder / name).resolve(): text for name, text in (generated or {}).items()}
 
     def collect(self, root: str) -> dict[str, str]:
@@ -29,8 +30,16 @@ class SourceCollector:
             texts[self._names[path]] = INCLUDE.sub(partial(self._include, path, paths), text)
         return texts
 
+    def avoiding(self, sources: Mapping[str, str], macros: Iterable[str]) -> dict[str, str]:
+        """A knob may have the name of a parameter in portable.cuh, such as `threads`. The parameter then gives way."""
+        texts, shared = dict(sources), shipped("templates/include").resolve()
+        for name in (name for path, name in self._names.items() if path.parent == shared and name in texts):
+            if taken := (words_read({name: texts[name]}) or set()).intersection(macros):
+                texts[name] = re.sub(rf"\b({'|'.join(taken)})\b", r"tuner_\1", texts[name])
+        return texts
+
     def _include(self, includer: Path, paths: list[Path], line: re.Match[str]) -> str:
-        places = (includer.parent, self._folder, shipped("templates/include"), shipped("templates"))
+        places = (includer.parent, self._folder, *self._more, shipped("templates/include"), shipped("templates"))
         candidates = ((place / line[1]).resolve() for place in places)
         path = next((one for one in candidates if one in self._generated or one.is_file()), None)
         if path is None:
@@ -57,6 +66,11 @@ def without_definitions(sources: Mapping[str, str], macros: Iterable[str]) -> di
     # The end of the line is left where a comment opens, since that may go on.
     own = re.compile(rf"^[ \t]*#[ \t]*define[ \t]+({'|'.join(macros)})(?![\w(])(\\\n|(?!/[*/]).)*", re.MULTILINE)
     return {name: own.sub(lambda match: "\n" * match[0].count("\n"), text) for name, text in sources.items()}
+
+
+def hidden_from_libraries(macros: Iterable[str]) -> list[str]:
+    """A library's header may use a knob's name for something else. Those that may be meant to configure it stay."""
+    return [name for name in macros if not _CONFIGURES_A_LIBRARY.match(name)]
 
 
 def words_read(sources: Mapping[str, str]) -> set[str] | None:

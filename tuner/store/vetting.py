@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from tuner.store.records import Energy, Setup, Trial
 
-_PAIRS = r"[\w.%~-]+=[\w.%~-]*(,[\w.%~-]+=[\w.%~-]*)*"
+_PAIRS = r"[\w.%~-]+=[\w.%~+-]*(,[\w.%~-]+=[\w.%~+-]*)*"
 _MOMENT = r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:]{8}Z"
 _PATTERNS = {
     "kernel": r"[a-z][a-z0-9_-]{0,63}",

@@ -1,5 +1,6 @@
 """Hill climbing in batches, which keeps a pool of compilers busy."""
 
+from tuner.spec.expr import Value
 from tuner.spec.space import Variant
 from tuner.sweep.candidates import Candidates
 from tuner.sweep.search import Search, fastest_first
@@ -20,7 +21,7 @@ def climb(search: Search, candidates: Candidates, until: float) -> None:
 
 def _combinations(candidates: Candidates, origin: Variant, better: list[Variant]) -> list[Variant]:
     """Gains often add up: the best two changes together, the best three, and so on."""
-    changes: dict[str, int | str] = {}
+    changes: dict[str, Value] = {}
     combined = []
     for variant in better:
         merged = dict(set(variant.items) - set(origin.items)) | changes

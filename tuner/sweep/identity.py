@@ -23,12 +23,14 @@ class TrialIdentity:
 
     def digest(self, variant: Variant, binary: Binary) -> str:
         plan = CallPlan.of(self._kernel, variant)
-        symbols = dict(zip(self._kernel.entries, (function.symbol for function in binary.functions), strict=True))
+        symbols = dict(zip(plan.entries, (function.symbol for function in binary.functions), strict=True))
         launches = [[symbols[one.entry], one.parameters, one.block, one.shared_bytes] for one in plan.launches]
-        if (key := tuple(map(plan.known.get, self._in_grids))) not in self._grids:
+        if (key := (*(one.grid for one in plan.launches), *map(plan.known.get, self._in_grids))) not in self._grids:
             self._grids[key] = self._digest_grids(plan)
         code = binary.code or hashlib.sha256(binary.image).hexdigest()
-        return digest([self._shared, code, launches, self._grids[key]])
+        sizes = (plan.at(problem).scratch_sizes(self._gpu.sm_count) for problem in self._problems if plan.scratch)
+        scratch = [[one.name, one.type.name, one.fill, size] for own in sizes for one, size in own.items()]
+        return digest([self._shared, code, launches, self._grids[key], *scratch])
 
     def _digest_grids(self, plan: CallPlan) -> str:
         """Only the driver knows how many blocks are resident, so every number that it could give counts."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from tuner.errors import BadInput
-from tuner.spec.expr import Expr
+from tuner.spec.expr import Expr, Value
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import parse_size
 from tuner.spec.space import Rule, Space, Variant, split_assignments
@@ -58,7 +58,7 @@ class Request:
 
 def narrowed_space(kernel: Tunable, settings: Sequence[str], max_shared: str | int | None) -> Space:
     """Setting a knob also requires that it applies: `replicas=8` is no request for variants without replicas."""
-    values: dict[str, list[int | str]] = {}
+    values: dict[str, list[Value]] = {}
     for text in settings:
         for name, texts in split_assignments(text).items():
             values.setdefault(name, []).extend(map(kernel.space.knob(name).parse, texts))
@@ -66,7 +66,10 @@ def narrowed_space(kernel: Tunable, settings: Sequence[str], max_shared: str | i
     if max_shared is not None:
         limit = parse_size(str(max_shared))
         for launch in kernel.launches if isinstance(kernel, Kernel) else ():
-            rules.append(Rule(Expr(f"({launch.shared_bytes.text}) <= {limit}"), f"--max-shared is {limit:,} bytes"))
+            unless = f" or not ({launch.when.text})" if launch.when else ""
+            rules.append(
+                Rule(Expr(f"({launch.shared_bytes.text}) <= {limit}{unless}"), f"--max-shared is {limit:,} bytes")
+            )
     space = kernel.admitted.narrow(values, rules)
     if not space.count:
         if not space.counted:

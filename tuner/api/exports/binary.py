@@ -7,8 +7,10 @@ from tuner.api.exports.job import Exported, Job, cautions, provenance
 from tuner.device.interface import current_backend
 from tuner.errors import BadInput
 from tuner.export.cubin import render_manifest
+from tuner.jit.arch import capability_of
 from tuner.jit.pool import CompilePool
 from tuner.jit.program import program_for
+from tuner.spec.compiling import target_name
 from tuner.spec.script_workload import ScriptWorkload
 from tuner.workspace import write_file
 
@@ -28,6 +30,8 @@ def export_cubins(job: Job) -> Exported:
             binary = pool.submit(program_for(kernel, variant, arch)).result()
             about: dict[str, object] = {
                 "arch": arch,
+                "target": target_name(capability_of(arch), kernel.arch_suffix),
+                "flags": kernel.flags_of(variant),
                 "cubin": path.name,
                 "sha256": hashlib.sha256(binary.image).hexdigest(),
                 "compiler": pool.identity,

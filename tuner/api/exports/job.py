@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tuner.api import choose
 from tuner.errors import BadInput
+from tuner.spec.compiling import target_name
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem
 from tuner.spec.tunable import Tunable
@@ -73,7 +74,9 @@ class Job:
         return picks
 
     def command(self, picks: Sequence[Pick]) -> str:
-        options: dict[str, object] = {"arch": [target.arch.name for _, target in picks if target and self.archs]}
+        suffix = self.kernel.arch_suffix if isinstance(self.kernel, Kernel) else ""
+        named = [target_name(target.arch.capability, suffix) for _, target in picks if target and self.archs]
+        options: dict[str, object] = {"arch": named}
         options |= choose.problem_option(self.kernel, self.problem) | self.options
         return choose.command_line("export", self.kernel, [self.variant], options)
 

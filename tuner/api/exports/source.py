@@ -7,8 +7,9 @@ from pathlib import Path
 
 from tuner.api.exports.job import Exported, Job, Pick, Verified, cautions, provenance
 from tuner.errors import BadInput, TunerError
-from tuner.export.header import Choice, render_header, render_split
+from tuner.export.header import Choice, nvcc_flags, render_header, render_split
 from tuner.jit.arch import PORTABLE_SHARED, capability_of, portable
+from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem
 from tuner.store.knowledge import Knowledge
 from tuner.store.records import format_throughput
@@ -19,15 +20,23 @@ from tuner.workspace import write_file
 def choices(knowledge: Knowledge, picks: Sequence[Pick], problem: Problem) -> list[Choice]:
     """Adds a variant that fits every GPU, unless one of `picks` does."""
     found = [_choice(knowledge, best, target) for best, target in picks]
+    flags = {_flags(knowledge, choice) for choice in found}
+    if len(flags) > 1:
+        raise BadInput("These architectures' variants need different compiler flags. Export each to its own header.")
     if all(choice.shared_bytes > PORTABLE_SHARED for choice in found):
         best, target = picks[0]
         like = portable(target.arch.capability if target else capability_of(best.arch or "sm_75"))
         try:
             fallback = _choice(knowledge, knowledge.best(Target(like, target.gpu if target else None), problem), None)
-            found.append(replace(fallback, provenance=f"For GPUs with less shared memory. {fallback.provenance}"))
+            if _flags(knowledge, fallback) in flags:
+                found.append(replace(fallback, provenance=f"For GPUs with less shared memory. {fallback.provenance}"))
         except BadInput:
             pass  # The template has no such variant. On a smaller GPU the function returns an error.
     return found
+
+
+def _flags(knowledge: Knowledge, choice: Choice) -> tuple[str, ...]:
+    return knowledge.kernel.flags_of(choice.variant) if isinstance(knowledge.kernel, Kernel) else ()
 
 
 def _choice(knowledge: Knowledge, best: Best, target: Target | None) -> Choice:
@@ -35,6 +44,13 @@ def _choice(knowledge: Knowledge, best: Best, target: Target | None) -> Choice:
     variant = knowledge.kernel.space.parse(best.variant)
     origin, capability = provenance(best, arch.name if arch else None), arch.capability if arch else None
     return Choice(variant, capability, best.shared_bytes, origin, best.alignment, tuple(cautions(best)))
+
+
+def header_notes(kernel: Kernel, chosen: Sequence[Choice]) -> tuple[str, ...]:
+    notes = [note for choice in chosen for note in choice.cautions]
+    if flags := nvcc_flags(kernel, chosen):
+        notes.append(f"Compile it with: {' '.join(flags)}")
+    return tuple(dict.fromkeys(notes))
 
 
 def export_source(job: Job, namespace: str, split: bool, example: bool, verify: bool) -> Exported:
@@ -45,7 +61,7 @@ def export_source(job: Job, namespace: str, split: bool, example: bool, verify: 
     else:
         path = job.workspace.output(job.output, usual)
     chosen = choices(job.knowledge, picks, job.problem)
-    notes = tuple(dict.fromkeys(note for choice in chosen for note in choice.cautions))
+    notes = header_notes(kernel, chosen)
     arguments = kernel, chosen, job.command(picks), namespace
     texts = render_split(*arguments, path.stem) if split else {path.name: render_header(*arguments)}
     if not example:
@@ -60,7 +76,9 @@ def export_source(job: Job, namespace: str, split: bool, example: bool, verify: 
     ):
         raise BadInput(f"{folder / taken[0]} is there already, and is no example of ours. Give -o another folder.")
     capabilities = [target.arch.capability if target else int((best.arch or "sm_75")[3:]) for best, target in picks]
-    project = render_example(ScriptWorkload(kernel), job.problem, namespace, texts, capabilities)
+    project = render_example(
+        ScriptWorkload(kernel), job.problem, namespace, texts, capabilities, nvcc_flags(kernel, chosen)
+    )
     made = Exported(folder, tuple(write_file(folder / name, content) for name, content in project.items()), notes)
     return _verify(made, [best for best, _ in picks]) if verify else made
 

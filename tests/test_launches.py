@@ -1,0 +1,137 @@
+"""Several launches, some under a condition, with scratch between them."""
+
+import ctypes
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import TESTS, edit, query
+from emulator.compiler import build, open_library, runtime
+from exported import WARNINGS, nvcc
+from test_exports import run_example
+
+import tuner
+from tuner.spec.catalog import load_kernel
+
+X = np.arange(1000, dtype=np.uint32)
+CALLERS = """
+extern "C" int pooled(const uint32_t* x, uint32_t* total, int n) { return tuned::sum(x, total, n); }
+extern "C" int bytes_for(int n, size_t* bytes) { return tuned::sum_scratch_bytes(n, bytes); }
+extern "C" int own(const uint32_t* x, uint32_t* total, int n, int offset, int bytes) {
+  alignas(256) static char scratch[1024];
+  return tuned::sum_with_scratch(x, total, n, scratch + offset, bytes);
+}
+"""
+
+
+@pytest.fixture
+def passes(tmp_path):
+    return Path(shutil.copytree(TESTS / "passes", tmp_path / "passes"))
+
+
+def test_the_whole_call_is_timed_and_scratch_is_poisoned_and_guarded(emulated, passes):
+    (best,) = tuner.tune(passes, settings="waves=3", energy=False, profile=False).best
+    assert best.variant == "passes=1,waves=3,flaw=none"
+    found = {
+        v.replace(",waves=3", ""): rest for v, *rest in query("SELECT variant, status, reason, time_ns FROM standings")
+    }
+    assert found["passes=2,flaw=none"][2] > 3e6 > best.time_ns
+    for count in (1, 2):
+        assert found[f"passes={count},flaw=adds_to_scratch"][0] == "wrong"
+        assert "outside the scratch 'partials'" in found[f"passes={count},flaw=overruns_scratch"][1]
+
+
+def test_variants_with_more_and_less_scratch_are_timed_together(emulated, passes):
+    rows = tuner.bench(passes, "waves=1", "waves=3", "passes=1,waves=1")
+    assert [row.reason for row in rows] == [""] * 3
+
+
+def test_a_counter_in_scratch_needs_its_fill(emulated, passes):
+    edit(passes / "template.toml", ", fill = 0", "")
+    assert [bool(row.reason) for row in tuner.bench(passes, "passes=1", "passes=2")] == [True, False]
+
+
+@pytest.mark.parametrize("variant", ["passes=1,waves=3", "passes=2"])
+def test_load_borrows_scratch_and_gives_it_back(emulated, passes, variant):
+    function = tuner.load(passes, variant)
+    free = function.launcher.device.free_memory()
+    assert [function(X).tolist(), function(X[:5]).tolist()] == [[499500], [10]]
+    assert function.launcher.device.free_memory() == free
+
+
+@pytest.mark.parametrize(("variant", "needed"), [("passes=1,waves=3", 512), ("passes=2", 256)])
+def test_a_header_takes_scratch_from_the_pool_or_the_caller(passes, variant, needed):
+    runtime()
+    text = tuner.export(passes, variant).read_text() + CALLERS
+    library = open_library(build({"caller.cpp": text}, *WARNINGS, "-Wno-unknown-pragmas", "-Wno-unused-function"))
+    size, total, x = ctypes.c_size_t(), ctypes.c_uint32(), X.ctypes._as_parameter_
+    assert (library.pooled(x, ctypes.byref(total), 1000), total.value) == (0, 499500)
+    assert ctypes.c_int.in_dll(library, "blocks_from_the_pool").value == 0
+    assert (library.bytes_for(1000, ctypes.byref(size)), size.value, library.bytes_for(0, ctypes.byref(size))) == (
+        0,
+        needed,
+        1,
+    )
+    assert (library.own(x, ctypes.byref(total), 5, 256, needed), total.value) == (0, 10)
+    assert [library.own(x, ctypes.byref(total), 5, *place) for place in ((0, needed - 1), (16, needed))] == [1, 1]
+    assert "known answer: right" in run_example(tuner.export(passes, variant, example=True)).stdout
+
+
+def test_a_cubins_manifest_has_the_variants_launches_and_scratch(passes):
+    def manifest(variant):
+        return json.loads(tuner.export(passes, variant, format="cubin", arch="sm_90").with_suffix(".json").read_text())
+
+    two, one = manifest("passes=2,waves=3"), manifest("passes=1")
+    assert ["first_pass" in two["launches"][0]["entry"], "second_pass" in two["launches"][1]["entry"]] == [True, True]
+    assert two["parameters"][1]["count"] == "min(ceil_div(n, 32), (3 * sm_count))"
+    assert ("launches" in one, one["parameters"][2]["kind"], one["parameters"][2]["fill"]) == (False, "scratch", 0)
+    assert [argument["name"] for argument in one["arguments"]] == ["x", "total", "n"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("split", [False, True])
+def test_nvcc_builds_it(passes, split):
+    folder = tuner.export(passes, "passes=1", example=True, split=split)
+    edit(folder / "main.cu", "int main()", f"{CALLERS}int main()")
+    nvcc("-arch=sm_90", '-DDATA_FOLDER="data"', *folder.glob("*.cu"), "-o", "program")
+    assert [row.header for row in tuner.check(passes, "passes=1", "passes=2")] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("fill = 0", "fill = 1"), ('waves * sm_count)" }', 'waves * sm_count) + 1" }'), ("passes == 1", "passes != 2")],
+)
+def test_scratch_and_conditions_are_in_the_fingerprint(passes, old, new):
+    before = load_kernel(str(passes))
+    edit(passes / "template.toml", old, new)
+    assert (before.template.released_fingerprint, load_kernel(str(passes)).is_current(before.fingerprint)) == (
+        None,
+        False,
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('entry = "first_pass"', "", r"template.toml:\d+: launches: no `entry`"),
+        ("passes == 2", "passes == 3", "none applies to the knobs' defaults"),
+        ("passes == 1", "n > 5", "launches.when: Unknown name 'n'"),
+        ("fill = 0", "align = 16", "arguments.align: scratch has only"),
+        ('name = "ticket"', 'name = "x"', "x is used twice"),
+        ("[knobs]", "[launch]\nparameters = []\nblock = [1]\ngrid = [1]\n[knobs]", "in its place"),
+    ],
+)
+def test_mistakes_are_named(passes, old, new, message):
+    edit(passes / "template.toml", old, new)
+    with pytest.raises(tuner.BadInput, match=message):
+        load_kernel(str(passes))
+
+
+@pytest.mark.gpu
+def test_on_a_gpu(passes, cli):
+    outcomes = tuner.tune(passes, settings="waves=3", energy=False, profile=False).tuned[0].outcomes
+    assert outcomes == {"ok": 2, "wrong": 2, "stray_write": 2}
+    assert [tuner.load(passes, f"passes={count}")(X).tolist() for count in (1, 2)] == [[499500]] * 2
+    assert "known answer: right" in cli("export", passes, "--verify").out
