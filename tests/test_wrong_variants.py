@@ -208,7 +208,7 @@ def test_a_size_that_does_not_fit_beside_the_timed_one_is_checked_alone(sly, mon
 def test_awkward_sizes_span_the_range(name):
     kernel = load_kernel(name)
     workload, tuned = ScriptWorkload(kernel), kernel.problem()
-    problems = awkward_problems(workload, tuned)
+    problems = awkward_problems(workload, tuned, kernel.default)
     shares = sorted(sum(kernel.bytes_of(a, p) for a in kernel.buffers) for p in problems)
     assert 1 < shares[-1] / sum(kernel.bytes_of(a, tuned) for a in kernel.buffers) < 1.2
     assert shares[0] < 2**16
@@ -226,4 +226,4 @@ def test_awkward_sizes_span_the_range(name):
 def test_awkward_sizes_keep_to_limits_and_rules(toy, old, new, largest):
     edit(toy / "template.toml", old, new)
     kernel = load_kernel(str(toy))
-    assert awkward_problems(ScriptWorkload(kernel), kernel.problem())[-1].values == {"size": largest}
+    assert awkward_problems(ScriptWorkload(kernel), kernel.problem(), kernel.default)[-1].values == {"size": largest}

@@ -77,6 +77,15 @@ inline cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, 
   return *value = emulated_attributes[attribute], cudaSuccess;
 }
 
+struct cudaFuncAttributes {
+  size_t sharedSizeBytes;
+};
+
+template <class Function>
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Function*) {
+  return attributes->sharedSizeBytes = 0, cudaSuccess;
+}
+
 template <class Function>
 cudaError_t cudaFuncSetAttribute(Function*, cudaFuncAttribute, int bytes) {
   if (bytes > emulated_attributes[cudaDevAttrMaxSharedMemoryPerBlockOptin]) return cudaErrorInvalidValue;

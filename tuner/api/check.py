@@ -102,10 +102,10 @@ def _checked(kernel: Kernel, name: str, variant: Variant, arch: Arch, compiled: 
     try:
         binary = compiled.result()
     except (CompileError, WorkerDied, WorkerTimedOut) as error:
-        reason = choose.misfit(kernel, variant, arch) or f"Compiling failed: {error}"
+        reason = choose.misfit(kernel, variant, arch, kernel.problem()) or f"Compiling failed: {error}"
         return Checked(name, str(variant), target, False, dynamic, reason=reason)
     shared = dynamic + binary.static_shared
-    reason = choose.misfit(kernel, variant, arch, binary.static_shared) or ""
+    reason = choose.misfit(kernel, variant, arch, kernel.problem(), binary.static_shared) or ""
     occupancy = 0.0 if reason else arch.occupancy(threads, binary.registers, shared)
     if not reason and not occupancy:
         reason = f"{variant} needs {binary.registers} registers for each of {threads} threads, more than an SM has."

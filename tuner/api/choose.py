@@ -193,7 +193,9 @@ def variants(
     def best() -> Variant:
         return kernel.space.parse(knowledge.best(target, problem, objective).variant)
 
-    fitting = [name for name, p in kernel.presets.items() if not (target and misfit(kernel, p.variant, target.arch))]
+    fitting = [
+        name for name, p in kernel.presets.items() if not (target and misfit(kernel, p.variant, target.arch, problem))
+    ]
     chosen = {text: variant(kernel, text, best) for text in as_list(texts) or ["best", *fitting]}
     for (text, one), tag in product(chosen.items(), kernel.required):
         if not tag.holds(kernel.space, one):
@@ -209,6 +211,8 @@ def to_ship(
         best = knowledge.best(target, problem, objective)
         return knowledge.kernel.space.parse(best.variant), best
     (chosen,) = variants(knowledge, text, target, problem, objective).values()
+    if reason := knowledge.kernel.refusal(chosen, problem):
+        raise BadInput(f"{chosen} {reason}. Give a --problem that it takes.")
     return chosen, knowledge.about(chosen, target, problem)
 
 
@@ -217,16 +221,17 @@ def variants_on(testbed: "Testbed", texts: Texts) -> dict[str, Variant]:
     with Knowledge(testbed.kernel, testbed.workspace, testbed.warm_cache) as knowledge:
         chosen = variants(knowledge, texts, testbed.target, testbed.problem)
     for one in chosen.values():
-        if reason := misfit(testbed.kernel, one, testbed.gpu.arch):
+        if reason := misfit(testbed.kernel, one, testbed.gpu.arch, testbed.problem):
             raise BadInput(reason)
     return chosen
 
 
-def misfit(kernel: Tunable, chosen: Variant, arch: Arch, static_shared: int = 0) -> str | None:
-    """Why it cannot run on `arch`, and the smallest change that would let it."""
+def misfit(kernel: Tunable, chosen: Variant, arch: Arch, problem: Problem, static_shared: int = 0) -> str | None:
+    """Why it cannot run that problem on `arch`, and the smallest change that would let it."""
 
     def reason(candidate: Variant) -> str | None:
-        return arch.misfit(kernel.threads(candidate), kernel.shared_bytes(candidate) + static_shared)
+        shared = kernel.shared_bytes(candidate, problem) + static_shared
+        return kernel.refusal(candidate, problem) or arch.misfit(kernel.threads(candidate), shared)
 
     if reason(chosen) is None:
         return None

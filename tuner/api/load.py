@@ -89,15 +89,18 @@ def load_variant(
 
     choose.validate(kernel, [text])
     workload = ScriptWorkload(kernel)
-    known, compiler = known_answer(workload), pkgutil.resolve_name(current_backend().compiler)()
+    compiler = pkgutil.resolve_name(current_backend().compiler)()
+    # While the driver starts, unless the variant decides which problems will do.
+    known = None if kernel.size_rules or kernel.shared_varies else known_answer(workload)
     with Knowledge(kernel, workspace) as knowledge:
         device = opening.result()
         variant, best = choose.to_ship(knowledge, text, Target(device.gpu.arch, device.gpu.name), problem, objective)
     if best.caution:
         warn(best.caution)
     binary = compile_here(compiler, program_for(kernel, variant, device.gpu.arch.name))
-    if reason := choose.misfit(kernel, variant, device.gpu.arch, binary.static_shared):
+    if reason := choose.misfit(kernel, variant, device.gpu.arch, problem, binary.static_shared):
         raise BadInput(reason)
+    known = known or known_answer(workload, [variant], problem)
     with device.current():
         launcher = Launcher(workload, known, variant, binary, device, problem, best.alignment, warn)
     return TunedKernel(launcher, index)

@@ -2,8 +2,9 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 from tuner.api import choose
@@ -15,7 +16,9 @@ from tuner.device.interface import current_backend
 from tuner.errors import BadInput
 from tuner.spec.catalog import DEFAULT_KERNEL
 from tuner.spec.kernel import Kernel
+from tuner.spec.problem import Problem
 from tuner.spec.script_workload import ScriptWorkload
+from tuner.spec.space import Space
 from tuner.spec.tunable import Tunable
 from tuner.store.database import Database
 from tuner.store.findings import Findings
@@ -82,7 +85,7 @@ def tune(
     for kernel in (find(name, place, require, constant_time) for name in kernels or [DEFAULT_KERNEL]):
         request = Request(
             kernel,
-            narrowed_space(kernel, choose.as_list(settings), max_shared),
+            kernel.admitted,
             budget=allowance,
             strategy=strategy,
             own_search=budget is not None or strategy is not None,
@@ -96,7 +99,8 @@ def tune(
             sanitize=sanitize,
             baselines=baselines and scheduler is None,  # With a scheduler, this machine's CPU is not the GPU's host.
         )
-        tasks += _tasks(request, choose.problems(kernel, size, problem), options)
+        narrowed = partial(narrowed_space, kernel, choose.as_list(settings), max_shared)
+        tasks += _tasks(request, choose.problems(kernel, size, problem), options, narrowed)
         if (
             not isinstance(kernel, Kernel)
             and not replay
@@ -151,14 +155,20 @@ def _barred(kernel: Tunable, tuned: Mapping[int, Tuned], workspace: Workspace) -
         ]
 
 
-def _tasks(request: Request, problems: Sequence[dict[str, int]], options: dict[str, object]) -> list[Task]:
+def _tasks(
+    request: Request,
+    problems: Sequence[dict[str, int]],
+    options: dict[str, object],
+    narrowed: Callable[[Problem], Space],
+) -> list[Task]:
     kernel, tasks = request.kernel, []
     workload = ScriptWorkload(kernel) if isinstance(kernel, Kernel) else None
     for given in problems:
         if workload:  # A mistake in it is found before any GPU is opened.
             workload.work(kernel.problem(given))
         label = kernel.problem(given).label(kernel.dimensions).replace("=", "").replace(",", "-")
-        tasks.append(Task(request, given, options, f"-{label}" if len(problems) > 1 else ""))
+        own = replace(request, space=narrowed(kernel.problem(given)))
+        tasks.append(Task(own, given, options, f"-{label}" if len(problems) > 1 else ""))
     return tasks
 
 

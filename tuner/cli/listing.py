@@ -28,8 +28,10 @@ def command(
         from tuner.workspace import Workspace
 
         found = choose.tunable(kernel, Workspace.at(workspace))
-    problem = found.problem().label(found.dimensions)
-    printer.line(f"{found.name}: {found.description}\n{found.space.size} variants. Default problem: {problem}\n\nKnobs")
+    problem, space = found.problem().label(found.dimensions), found.space
+    if found.size_rules:
+        space = space.narrow({}, found.rules_at(found.problem()))
+    printer.line(f"{found.name}: {found.description}\n{space.size} variants. Default problem: {problem}\n\nKnobs")
     for knob in found.space.knobs:
         values = " ".join(f"[{value}]" if value == knob.default else str(value) for value in found.space.offered(knob))
         printer.line(f"  {knob.name}: {values}" + (f"  (when {knob.when.text})" if knob.when else ""))
@@ -48,8 +50,8 @@ def command(
             "name": found.name,
             "knobs": {knob.name: found.space.offered(knob) for knob in found.space.knobs},
             "presets": {name: str(preset.variant) for name, preset in found.presets.items()},
-            "variants": found.space.count,
-            "estimated": not found.space.counted,
+            "variants": space.count,
+            "estimated": not space.counted,
             "tags": tagged,
             "default": str(found.default),
             "problem": found.problem().values,

@@ -136,6 +136,9 @@ class DeviceCase:
         return self.checker.poisoning(output.poison(turn), actual, self._expected[output.name])
 
     def check(self, loaded: LoadedVariant, every_poison: bool = False) -> None:
+        """A variant is not called at a problem that it refuses, since no caller can call it there."""
+        if loaded.refusal(self.problem):
+            return
         call = self.call_of(loaded)
         for turn in range(self._poisons if every_poison else 1):
             self.poison(turn)

@@ -29,15 +29,17 @@ class LoadedVariant:
     def __init__(self, device: Device, kernel: Kernel, variant: Variant, binary: Binary) -> None:
         self.variant, self.plan = variant, CallPlan.of(kernel, variant)
         self._device, self._module = device, device.load(binary)
-        handles = {}
+        self._kernel, handles = kernel, {}
+        self._static_shared = {
+            entry: one.static_shared for entry, one in zip(self.plan.entries, binary.functions, strict=True)
+        }
         try:
             for entry, function in zip(self.plan.entries, binary.functions, strict=True):
-                handles[entry] = device.function(self._module, function.symbol, self.plan.most_shared(entry))
+                most = self._room(entry) if kernel.shared_varies else self.plan.most_shared(entry)
+                handles[entry] = device.function(self._module, function.symbol, most)
             self._functions = [handles[launch.entry] for launch in self.plan.launches]
-            self.resident_blocks = [
-                device.resident_blocks(handles[launch.entry], launch.threads, launch.shared_bytes)
-                for launch in self.plan.launches
-            ]
+            # Where shared memory varies, these are with none of it, and so only tell whether the registers fit.
+            self.resident_blocks = self._resident(None if kernel.shared_varies else self.plan)
         except LaunchRefused:
             self.unload()
             raise
@@ -67,11 +69,31 @@ class LoadedVariant:
     def scratch_sizes(self, problem: Problem) -> dict[Argument, int]:
         return self.plan.at(problem).scratch_sizes(self._device.gpu.sm_count) if self.plan.scratch else {}
 
+    def refusal(self, problem: Problem) -> str | None:
+        """Why it cannot be called at that problem, if it cannot."""
+        if (reason := self._kernel.refusal(self.variant, problem)) or not self._kernel.shared_varies:
+            return reason
+        plan, label = self.plan.at(problem), problem.label(self._kernel.dimensions)
+        for launch in plan.launches:
+            if not 0 <= (needed := plan.shared(launch)) <= (room := self._room(launch.entry)):
+                return f"cannot take {label}: that needs {needed:,} bytes of shared memory, and a block has {room:,}"
+        return None
+
     def at(self, problem: Problem) -> list[SizedLaunch]:
         plan, sm_count = self.plan.at(problem), self._device.gpu.sm_count
+        residents = self._resident(plan) if self._kernel.shared_varies else self.resident_blocks
         return [
-            SizedLaunch(function, plan.grid(one, sm_count, resident), one.block, one.shared_bytes, one.parameters)
-            for one, function, resident in zip(plan.launches, self._functions, self.resident_blocks, strict=True)
+            SizedLaunch(function, plan.grid(one, sm_count, resident), one.block, plan.shared(one), one.parameters)
+            for one, function, resident in zip(plan.launches, self._functions, residents, strict=True)
+        ]
+
+    def _room(self, entry: str) -> int:
+        return self._device.gpu.arch.shared_per_block - self._static_shared[entry]
+
+    def _resident(self, plan: CallPlan | None) -> list[int]:
+        return [
+            self._device.resident_blocks(function, launch.threads, plan.shared(launch) if plan else 0)
+            for function, launch in zip(self._functions, self.plan.launches, strict=True)
         ]
 
 

@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from tuner.device.case import DeviceCase, footprint, shrunk_to_fit
+from tuner.device.case import DeviceCase, footprint
 from tuner.device.checks import Checker
 from tuner.device.interface import LaunchRefused, OutOfMemory
 from tuner.device.judging import judging, loading
@@ -19,7 +19,6 @@ from tuner.spec.space import Variant
 from tuner.spec.workload import Workload
 
 _LARGEST_IN_PLACE_BYTES = 2**24  # An in-place case keeps its input on the host, and uploads it for each check.
-_LARGEST_SHIFTED_BYTES = 2**22  # Many whole tiles of any kernel, yet quick to make again after each crash.
 _SHARE_FOR_SHIFTED = 0.05  # Of free memory. The timed case may still have to fit beside them.
 
 
@@ -63,14 +62,15 @@ class Rechecker:
                 with suppress(LaunchRefused):  # A grid that is too large gives a caller an error, not a wrong answer.
                     case.check(one, every_poison=True)
 
-    def make_samples(self, problem: Problem) -> None:
+    def make_samples(self, problem: Problem, smaller: Problem) -> None:
         """For `check_shifted`: an awkward case, and a round one, since wide loads often serve only whole tiles."""
         workload, rng = self._workload, np.random.default_rng(0)
         cases = list(islice(workload.edge_cases(problem, rng), 1))
         try:
-            cases.append(workload.case(shrunk_to_fit(workload, problem, _LARGEST_SHIFTED_BYTES), rng))
+            cases.append(workload.case(smaller, rng))
         except BadInput:  # The workload cannot make every size.
             cases.append(workload.case(problem, rng))
+        self._shifts = []
         self._samples = [replace(case, expected=list(case.expected()).__iter__) for case in cases]
 
     def check_shifted(self, variant: Variant, binary: Binary, shifts: Sequence[Mapping[str, int]]) -> None:

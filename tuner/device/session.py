@@ -102,10 +102,11 @@ class GpuSession:
         self._attempt("recheck", "check_sizes", variant, binary, patience=_RECHECK_PATIENCE)
 
     def check_shifted(
-        self, variant: Variant, binary: Binary, problem: Problem, shifts: Sequence[Mapping[str, int]]
+        self, variant: Variant, binary: Binary, problems: tuple[Problem, Problem], shifts: Sequence[Mapping[str, int]]
     ) -> None:
+        """`problems` are the tuned one, and a smaller one to check at."""
         self._ready_to_check()
-        self._once(("recheck", "make_samples"), problem)
+        self._once(("recheck", "make_samples"), *problems)
         self._attempt("recheck", "check_shifted", variant, binary, shifts, patience=_RECHECK_PATIENCE)
 
     def interleave(self, entrants: Sequence[tuple[Variant, Binary]]) -> list[Timing]:

@@ -142,6 +142,8 @@ class GpuWorker:
 
     def _refuse_if_too_slow(self, loaded: LoadedVariant) -> None:
         probe = self._screening.probe
+        if loaded.refusal(probe.problem):
+            return
         probe.poison()
         (probe_ns,) = self._device.time([probe.call_of(loaded)], [self._lead_in])
         probe.compare()
@@ -175,6 +177,8 @@ class GpuWorker:
     def _running(self, variant: Variant, binary: Binary, cases: Sequence[DeviceCase]) -> Iterator[LoadedVariant]:
         with judging(self._checker, cases), loading(self._device, self._kernel, variant, binary) as loaded:
             loaded.check_parameters(self._full.parameters)
+            if reason := loaded.refusal(self._full.problem):
+                raise Failure(Status.UNFIT, reason)
             yield loaded
 
 

@@ -6,6 +6,7 @@ from tuner.jit.program import Binary
 from tuner.spec.arguments import Argument, Kind
 from tuner.spec.expr import Expr
 from tuner.spec.plan import POINTER_BYTES, SCRATCH_ALIGNMENT, CallPlan
+from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
 from tuner.spec.structs import definitions
 from tuner.spec.workload import Workload, known_answer
@@ -13,9 +14,11 @@ from tuner.spec.workload import Workload, known_answer
 FORMAT = 1
 
 
-def render_manifest(workload: Workload, variant: Variant, binary: Binary, about: dict[str, object]) -> str:
+def render_manifest(
+    workload: Workload, variant: Variant, binary: Binary, about: dict[str, object], problem: Problem | None = None
+) -> str:
     """`about` is where the variant and its file come from. The keys of the first launch stand at the top level."""
-    kernel, known = workload.kernel, known_answer(workload)
+    kernel, known = workload.kernel, known_answer(workload, [variant], problem)
     plan = CallPlan.of(kernel, variant)
     functions = dict(zip(plan.entries, binary.functions, strict=True))
     described: dict[str, dict[str, object]] = {
@@ -31,7 +34,7 @@ def render_manifest(workload: Workload, variant: Variant, binary: Binary, about:
             "registers": functions[launch.entry].registers,
             "block": launch.block,
             "grid": [_formula(plan, extent) for extent in launch.grid],
-            "shared_bytes": launch.shared_bytes,
+            "shared_bytes": _formula(plan, launch.shared_bytes) if kernel.shared_varies else plan.shared(launch),
             "static_shared_bytes": functions[launch.entry].static_shared,
             "parameters": [
                 {"name": name, "bytes": sizes.get(name, POINTER_BYTES), **described[name]} for name in launch.parameters
@@ -49,6 +52,7 @@ def render_manifest(workload: Workload, variant: Variant, binary: Binary, about:
         "notice": kernel.notice,
         **launches[0],
         **({"launches": launches} if len(launches) > 1 else {}),
+        **({"requires": [_formula(plan, rule.require) for rule in kernel.size_rules]} if kernel.size_rules else {}),
         "constants": {
             name: kernel.space.constants[name] for item in kernel.derived for name in item.of if name not in described
         },

@@ -75,6 +75,8 @@ class Launcher:
         """`dimensions` are those given, and `sizes` and `shapes` are of the arrays given, the first in bytes."""
         kernel = self.kernel
         problem = problem_of(kernel, dict(dimensions), dict(sizes), self.usual, dict(shapes))
+        if reason := self._loaded.refusal(problem):
+            raise BadInput(f"{kernel.name} as {self.variant} {reason}. Give `load` this problem, for one that can.")
         extents = {argument: problem.values[argument.dimension] for argument in kernel.of_kind(Kind.DIMENSION)}
         packed = {argument.name: _pack(argument, extent) for argument, extent in extents.items()}
         operands = {**kernel.space.constants, **{argument.name: extent for argument, extent in extents.items()}}

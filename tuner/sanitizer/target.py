@@ -40,7 +40,8 @@ def main(job: Job) -> None:
     loaded, rng = LoadedVariant(device, job.workload.kernel, job.variant, job.binary), np.random.default_rng(0)
     cases = [*islice(job.workload.edge_cases(job.problem, rng), 1), job.workload.case(job.problem, rng)]
     for case in cases:
-        _call(device, loaded, case)
+        if not loaded.refusal(case.problem):
+            _call(device, loaded, case)
 
 
 def _call(device: Device, loaded: LoadedVariant, case: Case) -> None:

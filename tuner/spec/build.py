@@ -39,7 +39,7 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
                 distinct(taken := [*taken, keys[-1]], "constants, knobs and dimensions")
         dimensions = build_dimensions(file, table.constants)
         sizes = [dimension.name for dimension in dimensions]
-        variant_rules, problem_rules = build_rules(file, table.constants, sizes)
+        variant_rules, problem_rules, size_rules = build_rules(file, table.constants, sizes)
         space = build_space(file, table.constants, variant_rules)
         types = element_types(file.structs)
         arguments = build_arguments(file, table.constants, sizes, types)
@@ -78,6 +78,7 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
             tags=build_tags(file, space),
             dimensions=dimensions,
             problem_rules=tuple(problem_rules),
+            size_rules=tuple(size_rules),
             arguments=arguments,
             derived=derived,
             launches=launches,
@@ -89,7 +90,8 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
             quoted=_quoted(file, table.constants),
         )
     workload = read_text(folder / "workload.py")
-    is_newer = file.launches or scratch or flags or folders or (specific and asks_for_features(sources))
+    sized = any(launch.shared_bytes.names.intersection(sizes) for launch in launches)
+    is_newer = sized or file.launches or scratch or flags or folders or (specific and asks_for_features(sources))
     released = None if is_newer else released_fingerprint(kernel, folder, source, workload, macros)
     return replace(kernel, template=Template(folder, workload, released, tuple(types[one] for one in file.structs)))
 

@@ -102,7 +102,9 @@ def _launch(
                 raise BadInput(f"{argument.name} is in host memory. Pass it to the kernel through [[derived]].")
         parameters = tuple(name for name in table.parameters if known(name, declared, "parameter") in present)
     block, grid = shape("block", table.block, knobs), shape("grid", table.grid, [*knobs, *sizes, *DEVICE_NAMES])
-    return LaunchSpec(entry, parameters, block, grid, shape("shared_bytes", [table.shared_bytes], knobs)[0], when)
+    return LaunchSpec(
+        entry, parameters, block, grid, shape("shared_bytes", [table.shared_bytes], [*knobs, *sizes])[0], when
+    )
 
 
 def build_flags(file: schema.TemplateFile, space: Space) -> tuple[Flag, ...]:

@@ -13,9 +13,9 @@ from tuner.spec.tags import Tag
 from tuner.spec.tunable import Preset
 
 
-def build_rules(file: TemplateFile, job: Scope, sizes: list[str]) -> tuple[dict[int, Rule], list[Rule]]:
-    """Those on variants, by their place in the file, and those on problems."""
-    on_variants, on_problems = dict[int, Rule](), list[Rule]()
+def build_rules(file: TemplateFile, job: Scope, sizes: list[str]) -> tuple[dict[int, Rule], list[Rule], list[Rule]]:
+    """Those on variants, by their place in the file; those on problems; and those on both together."""
+    on_variants, on_problems, on_both = dict[int, Rule](), list[Rule](), list[Rule]()
     for index, table in enumerate(file.rules):
         with under("rules", index, "require"):
             require = expression(table.require, job, [*file.knobs, *sizes])
@@ -24,8 +24,8 @@ def build_rules(file: TemplateFile, job: Scope, sizes: list[str]) -> tuple[dict[
             elif require.names.isdisjoint(file.knobs):
                 on_problems.append(Rule(require, table.because))
             else:
-                raise BadInput(f"{require.text!r} mixes knobs and dimensions. Every variant must take every problem.")
-    return on_variants, on_problems
+                on_both.append(Rule(require, table.because))
+    return on_variants, on_problems, on_both
 
 
 def build_space(file: TemplateFile, job: Scope, rules: Mapping[int, Rule]) -> Space:

@@ -44,7 +44,8 @@ def _cause(kind: str, keys: Keys, message: str, value: object) -> str:
     if kind == "missing":
         return "this key is needed."
     if "values" in keys[-2:-1]:
-        return f'{shorten(repr(value))} is no integer or word, and no finite float. Put other values in quotes, as in "0.5f" or "true".'
+        remedy = 'Put other values in quotes, as in "0.5f" or "true".'
+        return f"{shorten(repr(value))} is no integer or word, and no finite float. {remedy}"
     return f"{message}, not {shorten(repr(value), 40)}." if kind.endswith(("_type", "_error")) else f"{message}."
 
 

@@ -5,6 +5,7 @@ The same expression is evaluated here and rendered into exported C++.
 
 import ast
 import operator
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,6 +15,7 @@ Value = int | float | str
 Scope = Mapping[str, Value]
 _Evaluator = Callable[[Scope], Any]
 
+_NAME = re.compile(r"'[^']*'|\"[^\"]*\"|(?<![\w.])\w++(?! ?\()")  # It passes over words in quotes, and functions.
 MAX_LENGTH = 2000  # Room for a grid formula with a branch for every mode, and quick to parse.
 
 _ARITHMETIC: dict[type, tuple[Callable[[int, int], int], str]] = {
@@ -82,6 +84,12 @@ class Expr:
             return Expr(ast.unparse(_Settler(known).visit(ast.parse(self.text, mode="eval").body)))
         except (TypeError, ZeroDivisionError) as error:
             raise BadInput(f"Cannot evaluate {self.text!r}: {error}.") from error
+
+    def with_numbers(self, numbers: Mapping[str, int]) -> "Expr":
+        """With those in place of their names."""
+        if self.names.isdisjoint(numbers):
+            return self
+        return Expr(_NAME.sub(lambda match: str(numbers.get(match[0], match[0])), self.text))
 
     def cpp(self, known: Scope, spelling: Mapping[str, str]) -> str:
         """C++ for the same value: what depends only on `known` is folded, other names are respelled."""

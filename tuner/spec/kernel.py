@@ -88,6 +88,11 @@ class Kernel(Tunable):
     def entries_of(self, variant: Variant) -> tuple[str, ...]:
         return tuple(dict.fromkeys(launch.entry for launch in self.launches_of(self.space.scope(variant))))
 
+    @cached_property
+    def shared_varies(self) -> bool:
+        """With the problem."""
+        return any(d.name in launch.shared_bytes.names for launch in self.launches for d in self.dimensions)
+
     def flags_of(self, variant: Variant) -> tuple[str, ...]:
         scope = self.space.scope(variant) if self.flags else {}
         return tuple(flag.spelt(scope) for flag in self.flags if flag.applies(scope))
@@ -133,8 +138,8 @@ class Kernel(Tunable):
             (math.prod(extent.number(scope) for extent in one.block) for one in self.launches_of(scope)), default=0
         )
 
-    def shared_bytes(self, variant: Variant) -> int:
-        scope = self.space.scope(variant)
+    def shared_bytes(self, variant: Variant, problem: Problem | None = None) -> int:
+        scope = self.scope(variant, problem)
         return max((launch.shared_bytes.number(scope) for launch in self.launches_of(scope)), default=0)
 
     def bytes_of(self, argument: Argument, problem: Problem) -> int:

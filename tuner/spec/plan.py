@@ -27,13 +27,13 @@ class Dim3(NamedTuple):
 
 @dataclass(frozen=True)
 class PlannedLaunch:
-    """One launch of one variant. Its grid is still open, since that depends on the problem and the GPU."""
+    """One launch of one variant. Its grid and shared memory are still open: they may depend on the problem."""
 
     entry: str
     parameters: tuple[str, ...]
     block: Dim3
     grid: tuple[Expr, ...]  # Always three.
-    shared_bytes: int
+    shared_bytes: Expr
 
     @property
     def threads(self) -> int:
@@ -60,7 +60,7 @@ class CallPlan:
                 parameters=launch.parameters,
                 block=_evaluate(launch.block, known),
                 grid=(*launch.grid, _ONE, _ONE)[:3],
-                shared_bytes=launch.shared_bytes.number(known),
+                shared_bytes=launch.shared_bytes,
             )
             for launch in kernel.launches_of(known)
         )
@@ -87,9 +87,13 @@ class CallPlan:
             raise BadInput(f"The count of {negative.name}, {negative.count.text!r}, is negative here.")
         return sizes
 
+    def shared(self, launch: PlannedLaunch) -> int:
+        """Dynamic, in bytes."""
+        return launch.shared_bytes.number(self.known)
+
     def most_shared(self, entry: str) -> int:
         """The dynamic shared memory that a function must be allowed, which may have several launches."""
-        return max(launch.shared_bytes for launch in self.launches if launch.entry == entry)
+        return max(self.shared(launch) for launch in self.launches if launch.entry == entry)
 
     def grid(self, launch: PlannedLaunch, sm_count: int, resident_blocks: int) -> Dim3:
         device = dict(zip(DEVICE_NAMES, (sm_count, resident_blocks), strict=True))

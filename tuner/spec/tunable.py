@@ -32,6 +32,7 @@ class Tunable(ABC):
     description: str = ""
     dimensions: tuple[Dimension, ...] = ()
     problem_rules: tuple[Rule, ...] = ()
+    size_rules: tuple[Rule, ...] = ()  # Over knobs and dimensions: which problems each variant takes.
     relatives: tuple[str, ...] = ()  # The template's other kernels, the most alike first.
     presets: Mapping[str, Preset] = field(default_factory=dict)
     tags: Mapping[str, Tag] = field(default_factory=dict)
@@ -52,8 +53,8 @@ class Tunable(ABC):
         """In its largest block."""
 
     @abstractmethod
-    def shared_bytes(self, variant: Variant) -> int:
-        """The most dynamic shared memory that a block takes. Only the compiler knows the static part."""
+    def shared_bytes(self, variant: Variant, problem: Problem | None = None) -> int:
+        """The most dynamic shared memory that a block takes, by default at the default problem."""
 
     @property
     def identifier(self) -> str:
@@ -98,6 +99,28 @@ class Tunable(ABC):
             raise BadInput(f"{self.name} cannot take {problem.label(self.dimensions)}: {rule.because}.")
         return problem
 
+    def refusal(self, variant: Variant, problem: Problem) -> str | None:
+        """Why it does not take that problem, if it does not."""
+        scope = self.scope(variant, problem) if self.size_rules else {}
+        rule = next((rule for rule in self.size_rules if not rule.require(scope)), None)
+        return (
+            None
+            if rule is None
+            else f"cannot take {problem.label(self.dimensions)}: {rule.because} ({rule.require.text})"
+        )
+
+    def scope(self, variant: Variant, problem: Problem | None) -> dict[str, Value]:
+        """A stored problem may lack a dimension that the template has gained since."""
+        return self.space.scope(variant) | self._default_sizes | (problem.values if problem else {})
+
+    @cached_property
+    def _default_sizes(self) -> dict[str, int]:
+        return {dimension.name: dimension.default for dimension in self.dimensions}
+
+    def rules_at(self, problem: Problem) -> list[Rule]:
+        """The size rules, as rules on variants."""
+        return [Rule(rule.require.with_numbers(problem.values), rule.because) for rule in self.size_rules]
+
     def broken_rule(self, problem: Problem) -> Rule | None:
         scope = {**self.space.constants, **problem.values}
         return next((rule for rule in self.problem_rules if not rule.require(scope)), None)
@@ -115,5 +138,5 @@ class ImportedKernel(Tunable):
     def threads(self, variant: Variant) -> int:
         return 1
 
-    def shared_bytes(self, variant: Variant) -> int:
+    def shared_bytes(self, variant: Variant, problem: Problem | None = None) -> int:
         return 0

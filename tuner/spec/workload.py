@@ -1,6 +1,6 @@
 """Where a kernel's cases come from: those to check, and the one to time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -11,8 +11,10 @@ from tuner.spec.arguments import Kind
 from tuner.spec.case import Case, Inputs, Piece, as_bytes, plain_values
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem
+from tuner.spec.space import Variant
 
 BANDWIDTH_UNIT = "GB/s"
+_KNOWN_ANSWER_BYTES = 2**16  # A manifest holds it in hex, and `load` computes it each time.
 
 
 class Workload(Protocol):
@@ -85,7 +87,32 @@ def gigabytes_moved(kernel: Kernel, problem: Problem) -> float:
     return sum((2 if a.kind is Kind.INOUT else 1) * kernel.bytes_of(a, problem) for a in kernel.buffers) / 1e9
 
 
-def known_answer(workload: Workload) -> Case:
-    """One small case, the same every time."""
-    problem, rng = workload.kernel.problem(), np.random.default_rng(0)
-    return next(workload.edge_cases(problem, rng), None) or workload.case(problem, rng)
+def smallest_taken(
+    workload: Workload, variant: Variant, problem: Problem, enough: Callable[[Problem], bool]
+) -> Problem:
+    """Of `problem` and its halvings that the variant takes, the first that is small `enough`, or else the last."""
+    taken = problem
+    while not (taken == problem and enough(problem)) and workload.shrunk(problem) != problem:
+        problem = workload.shrunk(problem)
+        if not workload.kernel.refusal(variant, problem):
+            taken = problem
+    return taken
+
+
+def known_answer(workload: Workload, variants: Sequence[Variant] = (), problem: Problem | None = None) -> Case:
+    """One small case that `variants` take, the same every time. `problem` is one that they are known to."""
+    kernel, rng = workload.kernel, np.random.default_rng(0)
+
+    def suits(other: Problem) -> bool:
+        """Less shared memory than at `problem` fits wherever that does."""
+        more_shared = (kernel.shared_bytes(v, other) > kernel.shared_bytes(v, problem) for v in variants)
+        return not any(kernel.refusal(variant, other) for variant in variants) and not any(more_shared)
+
+    if case := next((one for one in workload.edge_cases(kernel.problem(), rng) if suits(one.problem)), None):
+        return case
+    smallest = smaller = problem or kernel.problem()
+    while gigabytes_moved(kernel, smallest) * 1e9 > _KNOWN_ANSWER_BYTES and workload.shrunk(smaller) != smaller:
+        smaller = workload.shrunk(smaller)
+        if suits(smaller):
+            smallest = smaller
+    return workload.case(smallest, rng)

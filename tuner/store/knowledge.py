@@ -6,6 +6,8 @@ from typing import Self
 
 from tuner.errors import BadInput, TunerError, unknown
 from tuner.jit import arch as architectures
+from tuner.jit.arch import Arch
+from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
 from tuner.spec.tunable import ImportedKernel, Tunable
@@ -82,7 +84,8 @@ class Knowledge:
         """Where the most relevant results have no variant that had its finals, fresh ones that do come first."""
         kernel, arch, unproven = self.kernel, target.arch if target else None, None
         for match, results in self.by_relevance(target, problem):
-            if not (unproven and results.stale) and (winner := objective.winner(results, arch)):
+            leaders = (one for one in objective.leaders(results, arch) if self._takes(one[0], problem, arch))
+            if not (unproven and results.stale) and (winner := objective.to_ship(results, leaders)):
                 best = results.best(*winner, match)
                 if winner[1].variant in results.rechecked or isinstance(kernel, ImportedKernel):
                     return best
@@ -98,15 +101,29 @@ class Knowledge:
             )
         named = [v for v in (kernel.default, *(p.variant for p in kernel.presets.values())) if v in kernel.admitted]
         barred = ""
-        for variant in named or islice(kernel.admitted, _MOST_GUESSES):
-            if not (target and target.arch.misfit(kernel.threads(variant), kernel.shared_bytes(variant))):
-                if not (best := self._unmeasured(variant)).risk:
+        named = [variant for variant in named if not kernel.refusal(variant, problem)]
+        for variant in named or islice(kernel.admitted.narrow({}, kernel.rules_at(problem)), _MOST_GUESSES):
+            if not (arch and arch.misfit(kernel.threads(variant), kernel.shared_bytes(variant, problem))):
+                if not (best := self._unmeasured(variant, problem)).risk:
                     return best
                 barred = barred or f"{variant} is its template's choice, but {best.risk}"
         if barred:
             raise BadInput(f"No variant of {kernel.name} that fits is known to be right. {barred}. Run `tuner tune`.")
-        assert target is not None
-        raise BadInput(f"No known variant of {kernel.name} fits {target.arch.name}. Run `tuner tune` on that GPU.")
+        if arch is None or (kernel.size_rules and not kernel.admitted.narrow({}, kernel.rules_at(problem)).count):
+            raise BadInput(f"No variant of {kernel.name} takes {problem.label(kernel.dimensions)}. See its rules.")
+        raise BadInput(f"No known variant of {kernel.name} fits {arch.name}. Run `tuner tune` on that GPU.")
+
+    def _takes(self, variant: Variant, problem: Problem, arch: Arch | None) -> bool:
+        """It was measured at a problem that may be another."""
+        kernel = self.kernel
+        if (
+            arch
+            and isinstance(kernel, Kernel)
+            and kernel.shared_varies
+            and kernel.shared_bytes(variant, problem) > arch.shared_per_block
+        ):
+            return False
+        return not kernel.refusal(variant, problem)
 
     def about(self, variant: Variant, target: Target | None, problem: Problem) -> Best:
         """What is known of one variant."""
@@ -114,10 +131,10 @@ class Knowledge:
             for trial in chain(results.database.ranking(results.id), results.latest_trials.values()):
                 if trial.ok and trial.variant == str(variant):
                     return results.best(variant, trial, match).with_risk(self.fault(variant, results.setup.fingerprint))
-        return self._unmeasured(variant)
+        return self._unmeasured(variant, problem)
 
-    def _unmeasured(self, variant: Variant) -> Best:
-        best = replace(Best.unmeasured(self.kernel, variant), alignment=self.findings.alignment(variant))
+    def _unmeasured(self, variant: Variant, problem: Problem) -> Best:
+        best = replace(Best.unmeasured(self.kernel, variant, problem), alignment=self.findings.alignment(variant))
         return best.with_risk(self.fault(variant))
 
     def fault(self, variant: Variant, fingerprint: str = "") -> str:

@@ -42,7 +42,7 @@ class Results:
         """Measured with another version of the template, or with other data: advice, not a time."""
         return self.superseded or not self.kernel.is_current(self.setup.fingerprint)
 
-    @property
+    @cached_property
     def problem(self) -> Problem:
         return Problem.parse(self.setup.problem)
 
@@ -114,7 +114,7 @@ class Results:
         return self.findings.alignment(variant, self.setup.fingerprint)
 
     def shared_bytes(self, variant: Variant, trial: Trial) -> int:
-        return max(trial.shared_bytes, self.kernel.shared_bytes(variant))
+        return max(trial.shared_bytes, self.kernel.shared_bytes(variant, self.problem))
 
     def best(self, variant: Variant, trial: Trial, match: Match = "gpu") -> "Best":
         energy = self.energies.get(trial.variant)
@@ -178,6 +178,6 @@ class Best:
         return replace(self, risk=risk, warning="; ".join(filter(None, [self.warning, risk])))
 
     @classmethod
-    def unmeasured(cls, kernel: Tunable, variant: Variant) -> "Best":
-        shared, tags = kernel.shared_bytes(variant), kernel.tags_of(variant)
+    def unmeasured(cls, kernel: Tunable, variant: Variant, problem: Problem) -> "Best":
+        shared, tags = kernel.shared_bytes(variant, problem), kernel.tags_of(variant)
         return cls(kernel.name, str(variant), None, None, None, None, shared, "default", tags=tags)

@@ -7,14 +7,17 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
+from tuner.device.case import footprint
 from tuner.device.outcome import Failure
 from tuner.spec.expr import Value
 from tuner.spec.kernel import Code
 from tuner.spec.space import Variant
+from tuner.spec.workload import smallest_taken
 from tuner.store.records import Alignment, Stage
 from tuner.sweep.scheduler import TrialScheduler
 
 _ALLOCATED = 256  # The alignment of what CUDA allocates, and so of the timed case.
+_SAMPLE_BYTES = 2**22  # Many whole tiles of any kernel, yet quick to make again after each crash.
 _MOST_TRIED_FOR_ONE = 16  # Failures after which no variant is taken to pass. They differ in as many knobs as they can.
 _MOST_FAILURES = 48  # After so many, only variants that have passed already are left in the running.
 
@@ -141,9 +144,12 @@ class AlignmentSurvey:
         together = {name: (2 * index + 1) * size % _ALLOCATED for index, (name, size) in enumerate(loose.items())}
         alone = [{name: size} for name, size in loose.items()] if len(loose) > 1 else []
         scheduler = self._scheduler
-        binary = scheduler.binary(variant)
+        binary, tuned = scheduler.binary(variant), scheduler.problem
+        smaller = smallest_taken(
+            scheduler.workload, variant, tuned, lambda one: footprint(self._kernel, one) <= _SAMPLE_BYTES
+        )
         try:
-            scheduler.session.check_shifted(variant, binary, scheduler.problem, [together, *alone])
+            scheduler.session.check_shifted(variant, binary, (tuned, smaller), [together, *alone])
         except Failure as failure:
             if not failure.status.is_fault:
                 raise

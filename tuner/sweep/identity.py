@@ -24,13 +24,15 @@ class TrialIdentity:
     def digest(self, variant: Variant, binary: Binary) -> str:
         plan = CallPlan.of(self._kernel, variant)
         symbols = dict(zip(plan.entries, (function.symbol for function in binary.functions), strict=True))
-        launches = [[symbols[one.entry], one.parameters, one.block, one.shared_bytes] for one in plan.launches]
+        launches = [[symbols[one.entry], one.parameters, one.block] for one in plan.launches]
+        shared = [list(map(plan.at(problem).shared, plan.launches)) for problem in self._problems]
+        taken = [self._kernel.refusal(variant, problem) is None for problem in self._problems]
         if (key := (*(one.grid for one in plan.launches), *map(plan.known.get, self._in_grids))) not in self._grids:
             self._grids[key] = self._digest_grids(plan)
         code = binary.code or hashlib.sha256(binary.image).hexdigest()
         sizes = (plan.at(problem).scratch_sizes(self._gpu.sm_count) for problem in self._problems if plan.scratch)
         scratch = [[one.name, one.type.name, one.fill, size] for own in sizes for one, size in own.items()]
-        return digest([self._shared, code, launches, self._grids[key], *scratch])
+        return digest([self._shared, code, launches, shared, taken, self._grids[key], *scratch])
 
     def _digest_grids(self, plan: CallPlan) -> str:
         """Only the driver knows how many blocks are resident, so every number that it could give counts."""

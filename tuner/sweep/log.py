@@ -49,7 +49,7 @@ class TrialLog:
             disturbed=bool(rival),
             samples_ns=timing.samples_ns,
             registers=binary.registers,
-            shared_bytes=self.results.kernel.shared_bytes(variant) + binary.static_shared,
+            shared_bytes=self._shared_bytes(variant) + binary.static_shared,
             clock_mhz=timing.conditions.clock_mhz,
             throttle=timing.conditions.throttle,
             run=self.run,
@@ -77,8 +77,11 @@ class TrialLog:
         if failure.status.is_fault and variant in self.known and (digest := self.known[variant].digest):
             failed += [v for v, trial in self.known.items() if trial.digest == digest and v != variant]
             self.by_digest.pop(digest, None)
-        shared, trial = self.results.kernel.shared_bytes, Trial("", failure.status, stage, failure.reason, run=self.run)
-        self.record({v: replace(trial, variant=str(v), shared_bytes=shared(v)) for v in failed})
+        trial = Trial("", failure.status, stage, failure.reason, run=self.run)
+        self.record({v: replace(trial, variant=str(v), shared_bytes=self._shared_bytes(v)) for v in failed})
+
+    def _shared_bytes(self, variant: Variant) -> int:
+        return self.results.kernel.shared_bytes(variant, self.results.problem)
 
     def record_measurements(self, measurements: Iterable[Measurement]) -> None:
         self.results.database.add(self.results.id, measurements)

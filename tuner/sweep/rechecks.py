@@ -1,6 +1,7 @@
 """Checking a few variants thoroughly, and then timing them against each other."""
 
 import secrets
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from itertools import accumulate
@@ -50,13 +51,20 @@ class Rechecks:
         return {}
 
     def _survivors(self, suspects: list[Variant], stage: Stage) -> list[Variant]:
-        beside, alone = self._sizes
-        suspects = self._passing(suspects, partial(self._check_beside_the_timed_case, beside), stage)
-        for problem in alone if suspects else ():
-            self._scheduler.session.close()
-            suspects = self._passing(suspects, partial(self._check_sizes, [problem]), stage)
-            self._scheduler.session.close()
-        return suspects
+        """Variants with the same awkward sizes go together, so that each size is made once."""
+        groups, passed = defaultdict[tuple[Problem, ...], list[Variant]](list), list[Variant]()
+        for variant in suspects:
+            groups[tuple(awkward_problems(self._scheduler.workload, self._scheduler.problem, variant))].append(variant)
+        for problems, variants in groups.items():
+            totals = accumulate(footprint(self._scheduler.kernel, problem) for problem in problems)
+            fitting = sum(total <= self._room for total in totals)
+            variants = self._passing(variants, partial(self._check_beside_the_timed_case, problems[:fitting]), stage)
+            for problem in problems[fitting:] if variants else ():  # Each of these needs the GPU's memory to itself.
+                self._scheduler.session.close()
+                variants = self._passing(variants, partial(self._check_sizes, [problem]), stage)
+                self._scheduler.session.close()
+            passed += variants
+        return passed
 
     def _passing(
         self, suspects: list[Variant], check: Callable[[Variant, Binary], None], stage: Stage
@@ -89,10 +97,5 @@ class Rechecks:
         scheduler.session.check_sizes(variant, binary)
 
     @cached_property
-    def _sizes(self) -> tuple[list[Problem], list[Problem]]:
-        """Those that fit beside the timed case, and those that each need the GPU's memory to themselves."""
-        scheduler = self._scheduler
-        problems = awkward_problems(scheduler.workload, scheduler.problem)
-        room = _MEMORY_SHARE * scheduler.session.spare_memory()
-        fitting = sum(total <= room for total in accumulate(footprint(scheduler.kernel, one) for one in problems))
-        return problems[:fitting], problems[fitting:]
+    def _room(self) -> float:
+        return _MEMORY_SHARE * self._scheduler.session.spare_memory()

@@ -2,13 +2,13 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from tuner.errors import BadInput
 from tuner.spec.expr import Expr, Value
 from tuner.spec.kernel import Kernel
-from tuner.spec.problem import parse_size
+from tuner.spec.problem import Problem, parse_size
 from tuner.spec.space import Rule, Space, Variant, split_assignments
 from tuner.spec.tunable import Tunable
 from tuner.store.objective import TIME, AnyObjective
@@ -46,6 +46,16 @@ class Request:
         facts = (knobs, rules, self.seeds(()), self.budget, self.strategy, self.seed, self.history)
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
+    def at(self, problem: Problem) -> "Request":
+        """With only the variants that take it."""
+        if not self.kernel.size_rules:
+            return self
+        space = self.space.narrow({}, self.kernel.rules_at(problem))
+        if not space.count:
+            rules = "; ".join(f"{rule.because} ({rule.require.text})" for rule in self.kernel.size_rules)
+            raise BadInput(f"No variant of {self.kernel.name} takes {problem.label(self.kernel.dimensions)}: {rules}.")
+        return replace(self, space=space)
+
     def seeds(self, advice: Iterable[Variant]) -> list[Variant]:
         """Where the search starts: advice, the default and the presets, each moved into the space if need be."""
         kernel, space = self.kernel, self.space
@@ -56,7 +66,9 @@ class Request:
         return list(dict.fromkeys(seeds or islice(space, 1)))
 
 
-def narrowed_space(kernel: Tunable, settings: Sequence[str], max_shared: str | int | None) -> Space:
+def narrowed_space(
+    kernel: Tunable, settings: Sequence[str], max_shared: str | int | None, problem: Problem | None = None
+) -> Space:
     """Setting a knob also requires that it applies: `replicas=8` is no request for variants without replicas."""
     values: dict[str, list[Value]] = {}
     for text in settings:
@@ -66,10 +78,9 @@ def narrowed_space(kernel: Tunable, settings: Sequence[str], max_shared: str | i
     if max_shared is not None:
         limit = parse_size(str(max_shared))
         for launch in kernel.launches if isinstance(kernel, Kernel) else ():
+            needed = launch.shared_bytes.with_numbers((problem or kernel.problem()).values)
             unless = f" or not ({launch.when.text})" if launch.when else ""
-            rules.append(
-                Rule(Expr(f"({launch.shared_bytes.text}) <= {limit}{unless}"), f"--max-shared is {limit:,} bytes")
-            )
+            rules.append(Rule(Expr(f"({needed.text}) <= {limit}{unless}"), f"--max-shared is {limit:,} bytes"))
     space = kernel.admitted.narrow(values, rules)
     if not space.count:
         if not space.counted:

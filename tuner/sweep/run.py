@@ -58,8 +58,9 @@ class TuningRun:
             raise TunerError(f"Cannot rank by energy: {reason}. Use --objective time.")
         if request.sanitize:
             testbed.session.host.run(require_sanitizer)
+        whole_space, request = request.whole_space, request.at(testbed.problem)
         seeds = request.seeds(advice(request, testbed.workspace, testbed.target, testbed.problem))
-        scheduler = testbed.start_run(seeds, "tune", command, request.search, request.whole_space)
+        scheduler = testbed.start_run(seeds, "tune", command, request.search, whole_space)
         results = scheduler.log.results
         incumbent = next((v for v, trial in TIME.leaders(results) if trial.place == 1 and v in request.space), None)
         return cls(testbed, request, results, scheduler, seeds, incumbent)

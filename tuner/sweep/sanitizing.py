@@ -9,9 +9,10 @@ from tuner.sanitizer.target import Job
 from tuner.sanitizer.tool import first_error
 from tuner.spec.space import Variant
 from tuner.spec.status import Status
+from tuner.spec.workload import smallest_taken
 from tuner.store.records import Stage
 from tuner.sweep.scheduler import TrialScheduler
-from tuner.sweep.sizes import halved
+from tuner.sweep.sizes import elements
 from tuner.sweep.testbed import Testbed
 
 _MOST_ELEMENTS = 2**16  # Many blocks, yet a second or two under racecheck, which is the slowest tool.
@@ -30,7 +31,9 @@ class Sanitizer:
             return True
         testbed.listener.step(f"Running {variant} under compute-sanitizer")
         program = replace(program_for(testbed.kernel, variant, testbed.gpu.arch.name), line_info=True)
-        *_, small = halved(testbed.workload, testbed.problem, _MOST_ELEMENTS)
+        small = smallest_taken(
+            testbed.workload, variant, testbed.problem, lambda one: elements(testbed.kernel, one) <= _MOST_ELEMENTS
+        )
         (session := self._scheduler.session).close()  # A GPU in exclusive mode takes one process.
         binary = testbed.pool.submit(program).result()
         job = Job(testbed.backend.device, session.index, testbed.workload, small, variant, binary)

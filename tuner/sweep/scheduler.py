@@ -128,7 +128,8 @@ class TrialScheduler:
         return self._misfit(variant) is None
 
     def _misfit(self, variant: Variant, static_shared: int = 0) -> Failure | None:
-        reason = self.gpu.arch.misfit(self.kernel.threads(variant), self.kernel.shared_bytes(variant) + static_shared)
+        kernel, shared = self.kernel, self.kernel.shared_bytes(variant, self.problem) + static_shared
+        reason = kernel.refusal(variant, self.problem) or self.gpu.arch.misfit(kernel.threads(variant), shared)
         return Failure(Status.UNFIT, reason) if reason else None
 
     def _noting_time(self, variant: Variant) -> tuple[Variant, Trial]:

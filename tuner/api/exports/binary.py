@@ -40,7 +40,7 @@ def export_cubins(job: Job) -> Exported:
                 "command": job.command(picks),
             }
             manifest = render_manifest(
-                ScriptWorkload(kernel.demanding(best.alignment)), variant, binary, about
+                ScriptWorkload(kernel.demanding(best.alignment)), variant, binary, about, job.problem
             ).encode()
             contents |= {path: binary.image, path.with_suffix(".json"): manifest}
     files = tuple(write_file(path, content) for path, content in contents.items())

@@ -68,7 +68,7 @@ class Job:
         picks = []
         for target in self.targets():
             chosen, best = choose.to_ship(self.knowledge, self.variant, target, self.problem, self.objective)
-            if target and (reason := choose.misfit(self.kernel, chosen, target.arch)):
+            if target and (reason := choose.misfit(self.kernel, chosen, target.arch, self.problem)):
                 raise BadInput(reason)
             picks.append((best, target))
         return picks

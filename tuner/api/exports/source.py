@@ -77,7 +77,13 @@ def export_source(job: Job, namespace: str, split: bool, example: bool, verify: 
         raise BadInput(f"{folder / taken[0]} is there already, and is no example of ours. Give -o another folder.")
     capabilities = [target.arch.capability if target else int((best.arch or "sm_75")[3:]) for best, target in picks]
     project = render_example(
-        ScriptWorkload(kernel), job.problem, namespace, texts, capabilities, nvcc_flags(kernel, chosen)
+        ScriptWorkload(kernel),
+        [choice.variant for choice in chosen],
+        job.problem,
+        namespace,
+        texts,
+        capabilities,
+        nvcc_flags(kernel, chosen),
     )
     made = Exported(folder, tuple(write_file(folder / name, content) for name, content in project.items()), notes)
     return _verify(made, [best for best, _ in picks]) if verify else made
