@@ -5,7 +5,7 @@ import sysconfig
 from pathlib import Path
 
 import pytest
-from conftest import edit, query
+from conftest import TESTS, edit, query
 
 import tuner
 from tuner.device.nvml import driver_present
@@ -146,3 +146,13 @@ def test_the_toolkits_libraries_compile_beside_portable_cuh(sly, library, order)
     edit(sly / "sly.cu", "out[i] = v;", f"{LIBRARIES[library]} out[i] = v;")
     (row,) = tuner.check(sly, "default", header=order.endswith(".h"))
     assert row.reason == ""
+
+
+CASES = TESTS.parents[1] / "shared/cases/templates"
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not CASES.exists(), reason="the cases are not here")
+@pytest.mark.parametrize("name", ["half", "nan_output", "plain_helper", "size_rule", "wgmma", "wmma"])
+def test_kernels_as_users_write_them_pass_check(name):
+    assert [(row.reason, row.header) for row in tuner.check(CASES / name)] == [("", True)]

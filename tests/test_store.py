@@ -11,7 +11,8 @@ import tuner
 from tuner.spec.catalog import load_kernel
 from tuner.spec.status import Status
 from tuner.store import recording
-from tuner.store.database import Database, is_local
+from tuner.store.connection import is_local
+from tuner.store.database import Database
 from tuner.store.records import Profile, Setup, Stage, Trial
 
 DATABASE = Path("results/results.db")
@@ -151,7 +152,7 @@ def test_wal_is_for_local_disks_only(tmp_path, monkeypatch):
     assert is_local(Path("/data/results.db"), tmp_path / "mounts")
     assert not is_local(Path("/my home/me/results.db"), tmp_path / "mounts")
     for local, journal in ((False, False), (True, True)):
-        monkeypatch.setattr("tuner.store.database.is_local", lambda _, local=local: local)
+        monkeypatch.setattr("tuner.store.connection.is_local", lambda _, local=local: local)
         with Database(DATABASE, write=True) as database:
             database.setups()
             assert Path(f"{DATABASE}-wal").exists() is journal

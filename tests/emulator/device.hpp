@@ -1,6 +1,7 @@
 // Lets a host compiler build CUDA kernels. runtime.cpp runs their blocks, one at a time, on the CPU.
 #pragma once
 
+#include <math.h>
 #include <stdint.h>
 #include <string.h>
 
