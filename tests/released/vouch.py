@@ -46,7 +46,7 @@ def cases(kernel):
 
 def launches(kernel, variant):
     plan = CallPlan.of(kernel, variant).at(kernel.problem())
-    return [(one.parameters, one.block, one.shared_bytes, plan.grid(one, 132, 3)) for one in plan.launches]
+    return [(one.parameters, one.block, plan.shared(one), plan.grid(one, 132, 3)) for one in plan.launches]
 
 
 def difference(pool, old, new):
