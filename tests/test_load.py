@@ -179,6 +179,11 @@ def test_bad_calls_are_refused(aes):
             aes(*arguments)
 
 
+def test_an_argument_under_both_its_names_is_refused(aes):
+    with pytest.raises(tuner.BadInput, match="in is given twice"):
+        aes(KEY, COUNTER, **{"in": DATA, "in_": DATA[::-1]})
+
+
 def test_dimensions_follow_from_the_arrays_where_they_can():
     sha3, transpose = tuner.load("sha3-256", "default"), tuner.load("transpose")
     assert sha3(b"abcdef", 3) == hashlib.sha3_256(b"abc").digest() + hashlib.sha3_256(b"def").digest()

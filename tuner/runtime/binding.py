@@ -24,11 +24,13 @@ class Binder:
     def __call__(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> Inputs:
         if len(positional) > len(self._names):
             raise BadInput(f"{self._kernel.name} takes at most {len(self._names)} arguments: {', '.join(self._names)}.")
-        named = {}
+        named = dict[str, Any]()
         for word, value in keywords.items():
             if word not in self._keywords:
                 raise unknown("argument", word, self._keywords)
-            named[self._keywords[word]] = value
+            if named.get(name := self._keywords[word]) is not None:  # As both `in` and `in_`.
+                raise BadInput(f"{name} is given twice.")
+            named[name] = value
         values = {name: value for name, value in zip(self._names, positional, strict=False) if value is not None}
         twice = values.keys() & named.keys()
         missing = self.needed - values.keys() - {name for name, value in named.items() if value is not None}
