@@ -113,12 +113,16 @@ def start_tuner(*arguments, **options):
     return subprocess.Popen(command, env=child_environment(), **pipes | options)
 
 
+def stand_in(script, path):
+    """A program at `path` that runs one of the tests' scripts."""
+    path.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{TESTS / script}" "$@"\n')
+    path.chmod(0o755)
+    return str(path)
+
+
 @pytest.fixture
 def fake_ncu(monkeypatch, tmp_path, emulated):
-    script = tmp_path / "ncu"
-    script.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{TESTS / "fake_ncu.py"}" "$@"\n')
-    script.chmod(0o755)
-    monkeypatch.setenv("TUNER_NCU", str(script))
+    monkeypatch.setenv("TUNER_NCU", stand_in("fake_ncu.py", tmp_path / "ncu"))
 
 
 def until(condition, seconds=90):

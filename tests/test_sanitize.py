@@ -1,9 +1,7 @@
 """`tuner tune --sanitize`, with a stand-in for the tool. test_gpu_tuning.py has the real one."""
 
-import sys
-
 import pytest
-from conftest import TESTS, query
+from conftest import query, stand_in
 from test_wrong_variants import flaw_of, shipped, tune
 
 import tuner
@@ -13,10 +11,7 @@ pytestmark = pytest.mark.usefixtures("fake_sanitizer")
 
 @pytest.fixture
 def fake_sanitizer(monkeypatch, tmp_path, emulated):
-    script = tmp_path / "compute-sanitizer"
-    script.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{TESTS / "fake_sanitizer.py"}" "$@"\n')
-    script.chmod(0o755)
-    monkeypatch.setenv("TUNER_SANITIZER", str(script))
+    monkeypatch.setenv("TUNER_SANITIZER", stand_in("fake_sanitizer.py", tmp_path / "compute-sanitizer"))
 
 
 def test_a_winner_that_fails_any_tool_is_passed_over(sly):

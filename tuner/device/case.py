@@ -18,7 +18,6 @@ from tuner.spec.kernel import Kernel
 from tuner.spec.plan import CallPlan
 from tuner.spec.problem import Problem
 from tuner.spec.status import Status
-from tuner.spec.workload import Workload
 
 # An output has its right answer beside it, and an array that is read first has its first contents too.
 _COPIES = {Kind.INPUT: 1, Kind.OUTPUT: 2, Kind.INOUT: 3}
@@ -30,13 +29,6 @@ _READS_ITS_OUTPUT = (
 def footprint(kernel: Kernel, problem: Problem) -> int:
     """Device bytes that a DeviceCase takes."""
     return sum(_COPIES[buffer.kind] * kernel.bytes_of(buffer, problem) for buffer in kernel.buffers)
-
-
-def shrunk_to_fit(workload: Workload, problem: Problem, most_bytes: int) -> Problem:
-    """Halved until a DeviceCase of it takes at most so much, or as often as it can be."""
-    while footprint(workload.kernel, problem) > most_bytes and workload.shrunk(problem) != problem:
-        problem = workload.shrunk(problem)
-    return problem
 
 
 class DeviceCase:

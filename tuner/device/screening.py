@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from tuner.device.case import DeviceCase, shrunk_to_fit
+from tuner.device.case import DeviceCase, footprint
 from tuner.device.checks import Checker
 from tuner.device.outcome import Prepared
 from tuner.spec.case import Bytes, Case
 from tuner.spec.data_files import contents_digests, files_read
 from tuner.spec.fingerprint import digest
 from tuner.spec.problem import Problem
-from tuner.spec.workload import Workload
+from tuner.spec.workload import Workload, halvings
 
 _PROBE_HALVINGS = 5  # The probe is a 32nd of the problem, and foretells a full call's length.
 _QUICK_TO_MAKE_BYTES = 2**20  # A case of this size is made twice, to see whether the seed settles it.
@@ -60,7 +60,8 @@ class Screening:
         return inputs
 
     def _unseeded(self) -> set[str]:
-        workload, problem = self._workload, shrunk_to_fit(self._workload, self.probe.problem, _QUICK_TO_MAKE_BYTES)
+        workload, kernel = self._workload, self._workload.kernel
+        *_, problem = halvings(workload, self.probe.problem, lambda one: footprint(kernel, one) <= _QUICK_TO_MAKE_BYTES)
         first, second = (_given(workload.case(problem, np.random.default_rng(0))) for _ in range(2))
         return {name for name in first if not np.array_equal(first[name], second[name])}
 

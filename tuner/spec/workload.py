@@ -87,16 +87,30 @@ def gigabytes_moved(kernel: Kernel, problem: Problem) -> float:
     return sum((2 if a.kind is Kind.INOUT else 1) * kernel.bytes_of(a, problem) for a in kernel.buffers) / 1e9
 
 
+def halvings(workload: Workload, problem: Problem, enough: Callable[[Problem], bool]) -> Iterator[Problem]:
+    """It, and its halvings down to the first that is small `enough`, or else as far as they go."""
+    yield problem
+    while not enough(problem) and (smaller := workload.shrunk(problem)) != problem:
+        yield (problem := smaller)
+
+
+def smallest_suiting(
+    workload: Workload, problem: Problem, suits: Callable[[Problem], bool], enough: Callable[[Problem], bool]
+) -> Problem:
+    """Of `problem` and its halvings that suit, the first that is small `enough`, or else the last."""
+
+    def counts(one: Problem) -> bool:
+        return one == problem or suits(one)
+
+    *_, smallest = filter(counts, halvings(workload, problem, lambda one: counts(one) and enough(one)))
+    return smallest
+
+
 def smallest_taken(
     workload: Workload, variant: Variant, problem: Problem, enough: Callable[[Problem], bool]
 ) -> Problem:
-    """Of `problem` and its halvings that the variant takes, the first that is small `enough`, or else the last."""
-    taken = problem
-    while not (taken == problem and enough(problem)) and workload.shrunk(problem) != problem:
-        problem = workload.shrunk(problem)
-        if not workload.kernel.refusal(variant, problem):
-            taken = problem
-    return taken
+    """As `smallest_suiting`, of those that the variant takes."""
+    return smallest_suiting(workload, problem, lambda one: not workload.kernel.refusal(variant, one), enough)
 
 
 def known_answer(workload: Workload, variants: Sequence[Variant] = (), problem: Problem | None = None) -> Case:
@@ -110,9 +124,8 @@ def known_answer(workload: Workload, variants: Sequence[Variant] = (), problem: 
 
     if case := next((one for one in workload.edge_cases(kernel.problem(), rng) if suits(one.problem)), None):
         return case
-    smallest = smaller = problem or kernel.problem()
-    while gigabytes_moved(kernel, smallest) * 1e9 > _KNOWN_ANSWER_BYTES and workload.shrunk(smaller) != smaller:
-        smaller = workload.shrunk(smaller)
-        if suits(smaller):
-            smallest = smaller
-    return workload.case(smallest, rng)
+
+    def is_small(other: Problem) -> bool:
+        return gigabytes_moved(kernel, other) * 1e9 <= _KNOWN_ANSWER_BYTES
+
+    return workload.case(smallest_suiting(workload, problem or kernel.problem(), suits, is_small), rng)

@@ -9,7 +9,7 @@ from tuner.device.case import footprint
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Dimension, Problem
 from tuner.spec.space import Variant
-from tuner.spec.workload import Workload
+from tuner.spec.workload import Workload, halvings
 
 _STEP_SHARE = 37  # A size moves by a 37th of itself: not far, and to no multiple of a likely tile.
 _SMALLEST = 512  # Elements. The edge cases cover what is smaller.
@@ -23,20 +23,14 @@ def awkward_problems(workload: Workload, tuned: Problem, variant: Variant) -> li
     kernel, mover, found = workload.kernel, _Mover(workload.kernel, tuned, variant), list[Problem]()
     if footprint(kernel, tuned) <= _QUICK_TO_MAKE_BYTES:
         found.append(mover.off_round(tuned, -1))
-    for halvings, problem in enumerate(_halved(workload, tuned)):
-        if halvings % 2 == 0 or footprint(kernel, problem) <= _QUICK_TO_MAKE_BYTES:
+    for step, problem in enumerate(halvings(workload, tuned, lambda one: elements(kernel, one) <= _SMALLEST)):
+        if step % 2 == 0 or footprint(kernel, problem) <= _QUICK_TO_MAKE_BYTES:
             found.append(mover.off_round(problem, 1))
     return sorted((one for one in dict.fromkeys(found) if one != tuned), key=lambda one: elements(kernel, one))
 
 
 def elements(kernel: Kernel, problem: Problem) -> int:
     return math.prod(max(problem.values[d.name] // d.multiple_of, 1) for d in kernel.dimensions if d.scales)
-
-
-def _halved(workload: Workload, problem: Problem) -> Iterator[Problem]:
-    yield problem
-    while elements(workload.kernel, problem) > _SMALLEST and workload.shrunk(problem) != problem:
-        yield (problem := workload.shrunk(problem))
 
 
 @dataclass(frozen=True)
