@@ -1,6 +1,7 @@
 """The Device that is a real GPU, through the CUDA driver API."""
 
 import ctypes
+import math
 import uuid
 from collections.abc import Sequence
 from functools import cached_property
@@ -14,13 +15,19 @@ from tuner.errors import TunerError, unknown
 from tuner.jit.arch import CU12_REMEDY, Arch
 from tuner.jit.program import Binary
 from tuner.spec.case import Bytes
+from tuner.spec.plan import PORTABLE_CLUSTER
 
 _REMEDIES = {
     "CUDA_ERROR_NO_DEVICE": "Check CUDA_VISIBLE_DEVICES; in a container, pass --gpus.",
     "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH": "The driver was updated while in use; reboot.",
     "CUDA_ERROR_STUB_LIBRARY": "Take the toolkit's stubs folder off LD_LIBRARY_PATH.",
 }
-_REFUSALS = ("CUDA_ERROR_INVALID_VALUE", "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES")
+_REFUSALS = (
+    "CUDA_ERROR_INVALID_VALUE",
+    "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES",
+    "CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE",
+    "CUDA_ERROR_INVALID_CLUSTER_SIZE",
+)
 _MOST_PARAMETERS = 4096  # Only bounds the loop. The driver refuses the first index past the last.
 
 
@@ -51,6 +58,23 @@ def device_uuid(device: object) -> str:
     """In CUDA 12's bindings, the plain name is the old entry point, which gives every MIG slice its card's."""
     ask = getattr(driver, "cuDeviceGetUuid_v2", None) or driver.cuDeviceGetUuid
     return str(uuid.UUID(bytes=bytes(call(ask, device).bytes)))
+
+
+def _configuration(launch: Launch, stream: object) -> Any:
+    attributes = []
+    if launch.cooperative:
+        attributes.append(together := driver.CUlaunchAttribute())
+        together.id, together.value.cooperative = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 1
+    if launch.cluster:
+        attributes.append(cluster := driver.CUlaunchAttribute())
+        cluster.id, extents = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, cluster.value.clusterDim
+        extents.x, extents.y, extents.z = launch.cluster
+    config = driver.CUlaunchConfig()
+    config.gridDimX, config.gridDimY, config.gridDimZ = launch.grid
+    config.blockDimX, config.blockDimY, config.blockDimZ = launch.block
+    config.sharedMemBytes, config.hStream = launch.shared_bytes, stream
+    config.attrs, config.numAttrs = attributes, len(attributes)
+    return config
 
 
 class CudaDevice:
@@ -172,8 +196,15 @@ class CudaDevice:
             raise LaunchRefused(f"a grid of {launch.grid} blocks is out of range")
         pointers = (ctypes.c_char_p * len(launch.parameters))(*launch.parameters)
         function = self._functions[launch.function]
-        shape = (*launch.grid, *launch.block, launch.shared_bytes)
-        call(driver.cuLaunchKernel, function, *shape, stream, ctypes.addressof(pointers), 0, refusable=True)
+        if launch.cooperative or launch.cluster:
+            if launch.cluster and math.prod(launch.cluster) > PORTABLE_CLUSTER:
+                larger = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
+                call(driver.cuFuncSetAttribute, function, larger, 1, refusable=True)
+            config = _configuration(launch, stream)
+            call(driver.cuLaunchKernelEx, config, function, ctypes.addressof(pointers), 0, refusable=True)
+        else:
+            shape = (*launch.grid, *launch.block, launch.shared_bytes)
+            call(driver.cuLaunchKernel, function, *shape, stream, ctypes.addressof(pointers), 0, refusable=True)
 
     def time(self, calls: Sequence[Call], before_each: Sequence[Launch]) -> list[float]:
         while len(self._events) < 2 * len(calls):

@@ -64,6 +64,8 @@ class Launch(NamedTuple):
     block: Dim3
     shared_bytes: int
     parameters: tuple[bytes, ...]
+    cooperative: bool = False
+    cluster: Dim3 | None = None
 
 
 Call = Sequence[Launch]  # The launches of one call of a variant, in order.

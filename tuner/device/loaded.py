@@ -1,5 +1,7 @@
 """A variant on a device: the one place where a CallPlan becomes launches."""
 
+import math
+import operator
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,9 +10,11 @@ from tuner.errors import BadInput
 from tuner.jit.program import Binary
 from tuner.spec.arguments import Argument
 from tuner.spec.kernel import Kernel
-from tuner.spec.plan import POINTER_BYTES, CallPlan, Dim3
+from tuner.spec.plan import POINTER_BYTES, CallPlan, Dim3, PlannedLaunch
 from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
+
+_FIRST_WITH_CLUSTERS = 90
 
 
 class SizedLaunch(NamedTuple):
@@ -20,7 +24,9 @@ class SizedLaunch(NamedTuple):
     grid: Dim3
     block: Dim3
     shared_bytes: int
-    parameters: tuple[str, ...]
+    parameters: tuple[str | bytes, ...]  # Names, but the values of those that are computed.
+    cooperative: bool
+    cluster: Dim3 | None
 
 
 class LoadedVariant:
@@ -55,9 +61,9 @@ class LoadedVariant:
         self._device.unload(self._module)
 
     def check_parameters(self, parameters: Mapping[str, bytes]) -> None:
-        sizes = {name: len(value) for name, value in parameters.items()} | {
-            one.name: POINTER_BYTES for one in self.plan.scratch
-        }
+        sizes = {name: len(value) for name, value in parameters.items()}
+        sizes |= {one.name: POINTER_BYTES for one in self.plan.scratch}
+        sizes |= {one.name: one.type.size for one in self.plan.computed}
         for function, launch in zip(self._functions, self.plan.launches, strict=True):
             taken, given = self._device.parameter_sizes(function), [sizes[name] for name in launch.parameters]
             if taken is not None and taken != given:
@@ -82,10 +88,29 @@ class LoadedVariant:
     def at(self, problem: Problem) -> list[SizedLaunch]:
         plan, sm_count = self.plan.at(problem), self._device.gpu.sm_count
         residents = self._resident(plan) if self._kernel.shared_varies else self.resident_blocks
-        return [
-            SizedLaunch(function, plan.grid(one, sm_count, resident), one.block, plan.shared(one), one.parameters)
-            for one, function, resident in zip(plan.launches, self._functions, residents, strict=True)
-        ]
+        computed, sized = plan.computed_parameters(sm_count), []
+        for one, function, resident in zip(plan.launches, self._functions, residents, strict=True):
+            grid, parameters = plan.grid(one, sm_count, resident), tuple(computed.get(n, n) for n in one.parameters)
+            self._check_grid(one, grid, resident)
+            sized.append(
+                SizedLaunch(function, grid, one.block, plan.shared(one), parameters, one.cooperative, one.cluster)
+            )
+        return sized
+
+    def _check_grid(self, launch: PlannedLaunch, grid: Dim3, resident: int) -> None:
+        """The driver refuses these too, but gives no figures."""
+        gpu, blocks = self._device.gpu, math.prod(grid)
+        if launch.cooperative and blocks > gpu.sm_count * resident:
+            raise LaunchRefused(
+                f"{launch.entry} is cooperative and has {blocks:,} blocks, but only {gpu.sm_count * resident:,} are "
+                "resident at once. Limit its grid to sm_count * resident_blocks"
+            )
+        if launch.cluster and gpu.arch.capability < _FIRST_WITH_CLUSTERS:
+            raise LaunchRefused(f"{launch.entry} runs in clusters, which {gpu.arch.name} does not have")
+        if launch.cluster and any(map(operator.mod, grid, launch.cluster)):
+            raise LaunchRefused(
+                f"the grid of {launch.entry}, {tuple(grid)}, is no multiple of its cluster, {tuple(launch.cluster)}"
+            )
 
     def _room(self, entry: str) -> int:
         return self._device.gpu.arch.shared_per_block - self._static_shared[entry]
@@ -99,6 +124,14 @@ class LoadedVariant:
 
 def with_values(launches: Sequence[SizedLaunch], values: Mapping[str, bytes]) -> Call:
     return [
-        Launch(function, grid, block, shared_bytes, tuple(map(values.__getitem__, names)))
-        for function, grid, block, shared_bytes, names in launches
+        Launch(
+            function,
+            grid,
+            block,
+            shared,
+            tuple([values[n] if isinstance(n, str) else n for n in names]),
+            cooperative,
+            cluster,
+        )
+        for function, grid, block, shared, names, cooperative, cluster in launches
     ]

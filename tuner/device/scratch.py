@@ -31,9 +31,8 @@ class Scratch:
     @property
     def fills(self) -> list[Launch]:
         """They stand for a caller's memsets, and are timed."""
-        return [
-            self._checker.poisoning(a.fill, buffer, buffer) for a, buffer in self._in_use.items() if a.fill is not None
-        ]
+        filled = ((a.fill, buffer) for a, buffer in self._in_use.items() if a.fill is not None and buffer.size)
+        return [self._checker.poisoning(byte, buffer, buffer) for byte, buffer in filled]
 
     def poison(self, turn: int) -> None:
         for argument, buffer in self._in_use.items():

@@ -47,7 +47,7 @@ class CudaStreams(CudaDevice):
         call(driver.cuStreamDestroy, stream)
 
     def borrow(self, size: int, stream: int) -> int:
-        return int(call(driver.cuMemAllocAsync, max(size, 1), stream))  # As in `allocate`.
+        return int(call(driver.cuMemAllocAsync, size, stream))
 
     def give_back(self, address: int, stream: int) -> None:
         call(driver.cuMemFreeAsync, address, stream)

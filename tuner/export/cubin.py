@@ -25,9 +25,12 @@ def render_manifest(
         item.name: {"kind": "derived", "function": item.function, "of": item.of} for item in kernel.derived
     }
     described |= {argument.name: _describe(plan, argument) for argument in (*kernel.arguments, *plan.scratch)}
+    for one in plan.computed:
+        described[one.name] = {"kind": "computed", "type": one.type.name, "value": _formula(plan, one.value)}
     for argument, symbol in zip(plan.constants, binary.variables, strict=True):
         described[argument.name]["symbol"] = symbol
-    sizes = {name: len(value) for name, value in known.parameters.items()}
+    packed = {**known.parameters, **plan.at(known.problem).computed_parameters(sm_count=1)}
+    sizes = {name: len(value) for name, value in packed.items()}
     launches = [
         {
             "entry": functions[launch.entry].symbol,
@@ -36,13 +39,15 @@ def render_manifest(
             "grid": [_formula(plan, extent) for extent in launch.grid],
             "shared_bytes": _formula(plan, launch.shared_bytes) if kernel.shared_varies else plan.shared(launch),
             "static_shared_bytes": functions[launch.entry].static_shared,
+            "cooperative": launch.cooperative,
+            "cluster": launch.cluster,
             "parameters": [
                 {"name": name, "bytes": sizes.get(name, POINTER_BYTES), **described[name]} for name in launch.parameters
             ],
         }
         for launch in plan.launches
     ]
-    passed = [name for launch in plan.launches for name in launch.parameters if name in known.parameters]
+    passed = [name for launch in plan.launches for name in launch.parameters if name in packed]
     manifest = {
         "format": FORMAT,
         "kernel": kernel.name,
@@ -60,7 +65,7 @@ def render_manifest(
         "known_answer": {
             "problem": known.problem.values,
             "grid": plan.at(known.problem).grid(plan.launches[0], sm_count=1, resident_blocks=1),
-            "parameters": {name: known.parameters[name].hex() for name in passed},
+            "parameters": {name: packed[name].hex() for name in passed},
             "inputs": {array.name: known.given(array).tobytes().hex() for array in kernel.given_arrays},
             "outputs": {name: data.hex() for name, data in known.whole_outputs().items()},
         },

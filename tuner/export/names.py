@@ -37,6 +37,7 @@ def function_name(kernel: Kernel) -> str:
 def with_cpp_arguments(kernel: Kernel) -> Kernel:
     """An argument or a derived parameter with a keyword's or a macro's name gets underscores after it."""
     taken = [item.name for item in (*kernel.arguments, *kernel.scratch)] + [item.name for item in kernel.derived]
+    taken += [item.name for item in kernel.computed]
 
     def spelt(name: str) -> str:
         if (
@@ -51,6 +52,7 @@ def with_cpp_arguments(kernel: Kernel) -> Kernel:
         kernel,
         arguments=tuple(arguments),
         scratch=tuple(replace(one, name=spelt(one.name)) for one in kernel.scratch),
+        computed=tuple(replace(one, name=spelt(one.name)) for one in kernel.computed),
         derived=tuple(replace(one, name=spelt(one.name), of=tuple(map(spelt, one.of))) for one in kernel.derived),
         launches=tuple(replace(one, parameters=tuple(map(spelt, one.parameters))) for one in kernel.launches),
     )

@@ -3,6 +3,7 @@
 import ctypes
 import hashlib
 import re
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +14,7 @@ from tuner.jit.arch import CU12_REMEDY, capability_of
 from tuner.jit.cu12 import cu12_files
 from tuner.jit.headers import headers_stamp, outside_headers
 from tuner.jit.program import Binary, CompileError, Function, Program
-from tuner.jit.ptx import used_part
+from tuner.jit.ptx import used_part, waits_for_the_grid
 from tuner.spec.compiling import target_name
 
 _FLAGS = ("-std=c++17", "-default-device", "--ptxas-options=-v")
@@ -89,7 +90,9 @@ class Nvrtc:
                 raise CompileError(first_errors(log) or status.name)
             symbols = [_call(nvrtc.nvrtcGetLoweredName, handle, name).decode() for name in names]
             image = _fetch(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX, handle)
-            code = " ".join([self.identity(), *program.flags]) + used_part(image.decode(errors="replace"), symbols)
+            ptx = image.decode(errors="replace")
+            _check_cooperative(program, ptx, symbols)
+            code = " ".join([self.identity(), *program.flags]) + used_part(ptx, symbols)
             if capability // 10 == wanted // 10:  # A cubin also runs on later GPUs of its generation.
                 image = _fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN, handle)
             functions = tuple(described(log, symbol) for symbol in symbols[: len(program.entries)])
@@ -110,6 +113,15 @@ class Nvrtc:
             options.append("--no-cache")
             options.append("--frandom-seed=1")  # Or the names of internal symbols differ from process to process.
         return options
+
+
+def _check_cooperative(program: Program, ptx: str, symbols: Sequence[str]) -> None:
+    for index, entry in enumerate(program.entries):
+        if index not in program.cooperative and waits_for_the_grid(ptx, symbols[index]):
+            raise CompileError(
+                f"{entry} synchronizes the whole grid, which needs a cooperative launch. Give its launch "
+                "`cooperative = true`, and a grid of at most sm_count * resident_blocks."
+            )
 
 
 def first_errors(log: str) -> str:

@@ -31,6 +31,7 @@ class Program:
     variables: tuple[str, ...] = ()  # In __constant__ memory, for the host to set.
     flags: tuple[str, ...] = ()
     arch_suffix: str = ""
+    cooperative: tuple[int, ...] = ()  # The places among `entries` of those that are only launched so.
 
     @cached_property
     def key(self) -> str:
@@ -91,7 +92,11 @@ def program_for(kernel: "Kernel", variant: "Variant", arch: str) -> Program:
     macros = tuple((name, str(value)) for name, value in kernel.macros(variant).items())
     variables = tuple(argument.name for argument in kernel.of_kind(Kind.CONSTANT))
     files, entries, flags = tuple(kernel.sources.items()), kernel.entries_of(variant), kernel.flags_of(variant)
-    return Program(kernel.source, files, macros, entries, arch, False, variables, flags, kernel.arch_suffix)
+    plain = {launch.entry for launch in kernel.launches_of(kernel.space.scope(variant)) if not launch.cooperative}
+    cooperative = tuple(index for index, entry in enumerate(entries) if entry not in plain)
+    return Program(
+        kernel.source, files, macros, entries, arch, False, variables, flags, kernel.arch_suffix, cooperative
+    )
 
 
 def labelled_program(kernel: "Kernel", variant: "Variant", arch: str, label: str) -> Program:

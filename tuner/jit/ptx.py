@@ -1,4 +1,4 @@
-"""The part of a program's PTX that its entries use.
+"""Reading a program's PTX: the part that its entries use, and whether one needs a cooperative launch.
 
 A cubin is no good for telling whether two programs run the same instructions. It also holds every other kernel in the
 file, and every `static constexpr` member as a variable, so that each knob of a policy changes it, read or not.
@@ -19,6 +19,14 @@ _DEFINITION = re.compile(
     """,
     re.MULTILINE | re.VERBOSE,
 )
+
+
+def waits_for_the_grid(ptx: str, symbol: str) -> bool:
+    """Cooperative groups find the grid's barrier in %envreg, and trap without one unless the kernel asks first."""
+    if "%envreg" not in ptx:
+        return False
+    body = next((match[0] for match in _DEFINITION.finditer(_COMMENT.sub("", ptx)) if match["entry"] == symbol), "")
+    return "%envreg" in body and "trap;" in body
 
 
 def used_part(ptx: str, symbols: Iterable[str]) -> str:

@@ -117,11 +117,8 @@ class Launcher:
     def _launch(self, plan: SizedCall, addresses: Pairs, packed: dict[str, bytes], stream: int) -> None:
         for buffer, byte in self._loaded.plan.fills:
             self.device.fill(dict(addresses)[buffer.name], byte, plan.sizes[buffer.name], stream)
-        if not plan.scratch:
-            for launch in with_values(plan.launches, packed):
-                self.device.enqueue(launch, stream)
-            return
-        base = self.device.borrow(max(span.stop for span in plan.scratch.values()), stream)
+        size = max(span.stop for span in plan.scratch.values()) if plan.scratch else 0
+        base = self.device.borrow(size, stream) if size else 0
         try:
             for argument, span in plan.scratch.items():
                 packed[argument.name] = _ADDRESS.pack(base + span.start)
@@ -130,7 +127,8 @@ class Launcher:
             for launch in with_values(plan.launches, packed):
                 self.device.enqueue(launch, stream)
         finally:
-            self.device.give_back(base, stream)
+            if size:
+                self.device.give_back(base, stream)
 
     def _placed(self, plan: SizedCall, pairs: Pairs) -> dict[str, bytes]:
         """The dimension and pointer parameters, once the addresses have been found usable."""

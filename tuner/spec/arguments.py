@@ -80,6 +80,15 @@ class Derived:
 
 
 @dataclass(frozen=True)
+class Computed:
+    """A whole number that follows from the variant, the problem and `sm_count`, such as how many blocks there are."""
+
+    name: str
+    type: ElementType
+    value: Expr
+
+
+@dataclass(frozen=True)
 class Stream:
     """How a long input is cut into chunks: along one dimension, at multiples of `step`."""
 

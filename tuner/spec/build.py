@@ -5,7 +5,8 @@ from pathlib import Path
 
 from tuner.errors import BadInput
 from tuner.spec.build_call import build_arguments, build_derived, build_dimensions, build_stream
-from tuner.spec.build_launches import build_flags, build_launches, build_scratch, include_folders
+from tuner.spec.build_compiler import build_flags, include_folders
+from tuner.spec.build_launches import CallBuilder
 from tuner.spec.build_space import build_presets, build_rules, build_space, build_tags, with_readers
 from tuner.spec.compiling import asks_for_features, needs_specific_arch
 from tuner.spec.expr import Scope
@@ -44,12 +45,11 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
         types = element_types(file.structs)
         arguments = build_arguments(file, table.constants, sizes, types)
         derived = build_derived(file, table.constants, arguments)
-        scratch = build_scratch(
-            file, space, sizes, types, [one.name for one in arguments] + [one.name for one in derived]
-        )
+        call = CallBuilder(file, space, sizes, types, [*arguments, *derived])
         if table.entry is None and not file.launches:
             raise Mistake(("kernels", name, "entry"), "this key is needed.")
-        launches = build_launches(file, table.entry, space, sizes, [*arguments, *derived, *scratch])
+        launches, scratch = call.launches(table.entry), call.scratch
+        computed = call.computed(launches)
         flags, folders = build_flags(file, space), include_folders(file, folder)
         with under("kernels", name, "source") if table.source else under("source"):
             if not (source := table.source or file.source):
@@ -60,6 +60,7 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
             macros = [file.macro_prefix + macro for macro in (*table.constants, *file.knobs)]
             sources = without_definitions(collector.collect(source), macros)
         expressions = [*(e for launch in launches for e in launch.expressions), *(one.count for one in scratch)]
+        expressions += [one.value for one in computed]
         read = {name for one in expressions for name in one.names} | {name for flag in flags for name in flag.names}
         space = with_readers(space, file.macro_prefix, sources, read)
         specific = needs_specific_arch(sources) if file.compiler.arch_specific is None else file.compiler.arch_specific
@@ -83,6 +84,7 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
             derived=derived,
             launches=launches,
             scratch=scratch,
+            computed=computed,
             flags=flags,
             arch_suffix="a" if specific else "",
             stream=build_stream(file, table.constants, sizes, arguments),
@@ -91,7 +93,9 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
         )
     workload = read_text(folder / "workload.py")
     sized = any(launch.shared_bytes.names.intersection(sizes) for launch in launches)
-    is_newer = sized or file.launches or scratch or flags or folders or (specific and asks_for_features(sources))
+    grouped = any(launch.cooperative or launch.cluster for launch in launches)
+    compiled_anew = flags or folders or (specific and asks_for_features(sources))
+    is_newer = sized or grouped or file.launches or file.computed or scratch or compiled_anew
     released = None if is_newer else released_fingerprint(kernel, folder, source, workload, macros)
     return replace(kernel, template=Template(folder, workload, released, tuple(types[one] for one in file.structs)))
 

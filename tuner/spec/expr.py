@@ -85,11 +85,12 @@ class Expr:
         except (TypeError, ZeroDivisionError) as error:
             raise BadInput(f"Cannot evaluate {self.text!r}: {error}.") from error
 
-    def with_numbers(self, numbers: Mapping[str, int]) -> "Expr":
+    def replacing(self, values: "Mapping[str, int | Expr]") -> "Expr":
         """With those in place of their names."""
-        if self.names.isdisjoint(numbers):
+        if self.names.isdisjoint(values):
             return self
-        return Expr(_NAME.sub(lambda match: str(numbers.get(match[0], match[0])), self.text))
+        texts = {name: f"({one.text})" if isinstance(one, Expr) else str(one) for name, one in values.items()}
+        return Expr(_NAME.sub(lambda match: texts.get(match[0], match[0]), self.text))
 
     def cpp(self, known: Scope, spelling: Mapping[str, str]) -> str:
         """C++ for the same value: what depends only on `known` is folded, other names are respelled."""

@@ -43,6 +43,9 @@ def fingerprint_of(kernel: "Kernel") -> str:
     newer = {
         "scratch": [_argument(argument) for argument in kernel.scratch],
         "conditional": [index for index, launch in enumerate(kernel.launches) if launch.when],
+        "cooperative": [index for index, launch in enumerate(kernel.launches) if launch.cooperative],
+        "clusters": [[index, len(launch.cluster)] for index, launch in enumerate(kernel.launches) if launch.cluster],
+        "computed": [[one.name, one.type.name, _formula(one.value)] for one in kernel.computed],
         "flags": [[flag.text, flag.when and _formula(flag.when)] for flag in kernel.flags],
         "target": kernel.arch_suffix if kernel.arch_suffix and asks_for_features(kernel.sources) else "",
     }
@@ -114,8 +117,7 @@ def _settings(kernel: "Kernel", words: frozenset[str] | None, workload_words: fr
     """The constants and knobs that something reads. A knob's values do not count, since a variant names its own."""
     space, prefix = kernel.space, kernel.macro_prefix
     macros = {name for name in kernel.macros(kernel.default) if words is None or name in words}
-    expressions = [*(e for launch in kernel.launches for e in launch.expressions), *(a.count for a in kernel.arguments)]
-    read = {name for one in (*expressions, *(a.count for a in kernel.scratch)) for name in one.names}
+    read = {name for one in (*kernel.call_expressions, *(a.count for a in kernel.arguments)) for name in one.names}
     read |= {name for flag in kernel.flags for name in flag.names}
     read |= {name for item in kernel.derived for name in item.of} | {name.removeprefix(prefix) for name in macros}
     read |= workload_words.intersection(space.constants)

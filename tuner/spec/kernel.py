@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from tuner.spec.arguments import Argument, Derived, Kind, Stream
+from tuner.spec.arguments import Argument, Computed, Derived, Kind, Stream
 from tuner.spec.compiling import Flag
 from tuner.spec.elements import ElementType
 from tuner.spec.expr import Expr, Scope, Value
@@ -35,10 +35,12 @@ class LaunchSpec:
     grid: tuple[Expr, ...]
     shared_bytes: Expr = _NOTHING
     when: Expr | None = None  # Over knobs.
+    cooperative: bool = False  # All its blocks are resident at once, so they may wait for each other.
+    cluster: tuple[Expr, ...] = ()  # In blocks.
 
     @property
     def expressions(self) -> tuple[Expr, ...]:
-        return *self.block, *self.grid, self.shared_bytes, *filter(None, [self.when])
+        return *self.block, *self.grid, self.shared_bytes, *filter(None, [self.when]), *self.cluster
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ class Kernel(Tunable):
     arguments: tuple[Argument, ...]
     launches: tuple[LaunchSpec, ...]  # In order.
     scratch: tuple[Argument, ...] = ()  # Device memory that lasts for one call, and that no caller sees.
+    computed: tuple[Computed, ...] = ()  # Those that some launch takes as parameters.
     flags: tuple[Flag, ...] = ()
     arch_suffix: str = ""  # The a of sm_90a, where the architecture has one.
     macro_prefix: str = ""
@@ -87,6 +90,12 @@ class Kernel(Tunable):
 
     def entries_of(self, variant: Variant) -> tuple[str, ...]:
         return tuple(dict.fromkeys(launch.entry for launch in self.launches_of(self.space.scope(variant))))
+
+    @cached_property
+    def call_expressions(self) -> tuple[Expr, ...]:
+        """All that a variant's call evaluates, beyond the sizes of its arguments."""
+        of_launches = (expression for launch in self.launches for expression in launch.expressions)
+        return *of_launches, *(one.count for one in self.scratch), *(one.value for one in self.computed)
 
     @cached_property
     def shared_varies(self) -> bool:

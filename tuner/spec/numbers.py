@@ -33,6 +33,12 @@ class Number:
     def in_numpy(self) -> bool:
         return self.dtype not in _NOT_IN_NUMPY
 
+    @property
+    def whole_numbers(self) -> range:
+        """Those that an integer format holds."""
+        count = 2 if self.dtype == "bool" else 256**self.size
+        return range(-count // 2, count // 2) if self.dtype.startswith("int") else range(count)
+
     def numpy(self) -> "np.dtype[Any]":
         """Its library is loaded only now, so that listing kernels stays quick."""
         import numpy as np

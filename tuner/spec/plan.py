@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from tuner.errors import BadInput
-from tuner.spec.arguments import Argument, Kind
+from tuner.spec.arguments import Argument, Computed, Kind
 from tuner.spec.expr import Expr, Scope
 from tuner.spec.kernel import DEVICE_NAMES, Kernel
 from tuner.spec.problem import Problem
@@ -14,6 +14,7 @@ from tuner.spec.space import Variant
 
 POINTER_BYTES = 8
 SCRATCH_ALIGNMENT = 256  # As of what CUDA allocates. Headers have the same figure.
+PORTABLE_CLUSTER = 8  # Blocks. A function must be allowed more, and not every GPU has room for them.
 _ONE = Expr("1")
 
 
@@ -34,6 +35,8 @@ class PlannedLaunch:
     block: Dim3
     grid: tuple[Expr, ...]  # Always three.
     shared_bytes: Expr
+    cooperative: bool
+    cluster: Dim3 | None  # None for a cluster of one block too, which every GPU can launch.
 
     @property
     def threads(self) -> int:
@@ -50,6 +53,7 @@ class CallPlan:
     constants: tuple[Argument, ...]
     launches: tuple[PlannedLaunch, ...]
     scratch: tuple[Argument, ...]  # That which these launches take. Any fill of it is part of the call.
+    computed: tuple[Computed, ...]  # Those that these launches take.
 
     @classmethod
     def of(cls, kernel: Kernel, variant: Variant) -> Self:
@@ -61,12 +65,16 @@ class CallPlan:
                 block=_evaluate(launch.block, known),
                 grid=(*launch.grid, _ONE, _ONE)[:3],
                 shared_bytes=launch.shared_bytes,
+                cooperative=launch.cooperative,
+                cluster=_cluster(launch.cluster, known),
             )
             for launch in kernel.launches_of(known)
         )
         fills = tuple((buffer, buffer.fill) for buffer in kernel.buffers if buffer.fill is not None)
-        scratch = tuple(one for one in kernel.scratch if any(one.name in launch.parameters for launch in launches))
-        return cls(known, kernel.buffers, fills, tuple(kernel.of_kind(Kind.CONSTANT)), launches, scratch)
+        taken = {name for launch in launches for name in launch.parameters}
+        scratch = tuple(one for one in kernel.scratch if one.name in taken)
+        computed = tuple(one for one in kernel.computed if one.name in taken)
+        return cls(known, kernel.buffers, fills, tuple(kernel.of_kind(Kind.CONSTANT)), launches, scratch, computed)
 
     @property
     def entries(self) -> list[str]:
@@ -87,6 +95,15 @@ class CallPlan:
             raise BadInput(f"The count of {negative.name}, {negative.count.text!r}, is negative here.")
         return sizes
 
+    def computed_parameters(self, sm_count: int) -> dict[str, bytes]:
+        packed = {}
+        for one in self.computed:
+            value = one.value.number({**self.known, "sm_count": sm_count})
+            if value not in one.type.number.whole_numbers:
+                raise BadInput(f"{one.name} is {value:,} here, which {one.type} cannot hold. Give it a wider type.")
+            packed[one.name] = one.type.pack(value)
+        return packed
+
     def shared(self, launch: PlannedLaunch) -> int:
         """Dynamic, in bytes."""
         return launch.shared_bytes.number(self.known)
@@ -102,6 +119,13 @@ class CallPlan:
     def cpp(self, expression: Expr, spelling: Mapping[str, str]) -> str:
         """C++ for a count or an extent. `spelling` has the names that are still open."""
         return expression.cpp(self.known, spelling)
+
+
+def _cluster(extents: Sequence[Expr], scope: Scope) -> Dim3 | None:
+    cluster = _evaluate(extents or [_ONE], scope)
+    if min(cluster) < 1:
+        raise BadInput(f"A cluster needs at least one block each way, and this one has {tuple(cluster)}.")
+    return None if cluster == Dim3(1) else cluster
 
 
 def _evaluate(extents: Sequence[Expr], scope: Scope) -> Dim3:

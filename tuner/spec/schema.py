@@ -110,6 +110,13 @@ class DerivedTable(Conditional):
     of: list[Identifier]
 
 
+class ComputedTable(Table):
+    """[computed.NAME]: a number with a name, for grids, scratch and the kernel's parameters."""
+
+    value: Expression
+    type: str = "int"
+
+
 class LaunchTable(Table):
     """[launch]: the kernel's parameters, block, grid and shared memory."""
 
@@ -117,6 +124,8 @@ class LaunchTable(Table):
     block: list[Expression] = Field(min_length=1, max_length=3)
     grid: list[Expression] = Field(min_length=1, max_length=3)
     shared_bytes: Expression = 0
+    cooperative: bool = False
+    cluster: list[Expression] | None = Field(None, min_length=1, max_length=3)
 
 
 class LaunchesTable(LaunchTable, Conditional):
@@ -185,6 +194,7 @@ class TemplateFile(Table):
     structs: dict[Identifier, dict[Identifier, str]] = {}
     arguments: list[ArgumentTable]
     derived: list[DerivedTable] = []
+    computed: dict[Identifier, ComputedTable] = Field({}, max_length=64)
     launch: LaunchTable | None = None
     launches: list[LaunchesTable] = Field([], max_length=64)
     compiler: CompilerTable = CompilerTable()

@@ -119,7 +119,7 @@ class Tunable(ABC):
 
     def rules_at(self, problem: Problem) -> list[Rule]:
         """The size rules, as rules on variants."""
-        return [Rule(rule.require.with_numbers(problem.values), rule.because) for rule in self.size_rules]
+        return [Rule(rule.require.replacing(problem.values), rule.because) for rule in self.size_rules]
 
     def broken_rule(self, problem: Problem) -> Rule | None:
         scope = {**self.space.constants, **problem.values}

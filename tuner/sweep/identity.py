@@ -32,7 +32,14 @@ class TrialIdentity:
         code = binary.code or hashlib.sha256(binary.image).hexdigest()
         sizes = (plan.at(problem).scratch_sizes(self._gpu.sm_count) for problem in self._problems if plan.scratch)
         scratch = [[one.name, one.type.name, one.fill, size] for own in sizes for one, size in own.items()]
-        return digest([self._shared, code, launches, shared, taken, self._grids[key], *scratch])
+        numbers = (
+            plan.at(problem).computed_parameters(self._gpu.sm_count) for problem in self._problems if plan.computed
+        )
+        computed = [value.hex() for own in numbers for value in own.values()]
+        grouping = [
+            [i, one.cooperative, one.cluster] for i, one in enumerate(plan.launches) if one.cooperative or one.cluster
+        ]
+        return digest([self._shared, code, launches, shared, taken, self._grids[key], *scratch, *computed, *grouping])
 
     def _digest_grids(self, plan: CallPlan) -> str:
         """Only the driver knows how many blocks are resident, so every number that it could give counts."""

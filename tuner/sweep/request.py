@@ -78,7 +78,7 @@ def narrowed_space(
     if max_shared is not None:
         limit = parse_size(str(max_shared))
         for launch in kernel.launches if isinstance(kernel, Kernel) else ():
-            needed = launch.shared_bytes.with_numbers((problem or kernel.problem()).values)
+            needed = launch.shared_bytes.replacing((problem or kernel.problem()).values)
             unless = f" or not ({launch.when.text})" if launch.when else ""
             rules.append(Rule(Expr(f"({needed.text}) <= {limit}{unless}"), f"--max-shared is {limit:,} bytes"))
     space = kernel.admitted.narrow(values, rules)

@@ -15,6 +15,7 @@ from tuner.errors import TunerError
 from tuner.jit.pool import CompilePool
 from tuner.jit.program import Binary, CompileError, program_for
 from tuner.process import WorkerDied, WorkerTimedOut
+from tuner.spec.hints import launch_hint
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
@@ -112,6 +113,8 @@ class TrialScheduler:
         return _binary(self._compile(variant))
 
     def fail(self, variant: Variant, failure: Failure, stage: Stage) -> None:
+        if hint := launch_hint(self.kernel, variant, failure.status):
+            failure = Failure(failure.status, f"{failure.reason.rstrip('.')}. {hint}")
         self.log.record_failure(variant, failure, stage)
         self.limits.failed(variant, failure, any_worked=self._best_ns is not None)
 
