@@ -62,16 +62,20 @@ def thin_guards(monkeypatch):
     monkeypatch.setattr("tuner.device.checks.GUARD_BYTES", 512)
 
 
-@pytest.fixture
-def toy(tmp_path):
-    """A copy of the toy template, free to edit."""
-    return Path(shutil.copytree(TESTS / "toy", tmp_path / "toy"))
+def copy_of(template):
+    """One of the tests' templates in the workspace, free to edit."""
+    return Path(shutil.copytree(TESTS / template, Path.cwd() / template))
 
 
 @pytest.fixture
-def sly(tmp_path):
-    """A copy of the template whose flaws are hard to see."""
-    return Path(shutil.copytree(TESTS / "sly", tmp_path / "sly"))
+def toy(_isolated):
+    return copy_of("toy")
+
+
+@pytest.fixture
+def sly(_isolated):
+    """The template whose flaws are hard to see."""
+    return copy_of("sly")
 
 
 def edit(path, old, new):

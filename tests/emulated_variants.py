@@ -20,7 +20,7 @@ def load(checker, kernel, variants):
     headers = shared_includes(kernel.sources, kernel.source, kernel.macros(variants[0]))
     for variant, binary in zip(variants, compile_together(programs, headers), strict=True):
         loaded = LoadedVariant(checker.device, kernel, variant, binary)
-        loaded.resident_blocks = [1]  # Few blocks, so that each goes round its loop.
+        loaded.resident_blocks = [1] * len(loaded.plan.launches)  # Few blocks, so that each goes round its loop.
         yield loaded
 
 

@@ -4,7 +4,8 @@ import ctypes
 import subprocess
 from pathlib import Path
 
-from emulator.compiler import build, open_library, runtime
+from conftest import TESTS
+from emulator.compiler import FLAGS, build, open_library, runtime
 
 from tuner.device.case import DeviceCase
 from tuner.export.toolchain import find_nvcc
@@ -43,6 +44,14 @@ def nvcc(*arguments):
     command = [find_nvcc(), "-std=c++17", *warnings, f"-L{libraries}", *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def run_example(folder):
+    """On the emulator."""
+    sources = [*Path(folder).glob("*.cu"), TESTS / "emulator/runtime.cpp"]
+    flags = [flag for flag in FLAGS if flag != "-shared"]
+    subprocess.run(["g++", *flags, f'-DDATA_FOLDER="{folder}/data"', "-xc++", *sources, "-o", "example"], check=True)
+    return subprocess.run(["./example"], capture_output=True, text=True)
 
 
 def _caller(kernel, header):

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 from tuner.nsight.ncu import label_of
+from tuner.spec.plan import CallPlan
 
 arguments, mode = sys.argv[1:], os.environ.get("FAKE_NCU")
 if arguments == ["--version"]:
@@ -25,8 +26,11 @@ else:
     assert arguments[arguments.index("--clock-control") + 1] == "none"
     export = arguments.index("--export")
     subprocess.run(arguments[export + 2 :], check=True)
-    lines = ["ID,Kernel Name,memory_l1_wavefronts_shared,memory_l1_wavefronts_shared_ideal,sm__speed.sum", ",,x,x,x"]
-    for index, (variant, _) in enumerate(reversed(pickle.loads(Path(arguments[-1]).read_bytes()).entrants)):
-        speed = variant.values["speed"]
-        lines.append(f"{index},toy_{label_of(variant)},{100 + speed},100,{speed}")
+    names = "memory_l1_wavefronts_shared,memory_l1_wavefronts_shared_ideal,sm__speed.sum,gpu__time_duration.sum"
+    lines, job = [f"ID,Kernel Name,{names}", ",,x,x,x,ns"], pickle.loads(Path(arguments[-1]).read_bytes())
+    for variant, _ in reversed(job.entrants):
+        speed = variant.values.get("speed", 0)
+        for place, launch in enumerate(CallPlan.of(job.workload.kernel, variant).launches, 1):
+            name = f"{launch.entry.partition('<')[0]}_{label_of(variant)}"
+            lines.append(f"{len(lines) - 2},{name},{100 + speed},100,{speed},{1000 * place}")
     Path(arguments[export + 1]).write_text("nonsense" if mode == "garbage" else "\n".join(lines))

@@ -4,8 +4,9 @@ import pytest
 from conftest import query
 
 import tuner
-from tuner.cpu.runner import Runner, declared
+from tuner.cpu.runner import Runner
 from tuner.jit.cores import usable_cores
+from tuner.spec.baselines import declared
 from tuner.spec.catalog import load_kernel
 
 pytestmark = pytest.mark.usefixtures("emulated")
@@ -73,7 +74,7 @@ def test_one_long_message_is_timed_beside_the_cpu():
 def test_the_built_in_baselines_are_right(name):
     kernel = load_kernel(name)
     problem = kernel.problem({"size": 4800, "length": 300, "count": 7, "digest_length": 200, "rows": 5})
-    names = list(declared(kernel, problem)[1])
+    names = list(declared(kernel, problem))
     assert len(names) >= 2
     for baseline in names:
         runner = Runner(kernel, problem, baseline)

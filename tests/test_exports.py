@@ -8,8 +8,9 @@ from pathlib import Path
 
 import jsonschema
 import pytest
-from conftest import TESTS, edit, query
-from emulator.compiler import FLAGS, build
+from conftest import edit, query
+from emulator.compiler import build
+from exported import run_example
 from made_up import add_run
 from manifest import run_known_answer
 
@@ -18,14 +19,6 @@ from tuner.spec.catalog import load_kernel
 
 BEST, SLOW = "flaw=none,speed=3,threads=64,shared_kib=0", "flaw=none,speed=4,threads=64,shared_kib=0"
 BROKEN = [("flaw=one_bit,speed=1,threads=64,shared_kib=0", "wrong in 1 bytes")]
-
-
-def run_example(folder):
-    """On the emulator."""
-    sources = [*Path(folder).glob("*.cu"), TESTS / "emulator/runtime.cpp"]
-    flags = [flag for flag in FLAGS if flag != "-shared"]
-    subprocess.run(["g++", *flags, f'-DDATA_FOLDER="{folder}/data"', "-xc++", *sources, "-o", "example"], check=True)
-    return subprocess.run(["./example"], capture_output=True, text=True)
 
 
 @pytest.mark.parametrize(

@@ -123,8 +123,9 @@ def test_a_python_function_counts_however_it_is_reached(use):
 @pytest.mark.parametrize("name", builtin_kernels())
 def test_the_table_leads_from_the_recordings_to_todays_fingerprint(name):
     """It also pins the serialization, which must give the same under every version of Python."""
-    row, recording = json.loads(TABLE.read_text())[name], next(shipped("results/recorded").glob(f"{name}.*"))
+    recording = next(shipped("results/recorded").glob(f"{name}.*"))
     recorded = json.loads(recording.read_text().splitlines()[1])["setup"]["fingerprint"]
+    row = json.loads(TABLE.read_text()).get(name, {"earlier": [], "today": recorded})  # No release has had it yet.
     assert recorded in (*row["earlier"], row["today"])
     assert row["today"] == load_kernel(name).fingerprint, "See 'Editing a built-in template' in docs/architecture.md."
 
@@ -145,10 +146,10 @@ def test_each_key_of_a_template_has_been_weighed_for_the_fingerprints():
     tables = [schema.TemplateFile, schema.KernelTable, schema.KnobTable, schema.ArgumentTable, schema.LaunchTable]
     assert [" ".join(table.model_fields) for table in (*tables, schema.DerivedTable)] == [
         "format source macro_prefix notice kernels problem knobs rules tags presets structs arguments derived "
-        "launch launches compiler stream heat_maps quoted",
+        "computed launch launches compiler stream heat_maps quoted",
         "description source entry constants",
         "when values default launch_only family help",
-        "when name kind type count shape dimension align in_place fill rtol atol secret advance warn help",
-        "parameters block grid shared_bytes",
+        "when name kind type count shape dimension align in_place fill rtol atol verify secret advance warn help",
+        "parameters block grid shared_bytes cooperative cluster",
         "when name function of",
     ]

@@ -40,6 +40,7 @@ def test_every_knob_value_is_right(name, checker):
     fitting = [v for v in chosen if not arch.misfit(kernel.threads(v), kernel.shared_bytes(v))]
     problem = "count=4Ki" if name.startswith("sha") else "keys=64Ki" if "search" in name else "size=1MiB"
     problem += ",size=1MiB" if name.endswith("mixed") else ""
+    problem = "rows=64" if name == "rmsnorm" else problem
     rows = tuner.bench(name, *map(str, fitting), problem=problem, baselines=False)
     assert [(row.variant, row.reason) for row in rows if row.throughput is None] == []
 
@@ -133,6 +134,7 @@ SANITIZED = {
 def test_the_sanitizer_finds_nothing(group, tool):
     # Counting a kernel's parameters means asking for one too many, which is an API error.
     options = ["--tool", tool, "--error-exitcode", "9", "--report-api-errors", "no", "--kernel-name", "kns=_kernel"]
+    options += ["--kernel-name", "kns=sum_"]
     command = ["compute-sanitizer", *options, "--target-processes", "application-only", sys.executable]
     done = subprocess.run(
         [*command, TESTS / "sanitized.py", *SANITIZED[group]], env=child_environment(), capture_output=True, text=True

@@ -2,17 +2,17 @@
 
 import ctypes
 import json
-import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import TESTS, edit, query
+from conftest import copy_of, edit, query
 from emulator.compiler import build, open_library, runtime
-from exported import WARNINGS, nvcc
-from test_exports import run_example
+from exported import WARNINGS, nvcc, run_example
 
 import tuner
+from tuner.nsight.ncu import find_ncu
 from tuner.spec.catalog import load_kernel
 
 X = np.arange(1000, dtype=np.uint32)
@@ -27,8 +27,8 @@ extern "C" int own(const uint32_t* x, uint32_t* total, int n, int offset, int by
 
 
 @pytest.fixture
-def passes(tmp_path):
-    return Path(shutil.copytree(TESTS / "passes", tmp_path / "passes"))
+def passes():
+    return copy_of("passes")
 
 
 def test_the_whole_call_is_timed_and_scratch_is_poisoned_and_guarded(emulated, passes):
@@ -90,6 +90,17 @@ def test_a_cubins_manifest_has_the_variants_launches_and_scratch(passes):
     assert [argument["name"] for argument in one["arguments"]] == ["x", "total", "n"]
 
 
+def test_a_profile_shows_each_launch(fake_ncu, passes, cli):
+    shown = cli("profile", passes, "passes=1", "passes=2", "--json")
+    one, two = shown.json["profiles"]
+    assert (one["launches"], [launch["name"] for launch in two["launches"]]) == ([], ["first_pass", "second_pass"])
+    assert [launch["duration_ns"] for launch in (two, *two["launches"])] == [2000, 1000, 2000]
+    assert all(text in shown.err for text in ("passes=2 1: first_pass", "passes=2 2: second_pass"))
+    cli("import", tuner.export(passes, format="results"), "--workspace", "other")
+    assert query("SELECT launches FROM profiles", "other/results/results.db") == query("SELECT launches FROM profiles")
+    assert "2: second_pass" in tuner.report(passes).read_text()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("split", [False, True])
 def test_nvcc_builds_it(passes, split):
@@ -135,3 +146,51 @@ def test_on_a_gpu(passes, cli):
     assert outcomes == {"ok": 2, "wrong": 2, "stray_write": 2}
     assert [tuner.load(passes, f"passes={count}")(X).tolist() for count in (1, 2)] == [[499500]] * 2
     assert "known answer: right" in cli("export", passes, "--verify").out
+
+
+GRAPH = """
+#include <cstdio>
+int main() {
+  uint32_t host[1000], *x, *total, got = 0;
+  cudaStream_t stream;
+  cudaGraph_t graph;
+  cudaGraphExec_t replay;
+  int errors = cudaMalloc(&x, sizeof host) | cudaMalloc(&total, 4) | cudaStreamCreate(&stream);
+  errors |= cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+  errors |= tuned::sum(x, total, 1000, stream);
+  errors |= cudaStreamEndCapture(stream, &graph);
+  errors |= cudaGraphInstantiate(&replay, graph);
+  for (uint32_t value = 1; value < 4; ++value) {
+    for (uint32_t& one : host) one = value;
+    errors |= cudaMemcpy(x, host, sizeof host, cudaMemcpyHostToDevice);
+    errors |= cudaGraphLaunch(replay, stream);
+    errors |= cudaMemcpy(&got, total, 4, cudaMemcpyDeviceToHost);
+    printf("%u ", got);
+  }
+  return errors;
+}
+"""
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("variant", ["passes=1", "passes=2"])
+def test_a_header_and_load_work_under_graph_capture(passes, variant):
+    Path("graph.cu").write_text(tuner.export(passes, variant).read_text() + GRAPH)
+    nvcc("-arch=native", "graph.cu", "-o", "graph")
+    assert subprocess.check_output(["./graph"], text=True) == "1000 2000 3000 "
+    torch = pytest.importorskip("torch")
+    function, graph = tuner.load(passes, variant), torch.cuda.CUDAGraph()
+    x = torch.zeros(1000, dtype=torch.int32, device="cuda")
+    with torch.cuda.graph(graph):
+        total = function(x.view(torch.uint32))
+    for value in (1, 2):
+        x.fill_(value)
+        graph.replay()
+        assert total.item() == 1000 * value
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not find_ncu(), reason="no ncu")
+def test_ncu_gives_each_launch(passes):
+    (found,) = tuner.profile(passes, "passes=2,waves=3").profiles
+    assert [(launch.name, launch.grid_size) for launch in found.launches] == [("first_pass", 128), ("second_pass", 1)]

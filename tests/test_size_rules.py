@@ -5,8 +5,7 @@ import json
 import numpy as np
 import pytest
 from conftest import edit, query
-from exported import Exported
-from test_exports import run_example
+from exported import Exported, run_example
 
 import tuner
 from tuner.spec.catalog import load_kernel

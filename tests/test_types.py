@@ -9,8 +9,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from conftest import TESTS, edit, query
-from exported import nvcc
-from test_exports import run_example
+from exported import nvcc, run_example
 from test_load import OnDevice
 
 import tuner

@@ -71,6 +71,24 @@ inline uint32_t __shfl_sync(unsigned, uint32_t value, unsigned lane, unsigned wi
   return emulator::shuffle(value, threadIdx.x % 32 / width * width + lane % width);
 }
 
+inline float __shfl_xor_sync(unsigned, float value, unsigned distance) {
+  uint32_t bits = emulator::shuffle(emulator::parameter<uint32_t>(&value), threadIdx.x % 32 ^ distance);
+  return emulator::parameter<float>(&bits);
+}
+
+inline float rsqrtf(float x) { return 1 / sqrtf(x); }
+
+inline float __fdividef(float a, float b) { return a / b; }
+
+inline float __uint_as_float(uint32_t bits) { return emulator::parameter<float>(&bits); }
+
+inline void __threadfence() {}
+
+template <class T>
+T __ldcg(const T* address) {
+  return *address;
+}
+
 inline void __syncwarp() { emulator::shuffle(0, 0); }
 
 inline uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selector) {

@@ -20,6 +20,8 @@ from tuner.device.interface import Conditions, Gpu, LaunchRefused, NoEnergyCount
 from tuner.errors import unknown
 from tuner.jit.arch import ARCHITECTURES, Arch
 
+LIBRARY_CALL_NS = 50e6
+
 
 class _Kernel(ctypes.Structure):
     _fields_ = (("functions", ctypes.c_void_p * 2), ("count", ctypes.c_int), ("sizes", ctypes.c_int * 32))
@@ -101,14 +103,17 @@ class EmulatedDevice:
     def time(self, calls, before_each):
         time.sleep(float(os.environ.get("EMULATOR_PAUSE", 0)))
         if path := os.environ.get("EMULATOR_LOG"):
+            timed = {call if callable(call) else call[0].function for call in calls}
             with Path(path).open("a") as log:
-                log.write(f"{self.gpu.uuid} {os.getpid()} {len({call[0].function for call in calls})}\n")
+                log.write(f"{self.gpu.uuid} {os.getpid()} {len(timed)}\n")
         factor = float(Path(path).read_text()) if (path := os.environ.get("EMULATOR_SLOWDOWN")) else 1
         times = []
         for call in calls:
             for untimed in before_each:
                 self.launch(untimed)
-            times.append(factor * sum(map(self.launch, call)))
+            if callable(call):
+                call()
+            times.append(factor * (LIBRARY_CALL_NS if callable(call) else sum(map(self.launch, call))))
         return times
 
     def conditions(self):

@@ -32,8 +32,6 @@ __global__ void second_pass(const unsigned* partials, unsigned* total) {
 
 __global__ void in_one_pass(const unsigned* x, unsigned* partials, unsigned* ticket, unsigned* total, int n) {
   store_partial(x, partials, n);
-#ifdef __CUDACC__
   __threadfence();
-#endif
   if (atomicAdd(ticket, 1u) == gridDim.x - 1) *total = sum_of(partials);
 }

@@ -7,7 +7,8 @@ from typing import Literal
 from tuner.api import choose
 from tuner.spec.script_workload import ScriptWorkload
 from tuner.store.objective import TIME
-from tuner.store.records import Stage
+from tuner.store.records import Baseline, Stage
+from tuner.sweep.baselines import time_cpu, time_libraries
 from tuner.sweep.energy import USUAL, measure_energy
 from tuner.sweep.listener import Listener
 from tuner.sweep.rechecks import Rechecks
@@ -17,10 +18,10 @@ from tuner.workspace import PathLike, Workspace
 
 @dataclass(frozen=True)
 class Benched:
-    """One variant or CPU baseline, timed at one problem."""
+    """One variant or baseline, timed at one problem."""
 
     name: str
-    variant: str
+    variant: str  # Empty for a baseline.
     problem: str
     throughput: float | None  # None for a variant that failed; `reason` says how.
     unit: str
@@ -49,7 +50,7 @@ def bench(
 ) -> list[Benched]:
     """Checks each variant, then times them interleaved, at each problem. With none, the best and the presets.
 
-    The template's CPU baselines follow each problem's variants.
+    The template's baselines follow each problem's variants.
     """
     place = Workspace.at(workspace)
     loaded = choose.kernel_with_source(kernel, place)
@@ -88,12 +89,16 @@ def _bench_one(testbed: Testbed, variants: Sequence[str], energy: bool, baseline
             sustained = setup.throughput(one.time_ns)
             row = replace(row, sustained=sustained, watts=one.watts, per_watt=setup.per_watt(one), reason=one.reason)
         yield row
-    for cpu in testbed.time_baselines(scheduler.log) if baselines else ():
-        sizes = [f"{cpu.cores} at once"] if cpu.cores > 1 else []
-        if cpu.problem != label:
-            sizes.append(f"timed at {cpu.problem}")
-        per_watt = cpu.throughput / cpu.watts if cpu.throughput and cpu.watts else None
-        yield Benched(
-            cpu.name, "", label, cpu.throughput, setup.unit, cpu.time_ns, False, cpu.reason or ", ".join(sizes), "cpu",
-            watts=cpu.watts, per_watt=per_watt,
-        )  # fmt: skip
+    for baseline in (*time_libraries(testbed, scheduler.log), *time_cpu(testbed, scheduler.log)) if baselines else ():
+        yield _baseline_row(baseline, label, setup.unit)
+
+
+def _baseline_row(one: Baseline, label: str, unit: str) -> Benched:
+    if one.library:
+        return Benched(one.name, "", label, one.throughput, unit, one.time_ns, False, one.reason or one.library)
+    sizes = [f"{one.cores} at once"] if one.cores > 1 else []
+    if one.problem != label:
+        sizes.append(f"timed at {one.problem}")
+    per_watt = one.throughput / one.watts if one.throughput and one.watts else None
+    row = Benched(one.name, "", label, one.throughput, unit, one.time_ns, False, one.reason or ", ".join(sizes), "cpu")
+    return replace(row, watts=one.watts, per_watt=per_watt)

@@ -1,11 +1,13 @@
 """Compiling variants with no GPU, to see what they need."""
 
+import re
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 from tuner.api import choose
 from tuner.device.interface import current_backend
+from tuner.errors import BadInput
 from tuner.export.header import Choice, nvcc_flags, render_header
 from tuner.export.toolchain import find_nvcc, rejection
 from tuner.jit.arch import ARCHITECTURES, Arch
@@ -13,6 +15,7 @@ from tuner.jit.pool import CompilePool
 from tuner.jit.program import Binary, CompileError, program_for
 from tuner.process import WorkerDied, WorkerTimedOut
 from tuner.spec.compiling import target_name
+from tuner.spec.hints import missing_cluster
 from tuner.spec.kernel import Kernel
 from tuner.spec.script_workload import ScriptWorkload
 from tuner.spec.space import Variant
@@ -22,6 +25,7 @@ from tuner.sweep.listener import Listener
 from tuner.workspace import PathLike, Workspace
 
 _SLOW_REFERENCE_S = 2.0  # A longer silence looks like a hang.
+_NEEDS_A_GPU = re.compile(r"CUDA|\bcudaError|libcuda|NVIDIA driver|No module named '(torch|cupy)'")
 _WITH_NO_GPU = Target(ARCHITECTURES["sm_90"])
 
 
@@ -59,17 +63,29 @@ def check(
     with Knowledge(loaded, Workspace.at(workspace)) as knowledge:
         target = choose.target(knowledge, arch, None) or _WITH_NO_GPU
         chosen = choose.variants(knowledge, variants or ["best", *loaded.presets], target, loaded.problem())
-    step = (listener or Listener()).step
-    slow = threading.Timer(_SLOW_REFERENCE_S, step, ["Still running the workload's reference, on a small problem"])
-    slow.start()
-    try:
-        ScriptWorkload(loaded).try_out()
-    finally:
-        slow.cancel()
+    listener = listener or Listener()
+    _try_workload(loaded, listener)
+    for hint in dict.fromkeys(filter(None, (missing_cluster(loaded, variant) for variant in chosen.values()))):
+        listener.note(f"Warning: {hint}")
     with CompilePool(current_backend().compiler, jobs) as pool:
         compiling = {name: pool.submit(program_for(loaded, v, target.arch.name)) for name, v in chosen.items()}
         rows = [_checked(loaded, name, chosen[name], target.arch, future) for name, future in compiling.items()]
     return _with_headers(loaded, rows, target.arch, pool.jobs) if header else rows
+
+
+def _try_workload(kernel: Kernel, listener: Listener) -> None:
+    slow = threading.Timer(
+        _SLOW_REFERENCE_S, listener.step, ["Still running the workload's reference, on a small problem"]
+    )
+    slow.start()
+    try:
+        ScriptWorkload(kernel).try_out()
+    except BadInput as error:
+        if current_backend().driver_present() or not _NEEDS_A_GPU.search(str(error.__cause__ or "")):
+            raise
+        listener.note(f"Warning: the workload is not tried, since it needs a GPU or a library for one. {error}")
+    finally:
+        slow.cancel()
 
 
 def _with_headers(kernel: Kernel, rows: list[Checked], arch: Arch, jobs: int) -> list[Checked]:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TypeVar
 from tuner.device.interface import current_backend
 from tuner.errors import BadInput, TunerError, unknown
 from tuner.jit.arch import ARCHITECTURES, Arch, parse_arch
-from tuner.spec.catalog import NoSuchKernel, builtin_named, load_kernel
+from tuner.spec.catalog import NoSuchKernel, is_reserved, load_kernel
 from tuner.spec.compiling import asks_for_features, target_name
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem, requested_problems
@@ -61,11 +61,11 @@ def tunable(reference: PathLike, workspace: Workspace, require: Texts = (), cons
 def with_results(
     reference: PathLike, workspace: Workspace, require: Texts = (), constant_time: bool = False
 ) -> Tunable:
-    """For a command that only reads results: a template's folder that has none gives way to imported ones."""
+    """For a command that only reads results: a template that has none here gives way to imported ones."""
     found, text = tunable(reference, workspace, require, constant_time), os.fspath(reference)
-    if isinstance(found, Kernel) and _is_template(text) and _is_bare_name(text):
+    if isinstance(found, Kernel) and _is_bare_name(text):
         with Knowledge(found, workspace) as knowledge, Database(workspace.database) as database:
-            if not knowledge.results and (imported := _imported(database, text)):
+            if all(results.recorded for results in knowledge.results) and (imported := _imported(database, text)):
                 return imported.requiring(_tags(require, constant_time))
     return found
 
@@ -77,7 +77,7 @@ def _imported(database: Database, text: str) -> Tunable | None:
 
 
 def _is_bare_name(text: str) -> bool:
-    return bool(re.fullmatch(r"[\w-]{1,200}", text)) and not builtin_named(text)
+    return bool(re.fullmatch(r"[\w-]{1,200}", text)) and not is_reserved(text)
 
 
 def _is_template(text: str) -> bool:

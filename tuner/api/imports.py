@@ -18,7 +18,7 @@ from tuner.nsight import ncu
 from tuner.nsight.metrics import Counters
 from tuner.nsight.numbers import MARKS
 from tuner.nsight.pages import read_launches
-from tuner.spec.catalog import builtin_named, load_kernel
+from tuner.spec.catalog import builtin_named, is_reserved, load_kernel
 from tuner.spec.text import text_of
 from tuner.store import imported, recording
 from tuner.store.database import Database
@@ -106,7 +106,7 @@ def _load_foreign(
     """Returns what the user should know."""
     name = imported.kernel_name(kernel or str(foreign.kernel or path.name.partition(".")[0]))
     notes = [f"{path} ends in the middle of a trial, which is left out."] if foreign.torn else []
-    if builtin := builtin_named(name):
+    if is_reserved(name) and (builtin := builtin_named(name)):
         name = builtin if load_kernel(builtin).knows(foreign.knobs) else f"{name}-imported"
     saved = datetime.fromtimestamp(path.stat().st_mtime, UTC)
     with database.transaction():

@@ -6,7 +6,7 @@ from pathlib import Path
 from tuner.errors import BadInput
 from tuner.export.names import RESERVED
 from tuner.locate import shipped
-from tuner.spec.catalog import builtin_kernels
+from tuner.spec.released.names import first_builtins
 from tuner.workspace import PathLike, write_file
 
 _FILES = ("template.toml", "kernel.cu", "workload.py")
@@ -20,7 +20,7 @@ def new(folder: PathLike) -> list[Path]:
     if taken := [name for name in _FILES if (place / name).exists()]:
         raise BadInput(f"{place / taken[0]} is there already. Name a new folder.")
     name = re.sub(r"[^a-z0-9_]+", "-", place.resolve().name.lower())[:60].strip("-_") or "kernel"
-    if not name[0].isalpha() or name in builtin_kernels() or name.replace("-", "_") in RESERVED:
+    if not name[0].isalpha() or name in first_builtins() or name.replace("-", "_") in RESERVED:
         name = f"my-{name}"
     texts = {file: (shipped("templates") / "_starter" / file).read_text("utf-8") for file in _FILES}
     return [write_file(place / f, text.replace("[kernels.starter]", f"[kernels.{name}]")) for f, text in texts.items()]

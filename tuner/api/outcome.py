@@ -14,6 +14,7 @@ from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem
 from tuner.spec.status import Status
 from tuner.store.knowledge import NO_FINALS, Knowledge
+from tuner.store.records import Baseline
 from tuner.store.results import Best
 from tuner.sweep.request import Request
 from tuner.sweep.run import Winner
@@ -45,6 +46,7 @@ class Tuned:
     files: tuple[Path, ...]
     shipped: tuple[str, ...] = ()  # The header's variants: the winner, and any for GPUs with less shared memory.
     warnings: tuple[str, ...] = ()  # What a user of that header must know.
+    baselines: tuple[Baseline, ...] = ()  # Libraries on the GPU, timed as the rows are.
 
 
 @dataclass(frozen=True)
@@ -101,4 +103,7 @@ def conclude(task: Task, winner: Winner, workspace: Workspace, command: str) -> 
         for e in summary.named
     )  # fmt: skip
     shipped = tuple(str(one.variant) for one in chosen)
-    return Tuned(best, rows, summary.ties, summary.outcomes, winner.measured, tuple(files), shipped, warnings)
+    libraries = tuple(summary.library_baselines)
+    return Tuned(
+        best, rows, summary.ties, summary.outcomes, winner.measured, tuple(files), shipped, warnings, libraries
+    )

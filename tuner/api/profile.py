@@ -69,7 +69,9 @@ def profile(
                 if not trial.ok:
                     raise TunerError(f"{variant} cannot be profiled ({trial.status}): {trial.reason}")
             found = collect_counters(testbed, log, compiling, extra)
-    counters = tuple(Counters.of(name, found[variant].metrics) for name, variant in chosen.items())
+    counters = tuple(
+        Counters.of(name, found[variant].metrics, found[variant].launches) for name, variant in chosen.items()
+    )
     for name in extra:
         if not any(f"{metric}.".startswith(f"{name}.") for one in found.values() for metric in one.metrics):
             testbed.listener.note(f"ncu has no value for {name} on this GPU. `ncu --query-metrics` lists those it has.")

@@ -17,7 +17,8 @@ from tuner.report.html import render_html
 from tuner.report.latex import render_latex
 from tuner.report.markdown import render_markdown
 from tuner.report.summary import Summary
-from tuner.spec.catalog import DEFAULT_KERNEL, builtin_kernels, load_kernel
+from tuner.spec.catalog import DEFAULT_KERNEL, load_kernel
+from tuner.spec.released.names import first_builtins
 from tuner.store.database import Database
 from tuner.store.knowledge import Knowledge
 from tuner.store.objective import TIME
@@ -131,7 +132,7 @@ def _contents(names: Sequence[PathLike], workspace: Workspace) -> Iterator[Conte
 
 def _measured_here(database: Database) -> list[str]:
     """A user's template is found again by the command that last ran it, if it is still there."""
-    references, counts, builtin = dict[str, str](), database.trial_counts(), builtin_kernels()
+    references, counts, builtin = dict[str, str](), database.trial_counts(), first_builtins()
     imported = {setup.kernel: setup.kernel for setup in database.setups().values() if setup.imported}
     for key, setup in ((key, setup) for key, setup in database.setups().items() if not setup.imported):
         for run in reversed(database.runs(key)):

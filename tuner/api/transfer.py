@@ -13,6 +13,7 @@ from tuner.spec.script_workload import ScriptWorkload
 from tuner.spec.space import Variant
 from tuner.store.objective import TIME
 from tuner.store.records import Baseline, Stage, Transfer
+from tuner.sweep.baselines import time_cpu
 from tuner.sweep.listener import Listener
 from tuner.sweep.rechecks import Rechecks
 from tuner.sweep.testbed import Testbed, open_testbed
@@ -73,7 +74,7 @@ def tune_transfer(
                 raise TunerError(f"{variant} fails here: {scheduler.known[variant].reason}. Run `tuner tune` first.")
             transfers = _time_paces(testbed, variant, log.run)
             log.record_measurements(transfers)
-            cpu = testbed.time_baselines(log) if baselines else []
+            cpu = time_cpu(testbed, log) if baselines else []
     results, setup = log.results, log.results.setup
     paces = tuple(Paced(one.chunk_bytes, one.streams, setup.throughput(one.time_ns)) for one in transfers)
     duplex = setup.throughput(transfers[0].duplex_ns)

@@ -37,7 +37,7 @@ def command(
     for _, group in groupby(rows, lambda row: (row.problem, row.on)):
         _show(printer, list(group))
     printer.document(rows)
-    raise Exit(1 if any(row.throughput is None and row.on == "gpu" for row in rows) else 0)
+    raise Exit(1 if any(row.throughput is None and row.variant for row in rows) else 0)
 
 
 def _show(printer: Printer, rows: list["Benched"]) -> None:
@@ -53,7 +53,7 @@ def _show(printer: Printer, rows: list["Benched"]) -> None:
     table = [[title, first.unit, "time", *extras.values(), ""]]
     for row in rows:
         if row.throughput is None or row.time_ns is None:
-            table.append([row.name, "failed" if row.on == "gpu" else "not run", *[""] * (1 + len(extras)), row.reason])
+            table.append([row.name, "failed" if row.variant else "not run", *[""] * (1 + len(extras)), row.reason])
         else:
             figures = [
                 figure(row.throughput),

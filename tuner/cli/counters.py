@@ -15,7 +15,9 @@ _LONGEST_HEADING = 24  # Longer names would leave room for few columns, so they 
 
 
 def show_counters(printer: Printer, profiles: Sequence[Counters], baseline: int = 0) -> None:
-    """As many columns at a time as fit, and then a diagnosis of each."""
+    """A column for each launch, as many at a time as fit, and then a diagnosis of each."""
+    baseline = sum(len(counters.by_launch()) for counters in profiles[:baseline])
+    profiles = [launch for counters in profiles for launch in counters.by_launch()]
     shown = profiles[: max(_MOST_SHOWN, baseline + 1)]
     names = [counters.name for counters in shown]
     numbered = len(set(names)) < len(names) or max(map(len, names)) > _LONGEST_HEADING
@@ -52,4 +54,12 @@ def _column(heading: str, lines: Sequence[Line], index: int | None) -> list[str]
 
 
 def counters_document(profiles: Sequence[Counters]) -> list[dict[str, object]]:
-    return [vars(one) | {"occupancy_limit": one.occupancy_limit, "diagnosis": diagnose(one)} for one in profiles]
+    return [
+        vars(one)
+        | {
+            "occupancy_limit": one.occupancy_limit,
+            "diagnosis": diagnose(one),
+            "launches": counters_document(one.launches),
+        }
+        for one in profiles
+    ]

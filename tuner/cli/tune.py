@@ -128,7 +128,15 @@ def _show(printer: Printer, tuned: "Tuned", replayed: bool) -> None:
             "n/a" if occupancy is None else f"{occupancy:.1f}%",
         ]
         table.append([row.name, format_throughput(row.throughput), f"{row.speed_up:.2f}x", *cells])
+    speeds = [(one.name, one.throughput) for one in tuned.baselines if one.throughput]
+    table[2:2] = [
+        [name, format_throughput(own), f"{best.throughput / own:.2f}x", *[""] * 4]
+        for name, own in speeds
+        if best.throughput
+    ]
     printer.table(table, "<>>>>>>")
+    for baseline in (one for one in tuned.baselines if one.reason):
+        printer.line(f"{baseline.name} is not run: {baseline.reason}")
     printer.line(f"\nbest: {best.variant}")
     if counters := tuned.rows[0].counters:
         printer.line(verdict(counters))

@@ -1,15 +1,15 @@
-"""Timing a template's baselines, each in fresh processes so that it can have its own environment."""
+"""Timing a template's CPU baselines, each in fresh processes so that it can have its own environment."""
 
 import time
-from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any
 
 from tuner.cpu import host
-from tuner.cpu.runner import Declared, Unavailable, declared
+from tuner.cpu.runner import Unavailable
 from tuner.jit.cores import usable_cores
 from tuner.process import Worker, WorkerDied, WorkerTimedOut, time_limit
+from tuner.spec.baselines import Declared
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem
 from tuner.spec.script_workload import ScriptWorkload
@@ -19,13 +19,11 @@ _TIMEOUT_S = 300.0  # Leaves room for the reference of a whole problem on one sl
 _MOST_COPIES = 256  # Each is a process with inputs of its own.
 
 
-def time_baselines(kernel: Kernel, problem: Problem, run: int, announce: Callable[[str], None]) -> Iterator[Baseline]:
-    for name, baseline in declared(kernel, problem)[1].items():
-        announce(f"Timing the CPU: {name}")
-        try:
-            yield _time(kernel, problem, name, baseline, run)
-        except (Unavailable, WorkerDied, WorkerTimedOut) as error:
-            yield Baseline(name, host.cpu_name(), reason=str(error), run=run)
+def time_on_cpu(kernel: Kernel, problem: Problem, name: str, baseline: Declared, run: int) -> Baseline:
+    try:
+        return _time(kernel, problem, name, baseline, run)
+    except (Unavailable, WorkerDied, WorkerTimedOut) as error:
+        return Baseline(name, host.cpu_name(), reason=str(error), run=run)
 
 
 def _time(kernel: Kernel, problem: Problem, name: str, baseline: Declared, run: int) -> Baseline:

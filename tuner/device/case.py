@@ -4,6 +4,8 @@ import struct
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
+import numpy as np
+
 from tuner.device.checks import Buffer, Checker
 from tuner.device.gaps import explain
 from tuner.device.interface import Call, Launch
@@ -12,9 +14,10 @@ from tuner.device.outcome import Failure
 from tuner.device.scratch import Scratch
 from tuner.errors import BadInput
 from tuner.spec.arguments import Argument, Kind
-from tuner.spec.case import Bytes, Case
+from tuner.spec.case import Bytes, Case, Inputs, as_array
 from tuner.spec.fingerprint import digest
 from tuner.spec.kernel import Kernel
+from tuner.spec.libraries import Library, array_at, release_pools
 from tuner.spec.plan import CallPlan
 from tuner.spec.problem import Problem
 from tuner.spec.status import Status
@@ -48,6 +51,8 @@ class DeviceCase:
         self._buffers, self._expected = allocate(plan.buffers), allocate(self._outputs)
         self._originals = allocate(case.kernel.of_kind(Kind.INOUT))
         self._upload(case)
+        release_pools()
+        self._verify = case.verify
         given = {array.name: self._buffers[array.name] for array in case.kernel.of_kind(Kind.INPUT)}
         self.read_only = {f"the input {name!r}": buffer for name, buffer in given.items()}
         self.read_only |= {f"the reference for {name!r}": buffer for name, buffer in self._expected.items()}
@@ -149,6 +154,8 @@ class DeviceCase:
                 raise Failure(
                     Status.STRAY_WRITE, f"wrote {found.guard_bytes:,} bytes outside {output.name!r} at {self}"
                 )
+            if output.verify:
+                continue
             if found.wrong_bytes and output.type.is_exact:
                 raise Failure(
                     Status.WRONG,
@@ -160,6 +167,23 @@ class DeviceCase:
                 worst = explain(output, tuple(one.number(scope) for one in output.shape or [output.count]), gaps)
                 wrong = sum(gap.wrong for gap in gaps)
                 raise Failure(Status.WRONG, f"{output.name!r} is wrong in {wrong:,} numbers at {self}{hint}. {worst}")
+        if self._verify and (rejected := self._verify({one.name: self._download(one) for one in self._outputs})):
+            raise Failure(Status.WRONG, f"{rejected[0]!r} is wrong at {self}{hint}. {rejected[1]}")
+
+    def _download(self, array: Argument) -> Bytes:
+        buffer = self._buffers[array.name]
+        return np.frombuffer(self._device.download(buffer.data, buffer.size), np.uint8)
+
+    def library_arguments(self, library: Library) -> Inputs:
+        """This case's own buffers as that library's arrays, and the host's arguments as NumPy's."""
+        scope, found = {**self._kernel.space.constants, **self.problem.values}, Inputs()
+        for one in self._kernel.buffers:
+            buffer = self._buffers[one.name]
+            found[one.name] = array_at(library, buffer.data, buffer.size, one.type.numpy(), one.array_shape(scope))
+        for one in self._kernel.given_on_host:
+            data = self._given_on_host[one.name]
+            found[one.name] = as_array(one, data, scope) if one.kind.is_array else one.type.unpack(data.tobytes())
+        return found
 
     def release(self) -> None:
         self._scratch.release()

@@ -18,7 +18,8 @@ GUARD_BYTES = 16384  # What the largest block writes with 16 bytes a thread.
 _CHUNK = 16  # The widest load of one thread.
 _WORD = 8
 _THREADS = 256  # Divides the threads of every architecture's SM.
-_WAIT_STEPS = 6000  # Some 50 microseconds.
+WAIT_S = 50e-6  # About as long as so many steps take.
+_WAIT_STEPS = 6000
 _VERDICT = struct.Struct("QQQ")
 _GAPS = struct.Struct("QQdd")
 _INDEX_BITS = 40  # Of Gaps::worst.
@@ -146,9 +147,9 @@ class Checker:
         """A launch that reads all of `buffer`."""
         return self._launch(_Operation.CHECKSUM, buffer, buffer)
 
-    def waiting(self) -> Launch:
+    def waiting(self, seconds: float = WAIT_S) -> Launch:
         """A launch that only takes time."""
-        idle = Buffer(0, _WAIT_STEPS * _CHUNK)
+        idle = Buffer(0, round(_WAIT_STEPS * seconds / WAIT_S) * _CHUNK)
         return self._launch(_Operation.WAIT, idle, idle)._replace(grid=Dim3(1), block=Dim3(1))
 
     def _run(self, launches: Sequence[Launch]) -> list[tuple[int, ...]]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from cuda.bindings import driver
 
-from tuner.device.interface import Call, Conditions, DeviceError, Gpu, Launch, LaunchRefused, OutOfMemory
+from tuner.device.interface import Conditions, DeviceError, Gpu, Launch, LaunchRefused, OutOfMemory, Timed
 from tuner.device.nvml import Monitor
 from tuner.errors import TunerError, unknown
 from tuner.jit.arch import CU12_REMEDY, Arch
@@ -206,16 +206,19 @@ class CudaDevice:
             shape = (*launch.grid, *launch.block, launch.shared_bytes)
             call(driver.cuLaunchKernel, function, *shape, stream, ctypes.addressof(pointers), 0, refusable=True)
 
-    def time(self, calls: Sequence[Call], before_each: Sequence[Launch]) -> list[float]:
+    def time(self, calls: Sequence[Timed], before_each: Sequence[Launch]) -> list[float]:
         while len(self._events) < 2 * len(calls):
             self._events.append(call(driver.cuEventCreate, 0))
         pairs = [self._events[2 * index : 2 * index + 2] for index in range(len(calls))]
-        for launches, (start, stop) in zip(calls, pairs, strict=True):
+        for timed, (start, stop) in zip(calls, pairs, strict=True):
             for untimed in before_each:
                 self.launch(untimed)
             call(driver.cuEventRecord, start, self._stream)
-            for launch in launches:
-                self.launch(launch)
+            if callable(timed):
+                timed()
+            else:
+                for launch in timed:
+                    self.launch(launch)
             call(driver.cuEventRecord, stop, self._stream)
         call(driver.cuStreamSynchronize, self._stream)
         return [1e6 * call(driver.cuEventElapsedTime, start, stop) for start, stop in pairs]

@@ -2,7 +2,7 @@
 
 import os
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -69,6 +69,7 @@ class Launch(NamedTuple):
 
 
 Call = Sequence[Launch]  # The launches of one call of a variant, in order.
+Timed = Call | Callable[[], object]  # Or a function that queues work on the default stream itself.
 
 
 class Device(Protocol):
@@ -105,7 +106,7 @@ class Device(Protocol):
 
     def launch(self, launch: Launch) -> None: ...
 
-    def time(self, calls: Sequence[Call], before_each: Sequence[Launch]) -> list[float]:
+    def time(self, calls: Sequence[Timed], before_each: Sequence[Launch]) -> list[float]:
         """Nanoseconds for each call, all queued back to back. `before_each` is not timed."""
 
     def conditions(self) -> Conditions: ...

@@ -16,6 +16,7 @@ from tuner.spec.workload import Workload
 
 _START_TIMEOUT_S = 120.0  # A driver that is not kept loaded can take a minute to start many GPUs.
 _PREPARE_TIMEOUT_S = 3600.0  # The reference answer is the template's to compute, however slowly.
+_BASELINE_PATIENCE = 10  # Times a trial's limit, since a library may first compile and tune its kernels.
 _RECHECK_PATIENCE = 4  # Times a trial's limit, since a finalist meets many more cases.
 
 
@@ -113,6 +114,11 @@ class GpuSession:
         self._ready_to_time()
         timings: list[Timing] = self._attempt("interleave", entrants, patience=1 + 2 * len(entrants))
         return timings
+
+    def time_baseline(self, name: str) -> tuple[str, Timing]:
+        self._ready_to_time()
+        timed: tuple[str, Timing] = self._attempt("time_baseline", name, patience=_BASELINE_PATIENCE)
+        return timed
 
     def why_no_energy(self) -> str:
         return str(self._set_up("why_no_energy", timeout=_START_TIMEOUT_S))

@@ -5,14 +5,16 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from tuner.device import stopping
 from tuner.device.case import DeviceCase
-from tuner.device.checks import Checker
-from tuner.device.interface import Call, Conditions, Device, Gpu
+from tuner.device.checks import WAIT_S, Checker
+from tuner.device.interface import Conditions, Device, Gpu, Timed
 from tuner.device.judging import judging, loading
+from tuner.device.library_call import LibraryCall
 from tuner.device.loaded import LoadedVariant
 from tuner.device.outcome import Failure, Prepared, Sustained, Timing
 from tuner.device.rechecks import Rechecker
@@ -32,6 +34,8 @@ _COOLS_AFTER_S = 0.25  # After a longer pause the clocks may have dropped.
 _LOOKS_APART_S = 5.0  # Looking for another process on the GPU leaves the GPU idle, so it is rare,
 _SHARE_FOR_LOOKING = 0.03  # and rarer still where a look is slow.
 _BURST_LAUNCHES = 8  # Few, so that the card stays under its power limit.
+_HEAD_START = 3  # Times what a library's call took the host once, since that varies.
+_LONGEST_HEAD_START_S = 0.002  # A call that holds the host for longer is waiting for the GPU.
 _LONGEST_REST_S = 0.01  # Far below the pause after which the clocks may drop.
 
 
@@ -115,6 +119,19 @@ class GpuWorker:
                 item.unload()
             return [Timing(tuple(own), conditions) for own in samples]
 
+    def time_baseline(self, name: str) -> tuple[str, Timing]:
+        """Checks a library's function, and times it as a finalist is. Also returns the library and its version."""
+        with judging(self._checker, [self._full]):
+            call = LibraryCall(self._kernel, self._full, name)
+            call.check()  # The first call may also compile, or tune itself.
+            start = time.monotonic()
+            call()
+            timer = partial(self._time_in_bursts, host_s=min(time.monotonic() - start, _LONGEST_HEAD_START_S))
+            (launch_ns,) = self._warm_up([call], timer)
+            samples = timer([call] * stopping.interleaved_rounds(launch_ns))
+            call.check()
+            return call.library, Timing(tuple(map(_whole, samples)), self._conditions())
+
     def why_no_energy(self) -> str:
         return self._sustainer.why_no_energy()
 
@@ -151,21 +168,25 @@ class GpuWorker:
         if (seconds := probe_ns / 1e9 / self._screening.probe_share) > limit:
             raise Failure(Status.TOO_SLOW, f"a launch would take about {seconds:.1f} s, and the limit is {limit:g} s")
 
-    def _time(self, calls: Sequence[Call]) -> list[float]:
-        samples = self._device.time(calls, [*self._full.resets, self._lead_in])
+    def _time(self, calls: Sequence[Timed], host_s: float = 0.0) -> list[float]:
+        """The lead-in lasts while the host queues one launch. For more, or for `host_s` of Python, a wait is added."""
+        further = max(0 if callable(call) else len(call) - 1 for call in calls)
+        wait_s = _HEAD_START * host_s + further * WAIT_S
+        waits = [self._checker.waiting(wait_s)] if wait_s else []
+        samples = self._device.time(calls, [*self._full.resets, *waits, self._lead_in])
         self._busy_at = time.monotonic()
         return samples
 
-    def _time_in_bursts(self, calls: Sequence[Call]) -> list[float]:
+    def _time_in_bursts(self, calls: Sequence[Timed], host_s: float = 0.0) -> list[float]:
         """Rests for a third of the time, or a high-power variant's throttling would depend on its neighbours."""
         samples = list[float]()
         for first in range(0, len(calls), _BURST_LAUNCHES):
             start = time.monotonic()
-            samples += self._time(calls[first : first + _BURST_LAUNCHES])
+            samples += self._time(calls[first : first + _BURST_LAUNCHES], host_s)
             time.sleep(min((time.monotonic() - start) / 2, _LONGEST_REST_S))
         return samples
 
-    def _warm_up(self, calls: Sequence[Call], timer: Callable[[Sequence[Call]], list[float]]) -> list[float]:
+    def _warm_up(self, calls: Sequence[Timed], timer: Callable[[Sequence[Timed]], list[float]]) -> list[float]:
         """Returns their last times."""
         end = time.monotonic() + self._warm_up_s * (_FIRST_WARM_UP if self._busy_at is None else 1)
         while True:

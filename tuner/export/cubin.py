@@ -86,6 +86,8 @@ def _describe(plan: CallPlan, argument: Argument) -> dict[str, object]:
         facts["definition"] = definitions([argument.type])
     if argument.kind.on_device:
         facts |= {"align": argument.least_alignment, "in_place": argument.in_place, "fill": argument.fill}
+    if argument.verify:
+        facts["verify"] = argument.verify
     if argument.dimension:
         facts["dimension"] = argument.dimension
     return facts

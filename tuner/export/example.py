@@ -50,8 +50,8 @@ def render_example(
     exported: Mapping[str, str],
     capabilities: Sequence[int],
     flags: Sequence[str],
-) -> dict[str, str | bytes]:
-    """All files by their names in the project, the `exported` ones among them."""
+) -> tuple[dict[str, str | bytes], Case]:
+    """All files by their names in the project, the `exported` ones among them; and the case that it checks."""
     kernel = workload.kernel
     stored = [array for array in kernel.given_arrays if not _is_made_up(array)]
     problem = smallest_taken(
@@ -87,4 +87,4 @@ def render_example(
     }
     for name in ("main.cu", "support.cuh", "CMakeLists.txt"):
         files[name] = environment().get_template(f"project/{name}.j2").render(facts) + "\n"
-    return {**exported, **files}
+    return {**exported, **files}, known

@@ -124,6 +124,7 @@ def _facts(kernel: Kernel, choices: Sequence[Choice], command: str, namespace: s
     sizes = {a.dimension: a for a in kernel.of_kind(Kind.DIMENSION)}
     spelling = {name: f"(long long){argument.name}" for name, argument in sizes.items()}
     spelling |= {name: f"(long long)tuner_{name}" for name in DEVICE_NAMES}
+    least = {d.name: d.nearest(0) for d in kernel.implicit_dimensions}  # Arrays are checked as if they were that short.
 
     def operand(name: str) -> str:
         value = constants.get(name, name)
@@ -161,6 +162,9 @@ def _facts(kernel: Kernel, choices: Sequence[Choice], command: str, namespace: s
         "common": common,
         "host": host,
         "sizes": sizes,
+        "dimensions": [dimension for dimension in kernel.dimensions if dimension.name in sizes],
+        "problem_rules": [rule for rule in kernel.problem_rules if rule.require.names.isdisjoint(least)],
+        "least": least,
         "spelling": spelling,
         "operand": operand,
         "explanations": {argument.name: _explanation(argument) for argument in kernel.arguments},

@@ -33,8 +33,8 @@ def rejection(nvcc: str, source: str, flags: Sequence[str], arch: str) -> str:
     return ""
 
 
-def build_and_run(project: Path) -> str:
-    """What the project's program prints. It is built in a temporary folder."""
+def build_and_run(project: Path) -> tuple[str, dict[str, bytes]]:
+    """What its program prints, and the outputs that it leaves to be judged. It is built in a temporary folder."""
     nvcc = find_nvcc()
     cmake = shutil.which("cmake") or shutil.which("cmake", path=sysconfig.get_path("scripts"))
     if nvcc is None or cmake is None:
@@ -47,7 +47,8 @@ def build_and_run(project: Path) -> str:
         configure = [cmake, "-S", str(project), "-B", build, f"-DCMAKE_CUDA_COMPILER={nvcc}", libraries]
         _run(f"CMake cannot set up {project}", configure)
         _run(f"{project} does not build", [cmake, "--build", build, "--parallel", "2"])
-        return _run(f"{project} builds, but its program failed", [f"{build}/example"])
+        printed = _run(f"{project} builds, but its program failed", [f"{build}/example"], build)
+        return printed, {path.suffix[1:]: path.read_bytes() for path in Path(build).glob("got.*")}
 
 
 def _run(failure: str, command: list[str], folder: str | None = None) -> str:

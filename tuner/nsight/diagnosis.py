@@ -108,6 +108,9 @@ def _why_idle(counters: Counters) -> str:
 def verdict(counters: Counters) -> str:
     """The diagnosis, and the distance from the bound that limits it."""
     diagnosis, bound = diagnose(counters), busiest(counters)
+    if counters.launches:
+        longest = max(counters.launches, key=lambda launch: launch.duration_ns or 0)
+        return f"The longest of its {len(counters.launches)} launches is {longest.name}. {verdict(longest)}"
     if bound is None or bound.percent <= 0:
         return diagnosis
     gain = max(100 / bound.percent - 1, 0)

@@ -1,13 +1,14 @@
 """The counters we ask Nsight Compute for, and what they come to."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
 from typing import Any
 
 # Not MemoryWorkloadAnalysis: it patches every instruction, and a launch then takes 400 times as long.
 SECTIONS = ("SpeedOfLight", "LaunchStats", "Occupancy")
+NamedMetrics = tuple[str, Mapping[str, float]]
 DURATION = "gpu__time_duration.sum"
 
 _ELAPSED, _ACTIVE = ".avg.pct_of_peak_sustained_elapsed", ".avg.pct_of_peak_sustained_active"
@@ -86,17 +87,29 @@ class Counters:
     pipes: dict[str, float] = field(default_factory=dict)  # Percent of peak, the busiest first.
     stalls: dict[str, float] = field(default_factory=dict)  # Percent of the warps' time, the longest first.
     others: dict[str, float] = field(default_factory=dict)  # Those asked for by name.
+    launches: tuple["Counters", ...] = ()  # Each of a call's, if it has several. The figures above are the longest's.
 
     @classmethod
-    def of(cls, name: str, metrics: Mapping[str, float]) -> "Counters":
+    def of(cls, name: str, metrics: Mapping[str, float], launches: Sequence[NamedMetrics] = ()) -> "Counters":
         """`metrics` is by Nsight Compute's names. Those that are not standard become `others`."""
         values = {attribute: metrics.get(metric) for metric, attribute in _ATTRIBUTES.items()}
         actual, ideal = values["shared_cycles"], values["ideal_shared_cycles"]
         conflicts = values["hardware_conflicts"] if actual is None or ideal is None else actual - ideal
         others = {metric: value for metric, value in metrics.items() if not is_standard(metric)}
+        each = tuple(cls.of(*launch) for launch in launches)
         return cls(
-            name, bank_conflicts=conflicts, pipes=_pipes(metrics), stalls=_stalls(metrics), others=others, **values
+            name,
+            bank_conflicts=conflicts,
+            pipes=_pipes(metrics),
+            stalls=_stalls(metrics),
+            others=others,
+            launches=each,
+            **values,
         )
+
+    def by_launch(self) -> list["Counters"]:
+        """Itself, or else its launches, named after both."""
+        return [replace(one, name=f"{self.name} {n}: {one.name}") for n, one in enumerate(self.launches, 1)] or [self]
 
     @property
     def wavefronts_per_load(self) -> float | None:

@@ -11,10 +11,11 @@ from pathlib import Path
 from tuner.errors import BadInput, shorten
 from tuner.locate import toolkit_program
 from tuner.nsight.failure import NsightError, explain_failure
-from tuner.nsight.metrics import METRICS, SECTIONS
+from tuner.nsight.metrics import METRICS, SECTIONS, NamedMetrics
 from tuner.nsight.pages import read_launches
 from tuner.nsight.target import Job
 from tuner.process import python_command, run_program, time_limit
+from tuner.spec.plan import CallPlan
 from tuner.spec.space import Variant
 from tuner.workspace import write_file
 
@@ -68,11 +69,8 @@ def raw_page(ncu: str, report: Path) -> str:
     return run_ncu(ncu, "--import", str(report.absolute()), "--csv", "--page", "raw", "--print-units", "base")
 
 
-def profile(job: Job, extra: Sequence[str] = ()) -> tuple[dict[Variant, dict[str, float]], bytes]:
-    """The metrics, and the .ncu-rep. The job's binaries must carry `label_of` their variant.
-
-    Of a variant's launches, the metrics are of the longest. The file has them all.
-    """
+def profile(job: Job, extra: Sequence[str] = ()) -> tuple[dict[Variant, list[NamedMetrics]], bytes]:
+    """Each variant's launches in order, and the .ncu-rep. The job's binaries must carry `label_of` their variant."""
     ncu = require_ncu()
     with tempfile.TemporaryDirectory(prefix="tuner-") as folder:
         job_file, report, sources = Path(folder, "job"), Path(folder, "report.ncu-rep"), Path(folder, "sources")
@@ -94,11 +92,18 @@ def profile(job: Job, extra: Sequence[str] = ()) -> tuple[dict[Variant, dict[str
             raise NsightError(f"No Nsight Compute counters: {explain_failure(log)}")
         launches = read_launches(raw_page(ncu, report), extra)
         content = report.read_bytes()
-    found = {}
+    found, kernel = dict[Variant, list[NamedMetrics]](), job.workload.kernel
     for variant, _ in job.entrants:
-        own = (launch.metrics for launch in launches if label_of(variant) in launch.name)
-        numbers = max(own, key=lambda metrics: metrics.get("gpu__time_duration.sum", 0), default=None)
-        if numbers is None:
+        entries = [launch.entry.partition("<")[0] for launch in CallPlan.of(kernel, variant).launches]
+        found[variant] = [
+            (_entry_of(one.name, variant, entries), one.metrics) for one in launches if label_of(variant) in one.name
+        ]
+        if not found[variant]:
             raise NsightError(f"No Nsight Compute counters: its report has no launch of {variant}.")
-        found[variant] = numbers
     return found, content
+
+
+def _entry_of(name: str, variant: Variant, entries: Sequence[str]) -> str:
+    """By name, since a launch with an empty grid is left out."""
+    words = re.findall(r"\w+", name)
+    return next((one for one in entries if f"{one.rpartition('::')[2]}_{label_of(variant)}" in words), name)

@@ -57,7 +57,7 @@ def launches_frame(launches: Iterable[ImportedLaunch]) -> pd.DataFrame:
     rows = []
     for launch in launches:
         counters = Counters.of(launch.name, launch.metrics)
-        plain = {name: value for name, value in vars(counters).items() if not isinstance(value, dict)}
+        plain = {name: value for name, value in vars(counters).items() if not isinstance(value, dict | tuple)}
         shares = {f"pipe_{n}": v for n, v in counters.pipes.items()} | {
             f"stall_{n}": v for n, v in counters.stalls.items()
         }

@@ -9,7 +9,7 @@ from tuner.nsight.metrics import Counters
 from tuner.spec.status import Status
 from tuner.spec.tags import Tag
 from tuner.store.objective import TIME, AnyObjective
-from tuner.store.records import Energy, Profile, Run, Stage, Trial
+from tuner.store.records import Baseline, Energy, Profile, Run, Stage, Trial
 from tuner.store.results import Results
 
 
@@ -59,6 +59,18 @@ class Summary:
     def profiles(self) -> dict[str, Profile]:
         """The latest of each variant."""
         return {profile.variant: profile for profile in self.results.database.all(Profile, self.results.id)}
+
+    @cached_property
+    def baselines(self) -> list[Baseline]:
+        """The latest of each."""
+        return list({one.name: one for one in self.results.database.all(Baseline, self.results.id)}.values())
+
+    @property
+    def library_baselines(self) -> list[Baseline]:
+        """Those on the GPU, the fastest first. Each run tries again what failed, so old failures are left out."""
+        last = max((one.run for one in self.baselines if one.library), default=0)
+        shown = (one for one in self.baselines if one.library and (one.throughput or one.run == last))
+        return sorted(shown, key=lambda one: -(one.throughput or 0))
 
     @cached_property
     def bests(self) -> dict[str, str]:
@@ -114,7 +126,7 @@ class Summary:
         if nearest != winner.variant:
             changed = f"{self.bests[nearest]}, {changed}"
         profile = self.profiles.get(variant)
-        counters = Counters.of(name or changed, profile.metrics) if profile else None
+        counters = Counters.of(name or changed, profile.metrics, profile.launches) if profile else None
         speed, energy = results.setup.throughput(trial.time_ns), results.energies.get(variant)
         return Entry(name, bool(presets), changed, trial, speed, trial.time_ns / winner.time_ns, counters, energy)
 

@@ -48,6 +48,7 @@ class Argument:
     secret: bool = False
     advance: str | None = None  # The workload's function that gives its value for the next chunk.
     warn: str = ""  # The workload's function that looks at a caller's value, and may return a warning.
+    verify: str | None = None  # The workload's function that judges this output, in place of a comparison.
 
     @property
     def least_alignment(self) -> int:

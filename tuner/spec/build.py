@@ -4,9 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from tuner.errors import BadInput
-from tuner.spec.build_call import build_arguments, build_derived, build_dimensions, build_stream
+from tuner.spec.build_call import build_arguments, build_derived, build_stream, require_dimension_arguments
 from tuner.spec.build_compiler import build_flags, include_folders
 from tuner.spec.build_launches import CallBuilder
+from tuner.spec.build_problem import build_dimensions
 from tuner.spec.build_space import build_presets, build_rules, build_space, build_tags, with_readers
 from tuner.spec.compiling import asks_for_features, needs_specific_arch
 from tuner.spec.expr import Scope
@@ -38,7 +39,7 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
         ):
             with under(*keys):
                 distinct(taken := [*taken, keys[-1]], "constants, knobs and dimensions")
-        dimensions = build_dimensions(file, table.constants)
+        dimensions = build_dimensions(file, table.constants, folder)
         sizes = [dimension.name for dimension in dimensions]
         variant_rules, problem_rules, size_rules = build_rules(file, table.constants, sizes)
         space = build_space(file, table.constants, variant_rules)
@@ -91,11 +92,12 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
             heat_maps=_heat_maps(file, space),
             quoted=_quoted(file, table.constants),
         )
+        require_dimension_arguments(kernel)
     workload = read_text(folder / "workload.py")
     sized = any(launch.shared_bytes.names.intersection(sizes) for launch in launches)
     grouped = any(launch.cooperative or launch.cluster for launch in launches)
     compiled_anew = flags or folders or (specific and asks_for_features(sources))
-    is_newer = sized or grouped or file.launches or file.computed or scratch or compiled_anew
+    is_newer = sized or grouped or file.launches or file.computed or scratch or compiled_anew or kernel.verifiers
     released = None if is_newer else released_fingerprint(kernel, folder, source, workload, macros)
     return replace(kernel, template=Template(folder, workload, released, tuple(types[one] for one in file.structs)))
 

@@ -1,40 +1,14 @@
-"""A kernel's dimensions, arguments and launch, from their tables."""
+"""A kernel's arguments, derived parameters and chunks, from their tables."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-from tuner.errors import BadInput
+from tuner.errors import BadInput, shorten
 from tuner.spec import schema
 from tuner.spec.arguments import Argument, Derived, Kind, Stream
 from tuner.spec.elements import ElementType
 from tuner.spec.expr import Expr, Scope
-from tuner.spec.mistakes import applies, distinct, expression, known, under
-from tuner.spec.problem import Dimension, parse_size
-
-
-def build_dimensions(file: schema.TemplateFile, constants: Scope) -> tuple[Dimension, ...]:
-    def size(table: schema.DimensionTable, key: str, names: Collection[str] = ()) -> Expr:
-        text = getattr(table, key)
-        is_size = isinstance(text, str) and text[:1].isdecimal() and text.replace(".", "").isalnum()
-        with under(key):
-            return expression(parse_size(text) if is_size else text, constants, names)
-
-    dimensions = list[Dimension]()
-    for name, table in file.problem.items():
-        with under("problem", name):
-            if applies(table, constants):
-                above = {dimension.name: dimension.default for dimension in dimensions}
-                formula = size(table, "default", above)
-                default = formula.number({**constants, **above})
-                follows = None if formula.names.isdisjoint(above) else formula
-                low, high, step = (size(table, key).number(constants) for key in ("min", "max", "multiple_of"))
-                if step < 1 or low < 0:
-                    raise BadInput("multiple_of must be 1 or more, and min 0 or more.")
-                dimensions.append(
-                    Dimension(name, default, low, high, step, table.bytes, table.scales, table.help, follows)
-                )
-                with under("default"):
-                    dimensions[-1].check(default)
-    return tuple(dimensions)
+from tuner.spec.kernel import Kernel
+from tuner.spec.mistakes import Mistake, applies, distinct, expression, known, under
 
 
 def build_arguments(
@@ -56,10 +30,17 @@ def build_arguments(
     with under("arguments"):
         if not any(argument.kind.is_written for argument in arguments):
             raise BadInput("there is no output to check.")
-        for size in sizes:
-            if all(argument.dimension != size for argument in arguments):
-                raise BadInput(f'none gives the dimension {size}. Add one with kind = "dimension".')
     return tuple(arguments)
+
+
+def require_dimension_arguments(kernel: Kernel) -> None:
+    """An exported function must be told each dimension that does more than size its arrays."""
+    used = [*kernel.call_expressions, *(rule.require for rule in kernel.size_rules)]
+    used += [one.count for one in kernel.buffers if one.fill is not None]
+    for dimension in kernel.implicit_dimensions:
+        if user := next((one for one in used if dimension.name in one.names), None):
+            cause = f"none gives the dimension {dimension.name}, which {shorten(user.text)!r} needs"
+            raise Mistake(("arguments",), f'{cause}. Add one with kind = "dimension".')
 
 
 def _argument(
@@ -89,7 +70,9 @@ def _argument(
         raise BadInput("integers are compared exactly; remove rtol and atol.")
     if (table.secret or table.advance or table.warn) and (kind.on_device or kind is Kind.DIMENSION):
         raise BadInput("only a host, constant or scalar argument can be secret or advance, or have `warn`.")
-    as_written = table.model_dump(include={"name", "in_place", "fill", "help", "secret", "advance", "warn"})
+    if table.verify and not kind.is_written:
+        raise BadInput("only an output can have `verify`.")
+    as_written = table.model_dump(include={"name", "in_place", "fill", "help", "secret", "advance", "warn", "verify"})
     as_written["rtol"] = max(run.number.rtol for run in element.runs) if table.rtol is None else table.rtol
     as_written["atol"] = max(run.number.atol for run in element.runs) if table.atol is None else table.atol
     return Argument(

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from tuner.errors import BadInput
 from tuner.spec.arguments import Argument, Kind
 from tuner.spec.elements import ELEMENT_TYPES
+from tuner.spec.expr import Scope
 from tuner.spec.kernel import Kernel
+from tuner.spec.libraries import on_host
 from tuner.spec.problem import Problem
 
 Inputs = dict[str, Any]
@@ -32,9 +34,11 @@ class Case:
 
     kernel: Kernel
     problem: Problem
-    inputs: Inputs  # As the workload gave them.
+    inputs: Inputs  # As the workload gave them, but in host memory.
     parameters: Mapping[str, bytes]  # Each kernel parameter that is not a device pointer.
     expected: Callable[[], Iterator[Piece]]  # Computes the reference, which may take long.
+    # Where the kernel has verifiers: given all outputs, the name of one that they reject and why, if there is one.
+    verify: Callable[[Mapping[str, Bytes]], tuple[str, str] | None] | None = None
 
     def given(self, argument: Argument) -> Bytes:
         if argument.kind.is_array:
@@ -49,11 +53,13 @@ class Case:
 
     def first_wrong(self, outputs: Inputs) -> str | None:
         """The name of an output, in host memory, that differs from the reference."""
+        given = {output.name: as_bytes(output, outputs.get(output.name, b"")) for output in self.kernel.outputs}
         for output, offset, right in self.expected():
-            got = as_bytes(output, outputs.get(output.name, b""))[offset : offset + right.size]
-            if got.size != right.size or not _is_close(output, got, right):
+            got = given[output.name][offset : offset + right.size]
+            if got.size != right.size or not (output.verify or _is_close(output, got, right)):
                 return output.name
-        return None
+        rejected = self.verify(given) if self.verify else None
+        return rejected[0] if rejected else None
 
 
 def _is_close(output: Argument, got: Bytes, right: Bytes) -> bool:
@@ -75,13 +81,18 @@ def _is_close(output: Argument, got: Bytes, right: Bytes) -> bool:
 
 def as_bytes(array: Argument, value: Any, origin: str = "") -> Bytes:
     """`origin` opens the message about an array of the wrong type."""
-    if not isinstance(value, np.ndarray | np.generic):
+    if not isinstance(value := on_host(value), np.ndarray | np.generic):
         return np.frombuffer(value, np.uint8)
     if not array.type.opaque and value.dtype != array.type.numpy():
         raise BadInput(
             f"{origin}{array.name!r} is declared {array.type} but the array is {value.dtype}. {_remedy(array, value)}"
         )
     return np.ascontiguousarray(value).reshape(-1).view(np.uint8)
+
+
+def as_array(array: Argument, data: Bytes, scope: Scope) -> NDArray[Any]:
+    """In its declared type and shape."""
+    return data[: array.size(scope)].view(array.type.numpy()).reshape(array.array_shape(scope))
 
 
 def _remedy(array: Argument, value: Any) -> str:

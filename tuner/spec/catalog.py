@@ -13,6 +13,7 @@ from tuner.spec.build import build_kernel
 from tuner.spec.kernel import Kernel
 from tuner.spec.mistakes import Mistake, in_file
 from tuner.spec.parts import merged, read_parts
+from tuner.spec.released.names import first_builtins
 from tuner.spec.schema import Conditional, Table, TemplateFile
 from tuner.spec.toml_lines import Keys
 
@@ -63,13 +64,19 @@ def builtin_named(text: str) -> str | None:
     return next((name for name in builtin_kernels() if _folded(name) == _folded(text)), None)
 
 
+def is_reserved(text: str) -> bool:
+    """Whether it always means a built-in kernel. Users may have had a later one's name first, so theirs wins."""
+    return _folded(text) in map(_folded, first_builtins())
+
+
 def _folded(name: str) -> str:
     return re.sub(r"[-_]", "", name.lower())
 
 
 def load_kernel(reference: str) -> Kernel:
     """`reference` is a built-in name in any letter case and hyphenation, FOLDER, or FOLDER:KERNEL."""
-    for folder, file in _builtin_templates():
+    is_own = not is_reserved(reference) and _exists(f"{reference}/template.toml")
+    for folder, file in () if is_own else _builtin_templates():
         for name in file.kernels:
             if _folded(name) == _folded(reference):
                 return build_kernel(file, folder, name, name)

@@ -9,8 +9,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-_CODE = (".py", ".pyc", ".so")
-_PACKAGES = {"site-packages", "dist-packages"}
+_CODE = (".py", ".pyc", ".so", ".cubin")
+_PACKAGES = {"site-packages", "dist-packages", ".cupy", ".triton"}  # The last two hold compiled kernels.
 _NO_DATA = (f"{sys.base_prefix}/lib/", "/proc/", "/sys/", "/etc/")
 
 _watchers = list[set[Path]]()

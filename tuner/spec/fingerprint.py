@@ -38,7 +38,7 @@ def names_used(kernel: "Kernel") -> frozenset[str]:
 
 def fingerprint_of(kernel: "Kernel") -> str:
     code, words = _code(tuple(kernel.sources.items()), kernel.source, names_used(kernel))
-    functions = (*_WORKLOAD_FUNCTIONS, *(item.function for item in kernel.derived))
+    functions = (*_WORKLOAD_FUNCTIONS, *(item.function for item in kernel.derived), *kernel.verifiers)
     workload, workload_words = _workload(kernel.template.workload if kernel.template else "", functions)
     newer = {
         "scratch": [_argument(argument) for argument in kernel.scratch],
@@ -46,6 +46,7 @@ def fingerprint_of(kernel: "Kernel") -> str:
         "cooperative": [index for index, launch in enumerate(kernel.launches) if launch.cooperative],
         "clusters": [[index, len(launch.cluster)] for index, launch in enumerate(kernel.launches) if launch.cluster],
         "computed": [[one.name, one.type.name, _formula(one.value)] for one in kernel.computed],
+        "verified": [[output.name, output.verify] for output in kernel.outputs if output.verify],
         "flags": [[flag.text, flag.when and _formula(flag.when)] for flag in kernel.flags],
         "target": kernel.arch_suffix if kernel.arch_suffix and asks_for_features(kernel.sources) else "",
     }

@@ -12,7 +12,7 @@ from tuner.spec.compiling import Flag
 from tuner.spec.elements import ElementType
 from tuner.spec.expr import Expr, Scope, Value
 from tuner.spec.fingerprint import fingerprint_of
-from tuner.spec.problem import Problem
+from tuner.spec.problem import Dimension, Problem
 from tuner.spec.released.successors import successors
 from tuner.spec.space import Variant
 from tuner.spec.tunable import Tunable
@@ -114,6 +114,16 @@ class Kernel(Tunable):
     @cached_property
     def outputs(self) -> tuple[Argument, ...]:
         return tuple(argument for argument in self.arguments if argument.kind.is_written)
+
+    @cached_property
+    def verifiers(self) -> tuple[str, ...]:
+        """The workload's functions that judge outputs."""
+        return tuple(dict.fromkeys(output.verify for output in self.outputs if output.verify))
+
+    @cached_property
+    def implicit_dimensions(self) -> tuple[Dimension, ...]:
+        """Those that no argument gives."""
+        return tuple(d for d in self.dimensions if all(argument.dimension != d.name for argument in self.arguments))
 
     @cached_property
     def given_arrays(self) -> tuple[Argument, ...]:

@@ -53,6 +53,7 @@ class Dimension:
     scales: bool  # More of it is more of the same work, so it may shrink for checks or to fit memory.
     help: str = ""
     follows: Expr | None = None  # The default, where it depends on the dimensions above.
+    from_data: bool = False  # The workload's data settles it, so only callers of the tuned kernel give other values.
 
     def default_for(self, above: Scope) -> int:
         return self.nearest(self.follows.number(above)) if self.follows else self.default

@@ -43,7 +43,7 @@ class KernelTable(Table):
 class DimensionTable(Conditional):
     """[problem.NAME]: one size of the problem."""
 
-    default: Expression
+    default: Expression | None = None  # Without one, the workload reads it from its data.
     min: Expression = 0
     max: Expression = 2**40
     multiple_of: Expression = 1
@@ -96,6 +96,7 @@ class ArgumentTable(Conditional):
     fill: int | None = Field(None, ge=0, le=255)
     rtol: float | None = Field(None, ge=0, allow_inf_nan=False)
     atol: float | None = Field(None, ge=0, allow_inf_nan=False)
+    verify: Identifier | None = None
     secret: bool = False
     advance: Identifier | None = None
     warn: Identifier | Literal[""] = ""

@@ -13,8 +13,10 @@ from tuner.errors import BadInput
 from tuner.spec.arguments import Argument, Kind
 from tuner.spec.case import Case, Inputs, Piece, as_bytes, plain_values
 from tuner.spec.kernel import Kernel
+from tuner.spec.libraries import on_host
 from tuner.spec.problem import Problem
 from tuner.spec.script import Script
+from tuner.spec.verifying import Verifier
 from tuner.spec.workload import BANDWIDTH_UNIT, gigabytes_moved, known_answer
 
 _AWKWARD = (1013, 1, 33, 257)  # Sizes that suit no block, warp or vector.
@@ -39,7 +41,7 @@ class ScriptWorkload:
 
     @cached_property
     def _script(self) -> Script:
-        functions = ["inputs", "reference", *(item.function for item in self.kernel.derived)]
+        functions = ["inputs", "reference", *(item.function for item in self.kernel.derived), *self.kernel.verifiers]
         functions += [name for argument in self.kernel.arguments for name in (argument.advance, argument.warn) if name]
         script = Script(self._template.folder / "workload.py", self._template.workload, functions)
         if script.defines("unit") != script.defines("work"):
@@ -77,15 +79,20 @@ class ScriptWorkload:
         """`fixed` replaces some of the inputs that the file makes."""
         script = self._script
         with script.blame("inputs()"):
-            inputs = {**script.module.inputs(self.job(problem), rng), **(fixed or {})}
+            made = {**script.module.inputs(self.job(problem), rng), **(fixed or {})}
+            declared = {argument.name for argument in self.kernel.arguments}
+            inputs = {name: on_host(value) if name in declared else value for name, value in made.items()}
             for argument in self.kernel.arguments:
                 if argument.kind.is_given and argument.name not in inputs:
                     raise BadInput(f"{script.path}: inputs() gives no {argument.name!r}.")
                 if argument.kind.is_given and argument.kind.is_array:
                     size = as_bytes(argument, inputs[argument.name], f"{script.path}: ").size
                     self._check_size("inputs", argument, problem, size)
-        parameters = self._parameters(problem, inputs)
-        return Case(self.kernel, problem, inputs, parameters, partial(self._expected, problem, inputs))
+        parameters, reference = self._parameters(problem, inputs), partial(self._expected, problem, made)
+        if not self.kernel.verifiers:
+            return Case(self.kernel, problem, inputs, parameters, reference)
+        verifier = Verifier(self.kernel, script, self.job(problem), made, reference)
+        return Case(self.kernel, problem, inputs, parameters, verifier.expected, verifier)
 
     def edge_cases(self, problem: Problem, rng: np.random.Generator) -> Iterator[Case]:
         """The file's own, and then awkward sizes."""
@@ -133,7 +140,8 @@ class ScriptWorkload:
 
     def _awkward_sizes(self, problem: Problem) -> Iterator[dict[str, int]]:
         scaling = [dimension for dimension in self.kernel.dimensions if dimension.scales]
-        for turn in range(len(_AWKWARD)):
+        is_small = gigabytes_moved(self.kernel, problem) * 1e9 <= _ALWAYS_SMALL_BYTES
+        for turn in range(len(_AWKWARD) if scaling or is_small else 1):  # With no other size, only the inputs differ.
             picks = {d: _AWKWARD[(turn + 2 * index) % len(_AWKWARD)] for index, d in enumerate(scaling)}
             while True:
                 sizes = {d.name: d.nearest(n * d.multiple_of) for d, n in picks.items()}
@@ -167,7 +175,7 @@ class ScriptWorkload:
     def _expected(self, problem: Problem, inputs: Inputs) -> Iterator[Piece]:
         script = self._script
         with script.blame("reference()"):
-            copies = {a.name: copy.copy(inputs[a.name]) for a in self.kernel.of_kind(Kind.INOUT)}
+            copies = {a.name: copy.deepcopy(inputs[a.name]) for a in self.kernel.of_kind(Kind.INOUT)}
             answers = script.module.reference(self.job(problem), inputs | copies)  # It may update those in place.
             for output in self.kernel.outputs:
                 if output.name not in answers:

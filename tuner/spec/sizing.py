@@ -22,14 +22,15 @@ def problem_of(
     usual: Problem,
     shapes: Mapping[str, tuple[int, ...]],
 ) -> Problem:
-    """`sizes` is bytes by argument. A dimension that is neither given nor scales is as in `usual`."""
+    """`sizes` is bytes by argument. A setting, such as a sector's size, is as in `usual` unless it is given."""
     arrays = [argument for argument in kernel.arguments if argument.name in sizes]
     # A flat array may stand for any shape.
     shaped = {a: tuple(shapes[a.name]) for a in arrays if len(shapes.get(a.name, ())) > 1}
     told = {
         e.text: n for a, shape in shaped.items() for e, n in zip(a.shape, shape, strict=False) if e.text in usual.values
     }
-    known = {d.name: usual.values[d.name] for d in kernel.dimensions if not d.scales} | told | dict(given)
+    known = {d.name: usual.values[d.name] for d in kernel.dimensions if not (d.scales or d.from_data)}
+    known |= told | dict(given)
     for argument in arrays * len(kernel.dimensions):
         open_names = argument.count.names - known.keys() - kernel.space.constants.keys()
         if len(open_names) == 1:

@@ -41,7 +41,7 @@ _DECODERS: dict[type, dict[str, Callable[[Any], Any]]] = {
         "sanitized": bool,
         "samples_ns": lambda text: tuple(json.loads(text)),
     },
-    Profile: {"metrics": json.loads},
+    Profile: {"metrics": json.loads, "launches": lambda text: tuple(map(tuple, json.loads(text)))},
     ImportedLaunch: {"metrics": json.loads},
 }
 _TABLES: dict[type, str] = {
@@ -55,7 +55,9 @@ _Record = TypeVar("_Record", Setup, Run, Trial, Profile, Energy, Baseline, Trans
 
 
 def _encode(record: Measurement | ImportedLaunch) -> dict[str, object]:
-    return {name: json.dumps(value) if name == "metrics" else value for name, value in vars(record).items()}
+    return {
+        name: json.dumps(value) if name in ("metrics", "launches") else value for name, value in vars(record).items()
+    }
 
 
 def _decode(record: type[_Record], row: sqlite3.Row) -> _Record:

@@ -9,6 +9,7 @@ from tuner.jit import arch as architectures
 from tuner.jit.arch import Arch
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem
+from tuner.spec.released.names import first_builtins
 from tuner.spec.space import Variant
 from tuner.spec.tunable import ImportedKernel, Tunable
 from tuner.store.database import Database
@@ -42,7 +43,9 @@ class Knowledge:
                     bool(current) and latest_inputs.setdefault(setup.conditions(), setup.inputs) != setup.inputs
                 )
                 stored.append(Results(kernel, database, key, setup, is_recorded, self.findings, superseded))
-        self.results = [results for results in stored if results.applies]
+        # A user's kernel may share its name with one that was built in later, and nothing else.
+        related = kernel.name in first_builtins()
+        self.results = [one for one in stored if one.applies and (related or not (one.recorded and one.stale))]
 
     def __enter__(self) -> Self:
         return self

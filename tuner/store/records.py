@@ -1,7 +1,7 @@
 """The rows of the database, as values."""
 
 import statistics
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
@@ -124,12 +124,13 @@ class Trial:
 
 @dataclass(frozen=True)
 class Profile:
-    """One variant's counters."""
+    """One variant's counters: those of its longest launch."""
 
     variant: str
     metrics: Mapping[str, float] = field(hash=False)  # By Nsight Compute's names, in base units.
     report: str = ""  # The .ncu-rep, relative to the workspace.
     run: int = 0
+    launches: Sequence[tuple[str, Mapping[str, float]]] = field(default=(), hash=False)  # If several: each, by entry.
 
 
 @dataclass(frozen=True)
@@ -150,7 +151,7 @@ class Energy:
 
 @dataclass(frozen=True)
 class Baseline:
-    """The same job on the CPU, from host memory to host memory."""
+    """The same job by other code: on the CPU from host memory to host memory, or by a library on the GPU."""
 
     name: str
     cpu: str
@@ -161,6 +162,7 @@ class Baseline:
     watts: float | None = None  # Of all CPU packages.
     reason: str = ""  # Why there is no throughput.
     run: int = 0
+    library: str = ""  # With its version. Such a baseline is timed on the GPU as variants are, and has no `cpu`.
 
 
 @dataclass(frozen=True)

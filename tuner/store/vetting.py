@@ -53,7 +53,7 @@ def vetted(kind: type, values: dict[str, Any]) -> Any:
 
 
 def _is_sound(name: str, value: object) -> bool:
-    if isinstance(value, dict | tuple):
+    if isinstance(value, dict | tuple | list):
         return all(_is_sound("", item) for item in (value.values() if isinstance(value, dict) else value))
     if isinstance(value, str):
         return bool(re.fullmatch(_PATTERNS.get(name, r"[^\ud800-\udfff]*"), value, re.ASCII))

@@ -7,6 +7,7 @@ from tuner.errors import TunerError
 from tuner.jit.program import Binary, labelled_program
 from tuner.nsight import ncu
 from tuner.nsight.failure import NsightError
+from tuner.nsight.metrics import DURATION
 from tuner.nsight.target import Job
 from tuner.spec.space import Variant
 from tuner.spec.tunable import Tunable
@@ -51,13 +52,16 @@ def collect_counters(
         entrants = tuple((variant, future.result()) for variant, future in variants.items())
         device, checks = testbed.backend.device, testbed.checks().result()
         job = Job(device, session.index, testbed.workload, testbed.problem, testbed.seed, checks, entrants)
-        metrics, content = session.host.run(ncu.profile, job, extra)
+        launches, content = session.host.run(ncu.profile, job, extra)
         write_file(report, content)
     except NsightError:
         raise
     except (TunerError, OSError) as error:
         raise NsightError(f"No Nsight Compute counters: {error}") from error
     place = report.relative_to(testbed.workspace.root).as_posix()
-    profiles = {variant: Profile(str(variant), metrics[variant], place, log.run) for variant in variants}
+    profiles = {}
+    for variant, own in launches.items():
+        _, longest = max(own, key=lambda launch: launch[1].get(DURATION, 0))
+        profiles[variant] = Profile(str(variant), longest, place, log.run, tuple(own) if own[1:] else ())
     log.record_measurements(profiles.values())
     return profiles

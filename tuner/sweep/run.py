@@ -1,6 +1,6 @@
 """Tuning one kernel at one problem on one model of GPU: the search, the finals, and what explains the winner."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -16,9 +16,11 @@ from tuner.store.objective import ENERGY, TIME
 from tuner.store.records import Baseline, Energy, Profile, Trial
 from tuner.store.results import Results
 from tuner.sweep.advice import advice
+from tuner.sweep.baselines import time_cpu, time_libraries
 from tuner.sweep.candidates import Candidates
 from tuner.sweep.energy import LONG, SHORT, USUAL, least_energy, measure_energy
 from tuner.sweep.finals import Finals
+from tuner.sweep.log import TrialLog
 from tuner.sweep.plan import run_search
 from tuner.sweep.profiling import collect_counters, compile_labelled, telling_variants
 from tuner.sweep.request import Request
@@ -159,19 +161,28 @@ class TuningRun:
             self.testbed.listener.note(f"Watts are unknown: {reason}.")
 
     def _explain(self, winner: Variant) -> None:
-        """Counters and CPU baselines, where they are not known yet. No failure here costs the search."""
+        """Baselines and counters, where they are not known yet. No failure here costs the search."""
         testbed, request, log = self.testbed, self.request, self.scheduler.log
+        declares_well = request.baselines and self._compare_with(time_libraries)
         try:
             if request.profile and (missing := self._to_profile(winner)):
                 testbed.session.host.run(require_ncu)
                 collect_counters(testbed, log, compile_labelled(testbed, missing))
         except (NsightError, HostLost) as error:
             testbed.listener.note(str(error))
+        if declares_well:  # Last, when the compilers have stopped.
+            self._compare_with(time_cpu)
+
+    def _compare_with(self, time_baselines: Callable[[Testbed, TrialLog, Collection[str]], object]) -> bool:
+        """False if baselines.py has a mistake. A library that could not run is tried again."""
+        stored = [] if self.request.fresh else self.testbed.database.all(Baseline, self.results.id)
+        known = {one.name for one in stored if one.throughput or not one.library}
         try:
-            if request.baselines and (request.fresh or not testbed.database.all(Baseline, self.results.id)):
-                testbed.time_baselines(log)
+            time_baselines(self.testbed, self.scheduler.log, known)
         except BadInput as error:
-            testbed.listener.note(f"No CPU baselines: {error}")
+            self.testbed.listener.note(f"No baselines: {error}")
+            return False
+        return True
 
     def _to_profile(self, winner: Variant) -> list[Variant]:
         kernel, known = self.request.kernel, self.scheduler.known

@@ -18,7 +18,7 @@ from tuner.spec.space import Variant
 from tuner.spec.workload import Workload
 from tuner.store.database import Database
 from tuner.store.findings import Findings
-from tuner.store.records import Baseline, Setup, Stage
+from tuner.store.records import Setup, Stage
 from tuner.store.results import Results, Target
 from tuner.sweep.identity import TrialIdentity
 from tuner.sweep.listener import Listener
@@ -103,15 +103,6 @@ class Testbed:
             if alike and self.kernel.is_current(old.fingerprint) and any(self.database.ranking(key)):
                 self.database.update_setup(key, setup)
 
-    def time_baselines(self, log: TrialLog) -> list[Baseline]:
-        """The template's CPU baselines, which are stored too."""
-        from tuner.cpu.baselines import time_baselines
-
-        self.gpus.each(GpuSession.close)  # Their workers hold the inputs in host memory.
-        found = list(time_baselines(self.kernel, self.problem, log.run, self.listener.step))
-        log.record_measurements(found)
-        return found
-
     def start_run(
         self, first: Iterable[Variant], kind: str, command: str, search: str = "", whole_space: bool = False
     ) -> TrialScheduler:
@@ -138,6 +129,12 @@ def open_testbed(
         raise BadInput(f"--seed goes from 0 to 2^63 - 1, not {seed}.")
     backend, places = current_backend(), device if isinstance(device, Sequence) else [GpuAddress(device or 0)]
     kernel, listener = workload.kernel, listener or Listener()
+    for dimension in kernel.dimensions:
+        if dimension.from_data and given.get(dimension.name, dimension.default) != dimension.default:
+            raise BadInput(
+                f"{dimension.name} is {dimension.format(dimension.default)} in the workload's data. "
+                "To measure at another size, have workload.py load other data."
+            )
     hosts = list(dict.fromkeys(place.host for place in places))
     with CompilePool(backend.compiler, jobs, hosts) as pool, GpuGroup(backend, places, listener.note) as gpus:
         listener.step("Opening the GPU")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tuner.api.exports.job import Exported, Job, Pick, Verified, cautions, provenance
 from tuner.errors import BadInput, TunerError
@@ -15,6 +16,9 @@ from tuner.store.knowledge import Knowledge
 from tuner.store.records import format_throughput
 from tuner.store.results import Best, Target
 from tuner.workspace import write_file
+
+if TYPE_CHECKING:
+    from tuner.spec.case import Case
 
 
 def choices(knowledge: Knowledge, picks: Sequence[Pick], problem: Problem) -> list[Choice]:
@@ -76,7 +80,7 @@ def export_source(job: Job, namespace: str, split: bool, example: bool, verify: 
     ):
         raise BadInput(f"{folder / taken[0]} is there already, and is no example of ours. Give -o another folder.")
     capabilities = [target.arch.capability if target else int((best.arch or "sm_75")[3:]) for best, target in picks]
-    project = render_example(
+    project, known = render_example(
         ScriptWorkload(kernel),
         [choice.variant for choice in chosen],
         job.problem,
@@ -86,13 +90,17 @@ def export_source(job: Job, namespace: str, split: bool, example: bool, verify: 
         nvcc_flags(kernel, chosen),
     )
     made = Exported(folder, tuple(write_file(folder / name, content) for name, content in project.items()), notes)
-    return _verify(made, [best for best, _ in picks]) if verify else made
+    return _verify(made, known, [best for best, _ in picks]) if verify else made
 
 
-def _verify(made: Exported, picks: Sequence[Best]) -> Exported:
+def _verify(made: Exported, known: "Case", picks: Sequence[Best]) -> Exported:
     from tuner.export.toolchain import build_and_run
 
-    output = build_and_run(made.path)
+    output, written = build_and_run(made.path)
+    if known.verify:
+        if wrong := known.first_wrong(written):
+            raise TunerError(f"{made.path} builds, but its program gives a wrong {wrong!r} for its known answer.")
+        output = re.sub(r"(?m)^known answer: .*", "known answer: right", output)
     if not (match := re.search(r"^speed: (\S+) (.*) at (.*?) on (.*)$", output, re.MULTILINE)):
         raise TunerError(f"The program of {made.path} printed no speed:\n{output}")
     speed, unit = float(match[1]), match[2]

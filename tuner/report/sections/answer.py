@@ -3,10 +3,10 @@
 import math
 
 from tuner.nsight.diagnosis import verdict
-from tuner.report.document import Block, Cell, Figure, Section, Table, Text
+from tuner.report.document import Block, Cell, Figure, Row, Section, Table, Text
 from tuner.report.summary import Entry, Summary
 from tuner.store.objective import ENERGY, median_error
-from tuner.store.records import Stage, Trial, format_throughput
+from tuner.store.records import Baseline, Stage, Trial, format_throughput
 
 PLACE = 10
 
@@ -16,6 +16,9 @@ def figures(summary: Summary) -> list[Figure]:
     presets = [entry for entry in summary.named[1:] if entry.is_preset]
     found = [Figure(f"{format_throughput(winner.throughput)} {setup.unit}", "the best variant, in a burst")]
     found += [Figure(f"{e.speed_up:.2f}x", f"the speed of {e.name}, the fastest preset") for e in presets[:1]]
+    for library in summary.library_baselines[:1]:
+        if library.throughput:
+            found.append(Figure(f"{winner.throughput / library.throughput:.2f}x", f"the speed of {library.name}"))
     if energy := winner.energy:
         per_watt = setup.per_watt(energy)
         power = f" at {energy.watts:,.0f} W: {format_throughput(per_watt)} {setup.unit}/W" if per_watt else ""
@@ -29,8 +32,9 @@ def build(summary: Summary) -> Section:
     if winner.counters:
         blocks.append(Text(verdict(winner.counters)))
     blocks.append(Text(_certainty(summary)))
-    fastest = max(entry.throughput for entry in summary.entries)
-    rows = [
+    libraries = summary.library_baselines
+    fastest = max(*(entry.throughput for entry in summary.entries), 0, *(one.throughput or 0 for one in libraries))
+    rows: list[Row] = [
         [
             Cell(entry.label, code=not entry.name, strong=entry is winner, note=", ".join(_marks(summary, entry))),
             Cell(format_throughput(entry.throughput), strong=entry is winner, bar=entry.throughput / fastest),
@@ -43,8 +47,22 @@ def build(summary: Summary) -> Section:
         ]
         for entry in summary.entries
     ]
-    header = ["Preset, or how a finalist differs from the best", unit, "The best is", "Registers", "Shared bytes"]
+    rows[1:1] = [_library_row(one, winner, fastest) for one in libraries]
+    header = [
+        f"{'Library, preset' if libraries else 'Preset'}, or how a finalist differs from the best",
+        unit,
+        "The best is",
+        "Registers",
+        "Shared bytes",
+    ]
     return Section("", [*blocks, Table(header, rows, "<>>>>")])
+
+
+def _library_row(baseline: Baseline, winner: Entry, fastest: float) -> Row:
+    if (speed := baseline.throughput) is None:
+        return [Cell(baseline.name, note=baseline.reason), "not run", "", "", ""]
+    figure = Cell(format_throughput(speed), bar=speed / fastest)
+    return [Cell(baseline.name, note=baseline.library), figure, f"{winner.throughput / speed:.3f}x", "", ""]
 
 
 def _marks(summary: Summary, entry: Entry) -> list[str]:

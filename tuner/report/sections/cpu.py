@@ -2,14 +2,13 @@
 
 from tuner.report.document import Cell, Section, Table, Text
 from tuner.report.summary import Summary
-from tuner.store.records import Baseline, format_throughput
+from tuner.store.records import format_throughput
 
 PLACE = 90
 
 
 def build(summary: Summary) -> Section | None:
-    results, unit = summary.results, summary.results.setup.unit
-    baselines = {baseline.name: baseline for baseline in results.database.all(Baseline, results.id)}.values()
+    baselines, unit = [one for one in summary.baselines if not one.library], summary.results.setup.unit
     if not baselines:
         return None
     fastest = max(baseline.throughput or 0 for baseline in baselines)

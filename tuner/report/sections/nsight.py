@@ -25,6 +25,7 @@ def profiled(summary: Summary) -> list[Entry]:
 def counter_tables(launches: Sequence[Counters], caption: str, folded: bool = False) -> list[Table]:
     """The first launch is the baseline, and is repeated in each table."""
     tables, step = [], _MOST_COLUMNS - 1
+    launches = [launch for counters in launches for launch in counters.by_launch()]
     for start in range(1, max(len(launches), 2), step):
         columns, rows = [launches[0], *launches[start : start + step]], list[list[str | Cell]]()
         for group, lines in groupby(compare(columns), lambda line: line.group):
@@ -46,21 +47,23 @@ def build(summary: Summary) -> Section:
         return Section(TITLE, [Text("No counters were collected. To collect them:", command, soft=True)])
     rows: list[Row] = [
         [
-            Cell(e.label, code=not e.name, strong=e is summary.winner),
-            format_throughput(e.throughput),
-            diagnose(e.counters),
+            Cell(launch.name if e.counters.launches else e.label, code=not e.name, strong=e is summary.winner),
+            format_throughput(e.throughput) if index == 0 else "",
+            diagnose(launch),
         ]
         for e in entries
         if e.counters
+        for index, launch in enumerate(e.counters.by_launch())
     ]
     first, *others = entries
     presets = [entry.counters for entry in (first, *(e for e in others if e.is_preset)) if entry.counters]
     rest = [entry.counters for entry in (first, *(e for e in others if not e.is_preset)) if entry.counters]
     tables = counter_tables(presets, f"{first.label} and the presets") if presets[1:] or not rest[1:] else []
     tables += counter_tables(rest, f"{first.label} and other variants", folded=bool(tables)) if rest[1:] else []
+    whose = "'s first launch" if first.counters and first.counters.launches else ""
     how = (
-        f"Small figures are differences from {first.label}. A shared load with no bank conflict takes one wavefront. "
-        "Times taken under the profiler rank nothing."
+        f"Small figures are differences from {first.label}{whose}. A shared load with no bank conflict takes one "
+        "wavefront. Times taken under the profiler rank nothing."
     )
     diagnoses = Table(["Variant", summary.results.setup.unit, "Diagnosis"], rows, "<><")
     return Section(TITLE, [diagnoses, Text(how, soft=True), *tables])

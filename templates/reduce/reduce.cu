@@ -1,0 +1,73 @@
+// Sums floats. Each block sums its share to one partial sum, and those are summed in turn: by a
+// second launch, or within the first by whichever block finishes last.
+#include "portable.cuh"
+
+struct Policy {
+  static constexpr int block_size = KNOB_block_size;
+  static constexpr int unroll = KNOB_unroll;
+};
+
+__device__ __forceinline__ float warp_sum(float value) {
+#pragma unroll
+  for (int distance = 16; distance > 0; distance /= 2) value += __shfl_xor_sync(0xffffffff, value, distance);
+  return value;
+}
+
+// Thread 0 gets the sum.
+template <class P>
+__device__ __forceinline__ float block_sum(float value) {
+  __shared__ float of_warp[P::block_size / 32];
+  value = warp_sum(value);
+  if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = value;
+  __syncthreads();
+  return threadIdx.x < 32 ? warp_sum(threadIdx.x < P::block_size / 32 ? of_warp[threadIdx.x] : 0) : 0;
+}
+
+// The blocks take turns at tiles of 16-byte loads. Up to three floats are left over at each end.
+template <class P>
+__device__ __forceinline__ float thread_share(const float* __restrict__ x, uint64_t size) {
+  const uint64_t to_boundary = (0 - reinterpret_cast<uint64_t>(x)) % 16 / 4;
+  const uint64_t head = to_boundary < size ? to_boundary : size, count = (size - head) / 4;
+  const float4* const loads = reinterpret_cast<const float4*>(x + head);
+  constexpr int tile = P::block_size * P::unroll;
+  float sum = 0;
+  uint64_t at = uint64_t(blockIdx.x) * tile + threadIdx.x;
+  for (; at + tile - P::block_size < count; at += uint64_t(gridDim.x) * tile) {
+    float4 held[P::unroll];
+#pragma unroll
+    for (int k = 0; k < P::unroll; ++k) held[k] = loads[at + k * P::block_size];
+#pragma unroll
+    for (int k = 0; k < P::unroll; ++k) sum += (held[k].x + held[k].y) + (held[k].z + held[k].w);
+  }
+  for (; at < count; at += P::block_size) sum += (loads[at].x + loads[at].y) + (loads[at].z + loads[at].w);
+  if (blockIdx.x == 0 && threadIdx.x < size - 4 * count) sum += x[threadIdx.x + (threadIdx.x < head ? 0 : 4 * count)];
+  return sum;
+}
+
+// Both of two launches: first over x, and then as one block over the partial sums.
+template <class P>
+__global__ void __launch_bounds__(P::block_size) sum_by_block(const float* __restrict__ x, uint64_t size, float* sums) {
+  const float sum = block_sum<P>(thread_share<P>(x, size));
+  if (threadIdx.x == 0) sums[blockIdx.x] = sum;
+}
+
+template <class P>
+__global__ void __launch_bounds__(P::block_size)
+    sum_in_one_launch(const float* __restrict__ x, uint64_t size, float* partials, uint32_t* finished, float* total) {
+  float sum = block_sum<P>(thread_share<P>(x, size));
+  if (gridDim.x > 1) {
+    __shared__ bool is_last;
+    if (threadIdx.x == 0) {
+      partials[blockIdx.x] = sum;
+      __threadfence();  // Whoever sees the count also sees the partial sum.
+      is_last = atomicAdd(finished, 1u) == gridDim.x - 1;
+      __threadfence();
+    }
+    __syncthreads();
+    if (!is_last) return;
+    sum = 0;
+    for (uint32_t i = threadIdx.x; i < gridDim.x; i += P::block_size) sum += __ldcg(partials + i);  // Past the L1.
+    sum = block_sum<P>(sum);
+  }
+  if (threadIdx.x == 0) *total = sum;
+}

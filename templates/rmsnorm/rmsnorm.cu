@@ -1,0 +1,110 @@
+// RMSNorm of each row: out = x / sqrt(mean(x * x) + epsilon) * w, computed in float.
+// A row is needed twice, so its threads hold it in registers. What does not fit there is read again.
+#include <cuda_bf16.h>
+
+#include "portable.cuh"
+
+struct Policy {
+  static constexpr int row_threads = KNOB_row_threads;
+  static constexpr int block_rows = KNOB_block_rows;
+  static constexpr int held = KNOB_held;
+  static constexpr bool early_weights = KNOB_early_weights;
+};
+
+constexpr float epsilon = 1e-6f;
+using bfloat16 = __nv_bfloat16;
+
+// One 16-byte load. It is kept as pairs, or the compiler would give each value a register.
+struct alignas(16) Eight {
+  uint32_t pairs[4];
+
+  // A bfloat16 is the top half of a float.
+  __device__ __forceinline__ float operator[](int i) const {
+    return __uint_as_float(i % 2 ? pairs[i / 2] & 0xffff0000 : pairs[i / 2] << 16);
+  }
+};
+
+__device__ __forceinline__ float sum_of_squares(const Eight x) {
+  float sum = 0;
+#pragma unroll
+  for (int i = 0; i < 8; ++i) sum += x[i] * x[i];
+  return sum;
+}
+
+__device__ __forceinline__ Eight scaled(const Eight x, float scale, const Eight w) {
+  bfloat16 values[8];
+#pragma unroll
+  for (int i = 0; i < 8; ++i) values[i] = x[i] * scale * w[i];
+  Eight result;
+  memcpy(&result, values, sizeof result);
+  return result;
+}
+
+template <int lanes>
+__device__ __forceinline__ float sum_across(float value) {
+#pragma unroll
+  for (int distance = lanes / 2; distance > 0; distance /= 2) value += __shfl_xor_sync(0xffffffff, value, distance);
+  return value;
+}
+
+// From each thread's part of the row's squares, the factor for the whole row.
+template <class P>
+__device__ __forceinline__ float row_scale(float squares, int columns) {
+  constexpr int warps = P::row_threads / 32;
+  squares = sum_across<32>(squares);
+  if (warps > 1) {
+    __shared__ float of_warp[P::block_rows][warps];
+    if (threadIdx.x % 32 == 0) of_warp[threadIdx.y][threadIdx.x / 32] = squares;
+    __syncthreads();
+    squares = sum_across<warps>(of_warp[threadIdx.y][threadIdx.x % warps]);
+  }
+  return rsqrtf(__fdividef(squares, columns) + epsilon);
+}
+
+template <class P>
+__device__ __forceinline__ void normalize_by_eights(const Eight* x, const Eight* w, Eight* out, int columns) {
+  const int loads = columns / 8, first_unheld = threadIdx.x + P::held * P::row_threads;
+  const auto for_each_held = [loads](auto action) {
+#pragma unroll
+    for (int k = 0; k < P::held; ++k) {
+      if (const int at = threadIdx.x + k * P::row_threads; at < loads) action(k, at);
+    }
+  };
+
+  Eight held_x[P::held], held_w[P::held];
+  for_each_held([&](int k, int at) { held_x[k] = x[at]; });
+  if (P::early_weights) for_each_held([&](int k, int at) { held_w[k] = w[at]; });
+  float squares = 0;
+  for_each_held([&](int k, int) { squares += sum_of_squares(held_x[k]); });
+#pragma unroll 1
+  for (int at = first_unheld; at < loads; at += P::row_threads) squares += sum_of_squares(x[at]);
+
+  const float scale = row_scale<P>(squares, columns);
+  for_each_held([&](int k, int at) { out[at] = scaled(held_x[k], scale, P::early_weights ? held_w[k] : w[at]); });
+#pragma unroll 1
+  for (int at = first_unheld; at < loads; at += P::row_threads) out[at] = scaled(x[at], scale, w[at]);
+}
+
+template <class P>
+__device__ __forceinline__ void normalize_singly(const bfloat16* x, const bfloat16* w, bfloat16* out, int columns) {
+  float squares = 0;
+#pragma unroll 4
+  for (int at = threadIdx.x; at < columns; at += P::row_threads) squares += float(x[at]) * float(x[at]);
+  const float scale = row_scale<P>(squares, columns);
+#pragma unroll 4
+  for (int at = threadIdx.x; at < columns; at += P::row_threads) out[at] = float(x[at]) * scale * float(w[at]);
+}
+
+template <class P>
+__global__ void __launch_bounds__(P::row_threads * P::block_rows, 1)
+    rmsnorm_kernel(const bfloat16* __restrict__ x, const bfloat16* __restrict__ w, bfloat16* __restrict__ out, int rows,
+                   int columns) {
+  const int64_t row = int64_t(blockIdx.x) * P::block_rows + threadIdx.y;
+  const int64_t start = row < rows ? row * columns : 0;
+  const int own_columns = row < rows ? columns : 0;  // Threads past the last row only take part in the barrier.
+  if (columns % 8 == 0 && (uint64_t(x) | uint64_t(w) | uint64_t(out)) % 16 == 0) {
+    normalize_by_eights<P>((const Eight*)(x + start), (const Eight*)w, (Eight*)(out + start), own_columns);
+  } else {
+    normalize_singly<P>(x + start, w, out + start, own_columns);
+  }
+}

@@ -1,0 +1,40 @@
+"""One of a template's GPU baselines, called on the timed case's own buffers."""
+
+import importlib
+
+from tuner.device.case import DeviceCase
+from tuner.errors import BadInput
+from tuner.spec.baselines import declared
+from tuner.spec.case import Inputs
+from tuner.spec.kernel import Kernel
+from tuner.spec.script_workload import ScriptWorkload
+
+
+class LibraryCall:
+    """Calling it queues the library's work on the default stream, where variants run too."""
+
+    def __init__(self, kernel: Kernel, case: DeviceCase, name: str) -> None:
+        baseline = declared(kernel, case.problem)[name]
+        assert baseline.gpu is not None
+        self._script, self._function, self._name = baseline.script, baseline.function, name
+        self._case, self._outputs, self._job = case, kernel.outputs, ScriptWorkload(kernel).job(case.problem)
+        with self._script.blame(f"giving arrays of {baseline.gpu} to the baseline {name!r}"):
+            self.library = f"{baseline.gpu} {importlib.import_module(baseline.gpu).__version__}"
+            self._arrays = case.library_arguments(baseline.gpu)
+        self._inputs = dict(self._arrays)  # It may keep things there between calls.
+
+    def __call__(self) -> Inputs:
+        with self._script.blame(f"the baseline {self._name!r}"):
+            return self._function(self._job, self._inputs)
+
+    def check(self) -> None:
+        """Raises Failure if its outputs are wrong."""
+        self._case.poison()
+        returned = self()
+        with self._script.blame(f"reading the result of the baseline {self._name!r}"):
+            for output in self._outputs:
+                if output.name not in returned:
+                    raise BadInput(f"The baseline {self._name!r} gives no {output.name!r}.")
+                buffer = self._arrays[output.name]
+                buffer[...] = returned[output.name].reshape(buffer.shape)
+        self._case.compare()
