@@ -9,6 +9,7 @@ from conftest import TESTS, edit, query
 
 import tuner
 from tuner.device.nvml import driver_present
+from tuner.jit.headers import _toolkit_folders
 from tuner.jit.nvrtc import Nvrtc
 from tuner.jit.program import program_for
 from tuner.spec.catalog import load_kernel
@@ -146,6 +147,13 @@ def test_the_toolkits_libraries_compile_beside_portable_cuh(sly, library, order)
     edit(sly / "sly.cu", "out[i] = v;", f"{LIBRARIES[library]} out[i] = v;")
     (row,) = tuner.check(sly, "default", header=order.endswith(".h"))
     assert row.reason == ""
+
+
+def test_headers_that_pytorchs_wheels_lack_come_from_beside_nvcc(tmp_path, monkeypatch):
+    monkeypatch.setattr("cuda.pathfinder.find_nvidia_header_directory", lambda _: str(tmp_path))
+    assert Path(_toolkit_folders.__wrapped__()[-1], "crt/mma.h").is_file()
+    (tmp_path / "crt").mkdir()
+    assert set(_toolkit_folders.__wrapped__()) == {str(tmp_path)}
 
 
 CASES = TESTS.parents[1] / "shared/cases/templates"

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from functools import cache, lru_cache
 from pathlib import Path
 
+from tuner.locate import toolkit_program
 from tuner.spec.sources import INCLUDE, hidden_from_libraries
 
 _OF_C = ("assert", "float", "limits", "math", "stddef", "stdint", "stdio", "stdlib", "string")
@@ -65,4 +66,7 @@ def _toolkit_folders() -> list[str]:
     from tuner.jit.cu12 import cu12_files
 
     older = cu12_files("cuda_runtime/include", "cuda_cccl/include")
-    return older or list(filter(None, map(find_nvidia_header_directory, ("cudart", "cccl"))))
+    folders = older or list(filter(None, map(find_nvidia_header_directory, ("cudart", "cccl"))))
+    if not any(Path(folder, "crt").is_dir() for folder in folders) and (nvcc := toolkit_program("nvcc", "CUDACXX")):
+        folders.append(str(Path(nvcc).resolve().parents[1] / "include"))  # PyTorch's wheels lack what mma.h includes.
+    return folders
