@@ -1,6 +1,8 @@
 """Inputs for the AES kernels, and their right answers from OpenSSL."""
 
+import copy
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from types import SimpleNamespace as Job
 from typing import Any
@@ -10,7 +12,8 @@ from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algori
 
 Values = dict[str, Any]
 
-PIECE_BYTES = 16 * 2**20
+PIECE_BYTES = 4 * 2**20
+THREADS = 8
 LARGE_EDGE_BYTES = 40 * 2**20  # Enough to give every thread of a large GPU several lines.
 RANDOM_PLANTS = 36
 NOT_FOUND = 2**64 - 1
@@ -32,7 +35,25 @@ def inputs(job: Job, rng: np.random.Generator) -> Values:
     values = {"key": key, "counter": rng.bytes(16), "iv": rng.bytes(16), "first_sector": int(rng.integers(2**48))}
     if job.mode == "keystream":
         return values
-    return values | {"in": rng.bit_generator.random_raw(job.size // 8 + 1).view(np.uint8)[: job.size]}
+    return values | {"in": _random_words(job.size // 8 + 1, rng).view(np.uint8)[: job.size]}
+
+
+def _random_words(count: int, rng: np.random.Generator) -> Any:
+    """The generator's next words. Threads share a large job, since fresh memory is slow to touch."""
+    source: Any = rng.bit_generator
+    step = PIECE_BYTES // 8
+    if count <= step:
+        return source.random_raw(count)
+    words = np.empty(count, np.uint64)
+
+    def fill(first: int) -> None:
+        piece = words[first : first + step]
+        piece[:] = copy.deepcopy(source).advance(first).random_raw(len(piece))
+
+    with ThreadPoolExecutor(THREADS) as threads:
+        list(threads.map(fill, range(0, count, step)))
+    source.advance(count)
+    return words
 
 
 def reference(job: Job, inputs: Values) -> Values:
@@ -47,12 +68,14 @@ def _openssl(job: Job, key: bytes, mode: Any) -> CipherContext:
     return context
 
 
-def _stream(job: Job, inputs: Values) -> Iterator[bytes]:
+def _stream(job: Job, inputs: Values) -> Iterator[memoryview]:
     mode = modes.ECB() if job.mode == "ecb" else modes.CBC(inputs["iv"]) if job.mode == "cbc" else None
     context = _openssl(job, inputs["key"], mode or modes.CTR(inputs["counter"]))
+    piece = memoryview(bytearray(min(PIECE_BYTES, job.size) + 16))  # Used again and again, so it stays in the cache.
     for at in range(0, job.size, PIECE_BYTES):
         size = min(PIECE_BYTES, job.size - at)
-        yield context.update(bytes(size) if job.mode == "keystream" else memoryview(inputs["in"])[at : at + size])
+        given = bytes(size) if job.mode == "keystream" else memoryview(inputs["in"])[at : at + size]
+        yield piece[: context.update_into(given, piece)]
 
 
 def _sectors(job: Job, inputs: Values) -> Iterator[bytes]:

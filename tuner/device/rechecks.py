@@ -71,7 +71,7 @@ class Rechecker:
         except BadInput:  # The workload cannot make every size.
             cases.append(workload.case(problem, rng))
         self._shifts = []
-        self._samples = [replace(case, expected=list(case.expected()).__iter__) for case in cases]
+        self._samples = [replace(case, expected=case.kept_pieces().__iter__) for case in cases]
 
     def check_shifted(self, variant: Variant, binary: Binary, shifts: Sequence[Mapping[str, int]]) -> None:
         """With the arrays moved as each of `shifts` says. Where memory is short, no case stays on the GPU."""

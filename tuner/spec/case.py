@@ -45,6 +45,10 @@ class Case:
             return as_bytes(argument, self.inputs[argument.name])
         return np.frombuffer(self.parameters[argument.name], np.uint8)
 
+    def kept_pieces(self) -> list[Piece]:
+        """Copies, since a reference may give each piece in the same buffer."""
+        return [piece._replace(data=piece.data.copy()) for piece in self.expected()]
+
     def whole_outputs(self) -> dict[str, bytes]:
         outputs = {output.name: b"" for output in self.kernel.outputs}
         for piece in self.expected():
