@@ -69,3 +69,22 @@ def test_a_users_kernel_or_import_of_such_a_name_still_means_theirs(emulated, to
     )
     cli("import", "cache.json")
     assert tuner.best("rmsnorm").variant == "a=1"
+
+
+def test_a_launch_that_starts_early_must_wait_for_the_one_before():
+    folder = shutil.copytree(shipped("templates") / "reduce", Path("copy"))
+
+    def reason(arch):
+        return tuner.check(folder, "launches=2", arch=arch, header=False)[0].reason
+
+    assert reason("sm_90") == ""
+    edit(folder / "reduce.cu", "  gpu::wait_for_earlier_launch();\n", "")
+    assert ("never waits for the launch before it" in reason("sm_90"), reason("sm_80")) == (True, "")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("name", "variant"), [("reduce", "launches=2"), ("reduce", "launches=1"), ("rmsnorm", "default")]
+)
+def test_their_headers_are_right_on_a_gpu(cli, name, variant):
+    assert "known answer: right" in cli("export", name, variant, "--verify").out

@@ -1,5 +1,6 @@
 // Sums floats. Each block sums its share to one partial sum, and those are summed in turn: by a
 // second launch, or within the first by whichever block finishes last.
+#include "overlap.cuh"
 #include "portable.cuh"
 
 struct Policy {
@@ -25,36 +26,55 @@ __device__ __forceinline__ float block_sum(float value) {
 
 // The blocks take turns at tiles of 16-byte loads. Up to three floats are left over at each end.
 template <class P>
-__device__ __forceinline__ float thread_share(const float* __restrict__ x, uint64_t size) {
+__device__ __forceinline__ float sum_of_share(const float* __restrict__ x, uint64_t size) {
   const uint64_t to_boundary = (0 - reinterpret_cast<uint64_t>(x)) % 16 / 4;
   const uint64_t head = to_boundary < size ? to_boundary : size, count = (size - head) / 4;
   const float4* const loads = reinterpret_cast<const float4*>(x + head);
-  constexpr int tile = P::block_size * P::unroll;
+  constexpr uint64_t tile = P::block_size * P::unroll;
   float sum = 0;
-  uint64_t at = uint64_t(blockIdx.x) * tile + threadIdx.x;
-  for (; at + tile - P::block_size < count; at += uint64_t(gridDim.x) * tile) {
+  if (blockIdx.x == 0 && threadIdx.x < size - 4 * count) sum = x[threadIdx.x + (threadIdx.x < head ? 0 : 4 * count)];
+#pragma unroll 1
+  for (uint64_t at = blockIdx.x * tile + threadIdx.x; at < count; at += gridDim.x * tile) {
+    const uint32_t left = count - at < tile ? count - at : tile;
     float4 held[P::unroll];
 #pragma unroll
-    for (int k = 0; k < P::unroll; ++k) held[k] = loads[at + k * P::block_size];
+    for (int k = 0; k < P::unroll; ++k) held[k] = k * P::block_size < int(left) ? loads[at + k * P::block_size] : float4{};
 #pragma unroll
     for (int k = 0; k < P::unroll; ++k) sum += (held[k].x + held[k].y) + (held[k].z + held[k].w);
   }
-  for (; at < count; at += P::block_size) sum += (loads[at].x + loads[at].y) + (loads[at].z + loads[at].w);
-  if (blockIdx.x == 0 && threadIdx.x < size - 4 * count) sum += x[threadIdx.x + (threadIdx.x < head ? 0 : 4 * count)];
-  return sum;
+  return block_sum<P>(sum);
 }
 
-// Both of two launches: first over x, and then as one block over the partial sums.
+// Other blocks have just written them, so they are read past the L1.
 template <class P>
-__global__ void __launch_bounds__(P::block_size) sum_by_block(const float* __restrict__ x, uint64_t size, float* sums) {
-  const float sum = block_sum<P>(thread_share<P>(x, size));
-  if (threadIdx.x == 0) sums[blockIdx.x] = sum;
+__device__ __forceinline__ float sum_of_partials(const float* partials, uint32_t count) {
+  float sum = 0;
+#pragma unroll 1
+  for (uint32_t at = threadIdx.x; at < count; at += 4 * P::block_size) {
+#pragma unroll
+    for (int k = 0; k < 4; ++k) sum += at + k * P::block_size < count ? __ldcg(partials + at + k * P::block_size) : 0;
+  }
+  return block_sum<P>(sum);
+}
+
+template <class P>
+__global__ void __launch_bounds__(P::block_size) sum_blocks(const float* __restrict__ x, uint64_t size, float* partials) {
+  gpu::let_next_launch_start();
+  const float sum = sum_of_share<P>(x, size);
+  if (threadIdx.x == 0) partials[blockIdx.x] = sum;
+}
+
+template <class P>
+__global__ void __launch_bounds__(P::block_size) sum_partials(const float* partials, uint32_t count, float* total) {
+  gpu::wait_for_earlier_launch();
+  const float sum = sum_of_partials<P>(partials, count);
+  if (threadIdx.x == 0) *total = sum;
 }
 
 template <class P>
 __global__ void __launch_bounds__(P::block_size)
     sum_in_one_launch(const float* __restrict__ x, uint64_t size, float* partials, uint32_t* finished, float* total) {
-  float sum = block_sum<P>(thread_share<P>(x, size));
+  float sum = sum_of_share<P>(x, size);
   if (gridDim.x > 1) {
     __shared__ bool is_last;
     if (threadIdx.x == 0) {
@@ -65,9 +85,7 @@ __global__ void __launch_bounds__(P::block_size)
     }
     __syncthreads();
     if (!is_last) return;
-    sum = 0;
-    for (uint32_t i = threadIdx.x; i < gridDim.x; i += P::block_size) sum += __ldcg(partials + i);  // Past the L1.
-    sum = block_sum<P>(sum);
+    sum = sum_of_partials<P>(partials, gridDim.x);
   }
   if (threadIdx.x == 0) *total = sum;
 }

@@ -1,14 +1,16 @@
 // RMSNorm of each row: out = x / sqrt(mean(x * x) + epsilon) * w, computed in float.
 // A row is needed twice, so its threads hold it in registers. What does not fit there is read again.
-#include <cuda_bf16.h>
-
 #include "portable.cuh"
+
+#include <cuda_bf16.h>
 
 struct Policy {
   static constexpr int row_threads = KNOB_row_threads;
   static constexpr int block_rows = KNOB_block_rows;
+  static constexpr int block_size = row_threads * block_rows;
+  static constexpr int sm_threads = KNOB_sm_threads;
   static constexpr int held = KNOB_held;
-  static constexpr bool early_weights = KNOB_early_weights;
+  static constexpr bool prefetch = KNOB_prefetch;
 };
 
 constexpr float epsilon = 1e-6f;
@@ -24,10 +26,14 @@ struct alignas(16) Eight {
   }
 };
 
+// It unpacks in another way, or the compiler would keep all these floats for `scaled`.
 __device__ __forceinline__ float sum_of_squares(const Eight x) {
   float sum = 0;
 #pragma unroll
-  for (int i = 0; i < 8; ++i) sum += x[i] * x[i];
+  for (int i = 0; i < 8; ++i) {
+    const float value = __uint_as_float(gpu::permute(x.pairs[i / 2], 0, i % 2 ? 0x3244 : 0x1044));
+    sum += value * value;
+  }
   return sum;
 }
 
@@ -63,24 +69,25 @@ __device__ __forceinline__ float row_scale(float squares, int columns) {
 
 template <class P>
 __device__ __forceinline__ void normalize_by_eights(const Eight* x, const Eight* w, Eight* out, int columns) {
-  const int loads = columns / 8, first_unheld = threadIdx.x + P::held * P::row_threads;
-  const auto for_each_held = [loads](auto action) {
+  const int thread = threadIdx.x % P::row_threads;  // This tells the compiler its range.
+  const int loads = columns / 8, first_unheld = thread + P::held * P::row_threads;
+  const auto for_each_held = [=](auto action) {
 #pragma unroll
     for (int k = 0; k < P::held; ++k) {
-      if (const int at = threadIdx.x + k * P::row_threads; at < loads) action(k, at);
+      if (const int at = thread + k * P::row_threads; at < loads) action(k, at);
     }
   };
 
-  Eight held_x[P::held], held_w[P::held];
-  for_each_held([&](int k, int at) { held_x[k] = x[at]; });
-  if (P::early_weights) for_each_held([&](int k, int at) { held_w[k] = w[at]; });
+  Eight held[P::held];
+  for_each_held([&](int k, int at) { held[k] = x[at]; });
+  if (P::prefetch) for_each_held([&](int, int at) { gpu::prefetch(w + at); });
   float squares = 0;
-  for_each_held([&](int k, int) { squares += sum_of_squares(held_x[k]); });
+  for_each_held([&](int k, int) { squares += sum_of_squares(held[k]); });
 #pragma unroll 1
   for (int at = first_unheld; at < loads; at += P::row_threads) squares += sum_of_squares(x[at]);
 
   const float scale = row_scale<P>(squares, columns);
-  for_each_held([&](int k, int at) { out[at] = scaled(held_x[k], scale, P::early_weights ? held_w[k] : w[at]); });
+  for_each_held([&](int k, int at) { out[at] = scaled(held[k], scale, w[at]); });
 #pragma unroll 1
   for (int at = first_unheld; at < loads; at += P::row_threads) out[at] = scaled(x[at], scale, w[at]);
 }
@@ -96,15 +103,21 @@ __device__ __forceinline__ void normalize_singly(const bfloat16* x, const bfloat
 }
 
 template <class P>
-__global__ void __launch_bounds__(P::row_threads * P::block_rows, 1)
+__global__ void __launch_bounds__(P::block_size, gpu::blocks_that_fit(P::block_size, P::sm_threads / P::block_size))
     rmsnorm_kernel(const bfloat16* __restrict__ x, const bfloat16* __restrict__ w, bfloat16* __restrict__ out, int rows,
                    int columns) {
-  const int64_t row = int64_t(blockIdx.x) * P::block_rows + threadIdx.y;
-  const int64_t start = row < rows ? row * columns : 0;
-  const int own_columns = row < rows ? columns : 0;  // Threads past the last row only take part in the barrier.
-  if (columns % 8 == 0 && (uint64_t(x) | uint64_t(w) | uint64_t(out)) % 16 == 0) {
-    normalize_by_eights<P>((const Eight*)(x + start), (const Eight*)w, (Eight*)(out + start), own_columns);
+  // Threads past the last row repeat it, since they must reach the barrier. They store the very same values.
+  const uint32_t wanted = blockIdx.x * P::block_rows + threadIdx.y;
+  const uint64_t start = uint64_t(wanted < uint32_t(rows) ? wanted : rows - 1) * columns;
+  const auto by_eights = [&](int known_columns) {
+    normalize_by_eights<P>((const Eight*)(x + start), (const Eight*)w, (Eight*)(out + start), known_columns);
+  };
+  constexpr int all_held = 8 * P::held * P::row_threads;
+  if (columns % 8 != 0 || (uint64_t(x) | uint64_t(w) | uint64_t(out)) % 16 != 0) {
+    normalize_singly<P>(x + start, w, out + start, columns);
+  } else if (columns != all_held) {
+    by_eights(columns);
   } else {
-    normalize_singly<P>(x + start, w, out + start, own_columns);
+    by_eights(all_held);  // A constant takes out every test of a bound.
   }
 }

@@ -6,7 +6,7 @@
 #include "device.hpp"
 
 enum cudaError_t { cudaSuccess, cudaErrorInvalidValue, cudaErrorInvalidConfiguration = 9, cudaErrorNotSupported = 801 };
-enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
+enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize, cudaFuncAttributeNonPortableClusterSizeAllowed };
 enum cudaDeviceAttr {
   cudaDevAttrComputeCapabilityMajor,
   cudaDevAttrComputeCapabilityMinor,
@@ -30,6 +30,7 @@ __attribute__((weak)) int blocks_from_the_pool = 0;
 }
 
 inline int shared_bytes_allowed = 48 << 10;
+inline emulator::Kernel last_prepared;
 
 inline cudaError_t cudaGetDevice(int* device) { return *device = 0, cudaSuccess; }
 
@@ -79,15 +80,17 @@ inline cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, 
 
 struct cudaFuncAttributes {
   size_t sharedSizeBytes;
+  int ptxVersion;
 };
 
 template <class Function>
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Function*) {
-  return attributes->sharedSizeBytes = 0, cudaSuccess;
+  return *attributes = {0, 90}, cudaSuccess;
 }
 
 template <class Function>
-cudaError_t cudaFuncSetAttribute(Function*, cudaFuncAttribute, int bytes) {
+cudaError_t cudaFuncSetAttribute(Function* function, cudaFuncAttribute, int bytes) {
+  last_prepared = emulator::kernel_of(function);
   if (bytes > emulated_attributes[cudaDevAttrMaxSharedMemoryPerBlockOptin]) return cudaErrorInvalidValue;
   return shared_bytes_allowed = bytes, cudaSuccess;
 }
@@ -104,5 +107,34 @@ cudaError_t cudaLaunchKernel(Function* function, dim3 grid, dim3 block, void** p
   const emulator::Kernel kernel = emulator::kernel_of(function);
   last_shared_bytes = int(shared);
   emulator_launch(&kernel, &grid, &block, shared, parameters);
+  return cudaSuccess;
+}
+
+enum cudaLaunchAttributeID {
+  cudaLaunchAttributeCooperative,
+  cudaLaunchAttributeClusterDimension,
+  cudaLaunchAttributeProgrammaticStreamSerialization,
+};
+
+struct cudaLaunchAttribute {
+  cudaLaunchAttributeID id;
+  struct {
+    int cooperative, programmaticStreamSerializationAllowed;
+    dim3 clusterDim;
+  } val;
+};
+
+struct cudaLaunchConfig_t {
+  dim3 gridDim, blockDim;
+  size_t dynamicSmemBytes;
+  cudaStream_t stream;
+  cudaLaunchAttribute* attrs;
+  unsigned numAttrs;
+};
+
+// It is not told the function's type, so it launches the one whose attributes were last set.
+inline cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* function, void** parameters) {
+  if (function != reinterpret_cast<const void*>(last_prepared.function)) return cudaErrorInvalidValue;
+  emulator_launch(&last_prepared, &config->gridDim, &config->blockDim, config->dynamicSmemBytes, parameters);
   return cudaSuccess;
 }

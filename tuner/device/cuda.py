@@ -15,7 +15,7 @@ from tuner.errors import TunerError, unknown
 from tuner.jit.arch import CU12_REMEDY, Arch
 from tuner.jit.program import Binary
 from tuner.spec.case import Bytes
-from tuner.spec.plan import PORTABLE_CLUSTER
+from tuner.spec.plan import HOPPER, PLAIN, PORTABLE_CLUSTER
 
 _REMEDIES = {
     "CUDA_ERROR_NO_DEVICE": "Check CUDA_VISIBLE_DEVICES; in a container, pass --gpus.",
@@ -60,15 +60,21 @@ def device_uuid(device: object) -> str:
     return str(uuid.UUID(bytes=bytes(call(ask, device).bytes)))
 
 
-def _configuration(launch: Launch, stream: object) -> Any:
+def _configuration(launch: Launch, stream: object, capability: int) -> Any:
     attributes = []
-    if launch.cooperative:
-        attributes.append(together := driver.CUlaunchAttribute())
-        together.id, together.value.cooperative = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 1
-    if launch.cluster:
-        attributes.append(cluster := driver.CUlaunchAttribute())
-        cluster.id, extents = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, cluster.value.clusterDim
-        extents.x, extents.y, extents.z = launch.cluster
+
+    def attribute(name: str) -> Any:
+        attributes.append(driver.CUlaunchAttribute())
+        attributes[-1].id = getattr(driver.CUlaunchAttributeID, f"CU_LAUNCH_ATTRIBUTE_{name}")
+        return attributes[-1].value
+
+    if launch.attributes.cooperative:
+        attribute("COOPERATIVE").cooperative = 1
+    if launch.attributes.cluster:
+        extents = attribute("CLUSTER_DIMENSION").clusterDim
+        extents.x, extents.y, extents.z = launch.attributes.cluster
+    if launch.attributes.starts_early and capability >= HOPPER:
+        attribute("PROGRAMMATIC_STREAM_SERIALIZATION").programmaticStreamSerializationAllowed = 1
     config = driver.CUlaunchConfig()
     config.gridDimX, config.gridDimY, config.gridDimZ = launch.grid
     config.blockDimX, config.blockDimY, config.blockDimZ = launch.block
@@ -196,11 +202,11 @@ class CudaDevice:
             raise LaunchRefused(f"a grid of {launch.grid} blocks is out of range")
         pointers = (ctypes.c_char_p * len(launch.parameters))(*launch.parameters)
         function = self._functions[launch.function]
-        if launch.cooperative or launch.cluster:
-            if launch.cluster and math.prod(launch.cluster) > PORTABLE_CLUSTER:
+        if launch.attributes != PLAIN:
+            if math.prod(launch.attributes.cluster or ()) > PORTABLE_CLUSTER:
                 larger = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
                 call(driver.cuFuncSetAttribute, function, larger, 1, refusable=True)
-            config = _configuration(launch, stream)
+            config = _configuration(launch, stream, self.gpu.arch.capability)
             call(driver.cuLaunchKernelEx, config, function, ctypes.addressof(pointers), 0, refusable=True)
         else:
             shape = (*launch.grid, *launch.block, launch.shared_bytes)

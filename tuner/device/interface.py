@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from tuner.errors import TunerError
 from tuner.jit.arch import Arch
 from tuner.jit.program import Binary
-from tuner.spec.plan import Dim3
+from tuner.spec.plan import PLAIN, Attributes, Dim3
 
 if TYPE_CHECKING:
     from tuner.spec.case import Bytes
@@ -64,8 +64,7 @@ class Launch(NamedTuple):
     block: Dim3
     shared_bytes: int
     parameters: tuple[bytes, ...]
-    cooperative: bool = False
-    cluster: Dim3 | None = None
+    attributes: Attributes = PLAIN
 
 
 Call = Sequence[Launch]  # The launches of one call of a variant, in order.

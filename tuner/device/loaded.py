@@ -10,11 +10,9 @@ from tuner.errors import BadInput
 from tuner.jit.program import Binary
 from tuner.spec.arguments import Argument
 from tuner.spec.kernel import Kernel
-from tuner.spec.plan import POINTER_BYTES, CallPlan, Dim3, PlannedLaunch
+from tuner.spec.plan import HOPPER, POINTER_BYTES, Attributes, CallPlan, Dim3, PlannedLaunch
 from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
-
-_FIRST_WITH_CLUSTERS = 90
 
 
 class SizedLaunch(NamedTuple):
@@ -25,8 +23,7 @@ class SizedLaunch(NamedTuple):
     block: Dim3
     shared_bytes: int
     parameters: tuple[str | bytes, ...]  # Names, but the values of those that are computed.
-    cooperative: bool
-    cluster: Dim3 | None
+    attributes: Attributes
 
 
 class LoadedVariant:
@@ -92,24 +89,23 @@ class LoadedVariant:
         for one, function, resident in zip(plan.launches, self._functions, residents, strict=True):
             grid, parameters = plan.grid(one, sm_count, resident), tuple(computed.get(n, n) for n in one.parameters)
             self._check_grid(one, grid, resident)
-            sized.append(
-                SizedLaunch(function, grid, one.block, plan.shared(one), parameters, one.cooperative, one.cluster)
-            )
+            sized.append(SizedLaunch(function, grid, one.block, plan.shared(one), parameters, one.attributes))
         return sized
 
     def _check_grid(self, launch: PlannedLaunch, grid: Dim3, resident: int) -> None:
         """The driver refuses these too, but gives no figures."""
         gpu, blocks = self._device.gpu, math.prod(grid)
-        if launch.cooperative and blocks > gpu.sm_count * resident:
+        cooperative, cluster, _ = launch.attributes
+        if cooperative and blocks > gpu.sm_count * resident:
             raise LaunchRefused(
                 f"{launch.entry} is cooperative and has {blocks:,} blocks, but only {gpu.sm_count * resident:,} are "
                 "resident at once. Limit its grid to sm_count * resident_blocks"
             )
-        if launch.cluster and gpu.arch.capability < _FIRST_WITH_CLUSTERS:
+        if cluster and gpu.arch.capability < HOPPER:
             raise LaunchRefused(f"{launch.entry} runs in clusters, which {gpu.arch.name} does not have")
-        if launch.cluster and any(map(operator.mod, grid, launch.cluster)):
+        if cluster and any(map(operator.mod, grid, cluster)):
             raise LaunchRefused(
-                f"the grid of {launch.entry}, {tuple(grid)}, is no multiple of its cluster, {tuple(launch.cluster)}"
+                f"the grid of {launch.entry}, {tuple(grid)}, is no multiple of its cluster, {tuple(cluster)}"
             )
 
     def _room(self, entry: str) -> int:
@@ -124,14 +120,6 @@ class LoadedVariant:
 
 def with_values(launches: Sequence[SizedLaunch], values: Mapping[str, bytes]) -> Call:
     return [
-        Launch(
-            function,
-            grid,
-            block,
-            shared,
-            tuple([values[n] if isinstance(n, str) else n for n in names]),
-            cooperative,
-            cluster,
-        )
-        for function, grid, block, shared, names, cooperative, cluster in launches
+        Launch(function, grid, block, shared, tuple([values[n] if isinstance(n, str) else n for n in names]), how)
+        for function, grid, block, shared, names, how in launches
     ]

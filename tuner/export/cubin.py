@@ -39,8 +39,7 @@ def render_manifest(
             "grid": [_formula(plan, extent) for extent in launch.grid],
             "shared_bytes": _formula(plan, launch.shared_bytes) if kernel.shared_varies else plan.shared(launch),
             "static_shared_bytes": functions[launch.entry].static_shared,
-            "cooperative": launch.cooperative,
-            "cluster": launch.cluster,
+            **launch.attributes._asdict(),
             "parameters": [
                 {"name": name, "bytes": sizes.get(name, POINTER_BYTES), **described[name]} for name in launch.parameters
             ],

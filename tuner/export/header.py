@@ -17,7 +17,7 @@ from tuner.spec.compiling import target_name
 from tuner.spec.elements import ElementType
 from tuner.spec.fingerprint import names_used
 from tuner.spec.kernel import DEVICE_NAMES, Kernel
-from tuner.spec.plan import PORTABLE_CLUSTER, CallPlan
+from tuner.spec.plan import HOPPER, PORTABLE_CLUSTER, CallPlan
 from tuner.spec.pruning import pruned
 from tuner.spec.space import Variant
 from tuner.spec.structs import definitions, toolkit_headers
@@ -159,6 +159,7 @@ def _facts(kernel: Kernel, choices: Sequence[Choice], command: str, namespace: s
         "size_declarations": "".join(f"{_declaration(kernel, argument, namespace)}, " for argument in sizes.values()),
         "size_names": "".join(f"{argument.name}, " for argument in sizes.values()),
         "portable_cluster": PORTABLE_CLUSTER,
+        "hopper": HOPPER,
         "common": common,
         "host": host,
         "sizes": sizes,

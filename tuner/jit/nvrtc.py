@@ -14,8 +14,9 @@ from tuner.jit.arch import CU12_REMEDY, capability_of
 from tuner.jit.cu12 import cu12_files
 from tuner.jit.headers import headers_stamp, outside_headers
 from tuner.jit.program import Binary, CompileError, Function, Program
-from tuner.jit.ptx import used_part, waits_for_the_grid
+from tuner.jit.ptx import used_part, waits_for_earlier_launch, waits_for_the_grid
 from tuner.spec.compiling import target_name
+from tuner.spec.plan import HOPPER
 
 _FLAGS = ("-std=c++17", "-default-device", "--ptxas-options=-v")
 _MOST_LOG_LINES = 12  # About three errors, with their source lines. Later ones mostly follow from those.
@@ -91,7 +92,7 @@ class Nvrtc:
             symbols = [_call(nvrtc.nvrtcGetLoweredName, handle, name).decode() for name in names]
             image = _fetch(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX, handle)
             ptx = image.decode(errors="replace")
-            _check_cooperative(program, ptx, symbols)
+            _check_launches(program, ptx, symbols, capability)
             code = " ".join([self.identity(), *program.flags]) + used_part(ptx, symbols)
             if capability // 10 == wanted // 10:  # A cubin also runs on later GPUs of its generation.
                 image = _fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN, handle)
@@ -115,12 +116,17 @@ class Nvrtc:
         return options
 
 
-def _check_cooperative(program: Program, ptx: str, symbols: Sequence[str]) -> None:
+def _check_launches(program: Program, ptx: str, symbols: Sequence[str], capability: int) -> None:
     for index, entry in enumerate(program.entries):
         if index not in program.cooperative and waits_for_the_grid(ptx, symbols[index]):
             raise CompileError(
                 f"{entry} synchronizes the whole grid, which needs a cooperative launch. Give its launch "
                 "`cooperative = true`, and a grid of at most sm_count * resident_blocks."
+            )
+        if index in program.early and capability >= HOPPER and not waits_for_earlier_launch(ptx, symbols[index]):
+            raise CompileError(
+                f"{entry} has `starts_early`, but never waits for the launch before it. "
+                "Call gpu::wait_for_earlier_launch() of overlap.cuh before it touches memory."
             )
 
 

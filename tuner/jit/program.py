@@ -32,6 +32,7 @@ class Program:
     flags: tuple[str, ...] = ()
     arch_suffix: str = ""
     cooperative: tuple[int, ...] = ()  # The places among `entries` of those that are only launched so.
+    early: tuple[int, ...] = ()  # Those of the ones that may start early.
 
     @cached_property
     def key(self) -> str:
@@ -92,10 +93,12 @@ def program_for(kernel: "Kernel", variant: "Variant", arch: str) -> Program:
     macros = tuple((name, str(value)) for name, value in kernel.macros(variant).items())
     variables = tuple(argument.name for argument in kernel.of_kind(Kind.CONSTANT))
     files, entries, flags = tuple(kernel.sources.items()), kernel.entries_of(variant), kernel.flags_of(variant)
-    plain = {launch.entry for launch in kernel.launches_of(kernel.space.scope(variant)) if not launch.cooperative}
+    launches = kernel.launches_of(kernel.space.scope(variant))
+    plain = {launch.entry for launch in launches if not launch.cooperative}
     cooperative = tuple(index for index, entry in enumerate(entries) if entry not in plain)
+    early = tuple(entries.index(launch.entry) for launch in launches if launch.starts_early)
     return Program(
-        kernel.source, files, macros, entries, arch, False, variables, flags, kernel.arch_suffix, cooperative
+        kernel.source, files, macros, entries, arch, False, variables, flags, kernel.arch_suffix, cooperative, early
     )
 
 

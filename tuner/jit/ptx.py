@@ -1,4 +1,4 @@
-"""Reading a program's PTX: the part that its entries use, and whether one needs a cooperative launch.
+"""Reading a program's PTX: the part that its entries use, and what they wait for.
 
 A cubin is no good for telling whether two programs run the same instructions. It also holds every other kernel in the
 file, and every `static constexpr` member as a variable, so that each knob of a policy changes it, read or not.
@@ -27,6 +27,10 @@ def waits_for_the_grid(ptx: str, symbol: str) -> bool:
         return False
     body = next((match[0] for match in _DEFINITION.finditer(_COMMENT.sub("", ptx)) if match["entry"] == symbol), "")
     return "%envreg" in body and "trap;" in body
+
+
+def waits_for_earlier_launch(ptx: str, symbol: str) -> bool:
+    return "griddepcontrol.wait" in used_part(ptx, [symbol])
 
 
 def used_part(ptx: str, symbols: Iterable[str]) -> str:

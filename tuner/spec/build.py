@@ -95,7 +95,7 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
         require_dimension_arguments(kernel)
     workload = read_text(folder / "workload.py")
     sized = any(launch.shared_bytes.names.intersection(sizes) for launch in launches)
-    grouped = any(launch.cooperative or launch.cluster for launch in launches)
+    grouped = any(launch.has_attributes for launch in launches)
     compiled_anew = flags or folders or (specific and asks_for_features(sources))
     is_newer = sized or grouped or file.launches or file.computed or scratch or compiled_anew or kernel.verifiers
     released = None if is_newer else released_fingerprint(kernel, folder, source, workload, macros)

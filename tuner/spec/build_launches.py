@@ -106,6 +106,7 @@ class CallBuilder:
             shared_bytes=extents("shared_bytes", [table.shared_bytes], self._sized)[0],
             when=when,
             cooperative=table.cooperative,
+            starts_early=table.starts_early,
             cluster=extents("cluster", table.cluster or (), self._knobs),
         )
 

@@ -44,6 +44,7 @@ def fingerprint_of(kernel: "Kernel") -> str:
         "scratch": [_argument(argument) for argument in kernel.scratch],
         "conditional": [index for index, launch in enumerate(kernel.launches) if launch.when],
         "cooperative": [index for index, launch in enumerate(kernel.launches) if launch.cooperative],
+        "early": [index for index, launch in enumerate(kernel.launches) if launch.starts_early],
         "clusters": [[index, len(launch.cluster)] for index, launch in enumerate(kernel.launches) if launch.cluster],
         "computed": [[one.name, one.type.name, _formula(one.value)] for one in kernel.computed],
         "verified": [[output.name, output.verify] for output in kernel.outputs if output.verify],

@@ -37,6 +37,11 @@ class LaunchSpec:
     when: Expr | None = None  # Over knobs.
     cooperative: bool = False  # All its blocks are resident at once, so they may wait for each other.
     cluster: tuple[Expr, ...] = ()  # In blocks.
+    starts_early: bool = False  # A programmatic dependent launch: it waits for the one before it by itself.
+
+    @property
+    def has_attributes(self) -> bool:
+        return self.cooperative or self.starts_early or bool(self.cluster)
 
     @property
     def expressions(self) -> tuple[Expr, ...]:

@@ -14,6 +14,7 @@ from tuner.spec.space import Variant
 
 POINTER_BYTES = 8
 SCRATCH_ALIGNMENT = 256  # As of what CUDA allocates. Headers have the same figure.
+HOPPER = 90  # The first architecture with clusters and with launches that start early.
 PORTABLE_CLUSTER = 8  # Blocks. A function must be allowed more, and not every GPU has room for them.
 _ONE = Expr("1")
 
@@ -26,6 +27,17 @@ class Dim3(NamedTuple):
     z: int = 1
 
 
+class Attributes(NamedTuple):
+    """How a launch differs from a plain one."""
+
+    cooperative: bool = False
+    cluster: Dim3 | None = None  # None for a cluster of one block too, which every GPU can launch.
+    starts_early: bool = False
+
+
+PLAIN = Attributes()
+
+
 @dataclass(frozen=True)
 class PlannedLaunch:
     """One launch of one variant. Its grid and shared memory are still open: they may depend on the problem."""
@@ -35,8 +47,7 @@ class PlannedLaunch:
     block: Dim3
     grid: tuple[Expr, ...]  # Always three.
     shared_bytes: Expr
-    cooperative: bool
-    cluster: Dim3 | None  # None for a cluster of one block too, which every GPU can launch.
+    attributes: Attributes
 
     @property
     def threads(self) -> int:
@@ -65,8 +76,7 @@ class CallPlan:
                 block=_evaluate(launch.block, known),
                 grid=(*launch.grid, _ONE, _ONE)[:3],
                 shared_bytes=launch.shared_bytes,
-                cooperative=launch.cooperative,
-                cluster=_cluster(launch.cluster, known),
+                attributes=Attributes(launch.cooperative, _cluster(launch.cluster, known), launch.starts_early),
             )
             for launch in kernel.launches_of(known)
         )

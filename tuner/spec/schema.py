@@ -126,6 +126,7 @@ class LaunchTable(Table):
     grid: list[Expression] = Field(min_length=1, max_length=3)
     shared_bytes: Expression = 0
     cooperative: bool = False
+    starts_early: bool = False
     cluster: list[Expression] | None = Field(None, min_length=1, max_length=3)
 
 

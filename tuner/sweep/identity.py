@@ -7,7 +7,7 @@ from tuner.device.outcome import Prepared
 from tuner.jit.program import Binary
 from tuner.spec.fingerprint import digest
 from tuner.spec.kernel import Kernel
-from tuner.spec.plan import CallPlan
+from tuner.spec.plan import PLAIN, CallPlan
 from tuner.spec.space import Variant
 from tuner.store.records import Setup
 
@@ -36,10 +36,8 @@ class TrialIdentity:
             plan.at(problem).computed_parameters(self._gpu.sm_count) for problem in self._problems if plan.computed
         )
         computed = [value.hex() for own in numbers for value in own.values()]
-        grouping = [
-            [i, one.cooperative, one.cluster] for i, one in enumerate(plan.launches) if one.cooperative or one.cluster
-        ]
-        return digest([self._shared, code, launches, shared, taken, self._grids[key], *scratch, *computed, *grouping])
+        special = [[index, one.attributes] for index, one in enumerate(plan.launches) if one.attributes != PLAIN]
+        return digest([self._shared, code, launches, shared, taken, self._grids[key], *scratch, *computed, *special])
 
     def _digest_grids(self, plan: CallPlan) -> str:
         """Only the driver knows how many blocks are resident, so every number that it could give counts."""
