@@ -19,11 +19,15 @@ _HOMES = {
 }
 _HOMES |= {"compare": "tuner.api.report", "trials": "tuner.api.report", "import_files": "tuner.api.imports"}
 _HOMES |= {"export_files": "tuner.api.export", "tune_transfer": "tuner.api.transfer"}
-_HOMES |= {"Listener": "tuner.sweep.listener"}
+_HOMES |= {"Listener": "tuner.sweep.listener", "autotune": "tuner.decorator.autotune"}
+_HOMES |= {name: f"tuner.compat.{name}" for name in ("run_kernel", "tune_kernel")}
+# These are Kernel Tuner's own, for a script that says `import tuner as kernel_tuner`.
+_HOMES |= dict.fromkeys(("create_device_targets", "file_utils", "store_results", "util"), "tuner.compat.library")
 
 __all__ = [
-    "BadInput", "Listener", "TunerError", "bench", "best", "check", "compare", "export", "export_files",
-    "import_files", "load", "new", "profile", "report", "run", "trials", "tune", "tune_transfer",
+    "BadInput", "Listener", "TunerError", "autotune", "bench", "best", "check", "compare", "export", "export_files",
+    "import_files", "load", "new", "profile", "report", "run", "run_kernel", "trials", "tune", "tune_kernel",
+    "tune_transfer",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
@@ -39,6 +43,9 @@ if TYPE_CHECKING:
     from tuner.api.run import run
     from tuner.api.transfer import tune_transfer
     from tuner.api.tune import tune
+    from tuner.compat.run_kernel import run_kernel
+    from tuner.compat.tune_kernel import tune_kernel
+    from tuner.decorator.autotune import autotune
     from tuner.sweep.listener import Listener
 else:
     # Two subpackages share a function's name. Python binds a subpackage here only when it is first imported.

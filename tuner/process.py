@@ -15,6 +15,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+from tuner.callback import CallBack, ParentFunction
 from tuner.errors import BadInput, TunerError
 
 _Value = TypeVar("_Value")
@@ -132,15 +133,20 @@ class Worker:
     def call(self, method: str, *arguments: object, timeout: float | None) -> Any:
         try:
             self._connection.send((method, arguments))
-            if not self._connection.poll(timeout):
-                self.kill()
-                raise WorkerTimedOut(f"no answer within {timeout:g} s")
-            succeeded, value = self._connection.recv()
+            while isinstance(reply := self._receive(timeout), CallBack):
+                self._connection.send(reply.answer())
         except (EOFError, OSError) as error:
             raise WorkerDied(self._cause_of_death()) from error
+        succeeded, value = reply
         if not succeeded:
             raise value
         return value
+
+    def _receive(self, timeout: float | None) -> Any:
+        if not self._connection.poll(timeout):
+            self.kill()
+            raise WorkerTimedOut(f"no answer within {timeout:g} s")
+        return self._connection.recv()
 
     def _cause_of_death(self) -> str:
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -172,7 +178,7 @@ def _die_with_parent() -> None:
 def _serve(connection: Connection) -> None:
     threading.Thread(target=_die_with_parent, daemon=True).start()
     target, construction = connection.recv()
-    instance = None
+    instance, ParentFunction.parent = None, connection
     while True:
         method, arguments = connection.recv()
         try:

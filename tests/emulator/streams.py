@@ -1,6 +1,7 @@
 """The emulator's streams. Work runs only when it is waited for, so a missing wait shows.
 
-If EMULATOR_SOFT_ERROR is set, the launch with that number, from 1, gets a bit of its download flipped.
+If EMULATOR_SOFT_ERROR is set, the launch with that number, from 1, gets a bit of its download flipped. With
+EMULATOR_CAPTURING, every stream says that it is being captured.
 """
 
 import contextlib
@@ -8,6 +9,7 @@ import ctypes
 import os
 import threading
 from collections import defaultdict, deque
+from itertools import accumulate, pairwise
 
 from emulator.device import EmulatedDevice
 
@@ -38,6 +40,16 @@ class EmulatedStreams(EmulatedDevice):
 
     def give_back(self, address, stream):
         self._queues[stream].append(lambda: self.release(address))
+
+    def prepare(self, launch):
+        spans = list(pairwise(accumulate(map(len, launch.parameters), initial=0)))
+        return lambda data, stream: self.enqueue(launch._replace(parameters=[data[a:b] for a, b in spans]), stream)
+
+    def is_capturing(self, stream):
+        return "EMULATOR_CAPTURING" in os.environ
+
+    def beside_a_capture(self):
+        return contextlib.nullcontext()
 
     def enqueue(self, launch, stream):
         def run():

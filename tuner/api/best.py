@@ -23,8 +23,7 @@ def best(
 ) -> Best:
     """For an architecture, a GPU by name, or else the GPU at hand. Of the problems tuned, the nearest answers."""
     place = Workspace.at(workspace)
-    loaded = choose.with_results(kernel, place, require, constant_time)
-    wanted = loaded.problem(choose.one_problem(loaded, size, problem))
+    loaded, wanted = choose.nearest(choose.with_results(kernel, place, require, constant_time), size, problem)
     with Knowledge(loaded, place, warm_cache) as knowledge:
         goal = objective_named(objective)
         return knowledge.best(choose.target(knowledge, arch, gpu, or_newer=True), wanted, goal)
@@ -38,7 +37,9 @@ def best_everywhere(
     constant_time: bool = False,
 ) -> list[Best]:
     """One for each GPU and problem that has been tuned."""
-    place = Workspace.at(workspace)
-    with Knowledge(choose.with_results(kernel, place, require, constant_time), place) as knowledge:
-        tuned = {(one.target, one.problem): None for one in knowledge.results if any(TIME.leaders(one))}
-        return [knowledge.best(target, problem) for target, problem in tuned]
+    place, found = Workspace.at(workspace), list[Best]()
+    for loaded in choose.with_results(kernel, place, require, constant_time).at_each_problem():
+        with Knowledge(loaded, place) as knowledge:
+            tuned = {(one.target, one.problem): None for one in knowledge.results if any(TIME.leaders(one))}
+            found += [knowledge.best(target, problem) for target, problem in tuned]
+    return found

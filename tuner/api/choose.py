@@ -13,13 +13,15 @@ from typing import TYPE_CHECKING, TypeVar
 from tuner.device.interface import current_backend
 from tuner.errors import BadInput, TunerError, unknown
 from tuner.jit.arch import ARCHITECTURES, Arch, parse_arch
-from tuner.spec.catalog import NoSuchKernel, is_reserved, load_kernel
+from tuner.spec.catalog import NoSuchKernel, builtin_named, is_reserved, load_kernel
 from tuner.spec.compiling import asks_for_features, target_name
+from tuner.spec.defined import ListedKernel
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem, requested_problems
 from tuner.spec.space import Variant
 from tuner.spec.tunable import Tunable
 from tuner.store.database import Database
+from tuner.store.defined import defined_kernel
 from tuner.store.imported import imported_kernel, kernel_name
 from tuner.store.knowledge import Knowledge
 from tuner.store.objective import TIME, AnyObjective
@@ -39,12 +41,22 @@ def as_list(texts: Texts) -> list[str]:
     return [texts] if isinstance(texts, str) else list(texts)
 
 
-def kernel(reference: PathLike, require: Texts = (), constant_time: bool = False) -> Kernel:
-    return load_kernel(os.fspath(reference)).requiring(_tags(require, constant_time))
+def kernel(
+    reference: PathLike, require: Texts = (), constant_time: bool = False, workspace: Workspace | None = None
+) -> Kernel:
+    """A template's, or else one that was tuned from Python in `workspace`."""
+    try:
+        return load_kernel(os.fspath(reference)).requiring(_tags(require, constant_time))
+    except NoSuchKernel:
+        if workspace and (from_python := _defined(os.fspath(reference), workspace)):
+            return from_python
+        raise
 
 
 def tunable(reference: PathLike, workspace: Workspace, require: Texts = (), constant_time: bool = False) -> Tunable:
-    """A name that no template has may be that of results imported into the workspace."""
+    """A name that no template has may be that of a kernel that was tuned from Python, or of imported results."""
+    if from_python := _defined(os.fspath(reference), workspace):
+        return from_python.requiring(_tags(require, constant_time))
     try:
         return kernel(reference, require, constant_time)
     except BadInput as error:
@@ -63,11 +75,35 @@ def with_results(
 ) -> Tunable:
     """For a command that only reads results: a template that has none here gives way to imported ones."""
     found, text = tunable(reference, workspace, require, constant_time), os.fspath(reference)
-    if isinstance(found, Kernel) and _is_bare_name(text):
+    if isinstance(found, Kernel) and found.template and _is_bare_name(text):
         with Knowledge(found, workspace) as knowledge, Database(workspace.database) as database:
             if all(results.recorded for results in knowledge.results) and (imported := _imported(database, text)):
                 return imported.requiring(_tags(require, constant_time))
     return found
+
+
+def _defined(text: str, workspace: Workspace) -> Kernel | None:
+    """NAME@FINGERPRINT asks for one version. No run from Python takes the name of a kernel that is built in by then."""
+    name, _, fingerprint = text.partition("@")
+    if not _is_bare_name(name) or _is_template(name):
+        return None
+    with Database(workspace.database) as database:
+        return defined_kernel(database, kernel_name(name), fingerprint)
+
+
+def name_from_python(text: str) -> str:
+    """What a kernel of that C++ or Python name is stored as. It hides no built-in kernel, and no folder hides it."""
+    name = kernel_name(text)
+    return f"my-{name}" if builtin_named(name) or _is_template(name) else name
+
+
+def nearest(kernel: Tunable, size: Size, problem: Problems) -> tuple[Tunable, Problem]:
+    """The problem that is asked for. A kernel of tune_kernel's is for one problem, so the nearest one comes too."""
+    wanted = kernel.problem(one_problem(kernel, size, problem))
+    if not isinstance(kernel, ListedKernel):
+        return kernel, wanted
+    found = min(kernel.at_each_problem(), key=lambda one: wanted.distance(one.problem()))
+    return found, found.problem()
 
 
 def _imported(database: Database, text: str) -> Tunable | None:

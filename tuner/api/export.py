@@ -51,8 +51,11 @@ def export_files(
         raise BadInput("--namespace, --split, --example and --verify go with --format header only.")
     place = Workspace.at(workspace)
     find = choose.tunable if format in ("header", "cubin") else choose.with_results
-    loaded = find(kernel, place, require, constant_time)
-    wanted, goal = loaded.problem(choose.one_problem(loaded, size, problem)), objective_named(objective)
+    named = find(kernel, place, require, constant_time)
+    (loaded, wanted), goal = choose.nearest(named, size, problem), objective_named(objective)
+    if not choose.one_problem(named, size, problem).items() <= wanted.values.items():
+        tuned = "; ".join(str(one.problem()) for one in named.at_each_problem())
+        raise BadInput(f"{named.name} comes from tune_kernel, so it is only for a problem that was tuned: {tuned}.")
     choose.validate(loaded, [variant])
     if format in ("t4", "results") and (variant != "best" or goal is not TIME):
         raise BadInput(f"--format {format} writes every trial, so it takes no variant and no --objective.")

@@ -1,14 +1,11 @@
 """The best variant for the GPU at hand, as a function."""
 
-import inspect
 import pkgutil
-import traceback
-import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import takewhile
 from typing import TYPE_CHECKING
 
+from tuner.api.caller import warn
 from tuner.device.interface import StreamDevice, current_backend
 from tuner.errors import BadInput, TunerError
 from tuner.workspace import PathLike, Workspace
@@ -38,18 +35,11 @@ def load(
     from tuner.api import choose  # These imports take about as long as the driver does to start.
     from tuner.store.objective import objective_named
 
-    loaded = choose.kernel(kernel, require, constant_time)
+    loaded = choose.kernel(kernel, require, constant_time, Workspace.at(workspace))
     wanted = loaded.problem(choose.one_problem(loaded, size, problem))
     return load_variant(
-        loaded, variant, wanted, Workspace.at(workspace), device, opening, objective_named(objective), _warn
+        loaded, variant, wanted, Workspace.at(workspace), device, opening, objective_named(objective), warn
     )
-
-
-def _warn(text: str) -> None:
-    """From the first frame outside this package, so that the warning names the user's line."""
-    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
-    inside = sum(1 for _ in takewhile(lambda frame: frame.f_globals.get("__name__", "").startswith("tuner."), frames))
-    warnings.warn(text.removeprefix("Warning: "), stacklevel=inside + 1)
 
 
 def start_opening(index: int) -> Future[StreamDevice]:
@@ -81,7 +71,7 @@ def load_variant(
     from tuner.jit.cache import compile_here
     from tuner.jit.program import program_for
     from tuner.runtime.function import TunedKernel
-    from tuner.runtime.launcher import Launcher
+    from tuner.runtime.launcher import Launcher, OfATemplate
     from tuner.spec.script_workload import ScriptWorkload
     from tuner.spec.workload import known_answer
     from tuner.store.knowledge import Knowledge
@@ -102,5 +92,9 @@ def load_variant(
         raise BadInput(reason)
     known = known or known_answer(workload, [variant], problem)
     with device.current():
-        launcher = Launcher(workload, known, variant, binary, device, problem, best.alignment, warn)
-    return TunedKernel(launcher, index)
+        launcher = Launcher(
+            kernel, variant, binary, device, problem, best.alignment, OfATemplate(workload, known, warn)
+        )
+    function = TunedKernel(launcher, index)
+    function.check_known_answer()
+    return function

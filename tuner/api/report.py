@@ -100,7 +100,7 @@ def report(
     if run is not None:
         raise BadInput("--run says which run to compare, so it needs --against.")
     with _contents(kernels, place) as contents:
-        alone = len(contents.kernels) == 1 and not contents.imports
+        alone = len({knowledge.kernel.name for knowledge in contents.kernels}) == 1 and not contents.imports
         name = contents.kernels[0].kernel.name if alone else "comparison"
         return contents.write(place.output(output, place.report(name, format)), format)
 
@@ -127,20 +127,22 @@ def _contents(names: Sequence[PathLike], workspace: Workspace) -> Iterator[Conte
         references = [r for r in references if r not in files] if names else _measured_here(database)
     with ExitStack() as stack:
         loaded = (choose.with_results(r, workspace) for r in references or ([] if imports else [DEFAULT_KERNEL]))
-        yield Contents([stack.enter_context(Knowledge(kernel, workspace)) for kernel in loaded], imports)
+        kernels = (one for kernel in loaded for one in kernel.at_each_problem())
+        yield Contents([stack.enter_context(Knowledge(kernel, workspace)) for kernel in kernels], imports)
 
 
 def _measured_here(database: Database) -> list[str]:
     """A user's template is found again by the command that last ran it, if it is still there."""
     references, counts, builtin = dict[str, str](), database.trial_counts(), first_builtins()
     imported = {setup.kernel: setup.kernel for setup in database.setups().values() if setup.imported}
-    for key, setup in ((key, setup) for key, setup in database.setups().items() if not setup.imported):
-        for run in reversed(database.runs(key)):
+    from_python = {setup.kernel: setup.kernel for *_, setup in database.defined_runs()}
+    for key, setup in database.setups().items():
+        for run in () if setup.imported or setup.from_python else reversed(database.runs(key)):
             if run.id in counts and setup.kernel not in references:
                 with suppress(BadInput, ValueError, IndexError):
                     reference = setup.kernel if setup.kernel in builtin else shlex.split(run.command)[2]
                     references[load_kernel(reference).name] = reference
-    return [reference for _, reference in sorted((imported | references).items())]
+    return [reference for _, reference in sorted((imported | from_python | references).items())]
 
 
 def _reported(knowledge: Knowledge) -> list[Results]:

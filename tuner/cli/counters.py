@@ -1,56 +1,16 @@
-"""Nsight Compute's counters on a terminal."""
+"""Nsight Compute's counters, printed and as JSON."""
 
-import shutil
 from collections.abc import Sequence
-from itertools import groupby
 
 from tuner.cli.output import Printer
-from tuner.errors import shorten
-from tuner.nsight.comparison import Line, compare
 from tuner.nsight.diagnosis import diagnose
 from tuner.nsight.metrics import Counters
-
-_MOST_SHOWN = 32  # A terminal's worth of tables. The JSON has all.
-_LONGEST_HEADING = 24  # Longer names would leave room for few columns, so they are numbered instead.
+from tuner.nsight.terminal import counter_lines
 
 
 def show_counters(printer: Printer, profiles: Sequence[Counters], baseline: int = 0) -> None:
-    """A column for each launch, as many at a time as fit, and then a diagnosis of each."""
-    baseline = sum(len(counters.by_launch()) for counters in profiles[:baseline])
-    profiles = [launch for counters in profiles for launch in counters.by_launch()]
-    shown = profiles[: max(_MOST_SHOWN, baseline + 1)]
-    names = [counters.name for counters in shown]
-    numbered = len(set(names)) < len(names) or max(map(len, names)) > _LONGEST_HEADING
-    headings = [f"#{number}" for number in range(1, len(shown) + 1)] if numbered else names
-    lines = compare(shown, baseline)
-    labels = _column("", lines, None)
-    columns = [_column(heading, lines, index) for index, heading in enumerate(headings)]
-    room = shutil.get_terminal_size((120, 0)).columns - max(map(len, labels))
-    while columns:
-        count = 1
-        while count < len(columns) and sum(max(map(len, column)) + 2 for column in columns[: count + 1]) <= room:
-            count += 1
-        printer.line()
-        printer.table(list(zip(labels, *columns[:count], strict=True)), "<" + ">" * count)
-        columns = columns[count:]
-    printer.line(f"\nDifferences are from {headings[baseline]}.\n" if shown[1:] else "")
-    for heading, counters in zip(headings, shown, strict=True):
-        name = f"{heading} {shorten(counters.name, 200)}\n   " if numbered else f"{heading}:"
-        printer.line(f"{name} {diagnose(counters)}")
-    if len(profiles) > len(shown):
-        printer.line(f"{len(profiles) - len(shown):,} more are not shown. --json has them all.")
-
-
-def _column(heading: str, lines: Sequence[Line], index: int | None) -> list[str]:
-    """One launch's cells, or with no index the labels."""
-    cells, width = [heading], max((len(line.differences[index or 0]) for line in lines), default=0)
-    for group, own in groupby(lines, lambda line: line.group):
-        if index is None:
-            cells += [group, *(f"  {line.label}" for line in own)]
-        else:
-            cells += ["", *(f"{line.texts[index]} {line.differences[index]:>{width}}" for line in own)]
-    cells[0] += "" if index is None else " " * (width + 1)
-    return cells
+    for line in counter_lines(profiles, baseline):
+        printer.line(line)
 
 
 def counters_document(profiles: Sequence[Counters]) -> list[dict[str, object]]:

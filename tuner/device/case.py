@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tuner.device.checks import Buffer, Checker
+from tuner.device.checks import Buffer, Checker, Difference
 from tuner.device.gaps import explain
 from tuner.device.interface import Call, Launch
 from tuner.device.loaded import LoadedVariant, with_values
@@ -31,7 +31,7 @@ _READS_ITS_OUTPUT = (
 
 def footprint(kernel: Kernel, problem: Problem) -> int:
     """Device bytes that a DeviceCase takes."""
-    return sum(_COPIES[buffer.kind] * kernel.bytes_of(buffer, problem) for buffer in kernel.buffers)
+    return sum((_COPIES[one.kind] if one.compared else 2) * kernel.bytes_of(one, problem) for one in kernel.buffers)
 
 
 class DeviceCase:
@@ -48,7 +48,7 @@ class DeviceCase:
         def allocate(arrays: Sequence[Argument]) -> dict[str, Buffer]:
             return {a.name: checker.allocate(plan.size(a), a.name, self._shifts.get(a.name, 0)) for a in arrays}
 
-        self._buffers, self._expected = allocate(plan.buffers), allocate(self._outputs)
+        self._buffers, self._expected = allocate(plan.buffers), allocate([a for a in self._outputs if a.compared])
         self._originals = allocate(case.kernel.of_kind(Kind.INOUT))
         self._upload(case)
         release_pools()
@@ -63,11 +63,16 @@ class DeviceCase:
         overwritten = [a for a in case.kernel.of_kind(Kind.OUTPUT) if not (in_place and a.in_place)]
         self._poisons = max((len(output.poisons) for output in (*overwritten, *case.kernel.scratch)), default=1)
         self._scratch = Scratch(checker)
-        # What must run before every call, timed or not, for the call to do the same work.
-        self.resets = [self._poisoning(a, 0) for a in (*case.kernel.of_kind(Kind.INOUT), *(a for a, _ in plan.fills))]
+        reset = (*case.kernel.of_kind(Kind.INOUT), *(array for array, _ in plan.fills))
+        self._resets = {array.name: self._poisoning(array, 0) for array in reset}
+        self._unwritten = set[str]()  # Of those that are not compared, by the variant that was checked last.
         self.addresses = {name: buffer.data for name, buffer in self._buffers.items()}
         self._overwritten = self._overlay_inputs(case) if in_place else {}
         self.parameters = {**case.parameters, **{name: struct.pack("Q", at) for name, at in self.addresses.items()}}
+
+    def resets(self, of_the_last_checked: bool = False) -> list[Launch]:
+        """What must run before every call, timed or not, for the call to do the same work."""
+        return [one for name, one in self._resets.items() if not (of_the_last_checked and name in self._unwritten)]
 
     @cached_property
     def inputs(self) -> dict[str, str]:
@@ -147,28 +152,49 @@ class DeviceCase:
             self.compare(_READS_ITS_OUTPUT if turn else "")
 
     def compare(self, hint: str = "") -> None:
+        self._unwritten.clear()
         for output in self._outputs:
-            actual, expected = self._buffers[output.name], self._expected[output.name]
-            found = self.checker.compare(output, actual, expected)
+            if not output.compared:
+                found = self.checker.changes(self._buffers[output.name], self._originals[output.name])
+                self._unwritten.update([] if found.wrong_bytes else [output.name])
+            else:
+                found = self.checker.compare(output, self._buffers[output.name], self._expected[output.name])
             if found.guard_bytes:
                 raise Failure(
                     Status.STRAY_WRITE, f"wrote {found.guard_bytes:,} bytes outside {output.name!r} at {self}"
                 )
-            if output.verify:
-                continue
-            if found.wrong_bytes and output.type.is_exact:
-                raise Failure(
-                    Status.WRONG,
-                    f"{output.name!r} is wrong in {found.wrong_bytes:,} bytes at {self}, "
-                    f"first at byte {found.first_wrong:,}{hint}",
-                )
-            if found.wrong_bytes and (gaps := self.checker.gaps(output, actual, expected)):
-                scope = {**self._kernel.space.constants, **self.problem.values}
-                worst = explain(output, tuple(one.number(scope) for one in output.shape or [output.count]), gaps)
-                wrong = sum(gap.wrong for gap in gaps)
-                raise Failure(Status.WRONG, f"{output.name!r} is wrong in {wrong:,} numbers at {self}{hint}. {worst}")
-        if self._verify and (rejected := self._verify({one.name: self._download(one) for one in self._outputs})):
-            raise Failure(Status.WRONG, f"{rejected[0]!r} is wrong at {self}{hint}. {rejected[1]}")
+            judged_here = output.compared and not output.verify
+            if judged_here and (how := self._how_it_differs(output, self._expected[output.name], found, hint)):
+                raise Failure(Status.WRONG, f"{output.name!r} is wrong in {how}")
+        if self._verify:
+            outputs = {one.name: self._download(one) for one in self._outputs if one.compared or one.verify}
+            if rejected := self._verify(outputs):
+                raise Failure(Status.WRONG, f"{rejected[0]!r} is wrong at {self}{hint}. {rejected[1]}")
+
+    def _how_it_differs(self, output: Argument, right: Buffer, found: Difference, hint: str = "") -> str:
+        """Empty if it is within its tolerance."""
+        if found.wrong_bytes and output.type.is_exact:
+            return f"{found.wrong_bytes:,} bytes at {self}, first at byte {found.first_wrong:,}{hint}"
+        if found.wrong_bytes and (gaps := self.checker.gaps(output, self._buffers[output.name], right)):
+            scope = {**self._kernel.space.constants, **self.problem.values}
+            worst = explain(output, tuple(one.number(scope) for one in output.shape or [output.count]), gaps)
+            return f"{sum(gap.wrong for gap in gaps):,} numbers at {self}{hint}. {worst}"
+        return ""
+
+    def copy_outputs(self) -> dict[str, Buffer]:
+        """As the last check left them, where none is compared. One that was not written needs no memory."""
+        copies = dict(self._originals)
+        for name in copies.keys() - self._unwritten:
+            copies[name] = self.checker.allocate(self._buffers[name].size)
+            self._device.launch(self.checker.restoring(copies[name], self._buffers[name]))
+        return copies
+
+    def difference_from(self, copies: Mapping[str, Buffer]) -> str:
+        for output in self._outputs:
+            found = self.checker.compare(output, self._buffers[output.name], copies[output.name])
+            if how := self._how_it_differs(output, copies[output.name], found):
+                return f"{output.name!r} differs in {how}"
+        return ""
 
     def _download(self, array: Argument) -> Bytes:
         buffer = self._buffers[array.name]

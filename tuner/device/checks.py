@@ -109,6 +109,9 @@ class Checker:
         operation = _COMPARISONS.get(argument.type.number, _Operation.COMPARE_EXACTLY)
         return Difference(*self._run([self._launch(operation, actual, expected, argument.rtol, argument.atol)])[0])
 
+    def changes(self, actual: Buffer, original: Buffer) -> Difference:
+        return Difference(*self._run([self._launch(_Operation.COMPARE_EXACTLY, actual, original)])[0])
+
     def gaps(self, argument: Argument, actual: Buffer, expected: Buffer) -> list[Gap]:
         """Empty if every number is right within the tolerance, or is NaN where the right one is."""
         found, stride = [], argument.type.size

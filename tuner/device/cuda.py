@@ -3,9 +3,9 @@
 import ctypes
 import math
 import uuid
-from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import Any, NoReturn
 
 from cuda.bindings import driver
 
@@ -35,7 +35,11 @@ def call(function: Any, *arguments: object, refusable: bool = False) -> Any:
     status, *values = function(*arguments)
     if not status:
         return values[0] if values else None
-    message = f"{status.name} in {function.__name__}"
+    _fail(status, function.__name__, refusable)
+
+
+def _fail(status: Any, function: str, refusable: bool) -> NoReturn:
+    message = f"{status.name} in {function}"
     if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
         raise OutOfMemory(f"the GPU is out of memory ({message})")
     raise LaunchRefused(message) if refusable and status.name in _REFUSALS else DeviceError(message)
@@ -60,7 +64,7 @@ def device_uuid(device: object) -> str:
     return str(uuid.UUID(bytes=bytes(call(ask, device).bytes)))
 
 
-def _configuration(launch: Launch, stream: object, capability: int) -> Any:
+def _configuration(launch: Launch, capability: int) -> Any:
     attributes = []
 
     def attribute(name: str) -> Any:
@@ -78,7 +82,7 @@ def _configuration(launch: Launch, stream: object, capability: int) -> Any:
     config = driver.CUlaunchConfig()
     config.gridDimX, config.gridDimY, config.gridDimZ = launch.grid
     config.blockDimX, config.blockDimY, config.blockDimZ = launch.block
-    config.sharedMemBytes, config.hStream = launch.shared_bytes, stream
+    config.sharedMemBytes = launch.shared_bytes
     config.attrs, config.numAttrs = attributes, len(attributes)
     return config
 
@@ -129,6 +133,7 @@ class CudaDevice:
             mig=name.partition(" MIG ")[2],
             watchdog=bool(attribute("KERNEL_EXEC_TIMEOUT")),
             uuid=self._uuid,
+            bus=f"{attribute('PCI_DOMAIN_ID'):04X}:{attribute('PCI_BUS_ID'):02X}:{attribute('PCI_DEVICE_ID'):02X}.0",
         )
 
     def free_memory(self) -> int:
@@ -193,24 +198,29 @@ class CudaDevice:
         return int(call(query, self._functions[function], threads, shared_bytes, refusable=True))
 
     def launch(self, launch: Launch) -> None:
-        self._launch_on(launch, self._stream)
+        pointers = (ctypes.c_char_p * len(launch.parameters))(*launch.parameters)
+        self._launcher(launch, ctypes.addressof(pointers))(self._stream)
 
-    def _launch_on(self, launch: Launch, stream: object) -> None:
+    def _launcher(self, launch: Launch, pointers: int) -> Callable[[object], object]:
+        """A function of the stream. `pointers` is the address of an array of the parameters' addresses."""
         if 0 in launch.grid:
-            return
+            return lambda stream: None
         if min(launch.grid) < 0 or max(launch.grid) >= 2**31:
             raise LaunchRefused(f"a grid of {launch.grid} blocks is out of range")
-        pointers = (ctypes.c_char_p * len(launch.parameters))(*launch.parameters)
         function = self._functions[launch.function]
-        if launch.attributes != PLAIN:
-            if math.prod(launch.attributes.cluster or ()) > PORTABLE_CLUSTER:
-                larger = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
-                call(driver.cuFuncSetAttribute, function, larger, 1, refusable=True)
-            config = _configuration(launch, stream, self.gpu.arch.capability)
-            call(driver.cuLaunchKernelEx, config, function, ctypes.addressof(pointers), 0, refusable=True)
-        else:
-            shape = (*launch.grid, *launch.block, launch.shared_bytes)
-            call(driver.cuLaunchKernel, function, *shape, stream, ctypes.addressof(pointers), 0, refusable=True)
+        if launch.attributes == PLAIN:
+            start = partial(driver.cuLaunchKernel, function, *launch.grid, *launch.block, launch.shared_bytes)
+            return lambda stream: (status := start(stream, pointers, 0)[0]) and _fail(status, "cuLaunchKernel", True)
+        if math.prod(launch.attributes.cluster or ()) > PORTABLE_CLUSTER:
+            larger = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
+            call(driver.cuFuncSetAttribute, function, larger, 1, refusable=True)
+        config = _configuration(launch, self.gpu.arch.capability)
+
+        def start_with_attributes(stream: object) -> None:
+            config.hStream = stream
+            call(driver.cuLaunchKernelEx, config, function, pointers, 0, refusable=True)
+
+        return start_with_attributes
 
     def time(self, calls: Sequence[Timed], before_each: Sequence[Launch]) -> list[float]:
         while len(self._events) < 2 * len(calls):

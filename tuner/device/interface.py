@@ -45,6 +45,7 @@ class Gpu:
     mig: str = ""  # The slice's profile, such as 3g.40gb.
     watchdog: bool = False  # The display driver kills long launches.
     uuid: str = ""
+    bus: str = ""  # Its PCI address.
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ class Launch(NamedTuple):
 
 
 Call = Sequence[Launch]  # The launches of one call of a variant, in order.
+Start = Callable[[bytes, int], None]  # It takes a launch's parameters, back to back, and a stream.
 Timed = Call | Callable[[], object]  # Or a function that queues work on the default stream itself.
 
 
@@ -142,7 +144,14 @@ class StreamDevice(Device, Protocol):
 
     def give_back(self, address: int, stream: int) -> None: ...
 
-    def enqueue(self, launch: Launch, stream: int) -> None: ...
+    def prepare(self, launch: Launch) -> Start:
+        """For launches that differ from this one only in their parameters' values. Safe from several threads."""
+
+    def is_capturing(self, stream: int) -> bool:
+        """Whether its work goes into a CUDA graph."""
+
+    def beside_a_capture(self) -> AbstractContextManager[None]:
+        """Inside it, modules can be loaded while a graph is being captured."""
 
     def copy(self, to: int, source: int, size: int, stream: int) -> None:
         """Either may be host or device memory."""

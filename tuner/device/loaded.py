@@ -50,9 +50,8 @@ class LoadedVariant:
         for argument, symbol in zip(self.plan.constants, binary.variables, strict=True):
             self.constants[argument.name], size = device.variable(self._module, symbol)
             if (declared := self.plan.size(argument)) > size:
-                raise BadInput(
-                    f"{argument.name} has {size:,} bytes in the source, but template.toml declares {declared:,}."
-                )
+                origin = "template.toml declares" if kernel.template else "its array has"
+                raise BadInput(f"{argument.name} has {size:,} bytes in the source, but {origin} {declared:,}.")
 
     def unload(self) -> None:
         self._device.unload(self._module)
@@ -64,8 +63,9 @@ class LoadedVariant:
         for function, launch in zip(self._functions, self.plan.launches, strict=True):
             taken, given = self._device.parameter_sizes(function), [sizes[name] for name in launch.parameters]
             if taken is not None and taken != given:
+                origin = "launch.parameters in template.toml" if self._kernel.template else "the call"
                 raise BadInput(
-                    f"{launch.entry} takes parameters of {taken} bytes, but launch.parameters in template.toml "
+                    f"{launch.entry} takes parameters of {taken} bytes, but {origin} "
                     f"gives {given} ({', '.join(launch.parameters)})."
                 )
 

@@ -37,6 +37,9 @@ class Timing:
 
     samples_ns: tuple[int, ...]
     conditions: Conditions = field(default_factory=Conditions)
+    checking_s: float = 0.0  # On the host's clock.
+    timing_s: float = 0.0
+    disagreement: str = ""  # With an earlier variant, for a kernel that has no right answer.
 
 
 @dataclass(frozen=True)

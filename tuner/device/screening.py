@@ -61,6 +61,8 @@ class Screening:
 
     def _unseeded(self) -> set[str]:
         workload, kernel = self._workload, self._workload.kernel
+        if not workload.resizes:
+            return set()
         *_, problem = halvings(workload, self.probe.problem, lambda one: footprint(kernel, one) <= _QUICK_TO_MAKE_BYTES)
         first, second = (_given(workload.case(problem, np.random.default_rng(0))) for _ in range(2))
         return {name for name in first if not np.array_equal(first[name], second[name])}

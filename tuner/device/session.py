@@ -1,14 +1,17 @@
 """The parent's side of the GPU worker: a crash or a hang costs one trial and a new worker."""
 
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
 from tuner.device.interface import Backend, Gpu
 from tuner.device.outcome import Failure, Prepared, Sustained, Timing
+from tuner.device.stopping import MOST_SAMPLES
 from tuner.errors import TunerError
 from tuner.jit.program import Binary, Program
 from tuner.process import HERE, Host, Remote, WorkerDied, WorkerTimedOut, time_limit
+from tuner.spec.defined import ListedKernel
 from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
 from tuner.spec.status import Status
@@ -39,6 +42,7 @@ class GpuSession:
         self._timeout = time_limit("TUNER_TRIAL_TIMEOUT", 30)
         self._worker: Remote | None = None
         self._done = dict[tuple[str, ...], tuple[object, object]]()  # Each step's arguments and result.
+        self._taught = 0  # How many of a ListedKernel's recipes the worker has been sent.
 
     def __enter__(self) -> Self:
         return self
@@ -59,7 +63,7 @@ class GpuSession:
         """Frees the GPU. The next call starts a new worker."""
         if self._worker is not None:
             self._worker.close()
-            self._worker, self._done = None, {}
+            self._worker, self._done, self._taught = None, {}, 0
 
     def gpu(self) -> Gpu:
         gpu: Gpu = self._set_up("gpu", timeout=_START_TIMEOUT_S)
@@ -71,8 +75,17 @@ class GpuSession:
     def free_memory(self) -> int:
         return int(self._set_up("free_memory", timeout=_START_TIMEOUT_S))
 
-    def prepare(self, workload: Workload, problem: Problem, seed: int, checks: Binary, warm_cache: bool) -> None:
-        self._beginning, self._preparation = (workload, checks), (problem, seed, warm_cache)
+    def prepare(
+        self,
+        workload: Workload,
+        problem: Problem,
+        seed: int,
+        checks: Binary,
+        warm_cache: bool,
+        launches: int | None = None,
+    ) -> None:
+        self._beginning, self._preparation = (workload, checks), (problem, seed, warm_cache, launches)
+        self._trial_patience = 1 + (launches or 0) // MOST_SAMPLES
         self._ready_to_time()
 
     def spare_memory(self) -> int:
@@ -86,7 +99,7 @@ class GpuSession:
 
     def trial(self, variant: Variant, binary: Binary, best_ns: float | None) -> Timing:
         self._ready_to_time()
-        timing: Timing = self._attempt("trial", variant, binary, best_ns)
+        timing: Timing = self._attempt("trial", variant, binary, best_ns, patience=self._trial_patience)
         return timing
 
     def check_edge_cases(self, variant: Variant, binary: Binary, problem: Problem, seed: int) -> None:
@@ -131,6 +144,13 @@ class GpuSession:
 
     def _ready_to_check(self) -> None:
         self._once(("begin",), *self._beginning)
+        if (
+            isinstance(kernel := self._beginning[0].kernel, ListedKernel)
+            and len(kernel.definition.listed) > self._taught
+        ):
+            recipes = dict(islice(kernel.definition.listed.items(), self._taught, None))
+            self._set_up("learn", recipes, timeout=_START_TIMEOUT_S)
+            self._taught += len(recipes)
 
     def _ready_to_time(self) -> None:
         """Apart from that, so that crashes in a row of small checks do not each cost the timed case's reference."""

@@ -1,12 +1,15 @@
 """A real GPU inside the caller's own process: its primary context, its streams, and pinned memory."""
 
+import ctypes
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from itertools import accumulate
 
 from cuda.bindings import driver
 
 from tuner.device.cuda import CudaDevice, call
-from tuner.device.interface import Launch
+from tuner.device.interface import Launch, Start
 
 _ORDINAL = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
 _ALREADY = nullcontext()
@@ -52,8 +55,31 @@ class CudaStreams(CudaDevice):
     def give_back(self, address: int, stream: int) -> None:
         call(driver.cuMemFreeAsync, address, stream)
 
-    def enqueue(self, launch: Launch, stream: int) -> None:
-        self._launch_on(launch, stream)
+    def prepare(self, launch: Launch) -> Start:
+        *offsets, size = accumulate(map(len, launch.parameters), initial=0)
+        values, lock = (ctypes.c_ubyte * size)(), threading.Lock()
+        pointers = (ctypes.c_void_p * len(offsets))(*(ctypes.addressof(values) + offset for offset in offsets))
+        view, launcher = memoryview(values).cast("B"), self._launcher(launch, ctypes.addressof(pointers))
+
+        def start(parameters: bytes, stream: int, _kept_alive: object = pointers) -> None:
+            with lock:  # The driver has copied the values when it returns.
+                view[:] = parameters
+                launcher(stream)
+
+        return start
+
+    def is_capturing(self, stream: int) -> bool:
+        error, status = driver.cuStreamIsCapturing(stream)  # The default stream refuses while one that it waits for is.
+        return bool(error == driver.CUresult.CUDA_ERROR_STREAM_CAPTURE_IMPLICIT or status)
+
+    @contextmanager
+    def beside_a_capture(self) -> Iterator[None]:
+        relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+        before = call(driver.cuThreadExchangeStreamCaptureMode, relaxed)
+        try:
+            yield
+        finally:
+            call(driver.cuThreadExchangeStreamCaptureMode, before)
 
     def copy(self, to: int, source: int, size: int, stream: int) -> None:
         if size:

@@ -2,7 +2,7 @@
 
 import pkgutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from tuner.device import stopping
+from tuner.device.agreement import Agreement
 from tuner.device.case import DeviceCase
 from tuner.device.checks import WAIT_S, Checker
 from tuner.device.interface import Conditions, Device, Gpu, Timed
@@ -22,6 +23,8 @@ from tuner.device.screening import Screening
 from tuner.device.sustain import Sustainer
 from tuner.jit.program import Binary
 from tuner.process import time_limit
+from tuner.spec.defined import ListedKernel
+from tuner.spec.definition import Recipe
 from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
 from tuner.spec.status import Status
@@ -63,8 +66,13 @@ class GpuWorker:
         self._kernel, self._workload, self._checker = workload.kernel, workload, Checker(self._device, checks)
         self._rechecker = Rechecker(self._checker, workload)
 
-    def prepare(self, problem: Problem, seed: int, warm_cache: bool = False) -> None:
-        """After `begin`, all that timing needs."""
+    def learn(self, recipes: Mapping[str, Recipe]) -> None:
+        """Of variants that were listed after `begin`."""
+        assert isinstance(self._kernel, ListedKernel)
+        self._kernel.definition.listed.update(recipes)
+
+    def prepare(self, problem: Problem, seed: int, warm_cache: bool = False, launches: int | None = None) -> None:
+        """After `begin`, all that timing needs. `launches` fixes how many a trial times."""
         self._look_for_a_rival()
         # This runs before each timed launch, so that the host can queue ahead of the GPU.
         if warm_cache:
@@ -72,7 +80,8 @@ class GpuWorker:
         else:  # Reading twice the L2 empties it.
             self._lead_in = self._checker.reading(self._checker.allocate(2 * self._device.gpu.l2_bytes))
         self._screening = Screening(self._checker, self._workload, problem, seed)
-        self._full = self._screening.full
+        self._full, self._launches = self._screening.full, launches
+        self._agreement = Agreement(self._full) if self._kernel.unchecked else None
 
     def describe(self) -> Prepared:
         return self._screening.describe()
@@ -87,14 +96,16 @@ class GpuWorker:
             self._refuse_if_too_slow(loaded)
             start = time.monotonic()
             self._full.check(loaded)
-            call = self._full.call_of(loaded)
+            disagreement = self._agreement.disagreement(variant) if self._agreement else ""
+            checked, call, timer = time.monotonic(), self._full.call_of(loaded), partial(self._time, checked_last=True)
             cold = self._busy_at is None or time.monotonic() - self._busy_at > _COOLS_AFTER_S
             if cold and time.monotonic() - start < _FIRST_WARM_UP * self._warm_up_s:  # A long check is its own warm-up.
-                self._warm_up([call], self._time)
-            samples: list[float] = []
-            while count := stopping.more_launches(samples, best_ns):
-                samples += self._time([call] * count)
-            timing = Timing(tuple(map(_whole, samples)), self._conditions())
+                self._warm_up([call], timer)
+            samples = timer([call] * self._launches) if self._launches else []
+            while not self._launches and (count := stopping.more_launches(samples, best_ns)):
+                samples += timer([call] * count)
+            spent = checked - start, time.monotonic() - checked
+            timing = Timing(tuple(map(_whole, samples)), self._conditions(), *spent, disagreement)
             self._full.compare()  # Once more, for races that show only now and then.
             return timing
 
@@ -139,7 +150,7 @@ class GpuWorker:
         """Launches a checked variant back to back, and then checks what it wrote."""
         with self._running(variant, binary, [self._full]) as loaded:
             self._full.poison()
-            held = self._sustainer.hold(self._full.call_of(loaded), self._full.resets, seconds, settling)
+            held = self._sustainer.hold(self._full.call_of(loaded), self._full.resets(), seconds, settling)
             self._full.compare()
             return held
 
@@ -159,7 +170,7 @@ class GpuWorker:
 
     def _refuse_if_too_slow(self, loaded: LoadedVariant) -> None:
         probe = self._screening.probe
-        if loaded.refusal(probe.problem):
+        if not self._workload.resizes or loaded.refusal(probe.problem):
             return
         probe.poison()
         (probe_ns,) = self._device.time([probe.call_of(loaded)], [self._lead_in])
@@ -168,12 +179,12 @@ class GpuWorker:
         if (seconds := probe_ns / 1e9 / self._screening.probe_share) > limit:
             raise Failure(Status.TOO_SLOW, f"a launch would take about {seconds:.1f} s, and the limit is {limit:g} s")
 
-    def _time(self, calls: Sequence[Timed], host_s: float = 0.0) -> list[float]:
+    def _time(self, calls: Sequence[Timed], host_s: float = 0.0, checked_last: bool = False) -> list[float]:
         """The lead-in lasts while the host queues one launch. For more, or for `host_s` of Python, a wait is added."""
         further = max(0 if callable(call) else len(call) - 1 for call in calls)
         wait_s = _HEAD_START * host_s + further * WAIT_S
         waits = [self._checker.waiting(wait_s)] if wait_s else []
-        samples = self._device.time(calls, [*self._full.resets, *waits, self._lead_in])
+        samples = self._device.time(calls, [*self._full.resets(checked_last), *waits, self._lead_in])
         self._busy_at = time.monotonic()
         return samples
 

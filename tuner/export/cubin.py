@@ -4,7 +4,9 @@ import json
 
 from tuner.jit.program import Binary
 from tuner.spec.arguments import Argument, Kind
+from tuner.spec.case import Case
 from tuner.spec.expr import Expr
+from tuner.spec.kernel import Kernel
 from tuner.spec.plan import POINTER_BYTES, SCRATCH_ALIGNMENT, CallPlan
 from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
@@ -15,10 +17,20 @@ FORMAT = 1
 
 
 def render_manifest(
-    workload: Workload, variant: Variant, binary: Binary, about: dict[str, object], problem: Problem | None = None
+    workload: Workload | Kernel,
+    variant: Variant,
+    binary: Binary,
+    about: dict[str, object],
+    problem: Problem | None = None,
 ) -> str:
-    """`about` is where the variant and its file come from. The keys of the first launch stand at the top level."""
-    kernel, known = workload.kernel, known_answer(workload, [variant], problem)
+    """`about` is where the variant and its file come from. The keys of the first launch stand at the top level.
+
+    A kernel with no workload has no known answer.
+    """
+    if isinstance(workload, Kernel):
+        kernel, known = workload, None
+    else:
+        kernel, known = workload.kernel, known_answer(workload, [variant], problem)
     plan = CallPlan.of(kernel, variant)
     functions = dict(zip(plan.entries, binary.functions, strict=True))
     described: dict[str, dict[str, object]] = {
@@ -29,8 +41,9 @@ def render_manifest(
         described[one.name] = {"kind": "computed", "type": one.type.name, "value": _formula(plan, one.value)}
     for argument, symbol in zip(plan.constants, binary.variables, strict=True):
         described[argument.name]["symbol"] = symbol
-    packed = {**known.parameters, **plan.at(known.problem).computed_parameters(sm_count=1)}
-    sizes = {name: len(value) for name, value in packed.items()}
+    sizes = {one.name: one.type.size for one in kernel.arguments if not one.kind.is_array}
+    sizes |= {one.name: one.type.size for one in plan.computed}
+    sizes |= {name: len(value) for name, value in known.parameters.items()} if known else {}
     launches = [
         {
             "entry": functions[launch.entry].symbol,
@@ -46,7 +59,6 @@ def render_manifest(
         }
         for launch in plan.launches
     ]
-    passed = [name for launch in plan.launches for name in launch.parameters if name in packed]
     manifest = {
         "format": FORMAT,
         "kernel": kernel.name,
@@ -61,15 +73,20 @@ def render_manifest(
             name: kernel.space.constants[name] for item in kernel.derived for name in item.of if name not in described
         },
         "arguments": [{"name": argument.name, **described[argument.name]} for argument in kernel.arguments],
-        "known_answer": {
-            "problem": known.problem.values,
-            "grid": plan.at(known.problem).grid(plan.launches[0], sm_count=1, resident_blocks=1),
-            "parameters": {name: packed[name].hex() for name in passed},
-            "inputs": {array.name: known.given(array).tobytes().hex() for array in kernel.given_arrays},
-            "outputs": {name: data.hex() for name, data in known.whole_outputs().items()},
-        },
+        "known_answer": known and _in_hex(known, plan.at(known.problem)),
     }
     return json.dumps(manifest, indent=2) + "\n"
+
+
+def _in_hex(known: Case, plan: CallPlan) -> dict[str, object]:
+    packed = {**known.parameters, **plan.computed_parameters(sm_count=1)}
+    return {
+        "problem": known.problem.values,
+        "grid": plan.grid(plan.launches[0], sm_count=1, resident_blocks=1),
+        "parameters": {name: packed[name].hex() for one in plan.launches for name in one.parameters if name in packed},
+        "inputs": {array.name: known.given(array).tobytes().hex() for array in known.kernel.given_arrays},
+        "outputs": {name: data.hex() for name, data in known.whole_outputs().items()},
+    }
 
 
 def _describe(plan: CallPlan, argument: Argument) -> dict[str, object]:

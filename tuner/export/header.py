@@ -3,7 +3,7 @@
 import re
 import string
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import jinja2
@@ -21,10 +21,12 @@ from tuner.spec.plan import HOPPER, PORTABLE_CLUSTER, CallPlan
 from tuner.spec.pruning import pruned
 from tuner.spec.space import Variant
 from tuner.spec.structs import definitions, toolkit_headers
+from tuner.spec.tokens import WORD
 
 NAMESPACE = "tuned"
 
 _OLDEST_SPECIFIC = 90  # For such a kernel with no results, and no GPU or --arch to go by.
+_BEFORE_CPP17 = re.compile(r"--?std=c\+\+(03|11|14)")  # The header's own code cannot be compiled so.
 _PLAIN = frozenset(string.ascii_letters + string.digits + " /=,._-")
 _PLACES = {
     Kind.INPUT: "device memory",
@@ -52,7 +54,8 @@ def nvcc_flags(kernel: Kernel, choices: Sequence[Choice]) -> list[str]:
     targets = [target_name(one.capability or _OLDEST_SPECIFIC, kernel.arch_suffix) for one in choices[:1]]
     targets += [target_name(one.capability, kernel.arch_suffix) for one in choices if one.capability]
     codes = [f"-gencode=arch={name.replace('sm_', 'compute_')},code={name}" for name in dict.fromkeys(targets)]
-    return [*kernel.flags_of(choices[0].variant), *(codes if any(name[-1].isalpha() for name in targets) else [])]
+    flags = [flag for flag in kernel.flags_of(choices[0].variant) if not _BEFORE_CPP17.fullmatch(flag)]
+    return [*flags, *(codes if any(name[-1].isalpha() for name in targets) else [])]
 
 
 def comment(text: str) -> str:
@@ -120,6 +123,7 @@ def _render(template: str, facts: dict[str, object], stem: str) -> str:
 def _facts(kernel: Kernel, choices: Sequence[Choice], command: str, namespace: str) -> dict[str, object]:
     for choice in choices:
         kernel = kernel.demanding(choice.alignment)
+    kernel = replace(kernel, sources=kernel.sources_of(choices[0].variant))
     kernel, constants = with_cpp_arguments(kernel), kernel.space.constants
     sizes = {a.dimension: a for a in kernel.of_kind(Kind.DIMENSION)}
     spelling = {name: f"(long long){argument.name}" for name, argument in sizes.items()}
@@ -131,6 +135,9 @@ def _facts(kernel: Kernel, choices: Sequence[Choice], command: str, namespace: s
         return f'"{value}"' if name in constants and isinstance(value, str) else str(value)
 
     used = names_used(kernel).union(item.function for item in kernel.derived)
+    for choice in choices:  # A listed variant has an entry and macros of its own.
+        own = [*kernel.entries_of(choice.variant), *map(str, kernel.macros(choice.variant).values())]
+        used = used.union(WORD.findall(" ".join(own)))
     files = pruned({**kernel.host_sources, **kernel.sources}, used)
     host_text = "\n".join(files[name] for name in kernel.host_sources)
     files |= adapted({name: files[name] for name in kernel.sources}, kernel.host_sources, host_text)

@@ -92,7 +92,8 @@ class Compiler(Protocol):
 def program_for(kernel: "Kernel", variant: "Variant", arch: str) -> Program:
     macros = tuple((name, str(value)) for name, value in kernel.macros(variant).items())
     variables = tuple(argument.name for argument in kernel.of_kind(Kind.CONSTANT))
-    files, entries, flags = tuple(kernel.sources.items()), kernel.entries_of(variant), kernel.flags_of(variant)
+    files = tuple(kernel.sources_of(variant).items())
+    entries, flags = kernel.entries_of(variant), kernel.flags_of(variant)
     launches = kernel.launches_of(kernel.space.scope(variant))
     plain = {launch.entry for launch in launches if not launch.cooperative}
     cooperative = tuple(index for index, entry in enumerate(entries) if entry not in plain)

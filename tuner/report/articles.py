@@ -20,8 +20,10 @@ def tuning_article(summary: Summary) -> Article:
         notices.append(f"Recorded on {setup.gpu}. Nothing here was measured on the machine that wrote this report.")
     if setup.imported:
         notices.append(f"Imported from {setup.compiler}. This tool has neither checked nor timed these variants.")
-    elif results.stale:
+    elif results.stale and not setup.from_python:
         notices.append("Stale: the template has changed since these times were taken. Tune again for current ones.")
+    if setup.unchecked:
+        notices.append("These results are unchecked: tune_kernel had no `answer` or `verify`, so any may be wrong.")
     if doubt := summary.winner_trial.doubt:
         notices.append(f"In doubt: {doubt}. Tune again.")
     subtitle = "; ".join(filter(None, [results.kernel.description, results.label, summary.run.started[:10]]))

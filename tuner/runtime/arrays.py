@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -113,12 +113,17 @@ def empty_beside(model: Any, output: Argument, shape: tuple[int, ...]) -> Any:
     return None
 
 
+def torch_stream(torch: Any) -> Callable[[int], int]:
+    """From a device's number to the handle of its current stream."""
+    raw = getattr(torch._C, "_cuda_getCurrentRawStream", None)  # Ten times as fast, and Triton relies on it too.
+    return raw or (lambda device: torch.cuda.current_stream(device).cuda_stream)
+
+
 def _tensor(name: str, tensor: Any, torch: Any) -> DeviceArray:
     """Its array interface is slow, and names no stream."""
     _require(tensor.is_contiguous(), name)
     device = tensor.get_device()
-    raw = getattr(torch._C, "_cuda_getCurrentRawStream", None)  # Ten times as fast, and Triton relies on it too.
-    stream = (raw(device) if raw else torch.cuda.current_stream(device).cuda_stream) or LEGACY_STREAM
+    stream = torch_stream(torch)(device) or LEGACY_STREAM
     return DeviceArray(
         tensor.data_ptr(), tensor.nbytes, _torch_name(tensor.dtype), tensor.shape, True, stream, tensor, device
     )

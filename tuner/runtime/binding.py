@@ -43,6 +43,12 @@ class Binder:
                 raise BadInput(f"{self._kernel.name}({', '.join(self._names)}) needs {' and '.join(sorted(missing))}.")
         return values | {name: value for name, value in named.items() if value is not None} if named else values
 
+    def places(self, positional: tuple[Any, ...], keywords: dict[str, Any], values: Inputs) -> dict[str, int]:
+        """Where each of the bound `values` stood, with the keywords after the positional ones."""
+        named = {self._keywords[w]: at for at, w in enumerate(keywords, len(positional)) if keywords[w] is not None}
+        names = (name for name in self._names if name in values and name not in named)
+        return named | dict(zip(names, (at for at, one in enumerate(positional) if one is not None), strict=True))
+
     def _with_some_skipped(self, positional: tuple[Any, ...], named: Inputs) -> Inputs | None:
         for skipped in ((Kind.OUTPUT,), (Kind.DIMENSION,), (Kind.OUTPUT, Kind.DIMENSION)):
             rest = [argument for argument in self._kernel.arguments if argument.kind not in skipped]

@@ -1,6 +1,7 @@
 """A tuned kernel as a Python function."""
 
 import operator
+import sys
 from contextlib import ExitStack
 from typing import Any
 
@@ -17,12 +18,15 @@ from tuner.runtime.arrays import (
     stream_handle,
 )
 from tuner.runtime.binding import Binder
-from tuner.runtime.launcher import Launcher, Pairs, Shapes
+from tuner.runtime.callable import KernelCallable, Outline
+from tuner.runtime.launcher import Launcher, Pairs, Shapes, SizedCall
+from tuner.runtime.outlining import outlined_output
+from tuner.runtime.tensor_calls import TensorCall
 from tuner.spec.arguments import Argument, Kind
 from tuner.spec.case import Inputs
 
 
-class TunedKernel:
+class TunedKernel(KernelCallable):
     """Takes the exported function's arguments, in order or by name (`in_` for `in`), and returns its outputs.
 
     Outputs may be left out, and so may dimensions that the arrays tell. Device arrays are used where they
@@ -31,6 +35,7 @@ class TunedKernel:
     """
 
     def __init__(self, launcher: Launcher, index: int) -> None:
+        super().__init__()
         kernel = launcher.kernel
         self.kernel, self.variant, self.gpu = kernel.name, str(launcher.variant), launcher.device.gpu.name
         self.launcher, self._device, self._index = launcher, launcher.device, index
@@ -39,7 +44,7 @@ class TunedKernel:
         self._shaped = [argument.name for argument in kernel.buffers if argument.shape]
         self._dimensions = [(a.name, a.dimension) for a in kernel.of_kind(Kind.DIMENSION)]
         self._outputs = kernel.outputs
-        self._check_known_answer()
+        self._warned_of_gradient = False
 
     @property
     def dtypes(self) -> dict[str, Any]:
@@ -49,8 +54,46 @@ class TunedKernel:
     def __repr__(self) -> str:
         return f"<{self.kernel}({', '.join(self._names)}) on {self.gpu}: {self.variant}>"
 
-    def __call__(self, *arguments: Any, stream: Any = None, **keywords: Any) -> Any:
+    def call(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        named = {word: value for word, value in keywords.items() if word != "stream"}
+        values = self._bind(arguments, named)
+        self._warn_of_a_gradient(values)
+        given = dict(values)
+        plan = self._run(values, keywords.get("stream"))
+        if plan and "stream" not in keywords and self._may_be_remembered(given):
+            places, fixed = self._bind.places(arguments, named, given), [name for name, _ in self._dimensions]
+            self._tensor_calls.remember(
+                arguments, named, TensorCall(self.launcher, plan, values, places, fixed, self._result)
+            )
+        return self._result(values)
+
+    def outline(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Outline:
         values = self._bind(arguments, keywords)
+        self._warn_of_a_gradient(values)
+        values |= {
+            one.name: outlined_output(self.launcher, one, values) for one in self._outputs if one.name not in values
+        }
+        return Outline(values, [output.name for output in self._outputs], self._result(values))
+
+    def fill(self, values: Inputs) -> None:
+        self._run(values, None)
+
+    def _result(self, values: Inputs) -> Any:
+        return tuple(values[a.name] for a in self._outputs) if self._outputs[1:] else values[self._outputs[0].name]
+
+    def _may_be_remembered(self, given: Inputs) -> bool:
+        torch, arrays = sys.modules.get("torch"), [given[a.name] for a in self.launcher.arrays if a.name in given]
+        all_tensors = torch is not None and all(isinstance(array, torch.Tensor) for array in arrays)
+        return all_tensors and all(type(given.get(name, 0)) is int for name, _ in self._dimensions)
+
+    def _warn_of_a_gradient(self, values: Inputs) -> None:
+        torch = None if self._warned_of_gradient else sys.modules.get("torch")
+        if torch and torch.is_grad_enabled() and any(getattr(one, "requires_grad", False) for one in values.values()):
+            self._warned_of_gradient = True
+            self.launcher.template.warn(f"{self.kernel} has no gradient, so none flows back through its results.")
+
+    def _run(self, values: Inputs, stream: Any) -> SizedCall | None:
+        """Adds the outputs that are missing. It returns the plan if the arrays were on the device."""
         try:
             dimensions = tuple(
                 [(dimension, operator.index(values[n])) for n, dimension in self._dimensions if n in values]
@@ -70,20 +113,20 @@ class TunedKernel:
             raise BadInput(f"{next(iter(arrays))} is on the GPU and {on_host[0]} is not. Put all arrays on one side.")
         with self._device.current():
             if arrays:
-                self._on_device(values, dimensions, arrays, handle or LEGACY_STREAM)
+                plan = self._on_device(values, dimensions, arrays, handle or LEGACY_STREAM)
                 if stream is None and any(array.by_dlpack for array in arrays.values()):
                     self._device.wait(handle or LEGACY_STREAM)  # Or their library might read or free them too soon.
-            else:
-                shapes = ((name, getattr(values.get(name), "shape", ())) for name in self._shaped)
-                self._on_host(values, dimensions, tuple((name, tuple(shape)) for name, shape in shapes))
-        return tuple(values[a.name] for a in self._outputs) if self._outputs[1:] else values[self._outputs[0].name]
+                return plan
+            shapes = ((name, getattr(values.get(name), "shape", ())) for name in self._shaped)
+            self._on_host(values, dimensions, tuple((name, tuple(shape)) for name, shape in shapes))
+        return None
 
     def _vet(self, argument: Argument, array: DeviceArray) -> None:
         check_type(argument, array.dtype)
         if argument.kind.is_written and not array.writable:
             raise BadInput(f"{argument.name} is read-only.")
 
-    def _on_device(self, values: Inputs, dimensions: Pairs, arrays: dict[str, DeviceArray], stream: int) -> None:
+    def _on_device(self, values: Inputs, dimensions: Pairs, arrays: dict[str, DeviceArray], stream: int) -> SizedCall:
         shapes = tuple([(name, arrays[name].shape) for name in self._shaped if name in arrays])
         plan = self.launcher.plan(dimensions, tuple([(name, array.size) for name, array in arrays.items()]), shapes)
         for output in self._outputs:
@@ -106,6 +149,7 @@ class TunedKernel:
         self.launcher.enqueue(plan, tuple([(name, array.address) for name, array in arrays.items()]), values, stream)
         for other in others:
             self._device.follow(other, stream)
+        return plan
 
     def _on_host(self, values: Inputs, dimensions: Pairs, shapes: Shapes = ()) -> None:
         launcher, device = self.launcher, self._device
@@ -135,8 +179,8 @@ class TunedKernel:
                     else data.tobytes()
                 )
 
-    def _check_known_answer(self) -> None:
-        known = self.launcher.known
+    def check_known_answer(self) -> None:
+        known = self.launcher.template.known
         values = {name: known.inputs[name] for name in self._bind.needed}
         values |= {a.name: known.given(a).copy().view(a.type.numpy()) for a in known.kernel.of_kind(Kind.INOUT)}
         with self._device.current():

@@ -3,19 +3,20 @@
 import struct
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tuner.device.interface import StreamDevice
+from tuner.device.interface import Start, StreamDevice
 from tuner.device.loaded import LoadedVariant, SizedLaunch, with_values
 from tuner.errors import BadInput
 from tuner.jit.program import Binary
 from tuner.runtime.arrays import host_bytes
 from tuner.spec.arguments import Argument, Kind
 from tuner.spec.case import Case, Inputs
+from tuner.spec.kernel import Kernel
 from tuner.spec.plan import SCRATCH_ALIGNMENT
 from tuner.spec.problem import Problem
 from tuner.spec.script_workload import ScriptWorkload
@@ -40,6 +41,19 @@ class SizedCall:
     scratch: dict[Argument, range]  # Where each lies in one allocation.
     packed: dict[str, bytes]  # The dimension arguments.
     operands: dict[str, Any]  # Those and the constants, for derived parameters.
+    starts: list[Start] = field(default_factory=list)  # One for each launch, from the first call on.
+
+
+class OfATemplate(NamedTuple):
+    """What a template's kernel has besides: functions for derived parameters and warnings, and a known answer."""
+
+    workload: ScriptWorkload
+    known: Case
+    warn: Callable[[str], None]
+
+
+class UnusableArray(BadInput):
+    """An array is misaligned, or overlaps one that is written."""
 
 
 class Launcher:
@@ -47,19 +61,17 @@ class Launcher:
 
     def __init__(
         self,
-        workload: ScriptWorkload,
-        known: Case,
+        kernel: Kernel,
         variant: Variant,
         binary: Binary,
         device: StreamDevice,
         usual: Problem,
         alignment: Mapping[str, int],
-        warn: Callable[[str], None],
+        template: OfATemplate | None = None,
     ) -> None:
-        """`alignment` is what the variant needs beyond the template's `align`."""
-        self.kernel = kernel = workload.kernel
-        self.workload, self.known, self.variant, self.device, self.usual = workload, known, variant, device, usual
-        self._warn, self._loaded = warn, LoadedVariant(device, kernel.demanding(alignment), variant, binary)
+        """`alignment` is what the variant needs beyond the kernel's `align`."""
+        self.kernel, self.variant, self.device, self.usual, self._template = kernel, variant, device, usual, template
+        self._loaded = LoadedVariant(device, kernel.demanding(alignment), variant, binary)
         self.arrays = self._loaded.plan.buffers
         self._hosts = [(a, kernel.bytes_of(a, usual)) for a in kernel.arguments if a.kind.in_host_memory]
         self._scalars = kernel.of_kind(Kind.SCALAR)
@@ -70,6 +82,12 @@ class Launcher:
         # All calls share one constant memory, so they take turns. This stream ends when the last call does.
         self._last_call = device.new_stream() if self._loaded.constants else None
         self._constants_lock = threading.Lock()
+        self._only_arrays = not (self._hosts or self._scalars or kernel.derived or kernel.scratch)
+
+    @property
+    def template(self) -> OfATemplate:
+        assert self._template is not None
+        return self._template
 
     def _plan(self, dimensions: Pairs, sizes: Pairs = (), shapes: Shapes = ()) -> SizedCall:
         """`dimensions` are those given, and `sizes` and `shapes` are of the arrays given, the first in bytes."""
@@ -90,6 +108,9 @@ class Launcher:
 
     def enqueue(self, plan: SizedCall, addresses: Pairs, values: Inputs, stream: int) -> None:
         """`values` has the host and scalar arguments."""
+        if self._only_arrays:
+            self._launch(plan, addresses, self._place(plan, addresses), stream)
+            return
         packed, operands = self._place(plan, addresses).copy(), plan.operands.copy()
         for argument, size in self._hosts:
             operands[argument.name] = self._host_bytes(argument, values[argument.name], size)
@@ -124,8 +145,10 @@ class Launcher:
                 packed[argument.name] = _ADDRESS.pack(base + span.start)
                 if argument.fill is not None:
                     self.device.fill(base + span.start, argument.fill, len(span), stream)
-            for launch in with_values(plan.launches, packed):
-                self.device.enqueue(launch, stream)
+            if not plan.starts:
+                plan.starts[:] = [self.device.prepare(launch) for launch in with_values(plan.launches, packed)]
+            for start, launch in zip(plan.starts, plan.launches, strict=False):
+                start(b"".join([packed[one] if isinstance(one, str) else one for one in launch.parameters]), stream)
         finally:
             if size:
                 self.device.give_back(base, stream)
@@ -136,14 +159,14 @@ class Launcher:
         for array in self.arrays:
             align = array.least_alignment
             if (past := addresses[array.name] % align) and plan.sizes[array.name]:
-                raise BadInput(f"{array.name} must be aligned to {align} bytes, and is {past} past that.")
+                raise UnusableArray(f"{array.name} must be aligned to {align} bytes, and is {past} past that.")
             if array.kind.is_written:
                 self._refuse_overlap(array, addresses, plan.sizes)
         return plan.packed | {name: _ADDRESS.pack(address) for name, address in pairs}
 
     def like_the_workloads(self, name: str, value: Any) -> Any:
         """A host argument's bytes as the type that the workload's functions expect."""
-        model = self.known.inputs.get(name)
+        model = self.template.known.inputs.get(name)
         if isinstance(value, bytes) and (scalar := next((a for a in self._scalars if a.name == name), None)):
             return scalar.type.unpack(value)
         if isinstance(model, np.ndarray) and isinstance(value, bytes):
@@ -151,14 +174,14 @@ class Launcher:
         return value
 
     def _derived(self, function: str, names: tuple[str, ...], *operands: Any) -> bytes:
-        return self.workload.derive(function, names, list(map(self.like_the_workloads, names, operands)))
+        return self.template.workload.derive(function, names, list(map(self.like_the_workloads, names, operands)))
 
     def _look_at(self, argument: Argument, value: Any) -> None:
         """Gives each of the template's warnings once."""
-        warning = self.workload.warning(argument, self.like_the_workloads(argument.name, value))
+        warning = self.template.workload.warning(argument, self.like_the_workloads(argument.name, value))
         if warning and warning not in self._warned:
             self._warned.add(warning)
-            self._warn(f"Warning: {warning}")
+            self.template.warn(f"Warning: {warning}")
 
     def _host_bytes(self, argument: Argument, value: Any, size: int) -> bytes:
         data = value if type(value) is bytes else host_bytes(argument, value).tobytes()
@@ -172,7 +195,7 @@ class Launcher:
             meets = at < other + sizes[name] and other < at + size and size and sizes[name]
             if meets and name != output.name and not (name == output.in_place and other == at):
                 same = ", and is not the very same array" if name == output.in_place else ""
-                raise BadInput(f"{output.name} overlaps {name}{same}. Give it memory of its own.")
+                raise UnusableArray(f"{output.name} overlaps {name}{same}. Give it memory of its own.")
 
 
 def _pack(argument: Argument, value: Any) -> bytes:

@@ -18,6 +18,8 @@ from tuner.spec.problem import Problem
 
 Inputs = dict[str, Any]
 Bytes = NDArray[np.uint8]
+# Given the outputs, the name of one that is wrong and why, if there is one.
+Verify = Callable[[Mapping[str, Bytes]], tuple[str, str] | None]
 
 
 class Piece(NamedTuple):
@@ -37,8 +39,7 @@ class Case:
     inputs: Inputs  # As the workload gave them, but in host memory.
     parameters: Mapping[str, bytes]  # Each kernel parameter that is not a device pointer.
     expected: Callable[[], Iterator[Piece]]  # Computes the reference, which may take long.
-    # Where the kernel has verifiers: given all outputs, the name of one that they reject and why, if there is one.
-    verify: Callable[[Mapping[str, Bytes]], tuple[str, str] | None] | None = None
+    verify: Verify | None = None  # Where the kernel has verifiers.
 
     def given(self, argument: Argument) -> Bytes:
         if argument.kind.is_array:

@@ -21,7 +21,7 @@ def missing_cluster(kernel: Kernel, variant: Variant) -> str:
 
 def launch_hint(kernel: Kernel, variant: Variant, status: Status) -> str:
     """Empty where the launches are no likely cause."""
-    if status not in (Status.WRONG, Status.STRAY_WRITE, Status.CRASH, Status.TIMEOUT):
+    if kernel.template is None or status not in (Status.WRONG, Status.STRAY_WRITE, Status.CRASH, Status.TIMEOUT):
         return ""
     if hint := missing_cluster(kernel, variant):
         return hint

@@ -76,6 +76,7 @@ class Kernel(Tunable):
     stream: Stream | None = None
     notice: str = ""
     template: Template | None = None
+    only_at: Problem | None = None  # It will run nowhere else, so what failed at other problems does not bar it.
 
     @cached_property
     def fingerprint(self) -> str:
@@ -85,6 +86,14 @@ class Kernel(Tunable):
         if self.template and fingerprint == self.template.released_fingerprint:
             return True
         return successors().get(fingerprint, fingerprint) == self.fingerprint
+
+    @property
+    def unchecked(self) -> bool:
+        """Whether it has no right answer at all, so that its variants are only compared with each other."""
+        return False
+
+    def sources_of(self, variant: Variant) -> Mapping[str, str]:
+        return self.sources
 
     @cached_property
     def entries(self) -> tuple[str, ...]:

@@ -22,6 +22,16 @@ def on_host(value: Any) -> Any:
     return np.asarray(value) if hasattr(value, "__cuda_array_interface__") else value
 
 
+def as_tensor(array: Any) -> Any:
+    """PyTorch's view of a contiguous NumPy array, of a type that may be one of ml_dtypes."""
+    torch = sys.modules["torch"]
+    if not array.size:
+        return torch.empty(array.shape, dtype=getattr(torch, array.dtype.name))
+    return (
+        torch.from_numpy(array.reshape(-1).view(np.uint8)).view(getattr(torch, array.dtype.name)).reshape(array.shape)
+    )
+
+
 def release_pools() -> None:
     """These libraries keep the memory of arrays that are gone, and the tuner's own buffers need it."""
     if torch := sys.modules.get("torch"):

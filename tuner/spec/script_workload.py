@@ -33,7 +33,10 @@ class ScriptWorkload:
 
     def __init__(self, kernel: Kernel) -> None:
         if kernel.template is None:
-            raise BadInput(f"{kernel.name} comes from no template, so it has no workload.py to make its inputs.")
+            raise BadInput(
+                f"{kernel.name} was tuned from Python, and its arrays are not kept, so it has no inputs and no known "
+                "answer. `tuner best`, `report` and `export` of a header or a cubin work. For more, run its script."
+            )
         self.kernel, self._template = kernel, kernel.template
 
     def __reduce__(self) -> tuple[type, tuple[Kernel]]:

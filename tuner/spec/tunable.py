@@ -64,6 +64,10 @@ class Tunable(ABC):
     def default(self) -> Variant:
         return self.space.complete({})
 
+    def at_each_problem(self) -> Sequence["Tunable"]:
+        """Itself, unless each problem has a kernel of its own."""
+        return [self]
+
     def knows(self, names: Iterable[str]) -> bool:
         """Whether each is one of its knobs or constants."""
         return self.space.scope(self.default).keys() >= set(names)

@@ -7,8 +7,8 @@ from typing import Protocol
 import numpy as np
 
 from tuner.errors import BadInput
-from tuner.spec.arguments import Kind
-from tuner.spec.case import Case, Inputs, Piece, as_bytes, plain_values
+from tuner.spec.arguments import Argument, Kind
+from tuner.spec.case import Case, Inputs, Piece, Verify, as_bytes, plain_values
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
@@ -48,12 +48,14 @@ class FixedWorkload:
     kernel: Kernel
     inputs: Inputs
     outputs: Inputs
+    verify: Verify | None = None
+    measure: tuple[float, str] | None = None  # The work and the unit, if not bytes moved.
     resizes = False
 
     def __post_init__(self) -> None:
         kernel, problem = self.kernel, self.kernel.problem()
         given = [(argument, self.inputs) for argument in kernel.arguments if argument.kind.is_given]
-        for argument, values in (*given, *((output, self.outputs) for output in kernel.outputs)):
+        for argument, values in (*given, *((output, self.outputs) for output in self._compared)):
             if argument.name not in values:
                 raise BadInput(f"{kernel.name} needs a value for {argument.name!r}.")
             if argument.kind.is_array:
@@ -61,11 +63,15 @@ class FixedWorkload:
                 if size != declared:
                     raise BadInput(f"{argument.name!r} has {size:,} bytes, but {kernel.name} takes {declared:,}.")
 
+    @property
+    def _compared(self) -> list[Argument]:
+        return [output for output in self.kernel.outputs if output.compared]
+
     def work(self, problem: Problem) -> float:
-        return gigabytes_moved(self.kernel, problem)
+        return self.measure[0] if self.measure else gigabytes_moved(self.kernel, problem)
 
     def unit(self, problem: Problem) -> str:
-        return BANDWIDTH_UNIT
+        return self.measure[1] if self.measure else BANDWIDTH_UNIT
 
     def shrunk(self, problem: Problem, keep: Iterable[str] = ()) -> Problem:
         return problem
@@ -75,8 +81,8 @@ class FixedWorkload:
         if problem != kernel.problem():
             raise BadInput(f"The arrays for {kernel.name} are of {kernel.problem().label(kernel.dimensions)} only.")
         packed = {a.name: a.type.pack(value) for a, value in plain_values(kernel, problem, self.inputs).items()}
-        pieces = [Piece(output, 0, as_bytes(output, self.outputs[output.name])) for output in kernel.outputs]
-        return Case(kernel, problem, self.inputs, packed, pieces.__iter__)
+        pieces = [Piece(output, 0, as_bytes(output, self.outputs[output.name])) for output in self._compared]
+        return Case(kernel, problem, self.inputs, packed, pieces.__iter__, self.verify)
 
     def edge_cases(self, problem: Problem, rng: np.random.Generator) -> Iterator[Case]:
         return iter(())

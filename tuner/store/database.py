@@ -7,11 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import asdict, fields, replace
 from datetime import UTC, datetime
+from functools import lru_cache
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
+from tuner.errors import TunerError
+from tuner.spec.definition import Definition
 from tuner.spec.status import Status
 from tuner.store import liveness
 from tuner.store.connection import Connection
@@ -63,6 +66,17 @@ def _encode(record: Measurement | ImportedLaunch) -> dict[str, object]:
 def _decode(record: type[_Record], row: sqlite3.Row) -> _Record:
     values = {field.name: row[field.name] for field in fields(record)}
     return record(**values | {name: decode(values[name]) for name, decode in _DECODERS.get(record, {}).items()})
+
+
+@lru_cache(256)
+def _definition(text: str) -> Definition:
+    from tuner.store.vetting import adapter  # Workers import this module too, and pydantic takes a while to load.
+
+    try:
+        definition: Definition = adapter(Definition).validate_json(text)
+    except ValueError as error:
+        raise TunerError("The database has a damaged definition of a kernel. Move it away to start afresh.") from error
+    return definition
 
 
 class Database(Connection):
@@ -122,6 +136,23 @@ class Database(Connection):
     def end_run(self, run: int, status: str, seconds: float) -> None:
         self._query("UPDATE runs SET status = ?, seconds = ? WHERE id = ?", status, round(seconds, 1), run)
         self._running.pop(run, ExitStack()).close()
+
+    def define(self, run: int, definition: Definition) -> None:
+        self._query("REPLACE INTO definitions VALUES (?, ?)", run, json.dumps(asdict(definition)))
+
+    def definition(self, run: int) -> Definition:
+        (row,) = self._query("SELECT definition FROM definitions WHERE run = ?", run)
+        return _definition(row[0])
+
+    def defined_runs(self, kernel: str | None = None) -> list[tuple[int, int, Setup]]:
+        """Those from Python in which a variant worked, each with its setup's id and its setup. The latest is first."""
+        rows = self._query(
+            "SELECT run, setups.* FROM definitions JOIN runs ON runs.id = run JOIN setups ON setups.id = runs.setup "
+            "WHERE kernel = coalesce(?, kernel) AND status IN ('done', 'interrupted') "
+            "AND EXISTS (SELECT 1 FROM trials WHERE trials.run = runs.id AND trials.status = 'ok') ORDER BY run DESC",
+            kernel,
+        )
+        return [(row["run"], row["id"], _decode(Setup, row)) for row in rows]
 
     def runs(self, setup: int) -> list[Run]:
         """One that says it is running is unfinished, if its process is gone."""

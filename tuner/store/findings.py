@@ -107,7 +107,12 @@ class Findings:
     def _setups(self) -> dict[int, Setup]:
         """Another tool's failures are of another source, and often of a variant that only does not fit."""
         ours = self._database.setups(self._kernel.name) if isinstance(self._kernel, Kernel) else {}
-        return {key: setup for key, setup in ours.items() if not setup.imported}
+        only_at = self._kernel.only_at if isinstance(self._kernel, Kernel) else None
+        return {
+            key: setup
+            for key, setup in ours.items()
+            if not setup.imported and (only_at is None or setup.problem == str(only_at))
+        }
 
     @cached_property
     def _needs(self) -> dict[Code, list[tuple[Setup, Alignment]]]:

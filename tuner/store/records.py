@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from tuner.jit.arch import capability_of
+from tuner.spec.definition import FROM_PYTHON, UNCHECKED
 from tuner.spec.status import Status
 
 IMPORTED = "imported-"  # Such a fingerprint goes on with a hash of the knobs' names.
@@ -56,6 +57,15 @@ class Setup:
     def imported(self) -> bool:
         """Measured by another tool, and checked by that tool or not at all."""
         return self.fingerprint.startswith(IMPORTED)
+
+    @property
+    def from_python(self) -> bool:
+        return self.fingerprint.startswith(FROM_PYTHON)
+
+    @property
+    def unchecked(self) -> bool:
+        """Its variants had no right answer to be compared with."""
+        return self.fingerprint.startswith(UNCHECKED)
 
     def throughput(self, time_ns: float) -> float:
         return self.work * 1e9 / time_ns

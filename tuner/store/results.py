@@ -7,6 +7,7 @@ from typing import Literal
 
 from tuner.jit import arch as architectures
 from tuner.jit.arch import Arch
+from tuner.spec.defined import DefinedKernel
 from tuner.spec.problem import Problem
 from tuner.spec.space import Variant, knob_values
 from tuner.spec.tunable import ImportedKernel, Tunable
@@ -15,6 +16,7 @@ from tuner.store.findings import Findings
 from tuner.store.records import Energy, Setup, Stage, Trial
 
 Match = Literal["gpu", "arch", "nearest", "default"]
+NO_ANSWER = "it is unchecked, since tune_kernel was given no `answer` or `verify`"
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,8 @@ class Results:
         """Another tool's results advise a template only if it has all their knobs, and their GPU is a known one."""
         if isinstance(self.kernel, ImportedKernel):
             return self.setup.imported
+        if self.setup.from_python or isinstance(self.kernel, DefinedKernel):  # They may share only their name.
+            return self.kernel.is_current(self.setup.fingerprint)
         if not self.setup.imported:
             return True
         names = {name for variant in self.database.variants(self.id, 1) for name in knob_values(variant)}
@@ -118,7 +122,7 @@ class Results:
 
     def best(self, variant: Variant, trial: Trial, match: Match = "gpu") -> "Best":
         energy = self.energies.get(trial.variant)
-        return Best(
+        best = Best(
             kernel=self.kernel.name,
             variant=str(variant),
             throughput=self.setup.throughput(trial.time_ns),
@@ -139,7 +143,9 @@ class Results:
             joules=energy.joules if energy else None,
             warning=trial.doubt,
             alignment=self.alignment(variant),
+            unchecked=self.setup.unchecked,
         )
+        return best.with_risk(NO_ANSWER) if best.unchecked else best
 
 
 @dataclass(frozen=True)
@@ -168,6 +174,7 @@ class Best:
     joules: float | None = None  # Of one call.
     # By argument, where it needs more than its template says. Its exports and `load` demand this.
     alignment: dict[str, int] = field(default_factory=dict, hash=False)
+    unchecked: bool = False  # It had no right answer to be compared with.
 
     @property
     def caution(self) -> str:
@@ -175,7 +182,9 @@ class Best:
         return f"Warning: {self.kernel} as {self.variant} may be wrong: {self.risk}." if self.risk else ""
 
     def with_risk(self, risk: str) -> "Best":
-        return replace(self, risk=risk, warning="; ".join(filter(None, [self.warning, risk])))
+        return replace(
+            self, risk="; ".join(filter(None, [self.risk, risk])), warning="; ".join(filter(None, [self.warning, risk]))
+        )
 
     @classmethod
     def unmeasured(cls, kernel: Tunable, variant: Variant, problem: Problem) -> "Best":

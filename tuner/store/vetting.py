@@ -24,13 +24,13 @@ _POSITIVE = ("work", "time_ns", "duplex_ns", "bytes", "chunk_bytes", "streams", 
 
 
 @cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
+def adapter(kind: type) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
 def vetted(kind: type, values: dict[str, Any]) -> Any:
     try:
-        record = _adapter(kind).validate_python(values)
+        record = adapter(kind).validate_python(values)
     except ValidationError as error:
         first = error.errors()[0]
         raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from error

@@ -16,7 +16,7 @@ from tuner.spec.workload import smallest_taken
 from tuner.store.records import Alignment, Stage
 from tuner.sweep.scheduler import TrialScheduler
 
-_ALLOCATED = 256  # The alignment of what CUDA allocates, and so of the timed case.
+ALLOCATED = 256  # The alignment of what CUDA allocates, and so of the timed case.
 _SAMPLE_BYTES = 2**22  # Many whole tiles of any kernel, yet quick to make again after each crash.
 _MOST_TRIED_FOR_ONE = 16  # Failures after which no variant is taken to pass. They differ in as many knobs as they can.
 _MOST_FAILURES = 48  # After so many, only variants that have passed already are left in the running.
@@ -38,6 +38,8 @@ class AlignmentSurvey:
     def needs(self, variant: Variant) -> Needs:
         """Empty if it passes. Raises Failure if it is wrong whatever the alignment."""
         code = self._kernel.code_of(variant)
+        if not self._scheduler.workload.resizes and min(self._least.values(), default=ALLOCATED) >= ALLOCATED:
+            self._passed.add(variant)  # Its one case is the timed one.
         if variant not in self._passed and code not in self._failed:
             if (failure := self._failure(variant, self._least)) is None:
                 self._passed.add(variant)
@@ -130,7 +132,7 @@ class AlignmentSurvey:
         """Each group of arrays goes down from full alignment, so that only its last step fails."""
         needs = dict[str, int]()
         for names in groups:
-            size = _ALLOCATED
+            size = ALLOCATED
             while size > min(map(self._least.__getitem__, names)) and not self._failure(
                 variant, {name: max(size // 2, self._least[name]) for name in names}
             ):
@@ -140,8 +142,8 @@ class AlignmentSurvey:
 
     def _failure(self, variant: Variant, alignment: Needs) -> Failure | None:
         """With those arrays just so aligned: all at once, each at another offset, and then one at a time."""
-        loose = {name: size for name, size in alignment.items() if size < _ALLOCATED and _ALLOCATED % size == 0}
-        together = {name: (2 * index + 1) * size % _ALLOCATED for index, (name, size) in enumerate(loose.items())}
+        loose = {name: size for name, size in alignment.items() if size < ALLOCATED and ALLOCATED % size == 0}
+        together = {name: (2 * index + 1) * size % ALLOCATED for index, (name, size) in enumerate(loose.items())}
         alone = [{name: size} for name, size in loose.items()] if len(loose) > 1 else []
         scheduler = self._scheduler
         binary, tuned = scheduler.binary(variant), scheduler.problem

@@ -21,19 +21,19 @@ from tuner.sweep.search import Search
 
 
 @contextlib.contextmanager
-def _hidden(module: str) -> Iterator[None]:
-    if module in sys.modules:
+def without_torch() -> Iterator[None]:
+    """Where PyTorch is installed, Kernel Tuner would spend seconds and a gigabyte loading it, for nothing we use."""
+    if "torch" in sys.modules:
         yield
         return
-    sys.modules[module] = None  # type: ignore[assignment]
+    sys.modules["torch"] = None  # type: ignore[assignment]
     try:
         yield
     finally:
-        del sys.modules[module]
+        del sys.modules["torch"]
 
 
-# Where PyTorch is installed, Kernel Tuner would spend seconds and a gigabyte loading it, for nothing we use.
-with _hidden("torch"):
+with without_torch():
     from kernel_tuner import util
     from kernel_tuner.interface import Options, strategy_map
     from kernel_tuner.runners.runner import Runner
@@ -125,7 +125,7 @@ def run_strategy(
             simulation_mode=False,
             verbose=False,
         )
-        with _seeded_and_quiet(seed), contextlib.suppress(util.StopCriterionReached):
+        with seeded(seed), _quiet(), contextlib.suppress(util.StopCriterionReached):
             strategy_map[name].tune(space, _SearchRunner(search, list(parameters), configs, until), options)
         if first:  # A second go starts somewhere new, even if this one found nothing.
             first, known = None, -1
@@ -143,14 +143,19 @@ def _encode(knobs: Sequence[Knob], variants: Sequence[Variant]) -> tuple[dict[Co
 
 
 @contextlib.contextmanager
-def _seeded_and_quiet(seed: int) -> Iterator[None]:
-    """The strategies draw from the global generators, and some print."""
+def seeded(seed: int) -> Iterator[None]:
+    """The strategies draw from the global generators."""
     saved = random.getstate(), np.random.get_state()
     random.seed(seed)
     np.random.seed(seed)
     try:
-        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
-            yield
+        yield
     finally:
         random.setstate(saved[0])
         np.random.set_state(saved[1])
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+        yield

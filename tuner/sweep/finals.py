@@ -105,4 +105,5 @@ def _commonest_failure(trials: dict[Variant, Trial]) -> str:
     counts = Counter[Status](trial.status for trial in trials.values())
     status, count = counts.most_common(1)[0]
     example = next(trial for trial in trials.values() if trial.status is status)
-    return f"{count} of {len(trials)} ended as {status}, such as {example.variant}:\n{example.reason}"
+    which = f", such as {example.variant}" if example.variant else ""
+    return f"{count} of {len(trials)} ended as {status}{which}:\n{example.reason}"

@@ -1,5 +1,6 @@
 """When to give up a run in which nothing seems to work."""
 
+import math
 from dataclasses import dataclass
 
 from tuner.device.outcome import Failure
@@ -15,6 +16,7 @@ MOST_COMPILE_ERRORS_AT_FIRST = 32  # Errors come back sooner than binaries do, s
 class FailureLimits:
     """Counts failures, and raises TunerError at the one that is too many."""
 
+    patient: bool = False  # A crash is then like a compile error: too many only while no variant has worked.
     crashes_in_a_row: int = 0
     compile_errors: int = 0
 
@@ -26,7 +28,8 @@ class FailureLimits:
             self.crashes_in_a_row += 1
         if failure.status is Status.COMPILE_ERROR:
             self.compile_errors += 1
-        if self.crashes_in_a_row >= MOST_CRASHES_IN_A_ROW:
+        most = (math.inf if any_worked else MOST_COMPILE_ERRORS_AT_FIRST) if self.patient else MOST_CRASHES_IN_A_ROW
+        if self.crashes_in_a_row >= most:
             raise TunerError(
                 f"Stopped: {self.crashes_in_a_row} variants in a row crashed or hung. The last, {variant}: {failure}"
             )

@@ -22,6 +22,7 @@ class TrialLog:
         self.results, self.run, self.identity, self._listener = results, run, identity, listener
         self.known = dict[Variant, Trial]()  # The last word on each variant. These are not measured again.
         self.by_digest = dict[str, Trial]()  # Good trials, whose times others may take.
+        self.timings = dict[Variant, Timing]()  # The first of each variant, with what its trial does not keep.
         self.sanitized = set[Variant]()  # Their trials from now on say so.
         self._started, self._warned = time.monotonic(), False
 
@@ -38,6 +39,7 @@ class TrialLog:
 
     def trial_of(self, variant: Variant, binary: Binary, timing: Timing, stage: Stage) -> Trial:
         """Not stored yet, since finals first award their places."""
+        self.timings.setdefault(variant, timing)
         if (rival := timing.conditions.rival) and not self._warned:
             self._warned = True
             self._listener.note(f"Warning: {rival}. Trials are marked while that lasts, and a later run repeats them.")

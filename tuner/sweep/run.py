@@ -67,12 +67,13 @@ class TuningRun:
         incumbent = next((v for v, trial in TIME.leaders(results) if trial.place == 1 and v in request.space), None)
         return cls(testbed, request, results, scheduler, seeds, incumbent)
 
-    def finish(self) -> Winner:
+    def finish(self, search: Callable[[], Variant | None] | None = None) -> Winner:
+        """`search` takes the place of the request's, and returns the variant that is to win a tie."""
         with self.scheduler.log:
             try:
-                self._search()
+                favourite = (search or self._search)()
                 measured = self.scheduler.measured
-                winner = self.testbed.gpus.on_any_lead(self._decide)
+                winner = self.testbed.gpus.on_any_lead(lambda: self._decide(favourite))
             except KeyboardInterrupt:
                 self._say_what_is_kept()
                 raise
@@ -97,7 +98,7 @@ class TuningRun:
     def _ranked(self) -> list[Variant]:
         return [variant for variant in TIME.ranked(self.scheduler.known) if variant in self.request.space]
 
-    def _search(self) -> None:
+    def _search(self) -> Variant | None:
         request, scheduler, listener = self.request, self.scheduler, self.testbed.listener
         earlier = {} if request.fresh else self.results.standings()
         scheduler.known.update({variant: trial for variant, trial in earlier.items() if trial.settled})
@@ -122,6 +123,7 @@ class TuningRun:
         scheduler.check_drift()
         if scheduler.reused:
             listener.note(f"{scheduler.reused:,} variants took the time of a trial with the same code and launches.")
+        return self.incumbent
 
     def _survey(self) -> None:
         """For the report: the leader's neighbours, and each heat map through the fastest variant that has its knobs."""
@@ -132,11 +134,11 @@ class TuningRun:
             groups = (space.neighbours(ranked[0]), *planes)
             self.scheduler.measure_all(variant for group in groups for variant in group[:_MOST_SURVEYED])
 
-    def _decide(self) -> Variant:
+    def _decide(self, incumbent: Variant | None) -> Variant:
         request, scheduler = self.request, self.scheduler
         self.testbed.listener.step("Finals: checking the leaders again and timing them in turns")
         finals = Finals(scheduler, request, Sanitizer(self.testbed, scheduler) if request.sanitize else None)
-        timed = finals.hold(self.incumbent)
+        timed = finals.hold(incumbent)
         if request.profile and scheduler.session.host.run(find_ncu):  # These compile while the GPU measures energy.
             compile_labelled(self.testbed, self._to_profile(next(iter(timed))))
         if request.energy:
@@ -198,4 +200,5 @@ class TuningRun:
         if ranked := self._ranked():
             speed = self.results.setup.describe(self.scheduler.known[ranked[0]].time_ns)
             self.testbed.listener.note(f"Best so far, before the checks of finals: {speed}, {ranked[0]}")
-        self.testbed.listener.note("Finished trials are kept. The same command carries on from them.")
+        again = " The same command carries on from them." if self.testbed.kernel.template else ""
+        self.testbed.listener.note(f"Finished trials are kept.{again}")

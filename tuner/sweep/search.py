@@ -13,7 +13,7 @@ from tuner.sweep.listener import Progress
 
 Measure = Callable[[Sequence[Variant]], Generator[tuple[Variant, Trial]]]
 
-_LARGEST_BATCH = 512  # All of a batch are queued for compiling, and their binaries held, at once.
+LARGEST_BATCH = 512  # All of a batch are queued for compiling, and their binaries held, at once.
 
 
 def fastest_first(trials: Mapping[Variant, Trial]) -> list[Variant]:
@@ -62,7 +62,7 @@ class Search:
         """Measures those that are new, until that share of the budget is spent or only `unfinished` are left."""
         waiting = [variant for variant in dict.fromkeys(variants) if variant not in self.trials]
         while waiting and self.has_left(until):
-            count = min(self.variants_left(until), _LARGEST_BATCH)
+            count = min(self.variants_left(until), LARGEST_BATCH)
             batch, waiting = waiting[:count], waiting[count:]
             with closing(self._measure(batch)) as results:
                 for done, (variant, trial) in enumerate(results, 1):

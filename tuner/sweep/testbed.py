@@ -12,6 +12,7 @@ from tuner.device.session import GpuSession, checks_program
 from tuner.errors import BadInput
 from tuner.jit.pool import CompilePool
 from tuner.jit.program import Binary, program_for
+from tuner.spec.defined import DefinedKernel
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem, format_size
 from tuner.spec.space import Variant
@@ -21,6 +22,7 @@ from tuner.store.findings import Findings
 from tuner.store.records import Setup, Stage
 from tuner.store.results import Results, Target
 from tuner.sweep.identity import TrialIdentity
+from tuner.sweep.limits import FailureLimits
 from tuner.sweep.listener import Listener
 from tuner.sweep.log import TrialLog
 from tuner.sweep.scheduler import TrialScheduler
@@ -44,6 +46,7 @@ class Testbed:
     pool: CompilePool
     database: Database
     listener: Listener
+    launches: int | None = None  # How many each trial times, if that is not left to the stopping rule.
 
     @property
     def kernel(self) -> Kernel:
@@ -65,7 +68,7 @@ class Testbed:
         kernel, gpu, checks = self.kernel, self.gpu, self.checks()
 
         def on_a_gpu(session: GpuSession) -> None:
-            session.prepare(self.workload, self.problem, self.seed, checks.result(), self.warm_cache)
+            session.prepare(self.workload, self.problem, self.seed, checks.result(), self.warm_cache, self.launches)
 
         def meanwhile() -> str:
             for variant in first:
@@ -109,8 +112,13 @@ class Testbed:
         """Prepares the GPUs while the `first` variants compile. Go on inside `with scheduler.log`."""
         results, identity = self._prepare(first)
         run = self.database.start_run(results.id, kind, command, search, whole_space)
+        if isinstance(self.kernel, DefinedKernel):
+            self.database.define(run, self.kernel.definition)
         log, stage = TrialLog(results, run, identity, self.listener), Stage.SWEEP if kind == "tune" else Stage.BENCH
-        return TrialScheduler(self.workload, self.problem, self.gpu, self.gpus, self.pool, log, self.listener, stage)
+        limits = FailureLimits(patient=isinstance(self.kernel, DefinedKernel))
+        return TrialScheduler(
+            self.workload, self.problem, self.gpu, self.gpus, self.pool, log, self.listener, stage, limits
+        )
 
 
 @contextlib.contextmanager

@@ -39,9 +39,9 @@ def export_cubins(job: Job) -> Exported:
                 "run_on_arch": best.arch == arch and not best.stale,
                 "command": job.command(picks),
             }
-            manifest = render_manifest(
-                ScriptWorkload(kernel.demanding(best.alignment)), variant, binary, about, job.problem
-            ).encode()
+            demanding = kernel.demanding(best.alignment)
+            described = ScriptWorkload(demanding) if kernel.template else demanding
+            manifest = render_manifest(described, variant, binary, about, job.problem).encode()
             contents |= {path: binary.image, path.with_suffix(".json"): manifest}
     files = tuple(write_file(path, content) for path, content in contents.items())
     return Exported(files[0], files, tuple(dict.fromkeys(note for best, _ in picks for note in cautions(best))))

@@ -26,7 +26,9 @@ def choices(knowledge: Knowledge, picks: Sequence[Pick], problem: Problem) -> li
     found = [_choice(knowledge, best, target) for best, target in picks]
     flags = {_flags(knowledge, choice) for choice in found}
     if len(flags) > 1:
-        raise BadInput("These architectures' variants need different compiler flags. Export each to its own header.")
+        raise BadInput(
+            "These architectures' variants need different compiler flags or sources. Export each to its own header."
+        )
     if all(choice.shared_bytes > PORTABLE_SHARED for choice in found):
         best, target = picks[0]
         like = portable(target.arch.capability if target else capability_of(best.arch or "sm_75"))
@@ -39,8 +41,11 @@ def choices(knowledge: Knowledge, picks: Sequence[Pick], problem: Problem) -> li
     return found
 
 
-def _flags(knowledge: Knowledge, choice: Choice) -> tuple[str, ...]:
-    return knowledge.kernel.flags_of(choice.variant) if isinstance(knowledge.kernel, Kernel) else ()
+def _flags(knowledge: Knowledge, choice: Choice) -> tuple[object, ...]:
+    """With the sources, which all variants of a header share too."""
+    if not isinstance(kernel := knowledge.kernel, Kernel):
+        return ()
+    return *kernel.flags_of(choice.variant), *kernel.sources_of(choice.variant).values()
 
 
 def _choice(knowledge: Knowledge, best: Best, target: Target | None) -> Choice:

@@ -88,7 +88,8 @@ def _certainty(summary: Summary) -> str:
     trial, count = summary.winner.trial, len(summary.trials)
     if summary.results.setup.imported:
         return f"The file gives it {trial.time_ns / 1e6:.4f} ms, and has {count:,} variants."
-    text = f"Its output equals the reference, and its speed is the median of {len(trial.samples_ns)} launches"
+    output = "was compared with no reference" if summary.results.setup.unchecked else "equals the reference"
+    text = f"Its output {output}, and its speed is the median of {len(trial.samples_ns)} launches"
     text += f", good to {max(_error(trial), 0.0001):.2%} (two standard errors)." if len(trial.samples_ns) > 2 else "."
     if summary.objective is ENERGY:
         return f"{text} It won by energy: of the variants measured, it needs the fewest joules for the job."

@@ -9,9 +9,11 @@ TITLE = "Speed against energy"
 _MOST_ROWS = 64  # Room for the finalists and a whole search by energy.
 
 
-def build(summary: Summary) -> Section:
+def build(summary: Summary) -> Section | None:
     results, setup = summary.results, summary.results.setup
     entries = summary.entries_of(list(results.energies))[:_MOST_ROWS]
+    if not entries and setup.from_python:
+        return None
     if not entries:
         command = f"tuner bench {results.kernel.reference} --energy"
         return Section(TITLE, [Text("No energy was measured. To measure it:", command, soft=True)])

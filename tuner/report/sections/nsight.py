@@ -44,6 +44,7 @@ def _cell(text: str, difference: str) -> Cell:
 def build(summary: Summary) -> Section:
     if not (entries := profiled(summary)):
         command = f"tuner profile {summary.results.kernel.reference}"
+        command = "profile=True" if summary.results.setup.from_python else command
         return Section(TITLE, [Text("No counters were collected. To collect them:", command, soft=True)])
     rows: list[Row] = [
         [

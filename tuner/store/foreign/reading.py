@@ -33,7 +33,7 @@ def read_foreign(text: str) -> list[Foreign]:
 def _read(text: str) -> list[Foreign]:
     if is_wisdom(text):
         return read_wisdom(text)
-    document, torn = _parse(text)
+    document, torn = parse_document(text)
     if isinstance(document.get("cache"), dict):
         return [read_cache(document, torn)]
     if isinstance(document.get("results"), list):
@@ -43,7 +43,7 @@ def _read(text: str) -> list[Foreign]:
     raise BadInput('it is JSON, but has neither the "cache" of Kernel Tuner nor the "results" of T4 or KTT.')
 
 
-def _parse(text: str) -> tuple[Any, bool]:
+def parse_document(text: str) -> tuple[Any, bool]:
     """Kernel Tuner appends to a cache and closes its braces last, so a stopped run leaves them open."""
     try:
         return json.loads(text), False

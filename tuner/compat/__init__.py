@@ -1,0 +1,1 @@
+"""Kernel Tuner's two calls, on this engine."""

@@ -1,0 +1,1 @@
+"""@tuner.autotune: a kernel that is tuned where it is called."""

@@ -1,0 +1,43 @@
+"""A worker that calls one variant once, with no check, and gives back what its arrays then hold."""
+
+import pkgutil
+import struct
+
+from tuner.device.interface import Device, Gpu
+from tuner.device.loaded import LoadedVariant, with_values
+from tuner.jit.program import Binary
+from tuner.spec.case import Case
+from tuner.spec.space import Variant
+
+
+class OneCall:
+    """It has a process of its own, so that a fault or a hang does not harm the caller."""
+
+    def __init__(self, device_class: str, index: int) -> None:
+        self._device: Device = pkgutil.resolve_name(device_class)(index)
+
+    def gpu(self) -> Gpu:
+        return self._device.gpu
+
+    def upload(self, case: Case) -> None:
+        self._case, self._addresses = case, dict[str, int]()
+        for array in case.kernel.buffers:
+            data = case.given(array)
+            self._addresses[array.name] = self._device.allocate(data.size)
+            self._device.upload(self._addresses[array.name], data)
+
+    def call(self, variant: Variant, binary: Binary) -> None:
+        case, device = self._case, self._device
+        loaded = LoadedVariant(device, case.kernel, variant, binary)
+        values = {**case.parameters, **{name: struct.pack("Q", at) for name, at in self._addresses.items()}}
+        loaded.check_parameters(values)
+        for array in loaded.plan.constants:
+            device.upload(loaded.constants[array.name], case.given(array))
+        device.time([with_values(loaded.at(case.problem), values)], [])  # It waits for the launch.
+
+    def download(self) -> dict[str, bytes]:
+        """The arrays that may have been written."""
+        kernel, problem = self._case.kernel, self._case.problem
+        return {
+            a.name: self._device.download(self._addresses[a.name], kernel.bytes_of(a, problem)) for a in kernel.outputs
+        }

@@ -1,0 +1,52 @@
+"""What `tuner.load`'s functions and decorated ones share: the short way for tensors, and torch.compile."""
+
+import itertools
+import sys
+import weakref
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, NamedTuple
+
+from tuner.runtime.tensor_calls import MISSED, TensorCalls
+from tuner.spec.case import Inputs
+
+
+class Outline(NamedTuple):
+    """A call on tensors that have shapes and no data."""
+
+    values: Inputs  # By name, with new tensors for the outputs.
+    written: list[str]
+    result: Any
+
+
+class KernelCallable(ABC):
+    """Under torch.compile, a call becomes one operator that the compiler does not look into."""
+
+    living: ClassVar = weakref.WeakValueDictionary[int, "KernelCallable"]()
+    _numbers: ClassVar = itertools.count()
+
+    def __init__(self) -> None:
+        self.number, self._tensor_calls = next(self._numbers), TensorCalls()
+        self.living[self.number] = self
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        torch = sys.modules.get("torch")
+        if torch is not None:
+            if torch.compiler.is_compiling():
+                from tuner.runtime.traced import while_tracing
+
+                return while_tracing(self, arguments, keywords)
+            if (result := self._tensor_calls.attempt(torch.Tensor, arguments, keywords)) is not MISSED:
+                return result
+        return self.call(arguments, keywords)
+
+    @abstractmethod
+    def call(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        """The long way, for any arrays."""
+
+    @abstractmethod
+    def outline(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Outline:
+        """While torch.compile traces."""
+
+    @abstractmethod
+    def fill(self, values: Inputs) -> None:
+        """The call that an Outline stands for, now on real tensors."""

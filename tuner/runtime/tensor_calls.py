@@ -1,0 +1,98 @@
+"""The short way for a call on PyTorch's tensors that is like an earlier one: all that was checked then still holds."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from tuner.runtime.arrays import LEGACY_STREAM, torch_stream
+from tuner.runtime.launcher import Launcher, SizedCall
+from tuner.spec.case import Inputs
+
+MISSED = object()
+_MOST_SIGNATURES = 1024  # More shapes than a model has. They are all forgotten when there are more.
+_MOST_ALIKE = 8  # Calls that differ only in the values of their dimensions or settings.
+
+
+class TensorCall:
+    """A launch whose arrays' shapes, types and device are settled."""
+
+    def __init__(
+        self,
+        launcher: Launcher,
+        plan: SizedCall,
+        values: Inputs,
+        places: Mapping[str, int],
+        fixed: Sequence[str],
+        result: Callable[[Inputs], Any],
+    ) -> None:
+        """From a call that worked. `places` are where the caller gave its `values`, and `fixed` ones may not change."""
+        torch, arrays = sys.modules["torch"], [array.name for array in launcher.arrays]
+        model = next(name for name in arrays if name in places)
+        self._launcher, self._plan, self._arrays, self._result = launcher, plan, arrays, result
+        self._places = list(places.items())
+        self._defaults = {name: value for name, value in values.items() if name not in places and name not in arrays}
+        self._fixed = [(places[name], values[name]) for name in fixed if name in places]
+        self._stream = partial(torch_stream(torch), values[model].get_device())
+        self._made = [(name, *_maker(torch, values, name, places, model)) for name in arrays if name not in places]
+        wants_gradient = any(values[name].requires_grad for name in arrays)
+        self._gradient_is_on = torch.is_grad_enabled if wants_gradient else None
+
+    def __call__(self, given: Sequence[Any]) -> Any:
+        for place, value in self._fixed:
+            if given[place] != value:
+                return MISSED
+        if self._gradient_is_on is not None and self._gradient_is_on():
+            return MISSED
+        values, launcher = self._defaults.copy(), self._launcher
+        for name, place in self._places:
+            values[name] = given[place]
+        for name, make, place in self._made:
+            values[name] = make(given[place])
+        addresses = tuple([(name, values[name].data_ptr()) for name in self._arrays])
+        with launcher.device.current():
+            launcher.enqueue(self._plan, addresses, values, self._stream() or LEGACY_STREAM)
+        return self._result(values)
+
+
+def _maker(torch: Any, values: Inputs, name: str, places: Mapping[str, int], model: str) -> tuple[Any, int]:
+    """The quickest function that makes such an output from an argument, and that argument's place."""
+    layout = shape, dtype = values[name].shape, values[name].dtype
+    for other, place in places.items():
+        one = values.get(other)
+        if isinstance(one, torch.Tensor) and one.is_cuda and (one.shape, one.dtype) == layout:
+            return torch.empty_like, place
+    return partial(torch.Tensor.new_empty, size=shape, dtype=dtype), places[model]
+
+
+class TensorCalls:
+    """The calls of one function, by what they have in common."""
+
+    def __init__(self) -> None:
+        self._calls = dict[tuple[object, ...], list[TensorCall]]()
+
+    def attempt(self, tensor: type, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Any:
+        """The result, or MISSED."""
+        given = (*arguments, *keywords.values()) if keywords else arguments
+        for call in self._calls.get(_signature(tensor, given, keywords), ()):
+            if (result := call(given)) is not MISSED:
+                return result
+        return MISSED
+
+    def remember(self, arguments: tuple[Any, ...], keywords: Mapping[str, Any], call: TensorCall) -> None:
+        if len(self._calls) >= _MOST_SIGNATURES:
+            self.clear()
+        signature = _signature(sys.modules["torch"].Tensor, (*arguments, *keywords.values()), keywords)
+        self._calls[signature] = [call, *self._calls.get(signature, ())][:_MOST_ALIKE]
+
+    def clear(self) -> None:
+        self._calls.clear()
+
+
+def _signature(tensor: Any, given: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[object, ...]:
+    return *keywords, *[
+        (one.shape, one.dtype, one.get_device(), one.is_contiguous(), one.requires_grad)
+        if isinstance(one, tensor)
+        else type(one)
+        for one in given
+    ]

@@ -1,0 +1,66 @@
+"""A kernel as one operator in torch.compile's graph. This is imported only while that traces."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch._subclasses.fake_tensor import is_fake
+
+from tuner.runtime.callable import KernelCallable
+
+
+class _Site(NamedTuple):
+    """One call in a graph: the names of what the operator is given, and the values of all else."""
+
+    function: KernelCallable
+    names: list[str]
+    constants: dict[str, Any]
+
+
+_SITES = list[_Site]()
+_HELD = (torch.Tensor, int, float, str, bytes, torch.dtype)
+
+
+def _launch(site: int, read: Sequence[Any], written: Sequence[Any], integers: Sequence[int]) -> None:
+    function, names, constants = _SITES[site]
+    function.fill(constants | dict(zip(names, (*read, *written, *integers), strict=True)))
+
+
+_SCHEMA = "(int site, Tensor[] read, Tensor(a!)[] written, SymInt[] integers) -> ()"
+_operator = torch.library.custom_op("kernel_variant_tuner::launch", _launch, mutates_args=["written"], schema=_SCHEMA)
+
+
+def while_tracing(function: KernelCallable, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """What a graph cannot hold, such as a stream or an array of NumPy's, makes the call outside it."""
+    given = [*arguments, *keywords.values()]
+    if "stream" in keywords or not all(isinstance(one, _HELD) or one is None for one in given):
+        return _outside_the_graph(function, arguments, keywords)
+    as_text = tuple([place for place, one in enumerate(given) if isinstance(one, bytes)])
+    held = [one.decode("latin-1") if isinstance(one, bytes) else one for one in given]
+    return _in_the_graph(function.number, tuple(keywords), as_text, *held)
+
+
+_outside_the_graph = torch.compiler.disable(lambda function, arguments, keywords: function.call(arguments, keywords))
+
+
+def _in_the_graph(number: int, keys: tuple[str, ...], as_text: tuple[int, ...], *held: Any) -> Any:
+    function, positional = KernelCallable.living[number], len(held) - len(keys)
+    given = tuple(
+        one.encode("latin-1") if place in as_text else float(one) if isinstance(one, torch.SymFloat) else one
+        for place, one in enumerate(held)
+    )
+    arguments, keywords = given[:positional], dict(zip(keys, given[positional:], strict=True))
+    if not any(map(is_fake, given)):  # A back end that runs the graph as it is.
+        return function.call(arguments, keywords)
+    values, written, result = function.outline(arguments, keywords)
+    read = [name for name, value in values.items() if isinstance(value, torch.Tensor) and name not in written]
+    integers = [name for name, value in values.items() if isinstance(value, torch.SymInt)]
+    names = [*read, *written, *integers]
+    _SITES.append(_Site(function, names, {name: value for name, value in values.items() if name not in names}))
+    tensors = ([values[name].detach() for name in read], [values[name] for name in written])
+    with torch.no_grad():
+        _operator(len(_SITES) - 1, *tensors, [values[name] for name in integers])
+    return result
+
+
+torch.compiler.allow_in_graph(_in_the_graph)
