@@ -48,13 +48,6 @@ __device__ __forceinline__ uint8_t* dynamic_shared() {
 #endif
 }
 
-// Starts to bring global memory into the L1. Unlike an early load, it takes no register and is never put off.
-__device__ __forceinline__ void prefetch([[maybe_unused]] const void* address) {
-#ifdef __CUDA_ARCH__
-  asm volatile("prefetch.global.L1 [%0];" ::"l"(__cvta_generic_to_global(address)));
-#endif
-}
-
 // Four of the eight bytes of (high:low). Each nibble of `selector`, 0 to 7, picks one.
 __device__ __forceinline__ uint32_t permute(uint32_t low, uint32_t high, uint32_t selector) {
 #ifdef __CUDA_ARCH__

@@ -10,7 +10,6 @@ struct Policy {
   static constexpr int block_size = row_threads * block_rows;
   static constexpr int sm_threads = KNOB_sm_threads;
   static constexpr int held = KNOB_held;
-  static constexpr bool prefetch = KNOB_prefetch;
 };
 
 constexpr float epsilon = 1e-6f;
@@ -80,7 +79,6 @@ __device__ __forceinline__ void normalize_by_eights(const Eight* x, const Eight*
 
   Eight held[P::held];
   for_each_held([&](int k, int at) { held[k] = x[at]; });
-  if (P::prefetch) for_each_held([&](int, int at) { gpu::prefetch(w + at); });
   float squares = 0;
   for_each_held([&](int k, int) { squares += sum_of_squares(held[k]); });
 #pragma unroll 1
@@ -113,10 +111,14 @@ __global__ void __launch_bounds__(P::block_size, gpu::blocks_that_fit(P::block_s
     normalize_by_eights<P>((const Eight*)(x + start), (const Eight*)w, (Eight*)(out + start), known_columns);
   };
   constexpr int all_held = 8 * P::held * P::row_threads;
-  if (columns % 8 != 0 || (uint64_t(x) | uint64_t(w) | uint64_t(out)) % 16 != 0) {
-    normalize_singly<P>(x + start, w, out + start, columns);
-  } else if (columns != all_held) {
-    by_eights(columns);
+  const bool aligned = (uint64_t(x) | uint64_t(w) | uint64_t(out)) % 16 == 0;
+  // Put this way, the last branch comes first in the machine code, which spares a short kernel a jump to uncached code.
+  if (!aligned || columns != all_held) {
+    if (aligned && columns % 8 == 0) {
+      by_eights(columns);
+    } else {
+      normalize_singly<P>(x + start, w, out + start, columns);
+    }
   } else {
     by_eights(all_held);  // A constant takes out every test of a bound.
   }

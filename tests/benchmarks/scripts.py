@@ -23,16 +23,16 @@ __global__ void horner(float* out, const float* x, int n) {
   float value[tile], sum[tile];
   for (int k = 0; k < tile; ++k) value[k] = first + k * block_size_x < n ? x[first + k * block_size_x] : 0, sum[k] = 0;
 #pragma unroll 1
-  for (int pass = 0; pass < tile * DEGREE / (12288 + 1536 * longer); ++pass) {
+  for (int pass = 0; pass < tile * 20000 / chain; ++pass) {
 #pragma unroll
-    for (int i = 0; i < (12288 + 1536 * longer) / tile; ++i) {
+    for (int i = 0; i < chain / tile; ++i) {
 #pragma unroll
       for (int k = 0; k < tile; ++k) sum[k] = sum[k] * value[k] + (1 + i % 2);
     }
   }
   for (int k = 0; k < tile; ++k) if (first + k * block_size_x < n) out[first + k * block_size_x] = sum[k];
 }
-""".replace("DEGREE", "30000")
+"""
 TRIVIAL = """
 __global__ void difference(float* out, const float* x, int n) {
   const int i = blockIdx.x * block_size_x + threadIdx.x;
@@ -43,7 +43,7 @@ __global__ void difference(float* out, const float* x, int n) {
 
 def heavy():
     x = np.random.default_rng(0).random(2**21, np.float32) / 2
-    knobs = {"block_size_x": [32 * n for n in range(2, 15)], "tile": [1, 2, 4, 8], "longer": [0, 1, 2]}
+    knobs = {"block_size_x": [32 * n for n in range(2, 15)], "tile": [4, 8, 12, 16], "chain": [9216, 9600, 9984]}
     limit = (2 + x) / (1 - x * x)  # Of the series, which has long since settled.
     return ("horner", HEAVY, x.size), x, limit, knobs, {"grid_div_x": ["block_size_x", "tile"]}
 
