@@ -2,7 +2,7 @@
 
 python tests/benchmarks/calls.py WORKSPACE
 
-The kernels are so short that the host sets the pace. Each side makes its own output. It also times first calls.
+The kernels are so short that the host sets the pace. It also times first calls.
 """
 
 import statistics
@@ -10,7 +10,8 @@ import sys
 import time
 
 import torch
-from triton_rmsnorm import triton_rmsnorm
+import triton
+import triton.language as tl
 
 import tuner
 
@@ -44,6 +45,16 @@ __global__ void rms(Some* out, const Some* x, const Some* w, int columns) {
 """
 
 
+@triton.autotune([triton.Config({}, num_warps=warps) for warps in (2, 4, 8)], key=["columns"])
+@triton.jit
+def triton_rms(x, w, out, columns: tl.constexpr):
+    """With as few arguments as can be, since each adds to the cost of a call."""
+    at = tl.arange(0, columns)
+    values = tl.load(x + tl.program_id(0) * columns + at).to(tl.float32)
+    scaled = values * tl.rsqrt(tl.sum(values * values) / columns + 1e-6) * tl.load(w + at).to(tl.float32)
+    tl.store(out + tl.program_id(0) * columns + at, scaled.to(tl.bfloat16))
+
+
 def decorated(workspace):
     @tuner.autotune(
         SOURCE, knobs={"BLOCK": [128, 256, 512], "VEC": [1, 4, 8]}, shapes={"x": "rows, columns"}, block="BLOCK",
@@ -74,11 +85,14 @@ def main(workspace):
     first_call("tuning", rms, 16, 1024)
     (x, w), loaded = tensors(16, 1024), tuner.load("rmsnorm", problem={"rows": 16, "columns": 1024})
     encrypt, key, data = tuner.load("aes128-ctr", "classic"), bytes(range(16)), x.view(torch.uint8)
+    out = torch.empty_like(x)
     calls = {
-        "Triton": lambda: triton_rmsnorm(x, w, torch.empty_like(x)),
+        "Triton": lambda: triton_rms[(16,)](x, w, torch.empty_like(x), 1024),
+        "Triton, into a given output": lambda: triton_rms[(16,)](x, w, out, 1024),
         "PyTorch": lambda: rms.body(x, w),
         "the decorator": lambda: rms(x, w),
         "load, rmsnorm": lambda: loaded(x, w),
+        "load, rmsnorm, into a given output": lambda: loaded(x, w, out),
         "load, aes128-ctr": lambda: encrypt(key, key, data),
     }
     times = {name: [] for name in calls}

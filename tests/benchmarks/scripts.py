@@ -43,7 +43,7 @@ __global__ void difference(float* out, const float* x, int n) {
 
 def heavy():
     x = np.random.default_rng(0).random(2**21, np.float32) / 2
-    knobs = {"block_size_x": [32 * n for n in range(2, 15)], "tile": [4, 8, 12, 16], "chain": [9216, 9600, 9984]}
+    knobs = {"block_size_x": [32 * n for n in range(2, 15)], "tile": [4, 8, 12, 16], "chain": [4992, 5376, 5760]}
     limit = (2 + x) / (1 - x * x)  # Of the series, which has long since settled.
     return ("horner", HEAVY, x.size), x, limit, knobs, {"grid_div_x": ["block_size_x", "tile"]}
 

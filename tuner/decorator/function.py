@@ -24,7 +24,6 @@ from tuner.device.interface import StreamDevice, current_backend
 from tuner.errors import BadInput, TunerError
 from tuner.jit.program import Compiler
 from tuner.runtime.callable import KernelCallable, Outline
-from tuner.runtime.launcher import UnusableArray
 from tuner.spec.case import Inputs
 from tuner.store.database import Database
 
@@ -48,12 +47,6 @@ class Autotuned(KernelCallable):
 
     def __reduce__(self) -> str:
         return str(self.body.__qualname__)  # By name, as a function is.
-
-    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        try:
-            return KernelCallable.__call__(self, *arguments, **keywords)
-        except UnusableArray:  # The short way copies nothing.
-            return self.call(arguments, keywords)
 
     @cached_property
     def name(self) -> str:

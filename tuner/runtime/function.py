@@ -79,7 +79,8 @@ class TunedKernel(KernelCallable):
         self._run(values, None)
 
     def _result(self, values: Inputs) -> Any:
-        return tuple(values[a.name] for a in self._outputs) if self._outputs[1:] else values[self._outputs[0].name]
+        outputs = self._outputs
+        return values[outputs[0].name] if len(outputs) == 1 else tuple([values[one.name] for one in outputs])
 
     def _may_be_remembered(self, given: Inputs) -> bool:
         torch, arrays = sys.modules.get("torch"), [given[a.name] for a in self.launcher.arrays if a.name in given]

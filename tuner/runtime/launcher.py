@@ -24,7 +24,8 @@ from tuner.spec.sizing import problem_of
 from tuner.spec.space import Variant
 
 _ADDRESS = struct.Struct("Q")
-_REMEMBERED = 64  # Problems, buffers and keys: more than a loop goes round, and little memory.
+_REMEMBERED = 64  # Problems and keys: more than a loop goes round, and little memory.
+_PLACEMENTS = 4096  # Sets of addresses. Each layer of a model has its own.
 
 Pairs = tuple[tuple[str, int], ...]
 Shapes = tuple[tuple[str, tuple[int, ...]], ...]
@@ -75,7 +76,7 @@ class Launcher:
         self.arrays = self._loaded.plan.buffers
         self._hosts = [(a, kernel.bytes_of(a, usual)) for a in kernel.arguments if a.kind.in_host_memory]
         self._scalars = kernel.of_kind(Kind.SCALAR)
-        self._place = lru_cache(_REMEMBERED)(self._placed)
+        self._place = lru_cache(_PLACEMENTS)(self._placed)
         self.plan = lru_cache(_REMEMBERED)(self._plan)
         self._derive = lru_cache(_REMEMBERED)(self._derived)
         self._watched, self._warned = [argument for argument in kernel.arguments if argument.warn], set[str]()
@@ -83,6 +84,8 @@ class Launcher:
         self._last_call = device.new_stream() if self._loaded.constants else None
         self._constants_lock = threading.Lock()
         self._only_arrays = not (self._hosts or self._scalars or kernel.derived or kernel.scratch)
+        self._only_arrays &= not self._loaded.plan.fills
+        self._pack_arrays = lru_cache(_PLACEMENTS)(lambda plan, pairs: self._starts(plan, self._placed(plan, pairs)))
 
     @property
     def template(self) -> OfATemplate:
@@ -109,7 +112,8 @@ class Launcher:
     def enqueue(self, plan: SizedCall, addresses: Pairs, values: Inputs, stream: int) -> None:
         """`values` has the host and scalar arguments."""
         if self._only_arrays:
-            self._launch(plan, addresses, self._place(plan, addresses), stream)
+            for start, parameters in self._pack_arrays(plan, addresses):
+                start(parameters, stream)
             return
         packed, operands = self._place(plan, addresses).copy(), plan.operands.copy()
         for argument, size in self._hosts:
@@ -145,13 +149,20 @@ class Launcher:
                 packed[argument.name] = _ADDRESS.pack(base + span.start)
                 if argument.fill is not None:
                     self.device.fill(base + span.start, argument.fill, len(span), stream)
-            if not plan.starts:
-                plan.starts[:] = [self.device.prepare(launch) for launch in with_values(plan.launches, packed)]
-            for start, launch in zip(plan.starts, plan.launches, strict=False):
-                start(b"".join([packed[one] if isinstance(one, str) else one for one in launch.parameters]), stream)
+            for start, parameters in self._starts(plan, packed):
+                start(parameters, stream)
         finally:
             if size:
                 self.device.give_back(base, stream)
+
+    def _starts(self, plan: SizedCall, packed: Mapping[str, bytes]) -> list[tuple[Start, bytes]]:
+        """Each launch, with its parameters."""
+        if not plan.starts:
+            plan.starts[:] = map(self.device.prepare, with_values(plan.launches, packed))
+        return [
+            (start, b"".join([packed[one] if isinstance(one, str) else one for one in launch.parameters]))
+            for start, launch in zip(plan.starts, plan.launches, strict=True)
+        ]
 
     def _placed(self, plan: SizedCall, pairs: Pairs) -> dict[str, bytes]:
         """The dimension and pointer parameters, once the addresses have been found usable."""

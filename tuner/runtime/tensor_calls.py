@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from tuner.runtime.arrays import LEGACY_STREAM, torch_stream
-from tuner.runtime.launcher import Launcher, SizedCall
+from tuner.runtime.launcher import Launcher, SizedCall, UnusableArray
 from tuner.spec.case import Inputs
 
 MISSED = object()
@@ -50,8 +50,11 @@ class TensorCall:
         for name, make, place in self._made:
             values[name] = make(given[place])
         addresses = tuple([(name, values[name].data_ptr()) for name in self._arrays])
-        with launcher.device.current():
-            launcher.enqueue(self._plan, addresses, values, self._stream() or LEGACY_STREAM)
+        try:
+            with launcher.device.current():
+                launcher.enqueue(self._plan, addresses, values, self._stream() or LEGACY_STREAM)
+        except UnusableArray:  # Nothing has run. The long way may copy it.
+            return MISSED
         return self._result(values)
 
 
@@ -90,9 +93,11 @@ class TensorCalls:
 
 
 def _signature(tensor: Any, given: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[object, ...]:
-    return *keywords, *[
-        (one.shape, one.dtype, one.get_device(), one.is_contiguous(), one.requires_grad)
-        if isinstance(one, tensor)
-        else type(one)
-        for one in given
-    ]
+    """It is flat, since that is the quickest to make and to hash."""
+    facts: tuple[object, ...] = tuple(keywords)
+    for one in given:
+        if isinstance(one, tensor):
+            facts += (one.shape, one.dtype, one.get_device(), one.is_contiguous(), one.requires_grad)
+        else:
+            facts += (type(one),)
+    return facts
