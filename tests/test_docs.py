@@ -6,13 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
-from conftest import TESTS
+from conftest import TESTS, query
 from test_ncu_pages import raw
 
 import tuner
 
 PAGES = [TESTS.parent / "README.md", *sorted((TESTS.parent / "docs").glob("*.md"))]
+FROM_PYTHON = [TESTS.parent / "docs/kernel-tuner.md", TESTS.parent / "docs/decorator.md"]
 NEEDS_A_GPU = r"tuner (bench|profile|run) |--device|tuner tune \./"
 NEEDS_MORE = r"\.ncu-rep|--against"  # Nsight Compute, or earlier runs.
 
@@ -28,13 +30,13 @@ def commands(page):
 
 def write_listings(page):
     for text in blocks(page, r"\w+"):
-        if name := re.match(r"(?://|#) (\w+/\w+\.\w+)\n", text):
+        if name := re.match(r"(?://|#) ((?:\w+/)?\w+\.\w+)\n", text):
             Path(name[1]).parent.mkdir(exist_ok=True)
             Path(name[1]).write_text(text)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [p for p in PAGES if commands(p) and p not in FROM_PYTHON], ids=lambda page: page.name)
 def test_each_command_works_or_lacks_only_a_gpu(page, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("PYTHONPATH", str(TESTS))
@@ -55,6 +57,41 @@ def test_the_guides_kernel_gives_its_reference(emulated):
     write_listings(TESTS.parent / "docs/own-kernel.md")
     tuned = tuner.tune("./blur", problem="width=70,height=9", settings=["block_size_x=32", "block_size_y=1"]).tuned[0]
     assert tuned.outcomes == {"ok": 3}
+
+
+@pytest.fixture(params=["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])
+def run_python(request):
+    if request.param == "emulator":
+        request.getfixturevalue("emulated")
+
+    def run(text):
+        exec(text, names := {"tuner": tuner})
+        return names
+
+    return run
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_the_guide_to_kernel_tuners_scripts_runs(run_python, cli):
+    page = FROM_PYTHON[0]
+    results = run_python("".join(blocks(page, "python")))["results"]
+    assert [one["GB/s"] > 0 for one in results] == [True] * 4
+    for line in commands(page):
+        command, _, written = line.partition("#")
+        cli(*command.split()[1:])
+        assert Path(written.strip()).exists()
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_the_guide_to_the_decorator_runs_and_so_does_the_readmes(run_python):
+    write_listings(page := FROM_PYTHON[1])
+    guide = run_python("".join(blocks(page, "python")))
+    assert query("SELECT kind FROM runs ORDER BY id") == [("tune",), ("bench",)]
+    assert (Path("kernels/rms.cuh").exists(), Path("reports/rms.html").exists()) == (True, True)
+    readme, x, w = run_python("".join(blocks(PAGES[0], "python")[:2])), guide["x"], guide["w"]
+    assert readme["tune_kernel"] is tuner.tune_kernel
+    for y in (guide["y"], readme["rms"](x, w)):
+        np.testing.assert_allclose(y, x * w / np.sqrt(np.mean(x * x, axis=1))[:, None], rtol=1e-4)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
