@@ -162,8 +162,10 @@ def test_the_source_may_be_a_file_a_list_or_a_function(emulated):
     Path("parts").mkdir()
     Path("parts/flaws.cuh").write_text("#define flaw (speed == 3)\n")
     Path("parts/add.cu").write_text(f'#include "flaws.cuh"\n{SOURCE}'.replace("\n", "\r\n"), encoding="utf-16")
+    Path("parts/add (1).cu").write_text('#include "add.cu"')
     sources = [
         "parts/add.cu",
+        "parts/add (1).cu",
         Path("parts/add.cu"),
         [f'#include "flaws.cuh"\n{SOURCE}', "parts/flaws.cuh"],
         lambda p: f"#define flaw {int(p['speed'] == 3)}\n{SOURCE}",

@@ -23,7 +23,7 @@ def build(files, *flags):
     with tempfile.TemporaryDirectory() as folder:
         for name, text in files.items():
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-            Path(folder, name).write_text(text)
+            Path(folder, name).write_text(text, encoding="utf-8")
         sources = [name for name in files if name.endswith(".cpp")]
         command = ["g++", *FLAGS, "-I.", *flags, *sources, "-o", "built.so"]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)

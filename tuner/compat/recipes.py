@@ -175,6 +175,9 @@ class Recipes:
 
 
 def _is_file_name(source: object) -> bool:
+    """Kernel Tuner takes a path with brackets, or a long one, for code."""
+    if isinstance(source, str) and os.path.isfile(source):  # noqa: PTH113  (it takes any name)
+        return True
     return isinstance(source, os.PathLike) or bool(util.looks_like_a_filename(source))
 
 
