@@ -147,3 +147,21 @@ def test_on_cupys_arrays_and_stream():
         for given in (x, x + 1, cupy.asfortranarray(x), cupy.ones(257, "f")[1:].reshape(4, 64)):
             assert cupy.array_equal(scale(given, w), 2 * given * w)
     assert (scale(*arrays()) == (2 * x * w).get()).all()
+
+
+@pytest.mark.gpu
+def test_launches_that_start_early_read_what_the_one_before_wrote():
+    norm, x = tuner.load("rmsnorm"), torch.randn(16, 8192, device="cuda", dtype=torch.bfloat16)
+    weights, graph = torch.randn(12, 8192, device="cuda", dtype=torch.bfloat16).sign(), torch.cuda.CUDAGraph()
+    right, a, b = x, x.clone(), torch.empty_like(x)
+    for w in weights:
+        right = norm(right, w)
+        torch.cuda.synchronize()
+    with torch.cuda.graph(graph):
+        for there, back in weights.view(6, 2, -1):
+            norm(a, there, b)
+            norm(b, back, a)
+    for _ in range(100):
+        a.copy_(x)
+        graph.replay()
+        assert torch.equal(a, right)

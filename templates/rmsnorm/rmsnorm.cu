@@ -1,8 +1,11 @@
 // RMSNorm of each row: out = x / sqrt(mean(x * x) + epsilon) * w, computed in float.
 // A row is needed twice, so its threads hold it in registers. What does not fit there is read again.
+#include "overlap.cuh"
 #include "portable.cuh"
 
 #include <cuda_bf16.h>
+
+enum class Weights { late, early };
 
 struct Policy {
   static constexpr int row_threads = KNOB_row_threads;
@@ -10,6 +13,7 @@ struct Policy {
   static constexpr int block_size = row_threads * block_rows;
   static constexpr int sm_threads = KNOB_sm_threads;
   static constexpr int held = KNOB_held;
+  static constexpr bool early_weights = Weights::KNOB_weights == Weights::early;
 };
 
 constexpr float epsilon = 1e-6f;
@@ -52,16 +56,30 @@ __device__ __forceinline__ float sum_across(float value) {
   return value;
 }
 
+template <class P>
+__device__ __forceinline__ uint32_t row_in_block() {
+  return P::block_rows > 1 ? threadIdx.y : 0;
+}
+
 // From each thread's part of the row's squares, the factor for the whole row.
 template <class P>
 __device__ __forceinline__ float row_scale(float squares, int columns) {
   constexpr int warps = P::row_threads / 32;
+  constexpr int wide = warps < 4 ? warps : 4;  // One load of four sums spares two shuffles.
   squares = sum_across<32>(squares);
   if (warps > 1) {
-    __shared__ float of_warp[P::block_rows][warps];
-    if (threadIdx.x % 32 == 0) of_warp[threadIdx.y][threadIdx.x / 32] = squares;
+    struct alignas(4 * wide) Sums {
+      float of_warp[wide];
+    };
+    __shared__ Sums sums[P::block_rows][warps / wide];
+    const uint32_t warp = threadIdx.x / 32;
+    if (threadIdx.x % 32 == 0) sums[row_in_block<P>()][warp / wide].of_warp[warp % wide] = squares;
     __syncthreads();
-    squares = sum_across<warps>(of_warp[threadIdx.y][threadIdx.x % warps]);
+    const Sums mine = sums[row_in_block<P>()][threadIdx.x % (warps / wide)];
+    squares = mine.of_warp[0];
+#pragma unroll
+    for (int i = 1; i < wide; ++i) squares += mine.of_warp[i];
+    squares = sum_across<warps / wide>(squares);
   }
   return rsqrtf(__fdividef(squares, columns) + epsilon);
 }
@@ -77,7 +95,11 @@ __device__ __forceinline__ void normalize_by_eights(const Eight* x, const Eight*
     }
   };
 
-  Eight held[P::held];
+  Eight held[P::held], weights[P::held];
+  if (P::early_weights) {
+    for_each_held([&](int k, int at) { weights[k] = w[at]; });
+    __syncwarp();  // Or the compiler would put these loads off until the row has come.
+  }
   for_each_held([&](int k, int at) { held[k] = x[at]; });
   float squares = 0;
   for_each_held([&](int k, int) { squares += sum_of_squares(held[k]); });
@@ -85,7 +107,7 @@ __device__ __forceinline__ void normalize_by_eights(const Eight* x, const Eight*
   for (int at = first_unheld; at < loads; at += P::row_threads) squares += sum_of_squares(x[at]);
 
   const float scale = row_scale<P>(squares, columns);
-  for_each_held([&](int k, int at) { out[at] = scaled(held[k], scale, w[at]); });
+  for_each_held([&](int k, int at) { out[at] = scaled(held[k], scale, P::early_weights ? weights[k] : w[at]); });
 #pragma unroll 1
   for (int at = first_unheld; at < loads; at += P::row_threads) out[at] = scaled(x[at], scale, w[at]);
 }
@@ -102,11 +124,14 @@ __device__ __forceinline__ void normalize_singly(const bfloat16* x, const bfloat
 
 template <class P>
 __global__ void __launch_bounds__(P::block_size, gpu::blocks_that_fit(P::block_size, P::sm_threads / P::block_size))
-    rmsnorm_kernel(const bfloat16* __restrict__ x, const bfloat16* __restrict__ w, bfloat16* __restrict__ out, int rows,
-                   int columns) {
+    rmsnorm_kernel(const bfloat16* x, const bfloat16* w, bfloat16* out, int rows, int columns) {
   // Threads past the last row repeat it, since they must reach the barrier. They store the very same values.
-  const uint32_t wanted = blockIdx.x * P::block_rows + threadIdx.y;
-  const uint64_t start = uint64_t(wanted < uint32_t(rows) ? wanted : rows - 1) * columns;
+  const uint32_t wanted = blockIdx.x * P::block_rows + row_in_block<P>();
+  const uint32_t row = P::block_rows == 1 || wanted < uint32_t(rows) ? wanted : rows - 1;
+  const uint64_t start = uint64_t(row) * uint32_t(columns);
+  // Starting a launch takes about as long as a few short rows do, so that overlaps with the launches round it.
+  gpu::wait_for_earlier_launch();
+  gpu::let_next_launch_start();
   const auto by_eights = [&](int known_columns) {
     normalize_by_eights<P>((const Eight*)(x + start), (const Eight*)w, (Eight*)(out + start), known_columns);
   };
