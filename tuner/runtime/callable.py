@@ -4,10 +4,13 @@ import itertools
 import sys
 import weakref
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 from tuner.runtime.tensor_calls import MISSED, TensorCalls
 from tuner.spec.case import Inputs
+
+BY_NUMBER = weakref.WeakValueDictionary[int, "KernelCallable"]()  # A compiled graph can hold only plain values.
+_NUMBERS = itertools.count()
 
 
 class Outline(NamedTuple):
@@ -21,12 +24,9 @@ class Outline(NamedTuple):
 class KernelCallable(ABC):
     """Under torch.compile, a call becomes one operator that the compiler does not look into."""
 
-    living: ClassVar = weakref.WeakValueDictionary[int, "KernelCallable"]()
-    _numbers: ClassVar = itertools.count()
-
     def __init__(self) -> None:
-        self.number, self._tensor_calls = next(self._numbers), TensorCalls()
-        self.living[self.number] = self
+        self.number, self._tensor_calls = next(_NUMBERS), TensorCalls()
+        BY_NUMBER[self.number] = self
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         torch = sys.modules.get("torch")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch._subclasses.fake_tensor import is_fake
 
-from tuner.runtime.callable import KernelCallable
+from tuner.runtime.callable import BY_NUMBER, KernelCallable
 
 
 class _Site(NamedTuple):
@@ -44,7 +44,7 @@ _outside_the_graph = torch.compiler.disable(lambda function, arguments, keywords
 
 
 def _in_the_graph(number: int, keys: tuple[str, ...], as_text: tuple[int, ...], *held: Any) -> Any:
-    function, positional = KernelCallable.living[number], len(held) - len(keys)
+    function, positional = BY_NUMBER[number], len(held) - len(keys)
     given = tuple(
         one.encode("latin-1") if place in as_text else float(one) if isinstance(one, torch.SymFloat) else one
         for place, one in enumerate(held)
