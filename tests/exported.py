@@ -50,6 +50,7 @@ def run_example(folder):
     """On the emulator."""
     sources = [*Path(folder).glob("*.cu"), TESTS / "emulator/runtime.cpp"]
     flags = [flag for flag in FLAGS if flag != "-shared"]
+    flags += ["-DTUNER_FORCE_VARIANT"] if "TUNER_FORCE_VARIANT" in Path(folder, "CMakeLists.txt").read_text() else []
     subprocess.run(["g++", *flags, f'-DDATA_FOLDER="{folder}/data"', "-xc++", *sources, "-o", "example"], check=True)
     return subprocess.run(["./example"], capture_output=True, text=True)
 

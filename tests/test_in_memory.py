@@ -12,7 +12,7 @@ from exported import Exported
 
 from tuner.api.outcome import Task, conclude
 from tuner.errors import BadInput
-from tuner.export.cubin import render_manifest
+from tuner.export.cubin import manifest_of, render_manifest
 from tuner.jit.nvrtc import Nvrtc
 from tuner.jit.program import labelled_program, program_for
 from tuner.spec.arguments import Argument, Kind
@@ -98,7 +98,7 @@ def test_the_header_makes_the_launches_in_order(emulated, checker):
 def test_the_manifest_lists_several_launches_and_keeps_the_first_at_the_top():
     def manifest(workload):
         binary = HostCompiler().compile(program_for(workload.kernel, KERNEL.default, "sm_90"))
-        return json.loads(render_manifest(workload, KERNEL.default, binary, {}))
+        return json.loads(render_manifest([manifest_of(workload, KERNEL.default, binary, {})]))
 
     assert "launches" not in manifest(ONE_LAUNCH)
     both = manifest(TWO_LAUNCHES)

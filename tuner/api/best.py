@@ -1,6 +1,9 @@
 """The best known variant, and where that knowledge comes from."""
 
+from dataclasses import replace
+
 from tuner.api import choose
+from tuner.api.picking import Wish
 from tuner.spec.catalog import DEFAULT_KERNEL
 from tuner.store.knowledge import Knowledge
 from tuner.store.objective import TIME, objective_named
@@ -20,13 +23,20 @@ def best(
     constant_time: bool = False,
     warm_cache: bool = False,
     objective: str = "time",
+    max_variants: int | None = None,
 ) -> Best:
-    """For an architecture, a GPU by name, or else the GPU at hand. Of the problems tuned, the nearest answers."""
+    """For an architecture, a GPU by name, or else the GPU at hand. Of the problems tuned, the nearest answers.
+
+    With no problem, it is the default one's, and its `selection` has what a header would hold.
+    """
     place = Workspace.at(workspace)
     loaded, wanted = choose.nearest(choose.with_results(kernel, place, require, constant_time), size, problem)
+    wish = Wish("best", wanted, objective_named(objective), not choose.one_problem(loaded, size, problem), max_variants)
     with Knowledge(loaded, place, warm_cache) as knowledge:
-        goal = objective_named(objective)
-        return knowledge.best(choose.target(knowledge, arch, gpu, or_newer=True), wanted, goal)
+        target = choose.target(knowledge, arch, gpu, or_newer=True)
+        found = knowledge.best(target, wanted, wish.objective)
+        selected = wish.selected(knowledge, target, found)
+        return replace(found, selection=selected.table) if selected else found
 
 
 def best_everywhere(

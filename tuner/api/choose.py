@@ -17,7 +17,8 @@ from tuner.spec.catalog import NoSuchKernel, builtin_named, is_reserved, load_ke
 from tuner.spec.compiling import asks_for_features, target_name
 from tuner.spec.defined import ListedKernel
 from tuner.spec.kernel import Kernel
-from tuner.spec.problem import Problem, requested_problems
+from tuner.spec.problem import MAX_PROBLEMS, Problem, requested_problems
+from tuner.spec.problem_lists import ProblemList, listed_problems
 from tuner.spec.space import Variant
 from tuner.spec.tunable import Tunable
 from tuner.store.database import Database
@@ -25,7 +26,7 @@ from tuner.store.defined import defined_kernel
 from tuner.store.imported import imported_kernel, kernel_name
 from tuner.store.knowledge import Knowledge
 from tuner.store.objective import TIME, AnyObjective
-from tuner.store.results import Best, Target
+from tuner.store.results import Target
 from tuner.workspace import PathLike, Workspace
 
 if TYPE_CHECKING:
@@ -135,14 +136,37 @@ def require_driver(why: str) -> None:
         raise TunerError(f"No NVIDIA driver is installed, and {why}. `tuner check` and `tuner best` need no GPU.")
 
 
+def problem_texts(problem: Problems) -> list[str]:
+    if not isinstance(problem, Mapping):
+        return as_list(problem)
+    several = {name: one if isinstance(one, list | tuple | range) else [one] for name, one in problem.items()}
+    return [f"{name}={','.join(map(str, values))}" for name, values in several.items()]
+
+
 def problems(kernel: Tunable, size: Size, problem: Problems) -> list[dict[str, int]]:
-    if isinstance(problem, Mapping):
-        several = {name: one if isinstance(one, list | tuple | range) else [one] for name, one in problem.items()}
-        problem = [f"{name}={','.join(map(str, values))}" for name, values in several.items()]
-    asked = requested_problems(kernel.dimensions, None if size is None else str(size), as_list(problem))
+    asked = requested_problems(kernel.dimensions, None if size is None else str(size), problem_texts(problem))
     for given in asked:
         kernel.problem(given)  # Refuses what the kernel's rules forbid.
     return asked
+
+
+def all_problems(
+    kernel: Tunable, size: Size, problem: Problems, listed: ProblemList | None, typical: bool
+) -> list[dict[str, int]]:
+    """Each of a list or of the typical ones, with the other dimensions from `size` and `problem`."""
+    if listed is None and not typical:
+        return problems(kernel, size, problem)
+    if typical and listed is not None:
+        raise BadInput("Give --typical or --problems, not both.")
+    if typical and not kernel.typical:
+        raise BadInput(f"The template of {kernel.name} names no [[typical]] problems. Give --problem or --problems.")
+    fixed = requested_problems(kernel.dimensions, None if size is None else str(size), problem_texts(problem))
+    if typical and (twice := {name for one in kernel.typical for name in one}.intersection(fixed[0])):
+        raise BadInput(f"--typical gives {min(twice)}, so --size and --problem cannot.")
+    rows = kernel.typical if listed is None else listed_problems(kernel, listed, fixed[0])
+    if len(rows) * len(fixed) > MAX_PROBLEMS:
+        raise BadInput(f"That is over {MAX_PROBLEMS} problems. Ask for fewer at a time.")
+    return list({kernel.problem(given := {**row, **rest}): given for row, rest in product(rows, fixed)}.values())
 
 
 def one_problem(kernel: Tunable, size: Size, problem: Problems) -> dict[str, int]:
@@ -237,19 +261,6 @@ def variants(
         if not tag.holds(kernel.space, one):
             raise BadInput(f"{text} is not {tag.name}. That tag needs {tag.when.text}.")
     return chosen
-
-
-def to_ship(
-    knowledge: Knowledge, text: str, target: Target | None, problem: Problem, objective: AnyObjective
-) -> tuple[Variant, Best]:
-    """The variant to export or load, with what is known for it and against it."""
-    if text.strip().lower() == "best":
-        best = knowledge.best(target, problem, objective)
-        return knowledge.kernel.space.parse(best.variant), best
-    (chosen,) = variants(knowledge, text, target, problem, objective).values()
-    if reason := knowledge.kernel.refusal(chosen, problem):
-        raise BadInput(f"{chosen} {reason}. Give a --problem that it takes.")
-    return chosen, knowledge.about(chosen, target, problem)
 
 
 def variants_on(testbed: "Testbed", texts: Texts) -> dict[str, Variant]:

@@ -8,6 +8,7 @@ from tuner.api.exports.binary import export_cubins
 from tuner.api.exports.job import Exported, Job
 from tuner.api.exports.results import export_results, export_t4, export_wisdom
 from tuner.api.exports.source import export_source
+from tuner.api.picking import Wish
 from tuner.errors import BadInput, unknown
 from tuner.export.header import NAMESPACE
 from tuner.export.names import check_namespace
@@ -41,6 +42,7 @@ def export_files(
     split: bool = False,
     example: bool = False,
     verify: bool = False,
+    max_variants: int | None = None,
 ) -> Exported:
     """For each `arch`, or else the GPU at hand. The keywords are the options of `tuner export`."""
     if format not in FORMATS:
@@ -53,7 +55,7 @@ def export_files(
     find = choose.tunable if format in ("header", "cubin") else choose.with_results
     named = find(kernel, place, require, constant_time)
     (loaded, wanted), goal = choose.nearest(named, size, problem), objective_named(objective)
-    if not choose.one_problem(named, size, problem).items() <= wanted.values.items():
+    if not (given := choose.one_problem(named, size, problem)).items() <= wanted.values.items():
         tuned = "; ".join(str(one.problem()) for one in named.at_each_problem())
         raise BadInput(f"{named.name} comes from tune_kernel, so it is only for a problem that was tuned: {tuned}.")
     choose.validate(loaded, [variant])
@@ -61,9 +63,12 @@ def export_files(
         raise BadInput(f"--format {format} writes every trial, so it takes no variant and no --objective.")
     archs = [name for text in choose.as_list(arch) for name in text.split(",")]
     loaded = choose.for_archs(loaded, archs)
+    wish = Wish(variant, wanted, goal, not given, max_variants)
+    if max_variants and format not in ("header", "cubin"):
+        raise BadInput("--max-variants goes with --format header or cubin.")
     options = {"objective": goal is not TIME and objective, "format": format != "header" and format, **of_headers}
     with Knowledge(loaded, place) as knowledge:
-        job = Job(knowledge, variant, archs, wanted, goal, place, output, dict(options))
+        job = Job(knowledge, wish, archs, place, output, {**options, "max-variants": max_variants})
         if format == "header":
             return export_source(job, namespace, split, example or verify, verify)
         return _EXPORTERS[format](job)

@@ -12,10 +12,9 @@ from tuner.workspace import PathLike, Workspace
 
 if TYPE_CHECKING:
     from tuner.api.choose import Problems
+    from tuner.api.picking import Wish
     from tuner.runtime.function import TunedKernel
     from tuner.spec.kernel import Kernel
-    from tuner.spec.problem import Problem
-    from tuner.store.objective import AnyObjective
 
 
 def load(
@@ -29,17 +28,21 @@ def load(
     require: str | Sequence[str] = (),
     constant_time: bool = False,
     objective: str = "time",
+    max_variants: int | None = None,
 ) -> "TunedKernel":
-    """Compiles it or takes it from the cache, and checks a known answer. `problem` only picks `best`."""
+    """Compiles it or takes it from the cache, and checks a known answer.
+
+    `size` or `problem` picks that problem's best, for every size. With neither, each call gets its own size's.
+    """
     opening = start_opening(device)
     from tuner.api import choose  # These imports take about as long as the driver does to start.
+    from tuner.api.picking import Wish
     from tuner.store.objective import objective_named
 
     loaded = choose.kernel(kernel, require, constant_time, Workspace.at(workspace))
-    wanted = loaded.problem(choose.one_problem(loaded, size, problem))
-    return load_variant(
-        loaded, variant, wanted, Workspace.at(workspace), device, opening, objective_named(objective), warn
-    )
+    given = choose.one_problem(loaded, size, problem)
+    wish = Wish(variant, loaded.problem(given), objective_named(objective), not given, max_variants)
+    return load_variant(loaded, wish, Workspace.at(workspace), device, opening, warn)
 
 
 def start_opening(index: int) -> Future[StreamDevice]:
@@ -59,17 +62,17 @@ def start_opening(index: int) -> Future[StreamDevice]:
 
 def load_variant(
     kernel: "Kernel",
-    text: str,
-    problem: "Problem",
+    wish: "Wish",
     workspace: Workspace,
     index: int,
     opening: Future[StreamDevice],
-    objective: "AnyObjective",
     warn: Callable[[str], None],
 ) -> "TunedKernel":
+    """All variants of a selection are loaded and checked now, so that no later call compiles."""
     from tuner.api import choose
     from tuner.jit.cache import compile_here
     from tuner.jit.program import program_for
+    from tuner.runtime.dispatch import Dispatcher
     from tuner.runtime.function import TunedKernel
     from tuner.runtime.launcher import Launcher, OfATemplate
     from tuner.spec.script_workload import ScriptWorkload
@@ -77,24 +80,23 @@ def load_variant(
     from tuner.store.knowledge import Knowledge
     from tuner.store.results import Target
 
-    choose.validate(kernel, [text])
-    workload = ScriptWorkload(kernel)
+    choose.validate(kernel, [wish.text])
+    workload, launchers = ScriptWorkload(kernel), []
     compiler = pkgutil.resolve_name(current_backend().compiler)()
     # While the driver starts, unless the variant decides which problems will do.
     known = None if kernel.size_rules or kernel.shared_varies else known_answer(workload)
     with Knowledge(kernel, workspace) as knowledge:
         device = opening.result()
-        variant, best = choose.to_ship(knowledge, text, Target(device.gpu.arch, device.gpu.name), problem, objective)
-    if best.caution:
-        warn(best.caution)
-    binary = compile_here(compiler, program_for(kernel, variant, device.gpu.arch.name))
-    if reason := choose.misfit(kernel, variant, device.gpu.arch, problem, binary.static_shared):
-        raise BadInput(reason)
-    known = known or known_answer(workload, [variant], problem)
-    with device.current():
-        launcher = Launcher(
-            kernel, variant, binary, device, problem, best.alignment, OfATemplate(workload, known, warn)
-        )
-    function = TunedKernel(launcher, index)
+        pick = wish.pick(knowledge, Target(device.gpu.arch, device.gpu.name))
+    for variant, best, problem in pick.each:
+        if best.caution:
+            warn(best.caution)
+        binary = compile_here(compiler, program_for(kernel, variant, device.gpu.arch.name))
+        if reason := choose.misfit(kernel, variant, device.gpu.arch, problem, binary.static_shared):
+            raise BadInput(reason)
+        template = OfATemplate(workload, known or known_answer(workload, [variant], problem), warn)
+        with device.current():
+            launchers.append(Launcher(kernel, variant, binary, device, wish.problem, best.alignment, template))
+    function = TunedKernel(Dispatcher(launchers, pick.selected.selection if pick.selected else None), index)
     function.check_known_answer()
     return function

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tuner.api import choose
-from tuner.api.exports.source import choices, header_notes
+from tuner.api.exports.contents import Contents
+from tuner.api.picking import Pick, Shipped
 from tuner.export.header import render_header
 from tuner.nsight.metrics import Counters
 from tuner.report.articles import tuning_article
@@ -15,7 +16,7 @@ from tuner.spec.problem import Problem
 from tuner.spec.status import Status
 from tuner.store.knowledge import NO_FINALS, Knowledge
 from tuner.store.records import Baseline
-from tuner.store.results import Best
+from tuner.store.results import Best, Served
 from tuner.sweep.request import Request
 from tuner.sweep.run import Winner
 from tuner.workspace import Workspace, write_file
@@ -50,11 +51,23 @@ class Tuned:
 
 
 @dataclass(frozen=True)
+class Selection:
+    """One kernel's several problems, as one header serves them."""
+
+    kernel: str
+    gpu: str
+    table: tuple[Served, ...]
+    files: tuple[Path, ...]
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class TuneResult:
     """What `tune` returns: a result for each kernel, problem and GPU model."""
 
     replayed: bool
     tuned: tuple[Tuned, ...]
+    selections: tuple[Selection, ...] = ()
 
     @property
     def best(self) -> list[Best]:
@@ -89,9 +102,10 @@ def conclude(task: Task, winner: Winner, workspace: Workspace, command: str) -> 
         chosen, warnings = [], tuple[str, ...]()
         if isinstance(kernel, Kernel):
             best = best if trial.variant in results.rechecked else best.with_risk(NO_FINALS)
-            chosen = choices(knowledge, [(best, results.target)], results.problem)
+            pick = Pick(results.target, [Shipped(winner.variant, best, results.problem)])
+            contents = Contents.of(kernel, knowledge, [pick], results.problem)
+            chosen, warnings = contents.choices, contents.notes
             files.append(write_file(task.header(workspace), render_header(kernel, chosen, command)))
-            warnings = header_notes(kernel, chosen)
     if not (results.recorded or results.setup.imported):
         files += [workspace.root / summary.profiles[trial.variant].report] if trial.variant in summary.profiles else []
         files.append(workspace.database)

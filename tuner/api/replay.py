@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from tuner.api.outcome import Task, Tuned, conclude
+from tuner.api.outcome import Task
+from tuner.api.series import Series
 from tuner.device.interface import current_backend
 from tuner.errors import BadInput, TunerError
 from tuner.jit.pool import CompilePool
@@ -22,40 +23,45 @@ from tuner.sweep.search import fastest_first
 from tuner.workspace import Workspace
 
 
-def replay_one(task: Task, gpu: str | None, workspace: Workspace, listener: Listener) -> Tuned:
+def replay(series: Series, gpu: str | None) -> None:
+    for place, task in enumerate(series.tasks):
+        request = task.request
+        with Knowledge(request.kernel, series.workspace, request.warm_cache) as knowledge:
+            winner = _replay_one(task, gpu, knowledge, series.workspace, series.listener)
+            series.keep(place, winner, task.command(request.kernel.problem(task.given)))
+
+
+def _replay_one(task: Task, gpu: str | None, knowledge: Knowledge, workspace: Workspace, listener: Listener) -> Winner:
     request, given = task.request, task.given
     kernel, problem = request.kernel, request.kernel.problem(given)
-    with Knowledge(kernel, workspace, request.warm_cache) as knowledge:
-        if not knowledge.results:
-            raise TunerError(f"{kernel.name} has no recorded results to replay. `tuner check` compiles it with no GPU.")
-        _, results = knowledge.by_relevance(None if gpu is None else knowledge.target_named(gpu), problem)[0]
-        setup, label = results.setup, results.label
-        listener.note(f"{kernel.name}, {label}, as recorded on {setup.gpu} ({setup.arch})")
-        if given and results.problem != problem:
-            listener.note(f"That is the nearest problem to {problem.label(kernel.dimensions)} that was recorded.")
-        if results.stale:
-            listener.note("The template has changed since, so these times are stale.")
-        ranked = request.objective.leaders(results)
-        leaders = {variant: trial for variant, trial in ranked if variant in request.space}
-        if request.own_search:
-            seeds = request.seeds(advice(request, workspace, results.target, results.problem, own_gpu=False))
-            found = _search_again(request, results, seeds, listener)
-            leaders = {variant: trial for variant, trial in leaders.items() if variant in found}
-        if not leaders:
-            kind = (
-                "working variants"
-                if request.objective.in_every_trial
-                else f"variants with their {request.objective.name}"
-            )
-            raise BadInput(f"None of the {kind} recorded on {setup.gpu} is within these settings.")
-        proven = None if request.own_search else request.objective.to_ship(results, iter(leaders.items()))
-        winner, trial = proven or next(iter(leaders.items()))
-        if isinstance(kernel, Kernel):
-            with CompilePool(current_backend().compiler, 1) as pool:
-                binary = pool.submit(program_for(kernel, winner, setup.arch)).result()
-            size = f"{binary.registers} registers, {len(binary.image):,} bytes"
-            listener.note(f"Compiled the winner for {setup.arch}: {size}.")
-        return conclude(task, Winner(results, winner, trial, measured=0), workspace, task.command(problem))
+    if not knowledge.results:
+        raise TunerError(f"{kernel.name} has no recorded results to replay. `tuner check` compiles it with no GPU.")
+    _, results = knowledge.by_relevance(None if gpu is None else knowledge.target_named(gpu), problem)[0]
+    setup, label = results.setup, results.label
+    listener.note(f"{kernel.name}, {label}, as recorded on {setup.gpu} ({setup.arch})")
+    if given and results.problem != problem:
+        listener.note(f"That is the nearest problem to {problem.label(kernel.dimensions)} that was recorded.")
+    if results.stale:
+        listener.note("The template has changed since, so these times are stale.")
+    ranked = request.objective.leaders(results)
+    leaders = {variant: trial for variant, trial in ranked if variant in request.space}
+    if request.own_search:
+        seeds = request.seeds(advice(request, workspace, results.target, results.problem, own_gpu=False))
+        found = _search_again(request, results, seeds, listener)
+        leaders = {variant: trial for variant, trial in leaders.items() if variant in found}
+    if not leaders:
+        kind = (
+            "working variants" if request.objective.in_every_trial else f"variants with their {request.objective.name}"
+        )
+        raise BadInput(f"None of the {kind} recorded on {setup.gpu} is within these settings.")
+    proven = None if request.own_search else request.objective.to_ship(results, iter(leaders.items()))
+    winner, trial = proven or next(iter(leaders.items()))
+    if isinstance(kernel, Kernel):
+        with CompilePool(current_backend().compiler, 1) as pool:
+            binary = pool.submit(program_for(kernel, winner, setup.arch)).result()
+        size = f"{binary.registers} registers, {len(binary.image):,} bytes"
+        listener.note(f"Compiled the winner for {setup.arch}: {size}.")
+    return Winner(results, winner, trial, measured=0)
 
 
 def _search_again(

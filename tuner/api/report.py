@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from tuner.report.document import Article
 from tuner.report.html import render_html
 from tuner.report.latex import render_latex
 from tuner.report.markdown import render_markdown
+from tuner.report.selection import selection_article
 from tuner.report.summary import Summary
 from tuner.spec.catalog import DEFAULT_KERNEL, load_kernel
 from tuner.spec.released.names import first_builtins
@@ -24,6 +26,7 @@ from tuner.store.knowledge import Knowledge
 from tuner.store.objective import TIME
 from tuner.store.records import ImportedLaunch
 from tuner.store.results import Results
+from tuner.store.selecting import Selected, selected_for
 from tuner.workspace import PathLike, Workspace, write_file
 
 if TYPE_CHECKING:
@@ -47,7 +50,9 @@ class Contents:
 
     def articles(self) -> list[Article]:
         articles = [comparison_article(self.comparison)] if self.comparison else []
-        articles += [tuning_article(summary) for knowledge in self.kernels for summary in _summaries(knowledge)]
+        for knowledge in self.kernels:
+            summaries = _summaries(knowledge)
+            articles += [*map(selection_article, _selections(knowledge, summaries)), *map(tuning_article, summaries)]
         return articles + [imported_article(launches) for launches in self.imports]
 
     def frame(self) -> "pd.DataFrame":
@@ -151,6 +156,16 @@ def _reported(knowledge: Knowledge) -> list[Results]:
         name = knowledge.kernel.reference
         raise TunerError(f"There are no results of {name} to report. Run `tuner tune {name}` on a GPU.")
     return [results for results in usable if not results.recorded] or usable
+
+
+def _selections(knowledge: Knowledge, summaries: Sequence[Summary]) -> list[Selected]:
+    """One for each GPU that has several problems in the report."""
+    targets = Counter(summary.results.target for summary in summaries if summary.winner_trial.place)
+    found, usual = list[Selected | None](), knowledge.kernel.problem
+    for target in (target for target, count in targets.items() if count > 1):
+        with suppress(BadInput):  # No variant takes the default problem, so an export needs another.
+            found.append(selected_for(knowledge, target, knowledge.best(target, usual())))
+    return list(filter(None, found))
 
 
 def _summaries(knowledge: Knowledge) -> list[Summary]:

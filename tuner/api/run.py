@@ -9,6 +9,7 @@ from typing import Any
 
 from tuner.api import choose
 from tuner.api.load import load_variant, start_opening
+from tuner.api.picking import Wish
 from tuner.errors import BadInput, hiding_keys
 from tuner.runtime.chunks import Chunks, Pace, stream_of
 from tuner.runtime.files import open_sink, open_source
@@ -18,7 +19,6 @@ from tuner.spec.arguments import Kind
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import parse_size
 from tuner.store.database import Database
-from tuner.store.objective import TIME
 from tuner.store.records import Transfer
 from tuner.sweep.listener import Listener
 from tuner.workspace import PathLike, Workspace
@@ -77,9 +77,8 @@ def run(
             tags, derived = (" and ".join(one.name for one in some) for some in (loaded.required, loaded.derived))
             hears.note(f"Only the GPU's code is known to be {tags}: here Python computes {derived}.")
         hears.step("Opening the GPU")
-        tuned = load_variant(
-            loaded, variant, loaded.problem(dimensions), place, device, start_opening(device), TIME, hears.note
-        )
+        wish = Wish(variant, loaded.problem(dimensions))
+        tuned = load_variant(loaded, wish, place, device, start_opening(device), hears.note)
         pace = replace(_tuned_pace(loaded, place, tuned.gpu), **changes)
         chunks = Chunks(tuned.launcher, dimensions, pace.chunk_bytes)
         if reader.size:

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from tuner.api import choose
 from tuner.api.load import load_variant, start_opening
+from tuner.api.picking import Wish
 from tuner.errors import TunerError
 from tuner.runtime.chunks import Pace, stream_of
 from tuner.runtime.transfer import TransferBenchmark
 from tuner.spec.catalog import DEFAULT_KERNEL
 from tuner.spec.script_workload import ScriptWorkload
 from tuner.spec.space import Variant
-from tuner.store.objective import TIME
 from tuner.store.records import Baseline, Stage, Transfer
 from tuner.sweep.baselines import time_cpu
 from tuner.sweep.listener import Listener
@@ -84,17 +84,8 @@ def tune_transfer(
 def _time_paces(testbed: Testbed, variant: Variant, run: int) -> list[Transfer]:
     """Fastest first. The copy rate is the better of one taken before them and one after."""
     testbed.session.close()
-    index, text = testbed.session.index, str(variant) or "default"
-    tuned = load_variant(
-        testbed.kernel,
-        text,
-        testbed.problem,
-        testbed.workspace,
-        index,
-        start_opening(index),
-        TIME,
-        testbed.listener.note,
-    )
+    index, wish = testbed.session.index, Wish(str(variant) or "default", testbed.problem)
+    tuned = load_variant(testbed.kernel, wish, testbed.workspace, index, start_opening(index), testbed.listener.note)
     testbed.listener.step("Pinning host memory")
     with tuned.launcher.device.current(), ExitStack() as stack:
         benchmark, times = TransferBenchmark(tuned.launcher, testbed.problem, testbed.seed, stack), dict[Pace, float]()

@@ -1,33 +1,29 @@
 """The main job: sweep, check, store, profile, and write the report and the header."""
 
 import os
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
 
 from tuner.api import choose
 from tuner.api.fleet import Devices, fleet, parse_devices
-from tuner.api.outcome import Task, Tuned, TuneResult, conclude
-from tuner.api.replay import replay_one
-from tuner.device.group import GpuAddress
+from tuner.api.outcome import Task, TuneResult
+from tuner.api.picking import check_cap
+from tuner.api.replay import replay as replay_series
+from tuner.api.series import Series
 from tuner.device.interface import current_backend
 from tuner.errors import BadInput
 from tuner.spec.catalog import DEFAULT_KERNEL
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem
+from tuner.spec.problem_lists import ProblemList
 from tuner.spec.script_workload import ScriptWorkload
 from tuner.spec.space import Space
-from tuner.spec.tunable import Tunable
-from tuner.store.database import Database
-from tuner.store.findings import Findings
 from tuner.store.objective import ENERGY, TIME, objective_named
 from tuner.sweep.budget import choose_budget
 from tuner.sweep.listener import Listener
 from tuner.sweep.request import Request, narrowed_space
-from tuner.sweep.run import TuningRun
-from tuner.sweep.testbed import open_testbed
 from tuner.workspace import PathLike, Workspace
 
 
@@ -57,10 +53,14 @@ def tune(
     jobs: int | None = None,
     seed: int = 0,
     listener: Listener | None = None,
+    problems: ProblemList | None = None,
+    typical: bool = False,
+    max_variants: int | None = None,
 ) -> TuneResult:
     """Tunes each kernel at each problem. The keywords are the options of `tuner tune`; `settings` is --set.
 
-    `replay` is a recorded GPU's name, True for any, False for never, or None for "only with no driver".
+    `replay` is a recorded GPU's name, True for any, False for never, or None for "only with no driver". `problems` is
+    a file, or a list with a dict for each problem.
     """
     place, listener = Workspace.at(workspace), listener or Listener()
     allowance = choose_budget(effort, None if budget is None else str(budget))
@@ -80,7 +80,8 @@ def tune(
         "sanitize": sanitize,
         "replay": replay if isinstance(replay, str) else None,
     }
-    tasks = list[Task]()
+    series = list[Series]()
+    check_cap(max_variants)
     find = choose.with_results if replay else choose.tunable
     for kernel in (find(name, place, require, constant_time) for name in kernels or [DEFAULT_KERNEL]):
         request = Request(
@@ -100,7 +101,10 @@ def tune(
             baselines=baselines and scheduler is None,  # With a scheduler, this machine's CPU is not the GPU's host.
         )
         narrowed = partial(narrowed_space, kernel, choose.as_list(settings), max_shared)
-        tasks += _tasks(request, choose.problems(kernel, size, problem), options, narrowed)
+        tasks = _tasks(request, choose.all_problems(kernel, size, problem, problems, typical), options, narrowed)
+        asked = _problem_options(size, problem, problems, typical) | {"max-variants": max_variants}
+        command = choose.command_line("tune", kernel, options=asked | options)
+        series.append(Series(tasks, command, max_variants, place, listener))
         if (
             not isinstance(kernel, Kernel)
             and not replay
@@ -113,46 +117,31 @@ def tune(
         if sanitize:
             raise BadInput("--sanitize runs the winner on a GPU, and a replay uses none.")
         gpu = replay if isinstance(replay, str) else None
-        return TuneResult(True, tuple(replay_one(task, gpu, place, listener) for task in tasks))
+        for one in series:
+            replay_series(one, gpu)
+        return _result(True, series)
     with fleet(indices, scheduler, listener) as groups:
-        work = [
-            (replace(task, suffix=task.suffix + model), gpus) for (model, gpus), task in product(groups.items(), tasks)
-        ]
-        return TuneResult(False, _tune_all(work, place, jobs, listener))
+        series = [replace(one, suffix=model) for model, one in product(groups, series)]
+        while current := next((one for one in series if not one.is_done), None):
+            try:
+                current.advance(groups[current.suffix], jobs)
+            finally:  # What it found wrong is wrong at every problem and on every GPU.
+                for one in (one for one in series if one.kernel is current.kernel and one.tuned):
+                    one.drop_barred()
+    return _result(False, series)
 
 
-def _tune_all(
-    work: list[tuple[Task, list[GpuAddress]]], workspace: Workspace, jobs: int | None, listener: Listener
-) -> tuple[Tuned, ...]:
-    """A winner that proves wrong at a later problem loses its header, and its own problem gets new finals."""
-    waiting, tuned, measured = list(range(len(work))), dict[int, Tuned](), Counter[int]()
-    while waiting:
-        task, gpus = work[index := waiting.pop(0)]
-        try:
-            done = _tune_one(task, gpus, workspace, jobs, listener)
-        finally:
-            kernel = task.request.kernel
-            for earlier in _barred(
-                kernel, {i: one for i, one in tuned.items() if work[i][0].request.kernel is kernel}, workspace
-            ):
-                again, its_gpus = work[earlier]
-                again.header(workspace).unlink(missing_ok=True)
-                work[earlier] = replace(again, request=replace(again.request, fresh=False)), its_gpus
-                waiting.append(earlier)
-                del tuned[earlier]
-        measured[index] += done.measured
-        tuned[index] = replace(done, measured=measured[index])
-    return tuple(tuned[index] for index in sorted(tuned))
+def _result(replayed: bool, series: Sequence[Series]) -> TuneResult:
+    tuned = tuple(tuned for one in series for tuned in one.tuned)
+    return TuneResult(replayed, tuned, tuple(selection for one in series for selection in one.conclude()))
 
 
-def _barred(kernel: Tunable, tuned: Mapping[int, Tuned], workspace: Workspace) -> list[int]:
-    if not tuned:
-        return []
-    with Database(workspace.database) as database:
-        findings = Findings(kernel, database)
-        return [
-            index for index, one in tuned.items() if any(findings.faults(kernel.space.parse(v)) for v in one.shipped)
-        ]
+def _problem_options(
+    size: choose.Size, problem: choose.Problems, problems: ProblemList | None, typical: bool
+) -> dict[str, object]:
+    """As the command line spells them. A list that came from Python has no file to name."""
+    file = os.fspath(problems) if isinstance(problems, str | os.PathLike) else None if problems is None else "FILE"
+    return {"size": size, "problem": choose.problem_texts(problem), "problems": file, "typical": typical}
 
 
 def _tasks(
@@ -187,16 +176,3 @@ def _must_replay(replay: str | bool | None, device: Devices, scheduler: str | No
         choose.require_driver("a batch job (SLURM_JOB_ID is set) never replays; ask for a GPU, as with --gres=gpu:1")
     listener.note("No NVIDIA driver found: replaying recorded results. Nothing is measured on this machine.")
     return True
-
-
-def _tune_one(
-    task: Task, gpus: Sequence[GpuAddress], workspace: Workspace, jobs: int | None, listener: Listener
-) -> Tuned:
-    request = task.request
-    assert isinstance(request.kernel, Kernel)
-    workload = ScriptWorkload(request.kernel)
-    with open_testbed(workload, task.given, workspace, gpus, jobs, request.seed, listener, request.warm_cache) as bed:
-        command = task.command(bed.problem)
-        winner = TuningRun.start(bed, request, command).finish()
-        listener.step("Writing the report and the header")
-        return conclude(task, winner, workspace, command)

@@ -4,6 +4,7 @@ from typer import Argument, Option
 
 from tuner.cli import options
 from tuner.cli.output import Printer
+from tuner.cli.selection import show_selection
 from tuner.errors import BadInput
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ def command(
     constant_time: options.ConstantTime = False,
     warm_cache: options.WarmCache = False,
     objective: options.Objective = "time",
+    max_variants: options.MaxVariants = None,
     workspace: options.Workspace = options.HERE,
     as_json: options.Json = False,
 ) -> None:
@@ -38,12 +40,17 @@ def command(
     if not everywhere:
         found = best(
             name, workspace=workspace, arch=arch, gpu=gpu, size=size, problem=problem or [], warm_cache=warm_cache,
-            require=require or [], constant_time=constant_time, objective=objective,
+            require=require or [], constant_time=constant_time, objective=objective, max_variants=max_variants,
         )  # fmt: skip
         printer.line(_describe(found))
+        if found.selection:
+            printer.line("\nWith no --size or --problem, an export and tuner.load choose by the problem:")
+            show_selection(printer, found.selection)
         printer.document(found)
     elif arch or gpu or size or problem:
         raise BadInput("--all covers every GPU and problem, so it cannot go with --arch, --gpu, --size or --problem.")
+    elif max_variants is not None:
+        raise BadInput("--all lists each problem's own best. Ask for one GPU to see a selection.")
     elif objective != "time":
         raise BadInput("--all lists the fastest variants. Ask for one GPU to rank by energy.")
     else:

@@ -19,6 +19,7 @@ def command(
     require: options.Require = None,
     constant_time: options.ConstantTime = False,
     objective: options.Objective = "time",
+    max_variants: options.MaxVariants = None,
     namespace: Annotated[str, Option(metavar="NAME", help="The C++ namespace of the function.")] = "tuned",
     split: Annotated[bool, Option("--split", help="A plain .h and a .cu, for callers built without nvcc.")] = False,
     example: Annotated[bool, Option("--example", help="A CMake project that checks and times it.")] = False,
@@ -45,6 +46,7 @@ def command(
         split=split,
         example=example,
         verify=verify,
+        max_variants=max_variants,
     )
     printer = Printer(as_json)
     for path in [made.path] if example or verify else made.files:

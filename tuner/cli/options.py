@@ -23,6 +23,9 @@ Require = Annotated[list[str] | None, Option("--require", metavar="TAG", help="A
 ConstantTime = Annotated[bool, Option("--constant-time", help="Short for --require constant-time.")]
 WarmCache = Annotated[bool, Option("--warm-cache", help="Let data stay in the L2 between timed launches.")]
 Objective = Annotated[str, Option("--objective", metavar="time|energy", help="What the best has least of.")]
+MaxVariants = Annotated[
+    int | None, Option("--max-variants", metavar="N", help="The most that one export chooses among by size.")
+]
 NoBaselines = Annotated[bool, Option("--no-baselines", help="Skip the template's baselines.")]
 Jobs = Annotated[int | None, Option("--jobs", metavar="N", help="Compilers at once. Default: the usable cores.")]
 Seed = Annotated[int, Option("--seed", metavar="N", help="Seeds the inputs and the search.")]

@@ -4,6 +4,7 @@ from typer import Option
 
 from tuner.cli import options
 from tuner.cli.output import Printer
+from tuner.cli.selection import show_selection
 from tuner.errors import BadInput
 
 if TYPE_CHECKING:
@@ -16,6 +17,9 @@ def command(
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Use the GPUs of this Dask cluster.")] = None,
     size: options.Size = None,
     problem: options.Problem = None,
+    problems: Annotated[str | None, Option(metavar="FILE", help="A CSV or JSON list of problems to tune.")] = None,
+    typical: Annotated[bool, Option("--typical", help="Tune the problems that the template names.")] = False,
+    max_variants: options.MaxVariants = None,
     effort: Annotated[str, Option(metavar="quick|normal|full", help="How long to search.")] = "normal",
     budget: Annotated[str | None, Option(metavar="90s|300", help="Seconds or variants, in place of --effort.")] = None,
     strategy: Annotated[str | None, Option(metavar="NAME", help="One of Kernel Tuner's, in place of ours.")] = None,
@@ -59,7 +63,9 @@ def command(
         if (
             effort != "normal"
             or objective != "time"
-            or any([budget, strategy, settings, max_shared, replay, warm_cache, sanitize])
+            or any(
+                [budget, strategy, settings, max_shared, replay, warm_cache, sanitize, problems, typical, max_variants]
+            )
         ):
             raise BadInput("--transfer uses the best known variant, so it takes none of the options of a search.")
         index, *more = parse_devices(0 if device is None else device) or [0, 0]
@@ -85,6 +91,9 @@ def command(
             scheduler=scheduler,
             size=size,
             problem=problem or [],
+            problems=problems,
+            typical=typical,
+            max_variants=max_variants,
             effort=effort,
             budget=budget,
             strategy=strategy,
@@ -107,7 +116,14 @@ def command(
         )
     for tuned in result.tuned:
         _show(printer, tuned, result.replayed)
-    printer.document({"replayed": result.replayed, "best": result.best, "tuned": result.tuned})
+    for selection in result.selections:
+        printer.line(f"\n{selection.kernel} at every size, {'recorded ' if result.replayed else ''}on {selection.gpu}")
+        show_selection(printer, selection.table)
+        for line in (*selection.warnings, *(f"Wrote {path}" for path in selection.files)):
+            printer.line(line)
+    printer.document(
+        {"replayed": result.replayed, "best": result.best, "tuned": result.tuned, "selections": result.selections}
+    )
 
 
 def _show(printer: Printer, tuned: "Tuned", replayed: bool) -> None:

@@ -76,11 +76,9 @@ class Autotuned(KernelCallable):
         return report(self._reference(), workspace=self._settings.workspace.root, **options)
 
     def export(self, variant: str = "best", **options: Any) -> Path:
-        """A header, by default for the latest new shape. The keywords are those of `tuner.export`."""
+        """A header, by default with the best variants of all tuned shapes. The keywords are `tuner.export`'s."""
         from tuner.api.export import export
 
-        if self._latest and not options.keys() & {"size", "problem"}:
-            options["problem"] = self._latest.kernel.definition.problem
         return export(self._reference(), variant, workspace=self._settings.workspace.root, **options)
 
     def call(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:

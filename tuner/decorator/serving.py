@@ -10,6 +10,7 @@ from tuner.decorator.invocation import Invocation
 from tuner.device.interface import StreamDevice
 from tuner.jit.cache import compile_here
 from tuner.jit.program import Compiler, program_for
+from tuner.runtime.dispatch import Dispatcher
 from tuner.runtime.function import TunedKernel
 from tuner.runtime.launcher import Launcher
 from tuner.runtime.tensor_calls import TensorCall
@@ -25,7 +26,7 @@ class Served:
         binary = compile_here(compiler, program_for(kernel, variant, device.gpu.arch.name))
         with device.current(), device.beside_a_capture():
             self._launcher = Launcher(kernel, variant, binary, device, kernel.problem(), choice.alignment)
-        self._function = TunedKernel(self._launcher, index)
+        self._function = TunedKernel(Dispatcher([self._launcher]), index)
         self._shapes = {one.name: one.shape for one in kernel.definition.arguments}
 
     def suits(self, call: Invocation) -> bool:

@@ -1,6 +1,7 @@
 """The manifest that says how to launch a cubin."""
 
 import json
+from collections.abc import Sequence
 
 from tuner.jit.program import Binary
 from tuner.spec.arguments import Argument, Kind
@@ -12,17 +13,34 @@ from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
 from tuner.spec.structs import definitions
 from tuner.spec.workload import Workload, known_answer
+from tuner.store.selecting import Selected
 
 FORMAT = 1
 
 
-def render_manifest(
+def render_manifest(manifests: Sequence[dict[str, object]], selected: Selected | None = None) -> str:
+    """The first variant's keys stand at the top level. A selection has those of all, in the order of its variants."""
+    document = dict(manifests[0])
+    if selected:
+        rules = [
+            {
+                "when": branch.when.cpp({}, {name: name for name in branch.when.names}),
+                "variants": list(map(selected.variants.index, branch.variants)),
+                "tuned_at": [problem.values for problem in branch.problems],
+            }
+            for branch in selected.selection.branches
+        ]
+        document["selection"] = {"rules": rules, "variants": manifests}
+    return json.dumps(document, indent=2) + "\n"
+
+
+def manifest_of(
     workload: Workload | Kernel,
     variant: Variant,
     binary: Binary,
     about: dict[str, object],
     problem: Problem | None = None,
-) -> str:
+) -> dict[str, object]:
     """`about` is where the variant and its file come from. The keys of the first launch stand at the top level.
 
     A kernel with no workload has no known answer.
@@ -59,7 +77,7 @@ def render_manifest(
         }
         for launch in plan.launches
     ]
-    manifest = {
+    return {
         "format": FORMAT,
         "kernel": kernel.name,
         "variant": str(variant),
@@ -75,7 +93,6 @@ def render_manifest(
         "arguments": [{"name": argument.name, **described[argument.name]} for argument in kernel.arguments],
         "known_answer": known and _in_hex(known, plan.at(known.problem)),
     }
-    return json.dumps(manifest, indent=2) + "\n"
 
 
 def _in_hex(known: Case, plan: CallPlan) -> dict[str, object]:

@@ -50,8 +50,12 @@ def render_example(
     exported: Mapping[str, str],
     capabilities: Sequence[int],
     flags: Sequence[str],
+    selected: int = 0,
 ) -> tuple[dict[str, str | bytes], Case]:
-    """All files by their names in the project, the `exported` ones among them; and the case that it checks."""
+    """All files by their names in the project, the `exported` ones among them; and the case that it checks.
+
+    `selected` is the number of variants, where the problem chooses among them. The known answer goes to each.
+    """
     kernel = workload.kernel
     stored = [array for array in kernel.given_arrays if not _is_made_up(array)]
     problem = smallest_taken(
@@ -73,6 +77,7 @@ def render_example(
     facts = {
         "kernel": kernel,
         "mark": _MARK,
+        "selected": selected,
         "problem": problem,
         "stored": stored,
         "known_call": call(known),

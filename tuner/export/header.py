@@ -15,6 +15,7 @@ from tuner.export.names import RESERVED, function_name, with_cpp_arguments
 from tuner.spec.arguments import Argument, Kind
 from tuner.spec.compiling import target_name
 from tuner.spec.elements import ElementType
+from tuner.spec.expr import Expr
 from tuner.spec.fingerprint import names_used
 from tuner.spec.kernel import DEVICE_NAMES, Kernel
 from tuner.spec.plan import HOPPER, PORTABLE_CLUSTER, CallPlan
@@ -47,6 +48,20 @@ class Choice:
     provenance: str
     alignment: Mapping[str, int] = field(default_factory=dict)  # What it needs beyond the template's `align`.
     cautions: tuple[str, ...] = ()  # For whoever exports it.
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    """A selection: how the problem chooses among one architecture's variants."""
+
+    capability: int | None
+    # Each condition has the places of the choices to try in turn. There are none where one variant serves all.
+    branches: Sequence[tuple[Expr, Sequence[int]]]
+    table: Sequence[str]  # For the comment.
+
+    @property
+    def places(self) -> list[int]:
+        return sorted({places[0] for _, places in self.branches})
 
 
 def nvcc_flags(kernel: Kernel, choices: Sequence[Choice]) -> list[str]:
@@ -104,15 +119,23 @@ def environment() -> jinja2.Environment:
     return made
 
 
-def render_header(kernel: Kernel, choices: Sequence[Choice], command: str, namespace: str = NAMESPACE) -> str:
-    return _render("header.cuh.j2", _facts(kernel, choices, command, namespace), "")
+def render_header(
+    kernel: Kernel,
+    choices: Sequence[Choice],
+    command: str,
+    namespace: str = NAMESPACE,
+    dispatches: Sequence[Dispatch] = (),
+) -> str:
+    return _render("header.cuh.j2", _facts(kernel, choices, command, namespace, dispatches), "")
 
 
-def render_split(kernel: Kernel, choices: Sequence[Choice], command: str, namespace: str, stem: str) -> dict[str, str]:
+def render_split(
+    kernel: Kernel, choices: Sequence[Choice], command: str, namespace: str, dispatches: Sequence[Dispatch], stem: str
+) -> dict[str, str]:
     """A .h for any C++ compiler, and a .cu for nvcc."""
     if not re.fullmatch(r"[\w .+-]+", stem):
         raise BadInput(f"{shorten(stem)!r} cannot stand in an #include. Give -o a plainer name.")
-    facts = _facts(kernel, choices, command, namespace)
+    facts = _facts(kernel, choices, command, namespace, dispatches)
     return {f"{stem}.h": _render("declaration.h.j2", facts, stem), f"{stem}.cu": _render("header.cuh.j2", facts, stem)}
 
 
@@ -120,7 +143,9 @@ def _render(template: str, facts: dict[str, object], stem: str) -> str:
     return environment().get_template(template).render(facts, stem=stem).rstrip() + "\n"
 
 
-def _facts(kernel: Kernel, choices: Sequence[Choice], command: str, namespace: str) -> dict[str, object]:
+def _facts(
+    kernel: Kernel, choices: Sequence[Choice], command: str, namespace: str, dispatches: Sequence[Dispatch]
+) -> dict[str, object]:
     for choice in choices:
         kernel = kernel.demanding(choice.alignment)
     kernel = replace(kernel, sources=kernel.sources_of(choices[0].variant))
@@ -160,6 +185,7 @@ def _facts(kernel: Kernel, choices: Sequence[Choice], command: str, namespace: s
         "guard": f"{namespace.replace('::', '_0')}_{kernel.identifier}_included",
         "command": command,
         "choices": list(zip(choices, plans, bodies, strict=True)),
+        "dispatches": dispatches,
         "toolkit_headers": toolkit_headers(argument.type for argument in kernel.arguments),
         "structs": definitions(argument.type for argument in kernel.arguments),
         "flags": nvcc_flags(kernel, choices),

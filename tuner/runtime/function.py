@@ -19,11 +19,15 @@ from tuner.runtime.arrays import (
 )
 from tuner.runtime.binding import Binder
 from tuner.runtime.callable import KernelCallable, Outline
+from tuner.runtime.dispatch import Dispatcher
 from tuner.runtime.launcher import Launcher, Pairs, Shapes, SizedCall
 from tuner.runtime.outlining import outlined_output
 from tuner.runtime.tensor_calls import TensorCall
 from tuner.spec.arguments import Argument, Kind
 from tuner.spec.case import Inputs
+from tuner.spec.problem import requested_problems
+
+Planned = tuple[Launcher, SizedCall]
 
 
 class TunedKernel(KernelCallable):
@@ -31,12 +35,13 @@ class TunedKernel(KernelCallable):
 
     Outputs may be left out, and so may dimensions that the arrays tell. Device arrays are used where they
     lie, asynchronously, on `stream` or else their library's current one. Their own streams wait for the kernel.
-    Host arrays are copied, and the call waits.
+    Host arrays are copied, and the call waits. `variants` are those that it chooses among by the problem.
     """
 
-    def __init__(self, launcher: Launcher, index: int) -> None:
+    def __init__(self, dispatcher: Dispatcher, index: int) -> None:
         super().__init__()
-        kernel = launcher.kernel
+        self._dispatcher, self.variants = dispatcher, tuple(map(str, dispatcher.launchers))
+        launcher, kernel = dispatcher.first, dispatcher.first.kernel
         self.kernel, self.variant, self.gpu = kernel.name, str(launcher.variant), launcher.device.gpu.name
         self.launcher, self._device, self._index = launcher, launcher.device, index
         self._names = [argument.name for argument in kernel.arguments]
@@ -52,26 +57,29 @@ class TunedKernel(KernelCallable):
         return {argument.name: argument.type.numpy() for argument in self.launcher.kernel.arguments}
 
     def __repr__(self) -> str:
-        return f"<{self.kernel}({', '.join(self._names)}) on {self.gpu}: {self.variant}>"
+        return f"<{self.kernel}({', '.join(self._names)}) on {self.gpu}: {' or '.join(self.variants)}>"
+
+    def variant_for(self, **dimensions: int | str) -> str:
+        """The one that runs at that problem."""
+        kernel, texts = self.launcher.kernel, [f"{name}={value}" for name, value in dimensions.items()]
+        return str(self._dispatcher.at(kernel.problem(requested_problems(kernel.dimensions, None, texts)[0])).variant)
 
     def call(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         named = {word: value for word, value in keywords.items() if word != "stream"}
         values = self._bind(arguments, named)
         self._warn_of_a_gradient(values)
         given = dict(values)
-        plan = self._run(values, keywords.get("stream"))
-        if plan and "stream" not in keywords and self._may_be_remembered(given):
+        planned = self._run(values, keywords.get("stream"))
+        if planned and "stream" not in keywords and self._may_be_remembered(given):
             places, fixed = self._bind.places(arguments, named, given), [name for name, _ in self._dimensions]
-            self._tensor_calls.remember(
-                arguments, named, TensorCall(self.launcher, plan, values, places, fixed, self._result)
-            )
+            self._tensor_calls.remember(arguments, named, TensorCall(*planned, values, places, fixed, self._result))
         return self._result(values)
 
     def outline(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Outline:
         values = self._bind(arguments, keywords)
         self._warn_of_a_gradient(values)
         values |= {
-            one.name: outlined_output(self.launcher, one, values) for one in self._outputs if one.name not in values
+            one.name: outlined_output(self._dispatcher, one, values) for one in self._outputs if one.name not in values
         }
         return Outline(values, [output.name for output in self._outputs], self._result(values))
 
@@ -93,7 +101,7 @@ class TunedKernel(KernelCallable):
             self._warned_of_gradient = True
             self.launcher.template.warn(f"{self.kernel} has no gradient, so none flows back through its results.")
 
-    def _run(self, values: Inputs, stream: Any) -> SizedCall | None:
+    def _run(self, values: Inputs, stream: Any) -> Planned | None:
         """Adds the outputs that are missing. It returns the plan if the arrays were on the device."""
         try:
             dimensions = tuple(
@@ -114,12 +122,12 @@ class TunedKernel(KernelCallable):
             raise BadInput(f"{next(iter(arrays))} is on the GPU and {on_host[0]} is not. Put all arrays on one side.")
         with self._device.current():
             if arrays:
-                plan = self._on_device(values, dimensions, arrays, handle or LEGACY_STREAM)
+                planned = self._on_device(values, dimensions, arrays, handle or LEGACY_STREAM)
                 if stream is None and any(array.by_dlpack for array in arrays.values()):
                     self._device.wait(handle or LEGACY_STREAM)  # Or their library might read or free them too soon.
-                return plan
+                return planned
             shapes = ((name, getattr(values.get(name), "shape", ())) for name in self._shaped)
-            self._on_host(values, dimensions, tuple((name, tuple(shape)) for name, shape in shapes))
+            self._on_host(self._dispatcher, values, dimensions, tuple((name, tuple(shape)) for name, shape in shapes))
         return None
 
     def _vet(self, argument: Argument, array: DeviceArray) -> None:
@@ -127,9 +135,10 @@ class TunedKernel(KernelCallable):
         if argument.kind.is_written and not array.writable:
             raise BadInput(f"{argument.name} is read-only.")
 
-    def _on_device(self, values: Inputs, dimensions: Pairs, arrays: dict[str, DeviceArray], stream: int) -> SizedCall:
+    def _on_device(self, values: Inputs, dimensions: Pairs, arrays: dict[str, DeviceArray], stream: int) -> Planned:
         shapes = tuple([(name, arrays[name].shape) for name in self._shaped if name in arrays])
-        plan = self.launcher.plan(dimensions, tuple([(name, array.size) for name, array in arrays.items()]), shapes)
+        sizes = tuple([(name, array.size) for name, array in arrays.items()])
+        launcher, plan = self._dispatcher.plan(dimensions, sizes, shapes)
         for output in self._outputs:
             if output.name not in arrays:
                 model = values[output.in_place or next(iter(arrays))]
@@ -147,15 +156,15 @@ class TunedKernel(KernelCallable):
         others = {array.stream or LEGACY_STREAM for array in arrays.values() if array.stream not in (None, stream)}
         for other in others:
             self._device.follow(stream, other)
-        self.launcher.enqueue(plan, tuple([(name, array.address) for name, array in arrays.items()]), values, stream)
+        launcher.enqueue(plan, tuple([(name, array.address) for name, array in arrays.items()]), values, stream)
         for other in others:
             self._device.follow(other, stream)
-        return plan
+        return launcher, plan
 
-    def _on_host(self, values: Inputs, dimensions: Pairs, shapes: Shapes = ()) -> None:
-        launcher, device = self.launcher, self._device
-        flat = {a.name: host_bytes(a, values[a.name]) for a in launcher.arrays if a.name in values}
-        plan = launcher.plan(dimensions, tuple((name, data.size) for name, data in flat.items()), shapes)
+    def _on_host(self, dispatcher: Dispatcher, values: Inputs, dimensions: Pairs, shapes: Shapes = ()) -> None:
+        device = self._device
+        flat = {a.name: host_bytes(a, values[a.name]) for a in self.launcher.arrays if a.name in values}
+        launcher, plan = dispatcher.plan(dimensions, tuple((name, data.size) for name, data in flat.items()), shapes)
         results = {a.name: flat.get(a.name, np.empty(plan.sizes[a.name], np.uint8)) for a in self._outputs}
         with ExitStack() as stack:
             addresses = {}
@@ -181,13 +190,17 @@ class TunedKernel(KernelCallable):
                 )
 
     def check_known_answer(self) -> None:
-        known = self.launcher.template.known
+        for launcher in self._dispatcher.launchers.values():
+            self._check(launcher)
+
+    def _check(self, launcher: Launcher) -> None:
+        known = launcher.template.known
         values = {name: known.inputs[name] for name in self._bind.needed}
         values |= {a.name: known.given(a).copy().view(a.type.numpy()) for a in known.kernel.of_kind(Kind.INOUT)}
         with self._device.current():
-            self._on_host(values, known.problem.items)
+            self._on_host(Dispatcher([launcher]), values, known.problem.items)
         if wrong := known.first_wrong(values):
             raise TunerError(
-                f"{self.kernel} gives a wrong {wrong!r} for its known answer on {self.gpu}, as {self.variant}. "
+                f"{self.kernel} gives a wrong {wrong!r} for its known answer on {self.gpu}, as {launcher.variant}. "
                 "Run `tuner tune` on this GPU, which keeps only variants that are right."
             )

@@ -24,7 +24,7 @@ from tuner.spec.sizing import problem_of
 from tuner.spec.space import Variant
 
 _ADDRESS = struct.Struct("Q")
-_REMEMBERED = 64  # Problems and keys: more than a loop goes round, and little memory.
+REMEMBERED = 64  # Problems and keys: more than a loop goes round, and little memory.
 _PLACEMENTS = 4096  # Sets of addresses. Each layer of a model has its own.
 
 Pairs = tuple[tuple[str, int], ...]
@@ -73,12 +73,12 @@ class Launcher:
         """`alignment` is what the variant needs beyond the kernel's `align`."""
         self.kernel, self.variant, self.device, self.usual, self._template = kernel, variant, device, usual, template
         self._loaded = LoadedVariant(device, kernel.demanding(alignment), variant, binary)
-        self.arrays = self._loaded.plan.buffers
+        self.arrays, self.refusal = self._loaded.plan.buffers, self._loaded.refusal
         self._hosts = [(a, kernel.bytes_of(a, usual)) for a in kernel.arguments if a.kind.in_host_memory]
         self._scalars = kernel.of_kind(Kind.SCALAR)
         self._place = lru_cache(_PLACEMENTS)(self._placed)
-        self.plan = lru_cache(_REMEMBERED)(self._plan)
-        self._derive = lru_cache(_REMEMBERED)(self._derived)
+        self.plan = lru_cache(REMEMBERED)(self._plan)
+        self._derive = lru_cache(REMEMBERED)(self._derived)
         self._watched, self._warned = [argument for argument in kernel.arguments if argument.warn], set[str]()
         # All calls share one constant memory, so they take turns. This stream ends when the last call does.
         self._last_call = device.new_stream() if self._loaded.constants else None
@@ -96,7 +96,7 @@ class Launcher:
         """`dimensions` are those given, and `sizes` and `shapes` are of the arrays given, the first in bytes."""
         kernel = self.kernel
         problem = problem_of(kernel, dict(dimensions), dict(sizes), self.usual, dict(shapes))
-        if reason := self._loaded.refusal(problem):
+        if reason := self.refusal(problem):
             raise BadInput(f"{kernel.name} as {self.variant} {reason}. Give `load` this problem, for one that can.")
         extents = {argument: problem.values[argument.dimension] for argument in kernel.of_kind(Kind.DIMENSION)}
         packed = {argument.name: _pack(argument, extent) for argument, extent in extents.items()}

@@ -3,14 +3,14 @@
 from typing import Any
 
 from tuner.runtime.arrays import empty_beside
-from tuner.runtime.launcher import Launcher
+from tuner.runtime.dispatch import Dispatcher
 from tuner.spec.arguments import Argument, Kind
 from tuner.spec.case import Inputs
 
 
-def outlined_output(launcher: Launcher, output: Argument, values: Inputs) -> Any:
+def outlined_output(dispatcher: Dispatcher, output: Argument, values: Inputs) -> Any:
     """An extent that is one dimension stays a symbol. Any other makes the graph hold for these sizes only."""
-    kernel, arrays = launcher.kernel, [array for array in launcher.arrays if array.name in values]
+    kernel, arrays = dispatcher.first.kernel, [array for array in dispatcher.first.arrays if array.name in values]
     given = {one.dimension: values[one.name] for one in kernel.of_kind(Kind.DIMENSION) if one.name in values}
     known: dict[str, Any] = {}
     for array in arrays:
@@ -25,5 +25,6 @@ def outlined_output(launcher: Launcher, output: Argument, values: Inputs) -> Any
     else:
         sizes = tuple((a.name, int(values[a.name].numel()) * values[a.name].element_size()) for a in arrays)
         shapes = tuple((a.name, tuple(map(int, values[a.name].shape))) for a in arrays if a.shape)
-        shape = launcher.plan(tuple((n, int(size)) for n, size in given.items()), sizes, shapes).shapes[output.name]
+        _, plan = dispatcher.plan(tuple((name, int(size)) for name, size in given.items()), sizes, shapes)
+        shape = plan.shapes[output.name]
     return empty_beside(values[output.in_place or arrays[0].name], output, shape)

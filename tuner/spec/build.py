@@ -7,7 +7,7 @@ from tuner.errors import BadInput
 from tuner.spec.build_call import build_arguments, build_derived, build_stream, require_dimension_arguments
 from tuner.spec.build_compiler import build_flags, include_folders
 from tuner.spec.build_launches import CallBuilder
-from tuner.spec.build_problem import build_dimensions
+from tuner.spec.build_problem import build_dimensions, build_typical
 from tuner.spec.build_space import build_presets, build_rules, build_space, build_tags, with_readers
 from tuner.spec.compiling import asks_for_features, needs_specific_arch
 from tuner.spec.expr import Scope
@@ -93,6 +93,7 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
             quoted=_quoted(file, table.constants),
         )
         require_dimension_arguments(kernel)
+        kernel = replace(kernel, typical=build_typical(file, kernel))
     workload = read_text(folder / "workload.py")
     sized = any(launch.shared_bytes.names.intersection(sizes) for launch in launches)
     grouped = any(launch.has_attributes for launch in launches)

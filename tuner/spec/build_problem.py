@@ -9,9 +9,10 @@ from tuner.errors import BadInput
 from tuner.spec import schema
 from tuner.spec.expr import Expr, Scope
 from tuner.spec.mistakes import Mistake, applies, expression, under
-from tuner.spec.problem import Dimension, parse_size
+from tuner.spec.problem import Dimension, Problem, parse_size, requested_problems
 from tuner.spec.script import Script
 from tuner.spec.text import read_text
+from tuner.spec.tunable import Tunable
 
 
 def build_dimensions(file: schema.TemplateFile, constants: Scope, folder: Path) -> tuple[Dimension, ...]:
@@ -27,6 +28,17 @@ def build_dimensions(file: schema.TemplateFile, constants: Scope, folder: Path) 
             above = {dimension.name: dimension.default for dimension in dimensions}
             dimensions.append(_dimension(name, table, constants, above, in_data.get(name)))
     return tuple(dimensions)
+
+
+def build_typical(file: schema.TemplateFile, kernel: Tunable) -> tuple[dict[str, int], ...]:
+    found = dict[Problem, dict[str, int]]()
+    for index, table in enumerate(file.typical):
+        with under("typical", index):
+            if applies(table, kernel.space.constants):
+                found |= {
+                    kernel.problem(one): one for one in requested_problems(kernel.dimensions, None, [table.problem])
+                }
+    return tuple(found.values())
 
 
 def _dimension(

@@ -162,6 +162,12 @@ class StreamTable(Conditional):
     step: Expression = 1
 
 
+class TypicalTable(Conditional):
+    """[[typical]]: problems for `tune --typical`, written as for --problem."""
+
+    problem: str
+
+
 class HeatMapTable(Conditional):
     """[[heat_maps]]: two knobs that the report shows against each other."""
 
@@ -189,6 +195,7 @@ class TemplateFile(Table):
     notice: str = ""
     kernels: dict[Name, KernelTable] = Field(min_length=1)
     problem: dict[Identifier, DimensionTable] = Field({}, max_length=16)
+    typical: list[TypicalTable] = []
     knobs: dict[Identifier, KnobTable] = Field(min_length=1, max_length=64)
     rules: list[RuleTable] = []
     tags: dict[Name, TagTable] = {}

@@ -31,6 +31,7 @@ class Tunable(ABC):
     space: Space
     description: str = ""
     dimensions: tuple[Dimension, ...] = ()
+    typical: tuple[Mapping[str, int], ...] = ()  # Problems that are worth tuning together.
     problem_rules: tuple[Rule, ...] = ()
     size_rules: tuple[Rule, ...] = ()  # Over knobs and dimensions: which problems each variant takes.
     relatives: tuple[str, ...] = ()  # The template's other kernels, the most alike first.

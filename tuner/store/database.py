@@ -203,6 +203,9 @@ class Database(Connection):
         )
         return {row[0] for row in rows}
 
+    def had_finals(self, setup: int) -> bool:
+        return bool(self._query("SELECT 1 FROM trials WHERE setup = ? AND place = 1 LIMIT 1", setup))
+
     def trial_counts(self) -> dict[int, int]:
         """By run."""
         return dict(map(tuple, self._query("SELECT run, count(*) FROM trials GROUP BY run")))

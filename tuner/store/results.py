@@ -149,6 +149,19 @@ class Results:
 
 
 @dataclass(frozen=True)
+class Served:
+    """One tuned problem, and what a selection runs there."""
+
+    problem: str
+    rule: str  # Which also sends untuned problems to this variant.
+    variant: str
+    number: int  # The variant's, from 0.
+    throughput: float | None  # None where this variant has not been timed.
+    unit: str
+    share: float | None  # Of the speed of that problem's own best.
+
+
+@dataclass(frozen=True)
 class Best:
     """A variant, and where the knowledge of it comes from. `gpu` and `arch` are what it was measured on."""
 
@@ -175,6 +188,8 @@ class Best:
     # By argument, where it needs more than its template says. Its exports and `load` demand this.
     alignment: dict[str, int] = field(default_factory=dict, hash=False)
     unchecked: bool = False  # It had no right answer to be compared with.
+    # Where no problem was asked for and several were tuned: what a header or `load` runs at each.
+    selection: tuple[Served, ...] = field(default=(), compare=False)
 
     @property
     def caution(self) -> str:

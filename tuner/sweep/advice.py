@@ -1,5 +1,6 @@
 """Where a search starts, besides the presets: the leaders of earlier results."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -7,13 +8,14 @@ from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
 from tuner.store.knowledge import Knowledge
 from tuner.store.objective import TIME
-from tuner.store.results import Target
+from tuner.store.results import Results, Target
 from tuner.sweep.request import Request
 from tuner.workspace import Workspace
 
 _ADVISERS = 3  # Results to start from. More would spend a small budget on other GPUs' winners.
 _LEADERS_EACH = 3  # The runners-up are often the winner on another GPU.
 _MOST_RANKED = 5000  # Each is parsed, and an imported search may have 100,000.
+_LATER_SHARE = 1 / 3  # Of the first problem's seconds, so that three more cost about as much as the first.
 
 
 def advice(
@@ -25,9 +27,29 @@ def advice(
         with Knowledge(replace(kernel, name=name), workspace, request.warm_cache) as knowledge:
             relevant = [r for _, r in knowledge.by_relevance(target, problem) if own_gpu or r.setup.gpu != target.gpu]
             for results in relevant[: _ADVISERS - len(found)]:
-                ranked = islice(TIME.leaders(results, target.arch), _MOST_RANKED)
-                leaders = [variant for variant, _ in ranked if variant in request.space]
-                found += filter(None, [leaders[:_LEADERS_EACH] + kernel.first_of_each_kind(leaders)])
+                found += filter(None, [_leaders(request, _ranked(request, results, target))])
         if len(found) == _ADVISERS:
             break
     return [variant for leaders in found for variant in leaders]
+
+
+def following(request: Request, neighbours: Sequence[Results]) -> Request:
+    """For a problem whose `neighbours`, the nearest first, were tuned by the same job. A named budget stays whole."""
+    if not neighbours:
+        return request
+    rankings = [_ranked(request, results, results.target) for results in neighbours[:_ADVISERS]]
+    request = replace(request, leaders=tuple(v for one in rankings for v in _leaders(request, one)), brief=True)
+    if request.own_search:
+        return request
+    seconds = request.budget.seconds and request.budget.seconds * _LATER_SHARE
+    compiled = tuple(dict.fromkeys(variant for ranking in rankings for variant in ranking))
+    return replace(request, budget=replace(request.budget, seconds=seconds), compiled=compiled)
+
+
+def _ranked(request: Request, results: Results, target: Target) -> list[Variant]:
+    ranked = islice(TIME.leaders(results, target.arch), _MOST_RANKED)
+    return [variant for variant, _ in ranked if variant in request.space]
+
+
+def _leaders(request: Request, ranked: Sequence[Variant]) -> list[Variant]:
+    return [*ranked[:_LEADERS_EACH], *request.kernel.first_of_each_kind(ranked)]

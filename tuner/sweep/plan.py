@@ -10,16 +10,24 @@ from tuner.sweep.candidates import Candidates
 from tuner.sweep.climb import climb
 from tuner.sweep.search import Search
 
+_COMPILED_END = 0.3  # Of the budget, so that some is left for a climb from the best of them.
 _CLIMB_ENDS = 0.4  # Of the budget. The model needs the rest to find what lies further away.
 _TRIED_UNGUIDED = 48  # So few are tried whole in less time than a model takes to load and learn.
 
 
 def run_search(
-    search: Search, candidates: Candidates, seeds: Sequence[Variant], strategy: str | None, seed: int
+    search: Search,
+    candidates: Candidates,
+    seeds: Sequence[Variant],
+    strategy: str | None,
+    seed: int,
+    compiled: Sequence[Variant] = (),
 ) -> None:
     """Kernel Tuner and SciPy take a while to load, so each is imported only for a search that needs it."""
     rng = random.Random(seed)
     search.evaluate(variant for variant in seeds if variant in candidates)
+    if compiled:  # In no order, since the slow ones of another problem may be the fast ones here.
+        search.evaluate((one for one in rng.sample(compiled, len(compiled)) if one in candidates), _COMPILED_END)
     if strategy is not None:
         from tuner.sweep.strategy import follow_strategy
 

@@ -33,6 +33,10 @@ class Request:
     profile: bool = True
     baselines: bool = True
     sanitize: bool = False
+    # For a later problem of a job: the leaders of its neighbours, and other variants that they have compiled.
+    leaders: tuple[Variant, ...] = ()
+    compiled: tuple[Variant, ...] = ()
+    brief: bool = False  # Only the winner gets energy and counters, and nothing is measured only for the report.
 
     @property
     def whole_space(self) -> bool:

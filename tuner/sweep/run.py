@@ -61,7 +61,7 @@ class TuningRun:
         if request.sanitize:
             testbed.session.host.run(require_sanitizer)
         whole_space, request = request.whole_space, request.at(testbed.problem)
-        seeds = request.seeds(advice(request, testbed.workspace, testbed.target, testbed.problem))
+        seeds = request.seeds([*request.leaders, *advice(request, testbed.workspace, testbed.target, testbed.problem)])
         scheduler = testbed.start_run(seeds, "tune", command, request.search, whole_space)
         results = scheduler.log.results
         incumbent = next((v for v, trial in TIME.leaders(results) if trial.place == 1 and v in request.space), None)
@@ -117,8 +117,9 @@ class TuningRun:
             candidates = Candidates(request.space, fits=scheduler.fits)
             jobs, describe = self.testbed.pool.jobs, self.results.setup.describe
             search = Search(scheduler.measure, request.budget, candidates.size, jobs, listener.progress, describe)
-            run_search(search, candidates, [*resumed, *self.seeds], request.strategy, request.seed)
-            if not request.own_search:
+            seeds = [*resumed, *self.seeds]
+            run_search(search, candidates, seeds, request.strategy, request.seed, request.compiled)
+            if not (request.own_search or request.brief):
                 self._survey()
         scheduler.check_drift()
         if scheduler.reused:
@@ -158,6 +159,8 @@ class TuningRun:
         known = {energy.variant for energy in stored}
         presets = {preset.variant for preset in self.request.kernel.presets.values()}
         windows = {v: LONG if t.place == 1 else SHORT if v in presets else USUAL for v, t in finals.items()}
+        if self.request.brief and self.request.objective is TIME:
+            windows = {variant: USUAL for variant, trial in finals.items() if trial.place == 1}
         found = measure_energy(self.scheduler, {v: window for v, window in windows.items() if str(v) not in known})
         for reason in {energy.reason for energy in found.values() if energy.reason}:
             self.testbed.listener.note(f"Watts are unknown: {reason}.")
@@ -191,6 +194,8 @@ class TuningRun:
         presets = [preset.variant for preset in kernel.presets.values() if known[preset.variant].ok]
         stored = [] if self.request.fresh else self.results.database.all(Profile, self.results.id)
         have = {profile.variant for profile in stored if (self.testbed.workspace.root / profile.report).is_file()}
+        if self.request.brief:
+            return [] if str(winner) in have else [winner]
         if have.issuperset(map(str, [winner, *presets])):
             return []
         wanted = [winner, *presets, *telling_variants(kernel, known, winner)]

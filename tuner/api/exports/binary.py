@@ -4,13 +4,15 @@ import hashlib
 from pathlib import Path
 
 from tuner.api.exports.job import Exported, Job, cautions, provenance
+from tuner.api.picking import Shipped
 from tuner.device.interface import current_backend
 from tuner.errors import BadInput
-from tuner.export.cubin import render_manifest
+from tuner.export.cubin import manifest_of, render_manifest
 from tuner.jit.arch import capability_of
 from tuner.jit.pool import CompilePool
-from tuner.jit.program import program_for
+from tuner.jit.program import Binary, program_for
 from tuner.spec.compiling import target_name
+from tuner.spec.kernel import Kernel
 from tuner.spec.script_workload import ScriptWorkload
 from tuner.workspace import write_file
 
@@ -19,29 +21,40 @@ def export_cubins(job: Job) -> Exported:
     """With no GPU and no --arch, it is for the architecture that the variant was measured on."""
     kernel, picks, contents = job.kernel_with_source(), job.picks(), dict[Path, bytes]()
     with CompilePool(current_backend().compiler) as pool:
-        for best, target in picks:
-            if not (arch := target.arch.name if target else best.arch):
+        for pick in picks:
+            if not (arch := pick.target.arch.name if pick.target else pick.best.arch):
                 raise BadInput("A cubin is for one architecture, and there is no GPU to ask. Give --arch, as in sm_90.")
             usual = job.workspace.header(kernel.identifier).with_suffix(f".{arch}.cubin")
             path = job.workspace.output(job.output, usual)
             if path in contents or path.suffix == ".json":
                 raise BadInput("Each architecture gets a .cubin and a .json. Give -o a folder, ending in a slash.")
-            variant = kernel.space.parse(best.variant)
-            binary = pool.submit(program_for(kernel, variant, arch)).result()
-            about: dict[str, object] = {
-                "arch": arch,
-                "target": target_name(capability_of(arch), kernel.arch_suffix),
-                "flags": kernel.flags_of(variant),
-                "cubin": path.name,
-                "sha256": hashlib.sha256(binary.image).hexdigest(),
-                "compiler": pool.identity,
-                "provenance": provenance(best, arch),
-                "run_on_arch": best.arch == arch and not best.stale,
-                "command": job.command(picks),
-            }
-            demanding = kernel.demanding(best.alignment)
-            described = ScriptWorkload(demanding) if kernel.template else demanding
-            manifest = render_manifest(described, variant, binary, about, job.problem).encode()
-            contents |= {path: binary.image, path.with_suffix(".json"): manifest}
+            paths = [path, *(path.with_stem(f"{path.stem}.v{number}") for number in range(1, len(pick.each)))]
+            compiling = [pool.submit(program_for(kernel, one.variant, arch)) for one in pick.each]
+            binaries = {own: future.result() for own, future in zip(paths, compiling, strict=True)}
+            about = {"arch": arch, "compiler": pool.identity, "command": job.command(picks)}
+            manifests = [
+                _manifest(kernel, one, own, binaries[own], about) for one, own in zip(pick.each, paths, strict=True)
+            ]
+            images = [(own, binary.image) for own, binary in binaries.items()]
+            text = render_manifest(manifests, pick.selected).encode()
+            contents |= dict([images[0], (path.with_suffix(".json"), text), *images[1:]])
     files = tuple(write_file(path, content) for path, content in contents.items())
-    return Exported(files[0], files, tuple(dict.fromkeys(note for best, _ in picks for note in cautions(best))))
+    notes = (note for pick in picks for one in pick.each for note in cautions(one.best))
+    return Exported(files[0], files, tuple(dict.fromkeys(notes)))
+
+
+def _manifest(kernel: Kernel, one: Shipped, path: Path, binary: Binary, common: dict[str, str]) -> dict[str, object]:
+    arch, best = common["arch"], one.best
+    about: dict[str, object] = {
+        "arch": arch,
+        "target": target_name(capability_of(arch), kernel.arch_suffix),
+        "flags": kernel.flags_of(one.variant),
+        "cubin": path.name,
+        "sha256": hashlib.sha256(binary.image).hexdigest(),
+        "provenance": provenance(best, arch),
+        "run_on_arch": best.arch == arch and not best.stale,
+        **common,
+    }
+    demanding = kernel.demanding(best.alignment)
+    described = ScriptWorkload(demanding) if kernel.template else demanding
+    return manifest_of(described, one.variant, binary, about, one.problem)

@@ -1,22 +1,19 @@
 """What `export` was asked for, and what it made."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tuner.api import choose
+from tuner.api.picking import Pick, Wish
 from tuner.errors import BadInput
 from tuner.spec.compiling import target_name
 from tuner.spec.kernel import Kernel
-from tuner.spec.problem import Problem
 from tuner.spec.tunable import Tunable
 from tuner.store.knowledge import Knowledge
-from tuner.store.objective import AnyObjective
 from tuner.store.records import format_throughput
 from tuner.store.results import Best, Target
 from tuner.workspace import PathLike, Workspace, write_file
-
-Pick = tuple[Best, Target | None]
 
 
 @dataclass(frozen=True)
@@ -43,10 +40,8 @@ class Job:
     """One export: of which kernel and variant, for which architectures, and to where."""
 
     knowledge: Knowledge
-    variant: str
+    wish: Wish
     archs: list[str]
-    problem: Problem
-    objective: AnyObjective
     workspace: Workspace
     output: PathLike | None
     options: dict[str, object]  # As the command line spells them.
@@ -65,20 +60,27 @@ class Job:
         return list(dict.fromkeys(named or [choose.local_target()]))
 
     def picks(self) -> list[Pick]:
-        picks = []
-        for target in self.targets():
-            chosen, best = choose.to_ship(self.knowledge, self.variant, target, self.problem, self.objective)
-            if target and (reason := choose.misfit(self.kernel, chosen, target.arch, self.problem)):
-                raise BadInput(reason)
-            picks.append((best, target))
+        picks = [self.wish.pick(self.knowledge, target) for target in self.targets()]
+        for pick in picks:
+            for variant, _, problem in pick.each:
+                if pick.target and (reason := choose.misfit(self.kernel, variant, pick.target.arch, problem)):
+                    raise BadInput(reason)
         return picks
 
     def command(self, picks: Sequence[Pick]) -> str:
         suffix = self.kernel.arch_suffix if isinstance(self.kernel, Kernel) else ""
-        named = [target_name(target.arch.capability, suffix) for _, target in picks if target and self.archs]
+        targets = [pick.target for pick in picks if self.archs]
+        named = [target_name(target.arch.capability, suffix) for target in targets if target]
         options: dict[str, object] = {"arch": named}
-        options |= choose.problem_option(self.kernel, self.problem) | self.options
-        return choose.command_line("export", self.kernel, [self.variant], options)
+        options |= choose.problem_option(self.kernel, self.wish.problem)
+        if not self.wish.any_size and self._would_select(picks):
+            options["problem"] = self.wish.problem.label(self.kernel.dimensions)
+        return choose.command_line("export", self.kernel, [self.wish.text], options | self.options)
+
+    def _would_select(self, picks: Sequence[Pick]) -> bool:
+        """With no problem given. Even the default one must then be named, to repeat this export."""
+        unsized = replace(self.wish, any_size=True)
+        return any(unsized.selected(self.knowledge, pick.target, pick.best) for pick in picks)
 
     def write(self, usual: Path, text: str, *notes: str) -> Exported:
         path = write_file(self.workspace.output(self.output, usual), text)

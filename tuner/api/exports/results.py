@@ -31,12 +31,12 @@ def _origin(results: Results) -> list[str]:
 
 def export_wisdom(job: Job) -> Exported:
     """One record for each GPU and problem, so that Kernel Launcher cannot prefer a lucky trial to the winner."""
-    first = job.variant.partition(",")[0].strip().lower()
+    first = job.wish.text.partition(",")[0].strip().lower()
     winners: dict[tuple[str, str], tuple[Results, Variant, Trial]] = {}
     for results in sorted(_available(job), key=lambda r: (r.setup.warm_cache, r.stale, not r.thorough)):
-        leader = job.objective.winner(results)
+        leader = job.wish.objective.winner(results)
         if leader or first != "best":
-            variant = choose.variant(job.kernel, job.variant, lambda: leader[0] if leader else job.kernel.default)  # noqa: B023
+            variant = choose.variant(job.kernel, job.wish.text, lambda: leader[0] if leader else job.kernel.default)  # noqa: B023
             trial = leader[1] if leader and leader[0] == variant else results.latest_trials.get(str(variant))
             if trial and trial.ok and variant in job.kernel.admitted:
                 winners.setdefault((results.setup.gpu, results.setup.problem), (results, variant, trial))
@@ -60,7 +60,7 @@ def export_t4(job: Job) -> Exported:
     if len(targets := job.targets()) > 1:
         raise BadInput("A T4 file is of one GPU. Give --arch once.")
     available = _available(job)
-    for _, results in job.knowledge.by_relevance(targets[0], job.problem):
+    for _, results in job.knowledge.by_relevance(targets[0], job.wish.problem):
         if results in available and results.latest_trials:
             usual = job.workspace.results(job.kernel.name).with_suffix(".t4.json")
             return job.write(usual, render_t4(results), f"These are of {results.label} on {results.setup.gpu}.")

@@ -6,60 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tuner.api.exports.job import Exported, Job, Pick, Verified, cautions, provenance
+from tuner.api.exports.contents import Contents
+from tuner.api.exports.job import Exported, Job, Verified
 from tuner.errors import BadInput, TunerError
-from tuner.export.header import Choice, nvcc_flags, render_header, render_split
-from tuner.jit.arch import PORTABLE_SHARED, capability_of, portable
-from tuner.spec.kernel import Kernel
-from tuner.spec.problem import Problem
-from tuner.store.knowledge import Knowledge
+from tuner.export.header import nvcc_flags, render_header, render_split
+from tuner.jit.arch import capability_of
 from tuner.store.records import format_throughput
-from tuner.store.results import Best, Target
+from tuner.store.results import Best
 from tuner.workspace import write_file
 
 if TYPE_CHECKING:
     from tuner.spec.case import Case
-
-
-def choices(knowledge: Knowledge, picks: Sequence[Pick], problem: Problem) -> list[Choice]:
-    """Adds a variant that fits every GPU, unless one of `picks` does."""
-    found = [_choice(knowledge, best, target) for best, target in picks]
-    flags = {_flags(knowledge, choice) for choice in found}
-    if len(flags) > 1:
-        raise BadInput(
-            "These architectures' variants need different compiler flags or sources. Export each to its own header."
-        )
-    if all(choice.shared_bytes > PORTABLE_SHARED for choice in found):
-        best, target = picks[0]
-        like = portable(target.arch.capability if target else capability_of(best.arch or "sm_75"))
-        try:
-            fallback = _choice(knowledge, knowledge.best(Target(like, target.gpu if target else None), problem), None)
-            if _flags(knowledge, fallback) in flags:
-                found.append(replace(fallback, provenance=f"For GPUs with less shared memory. {fallback.provenance}"))
-        except BadInput:
-            pass  # The template has no such variant. On a smaller GPU the function returns an error.
-    return found
-
-
-def _flags(knowledge: Knowledge, choice: Choice) -> tuple[object, ...]:
-    """With the sources, which all variants of a header share too."""
-    if not isinstance(kernel := knowledge.kernel, Kernel):
-        return ()
-    return *kernel.flags_of(choice.variant), *kernel.sources_of(choice.variant).values()
-
-
-def _choice(knowledge: Knowledge, best: Best, target: Target | None) -> Choice:
-    arch = target.arch if target else None
-    variant = knowledge.kernel.space.parse(best.variant)
-    origin, capability = provenance(best, arch.name if arch else None), arch.capability if arch else None
-    return Choice(variant, capability, best.shared_bytes, origin, best.alignment, tuple(cautions(best)))
-
-
-def header_notes(kernel: Kernel, chosen: Sequence[Choice]) -> tuple[str, ...]:
-    notes = [note for choice in chosen for note in choice.cautions]
-    if flags := nvcc_flags(kernel, chosen):
-        notes.append(f"Compile it with: {' '.join(flags)}")
-    return tuple(dict.fromkeys(notes))
 
 
 def export_source(job: Job, namespace: str, split: bool, example: bool, verify: bool) -> Exported:
@@ -69,9 +26,9 @@ def export_source(job: Job, namespace: str, split: bool, example: bool, verify: 
         path = Path(job.output or usual.with_name(f"{kernel.identifier}_example"), usual.name)
     else:
         path = job.workspace.output(job.output, usual)
-    chosen = choices(job.knowledge, picks, job.problem)
-    notes = header_notes(kernel, chosen)
-    arguments = kernel, chosen, job.command(picks), namespace
+    contents = Contents.of(kernel, job.knowledge, picks, problem := job.wish.problem)
+    chosen, notes = contents.choices, contents.notes
+    arguments = kernel, chosen, job.command(picks), namespace, contents.dispatches
     texts = render_split(*arguments, path.stem) if split else {path.name: render_header(*arguments)}
     if not example:
         files = tuple(write_file(path.with_name(name), text) for name, text in texts.items())
@@ -84,18 +41,19 @@ def export_source(job: Job, namespace: str, split: bool, example: bool, verify: 
         taken := [n for n in ("CMakeLists.txt", "main.cu", "support.cuh") if (folder / n).exists()]
     ):
         raise BadInput(f"{folder / taken[0]} is there already, and is no example of ours. Give -o another folder.")
-    capabilities = [target.arch.capability if target else int((best.arch or "sm_75")[3:]) for best, target in picks]
+    capabilities = [p.target.arch.capability if p.target else capability_of(p.best.arch or "sm_75") for p in picks]
     project, known = render_example(
         ScriptWorkload(kernel),
-        [choice.variant for choice in chosen],
-        job.problem,
+        [choice.variant for choice in chosen if not kernel.refusal(choice.variant, problem)],
+        problem,
         namespace,
         texts,
         capabilities,
         nvcc_flags(kernel, chosen),
+        len(chosen) if any(dispatch.branches for dispatch in contents.dispatches) else 0,
     )
     made = Exported(folder, tuple(write_file(folder / name, content) for name, content in project.items()), notes)
-    return _verify(made, known, [best for best, _ in picks]) if verify else made
+    return _verify(made, known, [one.best for pick in picks for one in pick.each]) if verify else made
 
 
 def _verify(made: Exported, known: "Case", picks: Sequence[Best]) -> Exported:

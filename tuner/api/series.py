@@ -1,0 +1,162 @@
+"""Tuning one kernel's problems as one job, on one model of GPU."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
+
+from tuner.api import choose
+from tuner.api.exports.contents import Contents
+from tuner.api.outcome import Selection, Task, Tuned, conclude
+from tuner.api.picking import Pick
+from tuner.device.group import GpuAddress
+from tuner.export.header import render_header
+from tuner.report.html import render_html
+from tuner.report.selection import selection_article
+from tuner.spec.kernel import Kernel
+from tuner.spec.problem import Problem
+from tuner.spec.script_workload import ScriptWorkload
+from tuner.spec.space import Variant
+from tuner.spec.tunable import Tunable
+from tuner.store.database import Database
+from tuner.store.findings import Findings
+from tuner.store.knowledge import Knowledge
+from tuner.store.objective import TIME
+from tuner.store.selecting import Selected, TunedProblem
+from tuner.sweep.across import contenders, time_together, untimed
+from tuner.sweep.advice import following
+from tuner.sweep.listener import Listener
+from tuner.sweep.request import Request
+from tuner.sweep.run import TuningRun, Winner
+from tuner.sweep.testbed import Testbed, open_testbed
+from tuner.workspace import Workspace, write_file
+
+
+@dataclass
+class Series:
+    """The tasks, and what has come of them. The same serves a replay, which only `keep`s results."""
+
+    tasks: list[Task]
+    command: str  # Which repeats the whole job.
+    max_variants: int | None
+    workspace: Workspace
+    listener: Listener
+    suffix: str = ""  # Tells apart the files of several GPU models.
+    _done: dict[int, tuple[Winner, Tuned]] = field(default_factory=dict, init=False)  # By the task's place.
+    _requests: dict[int, Request] = field(default_factory=dict, init=False)
+    _measured: Counter[int] = field(default_factory=Counter, init=False)
+    _across: list[tuple[Problem, list[Variant]]] = field(default_factory=list, init=False)
+
+    @property
+    def kernel(self) -> Tunable:
+        return self.tasks[0].request.kernel
+
+    @property
+    def is_done(self) -> bool:
+        return len(self._done) == len(self.tasks) and not self._across
+
+    @property
+    def tuned(self) -> list[Tuned]:
+        return [self._done[place][1] for place in sorted(self._done)]
+
+    def keep(self, place: int, winner: Winner, command: str) -> None:
+        self._done[place] = winner, conclude(self._named(place), winner, self.workspace, command)
+
+    def advance(self, gpus: Sequence[GpuAddress], jobs: int | None) -> None:
+        """Tunes the next problem, or after the last, times the others' winners at one."""
+        if waiting := [place for place in range(len(self.tasks)) if place not in self._done]:
+            self._tune(min(waiting, key=self._distance), gpus, jobs)
+            self._across = self._still_to_time() if len(waiting) == 1 and self._selects else []
+            return
+        task, kernel, (problem, variants) = self.tasks[0], self.kernel, self._across.pop()
+        options = choose.problem_option(kernel, problem) | {"warm-cache": task.request.warm_cache}
+        with self._testbed(task, problem.values, gpus, jobs) as testbed:
+            time_together(testbed, variants, choose.command_line("bench", kernel, list(map(str, variants)), options))
+
+    def drop_barred(self) -> None:
+        """A winner that has proved wrong elsewhere loses its header, and its own problem gets new finals."""
+        with Database(self.workspace.database) as database:
+            findings = Findings(self.kernel, database)
+            for place, (_, tuned) in list(self._done.items()):
+                if any(findings.faults(self.kernel.space.parse(variant)) for variant in tuned.shipped):
+                    self._named(place).header(self.workspace).unlink(missing_ok=True)
+                    del self._done[place]
+
+    def conclude(self) -> list[Selection]:
+        """Writes the header that has the best at every size, and its report. With one problem there is none."""
+        if not self._selects:
+            return []
+        with self._problems() as (knowledge, tuned):
+            proven = [one for one in tuned if one.trial.variant in one.results.rechecked and not one.results.stale]
+            if len(proven) < 2 or len((selected := Selected.among(proven, self.max_variants, self._admits)).tuned) < 2:
+                return []
+            kernel, results = selected.kernel, proven[0].results
+            contents = Contents.of(kernel, knowledge, [Pick.of(selected, results.target)], results.problem)
+            header = render_header(kernel, contents.choices, self.command, dispatches=contents.dispatches)
+            page = render_html([selection_article(selected)])
+            files = (
+                write_file(self.workspace.report(f"{kernel.name}{self.suffix}-selection", "html"), page),
+                write_file(self.workspace.header(kernel.identifier + self.suffix), header),
+            )
+            return [Selection(kernel.name, results.setup.gpu, selected.table, files, contents.notes)]
+
+    @property
+    def _selects(self) -> bool:
+        return len(self.tasks) > 1 and isinstance(self.kernel, Kernel) and self.tasks[0].request.objective is TIME
+
+    def _problem(self, place: int) -> Problem:
+        return self.kernel.problem(self.tasks[place].given)
+
+    def _distance(self, place: int) -> float:
+        """From the nearest that is tuned. The first, which gets the most effort, is the nearest to the default."""
+        known = list(map(self._problem, self._done)) or [self.kernel.problem()]
+        return min(map(self._problem(place).distance, known))
+
+    def _named(self, place: int) -> Task:
+        return replace(self.tasks[place], suffix=self.tasks[place].suffix + self.suffix)
+
+    def _tune(self, place: int, gpus: Sequence[GpuAddress], jobs: int | None) -> None:
+        task, request = self.tasks[place], self._requests.get(place) or self._first_request(place)
+        self._requests[place] = replace(request, fresh=False)  # For new finals.
+        with self._testbed(task, task.given, gpus, jobs) as testbed:
+            command = task.command(testbed.problem)
+            winner = TuningRun.start(testbed, request, command).finish()
+            self._measured[place] += winner.measured
+            self.listener.step("Writing the report and the header")
+            self.keep(place, replace(winner, measured=self._measured[place]), command)
+
+    def _first_request(self, place: int) -> Request:
+        if not self._done:
+            return self.tasks[place].request
+        with self._problems() as (_, tuned):
+            nearest = sorted((one.results for one in tuned), key=lambda r: self._problem(place).distance(r.problem))
+            return following(self.tasks[place].request, nearest)
+
+    def _still_to_time(self) -> list[tuple[Problem, list[Variant]]]:
+        with self._problems() as (_, tuned):
+            variants, fresh = contenders(tuned, self._admits, self.max_variants), self.tasks[0].request.fresh
+            return [(one.problem, [one.winner, *rest]) for one in tuned if (rest := untimed(one, variants, fresh))]
+
+    def _admits(self, variant: Variant) -> bool:
+        return any(variant in task.request.space for task in self.tasks)
+
+    def _testbed(
+        self, task: Task, given: dict[str, int], gpus: Sequence[GpuAddress], jobs: int | None
+    ) -> AbstractContextManager[Testbed]:
+        assert isinstance(self.kernel, Kernel)
+        settings = self.workspace, gpus, jobs, task.request.seed, self.listener, task.request.warm_cache
+        return open_testbed(ScriptWorkload(self.kernel), given, *settings)
+
+    @contextmanager
+    def _problems(self) -> Iterator[tuple[Knowledge, list[TunedProblem]]]:
+        """Those that are done, as they are stored now."""
+        with Knowledge(self.kernel, self.workspace, self.tasks[0].request.warm_cache) as knowledge:
+            stored = {(results.recorded, results.id): results for results in knowledge.results}
+            winners = {(one.results.recorded, one.results.id): one for one, _ in self._done.values()}
+            yield (
+                knowledge,
+                [
+                    TunedProblem(stored[key], one.variant, one.trial, stored[key].target.arch)
+                    for key, one in winners.items()
+                ],
+            )

@@ -1,0 +1,95 @@
+"""A selection as lines of text, and as an article: each variant against size, and what one alone would lose."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from tuner.report.document import Article, Block, Cell, Chart, Figure, Point, Row, Section, Table, Text
+from tuner.spec.problem import Dimension, format_size
+from tuner.spec.space import Variant
+from tuner.store.records import format_throughput
+from tuner.store.results import Served
+from tuner.store.selecting import Selected, TunedProblem
+
+_HEADER = ["tuned at", "variant", "speed", "of its best", "rule"]
+
+
+def selection_lines(table: Sequence[Served], first: int = 0) -> list[str]:
+    """In columns. Variants are numbered from `first`."""
+    rows = [_HEADER, *(_cells(row, first) for row in table)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, "<>>><", widths, strict=True)).rstrip()
+        for row in rows
+    ]
+
+
+def _cells(row: Served, first: int = 0) -> list[str]:
+    speed = (
+        [f"{format_throughput(row.throughput)} {row.unit}", f"{row.share:.1%}"] if row.throughput else ["not timed", ""]
+    )
+    return [row.problem, str(first + row.number), *speed, row.rule]
+
+
+def selection_article(selected: Selected) -> Article:
+    results, alone = selected.tuned[0].results, selected.anew(1)
+    shown = list(dict.fromkeys([*selected.variants, *alone.variants]))
+    names = {v: f"variant {n}" if v in selected.variants else "best single" for n, v in enumerate(shown)}
+    count = len(selected.variants)
+    figures = [Figure(str(count), f"{'variants' if count > 1 else 'variant'} for {len(selected.tuned)} tuned problems")]
+    figures += _loss(selected, "more time than each problem's own best, at most")
+    if count > 1:
+        figures += _loss(alone, "more at worst, with the best single variant")
+    rules = Table(_HEADER, list(map(_cells, selected.table)), "<>>><")
+    knobs = Table([], [[names[variant], Cell(str(variant), code=True)] for variant in shown], "<<")
+    take = Text("A header and tuner.load follow these rules:", f"tuner export {selected.kernel.reference}", soft=True)
+    sections = [Section("", [rules, knobs, take]), Section("Each variant against size", _against_size(selected, names))]
+    recorded = [one.results.label for one in selected.tuned if one.results.recorded]
+    notices = [f"Recorded on {results.setup.gpu}, and not measured here: {'; '.join(recorded)}."] if recorded else []
+    return Article(f"{results.setup.kernel} on {results.setup.gpu}", "at every size", sections, figures, notices)
+
+
+def _loss(selected: Selected, meaning: str) -> list[Figure]:
+    return [Figure(f"{selected.worst - 1:+,.1%}", meaning)] if selected.worst < math.inf else []
+
+
+def _against_size(selected: Selected, names: dict[Variant, str]) -> list[Block]:
+    kernel, tuned = selected.kernel, selected.tuned
+    varying = [d for d in kernel.dimensions if len({one.problem.values.get(d.name) for one in tuned}) > 1]
+
+    def size(one: TunedProblem) -> int:
+        return math.prod(max(one.problem.values.get(dimension.name, 1), 1) for dimension in varying)
+
+    by_size, spell = sorted(tuned, key=size), format_size if any(d.in_bytes for d in varying) else "{:,}".format
+    points = [
+        Point(size(one), 100 / one.slowdowns[variant], name, variant == selected.variants[0], spell(size(one)))
+        for variant, name in names.items()
+        for one in by_size
+        if variant in one.slowdowns
+    ]
+    blocks: list[Block] = [Chart("", " x ".join(d.name for d in varying), "% of the best speed", points, lines=True)]
+    blocks += _crossings(selected, by_size, varying[0], names) if len(varying) == 1 else []
+    rows: list[Row] = [[one.results.label, *(_share(selected, one, variant) for variant in names)] for one in by_size]
+    blocks.append(Table(["", *names.values()], rows, "<" + ">" * len(names), "Share of each problem's best speed"))
+    if any(v not in one.slowdowns and not kernel.refusal(v, one.problem) for one in tuned for v in names):
+        advice = "Some were not timed at every problem. Tuning the problems in one command does that."
+        blocks.append(Text(advice, soft=True))
+    return blocks
+
+
+def _share(selected: Selected, one: TunedProblem, variant: Variant) -> Cell:
+    if variant not in one.slowdowns:
+        return Cell("cannot take it" if selected.kernel.refusal(variant, one.problem) else "not timed")
+    share = 1 / one.slowdowns[variant]
+    return Cell(f"{share:.1%}", strong=variant == selected.variant_at(one.problem), bar=share)
+
+
+def _crossings(
+    selected: Selected, by_size: Sequence[TunedProblem], dimension: Dimension, names: dict[Variant, str]
+) -> Iterator[Text]:
+    for below, above in pairwise(by_size):
+        old, new = selected.variant_at(below.problem), selected.variant_at(above.problem)
+        if old != new and all(variant in one.slowdowns for one in (below, above) for variant in (old, new)):
+            low, high = (one.problem.values[dimension.name] for one in (below, above))
+            span = f"{dimension.format(low)} and {dimension.format(high)}"
+            yield Text(f"{names[new].capitalize()} overtakes {names[old]} between {span}.")
