@@ -87,6 +87,15 @@ class Exported:
     def __call__(self, *values):
         return self.library.call((ctypes.c_char_p * len(values))(*values))
 
+    def number(self, name):
+        """One of the emulated runtime's variables."""
+        return ctypes.c_int.in_dll(self.library, name)
+
+    def use_gpu(self, *attributes):
+        """Another device, whose first attributes are these."""
+        (ctypes.c_int * len(attributes)).in_dll(self.library, "emulated_attributes")[:] = attributes
+        self.number("emulated_device").value += 1
+
     def check(self, checker, given):
         """Raises unless the function succeeds and gives the reference."""
         case = DeviceCase(checker, given)

@@ -44,7 +44,6 @@ def leaking(checker, kernel, variants, sizes=({},)):
         ScriptWorkload(kernel),
         np.random.default_rng(0),
     )
-    major = ctypes.c_int.in_dll(function.library, "emulated_attributes")
     leaks = set()
     for given in sizes:
         problem = kernel.problem(SMALL | given)
@@ -56,7 +55,8 @@ def leaking(checker, kernel, variants, sizes=({},)):
         places = [(address, kernel.bytes_of(a, problem)) for address, a in named if a.name in SECRETS]
         packed = (ctypes.c_char_p * len(arguments))(*arguments)  # Its address is in the trace too.
         for choice in choices:
-            major.value, traces = choice.capability // 10, []
+            function.use_gpu(choice.capability // 10)
+            traces = []
             for make in (bytes, bytes, lambda size: b"\xff" * size, rng.bytes, rng.bytes):
                 for address, size in places:
                     ctypes.memmove(address, make(size), size)

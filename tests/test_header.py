@@ -85,10 +85,9 @@ def test_bad_arguments_are_refused(checker):
 
 def test_a_gpu_with_less_shared_memory_gets_the_fallback(checker):
     function = exported("aes128-ecb", "tables=4", arch="sm_90")
-    attributes = (ctypes.c_int * 4).in_dll(function.library, "emulated_attributes")
-    shared, buffer = ctypes.c_int.in_dll(function.library, "last_shared_bytes"), checker.allocate(64).data
+    shared, buffer = function.number("last_shared_bytes"), checker.allocate(64).data
     assert (function(bytes(16), buffer, buffer, 64), shared.value) == (0, 131072)
-    attributes[:] = [7, 5, 2, 65536]
+    function.use_gpu(7, 5, 2, 65536)
     assert function(bytes(16), buffer, buffer, 64) == 0
     assert shared.value <= 48 * 1024
 

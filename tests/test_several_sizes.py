@@ -1,6 +1,5 @@
 """Several problems as one job, and the header, cubins and function that choose among their winners."""
 
-import ctypes
 import hashlib
 import json
 import shutil
@@ -46,12 +45,11 @@ def result(emulated, tuned_once):
 
 def who_runs(header, sizes=EXPECTED, gpu=(9, 0, 2, 227 << 10)):
     function = Exported.emulated(load_kernel("./crossing"), Path(header).absolute(), "-DTELL_WHO_RAN")
-    attributes = (ctypes.c_int * 5).in_dll(function.library, "emulated_attributes")
-    attributes[:4], before, found = gpu, attributes[:4], {}
+    function.use_gpu(*gpu)
+    found = {}
     for size in sizes:
         given, out = np.zeros(size, np.uint32), np.zeros(size, np.uint32)
         found[size] = None if function(given.ctypes.data, out.ctypes.data, size) else METHODS[out[0]]
-    attributes[:4] = before
     return found
 
 

@@ -22,17 +22,20 @@ struct cudaDeviceProp {
   const char* name;
 };
 
-// A test sets the first, by cudaDeviceAttr, and reads the others.
+// A test sets the first three, and reads the others. Other attributes, by cudaDeviceAttr, need another device.
 extern "C" {
+__attribute__((weak)) int emulated_device = 0;
+__attribute__((weak)) int shared_bytes_allowed = 48 << 10;
 __attribute__((weak)) int emulated_attributes[5] = {9, 0, 2, 227 << 10, 4096};
 __attribute__((weak)) int last_shared_bytes = -1;
 __attribute__((weak)) int blocks_from_the_pool = 0;
+__attribute__((weak)) int questions_answered = 0;
 }
 
-inline int shared_bytes_allowed = 48 << 10;
-inline emulator::Kernel last_prepared;
+inline emulator::Kernel kernels_met[64];
+inline int count_of_kernels_met;
 
-inline cudaError_t cudaGetDevice(int* device) { return *device = 0, cudaSuccess; }
+inline cudaError_t cudaGetDevice(int* device) { return *device = emulated_device, cudaSuccess; }
 
 inline const char* cudaGetErrorString(cudaError_t) { return "an emulated CUDA error"; }
 
@@ -75,7 +78,7 @@ inline cudaError_t cudaMemsetAsync(void* to, int byte, size_t size, cudaStream_t
 }
 
 inline cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int) {
-  return *value = emulated_attributes[attribute], cudaSuccess;
+  return ++questions_answered, *value = emulated_attributes[attribute], cudaSuccess;
 }
 
 struct cudaFuncAttributes {
@@ -84,20 +87,20 @@ struct cudaFuncAttributes {
 };
 
 template <class Function>
-cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Function*) {
-  return *attributes = {0, 90}, cudaSuccess;
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Function* function) {
+  kernels_met[count_of_kernels_met++ % 64] = emulator::kernel_of(function);
+  return ++questions_answered, *attributes = {0, 90}, cudaSuccess;
 }
 
 template <class Function>
-cudaError_t cudaFuncSetAttribute(Function* function, cudaFuncAttribute, int bytes) {
-  last_prepared = emulator::kernel_of(function);
+cudaError_t cudaFuncSetAttribute(Function*, cudaFuncAttribute, int bytes) {
   if (bytes > emulated_attributes[cudaDevAttrMaxSharedMemoryPerBlockOptin]) return cudaErrorInvalidValue;
   return shared_bytes_allowed = bytes, cudaSuccess;
 }
 
 template <class Function>
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Function*, int, size_t) {
-  return *blocks = 1, cudaSuccess;
+  return ++questions_answered, *blocks = 1, cudaSuccess;
 }
 
 template <class Function>
@@ -132,9 +135,12 @@ struct cudaLaunchConfig_t {
   unsigned numAttrs;
 };
 
-// It is not told the function's type, so it launches the one whose attributes were last set.
+// It is not told the function's type, so it looks among those whose attributes were asked for.
 inline cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* function, void** parameters) {
-  if (function != reinterpret_cast<const void*>(last_prepared.function)) return cudaErrorInvalidValue;
-  emulator_launch(&last_prepared, &config->gridDim, &config->blockDim, config->dynamicSmemBytes, parameters);
-  return cudaSuccess;
+  for (const emulator::Kernel& kernel : kernels_met) {
+    if (function != reinterpret_cast<const void*>(kernel.function)) continue;
+    emulator_launch(&kernel, &config->gridDim, &config->blockDim, config->dynamicSmemBytes, parameters);
+    return cudaSuccess;
+  }
+  return cudaErrorInvalidValue;
 }

@@ -12,6 +12,8 @@ from tuner.errors import BadInput, shorten
 from tuner.export.flatten import Flattener, defined_macros, shared_includes
 from tuner.export.for_nvcc import adapted
 from tuner.export.names import RESERVED, function_name, with_cpp_arguments
+from tuner.export.preparation import Preparation
+from tuner.jit.arch import PORTABLE_SHARED
 from tuner.spec.arguments import Argument, Kind
 from tuner.spec.compiling import target_name
 from tuner.spec.elements import ElementType
@@ -159,6 +161,14 @@ def _facts(
         value = constants.get(name, name)
         return f'"{value}"' if name in constants and isinstance(value, str) else str(value)
 
+    def outer(arguments: Sequence[Argument]) -> str:
+        return ", ".join(_declaration(kernel, argument, namespace) for argument in arguments)
+
+    def inner(arguments: Sequence[Argument]) -> str:
+        return ", ".join(_declaration(kernel, argument, namespace, inner=True) for argument in arguments)
+
+    prepared = Preparation.of(kernel)
+    plain = [argument for argument in kernel.arguments if argument not in prepared.secrets]
     used = names_used(kernel).union(item.function for item in kernel.derived)
     for choice in choices:  # A listed variant has an entry and macros of its own.
         own = [*kernel.entries_of(choice.variant), *map(str, kernel.macros(choice.variant).values())]
@@ -192,6 +202,7 @@ def _facts(
         "size_declarations": "".join(f"{_declaration(kernel, argument, namespace)}, " for argument in sizes.values()),
         "size_names": "".join(f"{argument.name}, " for argument in sizes.values()),
         "portable_cluster": PORTABLE_CLUSTER,
+        "portable_shared": PORTABLE_SHARED,
         "hopper": HOPPER,
         "common": common,
         "host": host,
@@ -202,9 +213,16 @@ def _facts(
         "spelling": spelling,
         "operand": operand,
         "explanations": {argument.name: _explanation(argument) for argument in kernel.arguments},
-        "declarations": ", ".join(_declaration(kernel, argument, namespace) for argument in kernel.arguments),
-        "inner_declarations": ", ".join(
-            _declaration(kernel, argument, namespace, inner=True) for argument in kernel.arguments
-        ),
+        "declarations": outer(kernel.arguments),
+        "outer": outer,
+        "inner": inner,
+        "has_secrets": any(argument.secret for argument in kernel.arguments),
+        "prepared": prepared,
+        "secret_names": ", ".join(argument.name for argument in prepared.secrets),
+        "plain_arguments": plain,
+        "prepared_declarations": f"const {function_name(kernel)}_prepared& tuner_prepared, {outer(plain)}",
+        # Inside, what is derived from prepared secrets takes their place.
+        "call_declarations": ("TunerDerived& tuner_derived, " if prepared.secrets else "") + inner(plain),
+        "call_names": ("tuner_derived, " if prepared.secrets else "") + ", ".join(argument.name for argument in plain),
         "names": ", ".join(argument.name for argument in kernel.arguments),
     }
