@@ -51,6 +51,7 @@ def test_other_dimensions_come_from_the_flags_or_the_defaults():
         ("rows,columns,ROWS\n1,2,3\n", "two columns"),
         ("rows,columns\n1,2\n3\n", "line 3: columns has no value"),
         ("rows,columns\n16,8,192\n", "line 2: it has more cells"),
+        ("layer,rows,columns\nq,1,2\nTotal,1,2\n", "line 3: it looks like a row of totals"),
         ("rows;columns\n1.000;8\n", "may group thousands"),
         ("rows,columns\n-1,8\n", "Cannot read the size '-1'"),
         ("rows,columns\n1,0\n", "columns=0 is out of range"),

@@ -176,6 +176,14 @@ def test_winners_and_the_likely_compromise_are_timed_at_the_other_problems_once(
         assert sorted(compared) == [(f"size={n}", f"method={m}") for n in (16384, 256) for m in sorted(METHODS[:3])]
 
 
+def test_problems_that_were_tuned_apart_get_a_compromise_from_their_searches(crossing, one_finalist):
+    for size in (64, 256, 16384):
+        tuner.tune(crossing, size=size, settings="method=middle,heavy" if size == 256 else (), **QUICK)
+    assert len(tuner.load(crossing).variants) == 3
+    table = tuner.best(crossing, max_variants=1).selection
+    assert [(row.variant, round(row.share, 2)) for row in table] == [("method=middle", s) for s in (0.69, 1, 0.74)]
+
+
 def test_a_winner_that_is_wrong_at_another_problem_is_replaced(crossing, one_finalist):
     edit(crossing / "crossing.cu", "in[i] + 1;", "in[i] + 1 + (method == light && size > 16384);")
     result = tuner.tune(crossing, typical=True, **QUICK)

@@ -7,8 +7,13 @@
 //   in: device memory; aligned to 16 bytes
 //   out: device memory; aligned to 16 bytes; may be the same as in
 //
-// It runs on the current device, asynchronously on `stream`, and keeps no state. Arguments that are
+// It runs on the current device, asynchronously on `stream`, and keeps no argument. Arguments that are
 // null, out of range, misaligned or overlapping give cudaErrorInvalidValue, and nothing runs.
+// For many calls with one key, prepare it once, and pass that first, in its place:
+//
+//   cudaError_t tuned::aes128_ctr_prepare(const uint8_t key[16], aes128_ctr_prepared* prepared);
+//   cudaError_t tuned::aes128_ctr_with_prepared(const aes128_ctr_prepared& prepared, ..., cudaStream_t stream = 0);
+//
 // Compile with nvcc, C++17 or later.
 //
 // Not constant-time, unless every variant below says it is: table look-ups have addresses that depend on
@@ -34,6 +39,20 @@
 #include <cuda_runtime.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
+#include <tuple>
+#include <memory>
+
+namespace tuned {
+// What is derived from key. Any thread may use it on any device, and its last copy wipes it.
+struct aes128_ctr_prepared {
+  ::std::shared_ptr<void> derived;
+};
+}  // namespace tuned
+
+// nvcc expands no macro in a #pragma line, and a knob is one.
+#define TUNER_PRAGMA(...) _Pragma(#__VA_ARGS__)
+#define TUNER_UNROLL(...) TUNER_PRAGMA(unroll (__VA_ARGS__))
 
 #ifdef __NVCC_DIAG_PRAGMA_SUPPORT__
 #pragma nv_diagnostic push
@@ -64,7 +83,6 @@ namespace {  // Each translation unit has its own kernels and tables.
 
 #ifdef __CUDACC_RTC__  // NVRTC has no standard headers.
 using uint8_t = unsigned char;
-using uint16_t = unsigned short;
 using uint32_t = unsigned int;
 using uint64_t = unsigned long;
 using int32_t = int;
@@ -445,27 +463,6 @@ __device__ __forceinline__ uint32_t logic(uint32_t a, uint32_t b, uint32_t c) {
   const auto where = [](int row, uint32_t places) { return table >> row & 1 ? places : 0; };
   return where(0, ~a & ~b & ~c) | where(1, ~a & ~b & c) | where(2, ~a & b & ~c) | where(3, ~a & b & c) |
          where(4, a & ~b & ~c) | where(5, a & ~b & c) | where(6, a & b & ~c) | where(7, a & b & c);
-#endif
-}
-
-// The high word of (high:low) << bits % 32.
-__device__ __forceinline__ uint32_t funnel_left(uint32_t low, uint32_t high, uint32_t bits) {
-#ifdef __CUDA_ARCH__
-  return __funnelshift_l(low, high, bits);
-#else
-  return uint32_t((uint64_t(high) << 32 | low) << bits % 32 >> 32);
-#endif
-}
-
-// Rotates left by 0 to 63 bits with two 64-bit shifts.
-__device__ __forceinline__ uint64_t rotate_long_by_shifts(uint64_t x, uint32_t bits) {
-#ifdef __CUDA_ARCH__
-  uint64_t high, low;
-  asm("shl.b64 %0, %1, %2;" : "=l"(high) : "l"(x), "r"(bits));
-  asm("shr.u64 %0, %1, %2;" : "=l"(low) : "l"(x), "r"(64 - bits));  // PTX gives 0 for a shift by 64.
-  return high ^ low;
-#else
-  return x << bits | x >> (64 - bits) % 64;
 #endif
 }
 
@@ -959,7 +956,7 @@ class Cipher {
 #pragma unroll
       for (int k = 0; k < n; ++k) slices[k] = slices[k] ^ key;
     }
-#pragma unroll(P::unroll)
+TUNER_UNROLL(( P :: unroll ))
     for (int round = first == 0 ? 1 : first; round <= (final == P::rounds ? final - 1 : final); ++round) {
       const Slice key = keys_[round];
 #pragma unroll
@@ -1311,7 +1308,7 @@ class Cipher<P, Method::bitsliced> {
 
   template <int first, int final = P::rounds - 1>
   __device__ __forceinline__ Planes<n> middle(Planes<n> s) const {
-#pragma unroll(P::unroll)
+TUNER_UNROLL(( P :: unroll ))
     for (int round = first; round <= final; ++round) {
       s = mix_columns(substitute_and_shift(s), [&](int w, int b) { return keys_(round, w, b); });
     }
@@ -1584,12 +1581,6 @@ __global__ void __launch_bounds__(P::block_size, P::min_blocks)
   ctr<P, true>(schedule, start, in, out, bytes);
 }
 
-template <class P>
-__global__ void __launch_bounds__(P::block_size, P::min_blocks)
-    keystream_kernel(const GPU_GRID_CONSTANT SlicedSchedule schedule, Number start, SliceOf<P>* out, uint64_t bytes) {
-  ctr<P, false>(schedule, start, nullptr, out, bytes);
-}
-
 }  // namespace aes
 
 
@@ -1657,11 +1648,6 @@ inline aes::SlicedSchedule expand_sliced_key(const uint8_t* key, int key_bits) {
   return schedule;
 }
 
-// An XTS key is the data key and then the tweak key.
-inline aes::Schedule expand_tweak_key(const uint8_t* key, int key_bits) {
-  return expand_key(key + key_bits / 8, key_bits, false);
-}
-
 inline aes::Number read_key(const uint8_t* bytes, int bits) {
   aes::Number number = {};
   for (int i = 0; i < bits / 8; ++i) number.limb[i / 8] |= uint64_t(bytes[bits / 8 - 1 - i]) << 8 * (i % 8);
@@ -1669,12 +1655,6 @@ inline aes::Number read_key(const uint8_t* bytes, int bits) {
 }
 
 inline aes::Number read_counter(const uint8_t* bytes) { return read_key(bytes, 128); }
-
-inline aes::Block read_block(const uint8_t* bytes) {
-  aes::Block block = {};
-  for (int i = 0; i < 16; ++i) block.column[i / 4] |= uint32_t(bytes[i]) << 8 * (i % 4);
-  return block;
-}
 
 inline long long tuner_min(long long a, long long b) { return a < b ? a : b; }
 inline long long tuner_max(long long a, long long b) { return a > b ? a : b; }
@@ -1684,11 +1664,92 @@ inline bool tuner_within(long long value, long long low, long long high, long lo
   return low <= value && value <= high && value % step == 0;
 }
 
+// A compiler cannot know what a volatile pointer calls, so it cannot leave this out.
+inline void tuner_zero(void* at, size_t size) {
+  void* (*volatile set)(void*, int, size_t) = &::memset;
+  set(at, 0, size);
+}
+
+inline auto tuner_derive(const ::uint8_t key[16]) {
+  return ::std::make_tuple(expand_sliced_key(key, 128));
+}
+using TunerDerived = decltype(tuner_derive(nullptr));
+
 struct TunerSpan {
   uintptr_t at, size;
   bool usable(uintptr_t align) const { return size == 0 || (at != 0 && at % align == 0); }
   bool overlaps(TunerSpan other) const { return size && other.size && at < other.at + other.size && other.at < at + size; }
 };
+
+// Facts that never change, not even by a device reset, are asked for once. Each thread keeps its own, so none waits.
+constexpr int tuner_kept_devices = 16;  // More devices share the places.
+
+struct TunerGpu {
+  bool known;
+  int device, capability, sm_count, shared_bytes;
+};
+
+inline cudaError_t tuner_current_gpu(TunerGpu* gpu) {
+  static thread_local TunerGpu kept[tuner_kept_devices];
+  int device = 0, facts[4] = {};
+  cudaError_t error = cudaGetDevice(&device);
+  TunerGpu& own = kept[device % tuner_kept_devices];
+  if (!own.known || own.device != device) {
+    const cudaDeviceAttr questions[4] = {cudaDevAttrComputeCapabilityMajor, cudaDevAttrComputeCapabilityMinor,
+                                         cudaDevAttrMultiProcessorCount, cudaDevAttrMaxSharedMemoryPerBlockOptin};
+    for (int i = 0; i < 4 && error == cudaSuccess; ++i) error = cudaDeviceGetAttribute(&facts[i], questions[i], device);
+    own = {error == cudaSuccess, device, 10 * facts[0] + facts[1], facts[2], facts[3]};
+  }
+  *gpu = own;
+  return error;
+}
+
+// One launch's kernel on one device.
+struct TunerFunction {
+  bool known;
+  cudaError_t error;
+  int device, static_shared, ptx_version;
+  int room;  // The most dynamic shared memory that it can have.
+  int resident_blocks, counted_with_shared;
+};
+
+template <class TunerKernel>
+inline TunerFunction& tuner_look_up(TunerFunction (&kept)[tuner_kept_devices], TunerKernel kernel, const TunerGpu& gpu) {
+  TunerFunction& own = kept[gpu.device % tuner_kept_devices];
+  if (!own.known || own.device != gpu.device) {
+    cudaFuncAttributes compiled = {};
+    const cudaError_t error = cudaFuncGetAttributes(&compiled, kernel);
+    const bool known = error == cudaSuccess;
+    const int fixed = int(compiled.sharedSizeBytes);
+    own = {known, error, gpu.device, fixed, compiled.ptxVersion, known ? gpu.shared_bytes - fixed : -1, 0, -1};
+  }
+  return own;
+}
+
+// Allows the kernel its shared memory, and finds how many of its blocks an SM holds. A device reset forgets what was
+// allowed, so that is never kept. Every call allows `most_shared`, so none undoes another's.
+template <class TunerKernel>
+inline cudaError_t tuner_prepare(TunerKernel kernel, TunerFunction& own, int threads, int shared, int most_shared) {
+  cudaError_t error = own.error;
+  if (error == cudaSuccess && own.static_shared + shared > 49152) {
+    error = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most_shared);
+  }
+  if (error == cudaSuccess && own.counted_with_shared != shared) {
+    error = cudaOccupancyMaxActiveBlocksPerMultiprocessor(&own.resident_blocks, kernel, threads, shared);
+    own.counted_with_shared = error == cudaSuccess ? shared : -1;
+  }
+  return error;
+}
+
+// An empty grid is no error: there is nothing to do.
+template <class TunerKernel>
+inline cudaError_t tuner_start(TunerKernel kernel, const long long (&grid)[3], dim3 block, void** parameters, int shared, cudaStream_t stream) {
+  for (const long long extent : grid) {
+    if (extent == 0) return cudaSuccess;
+    if (!tuner_within(extent, 1, 0x7fffffff, 1)) return cudaErrorInvalidConfiguration;
+  }
+  return cudaLaunchKernel(kernel, dim3(unsigned(grid[0]), unsigned(grid[1]), unsigned(grid[2])), block, parameters, shared, stream);
+}
 
 namespace variant_0 {
 #pragma push_macro("KNOB_mode")
@@ -1785,8 +1846,6 @@ struct Policy {
   static constexpr aes::LastRound last_round = aes::LastRound::KNOB_last_round;
   static constexpr aes::KeyStore round_keys = aes::KeyStore::KNOB_round_keys;
   static constexpr aes::CounterCache counter_cache = aes::CounterCache::KNOB_counter_cache;
-  static constexpr aes::KeyCache key_cache = aes::KeyCache::KNOB_key_cache;
-  static constexpr aes::Decide decide = aes::Decide::KNOB_decide;
   static constexpr bool long_rounds = method == aes::Method::bytewise || KNOB_blocks_per_thread == 32;
   static constexpr int unroll = int(long_rounds ? aes::Unroll::none : aes::Unroll::KNOB_unroll);
   static constexpr int slice_bytes = KNOB_slice_bytes;
@@ -1799,7 +1858,7 @@ struct Policy {
   static constexpr int min_blocks = gpu::blocks_that_fit(block_size, KNOB_min_blocks);
 };
 
-static inline auto tuner_kernel() { return &aes::ctr_kernel<Policy>; }
+static inline auto tuner_kernel_0() { return &aes::ctr_kernel<Policy>; }
 
 #undef KNOB_mode
 #pragma pop_macro("KNOB_mode")
@@ -1852,28 +1911,29 @@ static inline auto tuner_kernel() { return &aes::ctr_kernel<Policy>; }
 #undef KNOB_min_blocks
 #pragma pop_macro("KNOB_min_blocks")
 
-static inline cudaError_t tuner_launch(const uint8_t key[16], const uint8_t counter[16], const void* in, void* out, size_t bytes, cudaStream_t stream, int tuner_sm_count) {
-  const int tuner_shared = 131072;
-  int tuner_resident_blocks = 0;
-  cudaError_t tuner_error = cudaFuncSetAttribute(tuner_kernel(), cudaFuncAttributeMaxDynamicSharedMemorySize, tuner_shared);
+static inline TunerFunction& tuner_function_0(const TunerGpu& tuner_gpu) {
+  static thread_local TunerFunction tuner_kept[tuner_kept_devices];
+  return tuner_look_up(tuner_kept, tuner_kernel_0(), tuner_gpu);
+}
+
+static inline cudaError_t tuner_launch(TunerDerived& tuner_derived, const ::uint8_t counter[16], const void* in, void* out, ::size_t bytes, cudaStream_t stream, const TunerGpu& tuner_gpu) {
+  [[maybe_unused]] const int tuner_sm_count = tuner_gpu.sm_count;
+  TunerFunction& tuner_own_0 = tuner_function_0(tuner_gpu);
+  cudaError_t tuner_error = cudaSuccess;
+  [[maybe_unused]] auto& schedule = ::std::get<0>(tuner_derived);
+  auto start = read_counter(counter);
+  [[maybe_unused]] int tuner_resident_blocks = 0;
+  tuner_error = tuner_prepare(tuner_kernel_0(), tuner_own_0, 512, 131072, 131072);
   if (tuner_error != cudaSuccess) return tuner_error;
-  tuner_error = cudaOccupancyMaxActiveBlocksPerMultiprocessor(&tuner_resident_blocks, tuner_kernel(), 512, tuner_shared);
-  if (tuner_error != cudaSuccess) return tuner_error;
-  (void)tuner_sm_count;
-  const long long tuner_grid[3] = {
+  tuner_resident_blocks = tuner_own_0.resident_blocks;
+  const long long tuner_grid_0[3] = {
       tuner_max(1, tuner_min(tuner_ceil_div(tuner_ceil_div((long long)bytes, 32), 512), ((long long)tuner_sm_count * (long long)tuner_resident_blocks))),
       1,
       1,
   };
-  for (const long long tuner_extent : tuner_grid) {
-    if (tuner_extent == 0) return cudaSuccess;
-    if (!tuner_within(tuner_extent, 1, 0x7fffffff, 1)) return cudaErrorInvalidConfiguration;
-  }
-  auto schedule = expand_sliced_key(key, 128);
-  auto start = read_counter(counter);
-  void* tuner_parameters[] = {&schedule, &start, &in, &out, &bytes};
-  return cudaLaunchKernel(tuner_kernel(), dim3(unsigned(tuner_grid[0]), unsigned(tuner_grid[1]), unsigned(tuner_grid[2])),
-                          dim3(512, 1, 1), tuner_parameters, tuner_shared, stream);
+  void* tuner_parameters_0[] = {&schedule, &start, &in, &out, &bytes};
+  tuner_error = tuner_start(tuner_kernel_0(), tuner_grid_0, dim3(512, 1, 1), tuner_parameters_0, 131072, stream);
+  return tuner_error;
 }
 }  // namespace variant_0
 
@@ -1972,8 +2032,6 @@ struct Policy {
   static constexpr aes::LastRound last_round = aes::LastRound::KNOB_last_round;
   static constexpr aes::KeyStore round_keys = aes::KeyStore::KNOB_round_keys;
   static constexpr aes::CounterCache counter_cache = aes::CounterCache::KNOB_counter_cache;
-  static constexpr aes::KeyCache key_cache = aes::KeyCache::KNOB_key_cache;
-  static constexpr aes::Decide decide = aes::Decide::KNOB_decide;
   static constexpr bool long_rounds = method == aes::Method::bytewise || KNOB_blocks_per_thread == 32;
   static constexpr int unroll = int(long_rounds ? aes::Unroll::none : aes::Unroll::KNOB_unroll);
   static constexpr int slice_bytes = KNOB_slice_bytes;
@@ -1986,7 +2044,7 @@ struct Policy {
   static constexpr int min_blocks = gpu::blocks_that_fit(block_size, KNOB_min_blocks);
 };
 
-static inline auto tuner_kernel() { return &aes::ctr_kernel<Policy>; }
+static inline auto tuner_kernel_0() { return &aes::ctr_kernel<Policy>; }
 
 #undef KNOB_mode
 #pragma pop_macro("KNOB_mode")
@@ -2039,34 +2097,34 @@ static inline auto tuner_kernel() { return &aes::ctr_kernel<Policy>; }
 #undef KNOB_min_blocks
 #pragma pop_macro("KNOB_min_blocks")
 
-static inline cudaError_t tuner_launch(const uint8_t key[16], const uint8_t counter[16], const void* in, void* out, size_t bytes, cudaStream_t stream, int tuner_sm_count) {
-  const int tuner_shared = 32768;
-  int tuner_resident_blocks = 0;
-  cudaError_t tuner_error = cudaFuncSetAttribute(tuner_kernel(), cudaFuncAttributeMaxDynamicSharedMemorySize, tuner_shared);
+static inline TunerFunction& tuner_function_0(const TunerGpu& tuner_gpu) {
+  static thread_local TunerFunction tuner_kept[tuner_kept_devices];
+  return tuner_look_up(tuner_kept, tuner_kernel_0(), tuner_gpu);
+}
+
+static inline cudaError_t tuner_launch(TunerDerived& tuner_derived, const ::uint8_t counter[16], const void* in, void* out, ::size_t bytes, cudaStream_t stream, const TunerGpu& tuner_gpu) {
+  [[maybe_unused]] const int tuner_sm_count = tuner_gpu.sm_count;
+  TunerFunction& tuner_own_0 = tuner_function_0(tuner_gpu);
+  cudaError_t tuner_error = cudaSuccess;
+  [[maybe_unused]] auto& schedule = ::std::get<0>(tuner_derived);
+  auto start = read_counter(counter);
+  [[maybe_unused]] int tuner_resident_blocks = 0;
+  tuner_error = tuner_prepare(tuner_kernel_0(), tuner_own_0, 512, 32768, 32768);
   if (tuner_error != cudaSuccess) return tuner_error;
-  tuner_error = cudaOccupancyMaxActiveBlocksPerMultiprocessor(&tuner_resident_blocks, tuner_kernel(), 512, tuner_shared);
-  if (tuner_error != cudaSuccess) return tuner_error;
-  (void)tuner_sm_count;
-  const long long tuner_grid[3] = {
+  tuner_resident_blocks = tuner_own_0.resident_blocks;
+  const long long tuner_grid_0[3] = {
       tuner_max(1, tuner_min(tuner_ceil_div(tuner_ceil_div((long long)bytes, 32), 512), ((long long)tuner_sm_count * (long long)tuner_resident_blocks))),
       1,
       1,
   };
-  for (const long long tuner_extent : tuner_grid) {
-    if (tuner_extent == 0) return cudaSuccess;
-    if (!tuner_within(tuner_extent, 1, 0x7fffffff, 1)) return cudaErrorInvalidConfiguration;
-  }
-  auto schedule = expand_sliced_key(key, 128);
-  auto start = read_counter(counter);
-  void* tuner_parameters[] = {&schedule, &start, &in, &out, &bytes};
-  return cudaLaunchKernel(tuner_kernel(), dim3(unsigned(tuner_grid[0]), unsigned(tuner_grid[1]), unsigned(tuner_grid[2])),
-                          dim3(512, 1, 1), tuner_parameters, tuner_shared, stream);
+  void* tuner_parameters_0[] = {&schedule, &start, &in, &out, &bytes};
+  tuner_error = tuner_start(tuner_kernel_0(), tuner_grid_0, dim3(512, 1, 1), tuner_parameters_0, 32768, stream);
+  return tuner_error;
 }
 }  // namespace variant_1
 
-static inline cudaError_t tuner_call(const uint8_t key[16], const uint8_t counter[16], const void* in, void* out, size_t bytes, cudaStream_t stream) {
+static inline cudaError_t tuner_call(TunerDerived& tuner_derived, const ::uint8_t counter[16], const void* in, void* out, ::size_t bytes, cudaStream_t stream) {
   if (!tuner_within((long long)bytes, 0, 1099511627776, 1)) return cudaErrorInvalidValue;
-  if (key == nullptr) return cudaErrorInvalidValue;
   if (counter == nullptr) return cudaErrorInvalidValue;
   const TunerSpan tuner_span_in = {reinterpret_cast<uintptr_t>(in), uintptr_t((long long)bytes) * 1};
   if (!tuner_span_in.usable(16)) return cudaErrorInvalidValue;
@@ -2074,28 +2132,78 @@ static inline cudaError_t tuner_call(const uint8_t key[16], const uint8_t counte
   if (!tuner_span_out.usable(16)) return cudaErrorInvalidValue;
   if (tuner_span_out.overlaps(tuner_span_in) && out != in) return cudaErrorInvalidValue;
 
-  int tuner_device = 0, tuner_facts[4] = {};
-  const cudaDeviceAttr tuner_questions[4] = {cudaDevAttrComputeCapabilityMajor, cudaDevAttrComputeCapabilityMinor,
-                                             cudaDevAttrMultiProcessorCount, cudaDevAttrMaxSharedMemoryPerBlockOptin};
-  cudaError_t tuner_error = cudaGetDevice(&tuner_device);
-  for (int i = 0; i < 4 && tuner_error == cudaSuccess; ++i) {
-    tuner_error = cudaDeviceGetAttribute(&tuner_facts[i], tuner_questions[i], tuner_device);
-  }
+  TunerGpu tuner_gpu;
+  const cudaError_t tuner_error = tuner_current_gpu(&tuner_gpu);
   if (tuner_error != cudaSuccess) return tuner_error;
-  if (tuner_facts[3] >= 131072) return variant_0::tuner_launch(key, counter, in, out, bytes, stream, tuner_facts[2]);
-  if (tuner_facts[3] >= 32768) return variant_1::tuner_launch(key, counter, in, out, bytes, stream, tuner_facts[2]);
+  if (tuner_gpu.shared_bytes >= 131072) return variant_0::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+  if (tuner_gpu.shared_bytes >= 32768) return variant_1::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
   return cudaErrorNotSupported;
 }
+
+// Zeroes the stack below its caller. The 16 KiB are for the frames of the CUDA runtime and of host.hpp.
+template <size_t derived_bytes>
+void tuner_zero_stack() {
+  unsigned char frames[16384 + 4 * derived_bytes];
+  tuner_zero(frames, sizeof frames);
+}
+
+// Calls through volatile pointers are never inlined, so what `work` leaves lies below this frame.
+template <size_t derived_bytes, class TunerWork>
+cudaError_t tuner_then_wipe(TunerWork work) {
+  cudaError_t (*volatile run)(TunerWork&) = [](TunerWork& own) { return own(); };
+  void (*volatile wipe)() = &tuner_zero_stack<derived_bytes>;
+  const cudaError_t error = run(work);
+  wipe();
+  return error;
+}
+
+static inline cudaError_t tuner_call_with_secrets(const ::uint8_t key[16], const ::uint8_t counter[16], const void* in, void* out, ::size_t bytes, cudaStream_t stream) {
+  if (key == nullptr) return cudaErrorInvalidValue;
+  return tuner_then_wipe<0 + sizeof(expand_sliced_key(key, 128)) + sizeof(read_counter(counter))>([&] {
+    TunerDerived tuner_derived = tuner_derive(key);
+    return tuner_call(tuner_derived, counter, in, out, bytes, stream);
+  });
+}
+
+static inline cudaError_t tuner_keep(const ::uint8_t key[16], ::std::shared_ptr<void>& tuner_kept) {
+  if (key == nullptr) return cudaErrorInvalidValue;
+  return tuner_then_wipe<sizeof(TunerDerived)>([&] {
+    tuner_kept.reset(new TunerDerived(tuner_derive(key)), [](TunerDerived* own) {
+      tuner_zero(own, sizeof *own);
+      delete own;
+    });
+    return cudaSuccess;
+  });
+}
+
+static inline cudaError_t tuner_call_prepared(TunerDerived& tuner_derived, const ::uint8_t counter[16], const void* in, void* out, ::size_t bytes, cudaStream_t stream) {
+  return tuner_then_wipe<sizeof(TunerDerived)>([&] { return tuner_call(tuner_derived, counter, in, out, bytes, stream); });
+}
+
 
 #undef GPU_GRID_CONSTANT
 }  // namespace
 }  // namespace aes128_ctr_detail
 
 static inline cudaError_t aes128_ctr(const uint8_t key[16], const uint8_t counter[16], const void* in, void* out, size_t bytes, cudaStream_t stream = 0) {
-  return aes128_ctr_detail::tuner_call(key, counter, in, out, bytes, stream);
+  return aes128_ctr_detail::tuner_call_with_secrets(key, counter, in, out, bytes, stream);
+}
+
+static inline cudaError_t aes128_ctr_prepare(const uint8_t key[16], aes128_ctr_prepared* tuner_prepared) {
+  if (tuner_prepared == nullptr) return cudaErrorInvalidValue;
+  return aes128_ctr_detail::tuner_keep(key, tuner_prepared->derived);
+}
+
+static inline cudaError_t aes128_ctr_with_prepared(const aes128_ctr_prepared& tuner_prepared, const uint8_t counter[16], const void* in, void* out, size_t bytes, cudaStream_t stream = 0) {
+  if (!tuner_prepared.derived) return cudaErrorInvalidValue;
+  auto& tuner_derived = *static_cast<aes128_ctr_detail::TunerDerived*>(tuner_prepared.derived.get());
+  return aes128_ctr_detail::tuner_call_prepared(tuner_derived, counter, in, out, bytes, stream);
 }
 
 }  // namespace tuned
+
+#undef TUNER_UNROLL
+#undef TUNER_PRAGMA
 
 #ifdef __NVCC_DIAG_PRAGMA_SUPPORT__
 #pragma nv_diagnostic pop

@@ -36,7 +36,9 @@ def _replay_one(task: Task, gpu: str | None, knowledge: Knowledge, workspace: Wo
     kernel, problem = request.kernel, request.kernel.problem(given)
     if not knowledge.results:
         raise TunerError(f"{kernel.name} has no recorded results to replay. `tuner check` compiles it with no GPU.")
-    _, results = knowledge.by_relevance(None if gpu is None else knowledge.target_named(gpu), problem)[0]
+    relevant = [one for _, one in knowledge.by_relevance(None if gpu is None else knowledge.target_named(gpu), problem)]
+    searched = (one for one in relevant if one.setup.gpu == relevant[0].setup.gpu and any(one.database.ranking(one.id)))
+    results = next(searched, relevant[0])  # At some problems, variants were only compared.
     setup, label = results.setup, results.label
     listener.note(f"{kernel.name}, {label}, as recorded on {setup.gpu} ({setup.arch})")
     if given and results.problem != problem:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from tuner.report.document import Article, Block, Cell, Chart, Figure, Point, Row, Section, Table, Text
@@ -9,7 +10,7 @@ from tuner.spec.problem import Dimension, format_size
 from tuner.spec.space import Variant
 from tuner.store.records import format_throughput
 from tuner.store.results import Served
-from tuner.store.selecting import Selected, TunedProblem
+from tuner.store.selecting import Selected, TunedProblem, with_guests
 
 _HEADER = ["tuned at", "variant", "speed", "of its best", "rule"]
 
@@ -54,7 +55,7 @@ def _loss(selected: Selected, meaning: str) -> list[Figure]:
 
 
 def _against_size(selected: Selected, names: dict[Variant, str]) -> list[Block]:
-    kernel, tuned = selected.kernel, selected.tuned
+    kernel, tuned = selected.kernel, with_guests(selected.tuned)
     varying = [d for d in kernel.dimensions if len({one.problem.values.get(d.name) for one in tuned}) > 1]
 
     def size(one: TunedProblem) -> int:
@@ -71,8 +72,9 @@ def _against_size(selected: Selected, names: dict[Variant, str]) -> list[Block]:
     blocks += _crossings(selected, by_size, varying[0], names) if len(varying) == 1 else []
     rows: list[Row] = [[one.results.label, *(_share(selected, one, variant) for variant in names)] for one in by_size]
     blocks.append(Table(["", *names.values()], rows, "<" + ">" * len(names), "Share of each problem's best speed"))
-    if any(v not in one.slowdowns and not kernel.refusal(v, one.problem) for one in tuned for v in names):
-        advice = "Some were not timed at every problem. Tuning the problems in one command does that."
+    in_turns = [replace(one, guests=()) for one in tuned]
+    if any(v not in one.slowdowns and not kernel.refusal(v, one.problem) for one in in_turns for v in names):
+        advice = "Some times are missing, or a search's short ones. Tuning the problems in one command mends that."
         blocks.append(Text(advice, soft=True))
     return blocks
 

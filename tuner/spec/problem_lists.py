@@ -85,6 +85,8 @@ def _from_csv(name: str, text: str, dimensions: Sequence[Dimension]) -> _Entries
     if named(header) < sum(cell.lower() in names for cell in header):
         raise BadInput(f"{name} has two columns for one dimension.")
     for number, row in (one for one in rows if one[1] != header):
+        if re.fullmatch(r"(grand |sub)?(totals?|sum|average|mean):?", next(filter(None, row)), re.IGNORECASE):
+            raise BadInput(f"{name}, line {number}: it looks like a row of totals. Remove it, or rename it.")
         if any(row[len(header) :]):
             raise BadInput(f"{name}, line {number}: it has more cells than the header. Write numbers with no commas.")
         yield f"line {number}", dict(zip(header, [*row, *[""] * len(header)], strict=False))

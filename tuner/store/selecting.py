@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tuner.jit.arch import Arch
@@ -27,6 +27,7 @@ class TunedProblem:
     trial: Trial
     arch: Arch | None  # Which they must all fit.
     match: Match = "gpu"
+    guests: tuple[Variant, ...] = ()  # For these, the search's short timing stands in where there is no other.
 
     @property
     def problem(self) -> Problem:
@@ -41,7 +42,10 @@ class TunedProblem:
             for trial in results.database.trials(results.id, stage=stage):
                 if trial.ok and trial.run in checking and not trial.disturbed:
                     by_run[trial.run][trial.variant] = trial
-        found = {self.winner: (self.trial, 1.0)}
+        searched = ((guest, results.latest_trials.get(str(guest))) for guest in self.guests)
+        usable = [(guest, trial) for guest, trial in searched if trial and trial.ok and self.may_ship(guest, trial)]
+        found = {guest: (trial, max(trial.time_ns / self.trial.time_ns, 1.0)) for guest, trial in usable}
+        found[self.winner] = self.trial, 1.0
         for _, trials in sorted(by_run.items()):
             if winner := trials.pop(self.trial.variant, None):
                 adopted = ((results.kernel.admitted.adopt(text), trial) for text, trial in trials.items())
@@ -61,6 +65,12 @@ class TunedProblem:
         allowed = results.alignment(self.winner)
         asks_more = any(size > allowed.get(name, 0) for name, size in results.alignment(variant).items())
         return not (asks_more or results.findings.faults(variant, results.setup.fingerprint))
+
+
+def with_guests(tuned: Sequence[TunedProblem]) -> list[TunedProblem]:
+    """With a time for each other's finalists where a search has one. Such a time is too rough to tell 3%."""
+    finalists = tuple(dict.fromkeys(variant for one in tuned for variant in one.rivals))
+    return [replace(one, guests=finalists) for one in tuned]
 
 
 @dataclass(frozen=True)
@@ -83,8 +93,16 @@ class Selected:
         nearest_last = sorted(tuned, key=lambda one: -kernel.problem().distance(one.problem))
         distinct = {tuple(one.problem.values[name] for name in told): one for one in nearest_last}
         kept = [one for _, one in sorted(distinct.items())]
-        slowdowns = {one.problem: {v: loss for v, loss in one.slowdowns.items() if admits(v)} for one in kept}
-        return cls(kernel, kept, select(slowdowns, told, most), admits)
+
+        def selection(problems: Sequence[TunedProblem], cap: int | None) -> Selection:
+            slowdowns = {one.problem: {v: loss for v, loss in one.slowdowns.items() if admits(v)} for one in problems}
+            return select(slowdowns, told, cap)
+
+        uncapped = selection(kept, None)
+        if most is None or len(uncapped.variants) <= most:
+            return cls(kernel, kept, uncapped, admits)
+        kept = with_guests(kept)
+        return cls(kernel, kept, selection(kept, most), admits)
 
     def anew(self, most: int | None, admits: Callable[[Variant], bool] = lambda _: True) -> "Selected":
         return self.among(self.tuned, most, lambda variant: self.admits(variant) and admits(variant))
