@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import copy_of, edit, query
+from conftest import copy_of, edit, query, stand_in
 from emulated_variants import check_edge_cases, load
 from exported import Exported, nvcc, run_example
 
@@ -252,3 +252,9 @@ def test_nvcc_builds_the_recorded_selections(name):
     )
     nvcc("-gencode=arch=compute_75,code=sm_75", "-gencode=arch=compute_90,code=sm_90", "-c", "main.cu")
     assert Path("main.o").stat().st_size
+
+
+def test_after_sanitize_only_winners_are_selected(crossing, monkeypatch, tmp_path):
+    monkeypatch.setenv("TUNER_SANITIZER", stand_in("fake_sanitizer.py", tmp_path / "compute-sanitizer"))
+    (selection,) = tuner.tune(crossing, size="64,16384", sanitize=True, max_variants=1, **QUICK).selections
+    assert selection.table[0].variant == tuner.load(crossing, max_variants=1).variant == "method=light"

@@ -74,11 +74,12 @@ class Series:
             time_together(testbed, variants, choose.command_line("bench", kernel, list(map(str, variants)), options))
 
     def drop_barred(self) -> None:
-        """A winner that has proved wrong elsewhere loses its header, and its own problem gets new finals."""
+        """A winner that has since proved wrong elsewhere loses its header, and its own problem gets new finals."""
         with Database(self.workspace.database) as database:
             findings = Findings(self.kernel, database)
-            for place, (_, tuned) in list(self._done.items()):
-                if any(findings.faults(self.kernel.space.parse(variant)) for variant in tuned.shipped):
+            for place, (winner, tuned) in list(self._done.items()):
+                shipped = map(self.kernel.space.parse, tuned.shipped)
+                if any(fault.run.id > winner.trial.run for variant in shipped for fault in findings.faults(variant)):
                     self._named(place).header(self.workspace).unlink(missing_ok=True)
                     del self._done[place]
 
@@ -88,6 +89,7 @@ class Series:
             return []
         with self._problems() as (knowledge, tuned):
             proven = [one for one in tuned if one.trial.variant in one.results.rechecked and not one.results.stale]
+            proven = [one for one in proven if one.results.target == proven[0].results.target]  # A replay may mix GPUs.
             if len(proven) < 2 or len((selected := Selected.among(proven, self.max_variants, self._admits)).tuned) < 2:
                 return []
             kernel, results = selected.kernel, proven[0].results
@@ -153,10 +155,5 @@ class Series:
         with Knowledge(self.kernel, self.workspace, self.tasks[0].request.warm_cache) as knowledge:
             stored = {(results.recorded, results.id): results for results in knowledge.results}
             winners = {(one.results.recorded, one.results.id): one for one, _ in self._done.values()}
-            yield (
-                knowledge,
-                [
-                    TunedProblem(stored[key], one.variant, one.trial, stored[key].target.arch)
-                    for key, one in winners.items()
-                ],
-            )
+            found = [(stored[key], winner) for key, winner in winners.items()]
+            yield knowledge, [TunedProblem(own, winner.variant, winner.trial, own.target.arch) for own, winner in found]

@@ -33,6 +33,11 @@ class TunedProblem:
     def problem(self) -> Problem:
         return self.results.problem
 
+    @property
+    def is_sanitized(self) -> bool:
+        finals = self.results.database.trials(self.results.id, self.trial.run, Stage.FINAL)
+        return any(trial.sanitized and trial.variant == self.trial.variant for trial in finals)
+
     @cached_property
     def rivals(self) -> dict[Variant, tuple[Trial, float]]:
         """Each one's latest such trial, and its time over the winner's in that run. Times of two runs would drift."""
@@ -93,9 +98,14 @@ class Selected:
         nearest_last = sorted(tuned, key=lambda one: -kernel.problem().distance(one.problem))
         distinct = {tuple(one.problem.values[name] for name in told): one for one in nearest_last}
         kept = [one for _, one in sorted(distinct.items())]
+        sanitized = {one.winner for one in kept} if all(one.is_sanitized for one in kept) else None
+
+        def may(variant: Variant) -> bool:
+            """Only winners meet compute-sanitizer, and whoever asked for that wants no other."""
+            return admits(variant) and (sanitized is None or variant in sanitized)
 
         def selection(problems: Sequence[TunedProblem], cap: int | None) -> Selection:
-            slowdowns = {one.problem: {v: loss for v, loss in one.slowdowns.items() if admits(v)} for one in problems}
+            slowdowns = {one.problem: {v: loss for v, loss in one.slowdowns.items() if may(v)} for one in problems}
             return select(slowdowns, told, cap)
 
         uncapped = selection(kept, None)
