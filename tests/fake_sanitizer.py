@@ -18,7 +18,7 @@ if "FAKE_SANITIZER" in os.environ:
     print("========= Error: Device not supported.\n========= ERROR SUMMARY: 1 error")
     sys.exit(int(status))
 subprocess.run(arguments[arguments.index("-P") - 1 :], check=True)
-if pickle.loads(Path(arguments[-1]).read_bytes()).variant.values["flaw"] == FINDS[tool]:
+if pickle.loads(Path(arguments[-1]).read_bytes()).variant.values.get("flaw") == FINDS[tool]:
     print("========= Something bad\n=========     at sly+0x10 in sly.cu:7\n========= ERROR SUMMARY: 1 error")
     sys.exit(int(status))
 print("========= ERROR SUMMARY: 0 errors")

@@ -145,7 +145,7 @@ def test_each_key_of_a_template_has_been_weighed_for_the_fingerprints():
     """A new key that can change a time must enter the fingerprint, and make the released one None, where it is used."""
     tables = [schema.TemplateFile, schema.KernelTable, schema.KnobTable, schema.ArgumentTable, schema.LaunchTable]
     assert [" ".join(table.model_fields) for table in (*tables, schema.DerivedTable)] == [
-        "format source macro_prefix notice kernels problem knobs rules tags presets structs arguments derived "
+        "format source macro_prefix notice kernels problem typical knobs rules tags presets structs arguments derived "
         "computed launch launches compiler stream heat_maps quoted",
         "description source entry constants",
         "when values default launch_only family help",
