@@ -52,7 +52,7 @@ class Contents:
         articles = [comparison_article(self.comparison)] if self.comparison else []
         for knowledge in self.kernels:
             summaries = _summaries(knowledge)
-            articles += [*map(selection_article, _selections(knowledge, summaries)), *map(tuning_article, summaries)]
+            articles += [*map(tuning_article, summaries), *map(selection_article, _selections(knowledge, summaries))]
         return articles + [imported_article(launches) for launches in self.imports]
 
     def frame(self) -> "pd.DataFrame":
