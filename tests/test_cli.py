@@ -114,11 +114,11 @@ def test_each_problem_gets_its_own_best_and_files(cli, emulated):
     problems = ["--problem", "rows=20,300", "--problem", "columns=50"]
     found = cli("tune", "transpose", *problems, "--set", "padding=0,block_rows=8", "--json").json["best"]
     assert [best["problem"] for best in found] == ["rows=20,columns=50", "rows=300,columns=50"]
-    headers = ["transpose", "transpose_rows20_columns50", "transpose_rows300_columns50"]
+    headers = ["transpose", "transpose-rows20-columns50", "transpose-rows300-columns50"]
     reports = ["transpose-rows20-columns50", "transpose-rows300-columns50", "transpose-selection"]
     assert sorted(path.stem for path in Path("kernels").iterdir()) == headers
     assert sorted(path.stem for path in Path("reports").iterdir()) == reports
-    assert tuner.report().read_text().count("<h1>transpose") == 2
+    assert tuner.report().read_text().count("<h1>transpose") == len(reports)
 
 
 def test_max_shared_limits_the_search(toy, emulated):

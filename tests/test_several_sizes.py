@@ -14,6 +14,7 @@ from exported import Exported, nvcc, run_example
 import tuner
 from tuner.runtime.launcher import Launcher
 from tuner.spec.catalog import load_kernel
+from tuner.sweep.request import Request
 
 QUICK = {"energy": False, "profile": False}
 SIZES = "64,1024,4096,16384"
@@ -192,10 +193,18 @@ def test_a_winner_that_is_wrong_at_another_problem_is_replaced(crossing, one_fin
         assert "light" not in who_runs(header).values()
 
 
-def test_a_later_problem_starts_from_its_neighbours_leader_and_gets_less_besides(crossing):
+def test_a_later_problem_starts_from_its_neighbours_leader_and_gets_less_besides(crossing, monkeypatch):
+    seeds, first_seeds = Request.seeds, []
+
+    def spying(self, advice):  # Trials are stored in the order in which their compiles end.
+        found = seeds(self, advice)
+        first_seeds.extend(map(str, found[:1] if advice else []))
+        return found
+
+    monkeypatch.setattr(Request, "seeds", spying)
     edit(crossing / "template.toml", "[knobs", "[presets.slow]\nknobs = { method = 'poor' }\n[knobs")
     near, first = tuner.tune(crossing, size="8192,16384", history=False, profile=False).tuned
-    assert query("SELECT variant FROM trials WHERE run = 2 ORDER BY id LIMIT 1") == [("method=heavy",)]
+    assert first_seeds == ["method=heavy"]  # The first problem had no advice, and began with light.
     assert [[row.sustained is not None for row in one.rows] for one in (first, near)] == [[True] * 2, [True, False]]
 
 

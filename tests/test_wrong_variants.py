@@ -95,7 +95,7 @@ def test_a_fault_at_one_size_bars_it_at_all(sly, sizes):
     notes = tune(sly, "none,wrong_when_large", size=sizes)
     assert "is faster, but is passed over" in notes
     headers = [path.read_text().partition("// Variant 0")[2] for path in Path("kernels").glob("*.cuh")]
-    assert list(map(flaw_of, headers)) == ["none", "none"]
+    assert list(map(flaw_of, headers)) == ["none"] * 3  # One for each size, and their selection.
     assert shipped(sly, size=1024) == {"none"}
     assert "barred: it failed" in Path("reports/sly-size1024.html").read_text()
     assert "wrong_when_large" not in tuner.export(sly, format="wisdom").read_text()
@@ -118,7 +118,7 @@ def test_naming_a_barred_variant_warns(sly, cli):
 
 def test_no_header_is_left_of_a_winner_that_fails_later(sly):
     with pytest.raises(tuner.TunerError, match="No variant of sly works"):
-        tune(sly, "wrong_when_large", size="1024,4096")
+        tune(sly, "wrong_when_large", size="1024,32768")  # The nearer to the default is tuned first.
     assert list(Path("kernels").iterdir()) == []
 
 
