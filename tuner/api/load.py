@@ -39,10 +39,11 @@ def load(
     from tuner.api.picking import Wish
     from tuner.store.objective import objective_named
 
-    loaded = choose.kernel(kernel, require, constant_time, Workspace.at(workspace))
+    place = Workspace.at(workspace)
+    loaded = choose.kernel(kernel, require, constant_time, place)
     given = choose.one_problem(loaded, size, problem)
     wish = Wish(variant, loaded.problem(given), objective_named(objective), not given, max_variants)
-    return load_variant(loaded, wish, Workspace.at(workspace), device, opening, warn)
+    return load_variant(loaded, wish, place, device, opening, warn)
 
 
 def start_opening(index: int) -> Future[StreamDevice]:

@@ -16,7 +16,7 @@ from tuner.spec.problem import Problem
 from tuner.spec.status import Status
 from tuner.store.knowledge import NO_FINALS, Knowledge
 from tuner.store.records import Baseline
-from tuner.store.results import Best, Served
+from tuner.store.results import Best, SelectionRow
 from tuner.sweep.request import Request
 from tuner.sweep.run import Winner
 from tuner.workspace import Workspace, write_file
@@ -51,12 +51,12 @@ class Tuned:
 
 
 @dataclass(frozen=True)
-class Selection:
+class TunedSelection:
     """One kernel's several problems, as one header serves them."""
 
     kernel: str
     gpu: str
-    table: tuple[Served, ...]
+    table: tuple[SelectionRow, ...]
     files: tuple[Path, ...]
     warnings: tuple[str, ...]
 
@@ -67,7 +67,7 @@ class TuneResult:
 
     replayed: bool
     tuned: tuple[Tuned, ...]
-    selections: tuple[Selection, ...] = ()
+    selections: tuple[TunedSelection, ...] = ()
 
     @property
     def best(self) -> list[Best]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from tuner.api import choose
 from tuner.api.exports.contents import Contents
-from tuner.api.outcome import Selection, Task, Tuned, conclude
+from tuner.api.outcome import Task, Tuned, TunedSelection, conclude
 from tuner.api.picking import Pick
 from tuner.device.group import GpuAddress
 from tuner.export.header import render_header
@@ -83,7 +83,7 @@ class Series:
                     self._named(place).header(self.workspace).unlink(missing_ok=True)
                     del self._done[place]
 
-    def conclude(self) -> list[Selection]:
+    def conclude(self) -> list[TunedSelection]:
         """Writes the header that has the best at every size, and its report. With one problem there is none."""
         if not self._selects:
             return []
@@ -100,7 +100,7 @@ class Series:
                 write_file(self.workspace.report(f"{kernel.name}{self.suffix}-selection", "html"), page),
                 write_file(self.workspace.header(kernel.identifier + self.suffix), header),
             )
-            return [Selection(kernel.name, results.setup.gpu, selected.table, files, contents.notes)]
+            return [TunedSelection(kernel.name, results.setup.gpu, selected.table, files, contents.notes)]
 
     @property
     def _selects(self) -> bool:

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from tuner.columns import in_columns
+
 
 class Printer:
     """With --json, stdout gets the document alone."""
@@ -21,9 +23,8 @@ class Printer:
     def table(self, rows: Sequence[Sequence[object]], align: str) -> None:
         """`align` has a < or a > for each column."""
         cells = [["" if cell is None else str(cell) for cell in row] for row in rows]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        for row in cells:
-            self.line("  ".join(f"{c:{a}{w}}" for c, a, w in zip(row, align, widths, strict=True)).rstrip())
+        for line in in_columns(cells, align):
+            self.line(line)
 
     def document(self, value: object) -> None:
         if self.as_json:

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 from tuner.cli.output import Printer
 
 if TYPE_CHECKING:
-    from tuner.store.results import Served
+    from tuner.store.results import SelectionRow
 
 
-def show_selection(printer: Printer, table: Sequence["Served"]) -> None:
+def show_selection(printer: Printer, table: Sequence["SelectionRow"]) -> None:
     from tuner.report.selection import selection_lines
 
     for line in selection_lines(table):

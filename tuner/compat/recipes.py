@@ -14,7 +14,7 @@ from tuner.compat.support import unsupported
 from tuner.errors import BadInput, shorten
 from tuner.spec.compiling import needs_specific_arch
 from tuner.spec.definition import Recipe
-from tuner.spec.sources import SourceCollector, hidden_from_libraries
+from tuner.spec.sources import SourceCollector, as_a_file, hidden_from_libraries
 from tuner.spec.text import read_text
 from tuner.spec.tokens import WORD
 
@@ -166,8 +166,8 @@ class Recipes:
         if generated is None and _is_file_name(first):
             files = SourceCollector(Path(first).parent, {}, folders).collect(Path(first).name)
         else:
-            text = (first if generated is None else generated).replace("\r\n", "\n").removeprefix("\ufeff")
-            files = SourceCollector(Path(), {"tuner_kernel.cu": f"{text}\n"}, folders).collect("tuner_kernel.cu")
+            root, texts = as_a_file(first if generated is None else generated)
+            files = SourceCollector(Path(), texts, folders).collect(root)
         if not any("__global__" in text for text in files.values()):
             start = shorten(" ".join(next(iter(files.values())).split()), 40)
             raise unsupported(f"A kernel_source with no __global__ function ({start!r})", "Only CUDA kernels are")

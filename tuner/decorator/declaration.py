@@ -14,7 +14,7 @@ from typing import Any
 from tuner.errors import BadInput, shorten, unknown
 from tuner.spec.expr import Expr, Value
 from tuner.spec.kernel import DEVICE_NAMES
-from tuner.spec.sources import SourceCollector, without_definitions, words_read
+from tuner.spec.sources import SourceCollector, as_a_file, without_definitions, words_read
 from tuner.spec.tokens import WORD
 
 Extents = str | int | Sequence[str | int]
@@ -124,8 +124,8 @@ def _sources(source: Any, body: Callable[..., Any], knobs: Collection[str]) -> d
         raise BadInput("the first argument must be the kernel's text, or the path of its file.")
     folder = Path(getattr(getattr(body, "__code__", None), "co_filename", ".")).parent
     if isinstance(source, str) and re.search(r"[\n{;]", source):
-        text = source.replace("\r\n", "\n").removeprefix("\ufeff")
-        collector, name = SourceCollector(folder, {"tuner_kernel.cu": f"{text}\n"}, [Path()]), "tuner_kernel.cu"
+        name, texts = as_a_file(source)
+        collector = SourceCollector(folder, texts, [Path()])
     else:
         path = folder / source if os.path.isfile(folder / source) else Path(source)  # noqa: PTH113  (it takes any name)
         collector, name = SourceCollector(path.parent), path.name

@@ -81,8 +81,7 @@ class History:
 
 def is_for(definition: Definition, call: Invocation) -> bool:
     shapes = {one.name: one.shape for one in definition.arguments if one.name in call.shapes}
-    settings = all(call.values[name] == value for name, value in definition.settings.items())
-    return shapes == call.shapes and definition.problem == call.problem and settings
+    return shapes == call.shapes and definition.problem == call.problem and call.has_settings(definition.settings)
 
 
 def _distance(definition: Definition, call: Invocation) -> float:

@@ -88,6 +88,10 @@ class Invocation:
             check_shape(name, shapes[name], self.shapes[name], found)
         return {name: found[name] for name in declared.dimensions}
 
+    def has_settings(self, settings: dict[str, int]) -> bool:
+        """Those are the scalars that decide the outputs' shapes."""
+        return all(self.values[name] == value for name, value in settings.items())
+
     def refuse_a_gradient(self) -> None:
         if self.library.name == "torch" and sys.modules["torch"].is_grad_enabled():
             for name in (name for name, array in self.arrays.items() if array.requires_grad):

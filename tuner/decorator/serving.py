@@ -30,7 +30,7 @@ class Served:
         self._shapes = {one.name: one.shape for one in kernel.definition.arguments}
 
     def suits(self, call: Invocation) -> bool:
-        return all(call.values[name] == value for name, value in self.kernel.definition.settings.items())
+        return call.has_settings(self.kernel.definition.settings)
 
     def __call__(self, call: Invocation, outputs: Inputs) -> tuple[Inputs, bool]:
         """All arrays by name, and whether they were used where they lie. Outputs that are not given are made."""

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from tuner.columns import in_columns
 from tuner.errors import shorten
 from tuner.nsight.comparison import Line, compare
 from tuner.nsight.diagnosis import diagnose
@@ -30,9 +31,7 @@ def counter_lines(profiles: Sequence[Counters], baseline: int = 0) -> Iterator[s
         while count < len(columns) and sum(max(map(len, column)) + 2 for column in columns[: count + 1]) <= room:
             count += 1
         yield ""
-        widths = [max(map(len, column)) for column in (labels, *columns[:count])]
-        for label, *cells in zip(labels, *columns[:count], strict=True):
-            yield "  ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
+        yield from in_columns(list(zip(labels, *columns[:count], strict=True)), "<" + ">" * count)
         columns = columns[count:]
     yield f"\nDifferences are from {headings[baseline]}.\n" if shown[1:] else ""
     for heading, counters in zip(headings, shown, strict=True):

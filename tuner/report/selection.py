@@ -5,27 +5,24 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
+from tuner.columns import in_columns
 from tuner.report.document import Article, Block, Cell, Chart, Figure, Point, Row, Section, Table, Text
 from tuner.spec.problem import Dimension, format_size
 from tuner.spec.space import Variant
 from tuner.store.records import format_throughput
-from tuner.store.results import Served
+from tuner.store.results import SelectionRow
 from tuner.store.selecting import Selected, TunedProblem, with_guests
 
 _HEADER = ["tuned at", "variant", "speed", "of its best", "rule"]
+_ALIGN = "<>>><"
 
 
-def selection_lines(table: Sequence[Served], first: int = 0) -> list[str]:
+def selection_lines(table: Sequence[SelectionRow], first: int = 0) -> list[str]:
     """In columns. Variants are numbered from `first`."""
-    rows = [_HEADER, *(_cells(row, first) for row in table)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, "<>>><", widths, strict=True)).rstrip()
-        for row in rows
-    ]
+    return in_columns([_HEADER, *(_cells(row, first) for row in table)], _ALIGN)
 
 
-def _cells(row: Served, first: int = 0) -> list[str]:
+def _cells(row: SelectionRow, first: int = 0) -> list[str]:
     speed = (
         [f"{format_throughput(row.throughput)} {row.unit}", f"{row.share:.1%}"] if row.throughput else ["not timed", ""]
     )
@@ -41,7 +38,7 @@ def selection_article(selected: Selected) -> Article:
     figures += _loss(selected, "more time than each problem's own best, at most")
     if count > 1:
         figures += _loss(alone, "more at worst, with the best single variant")
-    rules = Table(_HEADER, list(map(_cells, selected.table)), "<>>><")
+    rules = Table(_HEADER, list(map(_cells, selected.table)), _ALIGN)
     knobs = Table([], [[names[variant], Cell(str(variant), code=True)] for variant in shown], "<<")
     take = Text("A header and tuner.load follow these rules:", f"tuner export {selected.kernel.reference}", soft=True)
     sections = [Section("", [rules, knobs, take]), Section("Each variant against size", _against_size(selected, names))]

@@ -18,11 +18,10 @@ class Dispatcher:
         self.plan = lru_cache(REMEMBERED)(self._plan)
 
     def at(self, problem: Problem) -> Launcher:
-        """If none takes it, the one whose refusal is to be shown."""
         if self._selection is None:
             return self.first
-        nearest = [self.launchers[variant] for variant in self._selection.branch(problem).variants]
-        return next((launcher for launcher in nearest if not launcher.refusal(problem)), nearest[0])
+        launchers = self.launchers
+        return launchers[self._selection.variant_at(problem, lambda variant, at: launchers[variant].refusal(at))]
 
     def _plan(self, dimensions: Pairs, sizes: Pairs = (), shapes: Shapes = ()) -> tuple[Launcher, SizedCall]:
         launcher = self.first

@@ -1,7 +1,7 @@
 """The fewest variants that serve several problems, and the rules that choose among them. Pure functions."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations, pairwise
@@ -69,6 +69,11 @@ class Selection:
 
     def branch(self, problem: Problem) -> Branch:
         return next(branch for branch in self.branches if branch.when(problem.values))
+
+    def variant_at(self, problem: Problem, refusal: Callable[[Variant, Problem], object]) -> Variant:
+        """The nearest that takes it. If none does, the one whose refusal is to be shown."""
+        nearest = self.branch(problem).variants
+        return next((variant for variant in nearest if not refusal(variant, problem)), nearest[0])
 
 
 def select(slowdowns: Slowdowns, dimensions: Sequence[str], most: int | None = None) -> Selection:

@@ -13,6 +13,12 @@ COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _CONFIGURES_A_LIBRARY = re.compile(r"_|NDEBUG|(CUB|CCCL|THRUST|CUDA|LIBCUDACXX)_")
 
 
+def as_a_file(text: str) -> tuple[str, dict[str, str]]:
+    """For source that a program gave as text: the name to collect, and the `generated` file of that name."""
+    name, plain = "tuner_kernel.cu", text.replace("\r\n", "\n").removeprefix("\ufeff")
+    return name, {name: f"{plain}\n"}
+
+
 class SourceCollector:
     """Gives each file one name, however it is included, and makes every #include use that name."""
 

@@ -149,7 +149,7 @@ class Results:
 
 
 @dataclass(frozen=True)
-class Served:
+class SelectionRow:
     """One tuned problem, and what a selection runs there."""
 
     problem: str
@@ -189,7 +189,7 @@ class Best:
     alignment: dict[str, int] = field(default_factory=dict, hash=False)
     unchecked: bool = False  # It had no right answer to be compared with.
     # Where no problem was asked for and several were tuned: what a header or `load` runs at each.
-    selection: tuple[Served, ...] = field(default=(), compare=False)
+    selection: tuple[SelectionRow, ...] = field(default=(), compare=False)
 
     @property
     def caution(self) -> str:

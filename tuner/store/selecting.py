@@ -15,7 +15,7 @@ from tuner.spec.space import Variant
 from tuner.store.knowledge import Knowledge
 from tuner.store.objective import TIME
 from tuner.store.records import Stage, Trial
-from tuner.store.results import Best, Match, Results, Served, Target
+from tuner.store.results import Best, Match, Results, SelectionRow, Target
 
 
 @dataclass(frozen=True)
@@ -140,20 +140,21 @@ class Selected:
         return home.results.best(variant, home.rivals[variant][0], home.match)
 
     def variant_at(self, problem: Problem) -> Variant:
-        nearest = self.selection.branch(problem).variants
-        return next((variant for variant in nearest if not self.kernel.refusal(variant, problem)), nearest[0])
+        return self.selection.variant_at(problem, self.kernel.refusal)
 
     @cached_property
-    def table(self) -> tuple[Served, ...]:
-        return tuple(map(self._served, self.tuned))
+    def table(self) -> tuple[SelectionRow, ...]:
+        return tuple(map(self._row, self.tuned))
 
-    def _served(self, one: TunedProblem) -> Served:
+    def _row(self, one: TunedProblem) -> SelectionRow:
         variant, setup = self.variant_at(one.problem), one.results.setup
         rule = self.selection.branch(one.problem).label(self.kernel.dimensions)
         speed = share = None
         if variant in one.rivals:
             speed, share = setup.throughput(one.rivals[variant][0].time_ns), 1 / one.slowdowns[variant]
-        return Served(one.results.label, rule, str(variant), self.variants.index(variant), speed, setup.unit, share)
+        return SelectionRow(
+            one.results.label, rule, str(variant), self.variants.index(variant), speed, setup.unit, share
+        )
 
     @property
     def worst(self) -> float:
