@@ -18,7 +18,7 @@ from tuner.spec.script_workload import ScriptWorkload
 
 pytestmark = pytest.mark.usefixtures("thin_guards")
 
-KERNELS = [name for name in builtin_kernels() if name.startswith("aes")]
+KERNELS = [name for name in builtin_kernels() if name.startswith("aes") and "gcm" not in name]
 QUICK = ("aes128-ctr", "aes128-ecb", "aes192-cbc-decrypt", "aes256-xts", "aes128-search")
 GLANCED_AT = ("aes192-keystream", "aes256-ecb-decrypt", "aes128-xts-decrypt", "aes256-ctr")
 

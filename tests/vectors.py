@@ -49,6 +49,29 @@ def aes_vectors(mode, key_bits, decrypt, **_):
             yield {"size": len(plain)}, {"key": key, "counter": counter, "in": plain}, {"out": result}
 
 
+def gcm_vectors(key_bits, decrypt, batch, **_):
+    """Yields (problem, inputs, outputs) for those with a 96-bit nonce and a whole tag. A batch has all of them."""
+    with open_vector_file(f"ciphers/AES/GCM/gcm{'Decrypt' if decrypt else 'EncryptExtIV'}{key_bits}.rsp", "r") as file:
+        records = [dict(re.findall(r"(\w+) = ?(\w*)", text)) for text in file.read().split("Count")[1:]]
+    messages = []
+    for vector in (one for one in records if (len(one["IV"]), len(one["Tag"])) == (24, 32)):
+        key, nonce, aad, sealed, tag = _hex(vector, "Key", "IV", "AAD", "CT", "Tag")
+        plain = bytes.fromhex(vector["PT"]) if "PT" in vector else bytes(len(sealed))  # The others are forged.
+        inputs = {"key": key, "nonce": nonce, "aad": aad, "in": sealed if decrypt else plain, "tag": tag}
+        messages.append((inputs, {"out": plain if decrypt else sealed, "tag": tag, "ok": bytes(["PT" in vector])}))
+    if not batch:
+        yield from (({"size": len(one["in"]), "aad_size": len(one["aad"])}, one, outputs) for one, outputs in messages)
+        return
+    given, wanted = ({name: [one[name] for one in side] for name in side[0]} for side in zip(*messages, strict=True))
+    inputs = {name: b"".join(given[name]) for name in ("aad", "in")}
+    inputs |= {f"{name}s": np.array(list(map(list, given[name])), np.uint8) for name in ("key", "nonce", "tag")}
+    for name, parts in (("spans", given["in"]), ("aad_spans", given["aad"])):
+        lengths = np.array(list(map(len, parts)), np.uint64)
+        inputs[name] = np.stack([np.cumsum(lengths) - lengths, lengths], axis=1)
+    outputs = {"out": b"".join(wanted["out"]), "tags": b"".join(wanted["tag"]), "ok": b"".join(wanted["ok"])}
+    yield {"size": len(inputs["in"]), "aad_size": len(inputs["aad"]), "count": len(messages)}, inputs, outputs
+
+
 def sha3_vectors(bits, shake, mixed, **_):
     """Yields (problem, inputs, outputs). A mixed kernel gets all messages with one output length as a batch."""
     folder, stem = ("hashes/SHAKE", f"SHAKE{bits}") if shake else ("hashes/SHA3", f"SHA3_{bits}")

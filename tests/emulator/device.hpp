@@ -76,6 +76,11 @@ inline float __shfl_xor_sync(unsigned, float value, unsigned distance) {
   return emulator::parameter<float>(&bits);
 }
 
+inline bool __any_sync(unsigned, bool holds) {
+  for (unsigned distance = 1; distance < 32; distance *= 2) holds |= emulator::shuffle(holds, threadIdx.x % 32 ^ distance);
+  return holds;
+}
+
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 
 inline float __fdividef(float a, float b) { return a / b; }
@@ -102,6 +107,11 @@ inline uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selector) {
 template <class T>
 T atomicAdd(T* address, T value) {
   return std::exchange(*address, *address + value);
+}
+
+template <class T>
+T atomicXor(T* address, T value) {
+  return std::exchange(*address, *address ^ value);
 }
 
 template <class T>

@@ -117,6 +117,16 @@ class Problem:
         name = max((n for n in smaller if smaller[n] < values[n]), key=values.__getitem__, default=None)
         return self if name is None else Problem(tuple((values | {name: smaller[name]}).items()))
 
+    def following(
+        self, before: "Problem", dimensions: Sequence[Dimension], constants: Scope, keep: Iterable[str] = ()
+    ) -> "Problem":
+        """A scaling dimension that had its default `before` the others shrank shrinks with its default."""
+        old, new, kept = before.values, self.values, set(keep)
+        for one in dimensions:
+            if one.scales and one.name not in kept and old[one.name] == one.default_for({**constants, **old}):
+                new[one.name] = min(new[one.name], one.default_for({**constants, **new}))
+        return Problem(tuple(new.items()))
+
 
 def requested_problems(dimensions: Sequence[Dimension], size: str | None, texts: Sequence[str]) -> list[dict[str, int]]:
     """Every combination of what --size and --problem ask for. Dimensions left out are not filled in."""

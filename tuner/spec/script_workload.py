@@ -73,6 +73,7 @@ class ScriptWorkload:
     def shrunk(self, problem: Problem, keep: Iterable[str] = ()) -> Problem:
         last = problem
         while (smaller := last.halved(self.kernel.dimensions, keep)) != last:
+            smaller = smaller.following(last, self.kernel.dimensions, self.kernel.space.constants, keep)
             if not self.kernel.broken_rule(smaller):
                 return smaller
             last = smaller

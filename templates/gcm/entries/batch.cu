@@ -1,0 +1,3 @@
+#include "batch.cuh"
+// The policy comes last.
+#include "knobs.cuh"

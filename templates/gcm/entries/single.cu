@@ -1,0 +1,3 @@
+#include "single.cuh"
+// The policy comes last.
+#include "knobs.cuh"
