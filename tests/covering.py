@@ -6,8 +6,10 @@ import zlib
 
 import pytest
 
+HOPPER_SHARED_BYTES = 227 * 1024
 
-def covering(space, seed=0, pairs=False, admits_all=True):
+
+def covering(space, seed=0, pairs=False, admits_all=True, fits=lambda variant: True):
     """Greedy, over random variants. `admits_all` says that every knob value occurs in `space`."""
     rng, features = random.Random(seed), {}
     unseen = {(knob.name, value) for knob in space.knobs for value in space.offered(knob)}
@@ -18,7 +20,7 @@ def covering(space, seed=0, pairs=False, admits_all=True):
             break
         assert draws < 50_000, f"no variant seems to have {unseen}"
         variant = space.complete({knob.name: rng.choice(knob.values) for knob in space.knobs})
-        if variant in space:
+        if variant in space and fits(variant):
             features[variant] = set(itertools.combinations_with_replacement(variant.items, 2 if pairs else 1))
             unseen -= set(variant.items)
     missing, chosen = set().union(*features.values()), []
@@ -36,5 +38,6 @@ def depths(names, quick, glanced_at):
 
 def variants_at(kernel, depth):
     """The default first. Each kernel has its own mix of the others."""
-    others = [] if depth == "default" else covering(kernel.space, zlib.crc32(kernel.name.encode()), depth == "pairs")
+    seed, fits = zlib.crc32(kernel.name.encode()), lambda variant: kernel.shared_bytes(variant) <= HOPPER_SHARED_BYTES
+    others = [] if depth == "default" else covering(kernel.space, seed, depth == "pairs", fits=fits)
     return list(dict.fromkeys([kernel.default, *others]))

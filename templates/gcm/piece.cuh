@@ -61,9 +61,10 @@ __device__ __forceinline__ Element process_piece(Cipher& cipher, const Piece& pi
   Block aad_then_mask = folded_aad<P>(piece, h, step);
   const int blocks = int(blocks_in(piece.bytes)), slots = blocks + piece.is_first, whole = int(piece.bytes / 16);
   const bool aligned = past_boundary(piece.in, 16) == 0 && past_boundary(piece.out, 16) == 0;
+  // The warp's pieces end together. The shorter ones start further before their first block, on zeros.
 #pragma unroll 1
-  for (int first = blocks - (slots + lanes * n - 1) / (lanes * n) * (lanes * n) + int(threadIdx.x % lanes);
-       first < blocks; first += lanes * n) {
+  for (int turns = int(warp_max<lanes>(slots) + lanes * n - 1) / (lanes * n); turns > 0; --turns) {
+    const int first = blocks - turns * lanes * n + int(threadIdx.x % lanes);
     const bool is_plain = aligned && first >= 0 && first + (n - 1) * lanes < whole;
     uint32_t counters[n];
     Block data[n], result[n];

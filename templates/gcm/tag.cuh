@@ -14,14 +14,28 @@ __device__ __forceinline__ Element from_lane(const Element& value, uint32_t lane
   return {from_lane(value.low, lane), from_lane(value.high, lane)};
 }
 
+// The largest of the groups of `lanes` lanes, which each have one value.
+template <int lanes>
+__device__ __forceinline__ uint32_t warp_max(uint32_t value) {
+#pragma unroll
+  for (uint32_t distance = lanes; distance < 32; distance *= 2) {
+    const uint32_t other = __shfl_sync(~0u, value, threadIdx.x % 32 ^ distance);
+    value = other > value ? other : value;
+  }
+  return __shfl_sync(~0u, value, 0);
+}
+
 __device__ __forceinline__ Element warp_sum(Element part) {
 #pragma unroll 1
   for (uint32_t distance = 1; distance < 32; distance *= 2) part = part ^ from_lane(part, threadIdx.x % 32 ^ distance);
   return part;
 }
 
-// Warps are numbered across the blocks first, so that a little work spreads over many SMs.
-__device__ __forceinline__ uint32_t warp_in_grid() { return threadIdx.x / 32 * gridDim.x + blockIdx.x; }
+// Warps are numbered across the blocks first, so that a little work spreads over many SMs. The shuffle tells the
+// compiler that a loop over this number keeps the warp together, which lets it use uniform registers.
+__device__ __forceinline__ uint32_t warp_in_grid() {
+  return __shfl_sync(~0u, threadIdx.x / 32, 0) * gridDim.x + blockIdx.x;
+}
 
 __device__ __forceinline__ uint32_t warps_in_grid() { return blockDim.x / 32 * gridDim.x; }
 
