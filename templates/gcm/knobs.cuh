@@ -9,6 +9,7 @@ struct Policy {
   static constexpr int table_bits = KNOB_table_bits;
   static constexpr int powers = KNOB_powers;
   static constexpr gcm::Pass hash_pass = gcm::Pass::KNOB_hash_pass;
+  static constexpr bool prefetch = KNOB_prefetch;
   static constexpr int message_lanes = KNOB_lanes;
   static constexpr aes::KeyStore message_keys = aes::KeyStore::KNOB_round_keys;
 

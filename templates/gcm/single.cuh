@@ -49,14 +49,19 @@ __device__ __forceinline__ Element cipher_lines(const aes::Cipher<P>& cipher, co
   if constexpr (hashes && P::hash == Hash::tables) __syncthreads();
 
   uint64_t at = Lengths::first_in_lines + (first + share.first) * kLine + share.member;
-  for (uint32_t line = share.first; line < share.end; ++line, at += kLine) {
-    Block data[n], result[n];
+  Block data[n], result[n];
+  const auto load = [&](uint64_t from) {
 #pragma unroll
-    for (int k = 0; k < n; ++k) data[k] = in[at + k * stride];
+    for (int k = 0; k < n; ++k) data[k] = in[from + k * stride];
+  };
+  if (P::prefetch && share.first < share.end) load(at);
+  for (uint32_t line = share.first; line < share.end; ++line, at += kLine) {
+    if (!P::prefetch) load(at);
     keystream.next(line, result);
 #pragma unroll
     for (int k = 0; k < n; ++k) out[at + k * stride] = result[k] = result[k] ^ data[k];
     horner.add(P::decrypts ? data : result);
+    if (P::prefetch && line + 1 < share.end) load(at + kLine);
   }
   return hashes && share.first < share.end ? times_power<P>(horner.sum, h, lengths.weight(at - stride)) : Element{};
 }
