@@ -23,7 +23,6 @@ pytestmark = pytest.mark.usefixtures("thin_guards")
 # With no optimisation, every branch and access of the source is there to see.
 TRACED = ["-O0", "-fno-sanitize=alignment", "-fsanitize-coverage=trace-pc", "-fsanitize=kernel-address"]
 TRACED += ["--param=asan-instrumentation-with-call-threshold=0", "--param=asan-stack=0", "--param=asan-globals=0"]
-SECRETS = ("key", "iv", "in", "messages")
 SMALL = {"size": 96, "sector_size": 40, "length": 64, "count": 2, "digest_length": 180}
 
 
@@ -44,7 +43,8 @@ def leaking(checker, kernel, variants, sizes=({},)):
         ScriptWorkload(kernel),
         np.random.default_rng(0),
     )
-    leaks = set()
+    leaks, secrets = set(), kernel.tags["constant-time"].secrets
+    assert secrets, "The tag names no secrets, so nothing would be tested."
     for given in sizes:
         problem = kernel.problem(SMALL | given)
         made = workload.case(problem, rng)
@@ -52,7 +52,7 @@ def leaking(checker, kernel, variants, sizes=({},)):
         hosts = {a.name: np.array(list(inputs[a.name]), np.uint8) for a in kernel.arguments if a.kind == "host"}
         arguments = arguments_of(kernel, case, inputs | {name: array.ctypes.data for name, array in hosts.items()})
         named = zip(arguments, kernel.arguments, strict=True)
-        places = [(address, kernel.bytes_of(a, problem)) for address, a in named if a.name in SECRETS]
+        places = [(address, kernel.bytes_of(a, problem)) for address, a in named if a.name in secrets]
         packed = (ctypes.c_char_p * len(arguments))(*arguments)  # Its address is in the trace too.
         for choice in choices:
             function.use_gpu(choice.capability // 10)

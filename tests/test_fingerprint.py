@@ -145,11 +145,12 @@ def test_each_key_of_a_template_has_been_weighed_for_the_fingerprints():
     """A new key that can change a time must enter the fingerprint, and make the released one None, where it is used."""
     tables = [schema.TemplateFile, schema.KernelTable, schema.KnobTable, schema.ArgumentTable, schema.LaunchTable]
     assert [" ".join(table.model_fields) for table in (*tables, schema.DerivedTable)] == [
-        "format source macro_prefix notice kernels problem typical knobs rules tags presets structs arguments derived "
-        "computed launch launches compiler stream heat_maps quoted",
+        "format source macro_prefix notice kernels problem typical knobs rules requirements tags presets structs "
+        "arguments derived computed launch launches compiler stream heat_maps quoted",
         "description source entry constants",
         "when values default launch_only family help",
-        "when name kind type count shape dimension align in_place fill rtol atol verify secret advance warn help",
+        "when name kind type count shape dimension align in_place fill rtol atol verify secret advance warn "
+        "error_if_zero help",
         "parameters block grid shared_bytes cooperative starts_early cluster",
         "when name function of",
     ]

@@ -9,7 +9,7 @@ Everything is imported on first use, so that the command line starts at once.
 import importlib
 from typing import TYPE_CHECKING
 
-from tuner.errors import BadInput, TunerError
+from tuner.errors import BadInput, Rejected, TunerError
 
 __version__ = "0.1.0"
 
@@ -20,14 +20,15 @@ _HOMES = {
 _HOMES |= {"compare": "tuner.api.report", "trials": "tuner.api.report", "import_files": "tuner.api.imports"}
 _HOMES |= {"export_files": "tuner.api.export", "tune_transfer": "tuner.api.transfer"}
 _HOMES |= {"Listener": "tuner.sweep.listener", "autotune": "tuner.decorator.autotune"}
+_HOMES |= {"workload_of": "tuner.spec.borrowing"}
 _HOMES |= {name: f"tuner.compat.{name}" for name in ("run_kernel", "tune_kernel")}
 # These are Kernel Tuner's own, for a script that says `import tuner as kernel_tuner`.
 _HOMES |= dict.fromkeys(("create_device_targets", "file_utils", "store_results", "util"), "tuner.compat.library")
 
 __all__ = [
-    "BadInput", "Listener", "TunerError", "autotune", "bench", "best", "check", "compare", "export", "export_files",
-    "import_files", "load", "new", "profile", "report", "run", "run_kernel", "trials", "tune", "tune_kernel",
-    "tune_transfer",
+    "BadInput", "Listener", "Rejected", "TunerError", "autotune", "bench", "best", "check", "compare", "export",
+    "export_files", "import_files", "load", "new", "profile", "report", "run", "run_kernel", "trials", "tune",
+    "tune_kernel", "tune_transfer", "workload_of",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
     from tuner.compat.run_kernel import run_kernel
     from tuner.compat.tune_kernel import tune_kernel
     from tuner.decorator.autotune import autotune
+    from tuner.spec.borrowing import workload_of
     from tuner.sweep.listener import Listener
 else:
     # Two subpackages share a function's name. Python binds a subpackage here only when it is first imported.

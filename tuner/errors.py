@@ -24,6 +24,10 @@ class BadInput(TunerError):
     exit_status = 2
 
 
+class Rejected(TunerError):
+    """A kernel ran, and its output with `error_if_zero` is zero. The message is the template's."""
+
+
 def shorten(text: str, limit: int = 80) -> str:
     return text if len(text) <= limit else text[: limit - 3] + "..."
 

@@ -18,7 +18,7 @@ _QUICK_TO_MAKE_BYTES = 2**20  # A case of this size is made twice, to see whethe
 
 
 class Screening:
-    """A small awkward case if the workload has one, a probe, and the full case, which is the one that is timed."""
+    """The workload's small awkward cases, a probe, and the full case, which is the one that is timed."""
 
     def __init__(self, checker: Checker, workload: Workload, problem: Problem, seed: int) -> None:
         self._checker, self._workload = checker, workload
@@ -30,13 +30,12 @@ class Screening:
             same_unit = workload.unit(probe) == self._unit
             self.probe_share = workload.work(probe) / self._work if same_unit else 2 ** -probe.distance(problem)
             rng = np.random.default_rng(seed)
-            small = next(workload.edge_cases(problem, rng), None)
-            self.small = DeviceCase(checker, small) if small else None
+            self.small = [DeviceCase(checker, case) for case in workload.screening_cases(problem, rng)]
             smaller = DeviceCase(checker, workload.case(probe, rng)) if probe != problem else None
             self._inputs = self._inputs_at_seed_zero(problem) if seed else None
             self.full = DeviceCase(checker, workload.case(problem, np.random.default_rng(seed)))
         self.probe = smaller or self.full
-        self.cases = [case for case in (self.small, smaller, self.full) if case]
+        self.cases = [case for case in (*self.small, smaller, self.full) if case]
 
     def describe(self) -> Prepared:
         """An argument that differs from call to call, whatever the seed, is known only by the files that are read."""

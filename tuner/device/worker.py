@@ -90,8 +90,8 @@ class GpuWorker:
         if time.monotonic() > self._next_look:
             self._look_for_a_rival()
         with self._running(variant, binary, self._screening.cases) as loaded:
-            if self._screening.small:
-                self._screening.small.check(loaded, every_poison=True)
+            for small in self._screening.small:
+                small.check(loaded, every_poison=True)
             self._refuse_if_too_slow(loaded)
             start = time.monotonic()
             self._full.check(loaded)

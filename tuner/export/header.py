@@ -106,7 +106,8 @@ def _explanation(argument: Argument) -> str:
         facts.append(f"aligned to {argument.align} bytes")
     if argument.in_place:
         facts.append(f"may be the same as {argument.in_place}")
-    return "; ".join(filter(None, [*facts, argument.help]))
+    zero = argument.error_if_zero and f"zero is an error, which only the caller can see: {argument.error_if_zero}"
+    return "; ".join(filter(None, [*facts, argument.help, zero]))
 
 
 def c_string(text: str) -> str:

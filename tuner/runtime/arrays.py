@@ -2,7 +2,8 @@
 
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -97,6 +98,15 @@ def check_type(argument: Argument, dtype: str) -> None:
     if not unnamed or dtype != f"void{8 * unnamed}":
         wanted = f"{element} structs, or their bytes" if element.members else number.dtype
         raise BadInput(f"{argument.name} must hold {wanted}, and holds {dtype}.")
+
+
+def new_output(output: Argument, on_gpu: Mapping[str, Any], shape: tuple[int, ...]) -> Any:
+    """Like the input that it may overwrite, if that is among the call's arrays `on_gpu`. Else beside the first."""
+    if output.in_place and output.in_place in on_gpu:
+        return empty_beside(on_gpu[output.in_place], output, shape)
+    return empty_beside(
+        next(iter(on_gpu.values())), replace(output, in_place=None) if output.in_place else output, shape
+    )
 
 
 def empty_beside(model: Any, output: Argument, shape: tuple[int, ...]) -> Any:

@@ -36,6 +36,11 @@ class Pace:
 
 
 def stream_of(kernel: Kernel) -> Stream:
+    if kernel.stream_refused:
+        raise BadInput(
+            f"{kernel.name} does not run in chunks: {kernel.stream_refused.rstrip('.')}. "
+            "`tuner.load` takes whole arrays."
+        )
     if kernel.stream is None:
         raise BadInput(
             f"{kernel.name} cannot run in chunks: its template has no [stream] for it. `tuner.load` takes whole arrays."

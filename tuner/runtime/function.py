@@ -13,8 +13,8 @@ from tuner.runtime.arrays import (
     DeviceArray,
     check_type,
     device_array,
-    empty_beside,
     host_bytes,
+    new_output,
     stream_handle,
 )
 from tuner.runtime.binding import Binder
@@ -22,9 +22,11 @@ from tuner.runtime.callable import KernelCallable, Outline
 from tuner.runtime.dispatch import Dispatcher
 from tuner.runtime.launcher import Launcher, Pairs, Shapes, SizedCall
 from tuner.runtime.outlining import outlined_output
+from tuner.runtime.staging import BYTES_LIKE, small_input, upload
 from tuner.runtime.tensor_calls import TensorCall
+from tuner.runtime.verdicts import Verdicts, raise_if_zero
 from tuner.spec.arguments import Argument, Kind
-from tuner.spec.case import Inputs
+from tuner.spec.case import Bytes, Inputs
 from tuner.spec.problem import requested_problems
 
 Planned = tuple[Launcher, SizedCall]
@@ -36,6 +38,8 @@ class TunedKernel(KernelCallable):
     Outputs may be left out, and so may dimensions that the arrays tell. Device arrays are used where they
     lie, asynchronously, on `stream` or else their library's current one. Their own streams wait for the kernel.
     Host arrays are copied, and the call waits. `variants` are those that it chooses among by the problem.
+
+    An output with `error_if_zero` is never returned. If it is left out, the call waits, and raises where it is zero.
     """
 
     def __init__(self, dispatcher: Dispatcher, index: int) -> None:
@@ -48,7 +52,8 @@ class TunedKernel(KernelCallable):
         self._bind = Binder(kernel)
         self._shaped = [argument.name for argument in kernel.buffers if argument.shape]
         self._dimensions = [(a.name, a.dimension) for a in kernel.of_kind(Kind.DIMENSION)]
-        self._outputs = kernel.outputs
+        self._outputs, self._verdicts = kernel.outputs, Verdicts(kernel, launcher.device)
+        self._returned = [output.name for output in kernel.outputs if not output.error_if_zero]
         self._warned_of_gradient = False
 
     @property
@@ -68,9 +73,10 @@ class TunedKernel(KernelCallable):
         named = {word: value for word, value in keywords.items() if word != "stream"}
         values = self._bind(arguments, named)
         self._warn_of_a_gradient(values)
-        given = dict(values)
+        given, verdicts = dict(values), self._verdicts.left_out(values)
         planned = self._run(values, keywords.get("stream"))
-        if planned and "stream" not in keywords and self._may_be_remembered(given):
+        raise_if_zero(verdicts, values)
+        if planned and not verdicts and "stream" not in keywords and self._may_be_remembered(given):
             places, fixed = self._bind.places(arguments, named, given), [name for name, _ in self._dimensions]
             self._tensor_calls.remember(arguments, named, TensorCall(*planned, values, places, fixed, self._result))
         return self._result(values)
@@ -78,6 +84,8 @@ class TunedKernel(KernelCallable):
     def outline(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Outline:
         values = self._bind(arguments, keywords)
         self._warn_of_a_gradient(values)
+        if verdicts := self._verdicts.left_out(values):
+            raise self._verdicts.cannot_wait(verdicts[0], "in a graph of torch.compile")
         values |= {
             one.name: outlined_output(self._dispatcher, one, values) for one in self._outputs if one.name not in values
         }
@@ -87,11 +95,12 @@ class TunedKernel(KernelCallable):
         self._run(values, None)
 
     def _result(self, values: Inputs) -> Any:
-        outputs = self._outputs
-        return values[outputs[0].name] if len(outputs) == 1 else tuple([values[one.name] for one in outputs])
+        names = self._returned
+        return values[names[0]] if len(names) == 1 else tuple([values[name] for name in names]) or None
 
     def _may_be_remembered(self, given: Inputs) -> bool:
         torch, arrays = sys.modules.get("torch"), [given[a.name] for a in self.launcher.arrays if a.name in given]
+        arrays = [array for array in arrays if type(array) is not bytes or array]  # b"" needs no upload.
         all_tensors = torch is not None and all(isinstance(array, torch.Tensor) for array in arrays)
         return all_tensors and all(type(given.get(name, 0)) is int for name, _ in self._dimensions)
 
@@ -114,15 +123,14 @@ class TunedKernel(KernelCallable):
             if argument.name not in values:
                 continue
             if (array := device_array(argument.name, values[argument.name], handle)) is None:
-                on_host.append(argument.name)
+                on_host.append(argument)
             else:
                 self._vet(argument, array)
                 arrays[argument.name], handle = array, handle or array.stream
-        if arrays and on_host:
-            raise BadInput(f"{next(iter(arrays))} is on the GPU and {on_host[0]} is not. Put all arrays on one side.")
         with self._device.current():
             if arrays:
-                planned = self._on_device(values, dimensions, arrays, handle or LEGACY_STREAM)
+                small = {one.name: small_input(one, values[one.name], next(iter(arrays))) for one in on_host}
+                planned = self._on_device(values, dimensions, arrays, small, handle or LEGACY_STREAM)
                 if stream is None and any(array.by_dlpack for array in arrays.values()):
                     self._device.wait(handle or LEGACY_STREAM)  # Or their library might read or free them too soon.
                 return planned
@@ -135,14 +143,18 @@ class TunedKernel(KernelCallable):
         if argument.kind.is_written and not array.writable:
             raise BadInput(f"{argument.name} is read-only.")
 
-    def _on_device(self, values: Inputs, dimensions: Pairs, arrays: dict[str, DeviceArray], stream: int) -> Planned:
+    def _on_device(
+        self, values: Inputs, dimensions: Pairs, arrays: dict[str, DeviceArray], small: dict[str, Bytes], stream: int
+    ) -> Planned:
+        verdicts = self._verdicts.left_out(values)
+        if verdicts and self._device.is_capturing(stream):
+            raise self._verdicts.cannot_wait(verdicts[0], "while a CUDA graph is captured")
         shapes = tuple([(name, arrays[name].shape) for name in self._shaped if name in arrays])
-        sizes = tuple([(name, array.size) for name, array in arrays.items()])
+        sizes = tuple([(name, array.size) for name, array in (arrays | small).items()])
         launcher, plan = self._dispatcher.plan(dimensions, sizes, shapes)
         for output in self._outputs:
-            if output.name not in arrays:
-                model = values[output.in_place or next(iter(arrays))]
-                made = empty_beside(model, output, plan.shapes[output.name])
+            if output.name not in arrays and not output.error_if_zero:
+                made = new_output(output, {name: values[name] for name in arrays}, plan.shapes[output.name])
                 if (array := device_array(output.name, made, stream)) is None:
                     raise BadInput(f"Give {output.name}: a new array can be made only beside one of PyTorch or CuPy.")
                 values[output.name], arrays[output.name] = made, array
@@ -156,7 +168,15 @@ class TunedKernel(KernelCallable):
         others = {array.stream or LEGACY_STREAM for array in arrays.values() if array.stream not in (None, stream)}
         for other in others:
             self._device.follow(stream, other)
-        launcher.enqueue(plan, tuple([(name, array.address) for name, array in arrays.items()]), values, stream)
+        addresses = {name: array.address for name, array in arrays.items()}
+        if small or verdicts:
+            with ExitStack() as stack:
+                addresses |= upload(self._device, small, stream, stack)
+                if verdicts:
+                    addresses |= stack.enter_context(self._verdicts.awaited(verdicts, values, stream))
+                launcher.enqueue(plan, tuple(addresses.items()), values, stream)
+        else:  # Most calls, which an ExitStack would slow down.
+            launcher.enqueue(plan, tuple(addresses.items()), values, stream)
         for other in others:
             self._device.follow(other, stream)
         return launcher, plan
@@ -174,10 +194,13 @@ class TunedKernel(KernelCallable):
                 if name in self._bind.needed:
                     device.copy(addresses[name], flat[name].ctypes.data, size, LEGACY_STREAM)
             stack.callback(device.wait, LEGACY_STREAM)
+            for verdict in self._verdicts.left_out(values):  # New memory may hold an earlier call's.
+                device.fill(addresses[verdict.name], 0, verdict.type.size, LEGACY_STREAM)
             launcher.enqueue(plan, tuple(addresses.items()), values, LEGACY_STREAM)
             for name, data in results.items():
                 device.copy(data.ctypes.data, addresses[name], data.size, LEGACY_STREAM)
-        given_arrays = any(not isinstance(values[name], bytes | bytearray | memoryview) for name in flat)
+        data_names = flat.keys() - {output.name for output in self._outputs if output.error_if_zero}
+        given_arrays = any(not isinstance(values[name], BYTES_LIKE) for name in data_names)
         for output in (output for output in self._outputs if output.name not in flat):
             data, model = results[output.name], values.get(output.in_place or "")
             if isinstance(model, np.ndarray) and not output.shape:

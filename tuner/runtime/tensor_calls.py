@@ -28,6 +28,9 @@ class TensorCall:
     ) -> None:
         """From a call that worked. `places` are where the caller gave its `values`, and `fixed` ones may not change."""
         torch, arrays = sys.modules["torch"], [array.name for array in launcher.arrays]
+        empty = [name for name in arrays if type(values[name]) is bytes]  # Only b"" is remembered.
+        arrays, fixed = [name for name in arrays if name not in empty], [*fixed, *empty]
+        self._nulls = tuple((name, 0) for name in empty)
         model = next(name for name in arrays if name in places)
         self._launcher, self._plan, self._arrays, self._result = launcher, plan, arrays, result
         self._places = list(places.items())
@@ -49,7 +52,7 @@ class TensorCall:
             values[name] = given[place]
         for name, make, place in self._made:
             values[name] = make(given[place])
-        addresses = tuple([(name, values[name].data_ptr()) for name in self._arrays])
+        addresses = tuple([(name, values[name].data_ptr()) for name in self._arrays]) + self._nulls
         try:
             with launcher.device.current():
                 launcher.enqueue(self._plan, addresses, values, self._stream() or LEGACY_STREAM)

@@ -4,11 +4,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from tuner.errors import BadInput
-from tuner.spec.build_call import build_arguments, build_derived, build_stream, require_dimension_arguments
+from tuner.spec.build_call import (
+    build_arguments,
+    build_derived,
+    build_stream,
+    build_stream_refusal,
+    require_dimension_arguments,
+)
 from tuner.spec.build_compiler import build_flags, include_folders
 from tuner.spec.build_launches import CallBuilder
 from tuner.spec.build_problem import build_dimensions, build_typical
-from tuner.spec.build_space import build_presets, build_rules, build_space, build_tags, with_readers
+from tuner.spec.build_space import build_presets, build_requirements, build_rules, build_space, build_tags, with_readers
 from tuner.spec.compiling import asks_for_features, needs_specific_arch
 from tuner.spec.expr import Scope
 from tuner.spec.kernel import DEVICE_NAMES, Kernel, Template
@@ -77,7 +83,8 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
             macro_prefix=file.macro_prefix,
             space=space,
             presets=build_presets(file, space),
-            tags=build_tags(file, space),
+            tags=build_tags(file, space, [argument.name for argument in arguments]),
+            requirements=build_requirements(file, space),
             dimensions=dimensions,
             problem_rules=tuple(problem_rules),
             size_rules=tuple(size_rules),
@@ -89,6 +96,7 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
             flags=flags,
             arch_suffix="a" if specific else "",
             stream=build_stream(file, table.constants, sizes, arguments),
+            stream_refused=build_stream_refusal(file, table.constants),
             heat_maps=_heat_maps(file, space),
             quoted=_quoted(file, table.constants),
         )

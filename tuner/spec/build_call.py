@@ -72,7 +72,11 @@ def _argument(
         raise BadInput("only a host, constant or scalar argument can be secret or advance, or have `warn`.")
     if table.verify and not kind.is_written:
         raise BadInput("only an output can have `verify`.")
+    if table.error_if_zero is not None:
+        with under("error_if_zero"):
+            _check_verdict(table, element, count, constants)
     as_written = table.model_dump(include={"name", "in_place", "fill", "help", "secret", "advance", "warn", "verify"})
+    as_written["error_if_zero"] = table.error_if_zero or ""
     as_written["rtol"] = max(run.number.rtol for run in element.runs) if table.rtol is None else table.rtol
     as_written["atol"] = max(run.number.atol for run in element.runs) if table.atol is None else table.atol
     return Argument(
@@ -80,11 +84,37 @@ def _argument(
     )
 
 
+def _check_verdict(table: schema.ArgumentTable, element: ElementType, count: Expr, constants: Scope) -> None:
+    if table.kind != Kind.OUTPUT or table.in_place:
+        raise BadInput("only an output that is not in place can have it.")
+    if not count.names <= constants.keys() or count.number(constants) != 1:
+        raise BadInput(f"the output must have one element, and its count is {shorten(count.text)}.")
+    if not element.code:
+        raise BadInput(f"the output must be one plain number or bool, and cannot be {element}.")
+    if not (table.error_if_zero or "").strip():
+        raise BadInput("give the error's message.")
+
+
+def build_stream_refusal(file: schema.TemplateFile, constants: Scope) -> str:
+    if file.stream is None or file.stream.refused is None:
+        return ""
+    with under("stream"):
+        if others := file.stream.model_fields_set & {"dimension", "step"}:
+            raise Mistake((min(others),), "a stream that is `refused` has no dimension and no step.")
+        if not file.stream.refused.strip():
+            raise Mistake(("refused",), "give the reason.")
+        return file.stream.refused.strip() if applies(file.stream, constants) else ""
+
+
 def build_stream(
     file: schema.TemplateFile, constants: Scope, sizes: Sequence[str], arguments: tuple[Argument, ...]
 ) -> Stream | None:
     with under("stream"):
-        if file.stream is None or not applies(file.stream, constants):
+        if file.stream is None or file.stream.refused is not None:
+            return None
+        if file.stream.dimension is None:
+            raise Mistake(("dimension",), "this key is needed, unless `refused` says why there are no chunks.")
+        if not applies(file.stream, constants):
             return None
         cut = known(file.stream.dimension, sizes, "dimension")
         arrays = sorted((a for a in arguments if a.kind.on_device), key=lambda array: array.kind.is_written)

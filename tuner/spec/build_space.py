@@ -1,12 +1,14 @@
-"""A kernel's knobs, rules, presets and tags, from their tables."""
+"""A kernel's knobs, rules, requirements, presets and tags, from their tables."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
-from tuner.errors import BadInput, unknown
-from tuner.spec.expr import Scope
+from tuner.errors import BadInput, shorten, unknown
+from tuner.spec.expr import Expr, Scope
 from tuner.spec.mistakes import Mistake, applies, distinct, expression, known, under
-from tuner.spec.schema import TemplateFile
+from tuner.spec.requirements import Needs, Requirement, Version
+from tuner.spec.schema import RequirementTable, TemplateFile
 from tuner.spec.sources import words_read
 from tuner.spec.space import Knob, Rule, Space
 from tuner.spec.tags import Tag
@@ -100,10 +102,46 @@ def build_presets(file: TemplateFile, space: Space) -> dict[str, Preset]:
     return presets
 
 
-def build_tags(file: TemplateFile, space: Space) -> dict[str, Tag]:
-    tags = {}
+def build_tags(file: TemplateFile, space: Space, arguments: Collection[str]) -> dict[str, Tag]:
+    """`arguments` are this kernel's. A secret may also be an argument of the template's other kernels only."""
+    tags, of_any_kernel = {}, dict.fromkeys(table.name for table in file.arguments if table.kind != "scratch")
     for name, table in file.tags.items():
         with under("tags", name, "when"):
-            when = 1 if table.when is None else table.when
-            tags[name] = Tag(name, expression(when, space.constants, [knob.name for knob in space.knobs]), table.help)
+            when = _over_knobs(table.when, space)
+        with under("tags", name, "secrets"):
+            secrets = dict.fromkeys(known(secret, of_any_kernel, "argument") for secret in table.secrets)
+        tags[name] = Tag(name, when, table.help, tuple(secret for secret in secrets if secret in arguments))
     return tags
+
+
+def build_requirements(file: TemplateFile, space: Space) -> tuple[Requirement, ...]:
+    """Less those that this kernel's constants rule out."""
+    requirements = []
+    for index, table in enumerate(file.requirements):
+        with under("requirements", index):
+            needs = _needs(table)
+            with under("when"):
+                when = _over_knobs(table.when, space)
+                holds = when(space.scope(space.complete({})))
+            if holds or not when.names <= space.constants.keys():
+                requirements.append(Requirement(when, needs, table.because.strip().rstrip(".")))
+    return tuple(requirements)
+
+
+def _over_knobs(when: str | None, space: Space) -> Expr:
+    return expression(1 if when is None else when, space.constants, [knob.name for knob in space.knobs])
+
+
+def _needs(table: RequirementTable) -> Needs:
+    capability, compiler = None, None
+    if table.arch is not None:
+        if not (match := re.fullmatch(r"sm_([1-9][0-9]{1,2})", table.arch)):
+            raise Mistake(("arch",), f'{shorten(table.arch)!r} is no architecture such as "sm_80", with no suffix.')
+        capability = int(match[1])
+    if table.compiler is not None:
+        if not (match := re.fullmatch(r"([1-9][0-9]?)(?:\.([0-9]{1,2}))?", table.compiler)):
+            raise Mistake(("compiler",), f'{shorten(table.compiler)!r} is no version of CUDA such as "13.3".')
+        compiler = Version(int(match[1]), int(match[2] or 0))
+    if not (needs := Needs(capability, compiler)):
+        raise BadInput("a requirement needs an `arch`, a `compiler`, or both.")
+    return needs

@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from tuner.spec.arguments import Argument, Kind
+from tuner.spec.borrowing import borrowed
 from tuner.spec.compiling import asks_for_features
 from tuner.spec.expr import Expr
 from tuner.spec.pruning import included_name, pruned
@@ -39,8 +40,12 @@ def names_used(kernel: "Kernel") -> frozenset[str]:
 def fingerprint_of(kernel: "Kernel") -> str:
     code, words = _code(tuple(kernel.sources.items()), kernel.source, names_used(kernel))
     functions = (*_WORKLOAD_FUNCTIONS, *(item.function for item in kernel.derived), *kernel.verifiers)
-    workload, workload_words = _workload(kernel.template.workload if kernel.template else "", functions)
+    script = kernel.template.workload if kernel.template else ""
+    workload, workload_words = _workload(script, functions)
+    others = [_workload(text, names) for text, names in borrowed(script)] if "workload_of" in workload_words else []
+    workload_words = workload_words.union(*(own for _, own in others))
     newer = {
+        "borrowed": [own for own, _ in others],
         "scratch": [_argument(argument) for argument in kernel.scratch],
         "conditional": [index for index, launch in enumerate(kernel.launches) if launch.when],
         "cooperative": [index for index, launch in enumerate(kernel.launches) if launch.cooperative],

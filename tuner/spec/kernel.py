@@ -74,6 +74,7 @@ class Kernel(Tunable):
     derived: tuple[Derived, ...] = ()
     host_sources: Mapping[str, str] = field(default_factory=dict)  # host.hpp and all it includes.
     stream: Stream | None = None
+    stream_refused: str = ""  # Why it has no `stream`, where its template says.
     notice: str = ""
     template: Template | None = None
     only_at: Problem | None = None  # It will run nowhere else, so what failed at other problems does not bar it.

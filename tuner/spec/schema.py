@@ -73,6 +73,15 @@ class TagTable(Conditional):
     """[tags.NAME]: a promise that some variants keep."""
 
     help: str = ""
+    secrets: list[str] = []
+
+
+class RequirementTable(Conditional):
+    """[[requirements]]: the oldest architecture and compiler that some variants can have."""
+
+    arch: str | None = None
+    compiler: str | None = None
+    because: str = "the template says so"
 
 
 class PresetTable(Conditional):
@@ -100,6 +109,7 @@ class ArgumentTable(Conditional):
     secret: bool = False
     advance: Identifier | None = None
     warn: Identifier | Literal[""] = ""
+    error_if_zero: str | None = None
     help: str = ""
 
 
@@ -156,10 +166,11 @@ class CompilerTable(Table):
 
 
 class StreamTable(Conditional):
-    """[stream]: how a long input is cut into chunks."""
+    """[stream]: how a long input is cut into chunks, or why it cannot be."""
 
-    dimension: Identifier
+    dimension: Identifier | None = None
     step: Expression = 1
+    refused: str | None = None
 
 
 class TypicalTable(Conditional):
@@ -198,6 +209,7 @@ class TemplateFile(Table):
     typical: list[TypicalTable] = []
     knobs: dict[Identifier, KnobTable] = Field(min_length=1, max_length=64)
     rules: list[RuleTable] = []
+    requirements: list[RequirementTable] = Field([], max_length=64)
     tags: dict[Name, TagTable] = {}
     presets: dict[Name, PresetTable] = {}
     structs: dict[Identifier, dict[Identifier, str]] = {}

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,14 @@ _ALWAYS_SMALL_BYTES = 2**16  # Such a case costs nothing, however tiny the tuned
 _SMALL_SHARE = (
     0.25  # Of the problem's bytes and work: the most that a larger one may take. Every variant meets the first.
 )
+
+
+class _Edge(NamedTuple):
+    """An edge case before its inputs are made, which may take long."""
+
+    problem: Problem
+    fixed: Inputs
+    every_variant: bool
 
 
 class ScriptWorkload:
@@ -99,13 +107,26 @@ class ScriptWorkload:
 
     def edge_cases(self, problem: Problem, rng: np.random.Generator) -> Iterator[Case]:
         """The file's own, and then awkward sizes."""
+        return (self.case(edge.problem, rng, edge.fixed) for edge in self._edges(problem, rng))
+
+    def screening_cases(self, problem: Problem, rng: np.random.Generator) -> Iterator[Case]:
+        first, *rest = self._edges(problem, rng)
+        marked = [edge for edge in rest if edge.every_variant]
+        return (self.case(edge.problem, rng, edge.fixed) for edge in (first, *marked))
+
+    def _edges(self, problem: Problem, rng: np.random.Generator) -> list[_Edge]:
         kernel, script, sizes = self.kernel, self._script, problem.values
         with script.blame("edge_cases()"):
             own = script.module.edge_cases(self.job(problem), rng) if script.defines("edge_cases") else ()
             wanted = [*map(dict, own), *self._awkward_sizes(problem)] or [{}]
             problems = [kernel.problem({name: int(one.get(name, sizes[name])) for name in sizes}) for one in wanted]
+        edges = []
         for awkward, one in zip(problems, wanted, strict=True):
-            yield self.case(awkward, rng, {name: value for name, value in one.items() if name not in sizes})
+            if not isinstance(marked := one.pop("every_variant", False), bool | np.bool_):
+                raise BadInput(f"{script.path}: edge_cases(): every_variant must be True or False.")
+            fixed = {name: value for name, value in one.items() if name not in sizes}
+            edges.append(_Edge(awkward, fixed, bool(marked)))
+        return edges
 
     def derive(self, function: str, names: Sequence[str], operands: Sequence[object]) -> bytes:
         """`names` are those of the operands."""

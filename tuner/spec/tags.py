@@ -15,6 +15,7 @@ class Tag:
     name: str
     when: Expr  # Over knobs and constants.
     help: str
+    secrets: tuple[str, ...] = ()  # The arguments that the promise is about.
 
     @property
     def rule(self) -> Rule:

@@ -9,6 +9,7 @@ from typing import Self
 from tuner.errors import BadInput
 from tuner.spec.expr import Value
 from tuner.spec.problem import Dimension, Problem
+from tuner.spec.requirements import Requirement
 from tuner.spec.showing import HeatMap, Quote
 from tuner.spec.space import Rule, Space, Variant
 from tuner.spec.tags import Tag, required_tags
@@ -38,6 +39,7 @@ class Tunable(ABC):
     presets: Mapping[str, Preset] = field(default_factory=dict)
     tags: Mapping[str, Tag] = field(default_factory=dict)
     required: tuple[Tag, ...] = ()  # What the user demands of a winner or an export.
+    requirements: tuple[Requirement, ...] = ()  # What some variants need of the GPU and the compiler.
     heat_maps: tuple[HeatMap, ...] = ()
     quoted: tuple[Quote, ...] = ()
 

@@ -38,7 +38,10 @@ class Workload(Protocol):
     def case(self, problem: Problem, rng: np.random.Generator) -> Case: ...
 
     def edge_cases(self, problem: Problem, rng: np.random.Generator) -> Iterator[Case]:
-        """Awkward cases, if it can make any. Every variant must pass the first, and every finalist all."""
+        """Awkward cases, if it can make any. Every finalist must pass them all."""
+
+    def screening_cases(self, problem: Problem, rng: np.random.Generator) -> Iterator[Case]:
+        """Those of the edge cases that every variant must pass: the first, and any that are marked so."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,8 @@ class FixedWorkload:
 
     def edge_cases(self, problem: Problem, rng: np.random.Generator) -> Iterator[Case]:
         return iter(())
+
+    screening_cases = edge_cases
 
 
 def gigabytes_moved(kernel: Kernel, problem: Problem) -> float:
