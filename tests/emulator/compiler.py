@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import hashlib
+import os
 import re
 import subprocess
 import tempfile
@@ -80,7 +81,9 @@ def compile_together(programs, headers=()):
 
 class HostCompiler:
     def identity(self):
-        return f"g++ for emulator {VERSION[:12]}"
+        """With EMULATOR_NVRTC it meets only the requirements that this version of NVRTC does."""
+        posing = f" as NVRTC {os.environ['EMULATOR_NVRTC']}" if "EMULATOR_NVRTC" in os.environ else ""
+        return f"g++ for emulator {VERSION[:12]}{posing}"
 
     def stamp(self, toolkit):
         return ""

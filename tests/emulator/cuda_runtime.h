@@ -22,11 +22,12 @@ struct cudaDeviceProp {
   const char* name;
 };
 
-// A test sets the first three, and reads the others. Other attributes, by cudaDeviceAttr, need another device.
+// A test sets the first four, and reads the others. Other attributes, by cudaDeviceAttr, need another device.
 extern "C" {
 __attribute__((weak)) int emulated_device = 0;
 __attribute__((weak)) int shared_bytes_allowed = 48 << 10;
 __attribute__((weak)) int emulated_attributes[5] = {9, 0, 2, 227 << 10, 4096};
+__attribute__((weak)) int emulated_ptx_version = 90;
 __attribute__((weak)) int last_shared_bytes = -1;
 __attribute__((weak)) int blocks_from_the_pool = 0;
 __attribute__((weak)) int questions_answered = 0;
@@ -89,7 +90,7 @@ struct cudaFuncAttributes {
 template <class Function>
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Function* function) {
   kernels_met[count_of_kernels_met++ % 64] = emulator::kernel_of(function);
-  return ++questions_answered, *attributes = {0, 90}, cudaSuccess;
+  return ++questions_answered, *attributes = {0, emulated_ptx_version}, cudaSuccess;
 }
 
 template <class Function>

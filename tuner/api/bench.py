@@ -54,7 +54,7 @@ def bench(
     The template's baselines follow each problem's variants.
     """
     place = Workspace.at(workspace)
-    loaded = choose.kernel_with_source(kernel, place)
+    loaded = choose.for_installed_nvrtc(choose.kernel_with_source(kernel, place))
     problems = choose.problems(loaded, size, problem)
     choose.validate(loaded, variants)
     choose.require_driver("timing needs a GPU")

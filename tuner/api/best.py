@@ -32,11 +32,16 @@ def best(
     place = Workspace.at(workspace)
     loaded, wanted = choose.nearest(choose.with_results(kernel, place, require, constant_time), size, problem)
     wish = Wish("best", wanted, objective_named(objective), not choose.one_problem(loaded, size, problem), max_variants)
-    with Knowledge(loaded, place, warm_cache) as knowledge:
+    with Knowledge(choose.for_installed_nvrtc(loaded), place, warm_cache) as knowledge:
         target = choose.target(knowledge, arch, gpu, or_newer=True)
         found = knowledge.best(target, wanted, wish.objective)
         selected = wish.selected(knowledge, target, found)
-        return replace(found, selection=selected.table) if selected else found
+    if knowledge.kernel.nvrtc:
+        with Knowledge(loaded, place, warm_cache) as with_any_compiler:
+            better = loaded.space.parse(with_any_compiler.best(target, wanted, wish.objective).variant)
+        if reason := loaded.unmet(better, knowledge.kernel.platform(None)):
+            found = replace(found, passed_over=f"{better} {reason}")
+    return replace(found, selection=selected.table) if selected else found
 
 
 def best_everywhere(
@@ -49,7 +54,7 @@ def best_everywhere(
     """One for each GPU and problem that has been tuned."""
     place, found = Workspace.at(workspace), list[Best]()
     for loaded in choose.with_results(kernel, place, require, constant_time).at_each_problem():
-        with Knowledge(loaded, place) as knowledge:
+        with Knowledge(choose.for_installed_nvrtc(loaded), place) as knowledge:
             tuned = {(one.target, one.problem): None for one in knowledge.results if any(TIME.leaders(one))}
             found += [knowledge.best(target, problem) for target, problem in tuned]
     return found

@@ -44,6 +44,7 @@ class Checked:
     reason: str = ""
     header: bool | None = None  # Whether nvcc compiles its exported header. None where that was not tried.
     note: str = ""  # Why not.
+    skipped: bool = False  # The architecture or NVRTC does not meet its requirement, as `reason` says. It is `ok`.
 
 
 def check(
@@ -60,6 +61,7 @@ def check(
     Unless `header` is false, nvcc also compiles each variant's header, where it is installed.
     """
     loaded = choose.for_archs(choose.kernel_with_source(kernel, Workspace.at(workspace)), [arch] if arch else [])
+    loaded = choose.for_installed_nvrtc(loaded)
     with Knowledge(loaded, Workspace.at(workspace)) as knowledge:
         target = choose.target(knowledge, arch, None) or _WITH_NO_GPU
         chosen = choose.variants(knowledge, variants or ["best", *loaded.presets], target, loaded.problem())
@@ -68,8 +70,15 @@ def check(
     for hint in dict.fromkeys(filter(None, (missing_cluster(loaded, variant) for variant in chosen.values()))):
         listener.note(f"Warning: {hint}")
     with CompilePool(current_backend().compiler, jobs) as pool:
-        compiling = {name: pool.submit(program_for(loaded, v, target.arch.name)) for name, v in chosen.items()}
-        rows = [_checked(loaded, name, chosen[name], target.arch, future) for name, future in compiling.items()]
+        skipped = {name: row for name, v in chosen.items() if (row := _skipped(loaded, name, v, target.arch))}
+        compiling = {
+            name: pool.submit(program_for(loaded, v, target.arch.name))
+            for name, v in chosen.items()
+            if name not in skipped
+        }
+        rows = [
+            skipped.get(name) or _checked(loaded, name, v, target.arch, compiling[name]) for name, v in chosen.items()
+        ]
     return _with_headers(loaded, rows, target.arch, pool.jobs) if header else rows
 
 
@@ -96,7 +105,7 @@ def _with_headers(kernel: Kernel, rows: list[Checked], arch: Arch, jobs: int) ->
         choice = Choice(kernel.space.parse(variant), arch.capability, 0, "")
         return rejection(nvcc, render_header(kernel, [choice], ""), nvcc_flags(kernel, [choice]), arch.name)
 
-    working = list(dict.fromkeys(row.variant for row in rows if row.ok))
+    working = list(dict.fromkeys(row.variant for row in rows if row.ok and not row.skipped))
     with ThreadPoolExecutor(jobs) as threads:
         errors = dict(zip(working, threads.map(compiled, working), strict=True))
     if any(errors.values()) and (trouble := rejection(nvcc, "__global__ void empty() {}", [], arch.name)):
@@ -104,12 +113,19 @@ def _with_headers(kernel: Kernel, rows: list[Checked], arch: Arch, jobs: int) ->
             replace(row, note=f"Headers are not compiled, since {nvcc} does not work for {arch.name}. {trouble}")
             for row in rows
         ]
-    return [_judged(row, errors[row.variant]) if row.ok else row for row in rows]
+    return [_judged(row, errors[row.variant]) if row.variant in errors else row for row in rows]
 
 
 def _judged(row: Checked, error: str) -> Checked:
     reason = f"NVRTC compiles the source, but its exported header fails in {error}" if error else ""
     return replace(row, ok=not error, header=not error, reason=reason)
+
+
+def _skipped(kernel: Kernel, name: str, variant: Variant, arch: Arch) -> Checked | None:
+    if not (unmet := kernel.unmet(variant, kernel.platform(arch.capability))):
+        return None
+    target, reason = target_name(arch.capability, kernel.arch_suffix), f"{name} is skipped. It {unmet}."
+    return Checked(name, str(variant), target, True, kernel.shared_bytes(variant), reason=reason, skipped=True)
 
 
 def _checked(kernel: Kernel, name: str, variant: Variant, arch: Arch, compiled: Future[Binary]) -> Checked:

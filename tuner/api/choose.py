@@ -19,6 +19,7 @@ from tuner.spec.defined import ListedKernel
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import MAX_PROBLEMS, Problem, requested_problems
 from tuner.spec.problem_lists import ProblemList, listed_problems
+from tuner.spec.requirements import nvrtc_version
 from tuner.spec.space import Variant
 from tuner.spec.tunable import Tunable
 from tuner.store.database import Database
@@ -219,6 +220,13 @@ def for_archs(kernel: _Tunable, archs: Sequence[str]) -> _Tunable:
     return replace(kernel, arch_suffix=min(suffixes.values()), template=template)
 
 
+def for_installed_nvrtc(kernel: _Tunable) -> _Tunable:
+    """So that only variants which that can compile are chosen. It is loaded only if some requirement asks."""
+    if not any(requirement.needs.compiler for requirement in kernel.requirements):
+        return kernel
+    return replace(kernel, nvrtc=nvrtc_version(pkgutil.resolve_name(current_backend().compiler)().identity()))
+
+
 def variant(kernel: Tunable, text: str, best: Callable[[], Variant]) -> Variant:
     """Reads `best`, `default` or a preset, with or without changes, or changes alone."""
     first, _, rest = text.strip().partition(",")
@@ -278,7 +286,8 @@ def misfit(kernel: Tunable, chosen: Variant, arch: Arch, problem: Problem, stati
 
     def reason(candidate: Variant) -> str | None:
         shared = kernel.shared_bytes(candidate, problem) + static_shared
-        return kernel.refusal(candidate, problem) or arch.misfit(kernel.threads(candidate), shared)
+        unmet = kernel.unmet(candidate, kernel.platform(arch.capability))
+        return unmet or kernel.refusal(candidate, problem) or arch.misfit(kernel.threads(candidate), shared)
 
     if reason(chosen) is None:
         return None

@@ -63,6 +63,8 @@ def export_files(
         raise BadInput(f"--format {format} writes every trial, so it takes no variant and no --objective.")
     archs = [name for text in choose.as_list(arch) for name in text.split(",")]
     loaded = choose.for_archs(loaded, archs)
+    if format == "cubin":  # A header is for the user's nvcc, and tests that itself.
+        loaded = choose.for_installed_nvrtc(loaded)
     wish = Wish(variant, wanted, goal, not given, max_variants)
     if max_variants and format not in ("header", "cubin"):
         raise BadInput("--max-variants goes with --format header or cubin.")

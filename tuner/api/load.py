@@ -82,6 +82,7 @@ def load_variant(
     from tuner.store.results import Target
 
     choose.validate(kernel, [wish.text])
+    kernel = choose.for_installed_nvrtc(kernel)
     workload, launchers = ScriptWorkload(kernel), []
     compiler = pkgutil.resolve_name(current_backend().compiler)()
     # While the driver starts, unless the variant decides which problems will do.
@@ -92,6 +93,8 @@ def load_variant(
     for variant, best, problem in pick.each:
         if best.caution:
             warn(best.caution)
+        if reason := choose.misfit(kernel, variant, device.gpu.arch, problem):  # It might not even compile.
+            raise BadInput(reason)
         binary = compile_here(compiler, program_for(kernel, variant, device.gpu.arch.name))
         if reason := choose.misfit(kernel, variant, device.gpu.arch, problem, binary.static_shared):
             raise BadInput(reason)

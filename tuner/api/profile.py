@@ -53,7 +53,7 @@ def profile(
     Without `counters`, or where ncu gives none, an instrumented copy of each counts its accesses.
     """
     place = Workspace.at(workspace)
-    loaded = choose.kernel_with_source(kernel, place)
+    loaded = choose.for_installed_nvrtc(choose.kernel_with_source(kernel, place))
     given = choose.one_problem(loaded, size, problem)
     choose.validate(loaded, [*variants, *filter(None, [baseline])])
     extra = ncu.metric_names(choose.as_list(metrics))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tuner.api import choose
 from tuner.api.outcome import Task
 from tuner.api.series import Series
 from tuner.device.interface import current_backend
@@ -27,11 +28,13 @@ def replay(series: Series, gpu: str | None) -> None:
     for place, task in enumerate(series.tasks):
         request = task.request
         with Knowledge(request.kernel, series.workspace, request.warm_cache) as knowledge:
-            winner = _replay_one(task, gpu, knowledge, series.workspace, series.listener)
+            winner = _replay_one(task, gpu, knowledge, series.workspace, series.listener, is_first=place == 0)
             series.keep(place, winner, task.command(request.kernel.problem(task.given)))
 
 
-def _replay_one(task: Task, gpu: str | None, knowledge: Knowledge, workspace: Workspace, listener: Listener) -> Winner:
+def _replay_one(
+    task: Task, gpu: str | None, knowledge: Knowledge, workspace: Workspace, listener: Listener, is_first: bool
+) -> Winner:
     request, given = task.request, task.given
     kernel, problem = request.kernel, request.kernel.problem(given)
     if not knowledge.results:
@@ -45,6 +48,9 @@ def _replay_one(task: Task, gpu: str | None, knowledge: Knowledge, workspace: Wo
         listener.note(f"That is the nearest problem to {problem.label(kernel.dimensions)} that was recorded.")
     if results.stale:
         listener.note("The template has changed since, so these times are stale.")
+    request, passed_over = request.on(choose.for_installed_nvrtc(kernel).platform(setup.capability))
+    for note in passed_over if is_first else ():
+        listener.note(note)
     ranked = request.objective.leaders(results)
     leaders = {variant: trial for variant, trial in ranked if variant in request.space}
     if request.own_search:

@@ -60,7 +60,7 @@ def tune_transfer(
     listener: Listener | None = None,
 ) -> TransferTuned:
     """With the best known variant. `run` then uses the fastest pace."""
-    loaded = choose.kernel(kernel, require, constant_time)
+    loaded = choose.for_installed_nvrtc(choose.kernel(kernel, require, constant_time))
     stream_of(loaded)
     given = choose.one_problem(loaded, size, problem)
     choose.require_driver("timing transfers needs a GPU")

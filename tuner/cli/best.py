@@ -43,6 +43,8 @@ def command(
             require=require or [], constant_time=constant_time, objective=objective, max_variants=max_variants,
         )  # fmt: skip
         printer.line(_describe(found))
+        if found.passed_over:
+            printer.line(f"Passed over: {found.passed_over}.")
         if found.selection:
             printer.line("\nWith no --size or --problem, an export and tuner.load choose by the problem:")
             show_selection(printer, found.selection)

@@ -27,13 +27,12 @@ def command(
     table: list[list[object]] = [[checked[0].arch, "", "registers", "shared bytes", "spilled bytes", "occupancy"]]
     for row in checked:
         occupancy = f"{row.occupancy:.0f}%" if row.occupancy else None
-        table.append(
-            [row.name, "ok" if row.ok else "FAILS", row.registers, f"{row.shared_bytes:,}", row.spill_bytes, occupancy]
-        )
+        outcome = "skipped" if row.skipped else "ok" if row.ok else "FAILS"
+        table.append([row.name, outcome, row.registers, f"{row.shared_bytes:,}", row.spill_bytes, occupancy])
     printer.table(table, "<<>>>>")
     for reason in dict.fromkeys(row.reason for row in checked if row.reason):
         printer.line(f"\n{reason}")
-    if all(row.header for row in checked):
+    if (tried := [row for row in checked if not row.skipped]) and all(row.header for row in tried):
         printer.line("nvcc compiles the exported headers.")
     elif checked[0].note:
         printer.line(checked[0].note)

@@ -45,6 +45,10 @@ def command(
         printer.line("\nTags")
     for name, tag in found.tags.items():
         printer.line(f"  {name}: {tagged[name]:,} variants. {' '.join(tag.help.split())}")
+    if found.requirements:
+        printer.line("\nRequirements")
+    for one in found.requirements:
+        printer.line(f"  {one.when.text if one.when.names else 'all'}: {one.needs}, because {one.because}")
     printer.document(
         {
             "name": found.name,

@@ -54,7 +54,7 @@ def render_example(
 ) -> tuple[dict[str, str | bytes], Case]:
     """All files by their names in the project, the `exported` ones among them; and the case that it checks.
 
-    `selected` is the number of variants, where the problem chooses among them. The known answer goes to each.
+    `selected` is the number of variants, where the problem or the build chooses. The known answer goes to each.
     """
     kernel = workload.kernel
     stored = [array for array in kernel.given_arrays if not _is_made_up(array)]

@@ -11,6 +11,7 @@ import jinja2
 from tuner.errors import BadInput, shorten
 from tuner.export.flatten import Flattener, defined_macros, shared_includes
 from tuner.export.for_nvcc import adapted
+from tuner.export.guards import Guard
 from tuner.export.names import RESERVED, function_name, with_cpp_arguments
 from tuner.export.preparation import Preparation
 from tuner.jit.arch import PORTABLE_SHARED
@@ -50,6 +51,7 @@ class Choice:
     provenance: str
     alignment: Mapping[str, int] = field(default_factory=dict)  # What it needs beyond the template's `align`.
     cautions: tuple[str, ...] = ()  # For whoever exports it.
+    fallback: int | None = None  # The place of the choice that runs where this one's requirements are not met.
 
 
 @dataclass(frozen=True)
@@ -197,6 +199,8 @@ def _facts(
         "command": command,
         "choices": list(zip(choices, plans, bodies, strict=True)),
         "dispatches": dispatches,
+        "guards": [Guard.of(kernel, choice.variant, choice.fallback) for choice in choices],
+        "fallbacks": sorted({choice.fallback for choice in choices if choice.fallback is not None}),
         "toolkit_headers": toolkit_headers(argument.type for argument in kernel.arguments),
         "structs": definitions(argument.type for argument in kernel.arguments),
         "flags": nvcc_flags(kernel, choices),

@@ -123,8 +123,11 @@ def build_requirements(file: TemplateFile, space: Space) -> tuple[Requirement, .
             with under("when"):
                 when = _over_knobs(table.when, space)
                 holds = when(space.scope(space.complete({})))
-            if holds or not when.names <= space.constants.keys():
-                requirements.append(Requirement(when, needs, table.because.strip().rstrip(".")))
+            because = table.because.strip().rstrip(".")
+            if not when.names <= space.constants.keys():
+                requirements.append(Requirement(when, needs, because))
+            elif holds:
+                requirements.append(Requirement(Expr("1"), needs, because))
     return tuple(requirements)
 
 

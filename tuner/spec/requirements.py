@@ -33,6 +33,10 @@ class Platform:
     nvrtc: Version | None = None
 
 
+# It meets no requirement, so what it allows needs nothing.
+OLDEST = Platform(1, Version(0, 0))
+
+
 @dataclass(frozen=True)
 class Needs:
     """The oldest architecture and the oldest compiler that will do. It is false where any will."""
@@ -69,6 +73,11 @@ class Requirement:
         """As in "needs sm_80 or later, not sm_75", with the reason. Empty where it is met."""
         lacking = self.needs.lacking(platform)
         return f"needs {lacking}: {self.because}" if lacking else ""
+
+    def verdict(self, platform: Platform) -> str:
+        """The shortfall, with the variants that it is about."""
+        which = f"a variant with {self.when.text}" if self.when.names else "every variant"
+        return f"{which} {self.shortfall(platform)}"
 
     def exclusion(self) -> Rule:
         """The rule that keeps those variants out of a space."""

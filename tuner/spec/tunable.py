@@ -9,7 +9,7 @@ from typing import Self
 from tuner.errors import BadInput
 from tuner.spec.expr import Value
 from tuner.spec.problem import Dimension, Problem
-from tuner.spec.requirements import Requirement
+from tuner.spec.requirements import Needs, Platform, Requirement, Version, needs_of
 from tuner.spec.showing import HeatMap, Quote
 from tuner.spec.space import Rule, Space, Variant
 from tuner.spec.tags import Tag, required_tags
@@ -40,6 +40,7 @@ class Tunable(ABC):
     tags: Mapping[str, Tag] = field(default_factory=dict)
     required: tuple[Tag, ...] = ()  # What the user demands of a winner or an export.
     requirements: tuple[Requirement, ...] = ()  # What some variants need of the GPU and the compiler.
+    nvrtc: Version | None = None  # The one at hand, for a job that is to choose only what that can compile.
     heat_maps: tuple[HeatMap, ...] = ()
     quoted: tuple[Quote, ...] = ()
 
@@ -85,6 +86,20 @@ class Tunable(ABC):
 
     def tags_of(self, variant: Variant) -> tuple[str, ...]:
         return tuple(name for name, tag in self.tags.items() if tag.holds(self.space, variant))
+
+    def requirements_of(self, variant: Variant) -> list[Requirement]:
+        scope = self.space.scope(variant) if self.requirements else {}
+        return [requirement for requirement in self.requirements if requirement.when(scope)]
+
+    def needs(self, variant: Variant) -> Needs:
+        return needs_of(self.requirements_of(variant))
+
+    def platform(self, capability: int | None) -> Platform:
+        return Platform(capability, self.nvrtc)
+
+    def unmet(self, variant: Variant, platform: Platform) -> str | None:
+        """Why it cannot be compiled or run there, if it cannot."""
+        return next(filter(None, (one.shortfall(platform) for one in self.requirements_of(variant))), None)
 
     @cached_property
     def families(self) -> list[tuple[str, Value]]:

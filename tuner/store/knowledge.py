@@ -1,5 +1,6 @@
 """The best known variant for a target, from this workspace's results or else the recorded ones."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Self
@@ -10,6 +11,7 @@ from tuner.jit.arch import Arch
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem
 from tuner.spec.released.names import first_builtins
+from tuner.spec.requirements import OLDEST, Platform
 from tuner.spec.space import Variant
 from tuner.spec.tunable import ImportedKernel, Tunable
 from tuner.store.database import Database
@@ -85,9 +87,28 @@ class Knowledge:
 
     def best(self, target: Target | None, problem: Problem, objective: AnyObjective = TIME) -> Best:
         """Where the most relevant results have no variant that had its finals, fresh ones that do come first."""
+        return self._best(target, problem, objective, self.kernel.platform(target.arch.capability if target else None))
+
+    def best_with_no_requirement(
+        self, target: Target | None, problem: Problem, admits: Callable[[Variant], bool] = lambda _: True
+    ) -> Best:
+        return self._best(target, problem, TIME, OLDEST, admits)
+
+    def _best(
+        self,
+        target: Target | None,
+        problem: Problem,
+        objective: AnyObjective,
+        platform: Platform,
+        admits: Callable[[Variant], bool] = lambda _: True,
+    ) -> Best:
         kernel, arch, unproven = self.kernel, target.arch if target else None, None
+
+        def may_run(variant: Variant) -> bool:
+            return not kernel.unmet(variant, platform) and admits(variant) and self._takes(variant, problem, arch)
+
         for match, results in self.by_relevance(target, problem):
-            leaders = (one for one in objective.leaders(results, arch) if self._takes(one[0], problem, arch))
+            leaders = (one for one in objective.leaders(results, arch) if may_run(one[0]))
             if not (unproven and results.stale) and (winner := objective.to_ship(results, leaders)):
                 best = results.best(*winner, match)
                 if winner[1].variant in results.rechecked or isinstance(kernel, ImportedKernel):
@@ -102,19 +123,36 @@ class Knowledge:
             raise TunerError(
                 f"No variant of {kernel.name} that fits has had its {objective.name} measured. Run `{command}`."
             )
-        named = [v for v in (kernel.default, *(p.variant for p in kernel.presets.values())) if v in kernel.admitted]
         barred = ""
-        named = [variant for variant in named if not kernel.refusal(variant, problem)]
-        for variant in named or islice(kernel.admitted.narrow({}, kernel.rules_at(problem)), _MOST_GUESSES):
+        for variant in filter(admits, self._guesses(problem, platform)):
             if not (arch and arch.misfit(kernel.threads(variant), kernel.shared_bytes(variant, problem))):
                 if not (best := self._unmeasured(variant, problem)).risk:
                     return best
                 barred = barred or f"{variant} is its template's choice, but {best.risk}"
         if barred:
             raise BadInput(f"No variant of {kernel.name} that fits is known to be right. {barred}. Run `tuner tune`.")
+        lacking = [one for one in kernel.requirements if one.shortfall(platform)]
+        if lacking and not kernel.admitted.narrow({}, [one.exclusion() for one in lacking]).count:
+            raise BadInput(
+                f"No variant of {kernel.name} is left: {'; '.join(one.verdict(platform) for one in lacking)}."
+            )
         if arch is None or (kernel.size_rules and not kernel.admitted.narrow({}, kernel.rules_at(problem)).count):
             raise BadInput(f"No variant of {kernel.name} takes {problem.label(kernel.dimensions)}. See its rules.")
         raise BadInput(f"No known variant of {kernel.name} fits {arch.name}. Run `tuner tune` on that GPU.")
+
+    def _guesses(self, problem: Problem, platform: Platform) -> Iterable[Variant]:
+        """The defaults and presets, and then the neighbours of those that need too much. With none, any variants."""
+        kernel = self.kernel
+        named = [v for v in (kernel.default, *(p.variant for p in kernel.presets.values())) if v in kernel.admitted]
+        named += [near for v in named if kernel.unmet(v, platform) for near in kernel.admitted.neighbours(v)]
+        named = [v for v in named if not (kernel.refusal(v, problem) or kernel.unmet(v, platform))]
+        if named:
+            return named
+        rules = [
+            *kernel.rules_at(problem),
+            *(one.exclusion() for one in kernel.requirements if one.shortfall(platform)),
+        ]
+        return islice(kernel.admitted.narrow({}, rules), _MOST_GUESSES)
 
     def _takes(self, variant: Variant, problem: Problem, arch: Arch | None) -> bool:
         """It was measured at a problem that may be another."""

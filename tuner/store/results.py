@@ -108,10 +108,16 @@ class Results:
         return {energy.variant: energy for energy in found}
 
     def ranking(self, arch: Arch | None = None) -> Iterator[tuple[Variant, Trial]]:
-        """The champion and then the rest by time, of the variants that are admitted, not barred, and fit `arch`."""
+        """The champion and then the rest by time, of the variants that are admitted, not barred, and fit `arch`.
+
+        Their requirements are met by `arch` and the kernel's NVRTC.
+        """
+        platform = self.kernel.platform(arch.capability if arch else None)
         for trial in self.database.ranking(self.id):
             variant = self.kernel.admitted.adopt(trial.variant)
-            if variant is None or self.findings.faults(variant, self.setup.fingerprint):
+            if variant is None or self.kernel.unmet(variant, platform):
+                continue
+            if self.findings.faults(variant, self.setup.fingerprint):
                 continue
             if not (arch and arch.misfit(self.kernel.threads(variant), self.shared_bytes(variant, trial))):
                 yield variant, trial
@@ -199,6 +205,7 @@ class Best:
     # Where no problem was asked for and several were tuned: what a header or `load` runs at each.
     selection: tuple[SelectionRow, ...] = field(default=(), compare=False)
     timing: str | None = None  # The method behind `time_ns`: "events" or "graph".
+    passed_over: str = ""  # Of `best`: a better variant that the installed NVRTC cannot compile, and why.
 
     @property
     def caution(self) -> str:

@@ -65,6 +65,8 @@ class TunedProblem:
     def may_ship(self, variant: Variant, trial: Trial) -> bool:
         """It must not make callers align their arrays more than the winner does."""
         results = self.results
+        if results.kernel.unmet(variant, results.kernel.platform(self.arch.capability if self.arch else None)):
+            return False
         if self.arch and self.arch.misfit(results.kernel.threads(variant), results.shared_bytes(variant, trial)):
             return False
         allowed = results.alignment(self.winner)

@@ -8,6 +8,7 @@ from tuner.errors import TunerError
 from tuner.jit.arch import ARCHITECTURES, PORTABLE_SHARED
 from tuner.spec.space import Variant
 from tuner.spec.status import Status
+from tuner.spec.tunable import Tunable
 from tuner.store.findings import Checks, Findings, StoredTrial
 from tuner.store.objective import TIME
 from tuner.store.records import Stage, Trial
@@ -28,8 +29,21 @@ def finalists(trials: Mapping[Variant, Trial]) -> list[Variant]:
     ranked, distinct = fastest_first(trials), dict[object, Variant]()
     for variant in ranked:
         distinct.setdefault(trials[variant].digest or variant, variant)
-    by_class = (next((v for v in ranked if trials[v].shared_bytes <= limit), None) for limit in _SHARED_CLASSES)
-    return list(dict.fromkeys([*list(distinct.values())[:LEADERS], *filter(None, by_class)]))
+    return list(dict.fromkeys([*list(distinct.values())[:LEADERS], *_first_of_each_class(ranked, trials)]))
+
+
+def fallbacks(kernel: Tunable, ranked: Sequence[Variant], trials: Mapping[Variant, Trial]) -> list[Variant]:
+    """Of the variants with no requirement, the best for each amount of shared memory, and the best with each tag."""
+    if not kernel.requirements:
+        return []
+    plain = [variant for variant in ranked if not kernel.needs(variant)]
+    tagged = (next((v for v in plain if tag.holds(kernel.space, v)), None) for tag in kernel.tags.values())
+    return [*plain[:1], *_first_of_each_class(plain, trials), *filter(None, tagged)]
+
+
+def _first_of_each_class(ranked: Sequence[Variant], trials: Mapping[Variant, Trial]) -> list[Variant]:
+    firsts = (next((v for v in ranked if trials[v].shared_bytes <= limit), None) for limit in _SHARED_CLASSES)
+    return list(filter(None, firsts))
 
 
 class Finals:
@@ -43,13 +57,16 @@ class Finals:
     def hold(self, incumbent: Variant | None) -> dict[Variant, Trial]:
         """Winner first. Presets that may not win are timed for comparison, and get no place."""
         scheduler, contenders = self.scheduler, list[Variant]()
-        guests = [*(preset.variant for preset in scheduler.kernel.presets.values()), *filter(None, [incumbent])]
+        guests = [*scheduler.presets, *filter(None, [incumbent])]
         scheduler.measure_all(guests)
 
         def pick(ranked: Sequence[Variant]) -> list[Variant]:
             leaders = finalists({variant: scheduler.known[variant] for variant in ranked})
             invited = filter(set(ranked).__contains__, guests)
-            return list(dict.fromkeys([*leaders, *scheduler.kernel.first_of_each_kind(ranked), *invited]))
+            kinds = scheduler.kernel.first_of_each_kind(ranked)
+            return list(
+                dict.fromkeys([*leaders, *kinds, *fallbacks(scheduler.kernel, ranked, scheduler.known), *invited])
+            )
 
         def field() -> list[Variant]:
             contenders[:] = self.choose(fastest_first(scheduler.known), pick, Stage.FINAL)

@@ -9,6 +9,7 @@ from tuner.errors import BadInput
 from tuner.spec.expr import Expr, Value
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem, parse_size
+from tuner.spec.requirements import Platform
 from tuner.spec.space import Rule, Space, Variant, split_assignments
 from tuner.spec.tunable import Tunable
 from tuner.store.objective import TIME, AnyObjective
@@ -60,6 +61,17 @@ class Request:
             raise BadInput(f"No variant of {self.kernel.name} takes {problem.label(self.kernel.dimensions)}: {rules}.")
         return replace(self, space=space)
 
+    def on(self, platform: Platform) -> tuple["Request", list[str]]:
+        """With only the variants whose requirements are met there; and a note for each that leaves some out."""
+        space, verdicts = self.space, []
+        for requirement in (one for one in self.kernel.requirements if one.shortfall(platform)):
+            if self.space.narrow({}, [Rule(requirement.when, "")]).count:
+                verdicts.append(requirement.verdict(platform))
+            space = space.narrow({}, [requirement.exclusion()])
+        if verdicts and not space.count:
+            raise BadInput(f"No variant of {self.kernel.name} is left: {'; '.join(verdicts)}.")
+        return replace(self, space=space), [f"Passed over: {verdict}." for verdict in verdicts]
+
     def seeds(self, advice: Iterable[Variant]) -> list[Variant]:
         """Where the search starts: advice, the default and the presets, each moved into the space if need be."""
         kernel, space = self.kernel, self.space
@@ -67,6 +79,9 @@ class Request:
         for variant in (*advice, kernel.default, *(preset.variant for preset in kernel.presets.values())):
             moved = space.complete({name: value for name, value in variant.items if value in space.knob(name).values})
             seeds += [moved] if moved in space else space.neighbours(moved)[:1]
+        if seeds and all(map(kernel.needs, seeds)):  # A header falls back on one that needs nothing, so one is timed.
+            plain = space.narrow({}, [requirement.exclusion() for requirement in kernel.requirements])
+            seeds += plain.neighbours(seeds[0])[:1] or islice(plain, 1)
         return list(dict.fromkeys(seeds or islice(space, 1)))
 
 

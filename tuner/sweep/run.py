@@ -63,6 +63,10 @@ class TuningRun:
         if request.sanitize:
             testbed.session.host.run(require_sanitizer)
         whole_space, request = request.whole_space, request.at(testbed.problem)
+        request, passed_over = request.on(testbed.platform)
+        if not request.brief:  # The first problem of the job has said it.
+            for note in passed_over:
+                testbed.listener.note(note)
         seeds = request.seeds([*request.leaders, *advice(request, testbed.workspace, testbed.target, testbed.problem)])
         scheduler = testbed.start_run(seeds, "tune", command, request.search, whole_space)
         results = scheduler.log.results
@@ -205,7 +209,7 @@ class TuningRun:
 
     def _to_profile(self, winner: Variant, counted_will_do: bool = False) -> list[Variant]:
         kernel, known = self.request.kernel, self.scheduler.known
-        presets = [preset.variant for preset in kernel.presets.values() if known[preset.variant].ok]
+        presets = [variant for variant in self.scheduler.presets if known[variant].ok]
         stored = [] if self.request.fresh else self.results.database.all(Profile, self.results.id)
         have = {profile.variant for profile in stored if (self.testbed.workspace.root / profile.report).is_file()}
         if counted_will_do:

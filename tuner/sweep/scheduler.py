@@ -18,6 +18,7 @@ from tuner.process import WorkerDied, WorkerTimedOut
 from tuner.spec.hints import launch_hint
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem
+from tuner.spec.requirements import Platform, nvrtc_version
 from tuner.spec.space import Variant
 from tuner.spec.status import Status
 from tuner.spec.workload import Workload
@@ -68,6 +69,12 @@ class TrialScheduler:
     @property
     def known(self) -> dict[Variant, Trial]:
         return self.log.known
+
+    @property
+    def presets(self) -> list[Variant]:
+        """Less those whose requirements this GPU or compiler does not meet."""
+        platform = Platform(self.gpu.arch.capability, nvrtc_version(self.pool.identity))
+        return [one.variant for one in self.kernel.presets.values() if not self.kernel.unmet(one.variant, platform)]
 
     @property
     def session(self) -> GpuSession:

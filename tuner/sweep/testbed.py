@@ -18,6 +18,7 @@ from tuner.process import WorkerDied, WorkerTimedOut
 from tuner.spec.defined import DefinedKernel
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem, format_size
+from tuner.spec.requirements import Platform, nvrtc_version
 from tuner.spec.space import Variant
 from tuner.spec.timing import TimingMethod
 from tuner.spec.workload import Workload
@@ -64,6 +65,10 @@ class Testbed:
     @property
     def target(self) -> Target:
         return Target(self.gpu.arch, self.gpu.name)
+
+    @property
+    def platform(self) -> Platform:
+        return Platform(self.gpu.arch.capability, nvrtc_version(self.pool.identity))
 
     def checks(self) -> Future[Binary]:
         return self.pool.submit(checks_program(self.gpu.arch.name))
@@ -117,6 +122,8 @@ class Testbed:
         return self.gpus.on_any_lead(lambda: choose_method(self.kernel, self.problem, first, self._time_by_events))
 
     def _time_by_events(self, variant: Variant) -> float | None:
+        if self.kernel.unmet(variant, self.platform):
+            return None
         self.session.timing = TimingMethod.EVENTS
         try:
             binary = self.pool.submit(program_for(self.kernel, variant, self.gpu.arch.name)).result()

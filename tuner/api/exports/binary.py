@@ -25,6 +25,9 @@ def export_cubins(job: Job) -> Exported:
         for pick in picks:
             if not (arch := pick.target.arch.name if pick.target else pick.best.arch):
                 raise BadInput("A cubin is for one architecture, and there is no GPU to ask. Give --arch, as in sm_90.")
+            for variant, _, _ in pick.each:
+                if reason := kernel.unmet(variant, kernel.platform(capability_of(arch))):
+                    raise BadInput(f"{variant} {reason}.")
             usual = job.workspace.header(kernel.identifier).with_suffix(f".{arch}.cubin")
             path = job.workspace.output(job.output, usual)
             if path in contents or path.suffix == ".json":

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 from typing import Self
 
 from tuner.api.exports.job import cautions, provenance
-from tuner.api.picking import Pick
+from tuner.api.picking import Pick, Shipped
 from tuner.errors import BadInput
+from tuner.export.guards import Guard
 from tuner.export.header import Choice, Dispatch, nvcc_flags
 from tuner.jit.arch import PORTABLE_SHARED, capability_of, portable
 from tuner.report.selection import selection_lines
@@ -33,16 +35,23 @@ class Contents:
             raise BadInput(
                 "These architectures' variants need different compiler flags or sources. Export each to its own header."
             )
-        fallback = _for_less_shared_memory(kernel, knowledge, picks, problem)
-        if fallback and fallback.variant not in (choice.variant for choice in choices):
-            choices.append(fallback)
-        spare = [[choice.variant for choice in choices].index(fallback.variant)] if fallback else []
+        shipped = [(one, pick.target) for pick in picks for one in pick.each]
+        for place, (one, target) in enumerate(shipped):
+            if kernel.needs(one.variant) and (fallback := _with_no_requirement(kernel, knowledge, one, target)):
+                choices[place] = replace(choices[place], fallback=_place_of(fallback, choices))
+        spare = list[int]()
+        if not _serves_every_gpu(kernel, picks, choices):
+            small = _for_less_shared_memory(kernel, knowledge, picks[0], problem)
+            spare = [_place_of(small, choices)] if small else []
         dispatches, first = list[Dispatch](), 0
         for pick in picks:
             if pick.selected:
                 dispatches.append(_dispatch(kernel, pick, choices, first, spare))
             first += len(pick.each)
         notes = [note for choice in choices for note in choice.cautions]
+        for place, choice in enumerate(choices):
+            if guard := Guard.of(kernel, choice.variant, choice.fallback):
+                notes.append(f"The header's variant {place} needs {guard.needs}. Otherwise {guard.otherwise}.")
         if picks != list(wanted):
             notes.append("Some problems' best variants need other compiler flags, so this header leaves them out.")
         if flags := nvcc_flags(kernel, choices):
@@ -68,16 +77,41 @@ def _choice(variant: Variant, best: Best, target: Target | None) -> Choice:
     return Choice(variant, capability, best.shared_bytes, origin, best.alignment, tuple(cautions(best)))
 
 
-def _for_less_shared_memory(
-    kernel: Kernel, knowledge: Knowledge, picks: Sequence[Pick], problem: Problem
-) -> Choice | None:
-    """A variant that fits every GPU, unless one pick does. A selection's small variant may be slow at other sizes."""
-    if any(all(one.best.shared_bytes <= PORTABLE_SHARED for one in pick.each) for pick in picks):
-        return None
-    target, (variant, best, _) = picks[0].target, picks[0].each[0]
+def _place_of(wanted: Choice, choices: list[Choice]) -> int:
+    """It is added, unless its variant is there."""
+    if wanted.variant not in (choice.variant for choice in choices):
+        choices.append(wanted)
+    return [choice.variant for choice in choices].index(wanted.variant)
+
+
+def _with_no_requirement(kernel: Kernel, knowledge: Knowledge, one: Shipped, target: Target | None) -> Choice | None:
+    """What takes that variant's place in a build, or on a GPU, that does not meet its requirements."""
+    flags = _flags(kernel, one.variant)
+    try:
+        best = knowledge.best_with_no_requirement(target, one.problem, lambda other: _flags(kernel, other) == flags)
+    except BadInput:
+        return None  # The template has no such variant, and the header says so.
+    found = _choice(kernel.space.parse(best.variant), best, target)
+    return replace(found, capability=None, provenance=f"For older compilers and architectures. {found.provenance}")
+
+
+def _serves_every_gpu(kernel: Kernel, picks: Sequence[Pick], choices: Sequence[Choice]) -> bool:
+    """Whether all of one pick's variants do, or their fallbacks. A selection's small one may be slow at other sizes."""
+
+    def serves(choice: Choice) -> bool:
+        plain = choice if choice.fallback is None else choices[choice.fallback]
+        return plain.shared_bytes <= PORTABLE_SHARED and not kernel.needs(plain.variant)
+
+    spans = pairwise(accumulate((len(pick.each) for pick in picks), initial=0))
+    return any(all(map(serves, choices[start:end])) for start, end in spans)
+
+
+def _for_less_shared_memory(kernel: Kernel, knowledge: Knowledge, pick: Pick, problem: Problem) -> Choice | None:
+    """A variant that fits every GPU and has no requirement."""
+    target, (variant, best, _) = pick.target, pick.each[0]
     like = portable(target.arch.capability if target else capability_of(best.arch or "sm_75"))
     try:
-        best = knowledge.best(Target(like, target.gpu if target else None), problem)
+        best = knowledge.best_with_no_requirement(Target(like, target.gpu if target else None), problem)
     except BadInput:
         return None  # The template has no such variant. On a smaller GPU the function returns an error.
     found = _choice(kernel.space.parse(best.variant), best, None)
@@ -92,10 +126,12 @@ def _dispatch(kernel: Kernel, pick: Pick, choices: Sequence[Choice], first: int,
     branches = []
     for branch in pick.selected.selection.branches:
         own, *others = map(places.__getitem__, branch.variants)
+        fallback = choices[own].fallback
+        order = [own] if fallback is None else [own, fallback]
         if kernel.size_rules or kernel.shared_varies:
-            order = [own, *others, *spare]
-        else:
-            order = [own] if choices[own].shared_bytes <= PORTABLE_SHARED else [own, *(spare or others)]
+            order += [*others, *spare]
+        elif choices[order[-1]].shared_bytes > PORTABLE_SHARED:
+            order += spare or others
         branches.append((branch.when, list(dict.fromkeys(order))))
     table = selection_lines(pick.selected.table, first)
     return Dispatch(choices[first].capability, branches if places.keys() - {pick.each[0].variant} else [], table)

@@ -42,6 +42,10 @@ def export_source(job: Job, namespace: str, split: bool, example: bool, verify: 
     ):
         raise BadInput(f"{folder / taken[0]} is there already, and is no example of ours. Give -o another folder.")
     capabilities = [p.target.arch.capability if p.target else capability_of(p.best.arch or "sm_75") for p in picks]
+    capabilities += filter(
+        None, (kernel.needs(one.variant).capability for p in picks if not p.target for one in p.each)
+    )
+    has_a_choice = any(one.branches for one in contents.dispatches) or any(one.fallback is not None for one in chosen)
     project, known = render_example(
         ScriptWorkload(kernel),
         [choice.variant for choice in chosen if not kernel.refusal(choice.variant, problem)],
@@ -50,7 +54,7 @@ def export_source(job: Job, namespace: str, split: bool, example: bool, verify: 
         texts,
         capabilities,
         nvcc_flags(kernel, chosen),
-        len(chosen) if any(dispatch.branches for dispatch in contents.dispatches) else 0,
+        len(chosen) if has_a_choice else 0,
     )
     made = Exported(folder, tuple(write_file(folder / name, content) for name, content in project.items()), notes)
     return _verify(made, known, [one.best for pick in picks for one in pick.each]) if verify else made
