@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import shutil
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +34,15 @@ def tracer():
     return library
 
 
+def other_secrets(originals, rng, near_misses):
+    """A near miss is wrong in one byte of the last secret, which tells a comparison that stops early."""
+    for make in (bytes, lambda size: b"\xff" * size, rng.bytes, rng.bytes):
+        yield {address: make(len(value)) for address, value in originals.items()}
+    address, value = list(originals.items())[-1]
+    for at in (0, len(value) - 1) if near_misses else ():
+        yield originals | {address: value[:at] + bytes([value[at] ^ 1]) + value[at + 1 :]}
+
+
 def leaking(checker, kernel, variants, sizes=({},)):
     """Those of `variants` whose trace changes with the secrets."""
     header, trace = Path("traced.cuh").resolve(), tracer().take_trace
@@ -52,18 +62,21 @@ def leaking(checker, kernel, variants, sizes=({},)):
         hosts = {a.name: np.array(list(inputs[a.name]), np.uint8) for a in kernel.arguments if a.kind == "host"}
         arguments = arguments_of(kernel, case, inputs | {name: array.ctypes.data for name, array in hosts.items()})
         named = zip(arguments, kernel.arguments, strict=True)
-        places = [(address, kernel.bytes_of(a, problem)) for address, a in named if a.name in secrets]
+        places = {a.name: (address, kernel.bytes_of(a, problem)) for address, a in named}
+        originals = {places[name][0]: ctypes.string_at(*places[name]) for name in secrets}
+        verdicts = [places[output.name] for output in kernel.outputs if output.type.name == "bool"]
         packed = (ctypes.c_char_p * len(arguments))(*arguments)  # Its address is in the trace too.
         for choice in choices:
             function.use_gpu(choice.capability // 10)
-            traces = []
-            for make in (bytes, bytes, lambda size: b"\xff" * size, rng.bytes, rng.bytes):
-                for address, size in places:
-                    ctypes.memmove(address, make(size), size)
+            assert function.library.call(packed) == 0  # The first call also initialises statics.
+            assert trace()
+            traces = defaultdict(set)  # By the verdict, which is public.
+            for values in other_secrets(originals, rng, near_misses=bool(verdicts)):
+                for address, value in values.items():
+                    ctypes.memmove(address, value, len(value))
                 assert function.library.call(packed) == 0
-                traces.append(trace())
-            assert all(traces)
-            leaks |= {choice.variant} if len(set(traces[1:])) > 1 else set()  # The first call also initialises statics.
+                traces[tuple(ctypes.string_at(*place) for place in verdicts)].add(trace())
+            leaks |= {choice.variant} if any(len(alike) > 1 for alike in traces.values()) else set()
         case.release()
     return leaks
 
@@ -86,6 +99,33 @@ def test_tagged_variants_do_not_leak(checker, name, sizes):
     # One small launch shape, since tracing is slow. The other knobs take every value that the tag admits.
     space = kernel.admitted.narrow({"block_size": [64], "min_blocks": [1]})
     assert leaking(checker, kernel, covering(space, admits_all=False), sizes) == set()
+
+
+@pytest.mark.parametrize(
+    ("name", "given"),
+    [
+        pytest.param("aes128-gcm", {"size": 8200, "aad_size": 4100}, marks=pytest.mark.slow),
+        pytest.param("aes256-gcm-decrypt", {"size": 8200, "aad_size": 20}, marks=pytest.mark.slow),
+        pytest.param("aes192-gcm-batch", {"size": 2300, "length": 2201, "aad_size": 40}, marks=pytest.mark.slow),
+        pytest.param("aes128-gcm-batch-decrypt", {"size": 2100, "length": 2100, "count": 1}, marks=pytest.mark.slow),
+    ],
+)
+def test_tagged_variants_of_gcm_do_not_leak(checker, name, given):
+    kernel = load_kernel(name).requiring(["constant-time"])
+    space = kernel.admitted.narrow({"block_size": [256], "min_blocks": [1]})
+    assert leaking(checker, kernel, covering(space, admits_all=False), [given]) == set()
+
+
+@pytest.mark.slow
+def test_a_hash_table_and_a_comparison_that_stops_early_are_caught(checker, tmp_path):
+    kernel = load_kernel("aes128-gcm-decrypt")
+    tagged, tabled = map(
+        kernel.space.parse, ("method=bitsliced,block_size=256", "method=bitsliced,hash=tables,block_size=256")
+    )
+    assert leaking(checker, kernel, [tagged, tabled], [{"size": 8200}]) == {tabled}
+    copy = shutil.copytree(shipped("templates") / "gcm", tmp_path / "copy")
+    edit(copy / "tag.cuh", "(difference.low | difference.high) == 0", "difference.low == 0 && difference.high == 0")
+    assert leaking(checker, load_kernel(f"{copy}:aes128-gcm-decrypt"), [tagged]) == {tagged}
 
 
 def test_every_table_is_caught(checker):

@@ -39,6 +39,7 @@ def test_every_knob_value_is_right(name, checker):
     fitting = [v for v in chosen if not arch.misfit(kernel.threads(v), kernel.shared_bytes(v))]
     problem = "count=4Ki" if name.startswith("sha") else "keys=64Ki" if "search" in name else "size=1MiB"
     problem += ",size=1MiB" if name.endswith("mixed") else ""
+    problem += ",length=1409" if "batch" in name else ""
     problem = "rows=64" if name == "rmsnorm" else problem
     rows = tuner.bench(name, *map(str, fitting), problem=problem, baselines=False)
     assert [(row.variant, row.reason) for row in rows if row.throughput is None] == []
@@ -77,7 +78,10 @@ def test_parameters_that_do_not_match_the_kernel_are_refused(toy):
 @pytest.mark.skipif(not find_nvcc(), reason="no nvcc")
 @pytest.mark.parametrize(
     "name",
-    ["aes128-ctr", "aes192-cbc-decrypt", "aes256-xts", "aes256-search", "sha3-256", "shake128-mixed", "transpose"],
+    [
+        *("aes128-ctr", "aes192-cbc-decrypt", "aes256-xts", "aes256-search", "sha3-256", "shake128-mixed", "transpose"),
+        *("aes128-gcm", "aes256-gcm-decrypt", "aes192-gcm-batch", "aes128-gcm-batch-decrypt"),
+    ],
 )
 def test_the_header_is_right_at_awkward_sizes(name, checker):
     kernel = load_kernel(name)
@@ -85,7 +89,7 @@ def test_the_header_is_right_at_awkward_sizes(name, checker):
     workload, rng = ScriptWorkload(kernel), np.random.default_rng(7)
     cases = list(workload.edge_cases(kernel.problem(), rng))
     roomy = min(checker.device.free_memory() / 3, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")) > 5 * 2**30
-    if name in ("aes128-ctr", "aes256-xts") and roomy:
+    if name in ("aes128-ctr", "aes256-xts", "aes128-gcm") and roomy:
         cases.append(workload.case(kernel.problem({"size": 2**32 + 2**20 + 21, "sector_size": 2**16}), rng))
     for case in cases:
         function.check(checker, case)
@@ -108,12 +112,14 @@ def test_the_presets_have_the_wavefronts_of_tezcans_table_7():
 
 
 SANITIZED = {
-    "tables": [f"{name} best" for name in builtin_kernels() if not name.startswith("sha")],
+    "tables": [f"{name} best" for name in builtin_kernels() if not name.startswith("sha") and "gcm" not in name],
+    **{name: [f"{name} best"] for name in builtin_kernels() if "gcm" in name},
     "planes": [
         "aes128-ctr method=bitsliced,counter_cache=planes,unroll=none",
         "aes192-keystream lim2016,counter_cache=planes",
         "aes256-ecb lim2016,blocks_per_thread=8",
     ],
+    "hash tables": ["aes128-gcm hash=tables,table_bits=8", "aes128-gcm-batch hash=tables,lanes=32,round_keys=shared"],
     "sponges": [
         *(f"{name} best" for name in builtin_kernels() if name.startswith("sha")),
         *(f"sha3-256 {variant}" for variant in ("staging=shared", "method=warp", "block-per-message")),

@@ -9,7 +9,7 @@ from exported import Exported
 
 import tuner
 from tuner.export.header import comment
-from tuner.spec.catalog import builtin_kernels, load_kernel
+from tuner.spec.catalog import load_kernel
 from tuner.spec.script_workload import ScriptWorkload
 
 INVALID_VALUE = 1
@@ -33,10 +33,11 @@ def test_the_function_gives_the_reference(checker, name):
         function.check(checker, case)
 
 
-def test_host_and_workload_derive_the_same_bytes():
-    rng, files = np.random.default_rng(0), dict(load_kernel("aes128-ctr").host_sources)
+@pytest.mark.parametrize("one", ["aes128-ctr", "aes128-gcm"])
+def test_host_and_workload_derive_the_same_bytes(one):
+    rng, files = np.random.default_rng(0), dict(load_kernel(one).host_sources)
     calls, expected = [], b""
-    for kernel in (load_kernel(name) for name in builtin_kernels() if name.startswith("aes")):
+    for kernel in map(load_kernel, (one, *load_kernel(one).relatives)):
         workload, problem = ScriptWorkload(kernel), kernel.problem({"size": 16})
         case = workload.case(problem, rng)
         arrays = {

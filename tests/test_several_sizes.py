@@ -255,6 +255,25 @@ def test_the_recorded_selections_compute_the_reference(name, checker, thin_guard
     check_edge_cases(checker, kernel, list(load(checker, kernel, variants)), small, share=1)
 
 
+def test_only_a_header_with_a_selection_moves_its_movable_constants():
+    selection, one = (tuner.export("aes128-ctr", size=size).read_text() for size in (None, "1GiB"))
+    assert "__device__ const TTables constant_ttables" in selection
+    assert "In global memory here" in selection
+    assert "__constant__ const TTables constant_ttables" in one
+    assert "In global memory here" not in one
+
+
+@pytest.mark.parametrize(
+    "declaration", ["", "__constant__ int steps[2];", "__constant__ const int more_steps[1] = {};"]
+)
+def test_a_movable_constant_must_be_declared_and_never_written(crossing, declaration):
+    edit(crossing / "crossing.cu", "enum Method", f"{declaration}\nenum Method")
+    with (crossing / "template.toml").open("a") as file:
+        file.write('\n[compiler]\nmovable_constants = ["steps"]\n')
+    with pytest.raises(tuner.BadInput, match="declares no `__constant__ const` variable 'steps'"):
+        load_kernel("./crossing")
+
+
 def test_a_winner_keeps_a_tie_in_the_selection():
     best = tuner.best("aes128-ctr")
     assert (best.tied, best.selection[-1].variant) == (True, best.variant)

@@ -9,11 +9,11 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-import runpy, pathlib
+import tuner
 
 Values = dict[str, Any]
 
-aes = Job(**runpy.run_path(str(pathlib.Path(__file__).parent.parent / "aes/workload.py")))
+aes = tuner.workload_of("aes")
 
 CHUNK_BYTES = 4 * 2**20  # OpenSSL is given longer data in chunks, since one call takes under 2 GiB.
 LARGE_EDGE_BYTES = 40 * 2**20  # Enough to give every thread of a large GPU several lines.
@@ -43,7 +43,8 @@ def inputs(job: Job, rng: np.random.Generator) -> Values:
 
 
 def _random_bytes(size: int, rng: np.random.Generator) -> Any:
-    return aes._random_words(size // 8 + 1, rng).view(np.uint8)[:size]
+    """The AES template makes a gigabyte of them on several threads."""
+    return aes.inputs(Job(mode="ctr", key_bits=128, size=size), rng)["in"]
 
 
 def _spans(ends: Any) -> Any:
@@ -61,7 +62,12 @@ def _message(job: Job, rng: np.random.Generator, size: int, aad_size: int) -> Va
 
 
 def _batch(job: Job, rng: np.random.Generator, spans: Any, aad_spans: Any, size: int, aad_size: int) -> Values:
-    values = {"spans": spans, "aad_spans": aad_spans, "aad": _random_bytes(aad_size, rng), "in": _random_bytes(size, rng)}
+    values = {
+        "spans": spans,
+        "aad_spans": aad_spans,
+        "aad": _random_bytes(aad_size, rng),
+        "in": _random_bytes(size, rng),
+    }
     for name, width in (("keys", job.key_bits // 8), ("nonces", 12)):
         values[name] = _random_bytes(len(spans) * width, rng).reshape(len(spans), width)
     if job.decrypt:
@@ -156,7 +162,7 @@ def _message_cases(job: Job, rng: np.random.Generator) -> Iterator[Values]:
     large = min(job.size, LARGE_EDGE_BYTES)
     yield {"size": 20_001, "aad_size": 9001}
     if job.decrypt:
-        yield forged(20_001, 37, "in") #| {"every_variant": True}
+        yield forged(20_001, 37, "in") | {"every_variant": True}
         yield from (forged(33, 5, "tag", at) for at in (0, 7, 8, 15))
         yield from (forged(9000, 4100, name, at) for name in ("in", "aad") for at in (0, -1))
         yield from (forged(0, 0, "tag"), forged(large + 7, 13, "in"))

@@ -24,7 +24,7 @@ from tuner.spec.problem import parse_size
 sys.path.insert(0, str(Path(__file__).parent.parent))
 from exported import nvcc
 
-BETWEEN = ["16KiB", "256KiB", "4MiB", "128MiB"]
+BETWEEN = ["16KiB", "128KiB", "512KiB", "2MiB", "8MiB", "48MiB", "384MiB"]
 BARE = {"profile": False, "energy": False, "baselines": False, "replay": False}
 CALLER = """
 #include "aes128_ctr.cuh"
