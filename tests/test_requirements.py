@@ -105,6 +105,12 @@ def test_stored_winners_give_way_to_what_is_allowed(cli, tuned, monkeypatch):
     assert MODERN in tuner.export(tuned).read_text()  # The nvcc that builds it may be newer.
 
 
+def test_the_report_says_why_another_gpu_lacks_the_winner(tuned, monkeypatch):
+    monkeypatch.setenv("EMULATOR_ARCH", "sm_75")
+    tuner.tune(tuned, energy=False, profile=False)
+    assert "requirement not met" in Path("reports/needy.html").read_text()
+
+
 def test_fallbacks_and_each_family_get_their_finals(needy, monkeypatch):
     monkeypatch.setattr("tuner.sweep.finals.LEADERS", 1)
     edit(needy / "template.toml", '"plain"], family = true', '"plain"]')

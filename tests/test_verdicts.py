@@ -135,6 +135,11 @@ def test_the_header_says_what_zero_means_and_lists_the_secrets():
     assert "// Its secrets: in." in text
 
 
+def test_a_manifest_says_what_zero_means():
+    manifest = tuner.export(TESTS / "checksum", format="cubin").with_suffix(".json")
+    assert '"error_if_zero": "The sum is wrong."' in manifest.read_text()
+
+
 def test_a_kernel_passes_over_the_secrets_that_only_others_have():
     names = ("aes128-ctr", "aes128-keystream", "aes128-cbc-decrypt")
     found = [load_kernel(name).tags["constant-time"].secrets for name in names]

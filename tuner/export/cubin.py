@@ -121,6 +121,8 @@ def _describe(plan: CallPlan, argument: Argument) -> dict[str, object]:
         facts |= {"align": argument.least_alignment, "in_place": argument.in_place, "fill": argument.fill}
     if argument.verify:
         facts["verify"] = argument.verify
+    if argument.error_if_zero:
+        facts["error_if_zero"] = argument.error_if_zero
     if argument.dimension:
         facts["dimension"] = argument.dimension
     return facts

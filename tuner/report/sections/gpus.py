@@ -2,6 +2,7 @@
 
 from tuner.report.document import Cell, Row, Section, Table, Text
 from tuner.report.summary import Summary, changes
+from tuner.spec.requirements import Platform, nvrtc_version
 from tuner.store.objective import TIME
 from tuner.store.records import Trial, format_throughput
 from tuner.store.results import Results
@@ -48,6 +49,8 @@ def _speed_on(away: Results, theirs: Trial, home: Results, winner: Trial) -> str
     if (trial := away.latest_trials.get(winner.variant)) is None:
         variant = home.kernel.space.adopt(winner.variant)
         misfit = variant and away.target.arch.misfit(home.kernel.threads(variant), home.shared_bytes(variant, winner))
+        if variant and home.kernel.unmet(variant, Platform(away.setup.capability, nvrtc_version(away.setup.compiler))):
+            return "requirement not met"
         return "does not fit" if misfit else "not measured"
     if not trial.ok:
         return "does not fit" if trial.status == "unfit" else trial.status.replace("_", " ")
