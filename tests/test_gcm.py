@@ -93,7 +93,7 @@ def test_every_variant_of_a_decryption_meets_a_forgery_before_it_is_timed(emulat
     edit(Path(shutil.copytree(shipped("templates") / "gcm", "copy"), file), old, new)
     with pytest.raises(tuner.TunerError, match="'out' is wrong"):
         tuner.tune(f"copy:{name}", size=20_000, budget=1, history=False, profile=False, energy=False, baselines=False)
-    assert query("select distinct stage from trials") == [("search",)]
+    assert query("select distinct stage from trials") == [("sweep",)]
 
 
 def test_lengths_past_the_standards_limit_are_refused():

@@ -118,9 +118,8 @@ def main(workspace="."):
     cores = len(os.sched_getaffinity(0))
     with multiprocessing.Pool(cores) as pool:
         for bits in (128, 256):
-            print(
-                f"OpenSSL, AES-{bits}-GCM on {cores} cores: {sum(pool.map(openssl_gbps, [bits] * cores, 1)):,.0f} Gbps"
-            )
+            gbps = sum(pool.map(openssl_gbps, [bits] * cores, 1))
+            print(f"OpenSSL, AES-{bits}-GCM on {cores} cores: {gbps:,.0f} Gbps")
     load, data = partial(tuner.load, workspace=workspace), torch.randint(256, (SIZE,), dtype=torch.uint8, device="cuda")
     plain = data.cpu().numpy()
     one_message(load, data, plain)

@@ -7,20 +7,25 @@ Given the same WORKSPACE again, it carries on where it stopped. With --part it s
 """
 
 import argparse
+import json
+import re
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from tuner.spec.catalog import builtin_kernels
+from tuner.spec.catalog import builtin_kernels, load_kernel
 
 ROOT = Path(__file__).resolve().parents[2]
 HEADLINE = ["aes128-ctr", "aes128-ecb", "aes128-search", "sha3-256", "transpose", "histogram", "reduce", "rmsnorm"]
 LAST_START_S = 6 * 60  # No step of a part starts later. The longest takes about three minutes.
+LEADERS = 40  # Trials kept of a search at another problem than the default. The recordings ship in the wheel.
 BARE = "--no-profile --no-energy --no-baselines"
-RELATIVES = [name for name in builtin_kernels() if name not in HEADLINE]
+GCM = [name for name in builtin_kernels() if "gcm" in name]
+RELATIVES = [name for name in builtin_kernels() if name not in HEADLINE + GCM]
 # The hybrid's best split depends on the mode and the key size, and a short search would not get to it.
 SPLITS = "--set method=hybrid,tables=4,in_flight=2,unroll=full,grid=persistent,sliced_percent=16,17,18,19,20,21,22,23"
 AT_EVERY_SIZE = ["aes128-ctr", "reduce", "rmsnorm"]
@@ -33,9 +38,28 @@ STEPS = [
     "tune sha3-256 --problem length=8KiB --budget 10s",
     "tune aes128-ctr --transfer --no-baselines",
     TABLE_7,
+    "tune aes128-gcm --no-history",
+    f"tune aes128-gcm --require portable --budget 6s {BARE}",
+    f"tune aes128-gcm --constant-time --budget 6s {BARE}",
+    "tune aes128-gcm-batch --typical --budget 12s",
+    *(f"tune {name} --budget 8s {BARE}" for name in GCM if name not in ("aes128-gcm", "aes128-gcm-batch")),
     *(f"tune {name} {SPLITS} --budget 16 {BARE}" for name in RELATIVES if name.endswith(("ctr", "keystream", "ecb"))),
     *(f"tune {name} --budget {10 if 'mixed' in name else 30} {BARE}" for name in RELATIVES),
 ]
+
+
+def thin(path, default_problem):
+    """Away from the default problem, a search keeps only its leaders and whatever was timed again."""
+    first, *setups = re.split(r'(?m)^(?={"setup")', path.read_text())
+    for place, text in enumerate(setups):
+        lines = {line: json.loads(line) for line in text.splitlines(keepends=True)}
+        trials = {line: record["trial"] for line, record in lines.items() if "trial" in record}
+        good = {line: trial for line, trial in trials.items() if trial["status"] == "ok"}
+        leaders = sorted(good.values(), key=lambda trial: statistics.median(trial["samples_ns"]))[:LEADERS]
+        kept = {trial["variant"] for trial in good.values() if "stage" in trial or trial in leaders}
+        if next(iter(lines.values()))["setup"]["problem"] != default_problem:
+            setups[place] = "".join(line for line in lines if line not in good or good[line]["variant"] in kept)
+    path.write_text("".join([first, *setups]))
 
 
 def main(workspace, part, only):
@@ -59,6 +83,7 @@ def main(workspace, part, only):
         (done / step).write_text(output)
     for name in (name for name in builtin_kernels() if name.startswith(only)):
         tuner("export", name, "--format", "results", "-o", recorded("results"))
+        thin(recorded("results") / f"{name}.jsonl", str(load_kernel(name).problem()))
     if "aes128-search".startswith(only):
         shutil.copy(done / TABLE_7, recorded("profiles") / "aes128-search.txt")
     if "aes128-ctr".startswith(only):

@@ -1,6 +1,7 @@
 // As much of the CUDA runtime as an exported header or the example uses, over the emulator.
 #pragma once
 
+#include <malloc.h>
 #include <stdlib.h>
 
 #include "device.hpp"
@@ -45,13 +46,17 @@ cudaError_t cudaMalloc(T** pointer, size_t size) {
   return *pointer = static_cast<T*>(malloc(size)), cudaSuccess;
 }
 
+// As a real pool does, it gives out the block that it last got back, so like calls have like addresses.
+inline thread_local void* last_freed = nullptr;
+
 inline cudaError_t cudaMallocAsync(void** pointer, size_t size, cudaStream_t) {
-  *pointer = aligned_alloc(256, size);
+  const bool reuses = last_freed != nullptr && malloc_usable_size(last_freed) >= size;
+  *pointer = reuses ? std::exchange(last_freed, nullptr) : aligned_alloc(256, size);
   return memset(*pointer, 0xee, size), ++blocks_from_the_pool, cudaSuccess;
 }
 
 inline cudaError_t cudaFreeAsync(void* pointer, cudaStream_t) {
-  return free(pointer), --blocks_from_the_pool, cudaSuccess;
+  return free(std::exchange(last_freed, pointer)), --blocks_from_the_pool, cudaSuccess;
 }
 
 inline cudaError_t cudaFree(void* pointer) { return free(pointer), cudaSuccess; }

@@ -185,14 +185,16 @@ class TunedKernel(KernelCallable):
         device = self._device
         flat = {a.name: host_bytes(a, values[a.name]) for a in self.launcher.arrays if a.name in values}
         launcher, plan = dispatcher.plan(dimensions, tuple((name, data.size) for name, data in flat.items()), shapes)
-        results = {a.name: flat.get(a.name, np.empty(plan.sizes[a.name], np.uint8)) for a in self._outputs}
+        results = {a.name: flat.get(a.name, np.zeros(plan.sizes[a.name], np.uint8)) for a in self._outputs}
+        uploads = {name: flat[name] for name in self._bind.needed if name in flat}
+        uploads |= {output.name: results[output.name] for output in self._outputs if output.partial}
         with ExitStack() as stack:
             addresses = {}
             for name, size in plan.sizes.items():
                 addresses[name] = device.allocate(size)
                 stack.callback(device.release, addresses[name])
-                if name in self._bind.needed:
-                    device.copy(addresses[name], flat[name].ctypes.data, size, LEGACY_STREAM)
+                if name in uploads:
+                    device.copy(addresses[name], uploads[name].ctypes.data, size, LEGACY_STREAM)
             stack.callback(device.wait, LEGACY_STREAM)
             for verdict in self._verdicts.left_out(values):  # New memory may hold an earlier call's.
                 device.fill(addresses[verdict.name], 0, verdict.type.size, LEGACY_STREAM)

@@ -50,6 +50,7 @@ class Argument:
     warn: str = ""  # The workload's function that looks at a caller's value, and may return a warning.
     verify: str | None = None  # The workload's function that judges this output, in place of a comparison.
     error_if_zero: str = ""  # What a call from Python raises if this output, of one element, is zero.
+    partial: bool = False  # A call may leave some of this output as it was.
     compared: bool = True  # False for an `inout` that has no right answer. The kernel may write to it, or not.
 
     @property

@@ -72,11 +72,13 @@ def _argument(
         raise BadInput("only a host, constant or scalar argument can be secret or advance, or have `warn`.")
     if table.verify and not kind.is_written:
         raise BadInput("only an output can have `verify`.")
+    if table.partial and kind is not Kind.OUTPUT:
+        raise BadInput("only an output can be partial.")
     if table.error_if_zero is not None:
         with under("error_if_zero"):
             _check_verdict(table, element, count, constants)
     as_written = table.model_dump(include={"name", "in_place", "fill", "help", "secret", "advance", "warn", "verify"})
-    as_written["error_if_zero"] = table.error_if_zero or ""
+    as_written |= {"error_if_zero": table.error_if_zero or "", "partial": table.partial}
     as_written["rtol"] = max(run.number.rtol for run in element.runs) if table.rtol is None else table.rtol
     as_written["atol"] = max(run.number.atol for run in element.runs) if table.atol is None else table.atol
     return Argument(

@@ -110,6 +110,7 @@ class ArgumentTable(Conditional):
     advance: Identifier | None = None
     warn: Identifier | Literal[""] = ""
     error_if_zero: str | None = None
+    partial: bool = False
     help: str = ""
 
 
