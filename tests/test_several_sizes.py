@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -255,23 +256,19 @@ def test_the_recorded_selections_compute_the_reference(name, checker, thin_guard
     check_edge_cases(checker, kernel, list(load(checker, kernel, variants)), small, share=1)
 
 
-def test_only_a_header_with_a_selection_moves_its_movable_constants():
+def test_only_a_header_with_a_selection_tells_the_source_so_and_the_next_header_is_not_told():
     selection, one = (tuner.export("aes128-ctr", size=size).read_text() for size in (None, "1GiB"))
-    assert "__device__ const TTables constant_ttables" in selection
-    assert "In global memory here" in selection
-    assert "__constant__ const TTables constant_ttables" in one
-    assert "In global memory here" not in one
+    assert re.findall(r"#(\w+) TUNER_SELECTION", selection) == ["define", "ifdef", "undef"]
+    assert re.findall(r"#(\w+) TUNER_SELECTION", one) == ["ifdef"]
 
 
-@pytest.mark.parametrize(
-    "declaration", ["", "__constant__ int steps[2];", "__constant__ const int more_steps[1] = {};"]
-)
-def test_a_movable_constant_must_be_declared_and_never_written(crossing, declaration):
-    edit(crossing / "crossing.cu", "enum Method", f"{declaration}\nenum Method")
-    with (crossing / "template.toml").open("a") as file:
-        file.write('\n[compiler]\nmovable_constants = ["steps"]\n')
-    with pytest.raises(tuner.BadInput, match="declares no `__constant__ const` variable 'steps'"):
-        load_kernel("./crossing")
+@pytest.mark.slow
+@pytest.mark.parametrize(("size", "has_constant_memory"), [(None, False), ("1GiB", True)])
+def test_the_aes_selection_does_without_constant_memory(size, has_constant_memory):
+    header = tuner.export("aes128-ctr", size=size).resolve()
+    Path("caller.cu").write_text(f'#include "{header}"\nauto call = &tuned::aes128_ctr;\n')
+    nvcc("-arch=sm_90", "-ptx", "caller.cu")
+    assert ("ld.const" in Path("caller.ptx").read_text()) == has_constant_memory
 
 
 def test_a_winner_keeps_a_tie_in_the_selection():

@@ -6,6 +6,14 @@
 
 namespace aes {
 
+// A module with any constant memory adds up to 0.4 us to each launch of each of its kernels. A header that has the
+// small sizes' variants too loses less by doing without it.
+#ifdef TUNER_SELECTION
+constexpr bool kAvoidsConstantMemory = true;
+#else
+constexpr bool kAvoidsConstantMemory = false;
+#endif
+
 __device__ __forceinline__ Block counter_block(const Number& start, uint64_t steps) {
   Block block;
   count_up(start, steps, block.column);
@@ -55,8 +63,11 @@ class CachedKeystream : PlainKeystream<P> {
 
   // The whole warp asks for one entry here, which constant memory serves without the shared-memory pipe.
   __device__ uint32_t term(uint32_t column, int row) const {
-    if constexpr (P::counter_cache == CounterCache::tables) return cipher_.rounds.term(column, row);
-    else return aes::term<1, Rotation::byte_perm>(StaticTables<Memory::constant, false>{}, column, row);
+    if constexpr (P::counter_cache == CounterCache::tables || kAvoidsConstantMemory) {
+      return cipher_.rounds.term(column, row);
+    } else {
+      return aes::term<1, Rotation::byte_perm>(StaticTables<Memory::constant, false>{}, column, row);
+    }
   }
 
   __device__ uint32_t byte14_term(uint32_t line) const { return term(byte14(line) << 16 ^ key_, 2); }

@@ -25,6 +25,7 @@ LAST_START_S = 6 * 60  # No step of a part starts later. The longest takes about
 LEADERS = 40  # Trials kept of a search at another problem than the default. The recordings ship in the wheel.
 BARE = "--no-profile --no-energy --no-baselines"
 GCM = [name for name in builtin_kernels() if "gcm" in name]
+GCM_FIRST = ["aes128-gcm", "aes128-gcm-batch", "aes128-gcm-decrypt"]  # The others start from their leaders.
 RELATIVES = [name for name in builtin_kernels() if name not in HEADLINE + GCM]
 # The hybrid's best split depends on the mode and the key size, and a short search would not get to it.
 SPLITS = "--set method=hybrid,tables=4,in_flight=2,unroll=full,grid=persistent,sliced_percent=16,17,18,19,20,21,22,23"
@@ -42,7 +43,8 @@ STEPS = [
     f"tune aes128-gcm --require portable --budget 6s {BARE}",
     f"tune aes128-gcm --constant-time --budget 6s {BARE}",
     "tune aes128-gcm-batch --typical --budget 12s",
-    *(f"tune {name} --budget 8s {BARE}" for name in GCM if name not in ("aes128-gcm", "aes128-gcm-batch")),
+    f"tune aes128-gcm-decrypt --budget 12s {BARE}",
+    *(f"tune {name} --budget 8s {BARE}" for name in GCM if name not in GCM_FIRST),
     *(f"tune {name} {SPLITS} --budget 16 {BARE}" for name in RELATIVES if name.endswith(("ctr", "keystream", "ecb"))),
     *(f"tune {name} --budget {10 if 'mixed' in name else 30} {BARE}" for name in RELATIVES),
 ]

@@ -75,8 +75,8 @@ def vouch(checkout, table):
                 print(f"{old.name} differs in {what}.")
                 changed.append(old.name)
                 continue
-            earlier = {*row["earlier"], old.template.released_fingerprint, old.fingerprint} - {None, new.fingerprint}
-            table[old.name] = {"earlier": sorted(earlier), "today": new.fingerprint}
+            earlier = {*row["earlier"], row.get("today"), old.template.released_fingerprint, old.fingerprint}
+            table[old.name] = {"earlier": sorted(earlier - {None, new.fingerprint}), "today": new.fingerprint}
     return changed
 
 

@@ -16,7 +16,7 @@ from tuner.export.names import RESERVED, function_name, with_cpp_arguments
 from tuner.export.preparation import Preparation
 from tuner.jit.arch import PORTABLE_SHARED
 from tuner.spec.arguments import Argument, Kind
-from tuner.spec.compiling import moved_to_global, target_name
+from tuner.spec.compiling import target_name
 from tuner.spec.elements import ElementType
 from tuner.spec.expr import Expr
 from tuner.spec.fingerprint import names_used
@@ -179,9 +179,6 @@ def _facts(
     files = pruned({**kernel.host_sources, **kernel.sources}, used)
     host_text = "\n".join(files[name] for name in kernel.host_sources)
     files |= adapted({name: files[name] for name in kernel.sources}, kernel.host_sources, host_text)
-    # A module with any constant memory adds up to 0.4 us to each launch of each of its kernels, the smallest too.
-    moved = kernel.movable_constants if any(dispatch.branches for dispatch in dispatches) else ()
-    files = {name: moved_to_global(text, moved) for name, text in files.items()}
     scopes = (namespace, f"{function_name(kernel)}_detail", "")
     flattener = Flattener(files, scopes)
     roots = shared_includes(files, kernel.source, kernel.macros(choices[0].variant))
@@ -202,7 +199,6 @@ def _facts(
         "command": command,
         "choices": list(zip(choices, plans, bodies, strict=True)),
         "dispatches": dispatches,
-        "moved": moved,
         "guards": [Guard.of(kernel, choice.variant, choice.fallback) for choice in choices],
         "fallbacks": sorted({choice.fallback for choice in choices if choice.fallback is not None}),
         "toolkit_headers": toolkit_headers(argument.type for argument in kernel.arguments),

@@ -11,7 +11,7 @@ from tuner.spec.build_call import (
     build_stream_refusal,
     require_dimension_arguments,
 )
-from tuner.spec.build_compiler import build_flags, include_folders, movable_constants
+from tuner.spec.build_compiler import build_flags, include_folders
 from tuner.spec.build_launches import CallBuilder
 from tuner.spec.build_problem import build_dimensions, build_typical
 from tuner.spec.build_space import build_presets, build_requirements, build_rules, build_space, build_tags, with_readers
@@ -94,7 +94,6 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
             scratch=scratch,
             computed=computed,
             flags=flags,
-            movable_constants=movable_constants(file, sources),
             arch_suffix="a" if specific else "",
             stream=build_stream(file, table.constants, sizes, arguments),
             stream_refused=build_stream_refusal(file, table.constants),

@@ -1,14 +1,13 @@
-"""A kernel's flags, include folders and movable constants, from the [compiler] table."""
+"""A kernel's flags and include folders, from the [compiler] table."""
 
 import os
 import re
-from collections.abc import Mapping
 from pathlib import Path
 
 from tuner.errors import BadInput, shorten
 from tuner.spec import schema
 from tuner.spec.build_launches import knob_condition
-from tuner.spec.compiling import PLACEHOLDER, Flag, moved_to_global
+from tuner.spec.compiling import PLACEHOLDER, Flag
 from tuner.spec.mistakes import Mistake, known, under
 from tuner.spec.space import Space
 
@@ -40,14 +39,3 @@ def include_folders(file: schema.TemplateFile, folder: Path) -> list[Path]:
         if not os.path.isdir(one):  # noqa: PTH112  (it takes a name that is too long, or has a NUL, for no folder)
             raise Mistake(("compiler", "include_folders", index), f"there is no folder {shorten(str(one), 200)}.")
     return folders
-
-
-def movable_constants(file: schema.TemplateFile, sources: Mapping[str, str]) -> tuple[str, ...]:
-    """Those that this kernel has. Where it is the template's only one, it must have them all."""
-    names = file.compiler.movable_constants
-    found = [name for name in names if any(moved_to_global(text, [name]) != text for text in sources.values())]
-    for index, name in enumerate(names):
-        if name not in found and len(file.kernels) == 1:
-            place = ("compiler", "movable_constants", index)
-            raise Mistake(place, f"the source declares no `__constant__ const` variable {shorten(name)!r}.")
-    return tuple(found)

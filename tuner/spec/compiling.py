@@ -1,7 +1,7 @@
 """How a kernel is compiled, beyond its sources and macros."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tuner.spec.expr import Expr, Scope
@@ -37,13 +37,6 @@ def asks_for_features(sources: Mapping[str, str]) -> bool:
 def needs_specific_arch(sources: Mapping[str, str]) -> bool:
     """Whether it has such instructions with no way round them."""
     return any(map(_SPECIFIC_INSTRUCTION.search, sources.values())) and not asks_for_features(sources)
-
-
-def moved_to_global(source: str, names: Iterable[str]) -> str:
-    """With those of these variables that are `__constant__ const` in global memory, where they read the same."""
-    for name in names:
-        source = re.sub(rf"\b__constant__(?=\s+const\b[^;=\[{{(]*\b{re.escape(name)}\s*[=\[])", "__device__", source)
-    return source
 
 
 def target_name(capability: int, suffix: str) -> str:

@@ -70,7 +70,6 @@ class Kernel(Tunable):
     computed: tuple[Computed, ...] = ()  # Those that some launch takes as parameters.
     flags: tuple[Flag, ...] = ()
     arch_suffix: str = ""  # The a of sm_90a, where the architecture has one.
-    movable_constants: tuple[str, ...] = ()  # Tables that a header with a selection keeps in global memory.
     macro_prefix: str = ""
     derived: tuple[Derived, ...] = ()
     host_sources: Mapping[str, str] = field(default_factory=dict)  # host.hpp and all it includes.

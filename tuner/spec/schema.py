@@ -159,7 +159,6 @@ class CompilerTable(Table):
     flags: list[FlagTable] = Field(default=[], max_length=64)
     include_folders: list[str] = Field(default=[], max_length=64)
     arch_specific: bool | None = None
-    movable_constants: list[str] = Field(default=[], max_length=64)
 
     @field_validator("flags", mode="before")
     @classmethod
