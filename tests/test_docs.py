@@ -94,6 +94,12 @@ def test_the_guide_to_the_decorator_runs_and_so_does_the_readmes(run_python):
         np.testing.assert_allclose(y, x * w / np.sqrt(np.mean(x * x, axis=1))[:, None], rtol=1e-4)
 
 
+def test_the_guide_to_gcm_runs(run_python):
+    guide = run_python("".join(blocks(TESTS.parent / "docs/gcm.md", "python")))
+    assert guide["ok"].tolist() == [True, True]
+    assert (guide["sealed"].any(), guide["plain"].any()) == (True, False)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
