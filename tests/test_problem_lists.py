@@ -91,7 +91,7 @@ def test_flags_that_cannot_work_are_refused(cli, arguments, cause):
 
 
 def test_a_templates_typical_problems_are_checked_when_it_is_read():
-    assert [len(load_kernel(name).typical) for name in ("rmsnorm", "aes128-xts", "aes128-search")] == [5, 5, 0]
+    assert [len(load_kernel(name).typical) for name in ("rmsnorm", "aes128-xts", "aes128-search")] == [5, 8, 0]
     edit((folder := copy_of("crossing")) / "template.toml", "size=256", "sise=256")
     with pytest.raises(tuner.BadInput, match=r"template.toml:\d+.*sise"):
         load_kernel(str(folder))

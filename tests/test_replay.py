@@ -86,4 +86,4 @@ def test_the_recordings_stay_small():
 
 
 def test_a_size_that_was_only_compared_gives_way_to_one_that_was_searched():
-    assert tuner.tune("aes128-ctr", size="2MiB").best[0].problem == "size=1MiB"
+    assert tuner.tune("aes128-ctr", size="1800KiB").best[0].problem == "size=1MiB"

@@ -15,7 +15,11 @@ from exported import Exported, nvcc, run_example
 import tuner
 from tuner.runtime.launcher import Launcher
 from tuner.spec.catalog import load_kernel
+from tuner.store.knowledge import Knowledge
+from tuner.store.objective import TIME
+from tuner.store.selecting import TunedProblem
 from tuner.sweep.request import Request
+from tuner.workspace import Workspace
 
 QUICK = {"energy": False, "profile": False}
 SIZES = "64,1024,4096,16384"
@@ -272,8 +276,14 @@ def test_the_aes_selection_does_without_constant_memory(size, has_constant_memor
 
 
 def test_a_winner_keeps_a_tie_in_the_selection():
-    best = tuner.best("aes128-ctr")
-    assert (best.tied, best.selection[-1].variant) == (True, best.variant)
+    rows = tuner.best("aes128-ctr").selection
+    with Knowledge(kernel := load_kernel("aes128-ctr"), Workspace.at(".")) as knowledge:
+        results = knowledge.by_relevance(None, kernel.problem())[0][1]
+        winner, trial = next(iter(TIME.leaders(results)))
+        tuned = TunedProblem(results, winner, trial, None)
+        rival = kernel.space.parse(rows[-1].variant)
+        assert tuned.rivals[rival][0].time_ns < trial.time_ns
+        assert tuned.slowdowns[winner] == tuned.slowdowns[rival] == 1
 
 
 @pytest.mark.slow

@@ -20,32 +20,40 @@
 // the key and the data, so table variants carry no such promise.
 // No mode here authenticates, and a CTR counter must never repeat under one key.
 //
-// Variant 0: method=hybrid,table_warps=12,sliced_percent=18,tables=4,unroll=full,in_flight=2,grid=persistent
-//   8,875 Gbps on NVIDIA H200 (sm_90), size=1GiB.
+// Variant 0: method=hybrid,table_warps=12,sliced_percent=19,tables=4,unroll=pairs,in_flight=4,grid=persistent
+//   8,877 Gbps on NVIDIA H200 (sm_90), size=1GiB.
 //   constant-time: no
 //
-// Variant 1: method=ttable,memory=shared,tables=1,replicas=32,addressing=dp4a,rotation=funnel,last_round=ttable,round_keys=shared,unroll=full,slice_bytes=4,block_size=256,min_blocks=4,grid=persistent
-//   192 Gbps on NVIDIA H200 (sm_90), size=64KiB.
+// Variant 1: method=ttable,memory=shared,tables=1,replicas=1,addressing=dp4a,rotation=byte_perm,last_round=ttable,round_keys=parameters,unroll=full,slice_bytes=8,block_size=64,min_blocks=1,grid=capped
+//   206.2 Gbps on NVIDIA H200 (sm_90), size=64KiB.
 //   constant-time: no
 //
-// Variant 2: method=ttable,memory=shared,tables=1,replicas=32,addressing=dp4a,rotation=byte_perm,last_round=ttable,round_keys=parameters,unroll=full,slice_bytes=16,counter_cache=tables,in_flight=1,block_size=512,min_blocks=2,grid=persistent
-//   2,109 Gbps on NVIDIA H200 (sm_90), size=1MiB.
+// Variant 2: method=ttable,memory=shared,tables=1,replicas=32,addressing=dp4a,rotation=funnel,last_round=ttable,round_keys=parameters,unroll=full,slice_bytes=8,block_size=256,min_blocks=1,grid=persistent
+//   698.8 Gbps on NVIDIA H200 (sm_90), size=256KiB.
 //   constant-time: no
 //
-// Variant 3: method=hybrid,table_warps=12,sliced_percent=8,tables=2,rotation=byte_perm,unroll=full,in_flight=2,grid=persistent
-//   5,350 Gbps on NVIDIA H200 (sm_90), size=16MiB.
+// Variant 3: method=ttable,memory=shared,tables=1,replicas=32,addressing=dp4a,rotation=funnel,last_round=ttable,round_keys=parameters,unroll=full,slice_bytes=16,counter_cache=off,in_flight=1,block_size=512,min_blocks=1,grid=persistent
+//   2,103 Gbps on NVIDIA H200 (sm_90), size=1MiB.
 //   constant-time: no
 //
-// Variant 4: method=hybrid,table_warps=12,sliced_percent=12,tables=1,rotation=byte_perm,unroll=full,in_flight=2,grid=persistent
+// Variant 4: method=ttable,memory=shared,tables=1,replicas=32,addressing=dp4a,rotation=byte_perm,last_round=ttable,round_keys=parameters,unroll=full,slice_bytes=16,counter_cache=constant,in_flight=2,block_size=512,min_blocks=1,grid=persistent
+//   5,217 Gbps on NVIDIA H200 (sm_90), size=16MiB.
+//   constant-time: no
+//
+// Variant 5: method=hybrid,table_warps=12,sliced_percent=12,tables=1,rotation=byte_perm,unroll=full,in_flight=2,grid=persistent
 //   For GPUs with less shared memory. 7,830 Gbps on NVIDIA H200 (sm_90), size=1GiB.
 //   constant-time: no
 //
 // The problem chooses the variant:
-//   tuned at    variant       speed  of its best  rule
-//   size=64KiB        1    192 Gbps       100.0%  size <= 256KiB
-//   size=1MiB         2  2,109 Gbps       100.0%  256KiB < size <= 4MiB
-//   size=16MiB        3  5,350 Gbps       100.0%  4MiB < size <= 128MiB
-//   size=1GiB         0  8,875 Gbps       100.0%  size > 128MiB
+//   tuned at     variant       speed  of its best  rule
+//   size=4KiB          1  12.73 Gbps       100.0%  size <= 128KiB
+//   size=64KiB         1  206.2 Gbps       100.0%  size <= 128KiB
+//   size=256KiB        2  698.8 Gbps       100.0%  128KiB < size <= 512KiB
+//   size=1MiB          3  2,103 Gbps       100.0%  512KiB < size <= 2MiB
+//   size=4MiB          4  2,905 Gbps       100.0%  2MiB < size <= 47453132
+//   size=16MiB         4  5,217 Gbps        98.1%  2MiB < size <= 47453132
+//   size=128MiB        0  8,035 Gbps       100.0%  size > 47453132
+//   size=1GiB          0  8,877 Gbps       100.0%  size > 47453132
 //
 // constant-time: No address or branch in the source, the host's key schedule included, depends on the key
 // or the data. Lengths, counters and sector numbers are public. The machine code is not checked.
@@ -73,6 +81,8 @@ struct aes128_ctr_prepared {
 #ifdef TUNER_FORCE_VARIANT  // For a program that tests each variant, and defines this. -1 forces none.
 extern int tuner_forced_variant;
 #endif
+
+#define TUNER_SELECTION  // Tells the source that variants for several sizes share its module.
 
 // nvcc expands no macro in a #pragma line, and a knob is one.
 #define TUNER_PRAGMA(...) _Pragma(#__VA_ARGS__)
@@ -1411,6 +1421,14 @@ struct Ciphers<P, Method::hybrid> {
 
 namespace aes {
 
+// A module with any constant memory adds up to 0.4 us to each launch of each of its kernels. A header that has the
+// small sizes' variants too loses less by doing without it.
+#ifdef TUNER_SELECTION
+constexpr bool kAvoidsConstantMemory = true;
+#else
+constexpr bool kAvoidsConstantMemory = false;
+#endif
+
 __device__ __forceinline__ Block counter_block(const Number& start, uint64_t steps) {
   Block block;
   count_up(start, steps, block.column);
@@ -1460,8 +1478,11 @@ class CachedKeystream : PlainKeystream<P> {
 
   // The whole warp asks for one entry here, which constant memory serves without the shared-memory pipe.
   __device__ uint32_t term(uint32_t column, int row) const {
-    if constexpr (P::counter_cache == CounterCache::tables) return cipher_.rounds.term(column, row);
-    else return aes::term<1, Rotation::byte_perm>(StaticTables<Memory::constant, false>{}, column, row);
+    if constexpr (P::counter_cache == CounterCache::tables || kAvoidsConstantMemory) {
+      return cipher_.rounds.term(column, row);
+    } else {
+      return aes::term<1, Rotation::byte_perm>(StaticTables<Memory::constant, false>{}, column, row);
+    }
   }
 
   __device__ uint32_t byte14_term(uint32_t line) const { return term(byte14(line) << 16 ^ key_, 2); }
@@ -1816,7 +1837,7 @@ namespace variant_0 {
 #define KNOB_table_warps 12
 #pragma push_macro("KNOB_sliced_percent")
 #undef KNOB_sliced_percent
-#define KNOB_sliced_percent 18
+#define KNOB_sliced_percent 19
 #pragma push_macro("KNOB_memory")
 #undef KNOB_memory
 #define KNOB_memory shared
@@ -1840,7 +1861,7 @@ namespace variant_0 {
 #define KNOB_round_keys parameters
 #pragma push_macro("KNOB_unroll")
 #undef KNOB_unroll
-#define KNOB_unroll full
+#define KNOB_unroll pairs
 #pragma push_macro("KNOB_slice_bytes")
 #undef KNOB_slice_bytes
 #define KNOB_slice_bytes 16
@@ -1849,7 +1870,7 @@ namespace variant_0 {
 #define KNOB_counter_cache off
 #pragma push_macro("KNOB_in_flight")
 #undef KNOB_in_flight
-#define KNOB_in_flight 2
+#define KNOB_in_flight 4
 #pragma push_macro("KNOB_block_size")
 #undef KNOB_block_size
 #define KNOB_block_size 512
@@ -1956,7 +1977,7 @@ static inline cudaError_t tuner_launch(TunerDerived& tuner_derived, const ::uint
   if (tuner_error != cudaSuccess) return tuner_error;
   tuner_resident_blocks = tuner_own_0.resident_blocks;
   const long long tuner_grid_0[3] = {
-      tuner_max(1, tuner_min(tuner_ceil_div(tuner_ceil_div((long long)bytes, 32), 512), ((long long)tuner_sm_count * (long long)tuner_resident_blocks))),
+      tuner_max(1, tuner_min(tuner_ceil_div(tuner_ceil_div((long long)bytes, 64), 512), ((long long)tuner_sm_count * (long long)tuner_resident_blocks))),
       1,
       1,
   };
@@ -2011,25 +2032,25 @@ namespace variant_1 {
 #define KNOB_tables 1
 #pragma push_macro("KNOB_replicas")
 #undef KNOB_replicas
-#define KNOB_replicas 32
+#define KNOB_replicas 1
 #pragma push_macro("KNOB_addressing")
 #undef KNOB_addressing
 #define KNOB_addressing dp4a
 #pragma push_macro("KNOB_rotation")
 #undef KNOB_rotation
-#define KNOB_rotation funnel
+#define KNOB_rotation byte_perm
 #pragma push_macro("KNOB_last_round")
 #undef KNOB_last_round
 #define KNOB_last_round ttable
 #pragma push_macro("KNOB_round_keys")
 #undef KNOB_round_keys
-#define KNOB_round_keys shared
+#define KNOB_round_keys parameters
 #pragma push_macro("KNOB_unroll")
 #undef KNOB_unroll
 #define KNOB_unroll full
 #pragma push_macro("KNOB_slice_bytes")
 #undef KNOB_slice_bytes
-#define KNOB_slice_bytes 4
+#define KNOB_slice_bytes 8
 #pragma push_macro("KNOB_counter_cache")
 #undef KNOB_counter_cache
 #define KNOB_counter_cache off
@@ -2038,10 +2059,10 @@ namespace variant_1 {
 #define KNOB_in_flight 1
 #pragma push_macro("KNOB_block_size")
 #undef KNOB_block_size
-#define KNOB_block_size 256
+#define KNOB_block_size 64
 #pragma push_macro("KNOB_min_blocks")
 #undef KNOB_min_blocks
-#define KNOB_min_blocks 4
+#define KNOB_min_blocks 1
 
 // The policy comes last.
 
@@ -2138,16 +2159,16 @@ static inline cudaError_t tuner_launch(TunerDerived& tuner_derived, const ::uint
   [[maybe_unused]] auto& schedule = ::std::get<0>(tuner_derived);
   auto start = read_counter(counter);
   [[maybe_unused]] int tuner_resident_blocks = 0;
-  tuner_error = tuner_prepare(tuner_kernel_0(), tuner_own_0, 256, 32944, 32944);
+  tuner_error = tuner_prepare(tuner_kernel_0(), tuner_own_0, 64, 1024, 1024);
   if (tuner_error != cudaSuccess) return tuner_error;
   tuner_resident_blocks = tuner_own_0.resident_blocks;
   const long long tuner_grid_0[3] = {
-      tuner_max(4, tuner_min(tuner_ceil_div(tuner_ceil_div((long long)bytes, 4), 256), ((long long)tuner_sm_count * (long long)tuner_resident_blocks))),
+      tuner_max(8, tuner_min(tuner_ceil_div(tuner_ceil_div((long long)bytes, 8), 64), 1024)),
       1,
       1,
   };
   void* tuner_parameters_0[] = {&schedule, &start, &in, &out, &bytes};
-  tuner_error = tuner_start(tuner_kernel_0(), tuner_grid_0, dim3(256, 1, 1), tuner_parameters_0, 32944, stream);
+  tuner_error = tuner_start(tuner_kernel_0(), tuner_grid_0, dim3(64, 1, 1), tuner_parameters_0, 1024, stream);
   return tuner_error;
 }
 }  // namespace variant_1
@@ -2203,7 +2224,193 @@ namespace variant_2 {
 #define KNOB_addressing dp4a
 #pragma push_macro("KNOB_rotation")
 #undef KNOB_rotation
-#define KNOB_rotation byte_perm
+#define KNOB_rotation funnel
+#pragma push_macro("KNOB_last_round")
+#undef KNOB_last_round
+#define KNOB_last_round ttable
+#pragma push_macro("KNOB_round_keys")
+#undef KNOB_round_keys
+#define KNOB_round_keys parameters
+#pragma push_macro("KNOB_unroll")
+#undef KNOB_unroll
+#define KNOB_unroll full
+#pragma push_macro("KNOB_slice_bytes")
+#undef KNOB_slice_bytes
+#define KNOB_slice_bytes 8
+#pragma push_macro("KNOB_counter_cache")
+#undef KNOB_counter_cache
+#define KNOB_counter_cache off
+#pragma push_macro("KNOB_in_flight")
+#undef KNOB_in_flight
+#define KNOB_in_flight 1
+#pragma push_macro("KNOB_block_size")
+#undef KNOB_block_size
+#define KNOB_block_size 256
+#pragma push_macro("KNOB_min_blocks")
+#undef KNOB_min_blocks
+#define KNOB_min_blocks 1
+
+// The policy comes last.
+
+// Knobs arrive as macros and become the policy that the kernels take. Each entry file ends with this one, which has
+// no include guard: an exported header holds it once for each variant.
+
+struct Policy {
+  static constexpr int rounds = KNOB_key_bits / 32 + 6;
+  static constexpr bool inverse = KNOB_decrypt;
+  static constexpr aes::Method method = aes::Method::KNOB_method;
+  static constexpr aes::Memory sbox = aes::Memory::KNOB_sbox;
+  static constexpr aes::Memory memory = aes::Memory::KNOB_memory;
+  static constexpr int tables = KNOB_tables;
+  static constexpr int replicas = KNOB_replicas;
+  static constexpr aes::Addressing addressing = aes::Addressing::KNOB_addressing;
+  static constexpr aes::Rotation rotation = aes::Rotation::KNOB_rotation;
+  static constexpr aes::LastRound last_round = aes::LastRound::KNOB_last_round;
+  static constexpr aes::KeyStore round_keys = aes::KeyStore::KNOB_round_keys;
+  static constexpr aes::CounterCache counter_cache = aes::CounterCache::KNOB_counter_cache;
+  static constexpr bool long_rounds = method == aes::Method::bytewise || KNOB_blocks_per_thread == 32;
+  static constexpr int unroll = int(long_rounds ? aes::Unroll::none : aes::Unroll::KNOB_unroll);
+  static constexpr int slice_bytes = KNOB_slice_bytes;
+  static constexpr int lanes = 16 / slice_bytes;  // Threads that share a block.
+  static constexpr int in_flight = method == aes::Method::bitsliced ? KNOB_blocks_per_thread : KNOB_in_flight;
+  static constexpr aes::Staging staging = aes::Staging::KNOB_staging;
+  static constexpr int sliced_percent = KNOB_sliced_percent;
+  static constexpr int block_size = method == aes::Method::hybrid ? 32 * (KNOB_table_warps + 4) : KNOB_block_size;
+  static constexpr int workers = block_size;  // The threads of a block that share one part of the data.
+  static constexpr int min_blocks = gpu::blocks_that_fit(block_size, KNOB_min_blocks);
+};
+
+static inline auto tuner_kernel_0() { return &aes::ctr_kernel<Policy>; }
+
+#undef KNOB_mode
+#pragma pop_macro("KNOB_mode")
+#undef KNOB_key_bits
+#pragma pop_macro("KNOB_key_bits")
+#undef KNOB_decrypt
+#pragma pop_macro("KNOB_decrypt")
+#undef KNOB_key_cache
+#pragma pop_macro("KNOB_key_cache")
+#undef KNOB_decide
+#pragma pop_macro("KNOB_decide")
+#undef KNOB_keys_per_thread
+#pragma pop_macro("KNOB_keys_per_thread")
+#undef KNOB_method
+#pragma pop_macro("KNOB_method")
+#undef KNOB_sbox
+#pragma pop_macro("KNOB_sbox")
+#undef KNOB_blocks_per_thread
+#pragma pop_macro("KNOB_blocks_per_thread")
+#undef KNOB_staging
+#pragma pop_macro("KNOB_staging")
+#undef KNOB_table_warps
+#pragma pop_macro("KNOB_table_warps")
+#undef KNOB_sliced_percent
+#pragma pop_macro("KNOB_sliced_percent")
+#undef KNOB_memory
+#pragma pop_macro("KNOB_memory")
+#undef KNOB_tables
+#pragma pop_macro("KNOB_tables")
+#undef KNOB_replicas
+#pragma pop_macro("KNOB_replicas")
+#undef KNOB_addressing
+#pragma pop_macro("KNOB_addressing")
+#undef KNOB_rotation
+#pragma pop_macro("KNOB_rotation")
+#undef KNOB_last_round
+#pragma pop_macro("KNOB_last_round")
+#undef KNOB_round_keys
+#pragma pop_macro("KNOB_round_keys")
+#undef KNOB_unroll
+#pragma pop_macro("KNOB_unroll")
+#undef KNOB_slice_bytes
+#pragma pop_macro("KNOB_slice_bytes")
+#undef KNOB_counter_cache
+#pragma pop_macro("KNOB_counter_cache")
+#undef KNOB_in_flight
+#pragma pop_macro("KNOB_in_flight")
+#undef KNOB_block_size
+#pragma pop_macro("KNOB_block_size")
+#undef KNOB_min_blocks
+#pragma pop_macro("KNOB_min_blocks")
+
+static inline TunerFunction& tuner_function_0(const TunerGpu& tuner_gpu) {
+  static thread_local TunerFunction tuner_kept[tuner_kept_devices];
+  return tuner_look_up(tuner_kept, tuner_kernel_0(), tuner_gpu);
+}
+
+static inline cudaError_t tuner_launch(TunerDerived& tuner_derived, const ::uint8_t counter[16], const void* in, void* out, ::size_t bytes, cudaStream_t stream, const TunerGpu& tuner_gpu) {
+  [[maybe_unused]] const int tuner_sm_count = tuner_gpu.sm_count;
+  TunerFunction& tuner_own_0 = tuner_function_0(tuner_gpu);
+  cudaError_t tuner_error = cudaSuccess;
+  [[maybe_unused]] auto& schedule = ::std::get<0>(tuner_derived);
+  auto start = read_counter(counter);
+  [[maybe_unused]] int tuner_resident_blocks = 0;
+  tuner_error = tuner_prepare(tuner_kernel_0(), tuner_own_0, 256, 32768, 32768);
+  if (tuner_error != cudaSuccess) return tuner_error;
+  tuner_resident_blocks = tuner_own_0.resident_blocks;
+  const long long tuner_grid_0[3] = {
+      tuner_max(2, tuner_min(tuner_ceil_div(tuner_ceil_div((long long)bytes, 8), 256), ((long long)tuner_sm_count * (long long)tuner_resident_blocks))),
+      1,
+      1,
+  };
+  void* tuner_parameters_0[] = {&schedule, &start, &in, &out, &bytes};
+  tuner_error = tuner_start(tuner_kernel_0(), tuner_grid_0, dim3(256, 1, 1), tuner_parameters_0, 32768, stream);
+  return tuner_error;
+}
+}  // namespace variant_2
+
+namespace variant_3 {
+#pragma push_macro("KNOB_mode")
+#undef KNOB_mode
+#define KNOB_mode ctr
+#pragma push_macro("KNOB_key_bits")
+#undef KNOB_key_bits
+#define KNOB_key_bits 128
+#pragma push_macro("KNOB_decrypt")
+#undef KNOB_decrypt
+#define KNOB_decrypt 0
+#pragma push_macro("KNOB_key_cache")
+#undef KNOB_key_cache
+#define KNOB_key_cache off
+#pragma push_macro("KNOB_decide")
+#undef KNOB_decide
+#define KNOB_decide word
+#pragma push_macro("KNOB_keys_per_thread")
+#undef KNOB_keys_per_thread
+#define KNOB_keys_per_thread 64
+#pragma push_macro("KNOB_method")
+#undef KNOB_method
+#define KNOB_method ttable
+#pragma push_macro("KNOB_sbox")
+#undef KNOB_sbox
+#define KNOB_sbox shared
+#pragma push_macro("KNOB_blocks_per_thread")
+#undef KNOB_blocks_per_thread
+#define KNOB_blocks_per_thread 8
+#pragma push_macro("KNOB_staging")
+#undef KNOB_staging
+#define KNOB_staging direct
+#pragma push_macro("KNOB_table_warps")
+#undef KNOB_table_warps
+#define KNOB_table_warps 12
+#pragma push_macro("KNOB_sliced_percent")
+#undef KNOB_sliced_percent
+#define KNOB_sliced_percent 18
+#pragma push_macro("KNOB_memory")
+#undef KNOB_memory
+#define KNOB_memory shared
+#pragma push_macro("KNOB_tables")
+#undef KNOB_tables
+#define KNOB_tables 1
+#pragma push_macro("KNOB_replicas")
+#undef KNOB_replicas
+#define KNOB_replicas 32
+#pragma push_macro("KNOB_addressing")
+#undef KNOB_addressing
+#define KNOB_addressing dp4a
+#pragma push_macro("KNOB_rotation")
+#undef KNOB_rotation
+#define KNOB_rotation funnel
 #pragma push_macro("KNOB_last_round")
 #undef KNOB_last_round
 #define KNOB_last_round ttable
@@ -2218,7 +2425,7 @@ namespace variant_2 {
 #define KNOB_slice_bytes 16
 #pragma push_macro("KNOB_counter_cache")
 #undef KNOB_counter_cache
-#define KNOB_counter_cache tables
+#define KNOB_counter_cache off
 #pragma push_macro("KNOB_in_flight")
 #undef KNOB_in_flight
 #define KNOB_in_flight 1
@@ -2227,7 +2434,7 @@ namespace variant_2 {
 #define KNOB_block_size 512
 #pragma push_macro("KNOB_min_blocks")
 #undef KNOB_min_blocks
-#define KNOB_min_blocks 2
+#define KNOB_min_blocks 1
 
 // The policy comes last.
 
@@ -2336,9 +2543,9 @@ static inline cudaError_t tuner_launch(TunerDerived& tuner_derived, const ::uint
   tuner_error = tuner_start(tuner_kernel_0(), tuner_grid_0, dim3(512, 1, 1), tuner_parameters_0, 32768, stream);
   return tuner_error;
 }
-}  // namespace variant_2
+}  // namespace variant_3
 
-namespace variant_3 {
+namespace variant_4 {
 #pragma push_macro("KNOB_mode")
 #undef KNOB_mode
 #define KNOB_mode ctr
@@ -2359,7 +2566,7 @@ namespace variant_3 {
 #define KNOB_keys_per_thread 64
 #pragma push_macro("KNOB_method")
 #undef KNOB_method
-#define KNOB_method hybrid
+#define KNOB_method ttable
 #pragma push_macro("KNOB_sbox")
 #undef KNOB_sbox
 #define KNOB_sbox shared
@@ -2374,19 +2581,19 @@ namespace variant_3 {
 #define KNOB_table_warps 12
 #pragma push_macro("KNOB_sliced_percent")
 #undef KNOB_sliced_percent
-#define KNOB_sliced_percent 8
+#define KNOB_sliced_percent 18
 #pragma push_macro("KNOB_memory")
 #undef KNOB_memory
 #define KNOB_memory shared
 #pragma push_macro("KNOB_tables")
 #undef KNOB_tables
-#define KNOB_tables 2
+#define KNOB_tables 1
 #pragma push_macro("KNOB_replicas")
 #undef KNOB_replicas
 #define KNOB_replicas 32
 #pragma push_macro("KNOB_addressing")
 #undef KNOB_addressing
-#define KNOB_addressing shift
+#define KNOB_addressing dp4a
 #pragma push_macro("KNOB_rotation")
 #undef KNOB_rotation
 #define KNOB_rotation byte_perm
@@ -2404,7 +2611,7 @@ namespace variant_3 {
 #define KNOB_slice_bytes 16
 #pragma push_macro("KNOB_counter_cache")
 #undef KNOB_counter_cache
-#define KNOB_counter_cache off
+#define KNOB_counter_cache constant
 #pragma push_macro("KNOB_in_flight")
 #undef KNOB_in_flight
 #define KNOB_in_flight 2
@@ -2510,7 +2717,7 @@ static inline cudaError_t tuner_launch(TunerDerived& tuner_derived, const ::uint
   [[maybe_unused]] auto& schedule = ::std::get<0>(tuner_derived);
   auto start = read_counter(counter);
   [[maybe_unused]] int tuner_resident_blocks = 0;
-  tuner_error = tuner_prepare(tuner_kernel_0(), tuner_own_0, 512, 65536, 65536);
+  tuner_error = tuner_prepare(tuner_kernel_0(), tuner_own_0, 512, 32768, 32768);
   if (tuner_error != cudaSuccess) return tuner_error;
   tuner_resident_blocks = tuner_own_0.resident_blocks;
   const long long tuner_grid_0[3] = {
@@ -2519,12 +2726,12 @@ static inline cudaError_t tuner_launch(TunerDerived& tuner_derived, const ::uint
       1,
   };
   void* tuner_parameters_0[] = {&schedule, &start, &in, &out, &bytes};
-  tuner_error = tuner_start(tuner_kernel_0(), tuner_grid_0, dim3(512, 1, 1), tuner_parameters_0, 65536, stream);
+  tuner_error = tuner_start(tuner_kernel_0(), tuner_grid_0, dim3(512, 1, 1), tuner_parameters_0, 32768, stream);
   return tuner_error;
 }
-}  // namespace variant_3
+}  // namespace variant_4
 
-namespace variant_4 {
+namespace variant_5 {
 #pragma push_macro("KNOB_mode")
 #undef KNOB_mode
 #define KNOB_mode ctr
@@ -2708,7 +2915,7 @@ static inline cudaError_t tuner_launch(TunerDerived& tuner_derived, const ::uint
   tuner_error = tuner_start(tuner_kernel_0(), tuner_grid_0, dim3(512, 1, 1), tuner_parameters_0, 32768, stream);
   return tuner_error;
 }
-}  // namespace variant_4
+}  // namespace variant_5
 
 static inline cudaError_t tuner_call(TunerDerived& tuner_derived, const ::uint8_t counter[16], const void* in, void* out, ::size_t bytes, cudaStream_t stream) {
   if (!tuner_within((long long)bytes, 0, 1099511627776, 1)) return cudaErrorInvalidValue;
@@ -2725,30 +2932,34 @@ static inline cudaError_t tuner_call(TunerDerived& tuner_derived, const ::uint8_
   {
 #ifdef TUNER_FORCE_VARIANT
     if (::tuner_forced_variant == 0 && tuner_gpu.shared_bytes >= 131072) return variant_0::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
-    if (::tuner_forced_variant == 1 && tuner_gpu.shared_bytes >= 32944) return variant_1::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+    if (::tuner_forced_variant == 1 && tuner_gpu.shared_bytes >= 1024) return variant_1::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
     if (::tuner_forced_variant == 2 && tuner_gpu.shared_bytes >= 32768) return variant_2::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
-    if (::tuner_forced_variant == 3 && tuner_gpu.shared_bytes >= 65536) return variant_3::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+    if (::tuner_forced_variant == 3 && tuner_gpu.shared_bytes >= 32768) return variant_3::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+    if (::tuner_forced_variant == 4 && tuner_gpu.shared_bytes >= 32768) return variant_4::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
 #endif
-    if ((long long)bytes <= 262144) {
-      if (tuner_gpu.shared_bytes >= 32944) return variant_1::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+    if ((long long)bytes <= 131072) {
+      if (tuner_gpu.shared_bytes >= 1024) return variant_1::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
     }
-    if ((262144 < (long long)bytes) && ((long long)bytes <= 4194304)) {
+    if ((131072 < (long long)bytes) && ((long long)bytes <= 524288)) {
       if (tuner_gpu.shared_bytes >= 32768) return variant_2::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
     }
-    if ((4194304 < (long long)bytes) && ((long long)bytes <= 134217728)) {
-      if (tuner_gpu.shared_bytes >= 65536) return variant_3::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+    if ((524288 < (long long)bytes) && ((long long)bytes <= 2097152)) {
+      if (tuner_gpu.shared_bytes >= 32768) return variant_3::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+    }
+    if ((2097152 < (long long)bytes) && ((long long)bytes <= 47453132)) {
       if (tuner_gpu.shared_bytes >= 32768) return variant_4::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
     }
-    if ((long long)bytes > 134217728) {
+    if ((long long)bytes > 47453132) {
       if (tuner_gpu.shared_bytes >= 131072) return variant_0::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
-      if (tuner_gpu.shared_bytes >= 32768) return variant_4::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+      if (tuner_gpu.shared_bytes >= 32768) return variant_5::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
     }
   }
   if (tuner_gpu.shared_bytes >= 131072) return variant_0::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
-  if (tuner_gpu.shared_bytes >= 32944) return variant_1::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+  if (tuner_gpu.shared_bytes >= 1024) return variant_1::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
   if (tuner_gpu.shared_bytes >= 32768) return variant_2::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
-  if (tuner_gpu.shared_bytes >= 65536) return variant_3::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+  if (tuner_gpu.shared_bytes >= 32768) return variant_3::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
   if (tuner_gpu.shared_bytes >= 32768) return variant_4::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+  if (tuner_gpu.shared_bytes >= 32768) return variant_5::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
   return cudaErrorNotSupported;
 }
 
@@ -2816,6 +3027,7 @@ static inline cudaError_t aes128_ctr_with_prepared(const aes128_ctr_prepared& tu
 
 #undef TUNER_UNROLL
 #undef TUNER_PRAGMA
+#undef TUNER_SELECTION
 
 #ifdef __NVCC_DIAG_PRAGMA_SUPPORT__
 #pragma nv_diagnostic pop

@@ -87,7 +87,8 @@ template <class P, class Rounds>
 __device__ __forceinline__ void take_turns(const Rounds& rounds, const Batch& batch, const Outcomes& outcomes,
                                            bool from_list, uint64_t items) {
   constexpr uint32_t lanes = P::message_lanes, keys_start = Rounds::bytes + P::block_size / 32 * kHashTableBytes<P>;
-  Block* shared_keys = reinterpret_cast<Block*>(gpu::dynamic_shared() + keys_start) + threadIdx.x / lanes * (P::rounds + 1);
+  Block* shared_keys = reinterpret_cast<Block*>(gpu::dynamic_shared() + keys_start) +
+                       threadIdx.x / lanes * (P::rounds + 1);
   const bool leader = threadIdx.x % lanes == 0;
 #pragma unroll 1
   for (uint64_t turn = warp_in_grid(); turn * (32 / lanes) < items;) {
@@ -97,7 +98,8 @@ __device__ __forceinline__ void take_turns(const Rounds& rounds, const Batch& ba
     message = works ? message : 0;  // Idle lanes keep in step with their warp, on no bytes.
     const Span aad = batch.aad_spans[message], span = batch.spans[message];
     if (!from_list) {
-      const bool valid = aad.is_within(batch.aad_bytes) && span.is_within(batch.bytes) && span.bytes <= kMaxMessageBytes;
+      const bool valid =
+          aad.is_within(batch.aad_bytes) && span.is_within(batch.bytes) && span.bytes <= kMaxMessageBytes;
       const bool is_long = span.bytes > kPieceBytes<P>;
       const bool fits = batch.enlist<lanes>(message, works && valid && is_long ? pieces_in<P>(span.bytes) : 0);
       if (works && leader && !(valid && fits)) outcomes.refuse<P>(message);
@@ -109,7 +111,8 @@ __device__ __forceinline__ void take_turns(const Rounds& rounds, const Batch& ba
         const uint64_t done = from_list ? uint64_t(batch.list[item].number) * kPieceBytes<P> : 0;
         const uint32_t bytes = uint32_t(span.bytes - done < kPieceBytes<P> ? span.bytes - done : kPieceBytes<P>);
         const uint64_t at = span.start + done;
-        piece = {batch.aad + aad.start, batch.in + at, batch.out + at, aad.bytes, span.bytes, uint32_t(done / 16), bytes, done == 0};
+        piece = {batch.aad + aad.start, batch.in + at, batch.out + at,
+                 aad.bytes, span.bytes, uint32_t(done / 16), bytes, done == 0};
       }
       const uint32_t* key = batch.keys + uint64_t(message) * (P::rounds - 6);
       MessageCipher<P, Rounds> cipher(rounds, key, batch.nonces + uint64_t(message) * 3, shared_keys);

@@ -35,7 +35,8 @@ __device__ __forceinline__ void store_unaligned(uint8_t* to, const Block& block)
 #pragma unroll
   for (int w = 0; w < 3; ++w) words[w] = gpu::permute(block.column[w], block.column[w + 1], 0x3210 + 0x1111 * before);
 #pragma unroll
-  for (uint32_t i = 0; i < 4; ++i) to[loose_byte(i, before)] = uint8_t((i < before ? block.column[0] : block.column[3]) >> 8 * i);
+  for (uint32_t i = 0; i < 4; ++i)
+    to[loose_byte(i, before)] = uint8_t((i < before ? block.column[0] : block.column[3]) >> 8 * i);
 }
 
 // The block at `from`, where the data has `left` more bytes. A partial one is filled up with zeros.

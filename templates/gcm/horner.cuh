@@ -106,7 +106,8 @@ class Horner<P, in_flight, Hash::tables> {
  public:
   Element sum = {};
 
-  __device__ __forceinline__ Horner(const Element& step, TablePlace place) : table_(gpu::dynamic_shared() + place.start) {
+  __device__ __forceinline__ Horner(const Element& step, TablePlace place)
+      : table_(gpu::dynamic_shared() + place.start) {
 #pragma unroll 1
     for (uint32_t i = place.thread; i < rows; i += place.threads) fill(step, i % 16, i / 16);
   }

@@ -30,7 +30,8 @@ struct Policy {
                                                      : method == aes::Method::bytewise
                                                          ? aes::CounterCache::off
                                                          : aes::CounterCache::KNOB_counter_cache;
-  static constexpr int unroll = int(sliced || method == aes::Method::bytewise ? aes::Unroll::KNOB_unroll : aes::Unroll::full);
+  static constexpr int unroll =
+      int(sliced || method == aes::Method::bytewise ? aes::Unroll::KNOB_unroll : aes::Unroll::full);
   static constexpr int slice_bytes = 16, lanes = 1;
   static constexpr int in_flight = sliced ? 8 : KNOB_in_flight;
   static constexpr aes::Staging staging = aes::Staging::direct;

@@ -108,7 +108,8 @@ class MessageCipher {
 
  public:
   // The whole warp must construct them together.
-  __device__ __forceinline__ MessageCipher(const Rounds& rounds, const uint32_t* key, const uint32_t* nonce, Block* shared_keys)
+  __device__ __forceinline__ MessageCipher(const Rounds& rounds, const uint32_t* key, const uint32_t* nonce,
+                                           Block* shared_keys)
       : rounds_(rounds), nonce_(nonce), shared_keys_(shared_keys) {
     uint32_t words[4 * (P::rounds + 1)];
     if constexpr (!in_registers) __syncwarp();  // The last message's keys are no longer read.
@@ -118,7 +119,8 @@ class MessageCipher {
         words[i] = key[i];
       } else {
         uint32_t previous = words[i - 1];
-        if (i % key_words == 0) previous = aes::rows_up(rounds.sub_bytes(previous), 1) ^ aes::round_constant(i / key_words);
+        if (i % key_words == 0)
+          previous = aes::rows_up(rounds.sub_bytes(previous), 1) ^ aes::round_constant(i / key_words);
         else if (key_words == 8 && i % 8 == 4) previous = rounds.sub_bytes(previous);
         words[i] = words[i - key_words] ^ previous;
       }

@@ -66,8 +66,8 @@ __device__ __forceinline__ Element cipher_lines(const aes::Cipher<P>& cipher, co
   return hashes && share.first < share.end ? times_power<P>(horner.sum, h, lengths.weight(at - stride)) : Element{};
 }
 
-// What whole lines leave over is three lines of slots: line 0, whose unused counter 0 stands for the lengths; the data's
-// last line; and the last of the associated data. Returns a slot's part of the tag.
+// What whole lines leave over is three lines of slots: line 0, whose unused counter 0 stands for the lengths; the
+// data's last line; and the last of the associated data. Returns a slot's part of the tag.
 template <class P, class Cipher>
 __device__ __forceinline__ Element odd_block(const Cipher& cipher, const Element& h, const aes::Number& counter,
                                              const uint8_t* aad, const uint8_t* in, uint8_t* out, Lengths lengths,
@@ -139,8 +139,9 @@ __device__ __forceinline__ void hash_lines(const Element& h, const uint8_t* data
 
 // The whole lines of the associated data, or else of the ciphertext, for a hash that is not fused.
 template <class P>
-__global__ void __launch_bounds__(kHashThreads) hash_kernel(const GPU_GRID_CONSTANT Key key, bool of_aad, const uint8_t* data,
-                                                            uint64_t aad_bytes, uint64_t bytes, Element* digest) {
+__global__ void __launch_bounds__(kHashThreads)
+    hash_kernel(const GPU_GRID_CONSTANT Key key, bool of_aad, const uint8_t* data, uint64_t aad_bytes, uint64_t bytes,
+                Element* digest) {
   const Lengths lengths = {aad_bytes, bytes};
   const uint64_t first = of_aad ? 0 : Lengths::first_in_lines;
   hash_lines<P>(hash_key(key.encrypted_zero), data + 16 * first, of_aad ? lengths.aad_lines() : lengths.lines(),

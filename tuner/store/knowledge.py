@@ -70,7 +70,8 @@ class Knowledge:
         return known[found[0]].target
 
     def by_relevance(self, target: Target | None, problem: Problem) -> list[tuple[Match, Results]]:
-        """With no target, every GPU is as good as another and the latest comes first."""
+        """With no target, any of the workspace's GPUs is as good as another, and the latest comes first."""
+        own_gpus = {results.setup.gpu for results in self.results if not results.recorded}
 
         def match(results: Results) -> Match:
             if target is None or (target.gpu, target.arch.name) == (results.setup.gpu, results.setup.arch):
@@ -81,7 +82,8 @@ class Knowledge:
             away = architectures.distance(target.arch.capability, results.setup.capability) if target else ()
             nearness = problem.distance(results.problem)
             other_cache = results.setup.warm_cache != self._warm_cache
-            return _MATCHES.index(match(results)), away, other_cache, nearness, results.stale, not results.thorough
+            doubts = results.stale, target is None and results.setup.gpu not in own_gpus, not results.thorough
+            return _MATCHES.index(match(results)), away, other_cache, nearness, doubts
 
         return [(match(results), results) for results in sorted(self.results, key=relevance)]
 
