@@ -74,6 +74,17 @@ def test_a_small_family_is_searched_whole():
     assert str(fastest_first(run(SPACE, Budget(variants=80), time=needle).trials)[0]) == "method=small,d=2"
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_losing_method_is_climbed_once_the_leader_has_settled(seed):
+    def time(values):
+        own = [values[name] for name in "abcd"]
+        return 1000 + 100 * sum(own) if values["method"] == "fast" else 9000 + 10 * sum(one != 3 for one in own)
+
+    knobs = (Knob("method", ("fast", "slow"), "fast", family=True), *(Knob(n, tuple(range(6)), 0) for n in "abcd"))
+    trials = run(Space(knobs, (), {}), Budget(variants=160), seed=seed, time=time).trials
+    assert min(trial.time_ns for variant, trial in trials.items() if variant.values["method"] == "slow") == 9000
+
+
 def test_the_seed_decides_the_path():
     paths = [list(run(SPACE, Budget(variants=40), "genetic_algorithm", seed).trials) for seed in (1, 1, 2)]
     assert paths[0] == paths[1] != paths[2]

@@ -1,5 +1,6 @@
 """Searching by a model of speed, which is fitted again after each batch and picks the next."""
 
+import math
 import random
 from collections.abc import Iterable
 from itertools import islice
@@ -19,6 +20,9 @@ _FIRST_SAMPLE = 24  # Random variants, so that the first fit has seen more than 
 _FIRST_SHARE = 0.25  # Of a small budget, in place of that.
 _SMALLEST_BATCH = 12  # A fit takes as long however few it picks.
 _SIDE_SHARE = 1 / 8  # Of a batch, for each of two regions away from the leader.
+_PATIENCE = 32  # Trials with no gain, after which the losing methods get most of each batch.
+_LEAST_GAIN = 0.995  # Of the leader's time.
+_CLIMBING_SHARE = 3 / 4  # The rest still looks for a better leader.
 _ORIGINS = 8  # The leaders whose neighbours are candidates.
 _FIRST_CANDIDATES = 2000  # Enough to cover the pairs of most spaces' knob values.
 _NEW_CANDIDATES = 100  # For each batch, so that the pool does not close in on the leaders.
@@ -114,8 +118,11 @@ class BayesianSearch:
         self._model.fit(features.of(tried), speeds, self._steps)
         self._steps = _LATER_STEPS
 
-        regions = self._side_regions(tried, speeds) if (share := int(count * _SIDE_SHARE + 0.5)) else []
-        pool = self._open_pool([*ranked[:_ORIGINS], *(fitted[region.best_row] for region in regions)], pending)
+        steps = self._next_steps(fitted, tried, speeds, pending) if self._has_settled() else {}
+        share = 0 if steps else int(count * _SIDE_SHARE + 0.5)
+        regions = self._side_regions(tried, speeds) if share else []
+        origins = [*ranked[:_ORIGINS], *(fitted[region.best_row] for region in (*regions, *steps))]
+        pool = self._open_pool(origins, pending)
         if not pool:
             return []
         positions, free = features.positions(pool), np.ones(len(pool), bool)
@@ -128,11 +135,42 @@ class BayesianSearch:
             free[chosen] = False
             return [pool[index] for index in chosen]
 
-        main = choose(np.flatnonzero(free), count - share * len(regions), 0)
-        return main + [
+        climbing, room = list[Variant](), int(count * _CLIMBING_SHARE)
+        for done, (region, near) in enumerate(sorted(steps.items(), key=lambda pair: len(pair[1]))):
+            most = math.ceil((room - len(climbing)) / (len(steps) - done))  # What one method leaves goes to the rest.
+            climbing += choose(np.flatnonzero(free & [variant in near for variant in pool]), most, region.best_row)
+        main = choose(np.flatnonzero(free), count - share * len(regions) - len(climbing), 0)
+        aside = [
             variant
             for knob, position, best in regions
             for variant in choose(np.flatnonzero(free & (positions[:, knob] == position)), share, best)
+        ]
+        return [*main, *climbing, *aside]
+
+    def _has_settled(self) -> bool:
+        times = [trial.time_ns for trial in self._search.trials.values()]
+        return min(times) > _LEAST_GAIN * min(times[:-_PATIENCE], default=math.inf)
+
+    def _next_steps(
+        self, fitted: list[Variant], tried: Positions, speeds: Matrix, pending: list[Variant]
+    ) -> dict[_Region, set[Variant]]:
+        """For each losing method, the untried neighbours of its best. Users export those too, for a tag or a GPU.
+
+        The model alone would leave them rough, since their differences are small beside their lag.
+        """
+        steps, taken = {}, {*self._search.trials, *pending}
+        for region in self._regions(tried, speeds):
+            if (knob := self._features.knobs[region.knob]).family and speeds[region.best_row]:
+                near = set(self._candidates.neighbours(fitted[region.best_row])) - taken
+                steps[region] = {v for v in near if (knob.name, knob.values[region.position]) in v.items}
+        return {region: near for region, near in steps.items() if near}
+
+    def _regions(self, tried: Positions, speeds: Matrix) -> list[_Region]:
+        """Each knob value that was tried and that the leader lacks."""
+        return [
+            _Region(index, position, int(np.where(column == position, speeds, -1).argmax()))
+            for index, column in enumerate(tried.T)
+            for position in set(column.tolist()) - {column[0]}
         ]
 
     def _side_regions(self, tried: Positions, speeds: Matrix) -> list[_Region]:
@@ -140,11 +178,11 @@ class BayesianSearch:
 
         Gains are sought there against that row, since they would never promise to beat the leader at once.
         """
-        knobs, weights = self._features.knobs, dict[_Region, float]()
-        for index, knob in enumerate(knobs):
-            for position in set(tried[:, index].tolist()) - {tried[0, index]}:
-                best = int(np.where(tried[:, index] == position, speeds, -1).argmax())
-                weights[_Region(index, position, best)] = (speeds[best] + _LEAST_WEIGHT) / len(knob.values) ** 2
+        knobs = self._features.knobs
+        weights = {
+            region: (speeds[region.best_row] + _LEAST_WEIGHT) / len(knobs[region.knob].values) ** 2
+            for region in self._regions(tried, speeds)
+        }
         families = {region: weight for region, weight in weights.items() if knobs[region.knob].family}
         return [
             self._rng.choices(list(some), list(some.values()))[0] for some in (families or weights, weights) if some
