@@ -91,6 +91,26 @@ class Task:
         return choose.command_line("tune", kernel, options=choose.problem_option(kernel, problem) | self.options)
 
 
+def write_header(task: Task, winner: Winner, workspace: Workspace, command: str) -> Path:
+    """It needs only the finals, so a user can have it while the profiles are taken."""
+    with Knowledge(winner.results.kernel, workspace, winner.results.setup.warm_cache) as knowledge:
+        _write_header(task, winner, knowledge, workspace, command)
+    return task.header(workspace)
+
+
+def _write_header(
+    task: Task, winner: Winner, knowledge: Knowledge, workspace: Workspace, command: str
+) -> tuple[Best, Contents]:
+    results, kernel = winner.results, winner.results.kernel
+    assert isinstance(kernel, Kernel)
+    best = results.best(winner.variant, winner.trial)
+    best = best if winner.trial.variant in results.rechecked else best.with_risk(NO_FINALS)
+    pick = Pick(results.target, [Shipped(winner.variant, best, results.problem)])
+    contents = Contents.of(kernel, knowledge, [pick], results.problem)
+    write_file(task.header(workspace), render_header(kernel, contents.choices, command))
+    return best, contents
+
+
 def conclude(task: Task, winner: Winner, workspace: Workspace, command: str) -> Tuned:
     """Writes the report and the header."""
     results, trial, suffix = winner.results, winner.trial, task.suffix
@@ -101,11 +121,9 @@ def conclude(task: Task, winner: Winner, workspace: Workspace, command: str) -> 
         files = [write_file(workspace.report(kernel.name + suffix, "html"), render_html([tuning_article(summary)]))]
         chosen, warnings = [], tuple[str, ...]()
         if isinstance(kernel, Kernel):
-            best = best if trial.variant in results.rechecked else best.with_risk(NO_FINALS)
-            pick = Pick(results.target, [Shipped(winner.variant, best, results.problem)])
-            contents = Contents.of(kernel, knowledge, [pick], results.problem)
+            best, contents = _write_header(task, winner, knowledge, workspace, command)
             chosen, warnings = contents.choices, contents.notes
-            files.append(write_file(task.header(workspace), render_header(kernel, chosen, command)))
+            files.append(task.header(workspace))
     if not (results.recorded or results.setup.imported):
         if (profile := summary.profiles.get(trial.variant)) and profile.report:
             files.append(workspace.root / profile.report)

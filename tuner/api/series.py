@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from tuner.api import choose
 from tuner.api.exports.contents import Contents
-from tuner.api.outcome import Task, Tuned, TunedSelection, conclude
+from tuner.api.outcome import Task, Tuned, TunedSelection, conclude, write_header
 from tuner.api.picking import Pick
 from tuner.device.group import GpuAddress
 from tuner.export.header import render_header
@@ -122,9 +122,15 @@ class Series:
         self._requests[place] = replace(request, fresh=False)  # For new finals.
         with self._testbed(task, task.given, gpus, jobs) as testbed:
             command = task.command(testbed.problem)
-            winner = TuningRun.start(testbed, request, command).finish()
+
+            def hand_over(winner: Winner) -> None:
+                header = write_header(self._named(place), winner, self.workspace, command)
+                if request.profile and not request.brief:
+                    self.listener.note(f"The header is ready while the profiles are taken: {header}")
+
+            winner = TuningRun.start(testbed, request, command).finish(decided=hand_over)
             self._measured[place] += winner.measured
-            self.listener.step("Writing the report and the header")
+            self.listener.step("Writing the report")
             self.keep(place, replace(winner, measured=self._measured[place]), command)
 
     def _first_request(self, place: int) -> Request:

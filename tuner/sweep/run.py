@@ -1,5 +1,6 @@
 """Tuning one kernel at one problem on one model of GPU: the search, the finals, and what explains the winner."""
 
+import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
@@ -32,6 +33,8 @@ from tuner.sweep.search import Search
 from tuner.sweep.testbed import Testbed
 
 _MOST_SURVEYED = 64  # Of the neighbours, and of each heat map: a few seconds, whatever the knobs.
+_MOST_SURVEYS = 3  # They come on top of the budget.
+_NEW_LEADER = 0.99  # Of the surveyed leader's time. A smaller gain is not worth another survey.
 
 
 @dataclass(frozen=True)
@@ -73,8 +76,13 @@ class TuningRun:
         incumbent = next((v for v, trial in TIME.leaders(results) if trial.place == 1 and v in request.space), None)
         return cls(testbed, request, results, scheduler, seeds, incumbent)
 
-    def finish(self, search: Callable[[], Variant | None] | None = None) -> Winner:
-        """`search` takes the place of the request's, and returns the variant that is to win a tie."""
+    def finish(
+        self, search: Callable[[], Variant | None] | None = None, decided: Callable[[Winner], object] | None = None
+    ) -> Winner:
+        """`search` takes the place of the request's, and returns the variant that is to win a tie.
+
+        `decided` gets the winner as soon as the finals end, before baselines and profiles.
+        """
         with self.scheduler.log:
             try:
                 favourite = (search or self._search)()
@@ -85,8 +93,14 @@ class TuningRun:
                 raise
             finally:
                 self._warn_of_barred_winners()
+        if decided:
+            decided(self._winner(winner, measured))
         self._explain(winner)
-        return Winner(replace(self.results, findings=self._findings()), winner, self.scheduler.known[winner], measured)
+        return self._winner(winner, measured)
+
+    def _winner(self, variant: Variant, measured: int) -> Winner:
+        results = replace(self.results, findings=self._findings())
+        return Winner(results, variant, self.scheduler.known[variant], measured)
 
     def _findings(self) -> Findings:
         return Findings(self.request.kernel, self.results.database)
@@ -133,10 +147,16 @@ class TuningRun:
         return self.incumbent
 
     def _survey(self) -> None:
-        """For the report: the leader's neighbours, and each heat map through the fastest variant that has its knobs."""
-        space = self.request.space
-        if ranked := self._ranked():
-            maps = self.request.kernel.heat_maps
+        """For the report: the leader's neighbours, and each heat map through the fastest variant that has its knobs.
+
+        Where that finds a new leader, its neighbours may be faster still, and the report needs them too.
+        """
+        space, maps, known = self.request.space, self.request.kernel.heat_maps, self.scheduler.known
+        to_beat = math.inf
+        for _ in range(_MOST_SURVEYS):
+            if not (ranked := self._ranked()) or known[ranked[0]].time_ns >= to_beat:
+                return
+            to_beat = _NEW_LEADER * known[ranked[0]].time_ns
             planes = [next(filter(None, (heat_map.plane(space, v) for v in ranked)), []) for heat_map in maps]
             groups = (space.neighbours(ranked[0]), *planes)
             self.scheduler.measure_all(variant for group in groups for variant in group[:_MOST_SURVEYED])
