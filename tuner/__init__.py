@@ -20,15 +20,15 @@ _HOMES = {
 _HOMES |= {"compare": "tuner.api.report", "trials": "tuner.api.report", "import_files": "tuner.api.imports"}
 _HOMES |= {"export_files": "tuner.api.export", "tune_transfer": "tuner.api.transfer"}
 _HOMES |= {"Listener": "tuner.sweep.listener", "autotune": "tuner.decorator.autotune"}
-_HOMES |= {"workload_of": "tuner.spec.borrowing"}
+_HOMES |= {"workload_of": "tuner.spec.borrowing", "on_all_cores": "tuner.cpu.parallel"}
 _HOMES |= {name: f"tuner.compat.{name}" for name in ("run_kernel", "tune_kernel")}
 # These are Kernel Tuner's own, for a script that says `import tuner as kernel_tuner`.
 _HOMES |= dict.fromkeys(("create_device_targets", "file_utils", "store_results", "util"), "tuner.compat.library")
 
 __all__ = [
     "BadInput", "Listener", "Rejected", "TunerError", "autotune", "bench", "best", "check", "compare", "export",
-    "export_files", "import_files", "load", "new", "profile", "report", "run", "run_kernel", "trials", "tune",
-    "tune_kernel", "tune_transfer", "workload_of",
+    "export_files", "import_files", "load", "new", "on_all_cores", "profile", "report", "run", "run_kernel", "trials",
+    "tune", "tune_kernel", "tune_transfer", "workload_of",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from tuner.api.tune import tune
     from tuner.compat.run_kernel import run_kernel
     from tuner.compat.tune_kernel import tune_kernel
+    from tuner.cpu.parallel import on_all_cores
     from tuner.decorator.autotune import autotune
     from tuner.spec.borrowing import workload_of
     from tuner.sweep.listener import Listener

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+import tuner
+
 Values = dict[str, Any]
 
 LONG_BYTES = 1024  # From this length on, speed is in bytes and not in messages.
-MESSAGES_A_PIECE = 2**14
+MESSAGES_A_PIECE, BYTES_A_PIECE = 2**14, 2**22  # Either takes a core about 10 ms.
 FAST_LENGTHS = (32, 64, 128)
 
 
@@ -43,16 +45,23 @@ def inputs(job: Job, rng: np.random.Generator) -> Values:
 
 
 def reference(job: Job, inputs: Values) -> Values:
-    return {"digests": _digests(job, inputs)}
+    return {"digests": tuner.on_all_cores(_digests, _pieces(job, inputs))}
 
 
-def _digests(job: Job, inputs: Values) -> Iterator[bytes]:
-    function = getattr(hashlib, f"{'shake' if job.shake else 'sha3'}_{job.bits}")
-    data, length = memoryview(inputs["messages"]), [job.digest_length] if job.shake else []
-    for first in range(0, job.count, MESSAGES_A_PIECE):
-        ends = np.arange(first, min(first + MESSAGES_A_PIECE, job.count) + 1)
+def _pieces(job: Job, inputs: Values) -> Iterator[tuple[Job, bytes, Any]]:
+    """Runs of messages, each with its own bytes and with offsets into those."""
+    data = memoryview(inputs["messages"])
+    step = min(max(BYTES_A_PIECE * job.count // max(len(data), 1), 1), MESSAGES_A_PIECE)
+    for first in range(0, job.count, step):
+        ends = np.arange(first, min(first + step, job.count) + 1)
         offsets = inputs["offsets"][ends] if job.mixed else ends * job.length
-        yield b"".join([function(data[start:end]).digest(*length) for start, end in pairwise(offsets.tolist())])
+        yield job, bytes(data[offsets.min() : offsets.max()]), offsets - offsets.min()
+
+
+def _digests(job: Job, data: bytes, offsets: Any) -> bytes:
+    function = getattr(hashlib, f"{'shake' if job.shake else 'sha3'}_{job.bits}")
+    length = [job.digest_length] if job.shake else []
+    return b"".join([function(data[start:end]).digest(*length) for start, end in pairwise(offsets.tolist())])
 
 
 def edge_cases(job: Job, rng: np.random.Generator) -> Iterator[Values]:

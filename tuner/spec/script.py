@@ -10,6 +10,8 @@ from types import ModuleType
 
 from tuner.errors import BadInput, TunerError
 
+TEXT = "__text__"  # A module's global that holds its source. On another machine of a cluster, the file may not exist.
+
 
 class Script:
     """A module made from the file's text, which must define `functions`."""
@@ -19,6 +21,7 @@ class Script:
         module = f"tuner_{path.stem}_{hashlib.sha256(text.encode()).hexdigest()[:16]}"
         self.module = ModuleType(module)
         self.module.__file__ = self.path
+        vars(self.module)[TEXT] = text
         sys.modules[module] = self.module  # Dataclasses look their module up.
         with self.blame("loading"):
             exec(compile(text, self.path, "exec"), vars(self.module))
