@@ -98,7 +98,8 @@ def test_stored_winners_give_way_to_what_is_allowed(cli, tuned, monkeypatch):
     assert (best.variant, best.risk, {row.variant for row in best.selection}) == (TABLE, "", both)
     assert f"Passed over: {MODERN} needs NVRTC 13.3" in cli("best", tuned).out
     assert tuner.best(tuned, require="discreet").variant == PLAIN
-    assert set(tuner.load(tuned).variants) == both
+    with pytest.warns(UserWarning, match=f"not the best variant known: {MODERN} needs NVRTC 13.3"):
+        assert set(tuner.load(tuned).variants) == both
     manifest = json.loads(tuner.export(tuned, format="cubin").with_suffix(".json").read_text())
     assert "modern" not in json.dumps(manifest)
     assert tuner.tune(tuned, replay=True).best[0].variant == TABLE

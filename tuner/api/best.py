@@ -36,11 +36,8 @@ def best(
         target = choose.target(knowledge, arch, gpu, or_newer=True)
         found = knowledge.best(target, wanted, wish.objective)
         selected = wish.selected(knowledge, target, found)
-    if knowledge.kernel.nvrtc:
-        with Knowledge(loaded, place, warm_cache) as with_any_compiler:
-            better = loaded.space.parse(with_any_compiler.best(target, wanted, wish.objective).variant)
-        if reason := loaded.unmet(better, knowledge.kernel.platform(None)):
-            found = replace(found, passed_over=f"{better} {reason}")
+    if passed_over := wish.passed_over(knowledge.kernel, place, target, warm_cache):
+        found = replace(found, passed_over=passed_over)
     return replace(found, selection=selected.table) if selected else found
 
 

@@ -90,6 +90,8 @@ def load_variant(
     with Knowledge(kernel, workspace) as knowledge:
         device = opening.result()
         pick = wish.pick(knowledge, Target(device.gpu.arch, device.gpu.name))
+    if passed_over := wish.passed_over(kernel, workspace, pick.target):
+        warn(f"This is not the best variant known: {passed_over}.")
     for variant, best, problem in pick.each:
         if best.caution:
             warn(best.caution)

@@ -1,16 +1,18 @@
 """What an export or `load` holds for one GPU: a variant, or a selection of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from tuner.api import choose
 from tuner.errors import BadInput
 from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
+from tuner.spec.tunable import Tunable
 from tuner.store.knowledge import Knowledge
 from tuner.store.objective import TIME, AnyObjective
 from tuner.store.results import Best, Target
 from tuner.store.selecting import Selected, selected_for
+from tuner.workspace import Workspace
 
 
 def check_cap(most: int | None) -> None:
@@ -72,6 +74,18 @@ class Wish:
         if reason := kernel.refusal(chosen, problem):
             raise BadInput(f"{chosen} {reason}. Give a --problem that it takes.")
         return Pick(target, [Shipped(chosen, knowledge.about(chosen, target, problem), problem)])
+
+    def passed_over(
+        self, kernel: Tunable, workspace: Workspace, target: Target | None, warm_cache: bool = False
+    ) -> str:
+        """The best variant, with what it needs, if the NVRTC that `kernel` is for is too old for it."""
+        platform = kernel.platform(None)
+        if not (self._is_for_the_best and any(one.shortfall(platform) for one in kernel.requirements)):
+            return ""
+        with Knowledge(replace(kernel, nvrtc=None), workspace, warm_cache) as with_any_compiler:
+            better = kernel.space.parse(with_any_compiler.best(target, self.problem, self.objective).variant)
+        reason = kernel.unmet(better, platform)
+        return f"{better} {reason}" if reason else ""
 
     def selected(self, knowledge: Knowledge, target: Target | None, best: Best) -> Selected | None:
         """Only time is measured across problems."""
