@@ -34,13 +34,14 @@ def check(case, loaded):
     case.release()
 
 
-def check_published(checker, kernel, loaded, published):
-    """Every vector runs on the first variant, and the first and last vectors on all."""
+def check_published(checker, kernel, loaded, published, in_turn=False):
+    """Every vector runs on the first variant, and the first and last on all. `in_turn` shares out the rest as well."""
     workload, rng = ScriptWorkload(kernel), np.random.default_rng(0)
     for index, (given, inputs, outputs) in enumerate(published):
         pieces = [Piece(output, 0, np.frombuffer(outputs[output.name], np.uint8)) for output in kernel.outputs]
         case = replace(workload.case(kernel.problem(given), rng, inputs), expected=pieces.__iter__)
-        runners = loaded if index in (0, len(published) - 1) else loaded[:1]
+        others = [loaded[1 + index % (len(loaded) - 1)]] if in_turn and loaded[1:] else []
+        runners = loaded if index in (0, len(published) - 1) else [loaded[0], *others]
         check(DeviceCase(checker, case), runners)
 
 

@@ -30,7 +30,7 @@ def test_every_knob_value_gives_the_right_answer(checker, name, depth):
     loaded = list(load(checker, kernel, variants_at(kernel, depth)))
     published = list(gcm_vectors(**kernel.space.constants))
     assert sum(problem.get("count", 1) for problem, _, _ in published) == 375
-    check_published(checker, kernel, loaded, published)
+    check_published(checker, kernel, loaded, published, in_turn=True)
     check_edge_cases(checker, kernel, loaded, {"size": 60_000})
 
 

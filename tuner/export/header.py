@@ -4,6 +4,7 @@ import re
 import string
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 import jinja2
@@ -117,6 +118,7 @@ def c_string(text: str) -> str:
     return f'"{"".join(escaped)}"'
 
 
+@cache  # Compiling the Jinja templates takes longer than rendering them.
 def environment() -> jinja2.Environment:
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     made = jinja2.Environment(loader=loader, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined)
