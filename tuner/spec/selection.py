@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import combinations, pairwise
+from operator import or_
 
 from tuner.spec.expr import Expr
 from tuner.spec.problem import Dimension, Problem
@@ -94,29 +95,34 @@ def select(slowdowns: Slowdowns, dimensions: Sequence[str], most: int | None = N
 
 def fewest(rows: Sequence[Mapping[Variant, float]], most: int | None = None) -> tuple[Variant, ...]:
     """The smallest set that keeps every row WITHIN its best. If that is over `most`, the set that loses least."""
-    candidates, chosen = _undominated(rows), tuple[Variant, ...]()
+    candidates = _undominated(rows)
+    # Every `load` comes here, so a variant is its place in that list, and the rows that it serves are a bit each.
+    columns = [[row.get(variant, math.inf) for row in rows] for variant in candidates]
+    serves = [sum(1 << bit for bit, loss in enumerate(column) if loss <= WITHIN) for column in columns]
 
-    def losses(variants: Collection[Variant]) -> list[float]:
-        return [min([row.get(variant, math.inf) for variant in variants], default=math.inf) for row in rows]
-
-    def as_a_compromise(variants: Collection[Variant]) -> tuple[float, ...]:
-        known = [loss for loss in losses(variants) if loss < math.inf]
+    def as_a_compromise(places: Collection[int]) -> tuple[float, ...]:
+        losses = map(min, zip(*(columns[place] for place in places), strict=True))
+        known = [loss for loss in losses if loss < math.inf]
         return -len(known), max(known, default=0), sum(known)
 
-    def missed(variants: Collection[Variant]) -> int:
-        return sum(loss > WITHIN for loss in losses(variants))
+    def missed(places: Collection[int]) -> int:
+        return len(rows) - reduce(or_, map(serves.__getitem__, places), 0).bit_count()
 
+    chosen, everyone = tuple[int, ...](), range(len(candidates))
     while missed(chosen) and len(chosen) < min(len(candidates), most or math.inf):
         size = len(chosen) + 1
         if math.comb(len(candidates), size) * len(rows) <= _MOST_COMPARISONS:
-            sets = list(combinations(candidates, size))
+            sets = list(combinations(everyone, size))
         else:
-            sets = [(*chosen, variant) for variant in candidates if variant not in chosen]
-        chosen = min(sets, key=lambda one: (0 if size == most else missed(one), as_a_compromise(one)))
-    for variant in chosen:  # Later greedy choices may have made an earlier one needless.
-        if not missed(others := tuple(one for one in chosen if one != variant)):
+            sets = [(*chosen, place) for place in everyone if place not in chosen]
+        if size != most:
+            least = min(misses := list(map(missed, sets)))
+            sets = [one for one, count in zip(sets, misses, strict=True) if count == least]
+        chosen = min(sets, key=as_a_compromise)
+    for place in chosen:  # Later greedy choices may have made an earlier one needless.
+        if not missed(others := tuple(one for one in chosen if one != place)):
             chosen = others
-    return chosen
+    return tuple(candidates[place] for place in chosen)
 
 
 def _undominated(rows: Sequence[Mapping[Variant, float]]) -> list[Variant]:
