@@ -2,16 +2,20 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: tune test slow-test lint wheel-check recorded
+.PHONY: tune test slow-test bytecode lint wheel-check recorded
 
 tune: $(VENV)/.installed
 	@$(BIN)/tuner tune $(ARGS)
 
-test: $(VENV)/.installed-dev
+# The tests start thousands of workers, which would each compile the package again under PYTHONDONTWRITEBYTECODE.
+bytecode: $(VENV)/.installed-dev
+	@$(BIN)/python -m compileall -q tuner tests/emulator
+
+test: bytecode
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist loadgroup -m 'not slow' $(ARGS)
 
-# The rest of the tests: nvcc and CMake, every knob value of every kernel, clusters, and killed runs.
-slow-test: $(VENV)/.installed-dev
+# The rest of the tests: nvcc and CMake, every knob value of every kernel, clusters, killed runs, and long tuning jobs.
+slow-test: bytecode
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist loadgroup -m slow $(ARGS)
 
 lint: $(VENV)/.installed-dev

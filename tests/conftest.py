@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from emulator.compiler import HostCompiler
+from emulator.compiler import HostCompiler, precompile
 from emulator.device import EmulatedDevice
 
 from tuner.cli.main import main
@@ -37,6 +37,8 @@ def _shared_cache(tmp_path_factory):
     base = tmp_path_factory.getbasetemp()
     os.environ["TUNER_CACHE_DIR"] = str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache")
     os.environ["TUNER_LOCK_DIR"] = str(base)
+    if shutil.which("g++"):  # The tests on a GPU need none.
+        os.environ["EMULATOR_PRECOMPILED"] = str(precompile(tmp_path_factory.mktemp("precompiled")))
 
 
 @pytest.fixture(autouse=True)

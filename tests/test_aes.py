@@ -84,7 +84,8 @@ def test_every_layout_of_planes_passes_the_published_vectors(checker, name):
         check_published(checker, kernel, [loaded], published[index::30])
 
 
-def test_an_honest_search_is_timed(emulated):
+def test_an_honest_search_is_timed(emulated, monkeypatch):
+    monkeypatch.setenv("EMULATOR_L2", "1")  # Or its two words fit, and each timing is a graph of 50 calls.
     (row,) = tuner.bench("aes192-search", "default", problem="keys=8000")
     assert (row.unit, row.reason) == ("Gkeys/s", "")
     assert row.throughput > 0

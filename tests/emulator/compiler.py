@@ -21,6 +21,14 @@ FLAGS += ["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]
 VERSION = hashlib.sha256(b"".join((HERE / name).read_bytes() for name in ("device.hpp", "runtime.cpp"))).hexdigest()
 
 
+def precompile(folder):
+    """device.hpp, which is half of a small kernel's compile. Builds use it if EMULATOR_PRECOMPILED names the folder."""
+    flags = [flag for flag in FLAGS if flag != "-shared"]
+    header = [HERE / "device.hpp", "-o", folder / "device.hpp.gch"]
+    subprocess.run(["g++", *flags, "-w", "-x", "c++-header", *header], check=True)
+    return folder
+
+
 def build(files, *flags):
     """Compiles every .cpp among `files` into one shared library, and returns its bytes."""
     with tempfile.TemporaryDirectory() as folder:
@@ -28,7 +36,8 @@ def build(files, *flags):
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
             Path(folder, name).write_text(text, encoding="utf-8")
         sources = [name for name in files if name.endswith(".cpp")]
-        command = ["g++", *FLAGS, "-I.", *flags, *sources, "-o", "built.so"]
+        precompiled = [f"-I{os.environ['EMULATOR_PRECOMPILED']}"] if "EMULATOR_PRECOMPILED" in os.environ else []
+        command = ["g++", "-pipe", *precompiled, *FLAGS, "-I.", *flags, *sources, "-o", "built.so"]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
         if done.returncode:
             raise CompileError(done.stderr[:3000])

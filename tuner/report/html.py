@@ -5,6 +5,7 @@ import gzip
 import itertools
 import json
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import jinja2
@@ -24,6 +25,14 @@ def render_html(articles: Sequence[Article]) -> str:
 
         return Markup(draw(chart, wide, next(salts)))
 
+    def packed(rows: Sequence[Sequence[str]]) -> str:
+        return _pack(rows, _MOST_PACKED_BYTES * len(rows) // rows_in_all)
+
+    return _page().render(articles=articles, svg=svg, packed=packed)
+
+
+@cache  # Compiling it takes longer than rendering a small report.
+def _page() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -31,12 +40,8 @@ def render_html(articles: Sequence[Article]) -> str:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters |= {
-        "svg": svg,
-        "kind": lambda block: type(block).__name__,
-        "packed": lambda rows: _pack(rows, _MOST_PACKED_BYTES * len(rows) // rows_in_all),
-    }
-    return environment.get_template("page.html.j2").render(articles=articles)
+    environment.filters["kind"] = lambda block: type(block).__name__
+    return environment.get_template("page.html.j2")
 
 
 def _pack(rows: Sequence[Sequence[str]], most_bytes: int) -> str:
