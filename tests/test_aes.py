@@ -19,8 +19,8 @@ from tuner.spec.script_workload import ScriptWorkload
 pytestmark = pytest.mark.usefixtures("thin_guards")
 
 KERNELS = [name for name in builtin_kernels() if name.startswith("aes") and "gcm" not in name]
-QUICK = ("aes128-ctr", "aes128-ecb", "aes192-cbc-decrypt", "aes256-xts", "aes128-search")
-GLANCED_AT = ("aes192-keystream", "aes256-ecb-decrypt", "aes128-xts-decrypt", "aes256-ctr")
+QUICK = ("aes128-ctr",)
+GLANCED_AT = ("aes192-keystream", "aes256-ecb-decrypt", "aes192-cbc-decrypt", "aes128-xts-decrypt", "aes256-ctr")
 
 
 @pytest.mark.parametrize(
@@ -37,6 +37,7 @@ def test_every_knob_value_gives_the_right_answer(checker, name, depth):
     check_edge_cases(checker, kernel, loaded, {"size": 20_000, "keys": 3000})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "layout"),
     [
@@ -57,6 +58,7 @@ def test_the_counter_cache_across_every_carry(checker, name, layout):
         check(DeviceCase(checker, workload.case(problem, rng, {"counter": counter})), loaded)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "caught_by"),
     [

@@ -46,6 +46,7 @@ def test_the_first_call_tunes_and_later_ones_just_launch(emulated, capsys):
     assert (scale.__name__, scale.variant(x, w), scale.variant(x[1:], w)) == ("scale", "BLOCK=32,SPEED=2,FLAW=0", None)
 
 
+@pytest.mark.slow
 def test_a_close_shape_is_only_checked_and_a_far_one_starts_from_it(emulated):
     scale = scaler(knobs=OPTIONS["knobs"] | {"SPEED": [1, 3, 4, 2]})
     assert [is_right(scale, *shape) for shape in ((4, 64), (5, 70))] == [True, True]
@@ -54,6 +55,7 @@ def test_a_close_shape_is_only_checked_and_a_far_one_starts_from_it(emulated):
     assert query("SELECT DISTINCT variant FROM trials WHERE run > 1") == [("BLOCK=32,SPEED=2,FLAW=0",)]
 
 
+@pytest.mark.slow
 def test_a_variant_that_is_wrong_at_one_shape_serves_another_but_no_header(emulated, capsys):
     scale = scaler(knobs=FLAWED)
     shapes = [(4, 64), (4, 70), (40, 64)]
@@ -63,6 +65,7 @@ def test_a_variant_that_is_wrong_at_one_shape_serves_another_but_no_header(emula
     assert "Variant 0, for sm_90: BLOCK=32,SPEED=2,FLAW=0" in scale.export().read_text()
 
 
+@pytest.mark.slow
 def test_an_edit_of_the_source_or_the_body_is_checked_anew(emulated):
     def made(offset):
         @tuner.autotune(f"__global__ void f(int* out, const int* x, int n) {{ {EACH} out[i] = x[i] + 1; }}",
@@ -152,6 +155,7 @@ def test_a_function_that_returns_nothing(emulated):
     assert (relu(np.float32([1, 2])), relu(x), x.tolist()) == (None, None, [0, 2])
 
 
+@pytest.mark.slow
 def test_each_type_is_tuned_and_the_source_can_name_it(emulated):
     source = (
         f"template <class T> __global__ void twice(T* out, const T* x, int n) {{ {EACH} out[i] = 2 * float(x[i]); }}"
@@ -177,6 +181,7 @@ def test_a_scalar_that_decides_the_outputs_shape_counts_as_a_shape(emulated):
     assert runs() == ["tune", "bench"]
 
 
+@pytest.mark.slow
 def test_what_only_the_body_sees_is_checked_for_each_value(emulated):
     @tuner.autotune(f"__global__ void f(int* out, const int* x, int n) {{ {EACH} out[i] = -x[i]; }}",
                     parameters="out, x, n", **ELEMENTWISE)  # fmt: skip
@@ -196,6 +201,7 @@ def test_rules_and_shared_memory_may_use_the_dimensions(emulated):
     assert query("SELECT DISTINCT status, shared_bytes FROM trials") == [("ok", 64_000), ("ok", 70_000)]
 
 
+@pytest.mark.slow
 def test_it_gives_its_report_and_a_header_for_any_size(emulated, cli):
     Path("scale.cu").write_text(SOURCE.replace("\n", "\r\n"), encoding="utf-8-sig")
     scale = scaler("scale.cu")
@@ -225,6 +231,7 @@ def test_nvcc_builds_its_header(emulated):
     assert Path("main.o").stat().st_size
 
 
+@pytest.mark.slow
 def test_the_ranks_of_a_job_share_one_tuning(emulated):
     code = "from decorated import *; x, w = arrays(); assert np.array_equal(scaler()(x, w), 2 * x * w)"
     ranks = [subprocess.Popen([sys.executable, "-c", code], env=child_environment()) for _ in range(3)]

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from emulator.compiler import build, open_library, runtime
 
 from tuner.locate import shipped
@@ -44,6 +45,7 @@ def test_the_committed_circuit_is_the_sbox():
     assert wrong_bits(circuit.replace("(x[0]", "(~x[0]", 1)) > 0
 
 
+@pytest.mark.slow
 def test_a_short_search_gives_a_right_circuit_and_the_same_one_again():
     def generate(name):
         command = [sys.executable, "-B", AES / "circuit/generate.py", "--starts", "2", "--steps", "200", "--output"]

@@ -65,6 +65,7 @@ def test_list(cli, toy):
     assert listed["presets"] == {"slow": "flaw=none,speed=4,threads=64,shared_kib=0"}
 
 
+@pytest.mark.slow
 def test_check_needs_no_gpu(cli):
     fits, too_big = cli("check", "aes128-ctr", "tezcan2021", "tables=4", "--arch", "sm_86", "--json", status=1).json
     assert (fits["ok"], too_big["ok"], too_big["shared_bytes"]) == (True, False, 131072)
@@ -110,6 +111,7 @@ def test_the_whole_job_on_the_emulator(cli, toy, emulated, monkeypatch):
     assert benched[0]["throughput"] == best["throughput"] > benched[1]["throughput"]
 
 
+@pytest.mark.slow
 def test_each_problem_gets_its_own_best_and_files(cli, emulated):
     problems = ["--problem", "rows=20,300", "--problem", "columns=50"]
     found = cli("tune", "transpose", *problems, "--set", "padding=0,block_rows=8", "--json").json["best"]
@@ -121,6 +123,7 @@ def test_each_problem_gets_its_own_best_and_files(cli, emulated):
     assert tuner.report().read_text().count("<h1>transpose") == len(reports)
 
 
+@pytest.mark.slow
 def test_max_shared_limits_the_search(toy, emulated):
     edit(toy / "toy.cu", "size * 100 *", "size * (100 - shared_kib / 2) *")
     edit(toy / "template.toml", "[0, 60, 120]\nlaunch_only = true", "[0, 60, 120]")
@@ -128,6 +131,7 @@ def test_max_shared_limits_the_search(toy, emulated):
     assert best.shared_bytes == 60 * 1024
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar(toy, emulated, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setenv("COLUMNS", "120")
@@ -154,6 +158,7 @@ def test_an_unknown_device(cli, toy, emulated):
     assert "Unknown device '3'" in cli("tune", toy, "--device", "3", status=2).err
 
 
+@pytest.mark.slow
 def test_each_size_is_tuned_and_a_warm_cache_is_kept_apart(cli, toy, emulated):
     only = ["--set", "flaw=none,speed=3,threads=64,shared_kib=0"]
     cli("tune", toy, *only, "--size", "1KiB,64KiB")
@@ -163,6 +168,7 @@ def test_each_size_is_tuned_and_a_warm_cache_is_kept_apart(cli, toy, emulated):
     assert cli("best", toy, "--warm-cache", "--json").json["problem"] == "size=16384, warm cache"
 
 
+@pytest.mark.slow
 def test_history_starts_from_a_relatives_leader(toy, emulated):
     edit(toy / "template.toml", "[problem.size]", '[kernels.twin]\nentry = "toy"\n\n[problem.size]')
     tuner.tune(f"{toy}:toy", settings="flaw=none,threads=64,shared_kib=0")

@@ -81,6 +81,7 @@ def leaking(checker, kernel, variants, sizes=({},)):
     return leaks
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "sizes"),
     [

@@ -37,6 +37,7 @@ def test_a_kernel_with_no_shared_memory_has_no_conflicts(emulated, toy):
     assert tuner.profile(toy, "slow", counters=False).profiles[0].bank_conflicts == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ncu", ["missing", "forbidden"])
 def test_counting_stands_in_for_ncu(cli, faults, request, monkeypatch, ncu):
     if ncu == "forbidden":
@@ -52,6 +53,7 @@ def test_metrics_need_counters(cli, faults):
     assert "cannot go with --no-counters" in cli("profile", faults, "--no-counters", "--metrics", "a__b", status=2).err
 
 
+@pytest.mark.slow
 def test_a_tuning_run_counts_once_and_takes_counters_when_it_can(cli, faults, request):
     for _ in range(2):
         (tuned,) = cli("tune", faults, *SWEEP, "--json").json["tuned"]
@@ -66,6 +68,7 @@ def test_a_tuning_run_counts_once_and_takes_counters_when_it_can(cli, faults, re
     assert query("SELECT DISTINCT origin FROM profiles") == [("counting",), ("counters",)]
 
 
+@pytest.mark.slow
 def test_a_cure_is_found_among_the_sweeps_variants(faults):
     tuner.tune(faults, problem="n=4096", settings=SWEEP[3], energy=False, profile=False)
     (profile,) = tuner.profile(faults, "extra_blocks=1", problem="n=4096").profiles
@@ -81,6 +84,7 @@ def test_a_copy_with_a_wrong_answer_gives_no_counts(cli, faults):
     assert query("SELECT DISTINCT status FROM trials") == [("ok",)]
 
 
+@pytest.mark.slow
 def test_lines_keep_their_text_through_an_edit_and_a_results_file(faults):
     tuner.tune(faults, problem="n=4096", settings=SWEEP[3], energy=False)
     results = tuner.export(faults, format="results", output="results.jsonl")

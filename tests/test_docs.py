@@ -53,6 +53,7 @@ def test_each_command_works_or_lacks_only_a_gpu(page, monkeypatch):
             assert done.returncode == 0, f"{line}\n{done.stderr}"
 
 
+@pytest.mark.slow
 def test_the_guides_kernel_gives_its_reference(emulated):
     write_listings(TESTS.parent / "docs/own-kernel.md")
     tuned = tuner.tune("./blur", problem="width=70,height=9", settings=["block_size_x=32", "block_size_y=1"]).tuned[0]
@@ -71,6 +72,7 @@ def run_python(request):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_the_guide_to_kernel_tuners_scripts_runs(run_python, cli):
     page = FROM_PYTHON[0]
@@ -94,6 +96,7 @@ def test_the_guide_to_the_decorator_runs_and_so_does_the_readmes(run_python):
         np.testing.assert_allclose(y, x * w / np.sqrt(np.mean(x * x, axis=1))[:, None], rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_guide_to_gcm_runs(run_python):
     guide = run_python("".join(blocks(TESTS.parent / "docs/gcm.md", "python")))
     assert guide["ok"].tolist() == [True, True]

@@ -25,6 +25,7 @@ def sweep_times():
     return dict(query("SELECT variant, time_ns FROM trials WHERE stage = 'sweep' ORDER BY id"))
 
 
+@pytest.mark.slow
 def test_comments_layout_help_and_a_sibling_kernel_keep_the_search(toy):
     first = tune(toy)
     edit(toy / "toy.cu", "enum Flaw {", "// More.\n__global__ void sibling(int* x) { *x = 1; }\nenum Flaw\n{")
@@ -37,6 +38,7 @@ def test_comments_layout_help_and_a_sibling_kernel_keep_the_search(toy):
     assert query("SELECT count(*) FROM setups") == [(1,)]
 
 
+@pytest.mark.slow
 def test_a_new_knob_keeps_the_times_of_its_default_and_finalists_are_checked_anew(toy, tmp_path, monkeypatch):
     tune(toy)
     before = dict(query("SELECT variant, time_ns FROM standings"))
@@ -86,6 +88,7 @@ def test_another_reference_keeps_no_verdict(toy):
     assert query("SELECT count(*) FROM trials WHERE setup = 2 AND status = 'ok'") == [(0,)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", ["", " ^ np.random.default_rng().integers(0, 9, job.size, np.uint32)"])
 def test_another_file_of_data_starts_afresh_and_the_same_one_does_not(toy, noise):
     def tuned_on(*data):
@@ -96,6 +99,7 @@ def test_another_file_of_data_starts_afresh_and_the_same_one_does_not(toy, noise
     assert [tuned_on(1, 2, 2, 1), tuned_on(1, 2, 2, 1), tuned_on(2, 1, 1, 2), tuned_on(1, 2, 2, 1)] == [2, 0, 2, 0]
 
 
+@pytest.mark.slow
 def test_times_on_data_that_has_been_replaced_are_stale(toy):
     edit(toy / "workload.py", RANDOM, FROM_FILE)
     np.save(toy / "data.npy", np.ones(3, np.uint32))
@@ -106,12 +110,14 @@ def test_times_on_data_that_has_been_replaced_are_stale(toy):
     assert not tune(toy).best.stale
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("inputs", [RANDOM, RANDOM.replace("rng", "np.random.default_rng()")])
 def test_another_seed_or_none_makes_no_other_setup(toy, inputs):
     edit(toy / "workload.py", RANDOM, inputs)
     assert [tune(toy, seed=seed).measured for seed in (5, 0, 0)] == [2, 0, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gpus", ["sm_90", "sm_90,sm_90"])
 def test_variants_that_compile_alike_are_timed_once(toy, monkeypatch, gpus):
     monkeypatch.setenv("EMULATOR_ARCH", gpus)

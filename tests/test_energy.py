@@ -65,6 +65,7 @@ def test_where_nvml_cannot_tell_the_cell_says_so(cli, toy, emulated):
     assert "--objective energy" in cli("best", toy, "--objective", "energy", status=1).err
 
 
+@pytest.mark.slow
 def test_the_lowest_energy_variant_wins_by_energy_and_the_fastest_stays_the_best(cli, toy, emulated, monkeypatch):
     monkeypatch.setenv("EMULATOR_WATTS", "610")
     monkeypatch.setenv("TUNER_ENERGY_WINDOW", "0.02")

@@ -24,6 +24,7 @@ def test_every_knob_value_is_right(checker, thin_guards, name):
     check_edge_cases(checker, kernel, list(load(checker, kernel, covering(kernel.space))), SMALL[name], share=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SMALL)
 def test_they_pass_the_finals_at_any_alignment_and_export(emulated, name):
     (tuned,) = tuner.tune(name, problem=SMALL[name], budget=2, history=False, energy=False, baselines=False).tuned
@@ -31,6 +32,7 @@ def test_they_pass_the_finals_at_any_alignment_and_export(emulated, name):
     assert "known answer: right" in run_example(tuner.export(name, example=True, problem=SMALL[name])).stdout
 
 
+@pytest.mark.slow
 def test_they_compute_what_their_names_say(emulated):
     assert tuner.load("reduce")(np.arange(1001, dtype=np.float32)).tolist() == [500_500]
     x, w = np.array([[3, 4, 0, 0], [1, 1, 1, 1]], bfloat16), np.array([5, 5, 1, 2], bfloat16)

@@ -21,6 +21,7 @@ BEST, SLOW = "flaw=none,speed=3,threads=64,shared_kib=0", "flaw=none,speed=4,thr
 BROKEN = [("flaw=one_bit,speed=1,threads=64,shared_kib=0", "wrong in 1 bytes")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "problem", "options"),
     [
@@ -70,6 +71,7 @@ def test_bad_input(cli, arguments, message):
     assert list(Path().iterdir()) == []
 
 
+@pytest.mark.slow
 def test_a_cubin_for_each_architecture(cli):
     made = cli("export", "aes128-ctr", "--format", "cubin", "--arch", "sm_90,sm_75", "--json").json["files"]
     hopper, turing = (json.loads(Path(name).read_text()) for name in made[1::2])

@@ -33,6 +33,7 @@ CONFLICTED = Counters("", shared_cycles=330, ideal_shared_cycles=20, bank_confli
 SOUND = Counters("", shared_cycles=20, ideal_shared_cycles=20, bank_conflicts=0)
 
 
+@pytest.mark.slow
 def test_on_the_emulator(emulated):
     profiles = {one.name: one for one in tuner.profile(FAULTS, *KINDS, problem="n=4096", counters=False).profiles}
     assert {name: kinds_of_fault(one) for name, one in profiles.items()} == KINDS

@@ -75,6 +75,7 @@ def test_an_edit_that_could_change_a_time_makes_results_stale(aes, file, old, ne
     assert stale(aes) == {"aes128-ctr", "aes128-xts", "aes256-search"}
 
 
+@pytest.mark.slow
 def test_a_knob_that_one_mode_uses_leaves_the_other_modes_fresh(aes):
     edit(aes / "knobs.toml", "[knobs.grid]", XTS_KNOB)
     edit(aes / "knobs.cuh", "struct Policy {", "struct Policy {\n  static constexpr int xts_shift = KNOB_shift;")

@@ -32,6 +32,7 @@ def assert_each_variant_was_swept_once():
     assert query("SELECT DISTINCT status FROM trials") == [("ok",)]
 
 
+@pytest.mark.slow
 def test_like_gpus_share_a_sweep_and_one_holds_the_finals(cli, toy, monkeypatch, log):
     monkeypatch.setenv("EMULATOR_ARCH", "sm_90,sm_86,sm_90")
     result = cli("tune", toy, *SOUND, "--device", "0,2", "--json")
@@ -42,6 +43,7 @@ def test_like_gpus_share_a_sweep_and_one_holds_the_finals(cli, toy, monkeypatch,
     assert {gpu for gpu, _, variants in log() if variants != "1"} == {"here-0"}
 
 
+@pytest.mark.slow
 def test_unlike_gpus_are_each_tuned(toy, monkeypatch):
     monkeypatch.setenv("EMULATOR_ARCH", "sm_90,sm_86")
     result = tuner.tune(toy, device="all", settings=["flaw=none", "speed=3", "threads=64"], energy=False)
@@ -86,6 +88,7 @@ def test_two_tuners_on_one_gpu_take_turns(toy, monkeypatch, log):
     assert (processes, len(set(processes))) == (sorted(processes, key=processes.index), 2)
 
 
+@pytest.mark.slow
 def test_another_process_on_the_gpu_draws_a_warning_that_is_stored(cli, toy, monkeypatch):
     warning, few = "another process kept the GPU 97% busy", [*SOUND, "--set", "speed=3", "--set", "threads=64"]
     monkeypatch.setenv("EMULATOR_RIVAL", warning)

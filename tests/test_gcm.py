@@ -34,6 +34,7 @@ def test_every_knob_value_gives_the_right_answer(checker, name, depth):
     check_edge_cases(checker, kernel, loaded, {"size": 60_000})
 
 
+@pytest.mark.slow
 def test_load_seals_and_opens_and_a_wrong_tag_releases_nothing(emulated):
     key, nonce, data = os.urandom(16), os.urandom(12), os.urandom(9001)
     seal, unseal = tuner.load("aes128-gcm", "default"), tuner.load("aes128-gcm-decrypt", "default")
@@ -52,6 +53,7 @@ def test_load_seals_and_opens_and_a_wrong_tag_releases_nothing(emulated):
             unseal(key, arguments[0], b"header", sealed, arguments[1])
 
 
+@pytest.mark.slow
 def test_a_batch_leaves_the_bytes_between_messages_and_a_forgery_spoils_only_itself(emulated):
     rng = np.random.default_rng(0)
     keys, nonces, data = (rng.integers(256, size=shape, dtype=np.uint8) for shape in ((4, 32), (4, 12), 90_000))
@@ -80,6 +82,7 @@ def test_overlapping_long_messages_that_overflow_the_list_are_refused(emulated):
     assert not tags[1:].any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "file", "old", "new"),
     [
@@ -111,6 +114,7 @@ def test_run_says_that_gcm_does_not_run_in_chunks(cli):
     assert "one tag for a whole message" in cli("run", "aes128-gcm", "in", "out", status=2).err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["aes128-gcm-decrypt", "aes256-gcm-batch"])
 def test_the_recorded_header_is_right(checker, name):
     kernel = load_kernel(name)

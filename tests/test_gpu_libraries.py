@@ -39,6 +39,7 @@ def no_cupy(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
 
 
+@pytest.mark.slow
 def test_a_library_is_timed_as_variants_are_and_stands_beside_the_winner(compared, fake_cupy, cli):
     (tuned,) = tuner.tune(compared, **ONE).tuned
     (library,) = tuned.baselines

@@ -23,6 +23,7 @@ def bench(template, variant, size, workspace, **options):
     return tuner.bench(template, variant, problem=size, workspace=workspace, **options)[0]
 
 
+@pytest.mark.slow
 def test_a_short_call_is_its_share_of_a_graph(cached, toy, monkeypatch, cli):
     (best,) = tuner.tune(toy, **SMALL).best
     assert "in a CUDA graph" in cli("best", toy, "--size", 8).out
@@ -39,6 +40,7 @@ def test_other_calls_keep_to_events(cached, toy, monkeypatch, size, l2):
     assert bench(toy, "speed=3", f"size={size}", ".").timing == "events"
 
 
+@pytest.mark.slow
 def test_a_setup_keeps_its_method_and_its_trials(cached, toy, monkeypatch):
     tuner.tune(toy, **SMALL)
     monkeypatch.setenv("EMULATOR_EVENTS_NS", "20000")
@@ -46,6 +48,7 @@ def test_a_setup_keeps_its_method_and_its_trials(cached, toy, monkeypatch):
     assert query("SELECT timing FROM setups") == [("graph",)]
 
 
+@pytest.mark.slow
 def test_what_resets_an_output_between_calls_is_not_the_variants_time(cached, monkeypatch):
     monkeypatch.setenv("EMULATOR_EVENTS_NS", "0")
     monkeypatch.setenv("EMULATOR_L2", str(2**20))
@@ -62,6 +65,7 @@ def test_a_library_is_timed_in_a_graph_too(cached, toy, fake_cupy):  # noqa: F81
     assert (library.timing, library.time_ns) == ("graph", LIBRARY_CALL_NS + EVENTS_NS)  # So slow that one is a graph.
 
 
+@pytest.mark.slow
 def test_runs_of_two_methods_are_not_compared(cached, toy, monkeypatch):
     tuner.tune(toy, **SMALL)
     monkeypatch.setenv("EMULATOR_L2", "16")
@@ -77,6 +81,7 @@ def test_a_results_file_keeps_the_method(cached, toy):
     assert query("SELECT timing FROM setups", "other/results/results.db") == [("graph",)]
 
 
+@pytest.mark.slow
 def test_the_chart_of_sizes_says_where_the_method_changes(cached, toy):
     tuner.tune(toy, **SMALL | {"size": "8,4096"})
     assert "Calls at 8 were timed in a graph" in tuner.report(toy).read_text()

@@ -17,6 +17,7 @@ def together():
     return copy_of("together")
 
 
+@pytest.mark.slow
 def test_a_grid_barrier_needs_its_declaration(together):
     def reasons():
         return [row.reason for row in tuner.check(together, "method=whole_grid", "method=clusters", header=False)]
@@ -30,12 +31,14 @@ def test_a_grid_barrier_needs_its_declaration(together):
     assert reasons() == ["", ""]
 
 
+@pytest.mark.slow
 def test_check_warns_of_a_cluster_that_is_not_declared(together, cli):
     assert "Warning" not in cli("check", together, "method=clusters", "--no-header").out
     edit(together / "template.toml", 'cluster = ["blocks"]', "")
     assert "Give it `cluster = [N]`" in cli("check", together, "method=clusters", "--no-header").out
 
 
+@pytest.mark.slow
 def test_a_failure_names_the_declaration_that_may_be_missing(emulated, toy, monkeypatch):
     monkeypatch.setenv("TUNER_TRIAL_TIMEOUT", "2")
     edit(toy / "toy.cu", "__global__", "__device__ volatile int arrived;\n__global__")
@@ -64,6 +67,7 @@ def test_a_grid_that_cannot_be_launched_so_is_refused_with_its_figures(
     assert not any(map(load_kernel(str(toy)).is_current, (before.fingerprint, before.template.released_fingerprint)))
 
 
+@pytest.mark.slow
 def test_a_manifest_says_how_to_launch(together):
     def manifest(variant):
         found = json.loads(

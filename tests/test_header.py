@@ -93,6 +93,7 @@ def test_a_gpu_with_less_shared_memory_gets_the_fallback(checker):
     assert shared.value <= 48 * 1024
 
 
+@pytest.mark.slow
 def test_the_signature_and_provenance():
     text = tuner.export("aes128-ctr", arch=["sm_90", "sm_86"]).read_text()
     signature = "(const uint8_t key[16], const uint8_t counter[16], const void* in, void* out, size_t bytes, "

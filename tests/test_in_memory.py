@@ -70,6 +70,7 @@ def tune(workload, **options):
         return conclude(Task(request, {}, {}), TuningRun.start(testbed, request).finish(), workspace, "")
 
 
+@pytest.mark.slow
 def test_it_is_checked_tuned_profiled_stored_and_reported(fake_ncu):
     tuned = tune(ONE_LAUNCH)
     assert tuned.best.variant.startswith("speed=3,")
@@ -80,6 +81,7 @@ def test_it_is_checked_tuned_profiled_stored_and_reported(fake_ncu):
     assert failed == [("speed=1,threads=128", "wrong"), ("speed=1,threads=64", "wrong")]
 
 
+@pytest.mark.slow
 def test_several_launches_are_checked_and_timed_as_one_call(emulated):
     alone, both = (tune(workload, profile=False).best for workload in (ONE_LAUNCH, TWO_LAUNCHES))
     assert both.variant.startswith("speed=3,")

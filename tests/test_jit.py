@@ -130,6 +130,7 @@ def test_the_cache_drops_the_least_recently_used(cache):
     assert sorted(path.stem for path in cache.folder.iterdir()) == ["a", "c"]
 
 
+@pytest.mark.slow
 def test_a_compile_that_never_ends_costs_one_worker(toy, monkeypatch):
     os.mkfifo(toy / "pipe.h")  # Opening it blocks for ever.
     edit(toy / "toy.cu", "enum Flaw", f'#if speed == 2\n#include "{toy / "pipe.h"}"\n#endif\nenum Flaw')

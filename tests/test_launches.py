@@ -90,6 +90,7 @@ def test_a_cubins_manifest_has_the_variants_launches_and_scratch(passes):
     assert [argument["name"] for argument in one["arguments"]] == ["x", "total", "n"]
 
 
+@pytest.mark.slow
 def test_a_profile_shows_each_launch(fake_ncu, passes, cli):
     shown = cli("profile", passes, "passes=1", "passes=2", "--json")
     one, two = shown.json["profiles"]

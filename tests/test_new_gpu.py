@@ -18,6 +18,7 @@ from tuner.spec.catalog import load_kernel
 FAST = ["flaw=none", "speed=3", "threads=64"]
 
 
+@pytest.mark.slow
 def test_a_gpu_newer_than_the_tables_is_tuned_from_what_its_driver_says(cli, toy, emulated, monkeypatch):
     monkeypatch.setenv("EMULATOR_ARCH", "sm_130")
     tuned = tuner.tune(toy, settings=[*FAST, "shared_kib=120"], energy=False).tuned[0]

@@ -10,6 +10,7 @@ from tuner.api.doctor import counter_permission
 SETTINGS = ["--set", "flaw=none,speed=3,4,threads=64,shared_kib=0"]
 
 
+@pytest.mark.slow
 def test_counters_follow_their_variant_whatever_the_order(cli, toy, fake_ncu):
     result = cli("profile", toy, "speed=2", "slow", "speed=1", "--json").json
     assert [(p["name"], p["bank_conflicts"]) for p in result["profiles"]] == [
@@ -20,6 +21,7 @@ def test_counters_follow_their_variant_whatever_the_order(cli, toy, fake_ncu):
     assert Path(result["report"]).is_file()
 
 
+@pytest.mark.slow
 def test_the_top_few_against_a_baseline_with_more_metrics(cli, toy, fake_ncu):
     assert "--top needs results" in cli("profile", toy, "--top", 2, status=2).err
     tuner.tune(toy, settings="flaw=none,threads=64,shared_kib=0", profile=False)
@@ -45,6 +47,7 @@ def test_a_wrong_variant_is_not_profiled(toy, fake_ncu):
         tuner.profile(toy, "flaw=one_bit")
 
 
+@pytest.mark.slow
 def test_tuning_profiles_the_winner_its_neighbours_and_the_presets_once(cli, toy, fake_ncu):
     for _ in range(2):
         (tuned,) = cli("tune", toy, *SETTINGS, "--set", "speed=1", "--json").json["tuned"]

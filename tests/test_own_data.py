@@ -46,6 +46,7 @@ def multiplies_another_matrix(function):
     return np.allclose(function(*arrays.values(), x), dense @ x)
 
 
+@pytest.mark.slow
 def test_dimensions_come_from_the_file_and_other_data_starts_afresh(emulated, spmv):
     nonzeros = save(spmv, 37, 90)
     (tuned,) = tuner.tune(spmv, **QUICKLY).tuned
@@ -56,6 +57,7 @@ def test_dimensions_come_from_the_file_and_other_data_starts_afresh(emulated, sp
     assert multiplies_another_matrix(tuner.load(spmv))
 
 
+@pytest.mark.slow
 def test_a_header_needs_no_argument_for_what_only_sizes_arrays(emulated, spmv):
     header = tuner.export(spmv, "lanes=4").absolute()
     assert "const float* x, float* y, int rows, cudaStream_t stream = 0)" in header.read_text()
@@ -103,6 +105,7 @@ def only_the_sound_variant_passes(folder):
     assert (sorted(kept[:3]), count[0]) == ([1, 3, 5], 3)
 
 
+@pytest.mark.slow
 def test_verify_takes_outputs_in_any_order_and_the_rest_is_checked_as_ever(emulated, unordered):
     only_the_sound_variant_passes(unordered)
     with pytest.raises(tuner.TunerError, match="wrong 'kept' for its known answer"):

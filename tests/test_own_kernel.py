@@ -57,6 +57,7 @@ def test_an_existing_file_compiles_under_nvrtc_and_its_knobs_take_effect(own):
     assert (arguments["image"]["kind"], arguments["weights"]["symbol"]) == ("inout", "weights")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "header", ["cuda_fp16.h", "cooperative_groups.h", "cuda/std/type_traits", "cfloat", "portable.cuh"]
 )
@@ -65,6 +66,7 @@ def test_toolkit_and_standard_headers_are_found(own, header):
     assert tuner.check(own)[0].reason == ""
 
 
+@pytest.mark.slow
 def test_it_tunes_with_in_place_and_constant_arguments(own, emulated):
     tuned = tuner.tune(own).tuned[0]
     assert tuned.outcomes == {"ok": 8}  # Each is compared again after its timed launches.
@@ -119,6 +121,7 @@ def test_a_kernel_of_fixed_size_needs_no_problem(toy, emulated, cli):
     assert cli("import", results, "--workspace", "other", "--json").json["trials"] > 0
 
 
+@pytest.mark.slow
 def test_the_histogram_is_right_with_every_pair_of_knob_values(checker, thin_guards):
     kernel = load_kernel("histogram")
     check_edge_cases(checker, kernel, list(load(checker, kernel, covering(kernel.space, pairs=True))), {}, share=2)

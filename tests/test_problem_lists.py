@@ -71,6 +71,7 @@ def test_a_mistake_is_named_with_its_place(text, cause):
         read(text)
 
 
+@pytest.mark.slow
 def test_the_command_tunes_a_files_problems(emulated, cli):
     Path("sizes.csv").write_text("size\n64\n16Ki\n")
     shown = cli("tune", copy_of("crossing"), "--problems", "sizes.csv", "--no-energy", "--no-profile", "--json").json

@@ -106,6 +106,7 @@ def test_results_of_a_changed_template_are_stale(database):
     assert tuner.best("./sharing").stale
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_a_finished_search_is_not_repeated(database, fake_ncu, cli, kernel):
     _as_if_compiled_here(database, kernel)
@@ -142,6 +143,7 @@ def test_results_from_before_inputs_were_stored_are_not_trusted_for_a_workload_t
     assert measured() == 1
 
 
+@pytest.mark.slow
 def test_once_tuned_again_its_results_outlive_a_comment_and_are_not_imported_twice(release, database, fake_ncu):
     compiler = _as_if_compiled_here(database, "./sharing")
     tuner.export("./sharing", format="results", output="before.jsonl")

@@ -24,12 +24,14 @@ def test_with_no_driver_tune_says_so_first_and_stores_nothing(cli):
     assert not Path("results").exists()
 
 
+@pytest.mark.slow
 def test_a_strategy_runs_over_the_recording(cli):
     result = cli("tune", "--replay", tuner.best().gpu, "--strategy", "random_sample", "--budget", "20", "--json")
     assert result.json["replayed"]
     assert "random_sample tried 20 of" in result.err
 
 
+@pytest.mark.slow
 def test_a_replay_keeps_to_the_settings():
     assert tuner.tune(max_shared="48KiB").best[0].shared_bytes <= 48 * 1024
 

@@ -56,6 +56,7 @@ def built(header, *flags):
     return Exported.emulated(load_kernel("needy"), header.resolve(), *flags)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("variable", "value", "reason"), LACKS)
 @pytest.mark.parametrize("more", [["--size", "1024,4096"], ["--strategy", "random_sample", "--budget", "8"]])
 def test_a_search_spends_nothing_on_what_it_passes_over(cli, needy, monkeypatch, variable, value, reason, more):
@@ -67,6 +68,7 @@ def test_a_search_spends_nothing_on_what_it_passes_over(cli, needy, monkeypatch,
     assert query("SELECT DISTINCT whole_space FROM runs WHERE kind = 'tune'") == [(1,)]
 
 
+@pytest.mark.slow
 def test_nothing_stored_bars_it_where_it_is_met(cli, needy, monkeypatch):
     monkeypatch.setenv("EMULATOR_NVRTC", "13.0")
     assert tuner.tune(needy, energy=False).best[0].variant == TABLE
@@ -90,6 +92,7 @@ def test_check_skips_it(cli, needy):
     assert "newest is skipped. It needs sm_80 or later" in done.err
 
 
+@pytest.mark.slow
 def test_stored_winners_give_way_to_what_is_allowed(cli, tuned, monkeypatch):
     assert tuner.best(tuned).variant == MODERN
     assert tuner.best(tuned, arch="sm_75").variant == "method=table,order=up,shared_kib=0"
@@ -106,12 +109,14 @@ def test_stored_winners_give_way_to_what_is_allowed(cli, tuned, monkeypatch):
     assert MODERN in tuner.export(tuned).read_text()  # The nvcc that builds it may be newer.
 
 
+@pytest.mark.slow
 def test_the_report_says_why_another_gpu_lacks_the_winner(tuned, monkeypatch):
     monkeypatch.setenv("EMULATOR_ARCH", "sm_75")
     tuner.tune(tuned, energy=False, profile=False)
     assert "requirement not met" in Path("reports/needy.html").read_text()
 
 
+@pytest.mark.slow
 def test_fallbacks_and_each_family_get_their_finals(needy, monkeypatch):
     monkeypatch.setattr("tuner.sweep.finals.LEADERS", 1)
     edit(needy / "template.toml", '"plain"], family = true', '"plain"]')
@@ -126,6 +131,7 @@ def test_a_small_budget_still_times_a_fallback(needy):
     assert "Never measured" not in Path("kernels/needy.cuh").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [4096, None], ids=["one problem", "a selection"])
 def test_a_header_runs_the_best_that_its_build_and_gpu_allow(tuned, checker, size):
     header = tuner.export(tuned, size=size)
@@ -163,6 +169,7 @@ def test_where_every_variant_has_the_requirement(cli, needy):
     assert built(tuner.export(needy), *OLD_NVCC)(None, None, 0) == 801
 
 
+@pytest.mark.slow
 def test_the_example_checks_the_fallback_too(tuned):
     folder = tuner.export(tuned, size=4096, example=True)
     assert run_example(folder).stdout.startswith("known answer: right")

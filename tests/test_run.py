@@ -182,6 +182,7 @@ def test_the_tuned_pace_is_used_and_reported(cli, toy, monkeypatch):
     assert "## With the transfers included" in tuner.report(toy, format="md").read_text()
 
 
+@pytest.mark.slow
 def test_an_argument_that_does_not_advance_is_caught(tmp_path, monkeypatch):
     monkeypatch.setattr("tuner.runtime.transfer.Pace", lambda: tuner.runtime.chunks.Pace(1024, 2))
     copy = shutil.copytree(load_kernel("aes128-ctr").template.folder, tmp_path / "copy")

@@ -14,6 +14,7 @@ def fake_sanitizer(monkeypatch, tmp_path, emulated):
     monkeypatch.setenv("TUNER_SANITIZER", stand_in("fake_sanitizer.py", tmp_path / "compute-sanitizer"))
 
 
+@pytest.mark.slow
 def test_a_winner_that_fails_any_tool_is_passed_over(sly):
     notes = tune(sly, "none,races,reads_past_the_end,reads_unset_memory", sanitize=True)
     reasons = sorted(reason for (reason,) in query("SELECT reason FROM standings WHERE status = 'sanitizer_error'"))
@@ -22,12 +23,14 @@ def test_a_winner_that_fails_any_tool_is_passed_over(sly):
     assert [flaw_of(variant) for (variant,) in query("SELECT variant FROM trials WHERE sanitized")] == ["none"]
 
 
+@pytest.mark.slow
 def test_measuring_afresh_without_it_does_not_clear_a_variant(sly):
     tune(sly, "none,races", sanitize=True)
     tune(sly, "none,races", fresh=True)
     assert shipped(sly) == {"none"}
 
 
+@pytest.mark.slow
 def test_the_winner_by_energy_is_held_to_it_too(sly, monkeypatch):
     monkeypatch.setenv("EMULATOR_WATTS", "300")
     monkeypatch.setenv("TUNER_ENERGY_WINDOW", "0.03")

@@ -90,6 +90,7 @@ def test_the_seed_decides_the_path():
     assert paths[0] == paths[1] != paths[2]
 
 
+@pytest.mark.slow
 def test_a_space_within_the_budget_is_tried_whole():
     assert len(run(SPACE, Budget(variants=5000)).trials) == SPACE.count
 

@@ -34,6 +34,7 @@ def test_every_knob_value_gives_the_right_answer(checker, name, depth):
     check_edge_cases(checker, kernel, loaded, {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["sha3-224", "shake256"])
 def test_every_length_by_every_way_of_loading(checker, name):
     kernel, rng = load_kernel(name), np.random.default_rng(3)

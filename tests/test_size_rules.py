@@ -33,6 +33,7 @@ def staged(sly):
     return sly
 
 
+@pytest.mark.slow
 def test_only_variants_that_take_the_problem_are_searched(emulated, whole_tiles, cli):
     (tuned,) = tuner.tune(whole_tiles, settings=SOUND, size=2048, **QUICK).tuned
     assert (tuned.outcomes, "unroll=2" in tuned.best.variant) == ({"ok": 4}, True)
@@ -55,6 +56,7 @@ def test_finalists_are_checked_at_sizes_that_they_take(emulated, whole_tiles, fl
     assert best.variant.startswith("flaw=none")
 
 
+@pytest.mark.slow
 def test_load_and_exports_refuse_what_their_variant_cannot_take(emulated, whole_tiles, checker):
     function = tuner.load(whole_tiles, "unroll=3", size=192)
     assert function(np.ones(384, np.float32)).tolist() == [2] * 384
@@ -74,6 +76,7 @@ def test_load_and_exports_refuse_what_their_variant_cannot_take(emulated, whole_
     assert "known answer: right" in run_example(tuner.export(whole_tiles, "unroll=3", size=192, example=True)).stdout
 
 
+@pytest.mark.slow
 def test_shared_memory_follows_the_problem(emulated, staged, checker):
     settings = ["flaw=none", "threads=64", "unroll=1,7,8"]
     (tuned,) = tuner.tune(staged, settings=settings, size=8192, **QUICK).tuned

@@ -87,6 +87,7 @@ def compiled():
     return binary.image, Code(symbol, [Instruction(4096 + at, "LDG.E", {"sectors": 1}, {}) for at in calls]), calls
 
 
+@pytest.mark.slow
 def test_library_code_counts_for_the_line_that_calls_it(compiled):
     _, code, calls = compiled
     assert any("/include/" in own[0][0] for own in calls.values())
@@ -97,6 +98,7 @@ def test_library_code_counts_for_the_line_that_calls_it(compiled):
     assert texts["helper.cuh:2"] == "out[8 * threadIdx.x] = x;"
 
 
+@pytest.mark.slow
 def test_so_it_does_in_an_imported_report_that_holds_the_cubin(compiled):
     cubin, code, calls = compiled
     Path("r.ncu-rep").write_bytes(b"NVR\0" + cubin + b"\x7fELF and more" * 9)

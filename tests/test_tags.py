@@ -22,6 +22,7 @@ def variants_in(header):
     return re.findall(r"^// Variant \d.*: (.*)$", Path(header).read_text(), re.MULTILINE)
 
 
+@pytest.mark.slow
 def test_only_tagged_variants_win(cli, tagged, emulated):
     (best,) = cli("tune", tagged, "--require", "even", *QUICK, "--json").json["best"]
     assert ("speed=2" in best["variant"], best["tags"]) == (True, ["even"])
@@ -59,6 +60,7 @@ def test_with_no_results_a_tagged_variant_answers(tagged):
     assert "speed=2" in tuner.best(tagged, require="even").variant
 
 
+@pytest.mark.slow
 def test_constant_time_aes_has_no_table(cli):
     assert "method=bitsliced" in cli("best", "aes256-ctr", "--constant-time", "--json").json["variant"]
     assert "method=bitsliced" in cli("tune", "--constant-time", "--json").json["best"][0]["variant"]

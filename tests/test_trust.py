@@ -82,6 +82,7 @@ def test_floats_pass_only_within_the_stated_tolerance(tmp_path, change, toleranc
     assert (row.throughput is not None) is passes
 
 
+@pytest.mark.slow
 def test_a_string_of_crashes_stops_the_sweep(toy):
     with pytest.raises(tuner.TunerError, match=r"5 variants in a row crashed.*Segmentation fault"):
         tuner.tune(toy, settings="flaw=crash")
@@ -120,6 +121,7 @@ def test_the_default_size_shrinks_to_free_memory_but_a_given_one_does_not(toy, m
     assert query("SELECT problem FROM setups") == [("size=1048576",)]
 
 
+@pytest.mark.slow
 def test_the_same_search_again_repeats_only_the_finals_and_what_may_pass(toy, monkeypatch):
     monkeypatch.setenv("TUNER_TRIAL_TIMEOUT", "3")
     settings = ["flaw=none,one_bit,hang", "speed=3", *ONE_LAUNCH]
@@ -128,6 +130,7 @@ def test_the_same_search_again_repeats_only_the_finals_and_what_may_pass(toy, mo
     assert query("SELECT status FROM trials WHERE run = 2 AND stage = 'sweep'") == [("timeout",)]
 
 
+@pytest.mark.slow
 def test_only_new_variants_are_measured_until_the_source_changes(toy):
     def measured(*speeds, **options):
         return tuner.tune(toy, settings=["flaw=none", *speeds, *ONE_LAUNCH], **options).tuned[0].measured
@@ -139,6 +142,7 @@ def test_only_new_variants_are_measured_until_the_source_changes(toy):
     assert measured("speed=1,3,4") == 3
 
 
+@pytest.mark.slow
 def test_drift_marks_trials_and_a_later_run_measures_them_again(toy, tmp_path, monkeypatch):
     slowdown, notes = tmp_path / "slowdown", []
     slowdown.write_text("1")
@@ -158,6 +162,7 @@ def test_drift_marks_trials_and_a_later_run_measures_them_again(toy, tmp_path, m
     assert tuner.tune(toy, settings=settings).tuned[0].measured == marked
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_mid_hang_leaves_no_worker_and_loses_no_trial(toy, number):
     hanging = ["--set", "flaw=none,hang", "--set", "speed=4", "--set", "threads=64", "--set", "shared_kib=0"]

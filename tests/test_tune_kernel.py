@@ -58,6 +58,7 @@ def test_it_tries_every_variant_and_kernel_tuners_helpers_take_the_results(emula
     assert best.variant == f"block_size_x={env['best_config']['block_size_x']},speed=2"
 
 
+@pytest.mark.slow
 def test_a_failure_costs_one_variant_and_never_wins(emulated, monkeypatch, capsys):
     monkeypatch.setenv("TUNER_TRIAL_TIMEOUT", "2")
     with pytest.warns(UserWarning) as caught:
@@ -82,6 +83,7 @@ def test_where_nothing_works_it_raises_and_a_mended_answer_starts_afresh(emulate
     assert (tuner.best("add").risk, tuner.best("add").variant.endswith("speed=2")) == ("", True)
 
 
+@pytest.mark.slow
 def test_with_no_answer_it_warns_where_variants_disagree(emulated):
     with pytest.warns(UserWarning, match=r"disagree: 1 of 2 .* 'c' differs in 1 numbers .* c\[7\]"):
         results, _ = tune({"flaw": [0, 1]}, answer=None)
@@ -115,6 +117,7 @@ def test_integers_are_exact_unless_atol_is_passed(emulated, c_type, data, answer
     assert failures(results) == ["", "" if passes else "RuntimeFailedConfig"]
 
 
+@pytest.mark.slow
 def test_verify_need_not_be_picklable_and_gets_the_answer_as_it_was_given(emulated):
     lock, seen = threading.Lock(), []
 
@@ -158,6 +161,7 @@ def test_the_macros_are_kernel_tuners(emulated, extra, params, options, expected
     assert told(6, params, extra, **options)[4] == expected
 
 
+@pytest.mark.slow
 def test_the_source_may_be_a_file_a_list_or_a_function(emulated):
     Path("parts").mkdir()
     Path("parts/flaws.cuh").write_text("#define flaw (speed == 3)\n")
@@ -229,6 +233,7 @@ def test_a_strategy_keeps_to_its_options_and_its_seed(emulated, strategy):
     assert first == tried()
 
 
+@pytest.mark.slow
 def test_objectives(emulated):
     slowest = tune(metrics={"slow": lambda p: int(p["time"] * 1e6)}, objective="slow", objective_higher_is_better=True)
     assert slowest[1]["best_config"]["speed"] == 3
@@ -236,6 +241,7 @@ def test_objectives(emulated):
     assert {one["speed"] for one in front} == {1, 2}
 
 
+@pytest.mark.slow
 def test_an_observer_of_power_and_energy(emulated, monkeypatch):
     from kernel_tuner.observers.nvml import NVMLObserver
 

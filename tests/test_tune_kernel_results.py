@@ -26,6 +26,7 @@ def times(results):
     return [one.get("time") for one in results]
 
 
+@pytest.mark.slow
 def test_kernel_tuner_reads_the_cache_and_both_simulate_with_no_gpu(emulated, monkeypatch):
     import kernel_tuner
 
@@ -48,6 +49,7 @@ def test_kernel_tuner_reads_the_cache_and_both_simulate_with_no_gpu(emulated, mo
         tune({"speed": [4], "flaw": [0]}, cache="times", simulation_mode=True)
 
 
+@pytest.mark.slow
 def test_a_cache_is_carried_on_but_its_leaders_are_checked(emulated):
     def stop(result):
         if result["speed"] == 3:
@@ -117,6 +119,7 @@ def test_with_no_answer_all_is_marked_unchecked(emulated, cli):
     assert "unchecked" not in cli("best", "add").out + tuner.export("add").read_text()
 
 
+@pytest.mark.slow
 def test_each_problem_and_gpu_keeps_its_results(emulated, monkeypatch):
     tune()
     small = [*(array[:100] for array in ARGUMENTS[:3]), np.int32(100)]
@@ -138,6 +141,7 @@ def test_its_name_hides_no_template(emulated, toy, name, capsys):
     assert (tuner.best(f"my-{name}").variant, tuner.best(name).source == "workspace") == ("speed=2", False)
 
 
+@pytest.mark.slow
 def test_values_with_commas_and_markup_stay_text(emulated):
     values = ["0 * (1, 2)", "0 /* <b>= */"]
     results, _ = tune({"flaw": values})
@@ -146,6 +150,7 @@ def test_values_with_commas_and_markup_stay_text(emulated):
     assert any(f"#define flaw {value}\n" in tuner.export("add").read_text() for value in values)
 
 
+@pytest.mark.slow
 def test_profile_adds_the_comparison(fake_ncu, capsys):
     tune(profile=True, verify=lambda answer, result: np.array_equal(answer[0], result[0]))
     printed = capsys.readouterr().out

@@ -25,6 +25,7 @@ def test_the_header_is_there_before_the_profiles_are_taken(toy):
     assert not Path("reports/toy.html").exists()
 
 
+@pytest.mark.slow
 def test_a_leader_that_the_survey_finds_has_its_own_neighbours_tried(toy, monkeypatch):
     """The search gets only the default, from which the best is two knobs away."""
     monkeypatch.setitem(EFFORTS, "normal", Budget(variants=1))

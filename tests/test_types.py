@@ -57,6 +57,7 @@ def test_poisons_are_nan_then_very_high_then_very_low(name):
     assert (math.isnan(nan), most / 1e5 < high <= most, -most <= low < -most / 1e5) == (True, True, True)
 
 
+@pytest.mark.slow
 def test_it_tunes_and_each_flaw_is_shown(emulated):
     assert tuner.tune(TYPED, problem={"rows": 40}, energy=False, profile=False).best[0].variant == "flaw=none"
     reasons = dict(query("SELECT substr(variant, 6), reason FROM standings"))

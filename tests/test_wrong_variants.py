@@ -101,6 +101,7 @@ def test_a_fault_at_one_size_bars_it_at_all(sly, sizes):
     assert "wrong_when_large" not in tuner.export(sly, format="wisdom").read_text()
 
 
+@pytest.mark.slow
 def test_naming_a_barred_variant_warns(sly, cli):
     tune(sly, "wrong_when_large", size=1024)
     assert "won at size=1024" in tune(sly, "none,wrong_when_large")
@@ -160,6 +161,7 @@ def test_after_ctrl_c_one_that_had_its_finals_comes_first(sly, size):
         assert (shipped(sly), tuner.best(sly).warning) == ({"none"}, "")
 
 
+@pytest.mark.slow
 def test_variants_that_need_more_alignment_are_passed_over_with_advice(sly, cli):
     notes = tune(sly, "none,wide_loads", "unroll=1,2,3,4,5,6,7,8")
     assert "raise `align` to 16 for 'in'." in notes
@@ -197,6 +199,7 @@ def test_a_workload_that_cannot_grow_still_tunes(sly):
     assert shipped(sly) == {"none"}
 
 
+@pytest.mark.slow
 def test_a_size_that_does_not_fit_beside_the_timed_one_is_checked_alone(sly, monkeypatch):
     monkeypatch.setenv("EMULATOR_MEMORY", str(13 << 20))
     edit(sly / "sly.cu", "size > 4096", "size > 262144")
