@@ -1,5 +1,7 @@
 """Searches over made-up times. Running every strategy is our contract with Kernel Tuner."""
 
+import zlib
+
 import pytest
 
 from tuner.spec.expr import Expr
@@ -120,6 +122,16 @@ def test_a_small_budget_starts_with_a_spread_of_round_sizes(seed):
     assert {values["block"] for values in first} <= {32, 64, 128, 256, 512}
     assert {values["way"] for values in first} == {"a", "b", "c"}
     assert len({values["turns"] for values in first}) >= 4
+
+
+def test_failures_do_not_turn_a_small_budget_away_from_the_fast_variants_near_them():
+    def time(values):
+        if zlib.crc32(repr(values).encode()) % 3 == 0:
+            return Status.CRASH
+        return 1000 + abs(values["block"] - 256) // 4 + 20 * abs(values["turns"] - 6) + 50 * (values["way"] != "c")
+
+    best = min(one for variant in SIZES if (one := time(variant.values)) is not Status.CRASH)
+    assert min(trial.time_ns for trial in run(SIZES, Budget(variants=30), time=time).trials.values()) < 1.02 * best
 
 
 def test_a_small_budget_still_finds_a_size_that_is_not_round():

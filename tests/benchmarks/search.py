@@ -108,9 +108,10 @@ def main():
     print("| space | variants | default | with history | stock genetic_algorithm | as --strategy | random |")
     with ProcessPoolExecutor() as pool:
         for name, space, trials, history in spaces:
+            # First, since a trial stores its time when asked, and must not change while the pool pickles it.
+            optimum = min(trial.time_ns for trial in trials.values())
             ways = [ours, partial(ours, history=history), stock, partial(ours, strategy="genetic_algorithm"), chance]
             runs = [pool.submit(way, space, trials, options.budget, options.seeds) for way in ways]
-            optimum = min(trial.time_ns for trial in trials.values())
             shares = [[optimum / time for time in run.result()] for run in runs]
             cells = [f"{statistics.fmean(own):.3f} ({min(own):.2f})" for own in shares]
             print(f"| {name} | {len(trials):,} |", " | ".join(cells), "|", flush=True)

@@ -37,7 +37,7 @@ _SMALL_BUDGET = 100  # Variants. With more, there is time to learn what is only 
 _SMALL_FIRST_SAMPLE = 6  # Spread over the space. The model finds more with the rest than a larger sample would.
 _SMALL_BATCH = 3  # One at a time finds no more.
 _SMALL_FIRST_CANDIDATES = 400  # From more, every first sample would be the same few corners.
-_SMALL_PRIORS = Priors(spread=2.5, noise=0.003, doubt=2.0)  # A model of few trials is surer than it should be.
+_SMALL_PRIORS = Priors(spread=2.5, noise=0.003, doubt=4.0)  # A model of few trials is surer than it should be.
 _ODD_SIZE_APPEAL = 0.02  # A size that is no power of two must promise 50 times as much.
 
 
@@ -47,6 +47,13 @@ class _Region(NamedTuple):
     knob: int
     position: int  # Of the value among the knob's.
     best_row: int  # The fastest of them among the fitted trials.
+
+
+def _without_cliffs(speeds: Matrix) -> Matrix:
+    """A failure counts as a middling speed. The best variants often lie just short of a limit, and among a few trials
+    a zero would turn the model away from all that is near it.
+    """
+    return np.where(speeds > 0, speeds, np.median(speeds[speeds > 0]))
 
 
 class BayesianSearch:
@@ -113,9 +120,9 @@ class BayesianSearch:
         rest = [*ranked[len(fitted) :], *(variant for variant, trial in trials.items() if not trial.ok)]
         fitted += self._rng.sample(rest, min(len(rest), _MOST_FITTED - len(fitted)))
         speeds = trials[ranked[0]].time_ns / np.array([trials[variant].time_ns for variant in fitted])
-        speeds = speeds if self._is_small else speeds**_EMPHASIS
         tried = features.positions(fitted)
-        self._model.fit(features.of(tried), speeds, self._steps)
+        targets = _without_cliffs(speeds) if self._is_small else speeds**_EMPHASIS
+        self._model.fit(features.of(tried), targets, self._steps)
         self._steps = _LATER_STEPS
 
         steps = self._next_steps(fitted, tried, speeds, pending) if self._has_settled() else {}
@@ -180,7 +187,7 @@ class BayesianSearch:
         """
         knobs = self._features.knobs
         weights = {
-            region: (speeds[region.best_row] + _LEAST_WEIGHT) / len(knobs[region.knob].values) ** 2
+            region: (speeds[region.best_row] ** _EMPHASIS + _LEAST_WEIGHT) / len(knobs[region.knob].values) ** 2
             for region in self._regions(tried, speeds)
         }
         families = {region: weight for region, weight in weights.items() if knobs[region.knob].family}
