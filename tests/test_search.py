@@ -150,3 +150,13 @@ def test_a_strategy_is_told_its_budget_and_a_start_only_if_that_has_won_somethin
     search = Search(lambda some: ((v, Trial("", Status.OK, samples_ns=(1,))) for v in some), Budget(60), SIZES.count)
     run_search(search, Candidates(SIZES), list(SIZES)[:starts], "genetic_algorithm", 0)
     assert (set(options[0]), options[0]["max_fevals"]) == (given, 60 - starts)
+
+
+@pytest.mark.parametrize(("largest", "methods"), [(1000, [{"big", "small"}]), (100, [{"small"}, {"big"}])])
+def test_a_strategy_gets_the_whole_space_unless_that_is_too_large(monkeypatch, largest, methods):
+    given = []
+    monkeypatch.setattr("tuner.sweep.strategy._LARGEST", largest)
+    monkeypatch.setattr("tuner.sweep.strategy.run_strategy", lambda *arguments: given.append(arguments[3]))
+    run(SPACE, Budget(variants=30), "genetic_algorithm")
+    assert [{variant.values["method"] for variant in variants} for variants in given] == methods
+    assert max(map(len, given)) <= largest

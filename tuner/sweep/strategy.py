@@ -1,4 +1,4 @@
-"""A search by one of Kernel Tuner's strategies, each family of variants on its own share of the budget."""
+"""A search by one of Kernel Tuner's strategies, over the whole space or else a slice of each family."""
 
 import random
 from itertools import accumulate
@@ -17,7 +17,8 @@ _QUICK_TO_COUNT = 10_000  # Values of all knobs. Above this, counting after each
 
 
 def follow_strategy(name: str, search: Search, candidates: Candidates, rng: random.Random) -> None:
-    parts, known = _families(candidates.space), -1
+    whole = candidates.size <= _largest(search, candidates.space)  # Cutting up the budget costs a strategy dearly.
+    parts, known = [candidates.space] if whole else _families(candidates.space), -1
     while search.has_left() and len(search.trials) > known:
         known, start = len(search.trials), search.spent
         weights = [_promise(search, part) for part in parts]
