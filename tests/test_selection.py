@@ -56,6 +56,15 @@ def test_neighbours_share_a_rule_and_a_boundary_lies_halfway_by_ratio():
     assert rules(selection) == [("n <= 2048", "a"), ("2048 < n <= 4194304", "b"), ("n > 4194304", "a")]
 
 
+@pytest.mark.parametrize(
+    ("low", "high", "cut"),
+    [(16 << 20, 128 << 20, 45 << 20), (1 << 20, 2 << 20, 1448 << 10), (4096, 8192, 5792), (10**9, 10**9 + 9, 10**9)],
+)
+def test_a_large_boundary_is_round_and_still_parts_its_problems(low, high, cut):
+    selection = select({at(n=low): {"a": 1}, at(n=high): {"b": 1}}, ["n"])
+    assert rules(selection) == [(f"n <= {cut}", "a"), (f"n > {cut}", "b")]
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_along_one_dimension_every_size_gets_the_nearest_problems_variant(seed):
     rng = random.Random(seed)

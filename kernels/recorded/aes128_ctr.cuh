@@ -50,10 +50,10 @@
 //   size=64KiB         1  206.2 Gbps       100.0%  size <= 128KiB
 //   size=256KiB        2  698.8 Gbps       100.0%  128KiB < size <= 512KiB
 //   size=1MiB          3  2,103 Gbps       100.0%  512KiB < size <= 2MiB
-//   size=4MiB          4  2,905 Gbps       100.0%  2MiB < size <= 47453132
-//   size=16MiB         4  5,217 Gbps        98.1%  2MiB < size <= 47453132
-//   size=128MiB        0  8,035 Gbps       100.0%  size > 47453132
-//   size=1GiB          0  8,877 Gbps       100.0%  size > 47453132
+//   size=4MiB          4  2,905 Gbps       100.0%  2MiB < size <= 45MiB
+//   size=16MiB         4  5,217 Gbps        98.1%  2MiB < size <= 45MiB
+//   size=128MiB        0  8,035 Gbps       100.0%  size > 45MiB
+//   size=1GiB          0  8,877 Gbps       100.0%  size > 45MiB
 //
 // constant-time: No address or branch in the source, the host's key schedule included, depends on the key
 // or the data. Lengths, counters and sector numbers are public. The machine code is not checked.
@@ -2946,10 +2946,10 @@ static inline cudaError_t tuner_call(TunerDerived& tuner_derived, const ::uint8_
     if ((524288 < (long long)bytes) && ((long long)bytes <= 2097152)) {
       if (tuner_gpu.shared_bytes >= 32768) return variant_3::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
     }
-    if ((2097152 < (long long)bytes) && ((long long)bytes <= 47453132)) {
+    if ((2097152 < (long long)bytes) && ((long long)bytes <= 47185920)) {
       if (tuner_gpu.shared_bytes >= 32768) return variant_4::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
     }
-    if ((long long)bytes > 47453132) {
+    if ((long long)bytes > 47185920) {
       if (tuner_gpu.shared_bytes >= 131072) return variant_0::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
       if (tuner_gpu.shared_bytes >= 32768) return variant_5::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
     }

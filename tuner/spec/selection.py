@@ -13,6 +13,7 @@ from tuner.spec.space import Variant
 
 WITHIN = 1.03  # Of a problem's best time. A smaller gain is not worth another variant's code and compile.
 _MOST_COMPARISONS = 100_000  # Of sets times problems, which take a tenth of a second. Past that, sets grow greedily.
+_CUT_BITS = 6  # A cut keeps this many at least, so rounding it to KiB, MiB or GiB moves it by 3% at most.
 
 # Each variant's time over the best at that problem. A variant is absent where it has no time.
 Slowdowns = Mapping[Problem, Mapping[Variant, float]]
@@ -145,7 +146,7 @@ def _branches(served: Mapping[Problem, Variant], ranges: tuple[Range, ...]) -> l
         for low, high in pairwise(sorted({problem.values[one.name] for problem in served}))
     )
     axis, low, high = max(gaps, key=lambda gap: gap[2] / max(gap[1], 1))
-    whole, cut = ranges[axis], min(math.isqrt(max(low, 1) * high), high - 1)
+    whole, cut = ranges[axis], _between(low, high)
     below, above = (
         _branches(
             {one: variant for one, variant in served.items() if part.above < one.values[part.name] <= part.up_to},
@@ -159,6 +160,13 @@ def _branches(served: Mapping[Problem, Variant], ranges: tuple[Range, ...]) -> l
             joined = replace(first.ranges[axis], up_to=second.ranges[axis].up_to)
             below[place] = Branch(_with(first.ranges, axis, joined), first.problems + second.problems, first.variants)
     return below + above
+
+
+def _between(low: int, high: int) -> int:
+    """Halfway by ratio, and round enough to read: 45MiB, not 47453132."""
+    middle = min(math.isqrt(max(low, 1) * high), high - 1)
+    step = 1 << max(middle.bit_length() - _CUT_BITS, 0) // 10 * 10
+    return max(middle - middle % step, low)
 
 
 def _continues(first: Branch, second: Branch, axis: int) -> bool:
