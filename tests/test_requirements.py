@@ -93,6 +93,17 @@ def test_check_skips_it(cli, needy):
 
 
 @pytest.mark.slow
+def test_check_does_not_pass_a_header_whose_variant_nvcc_leaves_out(cli, needy, monkeypatch):
+    edit(needy / "template.toml", '"13.3"', '"99.1"')
+    monkeypatch.setenv("EMULATOR_NVRTC", "99.1")
+    rows = tuner.check(needy, "newest", "method=table")
+    assert [(row.ok, row.header) for row in rows] == [(True, None), (True, True)]
+    printed = cli("check", needy, "method=table", "newest").out
+    assert "The header of newest is not compiled, since it needs nvcc 99.1 or later" in printed
+    assert "nvcc compiles" not in printed
+
+
+@pytest.mark.slow
 def test_stored_winners_give_way_to_what_is_allowed(cli, tuned, monkeypatch):
     assert tuner.best(tuned).variant == MODERN
     assert tuner.best(tuned, arch="sm_75").variant == "method=table,order=up,shared_kib=0"

@@ -9,7 +9,7 @@ from tuner.api import choose
 from tuner.device.interface import current_backend
 from tuner.errors import BadInput
 from tuner.export.header import Choice, nvcc_flags, render_header
-from tuner.export.toolchain import find_nvcc, rejection
+from tuner.export.toolchain import find_nvcc, nvcc_version, rejection
 from tuner.jit.arch import ARCHITECTURES, Arch
 from tuner.jit.pool import CompilePool
 from tuner.jit.program import Binary, CompileError, program_for
@@ -105,7 +105,8 @@ def _with_headers(kernel: Kernel, rows: list[Checked], arch: Arch, jobs: int) ->
         choice = Choice(kernel.space.parse(variant), arch.capability, 0, "")
         return rejection(nvcc, render_header(kernel, [choice], ""), nvcc_flags(kernel, [choice]), arch.name)
 
-    working = list(dict.fromkeys(row.variant for row in rows if row.ok and not row.skipped))
+    rows = [replace(row, note=_too_old(nvcc, kernel, row)) for row in rows]
+    working = list(dict.fromkeys(row.variant for row in rows if row.ok and not (row.skipped or row.note)))
     with ThreadPoolExecutor(jobs) as threads:
         errors = dict(zip(working, threads.map(compiled, working), strict=True))
     if any(errors.values()) and (trouble := rejection(nvcc, "__global__ void empty() {}", [], arch.name)):
@@ -114,6 +115,14 @@ def _with_headers(kernel: Kernel, rows: list[Checked], arch: Arch, jobs: int) ->
             for row in rows
         ]
     return [_judged(row, errors[row.variant]) if row.variant in errors else row for row in rows]
+
+
+def _too_old(nvcc: str, kernel: Kernel, row: Checked) -> str:
+    """Such an nvcc leaves the variant out of the header, which then compiles and proves nothing."""
+    needed = kernel.needs(kernel.space.parse(row.variant)).compiler
+    if needed and not row.skipped and (version := nvcc_version(nvcc)) and version < needed:
+        return f"The header of {row.name} is not compiled, since it needs nvcc {needed} or later, not {version}."
+    return ""
 
 
 def _judged(row: Checked, error: str) -> Checked:

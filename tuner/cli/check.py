@@ -34,7 +34,7 @@ def command(
         printer.line(f"\n{reason}")
     if (tried := [row for row in checked if not row.skipped]) and all(row.header for row in tried):
         printer.line("nvcc compiles the exported headers.")
-    elif checked[0].note:
-        printer.line(checked[0].note)
+    for note in dict.fromkeys(row.note for row in checked if row.note):
+        printer.line(note)
     printer.document(checked)
     raise Exit(0 if all(row.ok for row in checked) else 1)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tuner.errors import TunerError, shorten
 from tuner.locate import toolkit_program
+from tuner.spec.requirements import Version
 
 _TIMEOUT_S = 900  # nvcc compiles each variant for each architecture, one after another.
 _EXCERPT_LINES = 12  # About three errors, with their source lines.
@@ -18,6 +19,15 @@ _ERROR = re.compile(r"\b(error|fatal)\b[ #\w-]*:|undefined reference|CMake Error
 
 def find_nvcc() -> str | None:
     return toolkit_program("nvcc", "CUDACXX")
+
+
+def nvcc_version(nvcc: str) -> Version | None:
+    """None for a program that does not tell it."""
+    try:
+        match = re.search(r"release (\d+)\.(\d+)", _run("nvcc", [nvcc, "--version"]))
+    except (TunerError, OSError):
+        return None
+    return Version(int(match[1]), int(match[2])) if match else None
 
 
 def rejection(nvcc: str, source: str, flags: Sequence[str], arch: str) -> str:
