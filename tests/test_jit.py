@@ -77,7 +77,7 @@ def test_resources_come_from_the_compiler():
     kernel = load_kernel("transpose")
     binary = Nvrtc().compile(program_for(kernel, kernel.default, "sm_75"))
     assert binary.image.startswith(b"\x7fELF")
-    assert (binary.static_shared, binary.spill_bytes) == (32 * 33 * 4, 0)
+    assert (binary.functions[0].static_shared, binary.spill_bytes) == (32 * 33 * 4, 0)
     assert 8 <= binary.registers <= 64
 
 

@@ -3,6 +3,7 @@
 import ctypes
 import json
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -46,6 +47,30 @@ def test_the_whole_call_is_timed_and_scratch_is_poisoned_and_guarded(emulated, p
 def test_variants_with_more_and_less_scratch_are_timed_together(emulated, passes):
     rows = tuner.bench(passes, "waves=1", "waves=3", "passes=1,waves=1")
     assert [row.reason for row in rows] == [""] * 3
+
+
+def test_check_adds_no_launchs_static_shared_memory_to_anothers_dynamic(passes):
+    edit(passes / "template.toml", '["x", "partials", "n"]', '["x", "partials", "n"]\nshared_bytes = 65536')
+    uses_static = (
+        "__shared__ volatile unsigned kept[256];\n  kept[*partials % 256] = 0;\n  *total = sum_of(partials);\n}"
+    )
+    edit(passes / "sum.cu", "*total = sum_of(partials);\n}\n\n", f"{uses_static}\n\n")
+    (row,) = tuner.check(passes, "default", arch="sm_75", header=False)
+    assert (row.ok, row.shared_bytes) == (True, 65536)
+    edit(passes / "template.toml", '["partials", "total"]', '["partials", "total"]\nshared_bytes = 65536')
+    assert "needs 66,560 bytes" in tuner.check(passes, "default", arch="sm_75", header=False)[0].reason
+
+
+def test_a_sweep_adds_no_launchs_static_shared_memory_to_anothers_dynamic(emulated, passes, monkeypatch):
+    def with_static_in_the_second(compiled):
+        first, second = (binary := compiled.result()).functions
+        return replace(binary, functions=(first, replace(second, static_shared=1024)))
+
+    monkeypatch.setenv("EMULATOR_ARCH", "sm_75")
+    monkeypatch.setattr("tuner.sweep.scheduler._binary", with_static_in_the_second)
+    edit(passes / "template.toml", '["x", "partials", "n"]', '["x", "partials", "n"]\nshared_bytes = 65536')
+    tuner.bench(passes, "default")
+    assert query("SELECT DISTINCT status, shared_bytes FROM trials") == [("ok", 65536)]
 
 
 def test_a_counter_in_scratch_needs_its_fill(emulated, passes):

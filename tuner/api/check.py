@@ -11,6 +11,7 @@ from tuner.errors import BadInput
 from tuner.export.header import Choice, nvcc_flags, render_header
 from tuner.export.toolchain import find_nvcc, nvcc_version, rejection
 from tuner.jit.arch import ARCHITECTURES, Arch
+from tuner.jit.footprint import footprints
 from tuner.jit.pool import CompilePool
 from tuner.jit.program import Binary, CompileError, program_for
 from tuner.process import WorkerDied, WorkerTimedOut
@@ -40,7 +41,7 @@ class Checked:
     shared_bytes: int
     registers: int | None = None
     spill_bytes: int | None = None
-    occupancy: float | None = None  # Theoretical, in percent.
+    occupancy: float | None = None  # Theoretical, in percent. Of several launches, the lowest.
     reason: str = ""
     header: bool | None = None  # Whether nvcc compiles its exported header. None where that was not tried.
     note: str = ""  # Why not.
@@ -139,17 +140,17 @@ def _skipped(kernel: Kernel, name: str, variant: Variant, arch: Arch) -> Checked
 
 def _checked(kernel: Kernel, name: str, variant: Variant, arch: Arch, compiled: Future[Binary]) -> Checked:
     target = target_name(arch.capability, kernel.arch_suffix)
-    threads, dynamic = kernel.threads(variant), kernel.shared_bytes(variant)
     try:
         binary = compiled.result()
     except (CompileError, WorkerDied, WorkerTimedOut) as error:
         reason = choose.misfit(kernel, variant, arch, kernel.problem()) or f"Compiling failed: {error}"
-        return Checked(name, str(variant), target, False, dynamic, reason=reason)
-    shared = dynamic + binary.static_shared
-    reason = choose.misfit(kernel, variant, arch, kernel.problem(), binary.static_shared) or ""
-    occupancy = 0.0 if reason else arch.occupancy(threads, binary.registers, shared)
+        return Checked(name, str(variant), target, False, kernel.shared_bytes(variant), reason=reason)
+    blocks = footprints(kernel, variant, kernel.problem(), binary)
+    shared = max(one.shared_bytes for one in blocks)
+    reason = choose.misfit(kernel, variant, arch, kernel.problem(), shared) or ""
+    occupancy, (threads, registers, _) = (0.0, blocks[0]) if reason else min((arch.occupancy(*b), b) for b in blocks)
     if not reason and not occupancy:
-        reason = f"{variant} needs {binary.registers} registers for each of {threads} threads, more than an SM has."
+        reason = f"{variant} needs {registers} registers for each of {threads} threads, more than an SM has."
     return Checked(
         name, str(variant), target, not reason, shared, binary.registers, binary.spill_bytes, occupancy, reason
     )

@@ -281,8 +281,12 @@ def variants_on(testbed: "Testbed", texts: Texts) -> dict[str, Variant]:
     return chosen
 
 
-def misfit(kernel: Tunable, chosen: Variant, arch: Arch, problem: Problem, static_shared: int = 0) -> str | None:
-    """Why it cannot run that problem on `arch`, and the smallest change that would let it."""
+def misfit(kernel: Tunable, chosen: Variant, arch: Arch, problem: Problem, compiled_shared: int = 0) -> str | None:
+    """Why it cannot run that problem on `arch`, and the smallest change that would let it.
+
+    `compiled_shared` is what it needs with its static shared memory, which only a compile tells.
+    """
+    static_shared = max(compiled_shared - kernel.shared_bytes(chosen, problem), 0)
 
     def reason(candidate: Variant) -> str | None:
         shared = kernel.shared_bytes(candidate, problem) + static_shared

@@ -72,6 +72,7 @@ def load_variant(
     """All variants of a selection are loaded and checked now, so that no later call compiles."""
     from tuner.api import choose
     from tuner.jit.cache import compile_here
+    from tuner.jit.footprint import most_shared
     from tuner.jit.program import program_for
     from tuner.runtime.dispatch import Dispatcher
     from tuner.runtime.function import TunedKernel
@@ -98,7 +99,8 @@ def load_variant(
         if reason := choose.misfit(kernel, variant, device.gpu.arch, problem):  # It might not even compile.
             raise BadInput(reason)
         binary = compile_here(compiler, program_for(kernel, variant, device.gpu.arch.name))
-        if reason := choose.misfit(kernel, variant, device.gpu.arch, problem, binary.static_shared):
+        shared = most_shared(kernel, variant, problem, binary)
+        if reason := choose.misfit(kernel, variant, device.gpu.arch, problem, shared):
             raise BadInput(reason)
         template = OfATemplate(workload, known or known_answer(workload, [variant], problem), warn)
         with device.current():

@@ -100,10 +100,6 @@ class Binary:
         return max(function.registers for function in self.functions)
 
     @property
-    def static_shared(self) -> int:
-        return max(function.static_shared for function in self.functions)
-
-    @property
     def spill_bytes(self) -> int:
         return max(function.spill_bytes for function in self.functions)
 

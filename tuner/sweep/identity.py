@@ -17,7 +17,7 @@ class TrialIdentity:
     """Gives two trials the same digest only if the GPU would do the very same in both, whatever their knobs are."""
 
     def __init__(self, kernel: Kernel, gpu: Gpu, setup: Setup, prepared: Prepared) -> None:
-        self._kernel, self._gpu, self._problems = kernel, gpu, prepared.problems
+        self.kernel, self._gpu, self._problems = kernel, gpu, prepared.problems
         self._shared = [prepared.cases, setup.gpu, setup.driver, setup.sm_count, setup.mig, setup.warm_cache]
         if setup.timing is not TimingMethod.EVENTS:  # Stored digests of that method stay as they are.
             self._shared.append(setup.timing.value)
@@ -25,11 +25,11 @@ class TrialIdentity:
         self._grids = dict[tuple[object, ...], str]()  # Most knobs leave the grids alone, and many share each entry.
 
     def digest(self, variant: Variant, binary: Binary) -> str:
-        plan = CallPlan.of(self._kernel, variant)
+        plan = CallPlan.of(self.kernel, variant)
         symbols = dict(zip(plan.entries, (function.symbol for function in binary.functions), strict=True))
         launches = [[symbols[one.entry], one.parameters, one.block] for one in plan.launches]
         shared = [list(map(plan.at(problem).shared, plan.launches)) for problem in self._problems]
-        taken = [self._kernel.refusal(variant, problem) is None for problem in self._problems]
+        taken = [self.kernel.refusal(variant, problem) is None for problem in self._problems]
         if (key := (*(one.grid for one in plan.launches), *map(plan.known.get, self._in_grids))) not in self._grids:
             self._grids[key] = self._digest_grids(plan)
         code = binary.code or hashlib.sha256(binary.image).hexdigest()

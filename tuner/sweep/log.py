@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Self
 
 from tuner.device.outcome import Failure, Timing
+from tuner.jit.footprint import most_shared
 from tuner.jit.program import Binary
 from tuner.spec.space import Variant
 from tuner.spec.status import Status
@@ -51,7 +52,7 @@ class TrialLog:
             disturbed=bool(rival),
             samples_ns=timing.samples_ns,
             registers=binary.registers,
-            shared_bytes=self._shared_bytes(variant) + binary.static_shared,
+            shared_bytes=most_shared(self.identity.kernel, variant, self.results.problem, binary),
             clock_mhz=timing.conditions.clock_mhz,
             throttle=timing.conditions.throttle,
             run=self.run,

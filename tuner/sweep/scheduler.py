@@ -12,6 +12,7 @@ from tuner.device.interface import Gpu
 from tuner.device.outcome import Failure
 from tuner.device.session import GpuSession
 from tuner.errors import TunerError
+from tuner.jit.footprint import most_shared
 from tuner.jit.pool import CompilePool
 from tuner.jit.program import Binary, CompileError, program_for
 from tuner.process import WorkerDied, WorkerTimedOut
@@ -137,9 +138,10 @@ class TrialScheduler:
         """As far as is known before it is compiled."""
         return self._misfit(variant) is None
 
-    def _misfit(self, variant: Variant, static_shared: int = 0) -> Failure | None:
-        kernel, shared = self.kernel, self.kernel.shared_bytes(variant, self.problem) + static_shared
-        reason = kernel.refusal(variant, self.problem) or self.gpu.arch.misfit(kernel.threads(variant), shared)
+    def _misfit(self, variant: Variant, binary: Binary | None = None) -> Failure | None:
+        kernel, problem = self.kernel, self.problem
+        shared = most_shared(kernel, variant, problem, binary) if binary else kernel.shared_bytes(variant, problem)
+        reason = kernel.refusal(variant, problem) or self.gpu.arch.misfit(kernel.threads(variant), shared)
         return Failure(Status.UNFIT, reason) if reason else None
 
     def _noting_time(self, variant: Variant) -> tuple[Variant, Trial]:
@@ -152,7 +154,7 @@ class TrialScheduler:
         """False if it failed instead."""
         try:
             binary = _binary(compiled)
-            if misfit := self._misfit(variant, binary.static_shared):
+            if misfit := self._misfit(variant, binary):
                 raise misfit
         except Failure as failure:
             self.measured += 1
