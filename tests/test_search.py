@@ -28,7 +28,7 @@ def bowl(values):
     return 100 + sum((values.get(name, 0) - 4) ** 2 for name in "abc") + values["d"]
 
 
-def run(space, budget, strategy=None, seed=0, time=bowl):
+def run(space, budget, strategy=None, seed=0, time=bowl, starts=()):
     asked = []
 
     def measure(variants):
@@ -43,7 +43,7 @@ def run(space, budget, strategy=None, seed=0, time=bowl):
 
     candidates = Candidates(space)
     search = Search(measure, budget, candidates.size)
-    run_search(search, candidates, [space.complete({})], strategy, seed)
+    run_search(search, candidates, [*starts, space.complete({})], strategy, seed)
     assert len(asked) == len(set(asked))
     assert all(variant in space for variant in asked)
     return search
@@ -122,6 +122,15 @@ def test_a_small_budget_starts_with_a_spread_of_round_sizes(seed):
     assert {values["block"] for values in first} <= {32, 64, 128, 256, 512}
     assert {values["way"] for values in first} == {"a", "b", "c"}
     assert len({values["turns"] for values in first}) >= 4
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_budget_looks_both_far_from_a_good_start_and_next_to_it(seed):
+    start = SIZES.complete({"block": 96, "turns": 3, "way": "b"})
+    search = run(SIZES, Budget(variants=32), seed=seed, time=lambda v: 1 + (v != start.values), starts=[start])
+    is_near = [variant in SIZES.neighbours(start) for variant in list(search.trials)[2:]]
+    assert sum(is_near[:6]) <= 1
+    assert all(any(is_near[first : first + 3]) for first in range(6, 30, 3))
 
 
 def test_failures_do_not_turn_a_small_budget_away_from_the_fast_variants_near_them():

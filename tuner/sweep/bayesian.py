@@ -59,18 +59,20 @@ def _without_cliffs(speeds: Matrix) -> Matrix:
 class BayesianSearch:
     """Spends what is left of a budget on the variants with the most expected improvement."""
 
-    def __init__(self, search: Search, candidates: Candidates, rng: random.Random) -> None:
+    def __init__(self, search: Search, candidates: Candidates, rng: random.Random, good_start: bool = False) -> None:
+        """With a `good_start`, each batch of a small budget has one of the leader's neighbours."""
         self._search, self._candidates, self._rng = search, candidates, rng
         self._features = Features(candidates.space.knobs)
         most = search.budget.variants
-        self._is_small = most is not None and most <= _SMALL_BUDGET and most < candidates.size
-        self._model = Surrogate(self._features.groups, _SMALL_PRIORS if self._is_small else Priors())
+        self.is_small = most is not None and most <= _SMALL_BUDGET and most < candidates.size
+        self._climbs = good_start and self.is_small
+        self._model = Surrogate(self._features.groups, _SMALL_PRIORS if self.is_small else Priors())
         self._steps = _FIRST_STEPS
         self._pool: dict[Variant, None] = {}
 
     def spend_the_budget(self) -> None:
         search, candidates = self._search, self._candidates
-        batch, width = self._first_sample(), 1 if self._is_small else search.width
+        batch, width = self._first_sample(), 1 if self.is_small else search.width
         self._consider(candidates.sample(_FIRST_CANDIDATES, self._rng))
         while search.has_left():
             # The slowest compiles go on while the model is fitted, and join the next batch.
@@ -78,7 +80,7 @@ class BayesianSearch:
             batch = [variant for variant in batch if variant not in search.trials]
             if search.has_left():
                 size = max(_SMALLEST_BATCH, 2 * width - len(batch), len(search.trials) // 16)
-                size = _SMALL_BATCH if self._is_small else size
+                size = _SMALL_BATCH if self.is_small else size
                 with threadpool_limits(1):  # The compilers have the cores.
                     batch += self._propose(min(size, search.variants_left() - len(batch)), batch)
             if not batch:
@@ -86,11 +88,11 @@ class BayesianSearch:
 
     def _first_sample(self) -> list[Variant]:
         search, features = self._search, self._features
-        usual = _SMALL_FIRST_SAMPLE if self._is_small else max(_FIRST_SAMPLE, search.width)
+        usual = _SMALL_FIRST_SAMPLE if self.is_small else max(_FIRST_SAMPLE, search.width)
         count = min(usual, max(round(_FIRST_SHARE * search.variants_left()), 1))
-        drawn = self._candidates.sample(_SMALL_FIRST_CANDIDATES if self._is_small else 4 * count, self._rng)
+        drawn = self._candidates.sample(_SMALL_FIRST_CANDIDATES if self.is_small else 4 * count, self._rng)
         new = [variant for variant in drawn if variant not in search.trials]
-        if not (self._is_small and new):
+        if not (self.is_small and new):
             return new[:count]
         positions = features.positions([*new, *search.trials])
         rows, odd = features.of(positions), odd_sizes(features.knobs, positions[: len(new)])
@@ -121,7 +123,7 @@ class BayesianSearch:
         fitted += self._rng.sample(rest, min(len(rest), _MOST_FITTED - len(fitted)))
         speeds = trials[ranked[0]].time_ns / np.array([trials[variant].time_ns for variant in fitted])
         tried = features.positions(fitted)
-        targets = _without_cliffs(speeds) if self._is_small else speeds**_EMPHASIS
+        targets = _without_cliffs(speeds) if self.is_small else speeds**_EMPHASIS
         self._model.fit(features.of(tried), targets, self._steps)
         self._steps = _LATER_STEPS
 
@@ -133,7 +135,7 @@ class BayesianSearch:
         if not pool:
             return []
         positions, free = features.positions(pool), np.ones(len(pool), bool)
-        appeal = _ODD_SIZE_APPEAL ** odd_sizes(features.knobs, positions) if self._is_small else np.ones(len(pool))
+        appeal = _ODD_SIZE_APPEAL ** odd_sizes(features.knobs, positions) if self.is_small else np.ones(len(pool))
 
         def choose(where: Positions, most: int, to_beat: int) -> list[Variant]:
             if not where.size:
@@ -146,6 +148,9 @@ class BayesianSearch:
         for done, (region, near) in enumerate(sorted(steps.items(), key=lambda pair: len(pair[1]))):
             most = math.ceil((room - len(climbing)) / (len(steps) - done))  # What one method leaves goes to the rest.
             climbing += choose(np.flatnonzero(free & [variant in near for variant in pool]), most, region.best_row)
+        if self._climbs and len(climbing) < count:
+            near = set(self._candidates.neighbours(ranked[0]))
+            climbing += choose(np.flatnonzero(free & [variant in near for variant in pool]), 1, 0)
         main = choose(np.flatnonzero(free), count - share * len(regions) - len(climbing), 0)
         aside = [
             variant

@@ -36,9 +36,11 @@ def run_search(
     if candidates.size > min(_TRIED_UNGUIDED, search.variants_left() + len(search.trials)) and search.has_left():
         from tuner.sweep.bayesian import BayesianSearch
 
-        if len(search.trials) > 1:  # A default alone is no better a start than any other variant.
+        good_start = len(search.trials) > 1  # A default alone is no better a start than any other variant.
+        guided = BayesianSearch(search, candidates, rng, good_start)
+        if good_start and not guided.is_small:  # A small budget would go on one leader, which may be a poor one here.
             climb(search, candidates, _CLIMB_ENDS)
-        BayesianSearch(search, candidates, rng).spend_the_budget()
+        guided.spend_the_budget()
     if (
         candidates.size - len(search.trials) <= search.variants_left()
         and candidates.space.counted
