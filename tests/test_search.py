@@ -143,11 +143,12 @@ def test_failures_do_not_turn_a_small_budget_away_from_the_fast_variants_near_th
     assert min(trial.time_ns for trial in run(SIZES, Budget(variants=30), time=time).trials.values()) < 1.02 * best
 
 
-def test_a_small_budget_still_finds_a_size_that_is_not_round():
+@pytest.mark.parametrize("budget", [80, 110])
+def test_a_size_that_is_not_round_is_still_found(budget):
     def time(values):
         return 1000 + abs(values["block"] - 384) + 200 * (values["turns"] - 1) + 400 * (values["way"] != "b")
 
-    assert fastest_first(run(SIZES, Budget(variants=80), time=time).trials)[0].values["block"] == 384
+    assert fastest_first(run(SIZES, Budget(variants=budget), time=time).trials)[0].values["block"] == 384
 
 
 @pytest.mark.parametrize(("starts", "given"), [(1, {"max_fevals"}), (2, {"max_fevals", "x0"})])

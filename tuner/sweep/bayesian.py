@@ -31,6 +31,8 @@ _MOST_FITTED = 400  # Fitting is cubic in the trials, and must not keep them wai
 _FIRST_STEPS, _LATER_STEPS = 20, 8  # A later fit starts where the last one ended.
 _LEAST_WEIGHT = 0.05  # A knob value whose trials all failed may still be drawn as a side region.
 _EMPHASIS = 2  # Speeds are raised to this power, since only the fast ones need to be predicted well.
+_ODD_SIZE_APPEAL = 0.02  # A size that is no power of two must promise 50 times as much.
+_ROUND_SHARE = 0.5  # Of the batches, that hold to that. The others find a winner such as 384 threads.
 
 # On a small budget each trial must teach the model all that it can, even if compilers stand idle.
 _SMALL_BUDGET = 100  # Variants. With more, there is time to learn what is only assumed here.
@@ -38,7 +40,6 @@ _SMALL_FIRST_SAMPLE = 6  # Spread over the space. The model finds more with the 
 _SMALL_BATCH = 3  # One at a time finds no more.
 _SMALL_FIRST_CANDIDATES = 400  # From more, every first sample would be the same few corners.
 _SMALL_PRIORS = Priors(spread=2.5, noise=0.003, doubt=4.0)  # A model of few trials is surer than it should be.
-_ODD_SIZE_APPEAL = 0.02  # A size that is no power of two must promise 50 times as much.
 
 
 class _Region(NamedTuple):
@@ -135,7 +136,8 @@ class BayesianSearch:
         if not pool:
             return []
         positions, free = features.positions(pool), np.ones(len(pool), bool)
-        appeal = _ODD_SIZE_APPEAL ** odd_sizes(features.knobs, positions) if self.is_small else np.ones(len(pool))
+        prefers_round = self.is_small or self._rng.random() < _ROUND_SHARE
+        appeal = _ODD_SIZE_APPEAL ** odd_sizes(features.knobs, positions) if prefers_round else np.ones(len(pool))
 
         def choose(where: Positions, most: int, to_beat: int) -> list[Variant]:
             if not where.size:
