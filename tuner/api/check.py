@@ -148,8 +148,9 @@ def _checked(kernel: Kernel, name: str, variant: Variant, arch: Arch, compiled: 
     blocks = footprints(kernel, variant, kernel.problem(), binary)
     shared = max(one.shared_bytes for one in blocks)
     reason = choose.misfit(kernel, variant, arch, kernel.problem(), shared) or ""
-    occupancy, (threads, registers, _) = (0.0, blocks[0]) if reason else min((arch.occupancy(*b), b) for b in blocks)
+    occupancy = 0.0 if reason else min(arch.occupancy(*block) for block in blocks)
     if not reason and not occupancy:
+        threads, registers, _ = min(block for block in blocks if not arch.occupancy(*block))
         reason = f"{variant} needs {registers} registers for each of {threads} threads, more than an SM has."
     return Checked(
         name, str(variant), target, not reason, shared, binary.registers, binary.spill_bytes, occupancy, reason

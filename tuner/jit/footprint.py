@@ -1,6 +1,5 @@
 """What a compiled variant's blocks take of an SM. Each launch has its own, and only their own figures go together."""
 
-import math
 from typing import NamedTuple
 
 from tuner.jit.program import Binary
@@ -22,7 +21,7 @@ def footprints(kernel: Kernel, variant: Variant, problem: Problem, binary: Binar
     functions = dict(zip(kernel.entries_of(variant), binary.functions, strict=True))
     return [
         Footprint(
-            math.prod(extent.number(scope) for extent in launch.block),
+            launch.threads(scope),
             functions[launch.entry].registers,
             functions[launch.entry].static_shared + launch.shared_bytes.number(scope),
         )

@@ -47,6 +47,9 @@ class LaunchSpec:
     def expressions(self) -> tuple[Expr, ...]:
         return *self.block, *self.grid, self.shared_bytes, *filter(None, [self.when]), *self.cluster
 
+    def threads(self, scope: Scope) -> int:
+        return math.prod(extent.number(scope) for extent in self.block)
+
 
 @dataclass(frozen=True)
 class Template:
@@ -168,9 +171,7 @@ class Kernel(Tunable):
 
     def threads(self, variant: Variant) -> int:
         scope = self.space.scope(variant)
-        return max(
-            (math.prod(extent.number(scope) for extent in one.block) for one in self.launches_of(scope)), default=0
-        )
+        return max((launch.threads(scope) for launch in self.launches_of(scope)), default=0)
 
     def shared_bytes(self, variant: Variant, problem: Problem | None = None) -> int:
         scope = self.scope(variant, problem)
