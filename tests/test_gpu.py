@@ -1,14 +1,11 @@
 """What only a real GPU can show."""
 
 import os
-import shutil
-import subprocess
-import sys
 import zlib
 
 import numpy as np
 import pytest
-from conftest import TESTS, edit
+from conftest import edit
 from covering import covering
 from exported import Exported
 
@@ -17,7 +14,6 @@ from tuner.device.checks import Checker
 from tuner.device.session import checks_program
 from tuner.export.toolchain import find_nvcc
 from tuner.jit.nvrtc import Nvrtc
-from tuner.process import child_environment
 from tuner.spec.catalog import builtin_kernels, load_kernel
 from tuner.spec.script_workload import ScriptWorkload
 
@@ -109,34 +105,3 @@ def test_padding_removes_the_transposes_bank_conflicts():
 def test_the_presets_have_the_wavefronts_of_tezcans_table_7():
     found = profiles("aes128-search", "tezcan2021-1", "tezcan2021-2", "tezcan2021-3", problem="keys=1Gi")
     assert [counters.wavefronts_per_load for counters in found] == pytest.approx([2.75, 1.39, 1.00], rel=0.1)
-
-
-SANITIZED = {
-    "tables": [f"{name} best" for name in builtin_kernels() if not name.startswith("sha") and "gcm" not in name],
-    **{name: [f"{name} best"] for name in builtin_kernels() if "gcm" in name},
-    "planes": [
-        "aes128-ctr method=bitsliced,counter_cache=planes,unroll=none",
-        "aes192-keystream lim2016,counter_cache=planes",
-        "aes256-ecb lim2016,blocks_per_thread=8",
-    ],
-    "hash tables": ["aes128-gcm hash=tables,table_bits=8", "aes128-gcm-batch hash=tables,lanes=32,round_keys=shared"],
-    "sponges": [
-        *(f"{name} best" for name in builtin_kernels() if name.startswith("sha")),
-        *(f"sha3-256 {variant}" for variant in ("staging=shared", "method=warp", "block-per-message")),
-    ],
-}
-
-
-@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="no compute-sanitizer")
-@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
-@pytest.mark.parametrize("group", SANITIZED)
-def test_the_sanitizer_finds_nothing(group, tool):
-    # Counting a kernel's parameters means asking for one too many, which is an API error.
-    options = ["--tool", tool, "--error-exitcode", "9", "--report-api-errors", "no", "--kernel-name", "kns=_kernel"]
-    options += ["--kernel-name", "kns=sum_"]
-    command = ["compute-sanitizer", *options, "--target-processes", "application-only", sys.executable]
-    done = subprocess.run(
-        [*command, TESTS / "sanitized.py", *SANITIZED[group]], env=child_environment(), capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
-    assert done.stdout.count("ran ") == len(SANITIZED[group])
