@@ -7,10 +7,9 @@ import sys
 import pytest
 from conftest import TESTS
 
-from tuner.jit.nvrtc import Nvrtc
+from tuner.api import choose
 from tuner.process import child_environment
 from tuner.spec.catalog import builtin_kernels, load_kernel
-from tuner.spec.requirements import Platform, nvrtc_version
 from tuner.store.recording import recorded
 from tuner.store.records import Stage
 
@@ -66,14 +65,13 @@ def gpu():
 
 @pytest.mark.parametrize("group", KERNELS)
 def test_the_sanitizer_finds_nothing_in_the_winners(group, tool, gpu):
-    platform, jobs, left_out = Platform(gpu.arch.capability, nvrtc_version(Nvrtc().identity())), [], []
+    jobs, left_out = [], []
     for name in KERNELS[group]:
-        kernel, found = load_kernel(name), winners(name)
+        kernel, found = choose.for_installed_nvrtc(load_kernel(name)), winners(name)
         assert found, f"{name} has no recorded winner"
         for variant in map(kernel.space.parse, found):
-            misfit = gpu.arch.misfit(kernel.threads(variant), kernel.shared_bytes(variant))
-            if reason := kernel.unmet(variant, platform) or misfit:
-                left_out.append(f"{name} {variant} {reason}")
+            if reason := choose.misfit(kernel, variant, gpu.arch, kernel.problem()):
+                left_out.append(f"{name} {reason}")
             else:
                 jobs.append(f"{name} {variant}")
     if jobs:
