@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -38,8 +39,11 @@ def module():
 def at_once(monkeypatch):
     monkeypatch.setattr("tuner.cpu.parallel._ALONE_S", 0)
     monkeypatch.setattr("tuner.cpu.parallel.usable_cores", lambda: 2)
+    monkeypatch.setattr("tuner.cpu.parallel._LINGER_S", 1)
     before = psutil.Process().children()
     yield
+    for timer in (thread for thread in threading.enumerate() if isinstance(thread, threading.Timer)):
+        timer.join(30)
     assert set(psutil.Process().children()) <= set(before)
 
 
@@ -53,6 +57,19 @@ def test_a_long_job_is_shared_out_and_comes_back_in_order(module):
     numbers, processes = zip(*tuner.on_all_cores(module.where, zip(range(20))), strict=True)
     assert numbers == tuple(range(20))
     assert len(set(processes) - {os.getpid()}) == 2
+
+
+@pytest.mark.usefixtures("at_once")
+def test_a_job_that_follows_another_has_the_same_processes(module):
+    first, second = ({process for _, process in tuner.on_all_cores(module.where, zip(range(20)))} for _ in range(2))
+    assert first == second
+
+
+@pytest.mark.usefixtures("at_once")
+def test_a_job_after_a_failure_has_new_processes(module):
+    with pytest.raises(tuner.TunerError):
+        list(tuner.on_all_cores(module.invert, [(1,), (0,)]))
+    assert list(tuner.on_all_cores(module.invert, [(1,), (2,)])) == [1, 0.5]
 
 
 @pytest.mark.usefixtures("at_once")
