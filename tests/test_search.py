@@ -11,6 +11,7 @@ from tuner.store.records import Trial
 from tuner.sweep.bridge import STRATEGIES
 from tuner.sweep.budget import Budget
 from tuner.sweep.candidates import Candidates
+from tuner.sweep.convergence import has_converged
 from tuner.sweep.plan import run_search
 from tuner.sweep.search import Search, fastest_first
 
@@ -20,6 +21,9 @@ KNOBS = (
     Knob("d", (0, 1, 2), 0),
 )
 SPACE = Space(KNOBS, (Rule(Expr("a + b != 3"), ""),), {})
+WIDE = Space(
+    (Knob("method", ("fast", "slow"), "fast", family=True), *(Knob(n, tuple(range(6)), 0) for n in "abcd")), (), {}
+)
 
 
 def bowl(values):
@@ -28,7 +32,7 @@ def bowl(values):
     return 100 + sum((values.get(name, 0) - 4) ** 2 for name in "abc") + values["d"]
 
 
-def run(space, budget, strategy=None, seed=0, time=bowl, starts=()):
+def run(space, budget, strategy=None, seed=0, time=bowl, starts=(), until_converged=False):
     asked = []
 
     def measure(variants):
@@ -43,7 +47,7 @@ def run(space, budget, strategy=None, seed=0, time=bowl, starts=()):
 
     candidates = Candidates(space)
     search = Search(measure, budget, candidates.size)
-    run_search(search, candidates, [*starts, space.complete({})], strategy, seed)
+    run_search(search, candidates, [*starts, space.complete({})], strategy, seed, until_converged=until_converged)
     assert len(asked) == len(set(asked))
     assert all(variant in space for variant in asked)
     return search
@@ -82,9 +86,51 @@ def test_a_losing_method_is_climbed_once_the_leader_has_settled(seed):
         own = [values[name] for name in "abcd"]
         return 1000 + 100 * sum(own) if values["method"] == "fast" else 9000 + 10 * sum(one != 3 for one in own)
 
-    knobs = (Knob("method", ("fast", "slow"), "fast", family=True), *(Knob(n, tuple(range(6)), 0) for n in "abcd"))
-    trials = run(Space(knobs, (), {}), Budget(variants=160), seed=seed, time=time).trials
+    trials = run(WIDE, Budget(variants=160), seed=seed, time=time).trials
     assert min(trial.time_ns for variant, trial in trials.items() if variant.values["method"] == "slow") == 9000
+
+
+def test_a_search_that_has_converged_ends_at_half_its_budget_unless_that_was_named():
+    ended, whole = (run(WIDE, Budget(420), time=lambda _: 1, until_converged=may).charged for may in (True, False))
+    assert 210 <= ended < 240
+    assert whole == 420
+
+
+@pytest.mark.parametrize(
+    ("count", "gains", "converged"),
+    [
+        (300, {}, True),
+        (199, {}, False),
+        (300, {140: ("fast", 900)}, True),
+        (300, {160: ("fast", 900)}, False),
+        (300, {160: ("fast", 998)}, True),
+        (300, {260: ("slow", 1800)}, True),
+        (300, {280: ("slow", 1800)}, False),
+    ],
+)
+def test_converged_is_no_late_gain_of_the_leader_or_of_a_losing_method(count, gains, converged):
+    variants = {method: iter(WIDE.narrow({"method": [method]})) for method in ("fast", "slow")}
+    times = [gains.get(place, ("slow", 2000) if place % 2 else ("fast", 1000)) for place in range(count)]
+    trials = {next(variants[method]): Trial("", Status.OK, samples_ns=(time,)) for method, time in times}
+    search = Search(lambda some: ((one, trials[one]) for one in some), Budget(count + 50), WIDE.count)
+    search.evaluate(trials)
+    assert has_converged(search, WIDE.knobs) is converged
+
+
+def test_a_climb_goes_on_past_a_slow_compile_and_then_follows_it():
+    slow, batches = WIDE.complete({"method": "slow"}), []
+
+    def measure(variants):
+        batches.append(variants)
+        for one in sorted(variants, key=lambda one: (one == slow) == (len(batches) == 2)):
+            yield one, Trial("", Status.OK, samples_ns=(1 if one == slow else 100 - one.values["a"],))
+
+    search = Search(measure, Budget(400), WIDE.count, width=4)
+    run_search(search, Candidates(WIDE), [WIDE.complete({}), WIDE.complete({"b": 1})], None, 0, until_converged=True)
+    assert slow in batches[1]
+    assert slow in batches[2]
+    assert len(batches[2]) > 4
+    assert set(WIDE.neighbours(slow)) <= set(list(search.trials)[:100])
 
 
 def test_the_seed_decides_the_path():

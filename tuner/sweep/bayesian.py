@@ -11,6 +11,8 @@ from threadpoolctl import threadpool_limits
 
 from tuner.spec.space import Variant
 from tuner.sweep.candidates import Candidates
+from tuner.sweep.climb import Climb
+from tuner.sweep.convergence import has_converged, has_gained
 from tuner.sweep.features import Features, Positions
 from tuner.sweep.first_sample import odd_sizes, spread_out
 from tuner.sweep.search import Search, fastest_first
@@ -21,8 +23,7 @@ _FIRST_SHARE = 0.25  # Of a small budget, in place of that.
 _SMALLEST_BATCH = 12  # A fit takes as long however few it picks.
 _SIDE_SHARE = 1 / 8  # Of a batch, for each of two regions away from the leader.
 _PATIENCE = 32  # Trials with no gain, after which the losing methods get most of each batch.
-_LEAST_GAIN = 0.995  # Of the leader's time.
-_CLIMBING_SHARE = 3 / 4  # The rest still looks for a better leader.
+_CLIMBING_SHARE = 7 / 8  # The rest still looks for a better leader.
 _ORIGINS = 8  # The leaders whose neighbours are candidates.
 _FIRST_CANDIDATES = 2000  # Enough to cover the pairs of most spaces' knob values.
 _NEW_CANDIDATES = 100  # For each batch, so that the pool does not close in on the leaders.
@@ -61,39 +62,50 @@ class BayesianSearch:
     """Spends what is left of a budget on the variants with the most expected improvement."""
 
     def __init__(self, search: Search, candidates: Candidates, rng: random.Random, good_start: bool = False) -> None:
-        """With a `good_start`, each batch of a small budget has one of the leader's neighbours."""
+        """From a `good_start` it first climbs. A small budget would then go on one leader, which may be a poor one
+        here, so each of its batches has just one of the leader's neighbours.
+        """
         self._search, self._candidates, self._rng = search, candidates, rng
         self._features = Features(candidates.space.knobs)
         most = search.budget.variants
-        self.is_small = most is not None and most <= _SMALL_BUDGET and most < candidates.size
-        self._climbs = good_start and self.is_small
-        self._model = Surrogate(self._features.groups, _SMALL_PRIORS if self.is_small else Priors())
+        self._is_small = most is not None and most <= _SMALL_BUDGET and most < candidates.size
+        self._width, self._has_sampled = 1 if self._is_small else search.width, False
+        self._climb = Climb(search, candidates) if good_start and not self._is_small else None
+        self._takes_a_neighbour = good_start and self._is_small
+        self._model = Surrogate(self._features.groups, _SMALL_PRIORS if self._is_small else Priors())
         self._steps = _FIRST_STEPS
         self._pool: dict[Variant, None] = {}
 
-    def spend_the_budget(self) -> None:
-        search, candidates = self._search, self._candidates
-        batch, width = self._first_sample(), 1 if self.is_small else search.width
-        self._consider(candidates.sample(_FIRST_CANDIDATES, self._rng))
-        while search.has_left():
-            # The slowest compiles go on while the model is fitted, and join the next batch.
-            search.evaluate(batch, unfinished=min(width, len(batch)) // 2)
-            batch = [variant for variant in batch if variant not in search.trials]
-            if search.has_left():
-                size = max(_SMALLEST_BATCH, 2 * width - len(batch), len(search.trials) // 16)
-                size = _SMALL_BATCH if self.is_small else size
-                with threadpool_limits(1):  # The compilers have the cores.
-                    batch += self._propose(min(size, search.variants_left() - len(batch)), batch)
+    def run(self, until_converged: bool = False) -> None:
+        search, batch = self._search, list[Variant]()
+        while search.has_left() and not (until_converged and has_converged(search, self._features.knobs)):
+            batch += self._climb.next_steps(batch) if self._climb else []
+            batch += self._next_batch(batch) if len(batch) < self._width else []
             if not batch:
                 return
+            # The slowest compiles go on while the model is fitted, and join the next batch.
+            search.evaluate(batch, unfinished=min(self._width, len(batch)) // 2)
+            batch = [variant for variant in batch if variant not in search.trials]
+
+    def _next_batch(self, pending: list[Variant]) -> list[Variant]:
+        search = self._search
+        if not self._has_sampled:
+            self._has_sampled, sample = True, [one for one in self._first_sample() if one not in pending]
+            self._consider(self._candidates.sample(_FIRST_CANDIDATES, self._rng))
+            if sample:
+                return sample
+        size = max(_SMALLEST_BATCH, 2 * self._width - len(pending), len(search.trials) // 16)
+        size = _SMALL_BATCH if self._is_small else size
+        with threadpool_limits(1):  # The compilers have the cores.
+            return self._propose(min(size, search.variants_left() - len(pending)), pending)
 
     def _first_sample(self) -> list[Variant]:
         search, features = self._search, self._features
-        usual = _SMALL_FIRST_SAMPLE if self.is_small else max(_FIRST_SAMPLE, search.width)
+        usual = _SMALL_FIRST_SAMPLE if self._is_small else max(_FIRST_SAMPLE, search.width)
         count = min(usual, max(round(_FIRST_SHARE * search.variants_left()), 1))
-        drawn = self._candidates.sample(_SMALL_FIRST_CANDIDATES if self.is_small else 4 * count, self._rng)
+        drawn = self._candidates.sample(_SMALL_FIRST_CANDIDATES if self._is_small else 4 * count, self._rng)
         new = [variant for variant in drawn if variant not in search.trials]
-        if not (self.is_small and new):
+        if not (self._is_small and new):
             return new[:count]
         positions = features.positions([*new, *search.trials])
         rows, odd = features.of(positions), odd_sizes(features.knobs, positions[: len(new)])
@@ -124,7 +136,7 @@ class BayesianSearch:
         fitted += self._rng.sample(rest, min(len(rest), _MOST_FITTED - len(fitted)))
         speeds = trials[ranked[0]].time_ns / np.array([trials[variant].time_ns for variant in fitted])
         tried = features.positions(fitted)
-        targets = _without_cliffs(speeds) if self.is_small else speeds**_EMPHASIS
+        targets = _without_cliffs(speeds) if self._is_small else speeds**_EMPHASIS
         self._model.fit(features.of(tried), targets, self._steps)
         self._steps = _LATER_STEPS
 
@@ -136,7 +148,7 @@ class BayesianSearch:
         if not pool:
             return []
         positions, free = features.positions(pool), np.ones(len(pool), bool)
-        prefers_round = self.is_small or self._rng.random() < _ROUND_SHARE
+        prefers_round = self._is_small or self._rng.random() < _ROUND_SHARE
         appeal = _ODD_SIZE_APPEAL ** odd_sizes(features.knobs, positions) if prefers_round else np.ones(len(pool))
 
         def choose(where: Positions, most: int, to_beat: int) -> list[Variant]:
@@ -150,7 +162,7 @@ class BayesianSearch:
         for done, (region, near) in enumerate(sorted(steps.items(), key=lambda pair: len(pair[1]))):
             most = math.ceil((room - len(climbing)) / (len(steps) - done))  # What one method leaves goes to the rest.
             climbing += choose(np.flatnonzero(free & [variant in near for variant in pool]), most, region.best_row)
-        if self._climbs and len(climbing) < count:
+        if self._takes_a_neighbour and len(climbing) < count:
             near = set(self._candidates.neighbours(ranked[0]))
             climbing += choose(np.flatnonzero(free & [variant in near for variant in pool]), 1, 0)
         main = choose(np.flatnonzero(free), count - share * len(regions) - len(climbing), 0)
@@ -162,8 +174,7 @@ class BayesianSearch:
         return [*main, *climbing, *aside]
 
     def _has_settled(self) -> bool:
-        times = [trial.time_ns for trial in self._search.trials.values()]
-        return min(times) > _LEAST_GAIN * min(times[:-_PATIENCE], default=math.inf)
+        return not has_gained([trial.time_ns for trial in self._search.trials.values()], _PATIENCE)
 
     def _next_steps(
         self, fitted: list[Variant], tried: Positions, speeds: Matrix, pending: list[Variant]

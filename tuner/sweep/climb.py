@@ -1,32 +1,62 @@
 """Hill climbing in batches, which keeps a pool of compilers busy."""
 
+from collections.abc import Collection
+
 from tuner.spec.expr import Value
 from tuner.spec.space import Variant
 from tuner.sweep.candidates import Candidates
 from tuner.sweep.search import Search, fastest_first
 
 _WORTHWHILE = 0.997  # A smaller gain is noise.
+_BUDGET_SHARE = 0.4  # The model needs the rest to find what lies further away.
+_WIDTHS_AT_ONCE = 4  # So that a budget of time is looked at now and then, however many the neighbours.
 
 
-def climb(search: Search, candidates: Candidates, until: float) -> None:
-    """Until no variant one knob away beats the leader, or that share of the budget is spent."""
-    trials, expanded = search.trials, set[Variant]()
-    while search.has_left(until) and (ranked := fastest_first(trials)) and ranked[0] not in expanded:
-        expanded.add(origin := ranked[0])
-        search.evaluate(neighbours := candidates.neighbours(origin), until)
+class Climb:
+    """Goes on until no variant one knob away beats the leader, or its share of the budget is spent."""
+
+    def __init__(self, search: Search, candidates: Candidates) -> None:
+        self._search, self._candidates = search, candidates
+        self._neighbours: dict[Variant, list[Variant]] = {}  # Of each leader so far.
+        self._waiting, self._asked = list[Variant](), set[Variant]()
+        self._has_ended = False
+
+    def next_steps(self, pending: Collection[Variant]) -> list[Variant]:
+        """It does not wait for the `pending` variants, since one slow compile would leave the other cores idle."""
+        search = self._search
+        if self._has_ended or not search.has_left(_BUDGET_SHARE):
+            return []
+        if not self._waiting:
+            self._waiting = self._new(self._combinations(), pending)
+            if len(self._waiting) < search.width:
+                self._waiting = self._new([*self._waiting, *self._around_the_leader()], pending)
+        count = max(min(_WIDTHS_AT_ONCE * search.width, search.variants_left(_BUDGET_SHARE) - len(pending)), 0)
+        steps, self._waiting = self._new(self._waiting[:count], pending), self._waiting[count:]
+        self._asked.update(steps)
+        self._has_ended = not self._waiting and self._asked <= search.trials.keys()
+        return steps
+
+    def _new(self, variants: list[Variant], pending: Collection[Variant]) -> list[Variant]:
+        return [one for one in dict.fromkeys(variants) if one not in self._search.trials and one not in pending]
+
+    def _around_the_leader(self) -> list[Variant]:
+        ranked = fastest_first(self._search.trials)
+        if not ranked or ranked[0] in self._neighbours:
+            return []
+        return self._neighbours.setdefault(ranked[0], self._candidates.neighbours(ranked[0]))
+
+    def _combinations(self) -> list[Variant]:
+        """Gains often add up: the best two changes to the last leader together, the best three, and so on."""
+        if not self._neighbours:
+            return []
+        trials, (origin, neighbours) = self._search.trials, next(reversed(self._neighbours.items()))
         limit = _WORTHWHILE * trials[origin].time_ns
-        gains = {v: trials[v] for v in neighbours if v in trials and trials[v].time_ns < limit}
-        search.evaluate(_combinations(candidates, origin, fastest_first(gains)), until)
-
-
-def _combinations(candidates: Candidates, origin: Variant, better: list[Variant]) -> list[Variant]:
-    """Gains often add up: the best two changes together, the best three, and so on."""
-    changes: dict[str, Value] = {}
-    combined = []
-    for variant in better:
-        merged = dict(set(variant.items) - set(origin.items)) | changes
-        candidate = candidates.space.complete(origin.values | merged)
-        if candidate in candidates:
-            changes = merged
-            combined.append(candidate)
-    return combined
+        changes: dict[str, Value] = {}
+        combined = []
+        for variant in fastest_first({v: trials[v] for v in neighbours if v in trials and trials[v].time_ns < limit}):
+            merged = dict(set(variant.items) - set(origin.items)) | changes
+            candidate = self._candidates.space.complete(origin.values | merged)
+            if candidate in self._candidates:
+                changes = merged
+                combined.append(candidate)
+        return combined

@@ -7,11 +7,9 @@ from tuner.spec.space import Variant
 from tuner.store.records import Trial
 from tuner.sweep.budget import Budget
 from tuner.sweep.candidates import Candidates
-from tuner.sweep.climb import climb
 from tuner.sweep.search import Search
 
 _COMPILED_END = 0.3  # Of the budget, so that some is left for a climb from the best of them.
-_CLIMB_ENDS = 0.4  # Of the budget. The model needs the rest to find what lies further away.
 _TRIED_UNGUIDED = 48  # So few are tried whole in less time than a model takes to load and learn.
 
 
@@ -22,6 +20,7 @@ def run_search(
     strategy: str | None,
     seed: int,
     compiled: Sequence[Variant] = (),
+    until_converged: bool = False,
 ) -> None:
     """Kernel Tuner and SciPy take a while to load, so each is imported only for a search that needs it."""
     rng = random.Random(seed)
@@ -37,10 +36,7 @@ def run_search(
         from tuner.sweep.bayesian import BayesianSearch
 
         good_start = len(search.trials) > 1  # A default alone is no better a start than any other variant.
-        guided = BayesianSearch(search, candidates, rng, good_start)
-        if good_start and not guided.is_small:  # A small budget would go on one leader, which may be a poor one here.
-            climb(search, candidates, _CLIMB_ENDS)
-        guided.spend_the_budget()
+        BayesianSearch(search, candidates, rng, good_start).run(until_converged)
     if (
         candidates.size - len(search.trials) <= search.variants_left()
         and candidates.space.counted
