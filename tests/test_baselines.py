@@ -1,5 +1,7 @@
 """A template's CPU baselines in `tuner bench`."""
 
+import re
+
 import pytest
 from conftest import query
 
@@ -55,6 +57,28 @@ def test_copies_add_up_and_each_has_its_environment(toy):
     assert two.throughput == pytest.approx(one.throughput * one.time_ns / two.time_ns * min(2, usable_cores()))
     assert (absent.throughput, absent.reason) == (None, "no library")
     assert query("SELECT name FROM baselines") == [("one",), ("two",), ("absent",)]
+
+
+@pytest.mark.parametrize(("ahead", "order"), [(2, "p+a+p?b+"), (0, "p+a+p{2,}b+")])
+def test_no_baseline_is_timed_while_another_gets_ready(toy, monkeypatch, tmp_path, ahead, order):
+    """Each call leaves a mark: p while its inputs are new, and then its own letter."""
+    monkeypatch.setattr("tuner.cpu.baselines._MOST_AHEAD", ahead)
+    monkeypatch.setenv("TUNER_ENERGY_WINDOW", "0.2")
+    (toy / "baselines.py").write_text(f"""
+import time
+def marking(letter, pause):
+    def run(job, inputs):
+        time.sleep(0.03 if "seen" in inputs else pause)
+        inputs["seen"] = inputs.get("seen", 0) + 1
+        with open({str(tmp_path / "marks")!r}, "a") as marks:
+            marks.write(letter if inputs["seen"] > 2 else "p")
+        return {{"out": 3 * inputs["in"] + 1}}
+    return run
+def baselines(job):
+    return {{"a": marking("a", 0), "b": marking("b", 0.3)}}
+""")
+    tuner.bench(toy, "speed=3")
+    assert re.fullmatch(order, (tmp_path / "marks").read_text())
 
 
 def test_one_long_message_is_timed_beside_the_cpu():

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from conftest import edit
+from conftest import edit, query
 
 import tuner
 from tuner.sweep.budget import EFFORTS, Budget
@@ -23,6 +23,28 @@ def test_the_header_is_there_before_the_profiles_are_taken(toy):
         tuner.tune(toy, listener=CtrlCWhileProfiling(), **options)
     assert "flaw=none,speed=3,threads=64,shared_kib=0" in Path("kernels/toy.cuh").read_text()
     assert not Path("reports/toy.html").exists()
+
+
+class Steps(tuner.Listener):
+    def __init__(self):
+        self.steps = []
+
+    def step(self, text):
+        self.steps.append(text)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("throttle", "early"), [("", ["speed=4", "speed=2"]), ("power cap", ["speed=4"])])
+def test_presets_get_their_energy_while_the_gpu_waits_unless_that_slows_its_clock(toy, monkeypatch, throttle, early):
+    monkeypatch.setenv("EMULATOR_THROTTLE", throttle)
+    monkeypatch.setenv("TUNER_CACHE_DIR", str(toy / "empty"))
+    edit(toy / "template.toml", "{ speed = 4 }", "{ speed = 4 }\n[presets.other]\nknobs = { speed = 2 }")
+    settings = "flaw=none,one_bit,threads=64,shared_kib=0"
+    tuner.tune(toy, settings=settings, profile=False, jobs=1, listener=(listener := Steps()))
+    measured = [variant.split(",")[1] for (variant,) in query("SELECT variant FROM energies ORDER BY id")]
+    assert measured[: len(early) + 1] == [*early, "speed=3"]
+    assert sorted(measured) == ["speed=1", "speed=2", "speed=3", "speed=4"]
+    assert f"Measuring sustained speed and energy: 1 of {4 - len(early)}" in listener.steps
 
 
 @pytest.mark.slow

@@ -129,7 +129,7 @@ class EmulatedDevice:
         return contextlib.nullcontext([partial(one, 1) if callable(one) else one for one in work])
 
     def conditions(self):
-        return Conditions(1000)
+        return Conditions(1000, os.environ.get("EMULATOR_THROTTLE", ""))
 
     def rival(self):
         return os.environ.get("EMULATOR_RIVAL", "")

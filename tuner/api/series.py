@@ -11,7 +11,7 @@ from tuner.api.outcome import Task, Tuned, TunedSelection, conclude, write_heade
 from tuner.api.picking import Pick
 from tuner.device.group import GpuAddress
 from tuner.export.header import render_header
-from tuner.report.html import render_html
+from tuner.report.html import load_renderers, render_html
 from tuner.report.selection import selection_article
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem
@@ -128,7 +128,7 @@ class Series:
                 if request.profile and not request.brief:
                     self.listener.note(f"The header is ready while the profiles are taken: {header}")
 
-            winner = TuningRun.start(testbed, request, command).finish(decided=hand_over)
+            winner = TuningRun.start(testbed, request, command, load_renderers).finish(decided=hand_over)
             self._measured[place] += winner.measured
             self.listener.step("Writing the report")
             self.keep(place, replace(winner, measured=self._measured[place]), command)

@@ -1,12 +1,13 @@
 """Timing a template's CPU baselines, each in fresh processes so that it can have its own environment."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, Self
 
 from tuner.cpu import host
-from tuner.cpu.runner import Unavailable
+from tuner.cpu.runner import Unavailable, can_be_small
 from tuner.jit.cores import usable_cores
 from tuner.process import Worker, WorkerDied, WorkerTimedOut, time_limit
 from tuner.spec.baselines import Declared
@@ -17,32 +18,74 @@ from tuner.store.records import Baseline
 
 _TIMEOUT_S = 300.0  # Leaves room for the reference of a whole problem on one slow core.
 _MOST_COPIES = 256  # Each is a process with inputs of its own.
+_MOST_AHEAD = 2  # Processes for each core that may hold their inputs at once.
 
 
-def time_on_cpu(kernel: Kernel, problem: Problem, name: str, baseline: Declared, run: int) -> Baseline:
-    try:
-        return _time(kernel, problem, name, baseline, run)
-    except (Unavailable, WorkerDied, WorkerTimedOut) as error:
-        return Baseline(name, host.cpu_name(), reason=str(error), run=run)
+class CpuBaselines:
+    """Where their inputs are small, all get ready at once, in the background. Each is timed alone."""
+
+    def __init__(self, kernel: Kernel, problem: Problem, wanted: Mapping[str, Declared]) -> None:
+        self._kernel, self._problem, self._wanted = kernel, problem, wanted
+        self._started = dict[str, _Copies]()
+
+    def __enter__(self) -> Self:
+        processes = sum(map(_copies_of, self._wanted.values()))
+        if 0 < processes <= _MOST_AHEAD * usable_cores() and can_be_small(self._kernel, self._problem):
+            for name in self._wanted:
+                self._start(name)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for copies in self._started.values():
+            copies.close()
+
+    def _start(self, name: str) -> None:
+        self._started[name] = _Copies(self._kernel, self._problem, name, self._wanted[name])
+
+    def time(self, name: str, run: int) -> Baseline:
+        if name not in self._started:
+            self._start(name)
+        wait([copies.size for copies in self._started.values()])
+        try:
+            return self._started[name].time(run)
+        except (Unavailable, WorkerDied, WorkerTimedOut) as error:
+            return Baseline(name, host.cpu_name(), reason=str(error), run=run)
+        finally:
+            self._started.pop(name).close()
 
 
-def _time(kernel: Kernel, problem: Problem, name: str, baseline: Declared, run: int) -> Baseline:
-    copies = max(1, min(baseline.copies, usable_cores(), _MOST_COPIES))
-    with ThreadPoolExecutor(copies) as threads, ExitStack() as stack:
-        workers = []
-        for _ in range(copies):
-            workers.append(Worker("tuner.cpu.runner:Runner", kernel, problem, name, environment=baseline.environment))
-            stack.callback(workers[-1].close)
+def _copies_of(baseline: Declared) -> int:
+    return max(1, min(baseline.copies, usable_cores(), _MOST_COPIES))
 
-        def together(method: str, *arguments: object) -> list[Any]:
-            return list(threads.map(lambda worker: worker.call(method, *arguments, timeout=_TIMEOUT_S), workers))
 
-        size = workers[0].call("choose_size", timeout=_TIMEOUT_S)
-        together("prepare", size)
+class _Copies:
+    """One baseline's processes. `size` is done when they have their inputs."""
+
+    def __init__(self, kernel: Kernel, problem: Problem, name: str, baseline: Declared) -> None:
+        self._kernel, self._name, self._workers = kernel, name, list[Worker]()
+        with ExitStack() as stack:
+            self._threads = stack.enter_context(ThreadPoolExecutor(_copies_of(baseline) + 1))
+            for _ in range(_copies_of(baseline)):
+                worker = Worker("tuner.cpu.runner:Runner", kernel, problem, name, environment=baseline.environment)
+                stack.callback(worker.close)
+                self._workers.append(worker)
+            self.size: Future[Problem] = self._threads.submit(self._prepare)
+            self.close = stack.pop_all().close
+
+    def _together(self, method: str, *arguments: object) -> list[Any]:
+        return list(self._threads.map(lambda one: one.call(method, *arguments, timeout=_TIMEOUT_S), self._workers))
+
+    def _prepare(self) -> Problem:
+        size: Problem = self._workers[0].call("choose_size", timeout=_TIMEOUT_S)
+        self._together("prepare", size)
+        return size
+
+    def time(self, run: int) -> Baseline:
+        size, copies = self.size.result(), len(self._workers)
         before, start = host.read_energy(), time.monotonic()
-        counts = together("repeat", time_limit("TUNER_ENERGY_WINDOW", 1.0) / 2)
+        counts = self._together("repeat", time_limit("TUNER_ENERGY_WINDOW", 1.0) / 2)
         watts = host.watts(before, host.read_energy(), time.monotonic() - start)
-        together("check")
-    rates = [calls / seconds for calls, seconds in counts]
-    throughput, time_ns = ScriptWorkload(kernel).work(size) * sum(rates), 1e9 * copies / sum(rates)
-    return Baseline(name, host.cpu_name(), copies, size.label(kernel.dimensions), throughput, time_ns, watts, run=run)
+        self._together("check")
+        rate, label = sum(calls / seconds for calls, seconds in counts), size.label(self._kernel.dimensions)
+        throughput = ScriptWorkload(self._kernel).work(size) * rate
+        return Baseline(self._name, host.cpu_name(), copies, label, throughput, 1e9 * copies / rate, watts, run=run)

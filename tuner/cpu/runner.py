@@ -1,6 +1,7 @@
 """One copy of one baseline, in a process of its own."""
 
 import time
+from contextlib import suppress
 from itertools import takewhile
 
 import numpy as np
@@ -20,6 +21,23 @@ class Unavailable(TunerError):
     """This machine lacks what the baseline needs."""
 
 
+def _sizes(workload: ScriptWorkload, whole: Problem) -> list[Problem]:
+    """Smallest first: those whose speed is in the same unit."""
+    halved = halvings(workload, whole, lambda _: False)
+    return list(takewhile(lambda one: workload.unit(one) == workload.unit(whole), halved))[::-1]
+
+
+def _is_large(kernel: Kernel, problem: Problem) -> bool:
+    return sum(kernel.bytes_of(argument, problem) for argument in kernel.buffers) >= _LARGE_ENOUGH_BYTES
+
+
+def can_be_small(kernel: Kernel, problem: Problem) -> bool:
+    """Whether a baseline gets by with little memory."""
+    with suppress(BadInput):  # The baseline meets the mistake again, and reports it.
+        return not _is_large(kernel, _sizes(ScriptWorkload(kernel), problem)[0])
+    return False
+
+
 class Runner:
     """Sizes, times and checks one baseline."""
 
@@ -30,13 +48,9 @@ class Runner:
 
     def choose_size(self) -> Problem:
         """The whole problem, or a smaller one that takes long enough to time."""
-        kernel, unit = self._workload.kernel, self._workload.unit
-        halved = halvings(self._workload, self._whole, lambda _: False)
-        sizes = list(takewhile(lambda one: unit(one) == unit(self._whole), halved))
-        for size in reversed(sizes):
+        for size in _sizes(self._workload, self._whole):
             self.prepare(size)
-            footprint = sum(kernel.bytes_of(argument, size) for argument in kernel.buffers)
-            if self.repeat(0)[1] > _LONG_ENOUGH_S or footprint >= _LARGE_ENOUGH_BYTES:
+            if self.repeat(0)[1] > _LONG_ENOUGH_S or _is_large(self._workload.kernel, size):
                 break
         return size
 

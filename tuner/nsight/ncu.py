@@ -1,6 +1,7 @@
 """Running ncu: all variants in one process, each result tied to its variant by name."""
 
 import hashlib
+import math
 import pickle
 import re
 import subprocess
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tuner.errors import BadInput, TunerError, shorten
+from tuner.jit.cores import usable_cores
 from tuner.jit.disassembly import Calls, calls_by_offset
 from tuner.jit.program import Binary
 from tuner.locate import toolkit_program
@@ -27,6 +29,7 @@ from tuner.store.lines import SourceLine
 from tuner.workspace import write_file
 
 INSTALL_REMEDY = "Install Nsight Compute (it comes with the CUDA toolkit), and put ncu on PATH or in TUNER_NCU."
+_VARIANTS_A_READER = 3  # ncu prints a source page on one core, and starts in the time that it takes for a few.
 
 
 @dataclass(frozen=True)
@@ -94,8 +97,8 @@ def profile(
     job: Job, extra: Sequence[str] = (), line_metrics: bool = True
 ) -> tuple[dict[Variant, list[ProfiledLaunch]], bytes]:
     """Each variant's launches in order, and the .ncu-rep. The job's binaries must carry `label_of` their variant."""
-    ncu = require_ncu()
-    with tempfile.TemporaryDirectory(prefix="tuner-") as folder, ThreadPoolExecutor(2) as pool:
+    ncu, readers = require_ncu(), min(math.ceil(len(job.entrants) / _VARIANTS_A_READER), usable_cores())
+    with tempfile.TemporaryDirectory(prefix="tuner-") as folder, ThreadPoolExecutor(readers + 1) as pool:
         calls = [pool.submit(_calls, binary) for _, binary in job.entrants]
         job_file, report, sources = Path(folder, "job"), Path(folder, "report.ncu-rep"), Path(folder, "sources")
         for name, text in job.workload.kernel.sources.items():  # The report takes them in, for the GUI to show.
@@ -114,10 +117,12 @@ def profile(
         )
         if not report.is_file():
             raise NsightError(f"No Nsight Compute counters: {explain_failure(log)}")
-        code = pool.submit(_code, ncu, report)
+        labels = [label_of(variant) for variant, _ in job.entrants]
+        pages = [pool.submit(_code, ncu, report, labels[first::readers]) for first in range(readers)]
         launches = read_launches(raw_page(ncu, report), extra)
+        code = [one for page in pages for one in page.result()]
         found = {
-            variant: _launches_of(job, variant, binary, launches, code.result(), own.result())
+            variant: _launches_of(job, variant, binary, launches, code, own.result())
             for (variant, binary), own in zip(job.entrants, calls, strict=True)
         }
         return found, report.read_bytes()
@@ -131,9 +136,9 @@ def _calls(binary: Binary) -> dict[str, dict[int, Calls]]:
         return {}
 
 
-def _code(ncu: str, report: Path) -> list[Code]:
+def _code(ncu: str, report: Path, labels: Sequence[str]) -> list[Code]:
     try:
-        return read_code(source_page(ncu, report, "sass"))
+        return read_code(source_page(ncu, report, "sass", "--kernel-name", f"regex:{'|'.join(labels)}"))
     except NsightError:
         return []
 

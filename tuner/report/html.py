@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import importlib
 import itertools
 import json
 from collections.abc import Sequence
@@ -29,6 +30,12 @@ def render_html(articles: Sequence[Article]) -> str:
         return _pack(rows, _MOST_PACKED_BYTES * len(rows) // rows_in_all)
 
     return _page().render(articles=articles, svg=svg, packed=packed)
+
+
+def load_renderers() -> None:
+    """For a caller that is waiting anyway, so that `render_html` is quick later."""
+    importlib.import_module("tuner.report.charts")
+    _page()
 
 
 @cache  # Compiling it takes longer than rendering a small report.

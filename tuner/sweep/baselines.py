@@ -2,10 +2,10 @@
 
 import importlib.util
 import statistics
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
-from tuner.cpu.baselines import time_on_cpu
+from tuner.cpu.baselines import CpuBaselines
 from tuner.device.outcome import Failure
 from tuner.device.session import GpuSession
 from tuner.errors import BadInput
@@ -27,15 +27,20 @@ def time_libraries(testbed: Testbed, log: TrialLog, known: Collection[str] = ())
     return found
 
 
-def time_cpu(testbed: Testbed, log: TrialLog, known: Collection[str] = ()) -> list[Baseline]:
-    """As `time_libraries`, for those on the CPU."""
-    found = list[Baseline]()
+def time_cpu(
+    testbed: Testbed, log: TrialLog, known: Collection[str] = (), first: Callable[[], object] = object
+) -> list[Baseline]:
+    """As `time_libraries`, for those on the CPU. They get ready while `first` runs."""
+    found, wanted = list[Baseline](), {}
     with suppress(LibraryMissing):  # That has its row among the libraries.
-        for name, one in declared(testbed.kernel, testbed.problem).items():
-            if one.gpu is None and name not in known:
-                testbed.listener.step(f"Timing the CPU: {name}")
-                testbed.gpus.each(GpuSession.close)  # Their workers hold the inputs in host memory.
-                found.append(time_on_cpu(testbed.kernel, testbed.problem, name, one, log.run))
+        everything = declared(testbed.kernel, testbed.problem)
+        wanted = {name: one for name, one in everything.items() if one.gpu is None and name not in known}
+    with CpuBaselines(testbed.kernel, testbed.problem, wanted) as baselines:
+        first()
+        for name in wanted:
+            testbed.listener.step(f"Timing the CPU: {name}")
+            testbed.gpus.each(GpuSession.close)  # Their workers hold the inputs in host memory.
+            found.append(baselines.time(name, log.run))
     log.record_measurements(found)
     return found
 

@@ -1,20 +1,24 @@
 """Sustained speed and energy of chosen variants, and the search for the one that needs least."""
 
-from collections.abc import Iterable, Mapping
+import time
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 
 from tuner.device.outcome import Failure
 from tuner.errors import TunerError
+from tuner.jit.program import Binary
 from tuner.process import time_limit
 from tuner.spec.space import Variant
 from tuner.store.objective import ENERGY
 from tuner.store.records import Energy, Stage
 from tuner.sweep.finals import Finals
-from tuner.sweep.scheduler import TrialScheduler
+from tuner.sweep.scheduler import TrialScheduler, binary_of
 
 # Windows, as multiples of TUNER_ENERGY_WINDOW.
 SHORT, USUAL, LONG = 0.5, 1.0, 2.0
 
+_SHORTEST_EARLY_NS = 200e3  # A busy host could not launch shorter calls back to back.
 _MOST_CANDIDATES = 48  # Each holds the GPU for a window and its settling time: about a minute in all.
 _FINALISTS = 4  # These are measured again, for four times as long.
 _MOST_LAG = 1.25  # A variant that is slower than this would have to save over a fifth of the power.
@@ -22,20 +26,49 @@ _MOST_LAG = 1.25  # A variant that is slower than this would have to save over a
 
 def measure_energy(scheduler: TrialScheduler, windows: Mapping[Variant, float]) -> dict[Variant, Energy]:
     """Of variants that have passed their checks. Each is stored as it ends."""
-    base, found = time_limit("TUNER_ENERGY_WINDOW", 1.0), {}
+    found = {}
     for number, (variant, window) in enumerate(windows.items(), 1):
         scheduler.listener.step(f"Measuring sustained speed and energy: {number} of {len(windows)}")
-        try:
-            held = scheduler.session.sustain(variant, scheduler.binary(variant), window * base, base)
-        except Failure as failure:
-            scheduler.fail(variant, failure, scheduler.stage)
-            continue
-        found[variant] = Energy(
-            str(variant), held.time_ns, round(held.seconds, 2), held.watts, held.joules, held.reason,
-            held.conditions.clock_mhz, held.conditions.throttle, run=scheduler.log.run,
-        )  # fmt: skip
-        scheduler.log.record_measurements([found[variant]])
+        if energy := _measure(scheduler, variant, window, partial(scheduler.binary, variant)):
+            found[variant] = energy
     return found
+
+
+def _base_window() -> float:
+    return time_limit("TUNER_ENERGY_WINDOW", 1.0)
+
+
+def _measure(scheduler: TrialScheduler, variant: Variant, window: float, binary: Callable[[], Binary]) -> Energy | None:
+    try:
+        held = scheduler.session.sustain(variant, binary(), window * _base_window(), _base_window())
+    except Failure as failure:
+        scheduler.fail(variant, failure, scheduler.stage)
+        return None
+    energy = Energy(
+        str(variant), held.time_ns, round(held.seconds, 2), held.watts, held.joules, held.reason,
+        held.conditions.clock_mhz, held.conditions.throttle, run=scheduler.log.run,
+    )  # fmt: skip
+    scheduler.log.record_measurements([energy])
+    return energy
+
+
+class EarlyEnergy:
+    """Measures the presets while the GPU would wait for the compilers. They are in the finals whatever is found."""
+
+    def __init__(self, scheduler: TrialScheduler, presets: Iterable[Variant]) -> None:
+        self._scheduler = scheduler
+        self._waiting = {variant: scheduler.compile(variant) for variant in presets}
+
+    def measure_one(self) -> None:
+        """One that slows the clock is the last, and is followed by a rest, so that no trial is timed at that clock."""
+        known = self._scheduler.known
+        ready = (v for v in self._waiting if v in known and known[v].ok and known[v].time_ns >= _SHORTEST_EARLY_NS)
+        if (variant := next((one for one in ready if self._waiting[one].done()), None)) is None:
+            return
+        energy = _measure(self._scheduler, variant, SHORT, partial(binary_of, self._waiting.pop(variant)))
+        if energy and energy.throttle:
+            self._waiting.clear()
+            time.sleep(_base_window())
 
 
 def least_energy(finals: Finals, starts: Iterable[Variant]) -> Variant:

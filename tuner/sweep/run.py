@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 from tuner.device.outcome import Failure
@@ -20,7 +21,7 @@ from tuner.sweep.advice import advice
 from tuner.sweep.baselines import time_cpu, time_libraries
 from tuner.sweep.candidates import Candidates
 from tuner.sweep.counting import count_variants
-from tuner.sweep.energy import LONG, SHORT, USUAL, least_energy, measure_energy
+from tuner.sweep.energy import LONG, SHORT, USUAL, EarlyEnergy, least_energy, measure_energy
 from tuner.sweep.explaining import compile_ahead, count_possible_cures, try_counters
 from tuner.sweep.finals import Finals
 from tuner.sweep.log import TrialLog
@@ -59,7 +60,9 @@ class TuningRun:
     incumbent: Variant | None  # The winner of earlier finals.
 
     @classmethod
-    def start(cls, testbed: Testbed, request: Request, command: str = "") -> Self:
+    def start(
+        cls, testbed: Testbed, request: Request, command: str = "", meanwhile: Callable[[], object] = object
+    ) -> Self:
         """Puts the inputs and the reference on the GPU. `command` is stored, as the way to repeat the run."""
         if request.objective is ENERGY and (reason := testbed.session.why_no_energy()):
             raise TunerError(f"Cannot rank by energy: {reason}. Use --objective time.")
@@ -71,7 +74,7 @@ class TuningRun:
             for note in passed_over:
                 testbed.listener.note(note)
         seeds = request.seeds([*request.leaders, *advice(request, testbed.workspace, testbed.target, testbed.problem)])
-        scheduler = testbed.start_run(seeds, "tune", command, request.search, whole_space)
+        scheduler = testbed.start_run(seeds, "tune", command, request.search, whole_space, meanwhile)
         results = scheduler.log.results
         incumbent = next((v for v, trial in TIME.leaders(results) if trial.place == 1 and v in request.space), None)
         return cls(testbed, request, results, scheduler, seeds, incumbent)
@@ -131,20 +134,27 @@ class TuningRun:
             listener.note(f"This search has been done, so only the finals{retries} are repeated. --fresh starts over.")
             scheduler.measure_all(again)
         else:
-            listener.step(f"Searching {request.space.size} variants")
             begun = {run.id for run in alike}
-            resumed = [variant for variant, trial in earlier.items() if trial.run in begun]
-            candidates = Candidates(request.space, fits=scheduler.fits)
-            jobs, describe = self.testbed.pool.jobs, self.results.setup.describe
-            search = Search(scheduler.measure, request.budget, candidates.size, jobs, listener.progress, describe)
-            seeds = [*resumed, *self.seeds]
-            run_search(search, candidates, seeds, request.strategy, request.seed, request.compiled)
-            if not (request.own_search or request.brief):
-                self._survey()
+            self._explore([*(variant for variant, trial in earlier.items() if trial.run in begun), *self.seeds])
         scheduler.check_drift()
         if scheduler.reused:
             listener.note(f"{scheduler.reused:,} variants took the time of a trial with the same code and launches.")
         return self.incumbent
+
+    def _explore(self, seeds: list[Variant]) -> None:
+        request, scheduler, listener = self.request, self.scheduler, self.testbed.listener
+        listener.step(f"Searching {request.space.size} variants")
+        candidates = Candidates(request.space, fits=scheduler.fits)
+        jobs, describe = self.testbed.pool.jobs, self.results.setup.describe
+        search = Search(scheduler.measure, request.budget, candidates.size, jobs, listener.progress, describe)
+        is_plain = not (request.own_search or request.brief)
+        if is_plain and request.energy:
+            presets = (one for one in scheduler.presets if one in seeds and str(one) not in self._known_energies())
+            scheduler.when_idle = EarlyEnergy(scheduler, presets).measure_one
+        run_search(search, candidates, seeds, request.strategy, request.seed, request.compiled, not request.own_search)
+        scheduler.when_idle = None
+        if is_plain:
+            self._survey()
 
     def _survey(self) -> None:
         """For the report: the leader's neighbours, and each heat map through the fastest variant that has its knobs.
@@ -179,21 +189,31 @@ class TuningRun:
             return least_energy(finals, [variant for variant in placed if scheduler.known[variant].ok])
         return winner
 
+    def _known_energies(self) -> dict[str, Energy]:
+        stored = self.results.database.all(Energy, self.results.id)
+        return {one.variant: one for one in stored if one.run == self.scheduler.log.run or not self.request.fresh}
+
     def _measure_energy(self, finals: Mapping[Variant, Trial]) -> None:
-        """And sustained speed, where they are not known yet."""
-        stored = [] if self.request.fresh else self.results.database.all(Energy, self.results.id)
-        known = {energy.variant for energy in stored}
+        """And sustained speed, where they are not known yet. A preset that has won gets the winner's window."""
+        known = self._known_energies()
+        early = {name: energy for name, energy in known.items() if energy.run == self.scheduler.log.run}
         presets = {preset.variant for preset in self.request.kernel.presets.values()}
         windows = {v: LONG if t.place == 1 else SHORT if v in presets else USUAL for v, t in finals.items()}
         if self.request.brief and self.request.objective is TIME:
             windows = {variant: USUAL for variant, trial in finals.items() if trial.place == 1}
-        found = measure_energy(self.scheduler, {v: window for v, window in windows.items() if str(v) not in known})
-        for reason in {energy.reason for energy in found.values() if energy.reason}:
+        wanted = {v: one for v, one in windows.items() if str(v) not in known or (str(v) in early and one == LONG)}
+        found = measure_energy(self.scheduler, wanted)
+        for reason in {energy.reason for energy in (*early.values(), *found.values()) if energy.reason}:
             self.testbed.listener.note(f"Watts are unknown: {reason}.")
 
     def _explain(self, winner: Variant) -> None:
         """Baselines and counters, where they are not known yet. No failure here costs the search."""
-        declares_well = self.request.baselines and self._compare_with(time_libraries)
+        if self.request.baselines and self._compare_with(time_libraries) and not self.request.brief:
+            self._compare_with(partial(time_cpu, first=partial(self._try_profiling, winner)))
+        else:
+            self._try_profiling(winner)
+
+    def _try_profiling(self, winner: Variant) -> None:
         try:
             if self.request.profile:
                 self._profile(winner)
@@ -201,8 +221,6 @@ class TuningRun:
             self.testbed.listener.note(str(error))
         except (Failure, TunerError) as error:
             self.testbed.listener.note(f"Counting failed: {error}")
-        if declares_well and not self.request.brief:  # Last, when the compilers have stopped.
-            self._compare_with(time_cpu)
 
     def _profile(self, winner: Variant) -> None:
         """ncu is tried again for what was only counted, since it may be allowed by now."""

@@ -1,10 +1,11 @@
 """From variants to stored trials: compiled on all cores while the GPUs check and time those that are ready."""
 
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
 from tuner.device.group import GpuGroup
@@ -40,6 +41,8 @@ class Compiled(NamedTuple):
 
 Ready = list[Compiled]
 
+_IDLE_S = 0.05  # Binaries from the cache follow each other sooner.
+
 
 @dataclass
 class TrialScheduler:
@@ -56,6 +59,7 @@ class TrialScheduler:
     limits: FailureLimits = field(default_factory=FailureLimits)
     measured: int = 0
     reused: int = 0  # Variants that took an equal trial's time.
+    when_idle: Callable[[], object] | None = None  # Other work for the lead GPU, while all compilers are busy.
     _best_ns: float | None = None
 
     def __post_init__(self) -> None:
@@ -91,7 +95,7 @@ class TrialScheduler:
             if variant not in self.known and (misfit := self._misfit(variant)):
                 self.fail(variant, misfit, self.stage)
             if variant not in self.known and variant not in under_way:
-                compiling.setdefault(self._compile(variant), []).append(variant)
+                compiling.setdefault(self.compile(variant), []).append(variant)
         for future in compiling:
             future.add_done_callback(self._done.put)
         wanted, finished = set(variants), [variant for variant in variants if variant in self.known]
@@ -103,7 +107,7 @@ class TrialScheduler:
                         yield self._noting_time(variant)
                 if not wanted:
                     return
-                future = self._done.get()
+                future = self._next_done(len(compiling))
                 if future in self._under_way:
                     finished = self._collect(future, ready)
                 else:
@@ -114,11 +118,18 @@ class TrialScheduler:
             for future in compiling:
                 future.cancel()
 
+    def _next_done(self, compiling: int) -> Future[Any]:
+        if self.when_idle and compiling >= self.pool.jobs and not self._under_way:
+            with suppress(Empty):
+                return self._done.get(timeout=_IDLE_S)
+            self.gpus.on_any_lead(self.when_idle)
+        return self._done.get()
+
     def measure_all(self, variants: Iterable[Variant]) -> dict[Variant, Trial]:
         return dict(self.measure(list(dict.fromkeys(variants))))
 
     def binary(self, variant: Variant) -> Binary:
-        return _binary(self._compile(variant))
+        return binary_of(self.compile(variant))
 
     def fail(self, variant: Variant, failure: Failure, stage: Stage) -> None:
         if hint := launch_hint(self.kernel, variant, failure.status):
@@ -131,7 +142,7 @@ class TrialScheduler:
         for batch in self.gpus.each(lambda session: self._runners[session].check_drift(TrialBatch())).values():
             self._store(batch)
 
-    def _compile(self, variant: Variant) -> Future[Binary]:
+    def compile(self, variant: Variant) -> Future[Binary]:
         return self.pool.submit(program_for(self.kernel, variant, self.gpu.arch.name))
 
     def fits(self, variant: Variant) -> bool:
@@ -153,7 +164,7 @@ class TrialScheduler:
     def _queue(self, variant: Variant, compiled: Future[Binary], ready: Ready) -> bool:
         """False if it failed instead."""
         try:
-            binary = _binary(compiled)
+            binary = binary_of(compiled)
             if misfit := self._misfit(variant, binary):
                 raise misfit
         except Failure as failure:
@@ -213,7 +224,7 @@ class TrialScheduler:
             self.log.mark_disturbed(batch.doubtful, batch.drift)
 
 
-def _binary(compiled: Future[Binary]) -> Binary:
+def binary_of(compiled: Future[Binary]) -> Binary:
     try:
         return compiled.result()
     except CompileError as error:

@@ -2,7 +2,7 @@
 
 import contextlib
 import statistics
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 
@@ -73,19 +73,20 @@ class Testbed:
     def checks(self) -> Future[Binary]:
         return self.pool.submit(checks_program(self.gpu.arch.name))
 
-    def _prepare(self, first: Sequence[Variant]) -> tuple[Results, TrialIdentity]:
+    def _prepare(self, first: Sequence[Variant], meanwhile: Callable[[], object]) -> tuple[Results, TrialIdentity]:
         self.listener.step(f"Computing the reference for {self.problem.label(self.kernel.dimensions)}")
         kernel, gpu, checks = self.kernel, self.gpu, self.checks()
 
         def on_a_gpu(session: GpuSession) -> None:
             session.prepare(self.workload, self.problem, self.seed, checks.result(), self.warm_cache, self.launches)
 
-        def meanwhile() -> str:
+        def on_the_host() -> str:
             for variant in first:
                 self.pool.submit(program_for(kernel, variant, gpu.arch.name))
+            meanwhile()
             return kernel.fingerprint  # It takes a while the first time.
 
-        self.gpus.each(on_a_gpu, meanwhile)
+        self.gpus.each(on_a_gpu, on_the_host)
         prepared = self.gpus.on_any_lead(lambda: self.session.describe())
         setup = Setup(
             kernel=kernel.name,
@@ -139,10 +140,16 @@ class Testbed:
                 self.database.update_setup(key, setup)
 
     def start_run(
-        self, first: Iterable[Variant], kind: str, command: str, search: str = "", whole_space: bool = False
+        self,
+        first: Iterable[Variant],
+        kind: str,
+        command: str,
+        search: str = "",
+        whole_space: bool = False,
+        meanwhile: Callable[[], object] = object,
     ) -> TrialScheduler:
-        """Prepares the GPUs while the `first` variants compile. Go on inside `with scheduler.log`."""
-        results, identity = self._prepare(list(first))
+        """Prepares the GPUs while `first` compile and `meanwhile` runs. Go on inside `with scheduler.log`."""
+        results, identity = self._prepare(list(first), meanwhile)
         run = self.database.start_run(results.id, kind, command, search, whole_space)
         if isinstance(self.kernel, DefinedKernel):
             self.database.define(run, self.kernel.definition)
