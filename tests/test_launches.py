@@ -67,7 +67,7 @@ def test_a_sweep_adds_no_launchs_static_shared_memory_to_anothers_dynamic(emulat
         return replace(binary, functions=(first, replace(second, static_shared=1024)))
 
     monkeypatch.setenv("EMULATOR_ARCH", "sm_75")
-    monkeypatch.setattr("tuner.sweep.scheduler._binary", with_static_in_the_second)
+    monkeypatch.setattr("tuner.sweep.scheduler.binary_of", with_static_in_the_second)
     edit(passes / "template.toml", '["x", "partials", "n"]', '["x", "partials", "n"]\nshared_bytes = 65536')
     tuner.bench(passes, "default")
     assert query("SELECT DISTINCT status, shared_bytes FROM trials") == [("ok", 65536)]
