@@ -5,8 +5,13 @@ from pathlib import Path
 
 import pytest
 from conftest import edit, query
+from made_up import add_run
 
 import tuner
+from tuner.spec.catalog import load_kernel
+from tuner.spec.status import Status
+from tuner.store.database import Database
+from tuner.store.records import Trial
 
 QUICK = ["--set", "flaw=none,threads=64"]
 
@@ -37,6 +42,17 @@ def test_a_plain_search_takes_each_tags_leader_to_the_finals(tagged, emulated, m
     tuner.tune(tagged, settings="flaw=none,threads=64,shared_kib=0")
     finalists = query("SELECT variant FROM trials WHERE stage = 'final' ORDER BY place")
     assert [re.search(r"speed=(.)", variant)[1] for (variant,) in finalists] == ["3", "2", "4"]
+
+
+def test_a_tags_best_in_the_report_is_its_finalist_and_not_a_lucky_trial(tagged):
+    kernel = load_kernel(str(tagged))
+    winner, finalist, lucky = (str(kernel.space.parse(text)) for text in ("speed=3", "speed=2", "speed=2,threads=128"))
+    run = add_run(kernel, {winner: 10, finalist: 20})
+    with Database(Path("results/results.db"), write=True) as database:
+        (setup,) = database.setups(kernel.name)
+        database.add_trials(setup, [Trial(lucky, Status.OK, samples_ns=(19_980,), run=run)])
+    page = tuner.report(tagged, format="md").read_text()
+    assert re.search(r"^\| best even \| 50,000 ", page, re.MULTILINE)
 
 
 def test_each_familys_leader_reaches_the_finals_and_is_named(toy, emulated, monkeypatch):

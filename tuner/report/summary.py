@@ -100,7 +100,7 @@ class Summary:
                 having[key] = tag.holds(space, variant)
             if having.get(key):
                 tagged.append(trial)
-        best = TIME.leader(tagged)
+        best = TIME.leader(tagged, any_finalist=True)
         return best.variant if best else None
 
     @cached_property
