@@ -25,6 +25,13 @@ def test_the_header_is_there_before_the_profiles_are_taken(toy):
     assert not Path("reports/toy.html").exists()
 
 
+@pytest.mark.parametrize("throttle", ["", "power cap"])
+def test_finals_at_a_lowered_clock_say_so(cli, toy, monkeypatch, throttle):
+    monkeypatch.setenv("EMULATOR_THROTTLE", throttle)
+    result = cli("tune", toy, "--set", "flaw=none,speed=3,threads=64,shared_kib=0", "--no-energy", "--no-profile")
+    assert ("throttled in the finals (power cap, 1,000 MHz)" in result.out) == bool(throttle)
+
+
 class Steps(tuner.Listener):
     def __init__(self):
         self.steps = []

@@ -93,11 +93,11 @@ class Finals:
         return self._sanitizer is None or self._sanitizer.passes(winner)
 
     def notes(self, winner: Variant) -> list[str]:
-        """Why faster variants did not win."""
+        """Why faster variants did not win, and what slowed the winner."""
         known = self.scheduler.known
         faster = [v for v in fastest_first(known) if known[v].time_ns < known[winner].time_ns and v in self.space]
         barred = [f"{v} is faster, but is passed over: {reason}." for v in faster if (reason := self._bar(v))]
-        return [*barred[:1], *filter(None, [self.rechecks.alignment.advice(winner)])]
+        return [*barred[:1], *filter(None, [self.rechecks.alignment.advice(winner), _throttling(known[winner])])]
 
     def _bar(self, variant: Variant) -> str:
         faults = [fault for fault in self._earlier.faults(variant) if not self._tries_again(variant, fault)]
@@ -114,6 +114,15 @@ class Finals:
         if working := fastest_first(tried):
             return f"Those that pass are barred. Of {working[0]}: {self._bar(working[0])}."
         return _commonest_failure(tried)
+
+
+def _throttling(final: Trial) -> str:
+    if not final.throttle:
+        return ""
+    return (
+        f"The GPU was throttled in the finals ({final.throttle}, {final.clock_mhz:,} MHz). "
+        "At its full clock it is faster, and another variant may win."
+    )
 
 
 def _commonest_failure(trials: dict[Variant, Trial]) -> str:
