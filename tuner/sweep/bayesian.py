@@ -23,6 +23,7 @@ _FIRST_SHARE = 0.25  # Of a small budget, in place of that.
 _SMALLEST_BATCH = 12  # A fit takes as long however few it picks.
 _SIDE_SHARE = 1 / 8  # Of a batch, for each of two regions away from the leader.
 _PATIENCE = 32  # Trials with no gain, after which the losing methods get most of each batch.
+_LEAST_GAIN = 0.995  # Of the leader's time.
 _CLIMBING_SHARE = 7 / 8  # The rest still looks for a better leader.
 _ORIGINS = 8  # The leaders whose neighbours are candidates.
 _FIRST_CANDIDATES = 2000  # Enough to cover the pairs of most spaces' knob values.
@@ -140,7 +141,8 @@ class BayesianSearch:
         self._model.fit(features.of(tried), targets, self._steps)
         self._steps = _LATER_STEPS
 
-        steps = self._next_steps(fitted, tried, speeds, pending) if self._has_settled() else {}
+        leader_is_served = self._has_settled() or (self._climb and not self._climb.has_ended)
+        steps = self._next_steps(fitted, tried, speeds, pending) if leader_is_served else {}
         share = 0 if steps else int(count * _SIDE_SHARE + 0.5)
         regions = self._side_regions(tried, speeds) if share else []
         origins = [*ranked[:_ORIGINS], *(fitted[region.best_row] for region in (*regions, *steps))]
@@ -174,7 +176,7 @@ class BayesianSearch:
         return [*main, *climbing, *aside]
 
     def _has_settled(self) -> bool:
-        return not has_gained([trial.time_ns for trial in self._search.trials.values()], _PATIENCE)
+        return not has_gained([trial.time_ns for trial in self._search.trials.values()], _PATIENCE, _LEAST_GAIN)
 
     def _next_steps(
         self, fitted: list[Variant], tried: Positions, speeds: Matrix, pending: list[Variant]

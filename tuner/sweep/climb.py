@@ -9,6 +9,7 @@ from tuner.sweep.search import Search, fastest_first
 
 _WORTHWHILE = 0.997  # A smaller gain is noise.
 _BUDGET_SHARE = 0.4  # The model needs the rest to find what lies further away.
+_STRAGGLERS = 3  # It goes on without so many slow compiles. Among more, there is too often a better leader.
 _WIDTHS_AT_ONCE = 4  # So that a budget of time is looked at now and then, however many the neighbours.
 
 
@@ -19,21 +20,22 @@ class Climb:
         self._search, self._candidates = search, candidates
         self._neighbours: dict[Variant, list[Variant]] = {}  # Of each leader so far.
         self._waiting, self._asked = list[Variant](), set[Variant]()
-        self._has_ended = False
+        self.has_ended = False
 
     def next_steps(self, pending: Collection[Variant]) -> list[Variant]:
-        """It does not wait for the `pending` variants, since one slow compile would leave the other cores idle."""
+        """Empty while it waits for `pending` variants, and the caller has other work for the cores meanwhile."""
         search = self._search
-        if self._has_ended or not search.has_left(_BUDGET_SHARE):
+        self.has_ended = self.has_ended or not search.has_left(_BUDGET_SHARE)
+        if self.has_ended:
             return []
         if not self._waiting:
             self._waiting = self._new(self._combinations(), pending)
-            if len(self._waiting) < search.width:
+            if len(self._waiting) < search.width and len(self._asked.intersection(pending)) <= _STRAGGLERS:
                 self._waiting = self._new([*self._waiting, *self._around_the_leader()], pending)
         count = max(min(_WIDTHS_AT_ONCE * search.width, search.variants_left(_BUDGET_SHARE) - len(pending)), 0)
         steps, self._waiting = self._new(self._waiting[:count], pending), self._waiting[count:]
         self._asked.update(steps)
-        self._has_ended = not self._waiting and self._asked <= search.trials.keys()
+        self.has_ended = not self._waiting and self._asked <= search.trials.keys()
         return steps
 
     def _new(self, variants: list[Variant], pending: Collection[Variant]) -> list[Variant]:

@@ -8,12 +8,11 @@ from tuner.sweep.search import Search
 
 _LEAST_SPENT = 0.5  # Of the budget, so that more effort always searches for longer.
 _FEWEST_TRIALS = 200  # Until then a quiet stretch says little: real spaces often gain after one.
-_LEADERS_GAIN = 0.995  # Of its time. Less is near the noise of a trial.
-_METHODS_GAIN = 0.985
+_LEAST_GAIN = 0.985  # Of a time. The survey of the leader's neighbours finds most smaller gains.
 _METHODS_PATIENCE = 32  # Trials. Most of them go to the losing methods by then.
 
 
-def has_gained(times: Sequence[float], latest: int, gain: float = _LEADERS_GAIN) -> bool:
+def has_gained(times: Sequence[float], latest: int, gain: float = _LEAST_GAIN) -> bool:
     """Whether so many of the last times beat all those before."""
     return min(times) < gain * min(times[:-latest], default=math.inf)
 
@@ -26,5 +25,5 @@ def has_converged(search: Search, knobs: Iterable[Knob]) -> bool:
     methods = [(knob.name, value) for knob in knobs if knob.family for value in knob.values]
     by_method = ([t.time_ns if method in v.items else math.inf for v, t in trials.items()] for method in methods)
     return not has_gained([trial.time_ns for trial in trials.values()], len(trials) // 2) and not any(
-        has_gained(times, _METHODS_PATIENCE, _METHODS_GAIN) for times in by_method
+        has_gained(times, _METHODS_PATIENCE) for times in by_method
     )

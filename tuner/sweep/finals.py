@@ -117,12 +117,10 @@ class Finals:
 
 
 def _throttling(final: Trial) -> str:
-    if not final.throttle:
+    if not (final.throttle and final.clock_mhz):
         return ""
-    return (
-        f"The GPU was throttled in the finals ({final.throttle}, {final.clock_mhz:,} MHz). "
-        "At its full clock it is faster, and another variant may win."
-    )
+    cause = f"{final.throttle}, {final.clock_mhz:,} MHz"
+    return f"The GPU was throttled in the finals ({cause}). At its full clock, another variant may win."
 
 
 def _commonest_failure(trials: dict[Variant, Trial]) -> str:
