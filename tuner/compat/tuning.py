@@ -54,6 +54,7 @@ class Tuning:
         request = Request(
             kernel,
             kernel.space,
+            own_search=True,
             history=False,
             fresh=True,
             warm_cache=True,

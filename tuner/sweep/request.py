@@ -44,6 +44,11 @@ class Request:
         return self.space == self.kernel.space
 
     @property
+    def is_plain(self) -> bool:
+        """Whether the run may add work of its own to the search."""
+        return not (self.own_search or self.brief)
+
+    @property
     def search(self) -> str:
         """Equal for requests that would make the same search."""
         knobs = [(knob.name, knob.values, knob.when, knob.family) for knob in self.space.knobs]

@@ -8,6 +8,7 @@ from typing import Self
 
 from tuner.device.outcome import Failure
 from tuner.errors import BadInput, TunerError
+from tuner.jit.program import program_for
 from tuner.process import HostLost
 from tuner.sanitizer.tool import require_sanitizer
 from tuner.spec.problem import Problem
@@ -33,6 +34,7 @@ from tuner.sweep.scheduler import TrialScheduler
 from tuner.sweep.search import Search
 from tuner.sweep.testbed import Testbed
 
+_COMPILED_AHEAD = 2  # For each compiler: about what it gets through before the presets are timed.
 _MOST_SURVEYED = 64  # Of the neighbours, and of each heat map: a few seconds, whatever the knobs.
 _MOST_SURVEYS = 3  # They come on top of the budget.
 _NEW_LEADER = 0.99  # Of the surveyed leader's time. A smaller gain is not worth another survey.
@@ -74,7 +76,14 @@ class TuningRun:
             for note in passed_over:
                 testbed.listener.note(note)
         seeds = request.seeds([*request.leaders, *advice(request, testbed.workspace, testbed.target, testbed.problem)])
-        scheduler = testbed.start_run(seeds, "tune", command, request.search, whole_space, meanwhile)
+
+        def while_preparing() -> None:
+            if request.is_plain:  # The climb will probably begin with these.
+                for variant in request.space.neighbours(seeds[0])[: _COMPILED_AHEAD * testbed.pool.jobs]:
+                    testbed.pool.submit(program_for(testbed.kernel, variant, testbed.gpu.arch.name))
+            meanwhile()
+
+        scheduler = testbed.start_run(seeds, "tune", command, request.search, whole_space, while_preparing)
         results = scheduler.log.results
         incumbent = next((v for v, trial in TIME.leaders(results) if trial.place == 1 and v in request.space), None)
         return cls(testbed, request, results, scheduler, seeds, incumbent)
@@ -147,13 +156,12 @@ class TuningRun:
         candidates = Candidates(request.space, fits=scheduler.fits)
         jobs, describe = self.testbed.pool.jobs, self.results.setup.describe
         search = Search(scheduler.measure, request.budget, candidates.size, jobs, listener.progress, describe)
-        is_plain = not (request.own_search or request.brief)
-        if is_plain and request.energy:
+        if request.is_plain and request.energy:
             presets = (one for one in scheduler.presets if one in seeds and str(one) not in self._known_energies())
             scheduler.when_idle = EarlyEnergy(scheduler, presets).measure_one
         run_search(search, candidates, seeds, request.strategy, request.seed, request.compiled, not request.own_search)
         scheduler.when_idle = None
-        if is_plain:
+        if request.is_plain:
             self._survey()
 
     def _survey(self) -> None:
