@@ -27,16 +27,14 @@ BARE = "--no-profile --no-energy --no-baselines"
 GCM = [name for name in builtin_kernels() if "gcm" in name]
 GCM_FIRST = ["aes128-gcm", "aes128-gcm-batch", "aes128-gcm-decrypt"]  # The others start from their leaders.
 RELATIVES = [name for name in builtin_kernels() if name not in HEADLINE + GCM]
-# The hybrid's best split depends on the mode and the key size, and a short search would not get to it.
-SPLITS = "--set method=hybrid,tables=4,in_flight=2,unroll=full,grid=persistent,sliced_percent=16,17,18,19,20,21,22,23"
+WITH_HYBRID = ("ctr", "keystream", "ecb")  # It is slow to compile, and its best split differs from kernel to kernel.
 AT_EVERY_SIZE = ["aes128-ctr", "reduce", "rmsnorm"]
 TABLE_7 = "profile aes128-search tezcan2021-1 tezcan2021-2 tezcan2021-3 best --problem keys=1Gi"
 STEPS = [
     *(f"tune {name} --no-history{' --typical' * (name in AT_EVERY_SIZE)}" for name in HEADLINE),
-    "tune aes128-ctr --set method=ttable --budget 5s",
-    "tune aes128-ctr --constant-time --budget 10s",
-    "tune aes128-ecb --constant-time --budget 10s",
-    "tune sha3-256 --problem length=8KiB --budget 10s",
+    "tune aes128-ctr --constant-time --budget 4s",
+    "tune aes128-ecb --constant-time --budget 4s",
+    "tune sha3-256 --problem length=8KiB --budget 6s",
     "tune aes128-ctr --transfer --no-baselines",
     TABLE_7,
     "tune aes128-gcm --no-history",
@@ -45,8 +43,7 @@ STEPS = [
     "tune aes128-gcm-batch --typical --budget 12s",
     f"tune aes128-gcm-decrypt --budget 12s {BARE}",
     *(f"tune {name} --budget 8s {BARE}" for name in GCM if name not in GCM_FIRST),
-    *(f"tune {name} {SPLITS} --budget 16 {BARE}" for name in RELATIVES if name.endswith(("ctr", "keystream", "ecb"))),
-    *(f"tune {name} --budget {10 if 'mixed' in name else 30} {BARE}" for name in RELATIVES),
+    *(f"tune {name} --budget {7 if name.endswith(WITH_HYBRID) else 3}s {BARE}" for name in RELATIVES),
 ]
 
 
@@ -74,6 +71,8 @@ def main(workspace, part, only):
 
     (done := Path(workspace, "done")).mkdir(parents=True, exist_ok=True)
     start, left = time.monotonic(), [s for s in STEPS if s.split()[1].startswith(only) and not (done / s).exists()]
+    for step in left:  # A kernel's last recording would be its history, and only its relatives may help it.
+        (recorded("results") / f"{step.split()[1]}.jsonl").unlink(missing_ok=True)
     for index, step in enumerate(left):
         if part and time.monotonic() - start > LAST_START_S:
             print(f"{len(left) - index} steps are left. Run this again for the next part.")
@@ -82,6 +81,8 @@ def main(workspace, part, only):
             *step.split(), *["--no-replay"] * step.startswith("tune"), stdout=subprocess.PIPE, text=True
         ).stdout
         print(output, flush=True)
+        if "was throttled" in output:
+            sys.exit(f"The GPU was throttled in `tuner {step}`, so nothing is recorded.")
         (done / step).write_text(output)
     for name in (name for name in builtin_kernels() if name.startswith(only)):
         tuner("export", name, "--format", "results", "-o", recorded("results"))
