@@ -21,7 +21,7 @@ class Budget:
         return min(max(shares), 1.0)
 
 
-# Normal keeps a whole job near a minute and a half. On few cores the seconds end a search, and on many the variants.
+# Normal keeps a whole job near a minute. On few cores the seconds end a search, and on many the variants.
 EFFORTS = {"quick": Budget(150, 15), "normal": Budget(600, 30), "full": Budget(3000, 400)}
 
 
