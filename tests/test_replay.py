@@ -1,6 +1,7 @@
 """With no driver, and the recorded results that ship."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -89,3 +90,13 @@ def test_the_recordings_stay_small():
 
 def test_a_size_that_was_only_compared_gives_way_to_one_that_was_searched():
     assert tuner.tune("aes128-ctr", size="1800KiB").best[0].problem == "size=1MiB"
+
+
+def test_a_second_recorded_gpu_answers_only_when_it_is_asked_for(tmp_path, monkeypatch):
+    main = (shipped("results/recorded") / "transpose.jsonl").read_text()
+    (tmp_path / "transpose.jsonl").write_text(main)
+    later = re.sub(r'"started":"\d{4}', '"started":"2999', main)
+    (tmp_path / "transpose.a.jsonl").write_text(later.replace("NVIDIA H200", "Later"))
+    monkeypatch.setattr("tuner.store.recording.shipped", lambda _: tmp_path)
+    assert tuner.best("transpose").gpu == tuner.best("transpose", arch="sm_90").gpu == "NVIDIA H200"
+    assert tuner.best("transpose", gpu="Later").gpu == "Later"

@@ -1,9 +1,10 @@
 """Remakes the recorded/ folders on this GPU: full searches for the headline kernels, short ones for their relatives.
 
-python tests/benchmarks/record.py [WORKSPACE [--part]] [--only PREFIX...]
+python tests/benchmarks/record.py [WORKSPACE [--part]] [--only PREFIX...] [--beside LABEL]
 
 Given the same WORKSPACE again, it carries on where it stopped. With --part it stops by itself within ten minutes.
 --only keeps to the kernels whose names start so, such as those of an edited template.
+--beside is for another model of GPU. It tunes the headline kernels, and keeps them in KERNEL.LABEL.jsonl.
 """
 
 import argparse
@@ -45,6 +46,11 @@ STEPS = [
     *(f"tune {name} --budget 8s {BARE}" for name in GCM if name not in GCM_FIRST),
     *(f"tune {name} --budget {7 if name.endswith(WITH_HYBRID) else 3}s {BARE}" for name in RELATIVES),
 ]
+BESIDE = [f"tune {name} --no-history" for name in (*HEADLINE, "aes128-gcm")]
+
+
+def kernel_of(step):
+    return step.split()[1]
 
 
 def thin(path, default_problem):
@@ -61,7 +67,7 @@ def thin(path, default_problem):
     path.write_text("".join([first, *setups]))
 
 
-def main(workspace, part, only):
+def main(workspace, part, only, beside):
     def tuner(*arguments, **options):
         return subprocess.run([sys.executable, "-m", "tuner", *arguments], cwd=workspace, check=True, **options)
 
@@ -70,9 +76,13 @@ def main(workspace, part, only):
         return ROOT / folder / "recorded"
 
     (done := Path(workspace, "done")).mkdir(parents=True, exist_ok=True)
-    start, left = time.monotonic(), [s for s in STEPS if s.split()[1].startswith(only) and not (done / s).exists()]
+    steps = [step for step in (BESIDE if beside else STEPS) if kernel_of(step).startswith(only)]
+    files = {
+        name: recorded("results") / ".".join(filter(None, [name, beside, "jsonl"])) for name in map(kernel_of, steps)
+    }
+    start, left = time.monotonic(), [step for step in steps if not (done / step).exists()]
     for step in left:  # A kernel's last recording would be its history, and only its relatives may help it.
-        (recorded("results") / f"{step.split()[1]}.jsonl").unlink(missing_ok=True)
+        files[kernel_of(step)].unlink(missing_ok=True)
     for index, step in enumerate(left):
         if part and time.monotonic() - start > LAST_START_S:
             print(f"{len(left) - index} steps are left. Run this again for the next part.")
@@ -84,9 +94,11 @@ def main(workspace, part, only):
         if "was throttled" in output:
             sys.exit(f"The GPU was throttled in `tuner {step}`, so nothing is recorded.")
         (done / step).write_text(output)
-    for name in (name for name in builtin_kernels() if name.startswith(only)):
-        tuner("export", name, "--format", "results", "-o", recorded("results"))
-        thin(recorded("results") / f"{name}.jsonl", str(load_kernel(name).problem()))
+    for name, file in files.items():
+        tuner("export", name, "--format", "results", "-o", file)
+        thin(file, str(load_kernel(name).problem()))
+    if beside:
+        return
     if "aes128-search".startswith(only):
         shutil.copy(done / TABLE_7, recorded("profiles") / "aes128-search.txt")
     if "aes128-ctr".startswith(only):
@@ -99,8 +111,9 @@ if __name__ == "__main__":
     parser.add_argument("workspace", nargs="?")
     parser.add_argument("--part", action="store_true")
     parser.add_argument("--only", nargs="+", default=[""], metavar="PREFIX")
+    parser.add_argument("--beside", metavar="LABEL")
     options = parser.parse_args()
     if options.part and not options.workspace:
         parser.error("--part needs a WORKSPACE to carry on in")
     with tempfile.TemporaryDirectory() as scratch:
-        main(options.workspace or scratch, options.part, tuple(options.only))
+        main(options.workspace or scratch, options.part, tuple(options.only), options.beside)

@@ -29,6 +29,11 @@ _MATCHES: tuple[Match, ...] = ("gpu", "arch", "nearest")
 _MOST_GUESSES = 1000  # With no results, a variant that fits is looked for among this many, to answer at once.
 
 
+def _main_gpu_first(setups: dict[int, Setup]) -> list[tuple[int, Setup]]:
+    """Of the recorded ones. The GPU that was loaded first has every size, so it leads however old it is."""
+    return sorted(setups.items(), key=lambda item: item[1].gpu != setups[min(setups)].gpu)
+
+
 class Knowledge:
     """All results of one kernel: this workspace's, and those that ship with the package."""
 
@@ -38,8 +43,8 @@ class Knowledge:
         self._databases = Database(workspace.database), recorded(kernel.name)
         self.findings, stored = Findings(kernel, self._databases[0]), list[Results]()
         for database, is_recorded in zip(self._databases, (False, True), strict=True):
-            latest_inputs = dict[Setup, str]()
-            for key, setup in database.setups(kernel.name).items():
+            latest_inputs, setups = dict[Setup, str](), database.setups(kernel.name)
+            for key, setup in _main_gpu_first(setups) if is_recorded else setups.items():
                 current = setup.inputs and kernel.is_current(setup.fingerprint)
                 superseded = (
                     bool(current) and latest_inputs.setdefault(setup.conditions(), setup.inputs) != setup.inputs

@@ -76,9 +76,9 @@ def load(database: Database, text: str, build: Callable[[Any, dict[str, Any]], A
 
 
 def recorded(kernel: str) -> Database:
-    """The results that ship with the package: KERNEL.jsonl and KERNEL.*.jsonl."""
+    """The results that ship with the package: first KERNEL.jsonl, and then other GPUs' KERNEL.*.jsonl."""
     database = Database(None)
-    for path in sorted(shipped("results/recorded").glob("*.jsonl")):
+    for path in sorted(shipped("results/recorded").glob("*.jsonl"), key=lambda one: (len(one.suffixes), one)):
         if path.name.partition(".")[0] == kernel:
             load(database, path.read_text("utf-8"))
     return database
