@@ -1,33 +1,25 @@
 """Tuning one kernel at one problem on one model of GPU: the search, the finals, and what explains the winner."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Self
 
-from tuner.device.outcome import Failure
-from tuner.errors import BadInput, TunerError
+from tuner.errors import TunerError
 from tuner.jit.program import program_for
-from tuner.process import HostLost
 from tuner.sanitizer.tool import require_sanitizer
 from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
 from tuner.store.findings import Findings
-from tuner.store.lines import Origin
 from tuner.store.objective import ENERGY, TIME
-from tuner.store.records import Baseline, Energy, Profile, Trial
+from tuner.store.records import Energy, Trial
 from tuner.store.results import Results
 from tuner.sweep.advice import advice
-from tuner.sweep.baselines import time_cpu, time_libraries
+from tuner.sweep.after_finals import Explainer
 from tuner.sweep.candidates import Candidates
-from tuner.sweep.counting import count_variants
 from tuner.sweep.energy import LONG, SHORT, USUAL, EarlyEnergy, least_energy, measure_energy
-from tuner.sweep.explaining import compile_ahead, count_possible_cures, try_counters
 from tuner.sweep.finals import Finals
-from tuner.sweep.log import TrialLog
 from tuner.sweep.plan import run_search
-from tuner.sweep.profiling import telling_variants
 from tuner.sweep.request import Request
 from tuner.sweep.sanitizing import Sanitizer
 from tuner.sweep.scheduler import TrialScheduler
@@ -107,8 +99,12 @@ class TuningRun:
                 self._warn_of_barred_winners()
         if decided:
             decided(self._winner(winner, measured))
-        self._explain(winner)
+        self._explainer.explain(winner)
         return self._winner(winner, measured)
+
+    @property
+    def _explainer(self) -> Explainer:
+        return Explainer(self.testbed, self.request, self.scheduler)
 
     def _winner(self, variant: Variant, measured: int) -> Winner:
         results = replace(self.results, findings=self._findings())
@@ -185,7 +181,7 @@ class TuningRun:
         finals = Finals(scheduler, request, Sanitizer(self.testbed, scheduler) if request.sanitize else None)
         timed = finals.hold(incumbent)
         if request.profile:  # These compile while the GPU measures energy.
-            compile_ahead(self.testbed, self._to_profile(next(iter(timed))))
+            self._explainer.compile_ahead(next(iter(timed)))
         if request.energy:
             self._measure_energy(timed)
         placed = [variant for variant, trial in timed.items() if trial.place and scheduler.known[variant].ok]
@@ -213,59 +209,6 @@ class TuningRun:
         found = measure_energy(self.scheduler, wanted)
         for reason in {energy.reason for energy in (*early.values(), *found.values()) if energy.reason}:
             self.testbed.listener.note(f"Watts are unknown: {reason}.")
-
-    def _explain(self, winner: Variant) -> None:
-        """Baselines and counters, where they are not known yet. No failure here costs the search."""
-        if self.request.baselines and self._compare_with(time_libraries) and not self.request.brief:
-            self._compare_with(partial(time_cpu, first=partial(self._try_profiling, winner)))
-        else:
-            self._try_profiling(winner)
-
-    def _try_profiling(self, winner: Variant) -> None:
-        try:
-            if self.request.profile:
-                self._profile(winner)
-        except HostLost as error:
-            self.testbed.listener.note(str(error))
-        except (Failure, TunerError) as error:
-            self.testbed.listener.note(f"Counting failed: {error}")
-
-    def _profile(self, winner: Variant) -> None:
-        """ncu is tried again for what was only counted, since it may be allowed by now."""
-        testbed, log, known = self.testbed, self.scheduler.log, self.scheduler.known
-        if not (variants := self._to_profile(winner)):
-            return
-        if not try_counters(testbed, log, variants):
-            if not (variants := self._to_profile(winner, counted_will_do=True)):
-                return
-            count_variants(testbed, log, {variant: known[variant] for variant in variants})
-        if not self.request.brief:
-            count_possible_cures(testbed, log, variants, {str(variant): trial for variant, trial in known.items()})
-
-    def _compare_with(self, time_baselines: Callable[[Testbed, TrialLog, Collection[str]], object]) -> bool:
-        """False if baselines.py has a mistake. A library that could not run is tried again."""
-        stored = [] if self.request.fresh else self.testbed.database.all(Baseline, self.results.id)
-        known = {one.name for one in stored if one.throughput or not one.library}
-        try:
-            time_baselines(self.testbed, self.scheduler.log, known)
-        except BadInput as error:
-            self.testbed.listener.note(f"No baselines: {error}")
-            return False
-        return True
-
-    def _to_profile(self, winner: Variant, counted_will_do: bool = False) -> list[Variant]:
-        kernel, known = self.request.kernel, self.scheduler.known
-        presets = [variant for variant in self.scheduler.presets if known[variant].ok]
-        stored = [] if self.request.fresh else self.results.database.all(Profile, self.results.id)
-        have = {profile.variant for profile in stored if (self.testbed.workspace.root / profile.report).is_file()}
-        if counted_will_do:
-            have |= {profile.variant for profile in stored if profile.origin is Origin.COUNTING}
-        if self.request.brief:
-            return [] if str(winner) in have else [winner]
-        if have.issuperset(map(str, [winner, *presets])):
-            return []
-        wanted = [winner, *presets, *telling_variants(kernel, known, winner)]
-        return [variant for variant in dict.fromkeys(wanted) if variant == winner or str(variant) not in have]
 
     def _say_what_is_kept(self) -> None:
         if ranked := self._ranked():
