@@ -114,7 +114,7 @@ def test_converged_is_no_late_gain_of_the_leader_or_of_a_losing_method(count, ga
     trials = {next(variants[method]): Trial("", Status.OK, samples_ns=(time,)) for method, time in times}
     search = Search(lambda some: ((one, trials[one]) for one in some), Budget(count + 50), WIDE.count)
     search.evaluate(trials)
-    assert has_converged(search, WIDE.knobs) is converged
+    assert has_converged(search, WIDE) is converged
 
 
 def test_a_climb_goes_on_past_a_slow_compile_and_then_follows_it():

@@ -16,7 +16,6 @@ from tuner.compat.runner import EngineRunner, key_of
 from tuner.compat.search import Objectives, Strategy
 from tuner.compat.support import Power
 from tuner.errors import TunerError
-from tuner.jit.program import program_for
 from tuner.spec.fingerprint import digest
 from tuner.spec.space import Variant
 from tuner.spec.status import Status
@@ -105,7 +104,7 @@ class Tuning:
         configs = self.space.sorted_list()[: _COMPILED_EARLY * testbed.pool.jobs] if self.strategy.tries_all else []
         for config in (one for one in configs if key_of(one) not in self.cache.results):
             variant = self.call.variant(dict(zip(self.space.tune_params, config, strict=True)))
-            testbed.pool.submit(program_for(testbed.kernel, variant, testbed.gpu.arch.name))
+            testbed.compile(variant)
 
     def _search(self, run: TuningRun, runner: EngineRunner, results: list[Result]) -> Variant | None:
         """Leaders that came from the cache are run too, since nothing that is unchecked may win."""

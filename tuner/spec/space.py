@@ -107,6 +107,10 @@ class Space:
     def _by_name(self) -> dict[str, Knob]:
         return {knob.name: knob for knob in self.knobs}
 
+    @property
+    def families(self) -> list[tuple[str, Value]]:
+        return [(knob.name, value) for knob in self.knobs if knob.family for value in knob.values]
+
     def knob(self, name: str) -> Knob:
         if name not in self._by_name:
             raise unknown("knob", name, self._by_name)

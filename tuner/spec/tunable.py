@@ -103,7 +103,7 @@ class Tunable(ABC):
 
     @cached_property
     def families(self) -> list[tuple[str, Value]]:
-        return [(knob.name, value) for knob in self.space.knobs if knob.family for value in knob.values]
+        return self.space.families
 
     def first_of_each_kind(self, variants: Sequence[Variant]) -> list[Variant]:
         """The first with each tag, and the first of each family."""

@@ -79,7 +79,7 @@ class BayesianSearch:
 
     def run(self, until_converged: bool = False) -> None:
         search, batch = self._search, list[Variant]()
-        while search.has_left() and not (until_converged and has_converged(search, self._features.knobs)):
+        while search.has_left() and not (until_converged and has_converged(search, self._candidates.space)):
             batch += self._climb.next_steps(batch) if self._climb else []
             batch += self._next_batch(batch) if len(batch) < self._width else []
             if not batch:

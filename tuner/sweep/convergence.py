@@ -1,9 +1,9 @@
 """When more of a search is unlikely to find anything."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from tuner.spec.space import Knob
+from tuner.spec.space import Space
 from tuner.sweep.search import Search
 
 _LEAST_SPENT = 0.5  # Of the budget, so that more effort always searches for longer.
@@ -17,13 +17,12 @@ def has_gained(times: Sequence[float], latest: int, gain: float = _LEAST_GAIN) -
     return min(times) < gain * min(times[:-latest], default=math.inf)
 
 
-def has_converged(search: Search, knobs: Iterable[Knob]) -> bool:
+def has_converged(search: Search, space: Space) -> bool:
     """The leader has stood for the latter half of the trials, and no method's best has moved lately."""
     trials = search.trials
     if search.spent < _LEAST_SPENT or search.charged < _FEWEST_TRIALS or not any(one.ok for one in trials.values()):
         return False
-    methods = [(knob.name, value) for knob in knobs if knob.family for value in knob.values]
-    by_method = ([t.time_ns if method in v.items else math.inf for v, t in trials.items()] for method in methods)
+    by_method = ([t.time_ns if one in v.items else math.inf for v, t in trials.items()] for one in space.families)
     return not has_gained([trial.time_ns for trial in trials.values()], len(trials) // 2) and not any(
         has_gained(times, _METHODS_PATIENCE) for times in by_method
     )

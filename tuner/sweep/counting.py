@@ -7,7 +7,7 @@ from functools import cache
 from tuner.device.counting import Counts, LaunchShape
 from tuner.device.outcome import Failure
 from tuner.errors import TunerError
-from tuner.jit.program import Binary, Site, instrumented_program, program_for
+from tuner.jit.program import Binary, Site, instrumented_program
 from tuner.nsight import counted
 from tuner.process import HostLost
 from tuner.spec.arguments import Kind
@@ -30,7 +30,7 @@ def count_variants(testbed: Testbed, log: TrialLog, trials: Mapping[Variant, Tri
     """Stores each profile too. A variant that cannot be counted gets a note, and the figures that need no counts."""
     testbed.listener.step(f"Counting the memory accesses of {len(trials)} variant{'s' if len(trials) > 1 else ''}")
     kernel, gpu, profiles = testbed.kernel, testbed.gpu, {}
-    binaries = {variant: testbed.pool.submit(program_for(kernel, variant, gpu.arch.name)) for variant in trials}
+    binaries = {variant: testbed.compile(variant) for variant in trials}
     instrumented, copy_speed = compile_instrumented(testbed, list(trials)), cache(testbed.session.copy_speed)
     array_bytes = sum(
         kernel.bytes_of(one, testbed.problem) * (2 if one.kind is Kind.INOUT else 1) for one in kernel.buffers

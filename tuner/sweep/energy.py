@@ -1,9 +1,9 @@
 """Sustained speed and energy of chosen variants, and the search for the one that needs least."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Future
 from dataclasses import replace
-from functools import partial
 
 from tuner.device.outcome import Failure
 from tuner.errors import TunerError
@@ -29,7 +29,7 @@ def measure_energy(scheduler: TrialScheduler, windows: Mapping[Variant, float]) 
     found = {}
     for number, (variant, window) in enumerate(windows.items(), 1):
         scheduler.listener.step(f"Measuring sustained speed and energy: {number} of {len(windows)}")
-        if energy := _measure(scheduler, variant, window, partial(scheduler.binary, variant)):
+        if energy := _measure(scheduler, variant, window, scheduler.compile(variant)):
             found[variant] = energy
     return found
 
@@ -38,9 +38,9 @@ def _base_window() -> float:
     return time_limit("TUNER_ENERGY_WINDOW", 1.0)
 
 
-def _measure(scheduler: TrialScheduler, variant: Variant, window: float, binary: Callable[[], Binary]) -> Energy | None:
+def _measure(scheduler: TrialScheduler, variant: Variant, window: float, compiled: Future[Binary]) -> Energy | None:
     try:
-        held = scheduler.session.sustain(variant, binary(), window * _base_window(), _base_window())
+        held = scheduler.session.sustain(variant, binary_of(compiled), window * _base_window(), _base_window())
     except Failure as failure:
         scheduler.fail(variant, failure, scheduler.stage)
         return None
@@ -65,7 +65,7 @@ class EarlyEnergy:
         ready = (v for v in self._waiting if v in known and known[v].ok and known[v].time_ns >= _SHORTEST_EARLY_NS)
         if (variant := next((one for one in ready if self._waiting[one].done()), None)) is None:
             return
-        energy = _measure(self._scheduler, variant, SHORT, partial(binary_of, self._waiting.pop(variant)))
+        energy = _measure(self._scheduler, variant, SHORT, self._waiting.pop(variant))
         if energy and energy.throttle:
             self._waiting.clear()
             time.sleep(_base_window())

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from tuner.errors import TunerError
-from tuner.jit.program import program_for
 from tuner.sanitizer.tool import require_sanitizer
 from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
@@ -72,7 +71,7 @@ class TuningRun:
         def while_preparing() -> None:
             if request.is_plain:  # The climb will probably begin with these.
                 for variant in request.space.neighbours(seeds[0])[: _COMPILED_AHEAD * testbed.pool.jobs]:
-                    testbed.pool.submit(program_for(testbed.kernel, variant, testbed.gpu.arch.name))
+                    testbed.compile(variant)
             meanwhile()
 
         scheduler = testbed.start_run(seeds, "tune", command, request.search, whole_space, while_preparing)
@@ -153,7 +152,8 @@ class TuningRun:
         jobs, describe = self.testbed.pool.jobs, self.results.setup.describe
         search = Search(scheduler.measure, request.budget, candidates.size, jobs, listener.progress, describe)
         if request.is_plain and request.energy:
-            presets = (one for one in scheduler.presets if one in seeds and str(one) not in self._known_energies())
+            known = self._known_energies()
+            presets = (one for one in scheduler.presets if one in seeds and str(one) not in known)
             scheduler.when_idle = EarlyEnergy(scheduler, presets).measure_one
         run_search(search, candidates, seeds, request.strategy, request.seed, request.compiled, not request.own_search)
         scheduler.when_idle = None

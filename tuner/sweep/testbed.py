@@ -73,6 +73,9 @@ class Testbed:
     def checks(self) -> Future[Binary]:
         return self.pool.submit(checks_program(self.gpu.arch.name))
 
+    def compile(self, variant: Variant) -> Future[Binary]:
+        return self.pool.submit(program_for(self.kernel, variant, self.gpu.arch.name))
+
     def _prepare(self, first: Sequence[Variant], meanwhile: Callable[[], object]) -> tuple[Results, TrialIdentity]:
         self.listener.step(f"Computing the reference for {self.problem.label(self.kernel.dimensions)}")
         kernel, gpu, checks = self.kernel, self.gpu, self.checks()
@@ -82,7 +85,7 @@ class Testbed:
 
         def on_the_host() -> str:
             for variant in first:
-                self.pool.submit(program_for(kernel, variant, gpu.arch.name))
+                self.compile(variant)
             meanwhile()
             return kernel.fingerprint  # It takes a while the first time.
 
@@ -127,7 +130,7 @@ class Testbed:
             return None
         self.session.timing = TimingMethod.EVENTS
         try:
-            binary = self.pool.submit(program_for(self.kernel, variant, self.gpu.arch.name)).result()
+            binary = self.compile(variant).result()
             return statistics.median(self.session.trial(variant, binary, None).samples_ns)
         except (Failure, CompileError, WorkerTimedOut, WorkerDied):  # The run meets this again, and stores it.
             return None
