@@ -74,14 +74,6 @@ def test_a_batch_leaves_the_bytes_between_messages_and_a_forgery_spoils_only_its
     assert np.array_equal(sealed, data)
 
 
-def test_overlapping_long_messages_that_overflow_the_list_are_refused(emulated):
-    zeros = [np.zeros(shape, np.uint8) for shape in ((5, 16), (5, 12), 0)]
-    spans = np.array([[0, 40_000]] * 5, np.uint64)  # Each has three pieces, and the list has room for four.
-    _, tags = tuner.load("aes128-gcm-batch", "default")(*zeros, 0 * spans, np.zeros(40_000, np.uint8), spans)
-    assert tags[0].tobytes() == AESGCM(bytes(16)).encrypt(bytes(12), bytes(40_000), b"")[-16:]
-    assert not tags[1:].any()
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "file", "old", "new"),

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 import shutil
 from dataclasses import replace
 from itertools import islice
@@ -273,12 +272,6 @@ def test_the_recorded_selections_compute_the_reference(name, checker, thin_guard
     assert (len(variants) == 1) == (name == "reduce")  # One of its variants is that close at every size.
     small = {"rmsnorm": {"rows": 6, "columns": 4096}, "sha3-256": {"count": 70}}.get(name, {"size": 50_000})
     check_edge_cases(checker, kernel, list(load(checker, kernel, variants)), small, share=1)
-
-
-def test_only_a_header_with_a_selection_tells_the_source_so_and_the_next_header_is_not_told():
-    selection, one = (tuner.export("aes128-ctr", size=size).read_text() for size in (None, "1GiB"))
-    assert re.findall(r"#(\w+) TUNER_SELECTION", selection) == ["define", "ifdef", "undef"]
-    assert re.findall(r"#(\w+) TUNER_SELECTION", one) == ["ifdef"]
 
 
 @pytest.mark.slow

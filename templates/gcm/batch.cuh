@@ -1,5 +1,6 @@
 // Many messages, each with its own key. The first launch finishes the short ones, and lists the pieces of the long
-// ones. The second is the same kernel on that list, and the third adds up each long message's pieces.
+// ones. The second is the same kernel on that list, and the third adds up each long message's pieces. It also
+// erases the messages that are refused, once nothing else writes to `out`.
 #pragma once
 
 #include "piece.cuh"
@@ -25,6 +26,8 @@ struct ListedPiece {
 struct Counters {
   unsigned long long turns[2];  // Those that warps have taken in each of the two launches, after their first.
   unsigned long long listed;
+  unsigned long long refused;  // Not zero if any message is.
+  unsigned long long spoiled;  // The bytes at the end of `out` that a bad span reaches into.
 
   // Only messages that overlap can ask for more than there is room for.
   __device__ uint64_t pieces(uint64_t room) const { return listed < room ? listed : room; }
@@ -67,6 +70,21 @@ struct Batch {
   ListedPiece* list;
   uint64_t room;  // In the list.
 
+  __device__ bool holds(const Span& span) const { return span.is_within(bytes) && span.bytes <= kMaxMessageBytes; }
+
+  // Nobody can tell where a bad span was meant to end, so it spoils all from its start on.
+  __device__ __forceinline__ void note_refusal(const Span& span, bool span_is_bad) const {
+    atomicMax(&counters->refused, 1ull);
+    if (span_is_bad && span.start < bytes) atomicMax(&counters->spoiled, 0ull + bytes - span.start);
+  }
+
+  // Only after the first launch.
+  __device__ __forceinline__ bool is_refused(uint64_t message) const {
+    const Span span = spans[message];
+    if (!holds(span) || !aad_spans[message].is_within(aad_bytes)) return true;
+    return span.bytes != 0 && span.start + span.bytes > bytes - counters->spoiled;
+  }
+
   // The whole warp must call it together. Returns whether they fit. `pieces` is 0 for a message that is not long.
   template <int lanes>
   __device__ __forceinline__ bool enlist(uint32_t message, uint32_t pieces) const {
@@ -98,11 +116,10 @@ __device__ __forceinline__ void take_turns(const Rounds& rounds, const Batch& ba
     message = works ? message : 0;  // Idle lanes keep in step with their warp, on no bytes.
     const Span aad = batch.aad_spans[message], span = batch.spans[message];
     if (!from_list) {
-      const bool valid =
-          aad.is_within(batch.aad_bytes) && span.is_within(batch.bytes) && span.bytes <= kMaxMessageBytes;
+      const bool valid = aad.is_within(batch.aad_bytes) && batch.holds(span);
       const bool is_long = span.bytes > kPieceBytes<P>;
       const bool fits = batch.enlist<lanes>(message, works && valid && is_long ? pieces_in<P>(span.bytes) : 0);
-      if (works && leader && !(valid && fits)) outcomes.refuse<P>(message);
+      if (works && leader && !(valid && fits)) batch.note_refusal(span, !batch.holds(span) || (valid && !fits));
       works = works && valid && !is_long;
     }
     if (__any_sync(~0u, works)) {
@@ -167,30 +184,53 @@ __global__ void __launch_bounds__(P::block_size, P::min_blocks)
 
 // A warp adds up a long message's pieces, and wipes them.
 template <class P>
-__device__ __forceinline__ void join_pieces(const Span* spans, const Outcomes& outcomes, const Counters* counters,
-                                            ListedPiece* list, uint64_t room) {
-  for (uint64_t first = warp_in_grid(); first < counters->pieces(room); first += warps_in_grid()) {
+__device__ __forceinline__ void join_pieces(const Batch& batch, const Outcomes& outcomes) {
+  ListedPiece* list = batch.list;
+  for (uint64_t first = warp_in_grid(); first < batch.counters->pieces(batch.room); first += warps_in_grid()) {
     const uint32_t message = list[first].message;
     if (message == kNoMessage || list[first].number != 0) continue;
     Element sum = {};
-    for (uint32_t i = threadIdx.x % 32; i < pieces_in<P>(spans[message].bytes); i += 32) {
+    for (uint32_t i = threadIdx.x % 32; i < pieces_in<P>(batch.spans[message].bytes); i += 32) {
       sum = sum ^ list[first + i].digest;
       list[first + i].digest = {};
     }
-    outcomes.conclude<P>(message, warp_sum(sum), threadIdx.x % 32 == 0);
+    const bool stands = batch.counters->refused == 0 || !batch.is_refused(message);
+    outcomes.conclude<P>(message, warp_sum(sum), stands && threadIdx.x % 32 == 0);
+  }
+}
+
+// In place, a refused message's bytes would still be its input, and pass for its output.
+template <class P>
+__device__ __forceinline__ void erase_refused(const Batch& batch, const Outcomes& outcomes) {
+  if (batch.counters->refused == 0) return;
+  const uint32_t lane = threadIdx.x % 32;
+  const uint64_t spoiled = batch.counters->spoiled;
+  zero_bytes(batch.out + batch.bytes - spoiled, spoiled, 32 * warp_in_grid() + lane, 32 * warps_in_grid());
+  for (uint64_t message = warp_in_grid(); message < batch.count; message += warps_in_grid()) {
+    if (!batch.is_refused(message)) continue;
+    const Span span = batch.spans[message];
+    if (lane == 0) outcomes.refuse<P>(message);
+    if (batch.holds(span)) zero_bytes(batch.out + span.start, span.bytes, lane, 32);
   }
 }
 
 template <class P>
-__global__ void tags_kernel(const Span* spans, uint8_t* tags, const Counters* counters, ListedPiece* list,
-                            uint64_t room) {
-  join_pieces<P>(spans, {tags, nullptr, nullptr}, counters, list, room);
+__global__ void __launch_bounds__(1024)
+    tags_kernel(const Span* aad_spans, const Span* spans, uint8_t* out, uint8_t* tags, uint64_t aad_bytes,
+                uint64_t bytes, uint64_t count, Counters* counters, ListedPiece* list, uint64_t room) {
+  const Batch batch = {{}, {}, {}, {}, aad_spans, spans, out, aad_bytes, bytes, count, counters, list, room};
+  join_pieces<P>(batch, {tags, nullptr, nullptr});
+  erase_refused<P>(batch, {tags, nullptr, nullptr});
 }
 
 template <class P>
-__global__ void verdicts_kernel(const Span* spans, const uint8_t* tags, bool* ok, const Counters* counters,
-                                ListedPiece* list, uint64_t room) {
-  join_pieces<P>(spans, {nullptr, tags, ok}, counters, list, room);
+__global__ void __launch_bounds__(1024)
+    verdicts_kernel(const Span* aad_spans, const Span* spans, uint8_t* out, const uint8_t* tags, bool* ok,
+                    uint64_t aad_bytes, uint64_t bytes, uint64_t count, Counters* counters, ListedPiece* list,
+                    uint64_t room) {
+  const Batch batch = {{}, {}, {}, {}, aad_spans, spans, out, aad_bytes, bytes, count, counters, list, room};
+  join_pieces<P>(batch, {nullptr, tags, ok});
+  erase_refused<P>(batch, {nullptr, tags, ok});
 }
 
 // A warp erases a piece of a forged long message.

@@ -1,6 +1,8 @@
 """Inputs for the AES-GCM kernels, and their right answers from OpenSSL."""
 
-from collections.abc import Iterator
+import hashlib
+import os
+from collections.abc import Callable, Iterator
 from types import SimpleNamespace as Job
 from typing import Any
 
@@ -15,6 +17,7 @@ Values = dict[str, Any]
 
 aes = tuner.workload_of("aes")
 
+MAX_MESSAGE_BYTES = 2**36 - 32
 CHUNK_BYTES = 4 * 2**20  # OpenSSL is given longer data in chunks, since one call takes under 2 GiB.
 LARGE_EDGE_BYTES = 40 * 2**20  # Enough to give every thread of a large GPU several lines.
 LINE_BYTES, FIRST_LINE_BYTES = 4096, 4064  # As in single.cuh.
@@ -119,13 +122,15 @@ def _in_chunks(context: Any, aad: memoryview, data: memoryview, out: memoryview)
 
 
 def _messages(inputs: Values, out: Any) -> Iterator[tuple[int, bytes, bytes, memoryview, memoryview, memoryview]]:
-    """Those that lie within their buffers, each with its number."""
+    """Those that are not refused, each with its number. A bad span spoils all from its start on."""
     keys, nonces, width = inputs["keys"].tobytes(), inputs["nonces"].tobytes(), inputs["keys"].shape[1]
     aad, data, out = memoryview(inputs["aad"]), memoryview(inputs["in"]), memoryview(out)
     columns = *inputs["spans"].T.tolist(), *inputs["aad_spans"].T.tolist()
+    spans = zip(*columns[:2], strict=True)
+    sound = min([len(data), *(start for start, size in spans if start + size > len(data))])
     for i, (start, size, aad_start, aad_size) in enumerate(zip(*columns, strict=True)):
         end, aad_end = start + size, aad_start + aad_size
-        if end <= len(data) and aad_end <= len(aad):
+        if end <= (sound if size else len(data)) and aad_end <= len(aad):
             key, nonce = keys[i * width : (i + 1) * width], nonces[12 * i : 12 * i + 12]
             yield i, key, nonce, aad[aad_start:aad_end], data[start:end], out[start:end]
 
@@ -173,16 +178,27 @@ def _message_cases(job: Job, rng: np.random.Generator) -> Iterator[Values]:
     yield from ({"size": large + 13, "aad_size": 0}, {"size": 100, "aad_size": large + 5})
 
 
+def _spoil_single_messages(spans: Any, aad_spans: Any) -> None:
+    """Bad spans that reach into no other message."""
+    lengths = spans[:, 1].tolist()
+    spans[lengths.index(70_001), 1] += 1
+    spans[np.flatnonzero(spans[:, 1] == 0)[:2]] = [sum(lengths) + 1, 0], [2**64 - 1, 2]
+    aad_spans[lengths.index(70_000)] = aad_spans[:, 1].sum(), 1
+    aad_spans[lengths.index(300)] = 8, 2**64 - 8
+
+
+def _spoil_the_rest(spans: Any, aad_spans: Any) -> None:
+    """The third message in the buffer never ends."""
+    spans[np.argsort(spans[:, 0])[2], 1] = 2**64 - 1
+
+
 def _batch_cases(job: Job, rng: np.random.Generator) -> Iterator[Values]:
-    def case(lengths: Any, aad_lengths: Any, refused: bool = False) -> Values:
+    def case(lengths: Any, aad_lengths: Any, spoil: Callable[[Any, Any], None] | None = None) -> Values:
         """The messages are in another order than their bytes, and a decryption gets one in three forged."""
         size, aad_size = int(np.sum(lengths)), int(np.sum(aad_lengths))
         spans, aad_spans = (rng.permutation(_spans(np.cumsum(one))) for one in (lengths, aad_lengths))
-        if refused:
-            outside = [[size + 1, 0], [1, size], [2**64 - 1, 2], [0, 2**64 - 1], [0, 0], [0, 0]]
-            spans = np.concatenate([np.array(outside, np.uint64), spans])
-            aad_outside = [[0, 0]] * 4 + [[aad_size, 1], [8, 2**64 - 8]]
-            aad_spans = np.concatenate([np.array(aad_outside, np.uint64), aad_spans])
+        if spoil:
+            spoil(spans, aad_spans)
         values = _batch(job, rng, spans, aad_spans, size, aad_size)
         for turn, i in enumerate(np.argsort(spans[:, 1])[::-3] if job.decrypt else ()):
             places = (("in", spans[i].tolist()), ("aad", aad_spans[i].tolist()))
@@ -195,10 +211,55 @@ def _batch_cases(job: Job, rng: np.random.Generator) -> Iterator[Values]:
     for extra in (-1, 0, 1):
         yield case([size + extra for size in PIECE_BYTES], [13] * len(PIECE_BYTES))
     yield case([16 * blocks for blocks in range(70)], [16 * (i % 3) for i in range(70)])
-    yield case([5, 70_000, 0, 300], [0, 9000, 3, 20], refused=True)
+    yield case([5, 70_000, 0, 300, 0, 0, 41, 70_001], [0, 9000, 3, 20, 1, 1, 7, 7], _spoil_single_messages)
+    yield case([70_000, 5, 300, 70_001, 0, 33], [13] * 6, _spoil_the_rest)
+    yield case([5, 20, 9], [1, 2, 3], _spoil_the_rest)
     yield from ({"size": 0, "aad_size": 0, "count": count} for count in (0, 3))
     large = min(job.size, LARGE_EDGE_BYTES)
     yield case([large // 2 + 3, large // 3, *rng.integers(3000, size=large // 9000)], [13] * (2 + large // 9000))
+
+
+# What a caller's host arrays are refused for.
+
+
+def span_outside(spans: Any, size: int) -> str | None:
+    starts, lengths = spans.T
+    outside = np.flatnonzero((starts > size) | (lengths > size - starts))
+    if not outside.size:
+        return None
+    return f"span {outside[0]} leaves its buffer of {size:,} bytes. Each is an offset and then a number of bytes."
+
+
+def bad_message_span(spans: Any, size: int) -> str | None:
+    if outside := span_outside(spans, size):
+        return outside
+    if (too_long := np.flatnonzero(spans[:, 1] > MAX_MESSAGE_BYTES)).size:
+        return f"span {too_long[0]} is over GCM's limit of {MAX_MESSAGE_BYTES:,} bytes. Cut it into several messages."
+    filled = np.flatnonzero(spans[:, 1])
+    order = filled[np.argsort(spans[filled, 0], kind="stable")]
+    starts, lengths = spans[order].T
+    overlaps = np.flatnonzero((starts + lengths)[:-1] > starts[1:])
+    if not overlaps.size:
+        return None
+    return f"spans {order[overlaps[0]]} and {order[overlaps[0] + 1]} overlap. Give each message bytes of its own."
+
+
+def repeated_nonce(nonces: Any, keys: Any) -> str | None:
+    """Keys are compared by salted hashes, so the time tells nothing of them but which are equal."""
+    words = nonces.view(np.uint32).astype(np.uint64)
+    folded = (words[:, 0] << 32 | words[:, 1]) + words[:, 2] * np.uint64(0x9E3779B97F4A7C15)
+    ordered = np.sort(folded)
+    suspects = np.flatnonzero(np.isin(folded, ordered[1:][ordered[1:] == ordered[:-1]]))
+    salt = os.urandom(8)
+    seen = dict[bytes, int]()
+    for i, row in zip(suspects.tolist(), np.hstack([keys[suspects], nonces[suspects]]), strict=True):
+        first = seen.setdefault(hashlib.blake2s(row, salt=salt).digest(), i)
+        if first != i:
+            return (
+                f"messages {first} and {i} have the same key and nonce, which would reveal the XOR of their "
+                "plaintexts and let anyone forge tags. Give each message a nonce of its own."
+            )
+    return None
 
 
 # From here on, the functions of host.hpp. Each returns the bytes of a kernel parameter.

@@ -21,7 +21,8 @@ struct MixedBatch {
 
   __device__ bool aligned_to(uint32_t) const { return false; }
 
-  // The host cannot see the offsets to check them, so bad ones are cut to the buffer here.
+  // The host cannot see the offsets to check them, so bad ones are kept within the buffer here.
+  // `erase_if_bad_kernel` then erases what came of them.
   __device__ Message operator[](uint64_t i) const {
     const uint64_t end = offsets[i + 1] < bytes ? offsets[i + 1] : bytes, start = offsets[i] < end ? offsets[i] : end;
     return {messages + start, end - start};
@@ -81,6 +82,25 @@ __global__ void __launch_bounds__(P::block_size)
     shake_mixed_kernel(const uint8_t* messages, uint64_t bytes, const uint64_t* offsets, uint64_t count,
                        uint8_t* digests, uint64_t digest_length) {
   hash_each<P>(MixedBatch{messages, bytes, offsets, count}, digests, digest_length);
+}
+
+// One bad offset puts all the others in doubt, so every digest becomes zeros. Each block looks at a share of the
+// offsets, and one that finds a fault erases all by itself, since it cannot tell the other blocks.
+template <class P>
+__global__ void __launch_bounds__(1024)
+    erase_if_bad_kernel(uint64_t bytes, const uint64_t* offsets, uint64_t count, uint8_t* digests, uint64_t size) {
+  __shared__ uint32_t faults;
+  if (threadIdx.x == 0) faults = 0;
+  __syncthreads();
+  bool bad = false;
+#pragma unroll 4
+  for (uint64_t i = uint64_t(blockIdx.x) * blockDim.x + threadIdx.x; i < count; i += uint64_t(gridDim.x) * blockDim.x) {
+    bad |= (offsets[i] > offsets[i + 1]) | (offsets[i + 1] > bytes);
+  }
+  if (bad) atomicAdd(&faults, 1u);
+  __syncthreads();
+  if (faults == 0) return;
+  for (uint64_t at = threadIdx.x; at < size; at += blockDim.x) digests[at] = 0;
 }
 
 }  // namespace sha3

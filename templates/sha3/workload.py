@@ -45,7 +45,17 @@ def inputs(job: Job, rng: np.random.Generator) -> Values:
 
 
 def reference(job: Job, inputs: Values) -> Values:
+    if job.mixed and bad_offsets(inputs["offsets"], job.size):
+        return {"digests": bytes(job.count * (job.digest_length if job.shake else job.bits // 8))}
     return {"digests": tuner.on_all_cores(_digests, _pieces(job, inputs))}
+
+
+def bad_offsets(offsets: Any, size: int) -> str | None:
+    if (past := np.flatnonzero(offsets > size)).size:
+        return f"offset {past[0]} is past the {size:,} bytes of the messages. The last is where the last message ends."
+    if (falling := np.flatnonzero(offsets[1:] < offsets[:-1])).size:
+        return f"offset {falling[0] + 1} is less than the one before it. Give where each message starts, in order."
+    return None
 
 
 def _pieces(job: Job, inputs: Values) -> Iterator[tuple[Job, bytes, Any]]:
@@ -68,13 +78,13 @@ def edge_cases(job: Job, rng: np.random.Generator) -> Iterator[Values]:
     rate = 200 - job.bits // 4
     outputs = [2 * rate + 3, 0, 1, 28, 40, 64, rate, rate + 1, 3 * rate]
     if job.mixed:
-        # Every length up to two blocks, in any order and not from the start; then offsets that need cutting.
+        # Every length up to two blocks, in any order and not from the start; then offsets that are refused.
         offsets = np.cumsum([5, *rng.permutation(2 * rate + 6)], dtype=np.uint64)
-        bad = np.array([3, 90, 20, 2**64 - 1, 7, 300, 301], np.uint64)
+        bad = [[3, 90, 20, 2**64 - 1, 7, 300, 301], [0, 64, 300], [0, 100, 99, 299]]
         cases: list[Values] = [
             {"size": int(offsets[-1]), "count": offsets.size - 1, "offsets": offsets},
-            {"size": 299, "count": bad.size - 1, "offsets": bad},
             *({"size": size, "count": count} for size, count in ((0, 0), (0, 3), (20_001, 1), (5000, 600))),
+            *({"size": 299, "count": len(one) - 1, "offsets": np.array(one, np.uint64)} for one in bad),
         ]
     else:
         around_blocks = (blocks * rate + extra for blocks in (1, 2) for extra in (-16, -8, -4, -1, 0, 1, 3, 4, 8))

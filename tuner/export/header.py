@@ -223,7 +223,7 @@ def _facts(
         "declarations": outer(kernel.arguments),
         "outer": outer,
         "inner": inner,
-        "has_secrets": any(argument.secret for argument in kernel.arguments),
+        "has_secrets": any(argument.secret for argument in kernel.given_on_host),
         "prepared": prepared,
         "secret_names": ", ".join(argument.name for argument in prepared.secrets),
         "plain_arguments": plain,

@@ -103,23 +103,28 @@ def check_type(argument: Argument, dtype: str) -> None:
 def new_output(output: Argument, on_gpu: Mapping[str, Any], shape: tuple[int, ...]) -> Any:
     """Like the input that it may overwrite, if that is among the call's arrays `on_gpu`. Else beside the first."""
     if output.in_place and output.in_place in on_gpu:
-        return empty_beside(on_gpu[output.in_place], output, shape)
-    return empty_beside(
+        return _new_beside(on_gpu[output.in_place], output, shape)
+    return _new_beside(
         next(iter(on_gpu.values())), replace(output, in_place=None) if output.in_place else output, shape
     )
 
 
-def empty_beside(model: Any, output: Argument, shape: tuple[int, ...]) -> Any:
-    """A new array of `model`'s library on its GPU. A struct's bytes are its last axis."""
+def _new_beside(model: Any, output: Argument, shape: tuple[int, ...]) -> Any:
+    """A new array of `model`'s library on its GPU. A struct's bytes are its last axis.
+
+    One that the kernel may not write whole starts as zeros, since a pool's memory holds earlier data.
+    """
     torch, cupy, number = sys.modules.get("torch"), sys.modules.get("cupy"), output.type.number
     like = output.in_place and not output.shape
     if output.type.members:
         shape = (*shape, output.type.size)
     if torch and isinstance(model, torch.Tensor):
-        return torch.empty_like(model) if like else model.new_empty(shape, dtype=getattr(torch, number.dtype))
+        make_like, make = (torch.zeros_like, model.new_zeros) if output.partial else (torch.empty_like, model.new_empty)
+        return make_like(model) if like else make(shape, dtype=getattr(torch, number.dtype))
     if cupy and isinstance(model, cupy.ndarray):
+        make_like, make = (cupy.zeros_like, cupy.zeros) if output.partial else (cupy.empty_like, cupy.empty)
         with model.device:
-            return cupy.empty_like(model) if like else cupy.empty(shape, number.numpy())
+            return make_like(model) if like else make(shape, number.numpy())
     return None
 
 

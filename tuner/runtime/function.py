@@ -152,6 +152,8 @@ class TunedKernel(KernelCallable):
         shapes = tuple([(name, arrays[name].shape) for name in self._shaped if name in arrays])
         sizes = tuple([(name, array.size) for name, array in (arrays | small).items()])
         launcher, plan = self._dispatcher.plan(dimensions, sizes, shapes)
+        if small:
+            launcher.refuse_bad_arrays(plan, small)
         for output in self._outputs:
             if output.name not in arrays and not output.error_if_zero:
                 made = new_output(output, {name: values[name] for name in arrays}, plan.shapes[output.name])
@@ -185,6 +187,7 @@ class TunedKernel(KernelCallable):
         device = self._device
         flat = {a.name: host_bytes(a, values[a.name]) for a in self.launcher.arrays if a.name in values}
         launcher, plan = dispatcher.plan(dimensions, tuple((name, data.size) for name, data in flat.items()), shapes)
+        launcher.refuse_bad_arrays(plan, flat)
         results = {a.name: flat.get(a.name, np.zeros(plan.sizes[a.name], np.uint8)) for a in self._outputs}
         uploads = {name: flat[name] for name in self._bind.needed if name in flat}
         uploads |= {output.name: results[output.name] for output in self._outputs if output.partial}

@@ -15,7 +15,7 @@ from tuner.errors import BadInput
 from tuner.jit.program import Binary
 from tuner.runtime.arrays import host_bytes
 from tuner.spec.arguments import Argument, Kind
-from tuner.spec.case import Case, Inputs
+from tuner.spec.case import Bytes, Case, Inputs, as_array
 from tuner.spec.kernel import Kernel
 from tuner.spec.plan import SCRATCH_ALIGNMENT
 from tuner.spec.problem import Problem
@@ -138,6 +138,16 @@ class Launcher:
                 self._launch(plan, addresses, packed, stream)
             finally:
                 self.device.follow(self._last_call, stream)
+
+    def refuse_bad_arrays(self, plan: SizedCall, on_host: Mapping[str, Bytes]) -> None:
+        """By the template's `refuse` functions, where all that one looks at is in host memory."""
+        arrays = {array.name: array for array in self.arrays}
+        scope = {**self.kernel.space.constants, **plan.problem.values}
+        for array in self.arrays:
+            names = (array.name, *array.refuse_with)
+            if array.refuse and all(name in on_host for name in names if name in arrays):
+                operands = [as_array(arrays[n], on_host[n], scope) if n in arrays else plan.operands[n] for n in names]
+                self.template.workload.refuse_if_bad(array, *operands)
 
     def _launch(self, plan: SizedCall, addresses: Pairs, packed: dict[str, bytes], stream: int) -> None:
         for buffer, byte in self._loaded.plan.fills:

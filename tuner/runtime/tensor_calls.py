@@ -7,6 +7,7 @@ from typing import Any
 
 from tuner.runtime.arrays import LEGACY_STREAM, torch_stream
 from tuner.runtime.launcher import Launcher, SizedCall, UnusableArray
+from tuner.spec.arguments import Argument
 from tuner.spec.case import Inputs
 
 MISSED = object()
@@ -37,7 +38,8 @@ class TensorCall:
         self._defaults = {name: value for name, value in values.items() if name not in places and name not in arrays}
         self._fixed = [(places[name], values[name]) for name in fixed if name in places]
         self._stream = partial(torch_stream(torch), values[model].get_device())
-        self._made = [(name, *_maker(torch, values, name, places, model)) for name in arrays if name not in places]
+        made = [array for array in launcher.arrays if array.name in arrays and array.name not in places]
+        self._made = [(array.name, *_maker(torch, values, array, places, model)) for array in made]
         wants_gradient = any(values[name].requires_grad for name in arrays)
         self._gradient_is_on = torch.is_grad_enabled if wants_gradient else None
 
@@ -61,14 +63,15 @@ class TensorCall:
         return self._result(values)
 
 
-def _maker(torch: Any, values: Inputs, name: str, places: Mapping[str, int], model: str) -> tuple[Any, int]:
+def _maker(torch: Any, values: Inputs, output: Argument, places: Mapping[str, int], model: str) -> tuple[Any, int]:
     """The quickest function that makes such an output from an argument, and that argument's place."""
-    layout = shape, dtype = values[name].shape, values[name].dtype
+    layout = shape, dtype = values[output.name].shape, values[output.name].dtype
     for other, place in places.items():
         one = values.get(other)
         if isinstance(one, torch.Tensor) and one.is_cuda and (one.shape, one.dtype) == layout:
-            return torch.empty_like, place
-    return partial(torch.Tensor.new_empty, size=shape, dtype=dtype), places[model]
+            return torch.zeros_like if output.partial else torch.empty_like, place
+    make = torch.Tensor.new_zeros if output.partial else torch.Tensor.new_empty
+    return partial(make, size=shape, dtype=dtype), places[model]
 
 
 class TensorCalls:

@@ -48,6 +48,9 @@ class Argument:
     secret: bool = False
     advance: str | None = None  # The workload's function that gives its value for the next chunk.
     warn: str = ""  # The workload's function that looks at a caller's value, and may return a warning.
+    refuse: str = ""  # The function that looks at a caller's value in host memory, and may say why it is refused.
+    refuse_with: tuple[str, ...] = ()  # The other arguments that this function gets.
+    nonce: bool = False  # No two calls may have the same value, as the replays of a CUDA graph would.
     verify: str | None = None  # The workload's function that judges this output, in place of a comparison.
     error_if_zero: str = ""  # What a call from Python raises if this output, of one element, is zero.
     partial: bool = False  # A call may leave some of this output as it was.

@@ -71,6 +71,7 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
         read = {name for one in expressions for name in one.names} | {name for flag in flags for name in flag.names}
         space = with_readers(space, file.macro_prefix, sources, read)
         specific = needs_specific_arch(sources) if file.compiler.arch_specific is None else file.compiler.arch_specific
+        refuses_on_host = any(argument.refuse and not argument.kind.on_device for argument in arguments)
         kernel = Kernel(
             name=name,
             reference=reference,
@@ -79,7 +80,7 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
             notice=file.notice,
             source=next(iter(sources)),
             sources=collector.avoiding(sources, macros),
-            host_sources=collector.collect("host.hpp") if derived else {},
+            host_sources=collector.collect("host.hpp") if derived or refuses_on_host else {},
             macro_prefix=file.macro_prefix,
             space=space,
             presets=build_presets(file, space),

@@ -27,6 +27,11 @@ def build_arguments(
             )
             with under("arguments", place, "in_place"):
                 known(argument.in_place, [other.name for other in arguments if other.kind is Kind.INPUT], "input")
+    operands = [one.name for one in arguments if one.kind in (Kind.INPUT, Kind.INOUT, Kind.DIMENSION)]
+    for index, table in enumerate(file.arguments):
+        with under("arguments", index, "refuse_with"):
+            for name in table.refuse_with if applies(table, constants) else ():
+                known(name, operands, "input or dimension argument")
     with under("arguments"):
         if not any(argument.kind.is_written for argument in arguments):
             raise BadInput("there is no output to check.")
@@ -68,8 +73,12 @@ def _argument(
         raise BadInput("only an array in device memory can be void.")
     if (table.rtol or table.atol) and not element.is_float:
         raise BadInput("integers are compared exactly; remove rtol and atol.")
-    if (table.secret or table.advance or table.warn) and (kind.on_device or kind is Kind.DIMENSION):
-        raise BadInput("only a host, constant or scalar argument can be secret or advance, or have `warn`.")
+    if (table.nonce or table.advance or table.warn) and (kind.on_device or kind is Kind.DIMENSION):
+        raise BadInput("only a host, constant or scalar argument can be a nonce or advance, or have `warn`.")
+    if (table.secret or table.refuse) and not kind.is_given:
+        raise BadInput("only an argument whose contents the caller gives can be secret, or have `refuse`.")
+    if table.refuse_with and not (table.refuse and kind.on_device):
+        raise BadInput("only a device array with `refuse` can have `refuse_with`.")
     if table.verify and not kind.is_written:
         raise BadInput("only an output can have `verify`.")
     if table.partial and kind is not Kind.OUTPUT:
@@ -79,6 +88,7 @@ def _argument(
             _check_verdict(table, element, count, constants)
     as_written = table.model_dump(include={"name", "in_place", "fill", "help", "secret", "advance", "warn", "verify"})
     as_written |= {"error_if_zero": table.error_if_zero or "", "partial": table.partial}
+    as_written |= {"refuse": table.refuse, "refuse_with": tuple(table.refuse_with), "nonce": table.nonce}
     as_written["rtol"] = max(run.number.rtol for run in element.runs) if table.rtol is None else table.rtol
     as_written["atol"] = max(run.number.atol for run in element.runs) if table.atol is None else table.atol
     return Argument(

@@ -109,6 +109,9 @@ class ArgumentTable(Conditional):
     secret: bool = False
     advance: Identifier | None = None
     warn: Identifier | Literal[""] = ""
+    refuse: Identifier | Literal[""] = ""
+    refuse_with: list[Identifier] = []
+    nonce: bool = False
     error_if_zero: str | None = None
     partial: bool = False
     help: str = ""

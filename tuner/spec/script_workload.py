@@ -53,7 +53,7 @@ class ScriptWorkload:
     @cached_property
     def _script(self) -> Script:
         functions = ["inputs", "reference", *(item.function for item in self.kernel.derived), *self.kernel.verifiers]
-        functions += [name for argument in self.kernel.arguments for name in (argument.advance, argument.warn) if name]
+        functions += [name for one in self.kernel.arguments for name in (one.advance, one.warn, one.refuse) if name]
         script = Script(self._template.folder / "workload.py", self._template.workload, functions)
         if script.defines("unit") != script.defines("work"):
             missing = "work" if script.defines("unit") else "unit"
@@ -146,6 +146,18 @@ class ScriptWorkload:
         except Exception:
             with script.blame(f"{argument.warn}()", argument.secret):
                 raise
+
+    def refuse_if_bad(self, argument: Argument, *operands: object) -> None:
+        """Raises what the argument's `refuse` function says of a caller's value, and of those in `refuse_with`."""
+        script = self._script
+        try:
+            reason = getattr(script.module, argument.refuse)(*operands)
+        except Exception:
+            names = (argument.name, *argument.refuse_with)
+            with script.blame(f"{argument.refuse}()", any(a.secret for a in self.kernel.arguments if a.name in names)):
+                raise
+        if reason:
+            raise BadInput(f"{self.kernel.name} refuses {argument.name}: {reason}")
 
     def advanced(self, problem: Problem, inputs: Inputs, data: memoryview) -> Inputs:
         """The arguments of the chunk that follows `data`."""
