@@ -1,6 +1,7 @@
 """Inputs for the AES kernels, and their right answers from OpenSSL."""
 
 import copy
+import hmac
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -18,6 +19,9 @@ LARGE_EDGE_BYTES = 40 * 2**20  # Enough to give every thread of a large GPU seve
 RANDOM_PLANTS = 36
 NOT_FOUND = 2**64 - 1
 MAX_ROUNDS = 14
+EVERY_BYTE = np.arange(256, dtype=np.uint8)
+ROTATED_ROWS = np.array([1, 2, 3, 0])
+ROUND_CONSTANTS = np.array([[first, 0, 0, 0] for first in (1, 2, 4, 8, 16, 32, 64, 128, 0x1B, 0x36)], np.uint8)
 
 
 def unit(job: Job) -> str:
@@ -142,7 +146,7 @@ def _planted_keys(job: Job, rng: np.random.Generator) -> Iterator[Values]:
 
 def equal_halves(key: bytes) -> str | None:
     half = len(key) // 2
-    if key[:half] != key[half:]:
+    if not hmac.compare_digest(key[:half], key[half:]):
         return None
     return (
         f"the XTS key's two halves are equal, which weakens it, and OpenSSL refuses such a key. Was one {half}-byte "
@@ -166,33 +170,23 @@ def next_sector(job: Job, first_sector: int, data: memoryview) -> int:
 
 
 # From here on, the functions of host.hpp. Each returns the bytes of a kernel parameter.
+# Key bytes stay in NumPy arrays, under operations that read every element whatever its value. They never become
+# Python integers, whose size and place in memory depend on their value, nor go through np.unpackbits, which has a table.
 
 
 def expand_key(key: bytes, key_bits: int, decrypt: int) -> bytes:
-    key_words = key_bits // 32
-    words = [key[at : at + 4] for at in range(0, 4 * key_words, 4)]
-    round_constant = 1
-    for i in range(key_words, 4 * (key_words + 7)):
-        previous = words[-1]
-        if i % key_words == 0:
-            previous = _xor((previous[1:] + previous[:1]).translate(_sbox()), round_constant.to_bytes(4, "little"))
-            round_constant = _multiply(round_constant, 2)
-        elif key_words == 8 and i % 8 == 4:
-            previous = previous.translate(_sbox())
-        words.append(_xor(words[-key_words], previous))
+    keys = _round_keys(key, key_bits)
     if decrypt:
-        words = [word for at in reversed(range(0, len(words), 4)) for word in words[at : at + 4]]
-        words[4:-4] = map(_unmix, words[4:-4])
-    turned = [*words[:4], *(word[2:] + word[:2] for word in words[4:-4]), *words[-4:]]
-    return b"".join(b"".join(half).ljust(16 * (MAX_ROUNDS + 1), b"\0") for half in (words, turned))
+        keys = keys[::-1]
+        keys[1:-1] = _mix(keys[1:-1], (14, 11, 13, 9))
+    return _schedule(keys)
 
 
 def expand_sliced_key(key: bytes, key_bits: int) -> bytes:
-    schedule = expand_key(key, key_bits, decrypt=0)
-    middle = schedule[16 : 16 * (key_bits // 32 + 6)]
-    folded = bytes(_multiply(_multiply(byte, 2) ^ middle[at ^ 2], 0x52) for at, byte in enumerate(middle))
-    bits = np.unpackbits(np.frombuffer(folded, np.uint8), bitorder="little").reshape(-1, 4, 32)
-    return schedule + (bits.transpose(0, 2, 1) * np.uint8(255)).tobytes().ljust(128 * (MAX_ROUNDS - 1), b"\0")
+    keys = _round_keys(key, key_bits)
+    folded = _mix(keys[1:-1], (0xA4, 0, 0x52, 0))  # host.hpp's `fold`.
+    planes = _bits(folded).transpose(0, 2, 3, 1) * np.uint8(255)
+    return _schedule(keys) + planes.tobytes().ljust(128 * (MAX_ROUNDS - 1), b"\0")
 
 
 def expand_tweak_key(key: bytes, key_bits: int) -> bytes:
@@ -211,25 +205,65 @@ def read_block(block: bytes) -> bytes:
     return block
 
 
-def _xor(a: bytes, b: bytes) -> bytes:
-    return bytes(x ^ y for x, y in zip(a, b, strict=True))
+def _round_keys(key: bytes, key_bits: int) -> Any:
+    """By round, column and row. The words from one use of the S-box to the next are made together."""
+    key_words = key_bits // 32
+    step = 4 if key_words == 8 else key_words
+    count = 4 * (key_words + 7)
+    words = np.empty((count + step, 4), np.uint8)
+    words[:key_words] = np.frombuffer(key, np.uint8, 4 * key_words).reshape(-1, 4)
+    for at in range(key_words, count, step):
+        if at % key_words == 0:
+            added = _substitute(words[at - 1].take(ROTATED_ROWS)) ^ ROUND_CONSTANTS[at // key_words - 1]
+        else:
+            added = _substitute(words[at - 1])
+        words[at : at + step] = np.bitwise_xor.accumulate(words[at - key_words : at - key_words + step]) ^ added
+    return words[:count].reshape(-1, 4, 4)
+
+
+def _schedule(keys: Any) -> bytes:
+    """block.cuh's `Schedule`."""
+    schedule = np.zeros((2, MAX_ROUNDS + 1, 4, 4), np.uint8)
+    schedule[:, : len(keys)] = keys
+    schedule[1, 1 : len(keys) - 1] = keys[1:-1].take((2, 3, 0, 1), axis=-1)
+    return schedule.tobytes()
+
+
+def _substitute(word: Any) -> Any:
+    """Multiplies all 256 entries of the S-box by 0 or 1, so that no address depends on the word."""
+    return (word[:, None] == EVERY_BYTE).view(np.uint8) @ _sbox()
+
+
+def _bits(array: Any) -> Any:
+    """With one more axis, from the lowest bit."""
+    return array[..., None] >> EVERY_BYTE[:8] & 1
+
+
+def _mix(keys: Any, factors: tuple[int, ...]) -> Any:
+    """Row r of each column becomes the sum of factors[up] times row r + up."""
+    terms = _bits(keys).reshape(-1, 32) * _mixed_bits(factors)
+    return np.bitwise_xor.reduce(terms, axis=1).view(np.uint8).reshape(keys.shape)
+
+
+# The rest never sees a key.
 
 
 @cache
+def _mixed_bits(factors: tuple[int, ...]) -> Any:
+    """The column that `_mix` makes of each of a column's 32 bits alone."""
+    columns = [[_multiply(1 << bit % 8, factors[(bit // 8 - row) % 4]) for row in range(4)] for bit in range(32)]
+    return np.array(columns, np.uint8).view(np.uint32).ravel()
+
+
 def _multiply(a: int, b: int) -> int:
     return a * (b & 1) ^ _multiply(a << 1 ^ (a >> 7) * 0x11B, b >> 1) if b else 0
 
 
-def _unmix(column: bytes) -> bytes:
-    rows = zip(*(column[up:] + column[:up] for up in range(4)), strict=True)
-    return bytes(_multiply(a, 14) ^ _multiply(b, 11) ^ _multiply(c, 13) ^ _multiply(d, 9) for a, b, c, d in rows)
-
-
 @cache
-def _sbox() -> bytes:
+def _sbox() -> Any:
     powers = [1]
     while len(powers) < 255:
         powers.append(_multiply(powers[-1], 3))
     inverses = {power: powers[-exponent] for exponent, power in enumerate(powers)}
     spread = [x ^ x << 1 ^ x << 2 ^ x << 3 ^ x << 4 for x in (inverses.get(byte, 0) for byte in range(256))]
-    return bytes((x ^ x >> 8 ^ 0x63) & 0xFF for x in spread)
+    return np.array([(x ^ x >> 8 ^ 0x63) & 0xFF for x in spread], np.uint8)
