@@ -49,7 +49,8 @@ def test_the_counter_cache_across_every_carry(checker, name, layout):
     kernel, rng = load_kernel(name), np.random.default_rng(2)
     workload = ScriptWorkload(kernel)
     texts = ["counter_cache=tables,in_flight=4,tables=2,block_size=64", "counter_cache=constant,in_flight=2"]
-    texts += [f"method=bitsliced,counter_cache=planes,block_size=64,{layout}", "method=hybrid,in_flight=2"]
+    texts += [f"method=bitsliced,counter_cache=planes,block_size=64,{layout}"]
+    texts += ["method=hybrid,in_flight=2", "method=hybrid_shared,in_flight=2"]
     loaded = list(load(checker, kernel, [kernel.space.parse(text) for text in texts]))
     for bits in range(8, 129, 8):
         before = random.Random(bits).randrange(1, min(2**bits, 9000))

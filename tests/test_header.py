@@ -99,7 +99,7 @@ def test_the_signature_and_provenance():
     signature = "(const uint8_t key[16], const uint8_t counter[16], const void* in, void* out, size_t bytes, "
     assert f"cudaError_t aes128_ctr{signature}cudaStream_t stream = 0) {{" in text
     assert "Never run on sm_86." in text
-    assert "Not constant-time" in text
+    assert 'does not say "timing-safe: yes" below may reveal the key' in text
     assert text == tuner.export("aes128-ctr", arch="sm_90,sm_86", output="again.cuh").read_text()
 
 

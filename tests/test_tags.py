@@ -90,7 +90,6 @@ def test_constant_time_aes_has_no_table(cli):
     ("arguments", "message"),
     [
         ("best aes128-search --constant-time", "No variant of aes128-search is constant-time"),
-        ("export aes128-xts-decrypt --constant-time", "No variant of aes128-xts-decrypt is constant-time"),
         ("export aes128-ctr classic --constant-time", "classic is not constant-time"),
         ("export aes128-ctr tomoiaga-computed,sbox=global --constant-time", "is not constant-time"),
         ("export aes128-xts method=bitsliced --constant-time", "does ECB encryption and CTR only"),

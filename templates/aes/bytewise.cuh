@@ -33,14 +33,15 @@ __device__ __forceinline__ uint32_t substitute_by_circuit(uint32_t x) {
   return result;
 }
 
-template <Memory memory, bool inverse>
+// `start` and `replicas` are those of an S-box in shared memory.
+template <Memory memory, bool inverse, int start = 0, int replicas = 1>
 class BytewiseRounds {
-  const ByteSBox<memory, inverse> sbox_{};
+  const ByteSBox<memory, inverse, start, replicas> sbox_{};
 
   __device__ static uint32_t mix_columns(uint32_t column) { return inverse ? unmix(column) : mix(column); }
 
  public:
-  static constexpr int bytes = ByteSBox<memory, inverse>::bytes;
+  static constexpr int bytes = ByteSBox<memory, inverse, start, replicas>::bytes;
   static constexpr bool turns_keys = false;
 
   __device__ void fill() const { sbox_.fill(); }

@@ -12,7 +12,7 @@ template <class P>
 struct TableRole : P {
   static constexpr Method method = Method::ttable;
   static constexpr Addressing addressing = Addressing::dp4a;  // The others compute on the logic pipe.
-  static constexpr CounterCache counter_cache = CounterCache::constant;
+  static constexpr CounterCache counter_cache = P::hybrid_cache;
   static constexpr int workers = P::block_size - kPlaneThreads;
 };
 

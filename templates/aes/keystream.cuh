@@ -6,14 +6,6 @@
 
 namespace aes {
 
-// A module with any constant memory adds up to 0.4 us to each launch of each of its kernels. A header that has the
-// small sizes' variants too loses less by doing without it.
-#ifdef TUNER_SELECTION
-constexpr bool kAvoidsConstantMemory = true;
-#else
-constexpr bool kAvoidsConstantMemory = false;
-#endif
-
 __device__ __forceinline__ Block counter_block(const Number& start, uint64_t steps) {
   Block block;
   count_up(start, steps, block.column);
@@ -62,8 +54,9 @@ class CachedKeystream : PlainKeystream<P> {
   Block kept_[n] = {};
 
   // The whole warp asks for one entry here, which constant memory serves without the shared-memory pipe.
+  // Its address depends on the key, so only the tables are timing-safe.
   __device__ uint32_t term(uint32_t column, int row) const {
-    if constexpr (P::counter_cache == CounterCache::tables || kAvoidsConstantMemory) {
+    if constexpr (P::counter_cache == CounterCache::tables) {
       return cipher_.rounds.term(column, row);
     } else {
       return aes::term<1, Rotation::byte_perm>(StaticTables<Memory::constant, false>{}, column, row);

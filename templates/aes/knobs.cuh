@@ -6,7 +6,9 @@
 struct Policy {
   static constexpr int rounds = KNOB_key_bits / 32 + 6;
   static constexpr bool inverse = KNOB_decrypt;
-  static constexpr aes::Method method = aes::Method::KNOB_method;
+  using Choice = aes::MethodChoice<aes::Method::KNOB_method>;
+  static constexpr aes::Method method = Choice::method;
+  static constexpr aes::CounterCache hybrid_cache = Choice::hybrid_cache;
   static constexpr aes::Memory sbox = aes::Memory::KNOB_sbox;
   static constexpr aes::Memory memory = aes::Memory::KNOB_memory;
   static constexpr int tables = KNOB_tables;

@@ -16,13 +16,26 @@ __device__ __forceinline__ Block times_x(const Block& t, uint32_t n) {
            shifted(t.column[3], t.column[2])}};
 }
 
-// Tweaks are always encrypted, and a decrypting kernel has only the inverse tables in shared memory.
+// Tweaks are always encrypted, so a decrypting kernel needs a forward S-box too. It leaks no more than the data's does:
+// it has no table where that has none, and it is in every bank where the T-tables are, at the end of shared memory.
+template <class P>
+__device__ __forceinline__ auto tweak_rounds() {
+  if constexpr (P::method == Method::ttable && P::memory == Memory::shared && P::replicas == 32) {
+    constexpr int start = Rounds<P>::bytes + (P::round_keys == KeyStore::shared ? 16 * (P::rounds + 1) : 0);
+    return BytewiseRounds<Memory::shared, false, start, 32>{};
+  } else if constexpr (P::sbox == Memory::computed || P::sbox == Memory::circuit) {
+    return BytewiseRounds<P::sbox, false>{};
+  } else {
+    return BytewiseRounds<Memory::global, false>{};
+  }
+}
+
 template <class P>
 __device__ __forceinline__ Block sector_tweak(const Cipher<P>& cipher, const Schedule& schedule, uint64_t first,
                                               uint32_t sector) {
   const uint64_t low = first + sector;
   const Block number = {{uint32_t(low), uint32_t(low >> 32), low < first, 0}};
-  if constexpr (P::inverse) return apply_alone<P::rounds>(BytewiseRounds<Memory::global, false>{}, schedule, number);
+  if constexpr (P::inverse) return apply_alone<P::rounds>(tweak_rounds<P>(), schedule, number);
   else return apply_alone<P::rounds>(cipher.rounds, schedule, number);
 }
 
@@ -81,6 +94,7 @@ template <class P>
 __global__ void __launch_bounds__(P::block_size, P::min_blocks)
     xts_kernel(const GPU_GRID_CONSTANT Schedule schedule, const GPU_GRID_CONSTANT Schedule tweak_schedule,
                uint64_t first_sector, uint64_t sector_size, const uint8_t* in, uint8_t* out, uint64_t bytes) {
+  if constexpr (P::inverse) tweak_rounds<P>().fill();  // The cipher's constructor has the barrier.
   const Cipher<P> cipher(schedule);
   const Portion<P, 32> sectors(uint32_t((bytes + sector_size - 1) / sector_size));
   const auto start = [=](uint32_t sector) { return uint64_t(sector) * uint32_t(sector_size); };

@@ -16,7 +16,9 @@ struct Policy {
   // What the AES template's headers ask of a policy. Choices that never win for CTR are fixed.
   static constexpr int rounds = KNOB_key_bits / 32 + 6;
   static constexpr bool inverse = false;
-  static constexpr aes::Method method = aes::Method::KNOB_method;
+  using Choice = aes::MethodChoice<aes::Method::KNOB_method>;
+  static constexpr aes::Method method = Choice::method;
+  static constexpr aes::CounterCache hybrid_cache = Choice::hybrid_cache;
   static constexpr bool sliced = method == aes::Method::bitsliced;
   static constexpr aes::Memory sbox = sliced ? aes::Memory::circuit : aes::Memory::KNOB_sbox;
   static constexpr aes::Memory memory = aes::Memory::shared;
