@@ -171,7 +171,7 @@ def next_sector(job: Job, first_sector: int, data: memoryview) -> int:
 
 # From here on, the functions of host.hpp. Each returns the bytes of a kernel parameter.
 # Key bytes stay in NumPy arrays, under operations that read every element whatever its value. They never become
-# Python integers, whose size and place in memory depend on their value, nor go through np.unpackbits, which has a table.
+# Python integers, whose size and place in memory depend on their value, nor meet the table in np.unpackbits.
 
 
 def expand_key(key: bytes, key_bits: int, decrypt: int) -> bytes:
@@ -185,8 +185,8 @@ def expand_key(key: bytes, key_bits: int, decrypt: int) -> bytes:
 def expand_sliced_key(key: bytes, key_bits: int) -> bytes:
     keys = _round_keys(key, key_bits)
     folded = _mix(keys[1:-1], (0xA4, 0, 0x52, 0))  # host.hpp's `fold`.
-    planes = _bits(folded).transpose(0, 2, 3, 1) * np.uint8(255)
-    return _schedule(keys) + planes.tobytes().ljust(128 * (MAX_ROUNDS - 1), b"\0")
+    planes: bytes = (_bits(folded).transpose(0, 2, 3, 1) * np.uint8(255)).tobytes()
+    return _schedule(keys) + planes.ljust(128 * (MAX_ROUNDS - 1), b"\0")
 
 
 def expand_tweak_key(key: bytes, key_bits: int) -> bytes:
