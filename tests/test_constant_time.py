@@ -1,158 +1,191 @@
-"""What backs the tag: an exported function takes the same branches and addresses whatever the secrets."""
+"""What backs the tags constant-time and timing-safe: traces on the emulator that no secret changes."""
 
-import ctypes
-import functools
 import shutil
-from collections import defaultdict
-from pathlib import Path
+import sys
 
 import numpy as np
 import pytest
-from conftest import TESTS, edit
+from conftest import edit
 from covering import covering
-from emulator.compiler import build, open_library
-from exported import Exported, arguments_of
+from traces import TAGS, leaking
 
-from tuner.device.case import DeviceCase
-from tuner.export.header import Choice, render_header
+import tuner
+from tuner.api import choose
 from tuner.locate import shipped
-from tuner.spec.catalog import load_kernel
-from tuner.spec.script_workload import ScriptWorkload
+from tuner.spec.catalog import builtin_kernels, load_kernel
 
 pytestmark = pytest.mark.usefixtures("thin_guards")
 
-# With no optimisation, every branch and access of the source is there to see.
-TRACED = ["-O0", "-fno-sanitize=alignment", "-fsanitize-coverage=trace-pc", "-fsanitize=kernel-address"]
-TRACED += ["--param=asan-instrumentation-with-call-threshold=0", "--param=asan-stack=0", "--param=asan-globals=0"]
-SMALL = {"size": 96, "sector_size": 40, "length": 64, "count": 2, "digest_length": 180}
+CIPHERS = [name for name in builtin_kernels() if name.startswith("aes") and not name.endswith("search")]
+# Tracing is slow, so knobs that only share out the work among whole warps get one value.
+ONE_SHAPE = {"min_blocks": [1], "sliced_percent": [30], "bytes_per_thread": [1024]}
+AES_SIZE = {"size": 1600, "sector_size": 40}  # Whole warps have data, both kinds in a hybrid, and 32 XTS tweaks.
+GCM_SIZE = {"size": 4064 + 2 * 4096 + 20}  # Each kind of warp in a hybrid gets a whole line.
 
 
-@functools.cache
-def tracer():
-    library = open_library(build({"trace.cpp": (TESTS / "emulator/trace.cpp").read_text()}), ctypes.RTLD_GLOBAL)
-    library.take_trace.restype = ctypes.c_uint64
-    return library
+def assert_tags_are_true(checker, kernel, variants, sizes=({},)):
+    """Both ways: a variant without a tag is caught, which shows that the trace sees its look-ups."""
+    for tag, caught in leaking(checker, kernel, variants, sizes).items():
+        assert [(tag, str(one)) for one in variants if (one in caught) == (tag in kernel.tags_of(one))] == []
 
 
-def other_secrets(originals, rng, near_misses):
-    """A near miss is wrong in one byte of the last secret, which tells a comparison that stops early."""
-    for make in (bytes, lambda size: b"\xff" * size, rng.bytes, rng.bytes):
-        yield {address: make(len(value)) for address, value in originals.items()}
-    address, value = list(originals.items())[-1]
-    for at in (0, len(value) - 1) if near_misses else ():
-        yield originals | {address: value[:at] + bytes([value[at] ^ 1]) + value[at + 1 :]}
-
-
-def leaking(checker, kernel, variants, sizes=({},)):
-    """Those of `variants` whose trace changes with the secrets."""
-    header, trace = Path("traced.cuh").resolve(), tracer().take_trace
-    choices = [Choice(variant, 10 * major, 0, "") for major, variant in enumerate(variants, 1)]
-    header.write_text(render_header(kernel, choices, ""))
-    function, workload, rng = (
-        Exported.emulated(kernel, header, *TRACED),
-        ScriptWorkload(kernel),
-        np.random.default_rng(0),
-    )
-    leaks, secrets = set(), kernel.tags["constant-time"].secrets
-    assert secrets, "The tag names no secrets, so nothing would be tested."
-    for given in sizes:
-        problem = kernel.problem(SMALL | given)
-        made = workload.case(problem, rng)
-        case, inputs = DeviceCase(checker, made), made.inputs
-        hosts = {a.name: np.array(list(inputs[a.name]), np.uint8) for a in kernel.arguments if a.kind == "host"}
-        arguments = arguments_of(kernel, case, inputs | {name: array.ctypes.data for name, array in hosts.items()})
-        named = zip(arguments, kernel.arguments, strict=True)
-        places = {a.name: (address, kernel.bytes_of(a, problem)) for address, a in named}
-        originals = {places[name][0]: ctypes.string_at(*places[name]) for name in secrets}
-        verdicts = [places[output.name] for output in kernel.outputs if output.type.name == "bool"]
-        packed = (ctypes.c_char_p * len(arguments))(*arguments)  # Its address is in the trace too.
-        for choice in choices:
-            function.use_gpu(choice.capability // 10)
-            assert function.library.call(packed) == 0  # The first call also initialises statics.
-            assert trace()
-            traces = defaultdict(set)  # By the verdict, which is public.
-            for values in other_secrets(originals, rng, near_misses=bool(verdicts)):
-                for address, value in values.items():
-                    ctypes.memmove(address, value, len(value))
-                assert function.library.call(packed) == 0
-                traces[tuple(ctypes.string_at(*place) for place in verdicts)].add(trace())
-            leaks |= {choice.variant} if any(len(alike) > 1 for alike in traces.values()) else set()
-        case.release()
-    return leaks
+def with_every_value(kernel, tag):
+    smallest = min(kernel.space.knob("block_size").values)
+    space = kernel.requiring([tag]).admitted.narrow(ONE_SHAPE | {"block_size": [smallest]})
+    return covering(space, admits_all=False)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "sizes"),
-    [
-        ("aes128-ctr", [{"size": 100}]),
-        pytest.param("aes192-keystream", [{"size": 100}], marks=pytest.mark.slow),
-        pytest.param("aes256-ecb", [{}], marks=pytest.mark.slow),
-        pytest.param("aes192-ecb-decrypt", [{}], marks=pytest.mark.slow),
-        pytest.param("aes128-cbc-decrypt", [{}], marks=pytest.mark.slow),
-        ("aes256-xts", [{}]),
-        ("sha3-256", [{"length": 64}, {"length": 141}]),
-        ("shake128-mixed", [{"size": 400}]),
-    ],
-)
-def test_tagged_variants_do_not_leak(checker, name, sizes):
-    kernel = load_kernel(name).requiring(["constant-time"])
-    # One small launch shape, since tracing is slow. The other knobs take every value that the tag admits.
-    space = kernel.admitted.narrow({"block_size": [64], "min_blocks": [1]})
-    assert leaking(checker, kernel, covering(space, admits_all=False), sizes) == set()
-
-
+@pytest.mark.parametrize("tag", TAGS)
 @pytest.mark.parametrize(
     ("name", "given"),
     [
-        pytest.param("aes128-gcm", {"size": 8200, "aad_size": 4100}, marks=pytest.mark.slow),
-        pytest.param("aes256-gcm-decrypt", {"size": 8200, "aad_size": 20}, marks=pytest.mark.slow),
-        pytest.param("aes192-gcm-batch", {"size": 2300, "length": 2201, "aad_size": 40}, marks=pytest.mark.slow),
-        pytest.param("aes128-gcm-batch-decrypt", {"size": 2100, "length": 2100, "count": 1}, marks=pytest.mark.slow),
+        ("aes128-ctr", {"size": 1604}),
+        ("aes192-keystream", {"size": 1604}),
+        ("aes256-ecb", AES_SIZE),
+        ("aes192-ecb-decrypt", AES_SIZE),
+        ("aes128-cbc-decrypt", AES_SIZE),
+        ("aes256-xts", AES_SIZE),
+        ("aes128-xts-decrypt", AES_SIZE),
+        ("aes128-gcm", GCM_SIZE | {"aad_size": 4100}),
+        ("aes256-gcm-decrypt", GCM_SIZE | {"aad_size": 20}),
+        ("aes192-gcm-batch", {"size": 2300, "length": 2201, "aad_size": 40}),
+        ("aes128-gcm-batch-decrypt", {"size": 2100, "length": 2100, "count": 1}),
     ],
 )
-def test_tagged_variants_of_gcm_do_not_leak(checker, name, given):
-    kernel = load_kernel(name).requiring(["constant-time"])
-    space = kernel.admitted.narrow({"block_size": [256], "min_blocks": [1]})
-    assert leaking(checker, kernel, covering(space, admits_all=False), [given]) == set()
+def test_tagged_variants_of_the_ciphers_do_not_leak(checker, name, given, tag):
+    kernel = load_kernel(name)
+    assert_tags_are_true(checker, kernel, with_every_value(kernel, tag), [given])
 
 
 @pytest.mark.slow
-def test_a_hash_table_and_a_comparison_that_stops_early_are_caught(checker, tmp_path):
-    kernel = load_kernel("aes128-gcm-decrypt")
-    tagged, tabled = map(
-        kernel.space.parse, ("method=bitsliced,block_size=256", "method=bitsliced,hash=tables,block_size=256")
-    )
-    assert leaking(checker, kernel, [tagged, tabled], [{"size": 8200}]) == {tabled}
-    copy = shutil.copytree(shipped("templates") / "gcm", tmp_path / "copy")
-    edit(copy / "tag.cuh", "(difference.low | difference.high) == 0", "difference.low == 0 && difference.high == 0")
-    assert leaking(checker, load_kernel(f"{copy}:aes128-gcm-decrypt"), [tagged]) == {tagged}
-
-
-def test_every_table_is_caught(checker):
-    kernel = load_kernel("aes128-ecb")
-    texts = ["tables=1,replicas=1", "memory=constant", "method=bytewise,sbox=global"]
-    variants = [kernel.space.parse(f"{text},block_size=64") for text in texts]
-    tableless = kernel.space.parse("method=bytewise,sbox=computed,block_size=64")
-    assert leaking(checker, kernel, [tableless, *variants]) == set(variants)
-    assert not any(map(kernel.tags_of, variants))
+@pytest.mark.parametrize(
+    ("name", "sizes"), [("sha3-256", [{"length": 64}, {"length": 141}]), ("shake128-mixed", [{"size": 400}])]
+)
+def test_the_hashes_do_not_leak(checker, name, sizes):
+    kernel = load_kernel(name)
+    variants = covering(kernel.space.narrow({"block_size": [64], "min_blocks": [1]}), admits_all=False)
+    assert leaking(checker, kernel, variants, sizes) == {tag: set() for tag in TAGS}
 
 
 @pytest.mark.parametrize(
-    ("file", "old", "new"),
+    ("name", "safe", "leaky"),
     [
-        ("host.hpp", "uint32_t(row >> x % 8 * 8 & 0xff)", "uint32_t(aes::kSBox<false>.at[x])"),
-        (
-            "planes.cuh",
-            "    next[i] = gpu::logic<sum>",
-            "    if (pairs[i] == 0) continue;\n    next[i] = gpu::logic<sum>",
+        ("aes128-ecb", ["tezcan2021"], ["classic", "naive"]),
+        pytest.param(
+            "aes128-ctr",
+            ["default", "method=hybrid_shared", "method=bytewise,sbox=computed"],
+            [
+                *("memory=global", "memory=constant", "replicas=16", "last_round=sbox", "last_round=wide"),
+                *("counter_cache=constant", "method=hybrid", "method=bytewise", "method=bytewise,sbox=constant"),
+            ],
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
+            "aes128-gcm-decrypt",
+            ["default", "two-pass", "no-tables", "no-tables,hash=tables"],
+            ["counter_cache=constant", "method=hybrid", "method=bytewise"],
+            marks=pytest.mark.slow,
         ),
     ],
-    ids=["a table in the host's key schedule", "a branch on data"],
 )
-def test_a_leak_put_into_a_tagged_variant_is_caught(checker, tmp_path, file, old, new):
-    copy = shutil.copytree(shipped("templates") / "aes", tmp_path / "copy")
+def test_every_table_that_leaks_is_caught(checker, name, safe, leaky):
+    kernel = load_kernel(name)
+    variants = [choose.variant(kernel, text, lambda: kernel.default) for text in (*safe, *leaky)]
+    assert [variant for variant in variants if "timing-safe" in kernel.tags_of(variant)] == variants[: len(safe)]
+    assert_tags_are_true(checker, kernel, variants, [GCM_SIZE if "gcm" in name else AES_SIZE])
+
+
+@pytest.mark.parametrize(
+    ("name", "variant", "file", "old", "new"),
+    [
+        pytest.param(
+            *("aes128-ecb", "method=bitsliced,block_size=64", "host.hpp"),
+            *("uint32_t(row >> x % 8 * 8 & 0xff)", "uint32_t(aes::kSBox<false>.at[x])"),
+            id="a table in the host's key schedule",
+        ),
+        pytest.param(
+            *("aes128-ecb", "method=bitsliced,block_size=64", "planes.cuh"),
+            *("    next[i] = gpu::logic<sum>", "    if (pairs[i] == 0) continue;\n    next[i] = gpu::logic<sum>"),
+            id="a branch on data",
+        ),
+        pytest.param(
+            *("aes128-xts-decrypt", "block_size=64", "xts.cuh", "false, start, 32>", "false, start, 16>"),
+            id="an S-box for the tweaks in half the banks",
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
+            *("aes128-gcm-decrypt", "hash=tables,block_size=256", "horner.cuh", "threadIdx.x % 8", "threadIdx.x % 4"),
+            id="two lanes in one column of a hash table",
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
+            *("aes128-gcm-decrypt", "method=bitsliced,block_size=256", "tag.cuh"),
+            *("(difference.low | difference.high) == 0", "difference.low == 0 && difference.high == 0"),
+            id="a comparison that stops early",
+            marks=pytest.mark.slow,
+        ),
+    ],
+)
+def test_a_leak_put_into_a_tagged_variant_is_caught(checker, tmp_path, name, variant, file, old, new):
+    copy = shutil.copytree(shipped("templates") / ("gcm" if "gcm" in name else "aes"), tmp_path / "copy")
     edit(copy / file, old, new)
-    kernel = load_kernel(f"{copy}:aes128-ecb")
-    variant = kernel.space.parse("method=bitsliced,block_size=64")
-    assert leaking(checker, kernel, [variant]) == {variant}
+    kernel = load_kernel(f"{copy}:{name}")
+    tagged = kernel.space.parse(variant)
+    assert "timing-safe" in kernel.tags_of(tagged)
+    sizes = [GCM_SIZE if "gcm" in name else AES_SIZE]
+    assert leaking(checker, kernel, [tagged], sizes) == {tag: {tagged} for tag in TAGS}
+
+
+@pytest.mark.parametrize("name", CIPHERS)
+def test_the_default_is_timing_safe_and_both_tags_name_every_secret(name):
+    kernel = load_kernel(name)
+    assert "timing-safe" in kernel.tags_of(kernel.default)
+    assert set(kernel.tags["timing-safe"].secrets) == set(kernel.tags["constant-time"].secrets)
+    assert {argument.name for argument in kernel.arguments if argument.secret} <= set(
+        kernel.tags["timing-safe"].secrets
+    )
+
+
+class Unindexable(np.ndarray):
+    """A table that can only be read whole."""
+
+    __getitem__ = take = tobytes = None
+
+    def __array_ufunc__(self, function, method, *arrays):
+        return getattr(function, method)(*map(np.asarray, arrays))
+
+
+def python_trace(function, *arguments):
+    """Each line of its file that runs, with every local variable that is no array and no bytes."""
+    steps = []
+
+    def step(frame, event, _):
+        if frame.f_globals is not function.__globals__:
+            return None
+        plain = {name: value for name, value in frame.f_locals.items() if not isinstance(value, np.ndarray | bytes)}
+        steps.append((frame.f_code.co_name, frame.f_lineno, event, repr(plain)))
+        return step
+
+    before = sys.gettrace()
+    sys.settrace(step)
+    try:
+        function(*arguments)
+    finally:
+        sys.settrace(before)
+    return steps
+
+
+@pytest.mark.parametrize("key_bits", [128, 192, 256])
+@pytest.mark.parametrize(("name", "more"), [("expand_key", [0]), ("expand_key", [1]), ("expand_sliced_key", [])])
+def test_the_key_schedule_in_python_neither_branches_on_a_key_nor_looks_it_up(monkeypatch, name, more, key_bits):
+    aes = tuner.workload_of("aes")
+    sbox = aes._sbox().view(Unindexable)
+    monkeypatch.setattr(aes, "_sbox", lambda: sbox)
+    expand = getattr(aes, name)
+    size = key_bits // 8
+    expand(bytes(range(size)), key_bits, *more)  # It fills the caches. One that another key adds to would show.
+    keys = [bytes(size), b"\xff" * size, np.random.default_rng(0).bytes(size)]
+    first, *others = (python_trace(expand, key, key_bits, *more) for key in keys)
+    assert first[-1][0::2] == (name, "return")
+    assert others == [first, first]

@@ -1,25 +1,111 @@
-// Hashes the branches and addresses of code built as test_constant_time.py does, in order. g++ calls these hooks.
+// Hashes what code built as tests/traces.py does reveals, in order. g++ calls these hooks.
+// The constant-time hash has every branch and address. The timing-safe one has the same, except that in dynamic shared
+// memory it has only how many words each warp-wide access asks of each bank, which fixes its count of wavefronts.
 #include <stdint.h>
 
+#include <algorithm>
+#include <array>
+#include <map>
+#include <vector>
+
+#include "device.hpp"
+
 namespace {
-uint64_t hash;
-void note(const void* address) { hash = (hash ^ hash >> 29 ^ uint64_t(address)) * 0x9e3779b97f4a7c15; }
+
+constexpr uint32_t kWarp = 32, kBanks = 32;
+constexpr uintptr_t kMaxShared = 256 << 10;  // The emulator keeps all other memory further from its start.
+
+uint64_t constant_time, timing_safe;
+
+void mix(uint64_t& hash, uint64_t value) { hash = (hash ^ hash >> 29 ^ value) * 0x9e3779b97f4a7c15; }
+
+// The offsets at which each lane has run one load or store. The lanes' n-th runs make the warp's n-th access.
+struct Instruction {
+  uint32_t width;
+  std::array<std::vector<uint32_t>, kWarp> offsets;
+
+  bool runs(uint32_t lane, size_t n) const { return n < offsets[lane].size(); }
+
+  bool neighbours_agree(uint32_t distance, size_t n) const {
+    for (uint32_t lane = 0; lane < kWarp; ++lane) {
+      const uint32_t other = lane ^ distance;
+      if (runs(lane, n) && runs(other, n) && offsets[lane][n] != offsets[other][n]) return false;
+    }
+    return true;
+  }
+
+  // A group of lanes takes as many wavefronts as its busiest bank has words, as in tuner/jit/instrument/rules.cuh.
+  // That count alone would hide 16 replicas, where nearly every access takes two.
+  void note_banks(size_t n) const {
+    const uint32_t bytes = std::max(width, 4u), words_across = 4 * kBanks / bytes;
+    const bool in_pairs = bytes > 4 && (neighbours_agree(1, n) || neighbours_agree(2, n));
+    const uint32_t group = in_pairs ? 2 * words_across : words_across;
+    for (uint32_t first = 0; first < kWarp; first += group) {
+      uint32_t words[kBanks][kWarp], counts[kBanks] = {};
+      for (uint32_t lane = first; lane < first + group; ++lane) {
+        if (!runs(lane, n)) continue;
+        const uint32_t word = offsets[lane][n] / bytes, bank = word % words_across;
+        uint32_t* const end = words[bank] + counts[bank];
+        if (std::find(words[bank], end, word) == end) words[bank][counts[bank]++] = word;
+      }
+      for (const uint32_t count : counts) mix(timing_safe, count);
+    }
+  }
+};
+
+std::map<const void*, Instruction> instructions;  // By their place in the code, since the warp last met.
+uint32_t last_thread;
+
+void note_shared_accesses() {
+  for (const auto& [place, instruction] : instructions) {
+    size_t accesses = 0;
+    for (const auto& own : instruction.offsets) accesses = std::max(accesses, own.size());
+    for (size_t n = 0; n < accesses; ++n) instruction.note_banks(n);
+  }
+  instructions.clear();
+}
+
+// The emulator runs a warp's lanes in order, each as far as the next shuffle or barrier. Blocks are one-dimensional.
+void follow_warp() {
+  if (threadIdx.x < last_thread || threadIdx.x / kWarp != last_thread / kWarp) note_shared_accesses();
+  last_thread = threadIdx.x;
+}
+
+void note(const void* address) {
+  follow_warp();
+  mix(constant_time, uintptr_t(address));
+  mix(timing_safe, uintptr_t(address));
+}
+
+void access(const void* address, uint32_t width, const void* place) {
+  const uintptr_t offset = uintptr_t(address) - uintptr_t(emulator::dynamic_shared());
+  if (offset >= kMaxShared) return note(address);
+  note(place);
+  mix(constant_time, uintptr_t(address));
+  Instruction& instruction = instructions[place];
+  instruction.width = width;
+  instruction.offsets[threadIdx.x % kWarp].push_back(uint32_t(offset));
+}
+
 }  // namespace
 
-#define ACCESS(size)                                                 \
-  void __asan_load##size##_noabort(void* address) { note(address); } \
-  void __asan_store##size##_noabort(void* address) { note(address); }
+#define ACCESS(size)                                                                                      \
+  void __asan_load##size##_noabort(void* address) { access(address, size, __builtin_return_address(0)); } \
+  void __asan_store##size##_noabort(void* address) { access(address, size, __builtin_return_address(0)); }
 
 extern "C" {
-ACCESS(1) ACCESS(2) ACCESS(4) ACCESS(8) ACCESS(16) ACCESS(N) void __asan_handle_no_return() {}
+ACCESS(1) ACCESS(2) ACCESS(4) ACCESS(8) ACCESS(16) void __asan_handle_no_return() {}
+// A GPU has no access of any other size, so these count by their address wherever that is.
+void __asan_loadN_noabort(void* address) { note(address); }
+void __asan_storeN_noabort(void* address) { note(address); }
 void __asan_before_dynamic_init() {}
 void __asan_after_dynamic_init() {}
 void __sanitizer_cov_trace_pc() { note(__builtin_return_address(0)); }
 
-// The hash since the last call.
-uint64_t take_trace() {
-  const uint64_t taken = hash;
-  hash = 0;
-  return taken;
+// Both hashes since the last call.
+void take_traces(uint64_t hashes[2]) {
+  note_shared_accesses();
+  hashes[0] = std::exchange(constant_time, 0);
+  hashes[1] = std::exchange(timing_safe, 0);
 }
 }

@@ -1,0 +1,69 @@
+"""Counting on a real GPU: what the machine code of a timing-safe winner does is the same whatever the secrets."""
+
+import numpy as np
+import pytest
+
+import tuner
+from tuner.device.case import DeviceCase
+from tuner.device.checks import Checker
+from tuner.device.counting import counts_by_launch
+from tuner.device.loaded import LoadedVariant
+from tuner.device.session import checks_program
+from tuner.jit.nvrtc import Nvrtc
+from tuner.jit.program import instrumented_program
+from tuner.spec.catalog import load_kernel
+from tuner.spec.script_workload import ScriptWorkload
+
+pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]
+
+# One of each family, and the hash tables that GPUs without clmad get.
+WINNERS = [(name, []) for name in ("aes128-ctr", "aes256-keystream", "aes128-ecb", "aes192-ecb-decrypt")]
+WINNERS += [(name, []) for name in ("aes128-cbc-decrypt", "aes256-xts", "aes128-xts-decrypt")]
+WINNERS += [(name, []) for name in ("aes128-gcm", "aes128-gcm-decrypt", "aes128-gcm-batch")]
+WINNERS += [("aes128-gcm", ["portable"])]
+
+
+@pytest.fixture(scope="module")
+def checker():
+    from tuner.device.cuda import CudaDevice
+
+    device = CudaDevice(0)
+    return Checker(device, Nvrtc().compile(checks_program(device.gpu.arch.name)))
+
+
+def distinct_counts(checker, kernel, variant):
+    """Of the instructions run, and each access's lanes and wavefronts or sectors, over four sets of secrets."""
+    binary = Nvrtc().compile(instrumented_program(kernel, variant, checker.device.gpu.arch.name))
+    loaded = LoadedVariant(checker.device, kernel, variant, binary)
+    workload = ScriptWorkload(kernel)
+    problem = kernel.problem({"size": 2**20})
+    rng = np.random.default_rng(0)
+    public = workload.case(problem, rng).inputs
+    secrets = kernel.tags["timing-safe"].secrets
+    public = {name: value for name, value in public.items() if name not in secrets}
+    # With zeros, all lanes look up the same. A decryption keeps its data, which its tag is made for.
+    zeros = {"in": np.zeros(2**20, np.uint8)} if "in" in secrets and "tag" not in secrets else {}
+    public = {} if "tag" in secrets else public
+    found = set()
+    for fixed in (public | zeros, public, public, public):
+        case = DeviceCase(checker, workload.case(problem, rng, fixed))
+        counts = np.array(counts_by_launch(case, loaded))
+        case.release()
+        assert any(counts[:, site.row, 2].any() for site in binary.sites if site.space)
+        found.add(counts.tobytes())
+    loaded.unload()
+    return len(found)
+
+
+@pytest.mark.parametrize(("name", "tags"), WINNERS)
+def test_the_winners_counts_are_the_same_for_all_secrets(checker, name, tags):
+    kernel = load_kernel(name)
+    best = tuner.best(name, require=tags)
+    variants = {kernel.space.parse(one.variant) for one in (best, *best.selection)}
+    assert {variant: distinct_counts(checker, kernel, variant) for variant in variants} == dict.fromkeys(variants, 1)
+
+
+@pytest.mark.parametrize("knobs", ["tables=4,replicas=1", "replicas=16", "memory=global"])
+def test_counting_catches_a_table_that_leaks(checker, knobs):
+    kernel = load_kernel("aes128-ecb")
+    assert distinct_counts(checker, kernel, kernel.space.parse(knobs)) > 1
