@@ -1,14 +1,18 @@
 """Remakes the recorded/ folders on this GPU: full searches for the headline kernels, short ones for their relatives.
 
-python tests/benchmarks/record.py [WORKSPACE [--part]] [--only PREFIX...] [--beside LABEL]
+python tests/benchmarks/record.py [WORKSPACE [--part]] [--only PREFIX...] [--beside LABEL] [--from-last]
 
 Given the same WORKSPACE again, it carries on where it stopped. With --part it stops by itself within ten minutes.
 --only keeps to the kernels whose names start so, such as those of an edited template.
 --beside is for another model of GPU. It tunes the headline kernels, and keeps them in KERNEL.LABEL.jsonl.
+--from-last is for a small edit. Searches start from the last recordings' leaders, and named budgets are halved.
+
+A kernel with secrets is tuned as a user's is, so its recorded winner is timing-safe.
 """
 
 import argparse
 import json
+import math
 import re
 import shutil
 import statistics
@@ -56,6 +60,11 @@ def kernel_of(step):
     return step.split()[1]
 
 
+def shortened(step):
+    halved = re.sub(r"(?<=--budget )\d+", lambda seconds: str(math.ceil(int(seconds[0]) / 2)), step)
+    return halved.replace(" --no-history", "")
+
+
 def thin(path, default_problem):
     """Away from the default problem, a search keeps only its leaders and whatever was timed again."""
     first, *setups = re.split(r'(?m)^(?={"setup")', path.read_text())
@@ -70,7 +79,7 @@ def thin(path, default_problem):
     path.write_text("".join([first, *setups]))
 
 
-def main(workspace, part, only, beside):
+def main(workspace, part, only, beside, from_last):
     def tuner(*arguments, **options):
         return subprocess.run([sys.executable, "-m", "tuner", *arguments], cwd=workspace, check=True, **options)
 
@@ -80,11 +89,12 @@ def main(workspace, part, only, beside):
 
     (done := Path(workspace, "done")).mkdir(parents=True, exist_ok=True)
     steps = [step for step in (BESIDE if beside else STEPS) if kernel_of(step).startswith(only)]
+    steps = list(map(shortened, steps)) if from_last else steps
     files = {
         name: recorded("results") / ".".join(filter(None, [name, beside, "jsonl"])) for name in map(kernel_of, steps)
     }
     start, left = time.monotonic(), [step for step in steps if not (done / step).exists()]
-    for step in left:  # A kernel's last recording would be its history, and only its relatives may help it.
+    for step in [] if from_last else left:  # Its last recording would be a kernel's history.
         files[kernel_of(step)].unlink(missing_ok=True)
     for index, step in enumerate(left):
         if part and time.monotonic() - start > LAST_START_S:
@@ -97,6 +107,7 @@ def main(workspace, part, only, beside):
             sys.exit(f"The GPU was throttled in `tuner {step}`, so nothing is recorded.")
         (done / step).write_text(output)
     for name, file in files.items():
+        file.unlink(missing_ok=True)
         tuner("export", name, "--format", "results", "-o", file)
         thin(file, str(load_kernel(name).problem()))
     if beside:
@@ -104,6 +115,8 @@ def main(workspace, part, only, beside):
     if "aes128-search".startswith(only):
         shutil.copy(done / TABLE_7, recorded("profiles") / "aes128-search.txt")
     if "aes128-ctr".startswith(only):
+        for old in (*recorded("kernels").iterdir(), *recorded("reports").iterdir()):
+            old.unlink()
         tuner("export", "aes128-ctr", "-o", recorded("kernels"))
         tuner("report", "aes128-ctr", "-o", recorded("reports"))
 
@@ -114,8 +127,9 @@ if __name__ == "__main__":
     parser.add_argument("--part", action="store_true")
     parser.add_argument("--only", nargs="+", default=[""], metavar="PREFIX")
     parser.add_argument("--beside", metavar="LABEL")
+    parser.add_argument("--from-last", action="store_true")
     options = parser.parse_args()
     if options.part and not options.workspace:
         parser.error("--part needs a WORKSPACE to carry on in")
     with tempfile.TemporaryDirectory() as scratch:
-        main(options.workspace or scratch, options.part, tuple(options.only), options.beside)
+        main(options.workspace or scratch, options.part, tuple(options.only), options.beside, options.from_last)

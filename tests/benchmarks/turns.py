@@ -11,13 +11,13 @@ ROUNDS, IN_A_GRAPH = 201, 20
 HEAD_START_CYCLES = 400_000  # 0.2 ms, in which Python queues the call.
 
 
-def in_turns(calls, before_each):
+def in_turns(calls, before_each, rounds=ROUNDS, head_start=HEAD_START_CYCLES):
     """Median microseconds."""
     events = {name: [] for name in calls}
-    for turn in range(ROUNDS):
+    for turn in range(rounds):
         for name in list(calls)[:: -1 if turn % 2 else 1]:
             start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-            torch.cuda._sleep(HEAD_START_CYCLES)
+            torch.cuda._sleep(head_start)
             before_each()
             start.record()
             calls[name]()
