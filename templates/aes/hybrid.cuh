@@ -12,7 +12,8 @@ template <class P>
 struct TableRole : P {
   static constexpr Method method = Method::ttable;
   static constexpr Addressing addressing = Addressing::dp4a;  // The others compute on the logic pipe.
-  static constexpr CounterCache counter_cache = P::hybrid_cache;
+  static constexpr CounterCache counter_cache =
+      P::method == Method::hybrid_shared ? CounterCache::tables : CounterCache::constant;
   static constexpr int workers = P::block_size - kPlaneThreads;
 };
 
@@ -25,7 +26,7 @@ struct PlaneRole : P {
 };
 
 // The ciphers of a block's warps. Every thread of the block must construct one.
-template <class P, Method method = P::method>
+template <class P, bool hybrid = kIsHybrid<P::method>>
 struct Ciphers {
   const Cipher<P> main;
 
@@ -40,7 +41,7 @@ struct Ciphers {
 };
 
 template <class P>
-struct Ciphers<P, Method::hybrid> {
+struct Ciphers<P, true> {
   const Cipher<TableRole<P>> main;
   const Cipher<PlaneRole<P>> planes;
 

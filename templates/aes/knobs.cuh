@@ -6,9 +6,7 @@
 struct Policy {
   static constexpr int rounds = KNOB_key_bits / 32 + 6;
   static constexpr bool inverse = KNOB_decrypt;
-  using Choice = aes::MethodChoice<aes::Method::KNOB_method>;
-  static constexpr aes::Method method = Choice::method;
-  static constexpr aes::CounterCache hybrid_cache = Choice::hybrid_cache;
+  static constexpr aes::Method method = aes::Method::KNOB_method;
   static constexpr aes::Memory sbox = aes::Memory::KNOB_sbox;
   static constexpr aes::Memory memory = aes::Memory::KNOB_memory;
   static constexpr int tables = KNOB_tables;
@@ -27,7 +25,7 @@ struct Policy {
   static constexpr int in_flight = method == aes::Method::bitsliced ? KNOB_blocks_per_thread : KNOB_in_flight;
   static constexpr aes::Staging staging = aes::Staging::KNOB_staging;
   static constexpr int sliced_percent = KNOB_sliced_percent;
-  static constexpr int block_size = method == aes::Method::hybrid ? 32 * (KNOB_table_warps + 4) : KNOB_block_size;
+  static constexpr int block_size = aes::kIsHybrid<method> ? 32 * (KNOB_table_warps + 4) : KNOB_block_size;
   static constexpr int workers = block_size;  // The threads of a block that share one part of the data.
   static constexpr int min_blocks = gpu::blocks_that_fit(block_size, KNOB_min_blocks);
 };

@@ -15,11 +15,7 @@ enum class KeyCache { off, tables, constant };
 enum class Decide { block, word, byte };
 enum class Unroll { none = 1, pairs = 2, full = 16 };
 
-// The two hybrids are one method. They differ only in where the table warps look up what changes between counters.
-template <Method named>
-struct MethodChoice {
-  static constexpr Method method = named == Method::hybrid_shared ? Method::hybrid : named;
-  static constexpr CounterCache hybrid_cache = named == Method::hybrid ? CounterCache::constant : CounterCache::tables;
-};
+template <Method method>
+constexpr bool kIsHybrid = method == Method::hybrid || method == Method::hybrid_shared;
 
 }  // namespace aes

@@ -96,9 +96,7 @@ class Horner<P, in_flight, Hash::tables> {
 #pragma unroll
         for (uint32_t i = 0; i < 4; ++i) {
           const uint32_t column = 16 * ((w % 2 * 4 + i) ^ order);
-          // One load of 16 bytes. In halves, sixteen lanes would be served together, and could conflict.
-          const Element term = entry(gpu::permute(values, column, 0x5504 | i << 4) + w / 2 * 128 + half * 4096);
-          total = total ^ term;
+          total = total ^ entry(gpu::permute(values, column, 0x5504 | i << 4) + w / 2 * 128 + half * 4096);
         }
       }
     }

@@ -16,9 +16,7 @@ struct Policy {
   // What the AES template's headers ask of a policy. Choices that never win for CTR are fixed.
   static constexpr int rounds = KNOB_key_bits / 32 + 6;
   static constexpr bool inverse = false;
-  using Choice = aes::MethodChoice<aes::Method::KNOB_method>;
-  static constexpr aes::Method method = Choice::method;
-  static constexpr aes::CounterCache hybrid_cache = Choice::hybrid_cache;
+  static constexpr aes::Method method = aes::Method::KNOB_method;
   static constexpr bool sliced = method == aes::Method::bitsliced;
   static constexpr aes::Memory sbox = sliced ? aes::Memory::circuit : aes::Memory::KNOB_sbox;
   static constexpr aes::Memory memory = aes::Memory::shared;
@@ -38,7 +36,7 @@ struct Policy {
   static constexpr int in_flight = sliced ? 8 : KNOB_in_flight;
   static constexpr aes::Staging staging = aes::Staging::direct;
   static constexpr int sliced_percent = KNOB_sliced_percent;
-  static constexpr int block_size = method == aes::Method::hybrid ? 32 * (KNOB_table_warps + 4) : KNOB_block_size;
+  static constexpr int block_size = aes::kIsHybrid<method> ? 32 * (KNOB_table_warps + 4) : KNOB_block_size;
   static constexpr int workers = block_size;
   static constexpr int min_blocks = gpu::blocks_that_fit(block_size, KNOB_min_blocks);
 };

@@ -54,6 +54,7 @@ struct Instruction {
 };
 
 std::map<const void*, Instruction> instructions;  // By their place in the code, since the warp last met.
+Instruction* last_instruction;
 uint32_t last_thread;
 
 void note_shared_accesses() {
@@ -63,6 +64,7 @@ void note_shared_accesses() {
     for (size_t n = 0; n < accesses; ++n) instruction.note_banks(n);
   }
   instructions.clear();
+  last_instruction = nullptr;
 }
 
 // The emulator runs a warp's lanes in order, each as far as the next shuffle or barrier. Blocks are one-dimensional.
@@ -77,14 +79,25 @@ void note(const void* address) {
   mix(timing_safe, uintptr_t(address));
 }
 
+// A GPU's compiler joins the halves of an aligned 16 bytes into one access. tests/test_gpu_timing.py sees that it does.
+bool is_second_half(uint32_t offset, uint32_t width) {
+  if (width != 8 || offset % 16 != 8 || last_instruction == nullptr || last_instruction->width != 8) return false;
+  const std::vector<uint32_t>& own = last_instruction->offsets[threadIdx.x % kWarp];
+  return !own.empty() && own.back() == offset - 8;
+}
+
 void access(const void* address, uint32_t width, const void* place) {
   const uintptr_t offset = uintptr_t(address) - uintptr_t(emulator::dynamic_shared());
   if (offset >= kMaxShared) return note(address);
   note(place);
   mix(constant_time, uintptr_t(address));
-  Instruction& instruction = instructions[place];
-  instruction.width = width;
-  instruction.offsets[threadIdx.x % kWarp].push_back(uint32_t(offset));
+  if (is_second_half(uint32_t(offset), width)) {
+    last_instruction->width = 16;
+    return;
+  }
+  last_instruction = &instructions[place];
+  last_instruction->width = width;
+  last_instruction->offsets[threadIdx.x % kWarp].push_back(uint32_t(offset));
 }
 
 }  // namespace

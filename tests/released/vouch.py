@@ -29,11 +29,20 @@ from tuner.spec.workload import known_answer
 
 
 def released_kernels(checkout, scratch):
-    """Each template gets that release's shared headers beside it, where they are found before today's."""
+    """Each template gets that release's headers and other templates in its folder, where they hide today's."""
     for path in sorted(checkout.glob("templates/[!_]*/template.toml")):
         folder = shutil.copytree(path.parent, scratch / path.parent.name)
         shutil.copytree(checkout / "templates/include", folder, dirs_exist_ok=True)
+        for other in checkout.glob("templates/[!_]*/template.toml"):
+            if other != path:
+                shutil.copytree(other.parent, folder / other.parent.name)
         yield from (load_kernel(f"{folder}:{name}") for name in read_template(folder).kernels)
+
+
+def recorded_fingerprints(checkout, name):
+    """A workload that borrows another gets today's here, so only these are sure to be what the release stored."""
+    lines = (line for path in checkout.glob(f"results/recorded/{name}.*") for line in path.read_text().splitlines())
+    return {json.loads(line)["setup"]["fingerprint"] for line in lines if line.startswith('{"setup"')}
 
 
 def cases(kernel):
@@ -76,6 +85,7 @@ def vouch(checkout, table):
                 changed.append(old.name)
                 continue
             earlier = {*row["earlier"], row.get("today"), old.template.released_fingerprint, old.fingerprint}
+            earlier |= recorded_fingerprints(checkout, old.name)
             table[old.name] = {"earlier": sorted(earlier - {None, new.fingerprint}), "today": new.fingerprint}
     return changed
 
