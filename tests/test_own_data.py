@@ -66,9 +66,9 @@ def test_a_header_needs_no_argument_for_what_only_sizes_arrays(emulated, spmv):
     addresses = [array.ctypes.data for array in (*arrays.values(), x, y)]
     assert (function(*addresses, 200), np.allclose(y, dense @ x)) == (0, True)
     assert function(addresses[0], None, *addresses[2:], 200) == 1
-    assert "known answer: right" in run_example(tuner.export(spmv, "lanes=4", example=True)).stdout
+    assert "\nspeed: " in run_example(tuner.export(spmv, "lanes=4", example=True)).stdout
     manifest = json.loads(tuner.export(spmv, "lanes=4", format="cubin").with_suffix(".json").read_text())
-    assert manifest["known_answer"]["problem"]["columns"] == 90
+    assert manifest["known_answer"] is None
 
 
 def test_such_a_dimension_cannot_be_measured_at_another_value(emulated, spmv, cli):

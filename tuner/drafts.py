@@ -3,9 +3,10 @@
 import errno
 import fcntl
 import os
+import stat
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -49,9 +50,23 @@ class Draft:
 
 
 @contextmanager
-def drafting(path: Path, mode: int = 0o666) -> Iterator[Draft]:
+def drafting(path: Path, inputs: Sequence[os.stat_result] = ()) -> Iterator[Draft]:
+    """From its first byte, it is closed to whoever cannot read one of `inputs`, or the file that it will replace."""
+    mode, limits = 0o666, list(inputs)
+    with suppress(FileNotFoundError):
+        limits.append(path.stat())
+        mode = limits[-1].st_mode & 0o777
+    private = [status for status in limits if not status.st_mode & stat.S_IROTH]
+    if private:
+        mode &= ~stat.S_IRWXO
+    if any(not status.st_mode & stat.S_IRGRP for status in limits):
+        mode &= ~stat.S_IRWXG
     with ExitStack() as stack:
-        yield Draft(path, mode, stack)
+        draft = Draft(path, mode, stack)
+        made = os.fstat(draft.descriptor)
+        if mode & stat.S_IRWXG and any(status.st_gid != made.st_gid for status in private):
+            os.fchmod(draft.descriptor, made.st_mode & stat.S_IRWXU)
+        yield draft
 
 
 def _remove_abandoned(folder: Path) -> None:

@@ -7,6 +7,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
+import platformdirs
+
+
+def user_cache() -> Path:
+    return Path(os.environ.get("TUNER_CACHE_DIR") or platformdirs.user_cache_dir("kernel-variant-tuner"))
+
 
 def shipped(folder: Literal["templates", "templates/include", "results/recorded"]) -> Path:
     package = Path(__file__).resolve().parent

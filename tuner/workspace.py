@@ -1,6 +1,7 @@
 """The folder that receives results, and writing files into it whole or not at all."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,10 +33,7 @@ class Workspace:
         if asked is None:
             return usual
         is_folder = Path(asked).is_dir() or os.fspath(asked).endswith("/")
-        path = Path(asked) / usual.name if is_folder else Path(asked)
-        if path.resolve() == self.database.resolve():
-            raise BadInput(f"{path} is the workspace's database. Give -o another name.")
-        return path
+        return Path(asked) / usual.name if is_folder else Path(asked)
 
     def header(self, identifier: str) -> Path:
         return self.root / "kernels" / f"{identifier}.cuh"
@@ -49,15 +47,27 @@ class Workspace:
     def results(self, name: str) -> Path:
         return self.root / "results" / f"{name}.jsonl"
 
+    def backup(self, name: str) -> Path:
+        return self.root / "results" / "backups" / name
 
-def write_file(path: Path, content: str | bytes) -> Path:
+
+def is_stream(path: Path) -> bool:
+    """A pipe, a terminal, or whatever a descriptor leads to. Those are written as they are, and never replaced."""
+    is_descriptor = str(path) in ("/dev/stdout", "/dev/stderr") or path.parent == Path("/dev/fd")
+    return is_descriptor or path.is_fifo() or path.is_char_device()
+
+
+def write_file(path: Path, content: str | bytes, inputs: Iterable[Path] = ()) -> Path:
+    """As private as `inputs`. It replaces whatever is there, so a command's outputs go through `outputs.writer`."""
     data = content.encode() if isinstance(content, str) else content
     try:
-        if path.exists() and not path.is_file():  # Renaming would replace /dev/stdout or a pipe.
-            path.write_bytes(data)
+        if is_stream(path):
+            with path.open("ab") as stream:
+                stream.write(data)
             return path
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with drafting(path) as draft:
+        target = Path(os.path.realpath(path))  # A symbolic link stays one.
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with drafting(target, [one.stat() for one in inputs if one.exists()]) as draft:
             with os.fdopen(draft.descriptor, "wb", closefd=False) as file:
                 file.write(data)
             draft.publish()

@@ -20,6 +20,8 @@ from tuner.nsight.metrics import Counters
 from tuner.nsight.numbers import MARKS
 from tuner.nsight.pages import read_launches
 from tuner.nsight.report_lines import MOST_LAUNCHES, imported_lines
+from tuner.outputs.formats import REPORTS
+from tuner.outputs.writer import Output, Writer
 from tuner.spec.catalog import builtin_named, is_reserved, load_kernel
 from tuner.spec.text import text_of
 from tuner.store import imported, recording
@@ -92,13 +94,19 @@ def import_files(
                     read |= _launches(path, text, asked, mark, notes)
             except BadInput as error:
                 raise BadInput(f"Cannot import {path}: {error}") from error
+        together = [launch for launches in read.values() for launch in launches]
+        writer = Writer(place, paths)
+        reports = (
+            [Output(destination, Contents(imports=[together]).render(format), REPORTS[format])] if together else []
+        )
+        writer.check(*reports)
         with Database(place.database, write=True) as database, database.transaction():
             merged = tuple(merge(database, sources))
             for digest, launches in read.items():
                 database.add_import(digest, launches)
-    together = [launch for launches in read.values() for launch in launches]
     profiles = tuple(Counters.of(launch.name, launch.metrics, launch.lines) for launch in together)
-    report = Contents(imports=[together]).write(destination, format) if together else None
+    report = writer.write(*reports)[0] if reports else None
+    notes += writer.notes
     notes += [note for one in merged for note in _changes(one)]
     return Imported(profiles, report, merged, tuple(dict.fromkeys(notes)))
 

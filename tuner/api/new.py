@@ -6,8 +6,10 @@ from pathlib import Path
 from tuner.errors import BadInput
 from tuner.export.names import RESERVED
 from tuner.locate import shipped
+from tuner.outputs.formats import TEMPLATE
+from tuner.outputs.writer import Output, Writer
 from tuner.spec.released.names import first_builtins
-from tuner.workspace import PathLike, write_file
+from tuner.workspace import PathLike, Workspace
 
 _FILES = ("template.toml", "kernel.cu", "workload.py")
 
@@ -23,4 +25,5 @@ def new(folder: PathLike) -> list[Path]:
     if not name[0].isalpha() or name in first_builtins() or name.replace("-", "_") in RESERVED:
         name = f"my-{name}"
     texts = {file: (shipped("templates") / "_starter" / file).read_text("utf-8") for file in _FILES}
-    return [write_file(place / f, text.replace("[kernels.starter]", f"[kernels.{name}]")) for f, text in texts.items()]
+    named = {file: text.replace("[kernels.starter]", f"[kernels.{name}]") for file, text in texts.items()}
+    return list(Writer(Workspace(place)).write(*(Output(place / file, text, TEMPLATE) for file, text in named.items())))

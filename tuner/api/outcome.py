@@ -6,8 +6,11 @@ from pathlib import Path
 from tuner.api import choose
 from tuner.api.exports.contents import Contents
 from tuner.api.picking import Pick, Shipped
+from tuner.api.writing import common_tags
 from tuner.export.header import render_header
 from tuner.nsight.metrics import Counters
+from tuner.outputs.formats import HEADER, REPORTS
+from tuner.outputs.writer import Output, Writer
 from tuner.report.articles import tuning_article
 from tuner.report.html import render_html
 from tuner.report.summary import Summary
@@ -19,7 +22,7 @@ from tuner.store.records import Baseline
 from tuner.store.results import Best, SelectionRow
 from tuner.sweep.request import Request
 from tuner.sweep.run import Winner
-from tuner.workspace import Workspace, write_file
+from tuner.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -91,39 +94,43 @@ class Task:
         return choose.command_line("tune", kernel, options=choose.problem_option(kernel, problem) | self.options)
 
 
-def write_header(task: Task, winner: Winner, workspace: Workspace, command: str) -> Path:
+def write_header(task: Task, winner: Winner, writer: Writer, command: str) -> Path:
     """It needs only the finals, so a user can have it while the profiles are taken."""
-    with Knowledge(winner.results.kernel, workspace, winner.results.setup.warm_cache) as knowledge:
-        _write_header(task, winner, knowledge, workspace, command)
-    return task.header(workspace)
+    with Knowledge(winner.results.kernel, writer.workspace, winner.results.setup.warm_cache) as knowledge:
+        *_, path = _write_header(task, winner, knowledge, writer, command)
+    return path
 
 
 def _write_header(
-    task: Task, winner: Winner, knowledge: Knowledge, workspace: Workspace, command: str
-) -> tuple[Best, Contents]:
+    task: Task, winner: Winner, knowledge: Knowledge, writer: Writer, command: str
+) -> tuple[Best, Contents, Path]:
     results, kernel = winner.results, winner.results.kernel
     assert isinstance(kernel, Kernel)
     best = results.best(winner.variant, winner.trial)
     best = best if winner.trial.variant in results.rechecked else best.with_risk(NO_FINALS)
     pick = Pick(results.target, [Shipped(winner.variant, best, results.problem)])
     contents = Contents.of(kernel, knowledge, [pick], results.problem)
-    write_file(task.header(workspace), render_header(kernel, contents.choices, command))
-    return best, contents
+    text = render_header(kernel, contents.choices, command)
+    tags = common_tags(kernel, [choice.variant for choice in contents.choices])
+    return best, contents, writer.write_or_divert(Output(task.header(writer.workspace), text, HEADER, tags))
 
 
-def conclude(task: Task, winner: Winner, workspace: Workspace, command: str) -> Tuned:
+def conclude(task: Task, winner: Winner, writer: Writer, command: str) -> Tuned:
     """Writes the report and the header."""
+    workspace = writer.workspace
     results, trial, suffix = winner.results, winner.trial, task.suffix
     kernel, best = results.kernel, results.best(winner.variant, trial)
     with Knowledge(kernel, workspace, results.setup.warm_cache) as knowledge:
         others = [other for other in knowledge.results if (other.recorded, other.id) != (results.recorded, results.id)]
         summary = Summary(results, trial, others, task.request.objective)
-        files = [write_file(workspace.report(kernel.name + suffix, "html"), render_html([tuning_article(summary)]))]
+        page = render_html([tuning_article(summary)])
+        files = [writer.write_or_divert(Output(workspace.report(kernel.name + suffix, "html"), page, REPORTS["html"]))]
         chosen, warnings = [], tuple[str, ...]()
         if isinstance(kernel, Kernel):
-            best, contents = _write_header(task, winner, knowledge, workspace, command)
+            best, contents, header = _write_header(task, winner, knowledge, writer, command)
             chosen, warnings = contents.choices, contents.notes
-            files.append(task.header(workspace))
+            files.append(header)
+    warnings += tuple(writer.notes)
     if not (results.recorded or results.setup.imported):
         if (profile := summary.profiles.get(trial.variant)) and profile.report:
             files.append(workspace.root / profile.report)

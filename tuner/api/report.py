@@ -10,7 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tuner.api import choose
+from tuner.api.writing import writer_for
 from tuner.errors import BadInput, TunerError, unknown
+from tuner.outputs.formats import REPORTS
+from tuner.outputs.writer import Output
 from tuner.report.against import Comparison, compare_runs
 from tuner.report.articles import comparison_article, imported_article, tuning_article
 from tuner.report.document import Article
@@ -27,7 +30,8 @@ from tuner.store.objective import TIME
 from tuner.store.records import ImportedLaunch
 from tuner.store.results import Results
 from tuner.store.selecting import Selected, selected_for
-from tuner.workspace import PathLike, Workspace, write_file
+from tuner.sweep.listener import Listener
+from tuner.workspace import PathLike, Workspace
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,12 +68,19 @@ class Contents:
             return frames.trials_frame(results for knowledge in self.kernels for results in _reported(knowledge))
         return frames.launches_frame(launch for launches in self.imports for launch in launches)
 
-    def write(self, path: Path, format: str) -> Path:
+    def render(self, format: str) -> str:
         if format != "csv":
-            return write_file(path, _RENDERERS[format](self.articles()))
+            return _RENDERERS[format](self.articles())
         from tuner.report.frames import render_csv
 
-        return write_file(path, render_csv(self.frame()))
+        return render_csv(self.frame())
+
+    def write(self, workspace: Workspace, path: Path, format: str, say: Callable[[str], None]) -> Path:
+        writer = writer_for(workspace, [knowledge.kernel for knowledge in self.kernels])
+        writer.write(Output(path, self.render(format), REPORTS[format]))
+        for note in writer.notes:
+            say(note)
+        return path
 
 
 def choose_format(format: str | None, output: PathLike | None) -> str:
@@ -89,25 +100,27 @@ def report(
     output: PathLike | None = None,
     against: int | None = None,
     run: int | None = None,
+    listener: Listener | None = None,
 ) -> Path:
     """Covers each GPU and problem that the workspace has results for, or else the recorded ones.
 
     With no kernels, it covers all that was measured or imported here. With `against`, it is `compare`'s result.
     """
     place, format = Workspace.at(workspace), choose_format(format, output)
+    say = (listener or Listener()).note
     if against is not None:
         comparison = compare(against, run, workspace=workspace)
         new, setup = comparison.after
         if any(choose.tunable(name, place).name != setup.kernel for name in kernels):
             raise BadInput(f"Run {against} is of {setup.kernel}. Name that kernel, or none.")
         usual = place.report(f"{setup.kernel}-run{new.id}-against-run{against}", format)
-        return Contents(comparison=comparison).write(place.output(output, usual), format)
+        return Contents(comparison=comparison).write(place, place.output(output, usual), format, say)
     if run is not None:
         raise BadInput("--run says which run to compare, so it needs --against.")
     with _contents(kernels, place) as contents:
         alone = len({knowledge.kernel.name for knowledge in contents.kernels}) == 1 and not contents.imports
         name = contents.kernels[0].kernel.name if alone else "comparison"
-        return contents.write(place.output(output, place.report(name, format)), format)
+        return contents.write(place, place.output(output, place.report(name, format)), format, say)
 
 
 def compare(against: int, run: int | None = None, *, workspace: PathLike = ".") -> Comparison:

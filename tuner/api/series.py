@@ -9,8 +9,11 @@ from tuner.api import choose
 from tuner.api.exports.contents import Contents
 from tuner.api.outcome import Task, Tuned, TunedSelection, conclude, write_header
 from tuner.api.picking import Pick
+from tuner.api.writing import common_tags, writer_for
 from tuner.device.group import GpuAddress
 from tuner.export.header import render_header
+from tuner.outputs.formats import HEADER, REPORTS
+from tuner.outputs.writer import Output, Writer
 from tuner.report.html import load_renderers, render_html
 from tuner.report.selection import selection_article
 from tuner.spec.kernel import Kernel
@@ -29,7 +32,7 @@ from tuner.sweep.listener import Listener
 from tuner.sweep.request import Request
 from tuner.sweep.run import TuningRun, Winner
 from tuner.sweep.testbed import Testbed, open_testbed
-from tuner.workspace import Workspace, write_file
+from tuner.workspace import Workspace
 
 
 @dataclass
@@ -59,8 +62,9 @@ class Series:
     def tuned(self) -> list[Tuned]:
         return [self._done[place][1] for place in sorted(self._done)]
 
-    def keep(self, place: int, winner: Winner, command: str) -> None:
-        self._done[place] = winner, conclude(self._named(place), winner, self.workspace, command)
+    def keep(self, place: int, winner: Winner, command: str, writer: Writer | None = None) -> None:
+        """`writer` is the one that has written the header already, if one has."""
+        self._done[place] = winner, conclude(self._named(place), winner, writer or self._writer(), command)
 
     def advance(self, gpus: Sequence[GpuAddress], jobs: int | None) -> None:
         """Tunes the next problem, or after the last, times the others' winners at one."""
@@ -80,7 +84,9 @@ class Series:
             for place, (winner, tuned) in list(self._done.items()):
                 shipped = map(self.kernel.space.parse, tuned.shipped)
                 if any(fault.run.id > winner.trial.run for variant in shipped for fault in findings.faults(variant)):
-                    self._named(place).header(self.workspace).unlink(missing_ok=True)
+                    header = next(path for path in tuned.files if path.suffix == ".cuh")
+                    if not self._writer().remove(header, HEADER):
+                        self.listener.note(f"Warning: {header} holds a wrong variant. It was edited, so it stays.")
                     del self._done[place]
 
     def conclude(self) -> list[TunedSelection]:
@@ -96,11 +102,18 @@ class Series:
             contents = Contents.of(kernel, knowledge, [Pick.of(selected, results.target)], results.problem)
             header = render_header(kernel, contents.choices, self.command, dispatches=contents.dispatches)
             page = render_html([selection_article(selected)])
-            files = (
-                write_file(self.workspace.report(f"{kernel.name}{self.suffix}-selection", "html"), page),
-                write_file(self.workspace.header(kernel.identifier + self.suffix), header),
+            tags = common_tags(kernel, [choice.variant for choice in contents.choices])
+            outputs = (
+                Output(self.workspace.report(f"{kernel.name}{self.suffix}-selection", "html"), page, REPORTS["html"]),
+                Output(self.workspace.header(kernel.identifier + self.suffix), header, HEADER, tags),
             )
-            return [TunedSelection(kernel.name, results.setup.gpu, selected.table, files, contents.notes)]
+            writer = self._writer()
+            files = tuple(map(writer.write_or_divert, outputs))
+            warnings = (*contents.notes, *writer.notes)
+            return [TunedSelection(kernel.name, results.setup.gpu, selected.table, files, warnings)]
+
+    def _writer(self) -> Writer:
+        return writer_for(self.workspace, [self.kernel])
 
     @property
     def _selects(self) -> bool:
@@ -122,16 +135,17 @@ class Series:
         self._requests[place] = replace(request, fresh=False)  # For new finals.
         with self._testbed(task, task.given, gpus, jobs) as testbed:
             command = task.command(testbed.problem)
+            writer = self._writer()
 
             def hand_over(winner: Winner) -> None:
-                header = write_header(self._named(place), winner, self.workspace, command)
+                header = write_header(self._named(place), winner, writer, command)
                 if request.profile and not request.brief:
                     self.listener.note(f"The header is ready while the profiles are taken: {header}")
 
             winner = TuningRun.start(testbed, request, command, load_renderers).finish(decided=hand_over)
             self._measured[place] += winner.measured
             self.listener.step("Writing the report")
-            self.keep(place, replace(winner, measured=self._measured[place]), command)
+            self.keep(place, replace(winner, measured=self._measured[place]), command, writer)
 
     def _first_request(self, place: int) -> Request:
         if not self._done:

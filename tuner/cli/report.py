@@ -18,13 +18,22 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Write a comparison report from stored results."""
+    from tuner.api.caller import CallerListener
     from tuner.api.report import compare, report
     from tuner.store.records import format_throughput
 
     if fail_on_slower and against is None:
         raise BadInput("--fail-on-slower needs --against RUN. `tuner runs` lists the runs.")
     printer = Printer(as_json)
-    path = report(*kernels or [], workspace=workspace, format=format, output=output, against=against, run=run)
+    path = report(
+        *kernels or [],
+        workspace=workspace,
+        format=format,
+        output=output,
+        against=against,
+        run=run,
+        listener=CallerListener(printer.line),
+    )
     if against is None:
         printer.written(path)
         return

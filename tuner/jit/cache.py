@@ -5,13 +5,11 @@ import hashlib
 import json
 import os
 from dataclasses import asdict
-from pathlib import Path
-
-import platformdirs
 
 from tuner.errors import BadInput, TunerError
 from tuner.jit.headers import reads_toolkit
 from tuner.jit.program import Binary, Compiler, Function, Program, Site
+from tuner.locate import user_cache
 from tuner.spec.problem import parse_size
 from tuner.workspace import write_file
 
@@ -36,8 +34,7 @@ class BinaryCache:
     """A folder with a file for each Binary, shared by all of a user's workspaces."""
 
     def __init__(self) -> None:
-        root = os.environ.get("TUNER_CACHE_DIR") or platformdirs.user_cache_dir("kernel-variant-tuner")
-        self.folder = Path(root) / "binaries"
+        self.folder = user_cache() / "binaries"
         try:
             self.limit = parse_size(os.environ.get("TUNER_CACHE_SIZE") or "512MiB")
         except BadInput as error:

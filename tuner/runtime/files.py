@@ -78,7 +78,7 @@ def open_sink(name: str, force: bool, source: Source) -> Iterator[Sink]:
     if holds_data and name != STANDARD and not force:
         raise BadInput(f"{name} exists. Give --force to replace it.")
     if status is None or (stat.S_ISREG(status.st_mode) and name != STANDARD):
-        with _draft(name, force, status) as descriptor:
+        with _draft(name, force, source) as descriptor:
             yield Sink(name, descriptor)
     elif holds_data and os.path.samestat(status, source.status):
         raise BadInput(
@@ -96,11 +96,10 @@ def open_sink(name: str, force: bool, source: Source) -> Iterator[Sink]:
 
 
 @contextmanager
-def _draft(name: str, force: bool, replaced: os.stat_result | None) -> Iterator[int]:
-    mode = stat.S_IMODE(replaced.st_mode) & 0o777 if replaced else 0o666
+def _draft(name: str, force: bool, source: Source) -> Iterator[int]:
     with ExitStack() as stack:
         with _writing(name):
-            draft = stack.enter_context(drafting(Path(name).resolve(), mode))
+            draft = stack.enter_context(drafting(Path(name).resolve(), [source.status]))
         yield draft.descriptor
         with _writing(name):
             os.fsync(draft.descriptor)

@@ -59,6 +59,7 @@ class Template:
     workload: str  # The text of workload.py.
     released_fingerprint: str | None = None  # As release 4b76cbc would have it, if that could read the template.
     structs: tuple[ElementType, ...] = ()
+    files: tuple[Path, ...] = ()  # template.toml with its parts, workload.py, and the sources with their includes.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -27,6 +27,11 @@ class SourceCollector:
         self._folder, self._more, self._names = folder, more, dict[Path, str]()
         self._generated = {(folder / name).resolve(): text for name, text in (generated or {}).items()}
 
+    @property
+    def paths(self) -> list[Path]:
+        """Of the files that have been collected."""
+        return [path for path in self._names if path not in self._generated]
+
     def collect(self, root: str) -> dict[str, str]:
         """`root` first, and then all it includes, by name. The compiler finds the files that are not the template's."""
         paths, texts = [(self._folder / root).resolve()], {}

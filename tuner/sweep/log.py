@@ -8,9 +8,10 @@ from typing import Self
 from tuner.device.outcome import Failure, Timing
 from tuner.jit.footprint import most_shared
 from tuner.jit.program import Binary
+from tuner.spec.redaction import without_values
 from tuner.spec.space import Variant
 from tuner.spec.status import Status
-from tuner.store.records import Measurement, Stage, Trial
+from tuner.store.records import Baseline, Measurement, Stage, Trial
 from tuner.store.results import Results
 from tuner.sweep.identity import TrialIdentity
 from tuner.sweep.listener import Listener
@@ -67,7 +68,8 @@ class TrialLog:
     def record_aside(self, trials: Mapping[Variant, Trial]) -> None:
         """Stores them, and leaves what is `known` as it is."""
         marked = (replace(trial, sanitized=True) if v in self.sanitized else trial for v, trial in trials.items())
-        self.results.database.add_trials(self.results.id, marked)
+        stored = (replace(trial, reason=without_values(trial.reason)) for trial in marked)
+        self.results.database.add_trials(self.results.id, stored)
 
     def record_as_equal(self, variant: Variant, digest: str) -> None:
         """Gives it the time of the trial with that digest, and no place that this may have won."""
@@ -87,7 +89,11 @@ class TrialLog:
         return self.results.kernel.shared_bytes(variant, self.results.problem)
 
     def record_measurements(self, measurements: Iterable[Measurement]) -> None:
-        self.results.database.add(self.results.id, measurements)
+        stored = (
+            replace(one, reason=without_values(one.reason)) if isinstance(one, Baseline) else one
+            for one in measurements
+        )
+        self.results.database.add(self.results.id, stored)
 
     def mark_disturbed(self, doubtful: Iterable[Variant], drift: float) -> None:
         """With those that took their times."""

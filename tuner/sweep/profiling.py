@@ -10,14 +10,16 @@ from tuner.nsight import ncu
 from tuner.nsight.failure import NsightError
 from tuner.nsight.metrics import DURATION
 from tuner.nsight.target import Job
+from tuner.outputs.formats import PROFILE
+from tuner.outputs.writer import Output, Writer
 from tuner.process import HERE
 from tuner.spec.space import Variant
+from tuner.spec.template_files import source_files
 from tuner.spec.tunable import Tunable
 from tuner.store.objective import TIME
 from tuner.store.records import Profile, Trial
 from tuner.sweep.log import TrialLog
 from tuner.sweep.testbed import Testbed
-from tuner.workspace import write_file
 
 _NEIGHBOURS = 3  # Each costs ncu about two seconds, and a column of the report's table.
 _LONGEST_PATCHED_NS = 25e6  # Of all the calls. Patched, they may take 400 times as long, and so 10 s.
@@ -77,7 +79,8 @@ def collect_counters(
             launches, content = started.profile(job)
         else:
             launches, content = session.host.run(ncu.profile, job, extra, short)
-        write_file(report, content)
+        writer = Writer(testbed.workspace, source_files(testbed.kernel))
+        report = writer.write_or_divert(Output(report, content, PROFILE))
     except NsightError:
         raise
     except (TunerError, OSError) as error:

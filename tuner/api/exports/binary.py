@@ -5,22 +5,32 @@ from pathlib import Path
 
 from tuner.api.exports.job import Exported, Job, cautions, provenance
 from tuner.api.picking import Shipped
+from tuner.api.writing import common_tags
 from tuner.device.interface import current_backend
 from tuner.errors import BadInput
 from tuner.export.cubin import manifest_of, render_manifest
 from tuner.jit.arch import capability_of
 from tuner.jit.pool import CompilePool
 from tuner.jit.program import Binary, program_for
+from tuner.outputs.formats import CUBIN, MANIFEST
+from tuner.outputs.writer import Output
 from tuner.spec.compiling import target_name
+from tuner.spec.data_files import files_read
 from tuner.spec.kernel import Kernel
 from tuner.spec.script_workload import ScriptWorkload
-from tuner.workspace import write_file
+from tuner.spec.template_files import OwnData
+
+_NO_KNOWN_ANSWER = "The manifest has no known answer, since that is the template's own data. --with-data puts it in."
 
 
 def export_cubins(job: Job) -> Exported:
     """With no GPU and no --arch, it is for the architecture that the variant was measured on."""
-    kernel, picks, contents = job.kernel_with_source(), job.picks(), dict[Path, bytes]()
-    others = dict[Path, bytes]()
+    kernel = job.kernel_with_source()
+    picks = job.picks()
+    pairs = list[Output]()  # A cubin and a manifest in turn.
+    others = list[Output]()
+    notes = [note for pick in picks for one in pick.each for note in cautions(one.best)]
+    data_files = set[Path]()
     with CompilePool(current_backend().compiler) as pool:
         for pick in picks:
             if not (arch := pick.target.arch.name if pick.target else pick.best.arch):
@@ -30,21 +40,30 @@ def export_cubins(job: Job) -> Exported:
                     raise BadInput(f"{variant} {reason}.")
             usual = job.workspace.header(kernel.identifier).with_suffix(f".{arch}.cubin")
             path = job.workspace.output(job.output, usual)
-            if path in contents or path.suffix == ".json":
+            if any(path == output.path for output in pairs) or path.suffix == ".json":
                 raise BadInput("Each architecture gets a .cubin and a .json. Give -o a folder, ending in a slash.")
             paths = [path, *(path.with_stem(f"{path.stem}.v{number}") for number in range(1, len(pick.each)))]
             compiling = [pool.submit(program_for(kernel, one.variant, arch)) for one in pick.each]
             binaries = {own: future.result() for own, future in zip(paths, compiling, strict=True)}
             about = {"arch": arch, "compiler": pool.identity, "command": job.command(picks)}
-            manifests = [
-                _manifest(kernel, one, own, binaries[own], about) for one, own in zip(pick.each, paths, strict=True)
-            ]
-            text = render_manifest(manifests, pick.selected).encode()
-            contents |= {path: binaries[path].image, path.with_suffix(".json"): text}
-            others |= {own: binaries[own].image for own in paths[1:]}
-    files, more = (tuple(write_file(path, content) for path, content in own.items()) for own in (contents, others))
-    notes = (note for pick in picks for one in pick.each for note in cautions(one.best))
-    return Exported(files[0], files, tuple(dict.fromkeys(notes)), selection_files=more)
+            with files_read() as read:
+                manifests = [
+                    _manifest(kernel, one, own, binaries[own], about) for one, own in zip(pick.each, paths, strict=True)
+                ]
+            data = OwnData.of(kernel, read)
+            data_files |= data.files
+            if data.is_used and not job.with_data:
+                manifests = [manifest | {"known_answer": None} for manifest in manifests]
+                notes.append(_NO_KNOWN_ANSWER)
+            tags = common_tags(kernel, [one.variant for one in pick.each])
+            cubins = [Output(own, binary.image, CUBIN) for own, binary in binaries.items()]
+            text = render_manifest(manifests, pick.selected)
+            pairs += [cubins[0], Output(path.with_suffix(".json"), text, MANIFEST, tags)]
+            others += cubins[1:]
+    writer = job.writer(data_files)
+    written = writer.write(*pairs, *others)
+    told = tuple(dict.fromkeys([*notes, *writer.notes]))
+    return Exported(written[0], written[: len(pairs)], told, selection_files=written[len(pairs) :])
 
 
 def _manifest(kernel: Kernel, one: Shipped, path: Path, binary: Binary, common: dict[str, str]) -> dict[str, object]:

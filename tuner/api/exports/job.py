@@ -1,19 +1,22 @@
 """What `export` was asked for, and what it made."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tuner.api import choose
 from tuner.api.picking import Pick, Wish
+from tuner.api.writing import writer_for
 from tuner.errors import BadInput
+from tuner.outputs.formats import Format
+from tuner.outputs.writer import Output, Writer
 from tuner.spec.compiling import target_name
 from tuner.spec.kernel import Kernel
 from tuner.spec.tunable import Tunable
 from tuner.store.knowledge import Knowledge
 from tuner.store.records import format_throughput
 from tuner.store.results import Best, Target
-from tuner.workspace import PathLike, Workspace, write_file
+from tuner.workspace import PathLike, Workspace
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Job:
     workspace: Workspace
     output: PathLike | None
     options: dict[str, object]  # As the command line spells them.
+    with_data: bool = False  # The template's own data may go into a manifest or an example.
 
     @property
     def kernel(self) -> Tunable:
@@ -83,9 +87,16 @@ class Job:
         unsized = replace(self.wish, any_size=True)
         return any(unsized.selected(self.knowledge, pick.target, pick.best) for pick in picks)
 
-    def write(self, usual: Path, text: str, *notes: str) -> Exported:
-        path = write_file(self.workspace.output(self.output, usual), text)
-        return Exported(path, (path,), notes)
+    def writer(self, data_files: Iterable[Path] = ()) -> Writer:
+        """With `with_data`, the outputs are as private as the template's `data_files`."""
+        if self.with_data:
+            return writer_for(self.workspace, [self.kernel], inputs=data_files)
+        return writer_for(self.workspace, [self.kernel], data=data_files)
+
+    def write(self, usual: Path, text: str, format: Format, *notes: str) -> Exported:
+        writer = self.writer()
+        files = writer.write(Output(self.workspace.output(self.output, usual), text, format))
+        return Exported(files[0], files, (*notes, *writer.notes))
 
 
 def cautions(best: Best) -> list[str]:

@@ -4,6 +4,7 @@ from tuner.api import choose
 from tuner.api.exports.job import Exported, Job, cautions
 from tuner.errors import BadInput, TunerError
 from tuner.export.foreign import MOST_WISDOM_SIZE, render_t4, render_wisdom, wisdom_sizes
+from tuner.outputs.formats import RESULTS, T4, WISDOM
 from tuner.spec.space import Variant
 from tuner.store import recording
 from tuner.store.records import Trial
@@ -53,7 +54,7 @@ def export_wisdom(job: Job) -> Exported:
         notes += cautions(
             results.best(variant, trial).with_risk(job.knowledge.fault(variant, results.setup.fingerprint))
         )
-    return job.write(usual, render_wisdom(job.kernel, records.values()), *dict.fromkeys(notes))
+    return job.write(usual, render_wisdom(job.kernel, records.values()), WISDOM, *dict.fromkeys(notes))
 
 
 def export_t4(job: Job) -> Exported:
@@ -63,7 +64,7 @@ def export_t4(job: Job) -> Exported:
     for _, results in job.knowledge.by_relevance(targets[0], job.wish.problem):
         if results in available and results.latest_trials:
             usual = job.workspace.results(job.kernel.name).with_suffix(".t4.json")
-            return job.write(usual, render_t4(results), f"These are of {results.label} on {results.setup.gpu}.")
+            return job.write(usual, render_t4(results), T4, f"These are of {results.label} on {results.setup.gpu}.")
     raise _nothing(job)
 
 
@@ -74,4 +75,4 @@ def export_results(job: Job) -> Exported:
         raise _nothing(job)
     first = available[0]
     text = recording.dump(first.database, [results.id for results in available if results.database is first.database])
-    return job.write(job.workspace.results(job.kernel.name), text, *_origin(first))
+    return job.write(job.workspace.results(job.kernel.name), text, RESULTS, *_origin(first))

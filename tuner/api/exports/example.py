@@ -1,0 +1,101 @@
+"""An example project around an exported function, and building it to verify that function."""
+
+import re
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tuner.api.exports.contents import Contents
+from tuner.api.exports.job import Exported, Job, Verified
+from tuner.api.picking import Pick
+from tuner.errors import TunerError
+from tuner.export import toolchain
+from tuner.export.example import ExampleCases, render_example
+from tuner.export.header import nvcc_flags
+from tuner.jit.arch import capability_of
+from tuner.outputs.formats import EXAMPLE_CMAKE, EXAMPLE_DATA, EXAMPLE_SOURCE
+from tuner.outputs.writer import Output
+from tuner.spec.case import Case
+from tuner.spec.data_files import files_read
+from tuner.spec.kernel import Kernel
+from tuner.spec.script_workload import ScriptWorkload
+from tuner.spec.template_files import OwnData
+from tuner.store.records import format_throughput
+from tuner.store.results import Best
+from tuner.workspace import write_file
+
+_NO_DATA = (
+    "The example has stand-in inputs and no known answer, to leave the template's own data out. --with-data puts it in."
+)
+
+
+def export_example(
+    job: Job, picks: Sequence[Pick], contents: Contents, namespace: str, headers: Sequence[Output], verify: bool
+) -> Exported:
+    """`headers` are the exported function's files, in the project's folder."""
+    kernel = job.kernel_with_source()
+    workload = ScriptWorkload(kernel)
+    folder = headers[0].path.parent
+    chosen = contents.choices
+    takers = [choice.variant for choice in chosen if not kernel.refusal(choice.variant, job.wish.problem)]
+    with files_read() as read:
+        cases = ExampleCases.of(workload, takers, job.wish.problem)
+    data = OwnData.of(kernel, read)
+    has_a_choice = any(one.branches for one in contents.dispatches) or any(one.fallback is not None for one in chosen)
+
+    def project(with_data: bool) -> list[Output]:
+        texts = render_example(
+            workload,
+            cases,
+            namespace,
+            [header.path.name for header in headers],
+            _capabilities(kernel, picks),
+            nvcc_flags(kernel, chosen),
+            len(chosen) if has_a_choice else 0,
+            with_data,
+        )
+        arrays = [Output(folder / name, array, EXAMPLE_DATA) for name, array in cases.files.items() if with_data]
+        formats = {name: EXAMPLE_CMAKE if name == "CMakeLists.txt" else EXAMPLE_SOURCE for name in texts}
+        return [*headers, *arrays, *(Output(folder / name, text, formats[name]) for name, text in texts.items())]
+
+    is_withheld = data.is_used and not job.with_data
+    writer = job.writer(data.files)
+    files = writer.write(*project(with_data=not is_withheld))
+    for name in cases.files if is_withheld else ():  # An earlier export may have left them.
+        writer.remove(folder / name, EXAMPLE_DATA)
+    made = Exported(folder, files, (*contents.notes, *([_NO_DATA] if is_withheld else []), *writer.notes))
+    if not verify:
+        return made
+    bests = [one.best for pick in picks for one in pick.each]
+    if not is_withheld:
+        return _verify(made, folder, cases.known, bests)
+    with tempfile.TemporaryDirectory(prefix="tuner-") as private:
+        for output in project(with_data=True):
+            write_file(Path(private, output.path.relative_to(folder)), output.content)
+        return _verify(made, Path(private), cases.known, bests)
+
+
+def _capabilities(kernel: Kernel, picks: Sequence[Pick]) -> list[int]:
+    targets = [p.target.arch.capability if p.target else capability_of(p.best.arch or "sm_75") for p in picks]
+    needed = (kernel.needs(one.variant).capability for p in picks if not p.target for one in p.each)
+    return [*targets, *filter(None, needed)]
+
+
+def _verify(made: Exported, project: Path, known: Case, picks: Sequence[Best]) -> Exported:
+    output, written = toolchain.build_and_run(project)
+    if known.verify:
+        if wrong := known.first_wrong(written):
+            raise TunerError(f"{made.path} builds, but its program gives a wrong {wrong!r} for its known answer.")
+        output = re.sub(r"(?m)^known answer: .*", "known answer: right", output)
+    if not (match := re.search(r"^speed: (\S+) (.*) at (.*?) on (.*)$", output, re.MULTILINE)):
+        raise TunerError(f"The program of {made.path} printed no speed:\n{output}")
+    speed, unit = float(match[1]), match[2]
+    tuned = next((b.throughput for b in picks if (b.problem, b.gpu, b.stale) == (match[3], match[4], False)), None)
+    against = f"That is {speed / tuned:.1%} of the tuned {format_throughput(tuned)} {unit}." if tuned else ""
+    notes = (
+        *made.notes,
+        *output.splitlines(),
+        against or "There is no tuned speed for this GPU and problem to compare with.",
+    )
+    return replace(made, notes=notes, verified=Verified(speed, tuned, unit))

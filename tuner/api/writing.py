@@ -1,0 +1,23 @@
+"""What the writer of outputs must know of kernels."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from tuner.outputs.writer import Writer
+from tuner.spec.space import Variant
+from tuner.spec.template_files import named_data_files, source_files
+from tuner.spec.tunable import Tunable
+from tuner.workspace import Workspace
+
+
+def writer_for(
+    workspace: Workspace, kernels: Sequence[Tunable], inputs: Iterable[Path] = (), data: Iterable[Path] = ()
+) -> Writer:
+    """For outputs that are made from those kernels. `inputs` and `data` are further files, as for a Writer."""
+    sources = [path for kernel in kernels for path in source_files(kernel)]
+    named = [path for kernel in kernels for path in named_data_files(kernel)]
+    return Writer(workspace, [*sources, *inputs], [*named, *data])
+
+
+def common_tags(kernel: Tunable, variants: Sequence[Variant]) -> list[str]:
+    return [tag for tag in kernel.tags if all(tag in kernel.tags_of(variant) for variant in variants)]

@@ -1,0 +1,1 @@
+"""Writing what a command makes, so that nothing of the user's is lost."""

@@ -1,0 +1,16 @@
+"""Taking the values of a user's arrays out of a reason, before it is stored. The terminal shows it whole."""
+
+import re
+
+_WITH_VALUES = (
+    # device/gaps.py. The tolerances that would pass tell the values too.
+    re.compile(r"(The worst is \S+(?: \d\S*)*) = .*, where the reference has .*", re.DOTALL),
+    # An exception in the user's Python, whose text may quote anything: spec/script.py and compat/arguments.py.
+    re.compile(r"(\.py(?::\d+)?: .*? failed: \w+|verify raises \w+): .*", re.DOTALL),
+)
+
+
+def without_values(reason: str) -> str:
+    for pattern in _WITH_VALUES:
+        reason = pattern.sub(r"\1.", reason)
+    return reason
