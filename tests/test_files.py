@@ -150,7 +150,7 @@ def test_an_empty_file_a_link_and_the_standard_output_take_an_output(capfd):
     Path("link.cuh").symlink_to("empty.cuh")
     tuner.export("transpose", namespace="other", output="link.cuh")
     assert Path("link.cuh").is_symlink()
-    assert "tuner export transpose --namespace other" in Path("empty.cuh").read_text()
+    assert "other::transpose(" in Path("empty.cuh").read_text()
     tuner.export("transpose", namespace="other", output="/dev/stdout")
     assert capfd.readouterr().out == Path("empty.cuh").read_text()
 

@@ -60,7 +60,10 @@ def test_poisons_are_nan_then_very_high_then_very_low(name):
 @pytest.mark.slow
 def test_it_tunes_and_each_flaw_is_shown(emulated):
     assert tuner.tune(TYPED, problem={"rows": 40}, energy=False, profile=False).best[0].variant == "flaw=none"
-    reasons = dict(query("SELECT substr(variant, 6), reason FROM standings"))
+    stored = dict(query("SELECT substr(variant, 6), reason FROM standings WHERE status = 'wrong'"))
+    assert stored["one_integer"].endswith("The worst is cells[0].tag.")
+    rows = tuner.bench(TYPED, *(f"flaw={flaw}" for flaw in stored), problem={"rows": 40}, baselines=False)
+    reasons = {row.variant[5:]: row.reason for row in rows}
     assert re.search(
         r"1 numbers .* y\[\d+, 0\] = 8, where the reference has [12].\d+. atol = .* or rtol", reasons["one_bfloat"]
     )

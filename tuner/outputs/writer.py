@@ -15,7 +15,6 @@ from tuner.outputs.required_tags import also_requiring, required_in
 from tuner.workspace import Workspace, is_stream, write_file
 
 _MOST_READ_BYTES = 2**30  # A larger file, in the way of a smaller output, is taken for the user's without being read.
-_WAY_OUT = "Give -o another name, or move that file away."
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,10 @@ class _Plan:
 
 class _InTheWay(Exception):
     """The file at an output's path must stay. The text says why."""
+
+    def __init__(self, reason: str, way_out: str = "Give -o another name, or move that file away.") -> None:
+        super().__init__(reason)
+        self.way_out = way_out
 
 
 class Writer:
@@ -90,14 +93,14 @@ class Writer:
             earlier = {output.path: self._read(output.path, len(output.content)) for output in outputs}
             return [_plan(output, earlier[output.path], list(earlier.values())) for output in outputs]
         except _InTheWay as reason:
-            raise BadInput(f"{reason} {_WAY_OUT}") from None
+            raise BadInput(f"{reason} {reason.way_out}") from None
 
     def _read(self, path: Path, new_size: int = 0) -> bytes:
         """What writing there would destroy."""
         if _is_same_file(path, self.workspace.database):
-            raise _InTheWay(f"{path} is the workspace's database.")
+            raise _InTheWay(f"{path} is the workspace's database.", "Give -o another name.")
         if any(_is_same_file(path, one) for one in self._protected):
-            raise _InTheWay(f"{path} is an input of this command.")
+            raise _InTheWay(f"{path} is an input of this command.", "Give -o another name.")
         try:
             if is_stream(path):
                 return b""
@@ -138,7 +141,10 @@ def _plan(output: Output, earlier: bytes, companions: Sequence[bytes] = ()) -> _
     content = output.content.encode() if isinstance(output.content, str) else output.content
     required = required_in(earlier)
     if lost := sorted(required.difference(output.tags)):
-        raise _InTheWay(f"{path} was made with --require {lost[0]}, and the new {format.name} is not {lost[0]}.")
+        raise _InTheWay(
+            f"{path} was made with --require {lost[0]}, and the new {format.name} is not {lost[0]}.",
+            "Give that option again, give -o another name, or delete the file.",
+        )
     content = also_requiring(content, required - required_in(content))
     loses_nothing = earlier in (b"", content) or _is_unedited(path, earlier, format, companions)
     return _Plan(path, format.with_checksum(content), format, None if loses_nothing else earlier)

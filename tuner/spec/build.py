@@ -19,6 +19,7 @@ from tuner.spec.compiling import asks_for_features, needs_specific_arch
 from tuner.spec.expr import Scope
 from tuner.spec.kernel import DEVICE_NAMES, Kernel, Template
 from tuner.spec.mistakes import Mistake, applies, distinct, in_file, under
+from tuner.spec.parts import read_parts
 from tuner.spec.released.fingerprint import released_fingerprint
 from tuner.spec.schema import TemplateFile
 from tuner.spec.showing import HeatMap, Quote
@@ -109,7 +110,10 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
     compiled_anew = flags or folders or (specific and asks_for_features(sources))
     is_newer = sized or grouped or file.launches or file.computed or scratch or compiled_anew or kernel.verifiers
     released = None if is_newer else released_fingerprint(kernel, folder, source, workload, macros)
-    return replace(kernel, template=Template(folder, workload, released, tuple(types[one] for one in file.structs)))
+    structs = tuple(types[one] for one in file.structs)
+    own = [*(part.path for part in read_parts(folder / "template.toml")), folder / "workload.py", *collector.paths]
+    files = tuple(path.resolve() for path in own)
+    return replace(kernel, template=Template(folder, workload, released, structs, files=files))
 
 
 def _heat_maps(file: TemplateFile, space: Space) -> tuple[HeatMap, ...]:
