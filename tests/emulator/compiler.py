@@ -19,6 +19,14 @@ HERE = Path(__file__).parent
 FLAGS = ["-std=c++17", "-O1", "-fPIC", "-shared", "-fno-strict-aliasing", "-fno-gnu-unique", f"-I{HERE}"]
 FLAGS += ["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]
 VERSION = hashlib.sha256(b"".join((HERE / name).read_bytes() for name in ("device.hpp", "runtime.cpp"))).hexdigest()
+# So that runtime.cpp can find a module's __shared__ variables, and leave in them what a GPU would.
+STATIC_SHARED = [
+    "#undef __shared__",
+    "#define __shared__ static thread_local",
+    'extern "C" void* emulator_shared_anchor() { __shared__ char anchor; return &anchor; }',
+]
+DYNAMIC_SHARED = re.compile(r"(?m)^( +)extern __shared__ (\w+) (\w+)\[\];")  # Within a function.
+DYNAMIC_POINTER = r"\1\2* \3 = reinterpret_cast<\2*>(emulator::dynamic_shared());"
 
 
 def precompile(folder):
@@ -65,7 +73,7 @@ def runtime():
 
 def compile_together(programs, headers=()):
     """One compile for many variants of a template. `headers` are those that they share."""
-    lines = ['#include "device.hpp"', *(f'#include "{name}"' for name in headers)]
+    lines = ['#include "device.hpp"', *STATIC_SHARED, *(f'#include "{name}"' for name in headers)]
     for index, program in enumerate(programs):
         lines += [f"#define {name} {value}" for name, value in program.macros]
         lines += [f"namespace variant_{index} {{", f'#include "{program.main}"']
@@ -77,11 +85,14 @@ def compile_together(programs, headers=()):
         lines += [f"#undef {name}" for name, _ in program.macros]
     # System headers go first, so that including them again inside a namespace does nothing.
     lines[1:1] = {found: None for _, text in programs[0].files for found in re.findall(r"#include <.*>", text)}
-    image = build({**dict(programs[0].files), "together.cpp": "\n".join(lines)})
+    files = {name: DYNAMIC_SHARED.sub(DYNAMIC_POINTER, text) for name, text in programs[0].files}
+    image = build({**files, "together.cpp": "\n".join(lines)})
+    # The size is not known here. One byte says that there is some.
+    static_shared = int(any(re.search(r"(?<!extern )__shared__", text) for text in files.values()))
     return [
         Binary(
             image,
-            tuple(Function(f"kernel_{index}_{number}", 32, 0, 0) for number in range(len(program.entries))),
+            tuple(Function(f"kernel_{index}_{number}", 32, static_shared, 0) for number in range(len(program.entries))),
             tuple(f"{name}_{index}" for name in program.variables),
         )
         for index, program in enumerate(programs)

@@ -96,6 +96,9 @@ class EmulatedDevice:
         if launch.shared_bytes > allowed:
             raise LaunchRefused("more shared memory than was opted in to")
         self._watts = float(os.environ.get("EMULATOR_WATTS", 0)) / (1 + launch.shared_bytes / 1024)
+        anchor = self._modules[module].emulator_shared_anchor
+        anchor.restype = ctypes.c_void_p
+        self._runtime.emulator_inherit_shared(ctypes.c_void_p(anchor()))
         return self._runtime.emulator_launch(
             ctypes.c_void_p(address),
             (ctypes.c_uint * 3)(*launch.grid),

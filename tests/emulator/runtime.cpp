@@ -1,5 +1,6 @@
 // Each CUDA thread is a fiber. It runs until a barrier, a shuffle or its end, and then the next one does.
 #undef _FORTIFY_SOURCE  // It would refuse a longjmp to another stack.
+#include <link.h>
 #include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,6 +33,7 @@ const emulator::Kernel* kernel;
 void** parameters;
 uint8_t* shared;
 uint64_t elapsed;
+uint8_t left_in_shared;  // The first byte, as the last launch with dynamic shared memory left it.
 
 void yield(State state) {
   current->state = state;
@@ -128,6 +130,24 @@ uint64_t emulator_launch(const emulator::Kernel* launched, const dim3* grid, con
     blockIdx = {unsigned(i % grid->x), unsigned(i / grid->x % grid->y), unsigned(i / grid->x / grid->y)};
     memset(shared, 0xcd, shared_bytes);  // Nothing is left over from the block before.
     run_block(threads);
+    if (shared_bytes != 0) left_in_shared = shared[0];
   }
   return elapsed;
+}
+
+// compiler.py makes a module's __shared__ variables its thread-local ones, and `anchor` is among those. As on a GPU,
+// they start from what an earlier launch left.
+extern "C" void emulator_inherit_shared(uint8_t* anchor) {
+  const auto fill = [](dl_phdr_info* module, size_t, void* inside) {
+    uint8_t* const start = static_cast<uint8_t*>(module->dlpi_tls_data);
+    for (int i = 0; start && i < module->dlpi_phnum; ++i) {
+      const size_t size = module->dlpi_phdr[i].p_memsz;
+      if (module->dlpi_phdr[i].p_type == PT_TLS && start <= inside && inside < start + size) {
+        memset(start, left_in_shared, size);
+        return 1;
+      }
+    }
+    return 0;
+  };
+  dl_iterate_phdr(fill, anchor);
 }

@@ -25,8 +25,11 @@ from tuner.spec.status import Status
 # An output has its right answer beside it, and an array that is read first has its first contents too.
 _COPIES = {Kind.INPUT: 1, Kind.OUTPUT: 2, Kind.INOUT: 3}
 _READS_ITS_OUTPUT = (
-    ", though right when output and scratch held other bytes before. To start from a set byte, give a `fill`"
+    ", though right when output, scratch and shared memory held other bytes before. "
+    "To start an array from a set byte, give it a `fill`"
 )
+# `min`, `max`, `and` and `or` each swallow some. As floats they are NaN, very high, very low and zero.
+_SHARED_POISONS = (0xFF, 0x7B, 0xFB, 0x00)
 
 
 def footprint(kernel: Kernel, problem: Problem) -> int:
@@ -144,10 +147,14 @@ class DeviceCase:
         if loaded.refusal(self.problem):
             return
         call = self.call_of(loaded)
-        for turn in range(self._poisons if every_poison else 1):
+        poisons_shared = every_poison and loaded.uses_shared_memory(self.problem)
+        turns = max(self._poisons, len(_SHARED_POISONS)) if poisons_shared else self._poisons
+        for turn in range(turns if every_poison else 1):
             self.poison(turn)
             self._scratch.poison(turn)
             for launch in call:
+                if poisons_shared:
+                    self._device.launch(self.checker.poisoning_shared(_SHARED_POISONS[turn % len(_SHARED_POISONS)]))
                 self._device.launch(launch)
                 after_each_launch()
             if overrun := self._scratch.overrun():

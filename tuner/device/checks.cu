@@ -81,6 +81,14 @@ extern "C" __global__ void check(Operation operation, Chunk* actual, const Chunk
   if (mine.guard_bytes != 0) atomicAdd(&verdict->guard_bytes, mine.guard_bytes);
 }
 
+// A new block finds in shared memory whatever the last block on its SM left there. So blocks that each take all of it
+// set it to `fill`, and a variant that reads what it never wrote then gets that in place of a lucky zero.
+extern "C" __global__ void poison_shared(u32 words, u32 fill) {
+  extern __shared__ u64 all_shared[];
+  volatile u64* word = all_shared;  // Nothing here reads it, and the stores must stay.
+  for (u32 i = threadIdx.x; i < words; i += blockDim.x) word[i] = 0x0101010101010101ull * fill;
+}
+
 // What follows runs only on an output whose bytes `check` found wrong, to judge it number by number.
 
 struct Gaps {

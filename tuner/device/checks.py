@@ -23,6 +23,7 @@ _WAIT_STEPS = 6000
 _VERDICT = struct.Struct("QQQ")
 _GAPS = struct.Struct("QQdd")
 _INDEX_BITS = 40  # Of Gaps::worst.
+_SHARED_POISON_WAVES = 2  # On some GPUs an SM holds two of the largest blocks.
 _VERDICTS = 64  # Launches that can be waited for at once. A sweep has a handful of buffers.
 
 
@@ -75,7 +76,10 @@ class Checker:
     def __init__(self, device: Device, binary: Binary) -> None:
         self.device = device
         module = device.load(binary)
-        self._function, self._gaps_function = (device.function(module, one.symbol, 0) for one in binary.functions)
+        check, gaps, poison_shared = binary.functions
+        self._function = device.function(module, check.symbol, 0)
+        self._gaps_function = device.function(module, gaps.symbol, 0)
+        self._shared_function = device.function(module, poison_shared.symbol, device.gpu.arch.shared_per_block)
         self._verdicts = device.allocate(_VERDICTS * _VERDICT.size)
 
     def allocate(self, size: int, name: str = "", shift: int = 0) -> Buffer:
@@ -100,6 +104,14 @@ class Checker:
         if size := min(-actual.shift % _WORD, actual.size):
             right = np.frombuffer(self.device.download(expected.data, size), np.uint8)
             self.device.upload(actual.data, ~right if byte is None else np.full(size, byte, np.uint8))
+
+    def poisoning_shared(self, byte: int) -> Launch:
+        """A launch that leaves `byte` in every SM's shared memory. It must come directly before the variant's."""
+        gpu = self.device.gpu
+        size = gpu.arch.shared_per_block
+        parameters = struct.pack("I", size // _WORD), struct.pack("I", byte)
+        grid = Dim3(_SHARED_POISON_WAVES * gpu.sm_count)
+        return Launch(self._shared_function, grid, Dim3(_THREADS), size, parameters)
 
     def restoring(self, actual: Buffer, original: Buffer) -> Launch:
         """A launch that copies `original`, guards and all."""

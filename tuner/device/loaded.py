@@ -83,6 +83,10 @@ class LoadedVariant:
                 return f"cannot take {label}: that needs {needed:,} bytes of shared memory, and a block has {room:,}"
         return None
 
+    def uses_shared_memory(self, problem: Problem) -> bool:
+        plan = self.plan.at(problem)
+        return any(self._static_shared.values()) or any(map(plan.shared, plan.launches))
+
     def variable(self, symbol: str) -> tuple[int, int]:
         return self._device.variable(self._module, symbol)
 

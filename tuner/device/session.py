@@ -31,7 +31,7 @@ def checks_program(arch: str) -> Program:
         "checks.cu",
         (("checks.cu", Path(__file__).with_name("checks.cu").read_text()),),
         (),
-        ("check", "measure_gaps"),
+        ("check", "measure_gaps", "poison_shared"),
         arch,
     )
 
