@@ -21,6 +21,7 @@ from tuner.spec.problem import MAX_PROBLEMS, Problem, requested_problems
 from tuner.spec.problem_lists import ProblemList, listed_problems
 from tuner.spec.requirements import nvrtc_version
 from tuner.spec.space import Variant
+from tuner.spec.tags import CONSTANT_TIME
 from tuner.spec.tunable import Tunable
 from tuner.store.database import Database
 from tuner.store.defined import defined_kernel
@@ -123,7 +124,7 @@ def _is_template(text: str) -> bool:
 
 
 def _tags(require: Texts, constant_time: bool) -> list[str]:
-    return [*as_list(require), "constant-time"] if constant_time else as_list(require)
+    return [*as_list(require), CONSTANT_TIME] if constant_time else as_list(require)
 
 
 def kernel_with_source(reference: PathLike, workspace: Workspace) -> Kernel:
@@ -308,7 +309,8 @@ def command_line(
 ) -> str:
     """The command that repeats a job. Options that are None or False are left out."""
     line = ["tuner", name, kernel.reference, *words]
-    for option, value in {"require": [tag.name for tag in kernel.required], **(options or {})}.items():
+    admission = {"require": [tag.name for tag in kernel.required], "allow-timing-leaks": kernel.allow_timing_leaks}
+    for option, value in {**admission, **(options or {})}.items():
         for item in value if isinstance(value, list) else [value]:
             if item is not None and item is not False:
                 line += [f"--{option}"] if item is True else [f"--{option}", str(item)]

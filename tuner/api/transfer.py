@@ -58,9 +58,11 @@ def tune_transfer(
     baselines: bool = True,
     seed: int = 0,
     listener: Listener | None = None,
+    allow_timing_leaks: bool = False,
 ) -> TransferTuned:
     """With the best known variant. `run` then uses the fastest pace."""
-    loaded = choose.for_installed_nvrtc(choose.kernel(kernel, require, constant_time))
+    loaded = choose.kernel(kernel, require, constant_time).allowing_timing_leaks(allow_timing_leaks)
+    loaded = choose.for_installed_nvrtc(loaded)
     stream_of(loaded)
     given = choose.one_problem(loaded, size, problem)
     choose.require_driver("timing transfers needs a GPU")

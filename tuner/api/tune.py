@@ -23,7 +23,7 @@ from tuner.spec.space import Space
 from tuner.store.objective import ENERGY, TIME, objective_named
 from tuner.sweep.budget import choose_budget
 from tuner.sweep.listener import Listener
-from tuner.sweep.request import Request, narrowed_space
+from tuner.sweep.request import Request, names_only_leaking_variants, narrowed_space
 from tuner.workspace import PathLike, Workspace
 
 
@@ -56,6 +56,7 @@ def tune(
     problems: ProblemList | None = None,
     typical: bool = False,
     max_variants: int | None = None,
+    allow_timing_leaks: bool = False,
 ) -> TuneResult:
     """Tunes each kernel at each problem. The keywords are the options of `tuner tune`; `settings` is --set.
 
@@ -83,7 +84,10 @@ def tune(
     series = list[Series]()
     check_cap(max_variants)
     find = choose.with_results if replay else choose.tunable
-    for kernel in (find(name, place, require, constant_time) for name in kernels or [DEFAULT_KERNEL]):
+    for name in kernels or [DEFAULT_KERNEL]:
+        kernel = find(name, place, require, constant_time)
+        may_leak = allow_timing_leaks or names_only_leaking_variants(kernel, choose.as_list(settings))
+        kernel = kernel.allowing_timing_leaks(may_leak)
         request = Request(
             kernel,
             kernel.admitted,

@@ -21,6 +21,10 @@ Size = Annotated[str | None, Option("--size", metavar="SIZE", help="Short for --
 Problem = Annotated[list[str] | None, Option("--problem", metavar="NAME=VALUE", help="A dimension of the problem.")]
 Require = Annotated[list[str] | None, Option("--require", metavar="TAG", help="Admit only variants with this tag.")]
 ConstantTime = Annotated[bool, Option("--constant-time", help="Short for --require constant-time.")]
+AllowTimingLeaks = Annotated[
+    bool, Option("--allow-timing-leaks", help="Let a kernel with secrets use variants that are not timing-safe.")
+]
+Unchecked = Annotated[bool, Option("--unchecked", help="Give a variant even if it has not passed the checks.")]
 WarmCache = Annotated[bool, Option("--warm-cache", help="Let data stay in the L2 between timed launches.")]
 Objective = Annotated[str, Option("--objective", metavar="time|energy", help="What the best has least of.")]
 MaxVariants = Annotated[

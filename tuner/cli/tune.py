@@ -31,6 +31,7 @@ def command(
     max_shared: Annotated[str | None, Option(metavar="SIZE", help="The most dynamic shared memory a block.")] = None,
     require: options.Require = None,
     constant_time: options.ConstantTime = False,
+    allow_timing_leaks: options.AllowTimingLeaks = False,
     no_history: Annotated[bool, Option("--no-history", help="Start from the presets alone.")] = False,
     fresh: Annotated[bool, Option("--fresh", help="Measure again what has been measured.")] = False,
     replay: Annotated[
@@ -75,7 +76,8 @@ def command(
             paced = [
                 tune_transfer(
                     kernel, workspace=workspace, device=index, size=size, problem=problem or [], require=require or [],
-                    constant_time=constant_time, baselines=not no_baselines, seed=seed, listener=listener,
+                    constant_time=constant_time, allow_timing_leaks=allow_timing_leaks, baselines=not no_baselines,
+                    seed=seed, listener=listener,
                 )
                 for kernel in kernels or [DEFAULT_KERNEL]
             ]  # fmt: skip
@@ -102,6 +104,7 @@ def command(
             max_shared=max_shared,
             require=require or [],
             constant_time=constant_time,
+            allow_timing_leaks=allow_timing_leaks,
             history=not no_history,
             fresh=fresh,
             warm_cache=warm_cache,

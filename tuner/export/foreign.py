@@ -65,6 +65,7 @@ def render_wisdom(kernel: Tunable, winners: Iterable[tuple[Results, Variant, Tri
 def render_t4(results: Results) -> str:
     """The last word on each variant. T4 has no place for the GPU, so that is in `metadata`."""
     kernel, setup = results.kernel, results.setup
+    admitted = kernel.allowing_timing_leaks().admitted  # These are measurements, and nothing is served from them.
     started = {run.id: run.started for run in results.database.runs(results.id)}
     records = [
         {
@@ -82,7 +83,7 @@ def render_t4(results: Results) -> str:
             else [{"name": "time", "value": trial.reason or trial.status, "unit": ""}],
         }
         for trial in results.latest_trials.values()
-        if (variant := kernel.admitted.adopt(trial.variant))
+        if (variant := admitted.adopt(trial.variant))
     ]
     metadata = {"timeunit": "milliseconds", "kernel": kernel.name, "problem": results.problem.values, "gpu": setup.gpu}
     metadata |= {"arch": setup.arch, "driver": setup.driver, "compiler": setup.compiler}

@@ -11,7 +11,7 @@ from tuner.spec.requirements import Needs, Requirement, Version
 from tuner.spec.schema import RequirementTable, TemplateFile
 from tuner.spec.sources import words_read
 from tuner.spec.space import Knob, Rule, Space
-from tuner.spec.tags import Tag
+from tuner.spec.tags import Tag, with_timing_safe
 from tuner.spec.tunable import Preset
 
 
@@ -111,7 +111,7 @@ def build_tags(file: TemplateFile, space: Space, arguments: Collection[str]) -> 
         with under("tags", name, "secrets"):
             secrets = dict.fromkeys(known(secret, of_any_kernel, "argument") for secret in table.secrets)
         tags[name] = Tag(name, when, table.help, tuple(secret for secret in secrets if secret in arguments))
-    return tags
+    return with_timing_safe(tags)
 
 
 def build_requirements(file: TemplateFile, space: Space) -> tuple[Requirement, ...]:

@@ -1,11 +1,15 @@
 """Promises that a template makes of some variants, and that a user can require."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tuner.errors import BadInput, shorten, unknown
 from tuner.spec.expr import Expr
 from tuner.spec.space import Rule, Space, Variant
+
+CONSTANT_TIME = "constant-time"
+TIMING_SAFE = "timing-safe"
+_IMPLIED_HELP = "Its time does not depend on the secrets, since it is constant-time."
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,17 @@ class Tag:
 
     def holds(self, space: Space, variant: Variant) -> bool:
         return bool(self.when(space.scope(variant)))
+
+
+def with_timing_safe(tags: Mapping[str, Tag]) -> dict[str, Tag]:
+    """Every constant-time variant is timing-safe too, whether or not its template says so."""
+    strict = tags.get(CONSTANT_TIME)
+    if strict is None:
+        return dict(tags)
+    own = tags.get(TIMING_SAFE)
+    if own is None:
+        return {**tags, TIMING_SAFE: replace(strict, name=TIMING_SAFE, help=_IMPLIED_HELP)}
+    return {**tags, TIMING_SAFE: replace(own, when=Expr(f"({own.when.text}) or ({strict.when.text})"))}
 
 
 def required_tags(kernel: str, space: Space, tags: Mapping[str, Tag], names: Iterable[str]) -> tuple[Tag, ...]:

@@ -12,7 +12,7 @@ from tuner.spec.problem import Dimension, Problem
 from tuner.spec.requirements import Needs, Platform, Requirement, Version, needs_of
 from tuner.spec.showing import HeatMap, Quote
 from tuner.spec.space import Rule, Space, Variant
-from tuner.spec.tags import Tag, required_tags
+from tuner.spec.tags import TIMING_SAFE, Tag, required_tags
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class Tunable(ABC):
     presets: Mapping[str, Preset] = field(default_factory=dict)
     tags: Mapping[str, Tag] = field(default_factory=dict)
     required: tuple[Tag, ...] = ()  # What the user demands of a winner or an export.
+    allow_timing_leaks: bool = False  # The user lets a variant that is not timing-safe win.
     requirements: tuple[Requirement, ...] = ()  # What some variants need of the GPU and the compiler.
     nvrtc: Version | None = None  # The one at hand, for a job that is to choose only what that can compile.
     heat_maps: tuple[HeatMap, ...] = ()
@@ -79,10 +80,25 @@ class Tunable(ABC):
     def requiring(self, names: Iterable[str]) -> Self:
         return replace(self, required=required_tags(self.name, self.space, self.tags, names))
 
+    def allowing_timing_leaks(self, allowed: bool = True) -> Self:
+        return replace(self, allow_timing_leaks=True) if allowed else self
+
+    @property
+    def has_secrets(self) -> bool:
+        return any(tag.secrets for tag in self.tags.values())
+
+    @cached_property
+    def safety_rule(self) -> Rule | None:
+        """What keeps a kernel's secrets out of its timing, unless the user names a variant or allows the leak."""
+        if self.allow_timing_leaks or not self.has_secrets or TIMING_SAFE not in self.tags:
+            return None
+        because = f"a kernel with secrets must be {TIMING_SAFE}, unless --allow-timing-leaks is given"
+        return Rule(self.tags[TIMING_SAFE].when, because)
+
     @cached_property
     def admitted(self) -> Space:
-        """The variants that have the required tags."""
-        return self.space.narrow({}, [tag.rule for tag in self.required])
+        """The variants that may win: they have the required tags, and keep the kernel's secrets."""
+        return self.space.narrow({}, filter(None, [*(tag.rule for tag in self.required), self.safety_rule]))
 
     def tags_of(self, variant: Variant) -> tuple[str, ...]:
         return tuple(name for name, tag in self.tags.items() if tag.holds(self.space, variant))
@@ -120,6 +136,14 @@ class Tunable(ABC):
         if rule := self.broken_rule(problem):
             raise BadInput(f"{self.name} cannot take {problem.label(self.dimensions)}: {rule.because}.")
         return problem
+
+    def adopt_problem(self, stored: Problem) -> Problem | None:
+        """A stored problem in today's terms, or None if the kernel cannot be measured there."""
+        free = {dimension.name for dimension in self.dimensions if not dimension.from_data}
+        try:
+            return self.problem({name: value for name, value in stored.items if name in free})
+        except BadInput:
+            return None
 
     def refusal(self, variant: Variant, problem: Problem) -> str | None:
         """Why it does not take that problem, if it does not."""

@@ -102,7 +102,7 @@ class TimeObjective(Objective[Trial]):
 
     def leaders(self, results: Results, arch: Arch | None = None) -> Leaders:
         ranked, near = results.ranking(arch), list[tuple[Variant, Trial]]()
-        if not results.kernel.required:
+        if not (results.kernel.required or results.kernel.safety_rule):
             return ranked
         for variant, trial in ranked:  # The champion may lack the tags. Then the first is only the fastest trial.
             near.append((variant, trial))

@@ -41,7 +41,12 @@ class Request:
 
     @property
     def whole_space(self) -> bool:
-        return self.space == self.kernel.space
+        return self.surveyed == self.kernel.space
+
+    @property
+    def surveyed(self) -> Space:
+        """What the report may show around the winner. It includes variants that leak, and so may not win."""
+        return replace(self.space, rules=tuple(rule for rule in self.space.rules if rule != self.kernel.safety_rule))
 
     @property
     def is_plain(self) -> bool:
@@ -88,6 +93,14 @@ class Request:
             plain = space.narrow({}, [requirement.exclusion() for requirement in kernel.requirements])
             seeds += plain.neighbours(seeds[0])[:1] or islice(plain, 1)
         return list(dict.fromkeys(seeds or islice(space, 1)))
+
+
+def names_only_leaking_variants(kernel: Tunable, settings: Sequence[str]) -> bool:
+    """Such settings ask for a variant that is not timing-safe, as plainly as its name would."""
+    if not (settings and kernel.safety_rule):
+        return False
+    named = narrowed_space(kernel.allowing_timing_leaks(), settings, None)
+    return not named.narrow({}, [kernel.safety_rule]).count
 
 
 def narrowed_space(

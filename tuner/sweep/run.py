@@ -163,7 +163,7 @@ class TuningRun:
 
         Where that finds a new leader, its neighbours may be faster still, and the report needs them too.
         """
-        space, maps, known = self.request.space, self.request.kernel.heat_maps, self.scheduler.known
+        space, maps, known = self.request.surveyed, self.request.kernel.heat_maps, self.scheduler.known
         to_beat = math.inf
         for _ in range(_MOST_SURVEYS):
             if not (ranked := self._ranked()) or known[ranked[0]].time_ns >= to_beat:
