@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from tuner.api import choose
 from tuner.api.picking import Wish
+from tuner.api.serving import CheckedKnowledge, Checking
 from tuner.spec.catalog import DEFAULT_KERNEL
-from tuner.store.knowledge import Knowledge
 from tuner.store.objective import TIME, objective_named
 from tuner.store.results import Best
 from tuner.workspace import PathLike, Workspace
@@ -24,15 +24,20 @@ def best(
     warm_cache: bool = False,
     objective: str = "time",
     max_variants: int | None = None,
+    allow_timing_leaks: bool = False,
+    unchecked: bool = False,
 ) -> Best:
     """For an architecture, a GPU by name, or else the GPU at hand. Of the problems tuned, the nearest answers.
 
     With no problem, it is the default one's, and its `selection` has what a header would hold.
     """
     place = Workspace.at(workspace)
-    loaded, wanted = choose.nearest(choose.with_results(kernel, place, require, constant_time), size, problem)
+    named = choose.with_results(kernel, place, require, constant_time).allowing_timing_leaks(allow_timing_leaks)
+    loaded, wanted = choose.nearest(named, size, problem)
     wish = Wish("best", wanted, objective_named(objective), not choose.one_problem(loaded, size, problem), max_variants)
-    with Knowledge(choose.for_installed_nvrtc(loaded), place, warm_cache) as knowledge:
+    with CheckedKnowledge(
+        choose.for_installed_nvrtc(loaded), place, warm_cache, Checking(waived=unchecked)
+    ) as knowledge:
         target = choose.target(knowledge, arch, gpu, or_newer=True)
         found = knowledge.best(target, wanted, wish.objective)
         selected = wish.selected(knowledge, target, found)
@@ -47,11 +52,14 @@ def best_everywhere(
     workspace: PathLike = ".",
     require: choose.Texts = (),
     constant_time: bool = False,
+    allow_timing_leaks: bool = False,
+    unchecked: bool = False,
 ) -> list[Best]:
     """One for each GPU and problem that has been tuned."""
     place, found = Workspace.at(workspace), list[Best]()
     for loaded in choose.with_results(kernel, place, require, constant_time).at_each_problem():
-        with Knowledge(choose.for_installed_nvrtc(loaded), place) as knowledge:
+        usable = choose.for_installed_nvrtc(loaded.allowing_timing_leaks(allow_timing_leaks))
+        with CheckedKnowledge(usable, place, checking=Checking(waived=unchecked)) as knowledge:
             tuned = {(one.target, one.problem): None for one in knowledge.results if any(TIME.leaders(one))}
             found += [knowledge.best(target, problem) for target, problem in tuned]
     return found

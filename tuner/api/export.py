@@ -9,10 +9,10 @@ from tuner.api.exports.job import Exported, Job
 from tuner.api.exports.results import export_results, export_t4, export_wisdom
 from tuner.api.exports.source import export_source
 from tuner.api.picking import Wish
+from tuner.api.serving import CheckedKnowledge, Checking
 from tuner.errors import BadInput, unknown
 from tuner.export.header import NAMESPACE
 from tuner.export.names import check_namespace
-from tuner.store.knowledge import Knowledge
 from tuner.store.objective import TIME, objective_named
 from tuner.workspace import PathLike, Workspace
 
@@ -43,6 +43,8 @@ def export_files(
     example: bool = False,
     verify: bool = False,
     max_variants: int | None = None,
+    allow_timing_leaks: bool = False,
+    unchecked: bool = False,
 ) -> Exported:
     """For each `arch`, or else the GPU at hand. The keywords are the options of `tuner export`."""
     if format not in FORMATS:
@@ -53,7 +55,7 @@ def export_files(
         raise BadInput("--namespace, --split, --example and --verify go with --format header only.")
     place = Workspace.at(workspace)
     find = choose.tunable if format in ("header", "cubin") else choose.with_results
-    named = find(kernel, place, require, constant_time)
+    named = find(kernel, place, require, constant_time).allowing_timing_leaks(allow_timing_leaks)
     (loaded, wanted), goal = choose.nearest(named, size, problem), objective_named(objective)
     if not (given := choose.one_problem(named, size, problem)).items() <= wanted.values.items():
         tuned = "; ".join(str(one.problem()) for one in named.at_each_problem())
@@ -68,9 +70,10 @@ def export_files(
     wish = Wish(variant, wanted, goal, not given, max_variants)
     if max_variants and format not in ("header", "cubin"):
         raise BadInput("--max-variants goes with --format header or cubin.")
-    options = {"objective": goal is not TIME and objective, "format": format != "header" and format, **of_headers}
-    with Knowledge(loaded, place) as knowledge:
-        job = Job(knowledge, wish, archs, place, output, {**options, "max-variants": max_variants})
+    options: dict[str, object] = {"objective": goal is not TIME and objective, "format": format != "header" and format}
+    options |= {**of_headers, "max-variants": max_variants, "unchecked": unchecked}
+    with CheckedKnowledge(loaded, place, checking=Checking(waived=unchecked)) as knowledge:
+        job = Job(knowledge, wish, archs, place, output, options)
         if format == "header":
             return export_source(job, namespace, split, example or verify, verify)
         return _EXPORTERS[format](job)

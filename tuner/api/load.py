@@ -29,8 +29,9 @@ def load(
     constant_time: bool = False,
     objective: str = "time",
     max_variants: int | None = None,
+    allow_timing_leaks: bool = False,
 ) -> "TunedKernel":
-    """Compiles it or takes it from the cache, and checks a known answer.
+    """Compiles it or takes it from the cache. A variant that has not had the finalists' checks gets them now.
 
     `size` or `problem` picks that problem's best, for every size. With neither, each call gets its own size's.
     """
@@ -40,7 +41,7 @@ def load(
     from tuner.store.objective import objective_named
 
     place = Workspace.at(workspace)
-    loaded = choose.kernel(kernel, require, constant_time, place)
+    loaded = choose.kernel(kernel, require, constant_time, place).allowing_timing_leaks(allow_timing_leaks)
     given = choose.one_problem(loaded, size, problem)
     wish = Wish(variant, loaded.problem(given), objective_named(objective), not given, max_variants)
     return load_variant(loaded, wish, place, device, opening, warn)
@@ -71,6 +72,7 @@ def load_variant(
 ) -> "TunedKernel":
     """All variants of a selection are loaded and checked now, so that no later call compiles."""
     from tuner.api import choose
+    from tuner.api.serving import CheckedKnowledge, Checking
     from tuner.jit.cache import compile_here
     from tuner.jit.footprint import most_shared
     from tuner.jit.program import program_for
@@ -79,7 +81,6 @@ def load_variant(
     from tuner.runtime.launcher import Launcher, OfATemplate
     from tuner.spec.script_workload import ScriptWorkload
     from tuner.spec.workload import known_answer
-    from tuner.store.knowledge import Knowledge
     from tuner.store.results import Target
 
     choose.validate(kernel, [wish.text])
@@ -88,14 +89,12 @@ def load_variant(
     compiler = pkgutil.resolve_name(current_backend().compiler)()
     # While the driver starts, unless the variant decides which problems will do.
     known = None if kernel.size_rules or kernel.shared_varies else known_answer(workload)
-    with Knowledge(kernel, workspace) as knowledge:
+    with CheckedKnowledge(kernel, workspace, checking=Checking(index)) as knowledge:
         device = opening.result()
         pick = wish.pick(knowledge, Target(device.gpu.arch, device.gpu.name))
     if passed_over := wish.passed_over(kernel, workspace, pick.target):
         warn(f"This is not the best variant known: {passed_over}.")
     for variant, best, problem in pick.each:
-        if best.caution:
-            warn(best.caution)
         if reason := choose.misfit(kernel, variant, device.gpu.arch, problem):  # It might not even compile.
             raise BadInput(reason)
         binary = compile_here(compiler, program_for(kernel, variant, device.gpu.arch.name))

@@ -26,6 +26,8 @@ def command(
     problem: options.Problem = None,
     require: options.Require = None,
     constant_time: options.ConstantTime = False,
+    allow_timing_leaks: options.AllowTimingLeaks = False,
+    unchecked: options.Unchecked = False,
     warm_cache: options.WarmCache = False,
     objective: options.Objective = "time",
     max_variants: options.MaxVariants = None,
@@ -41,6 +43,7 @@ def command(
         found = best(
             name, workspace=workspace, arch=arch, gpu=gpu, size=size, problem=problem or [], warm_cache=warm_cache,
             require=require or [], constant_time=constant_time, objective=objective, max_variants=max_variants,
+            allow_timing_leaks=allow_timing_leaks, unchecked=unchecked,
         )  # fmt: skip
         printer.line(_describe(found))
         if found.passed_over:
@@ -56,7 +59,10 @@ def command(
     elif objective != "time":
         raise BadInput("--all lists the fastest variants. Ask for one GPU to rank by energy.")
     else:
-        answers = best_everywhere(name, workspace=workspace, require=require or [], constant_time=constant_time)
+        answers = best_everywhere(
+            name, workspace=workspace, require=require or [], constant_time=constant_time,
+            allow_timing_leaks=allow_timing_leaks, unchecked=unchecked,
+        )  # fmt: skip
         printer.line("\n\n".join(map(_describe, answers)) or f"There are no results of {name}.")
         printer.document(answers)
 
@@ -65,12 +71,15 @@ def _describe(best: "Best") -> str:
     from tuner.store.records import format_throughput
 
     if best.throughput is None:
-        return f"{best.variant}\nNo results of {best.kernel} apply, so this is from its template. Run `tuner tune`."
+        doubt = f" In doubt: {best.risk}." if best.risk else ""
+        return (
+            f"{best.variant}\nNo results of {best.kernel} apply, so this is from its template.{doubt} Run `tuner tune`."
+        )
     origin = {"workspace": "measured", "imported": "measured by another tool"}.get(best.source, best.source)
     speed = f"{format_throughput(best.throughput)} {best.unit}"
     speed += f" ({best.time_ns / 1e6:.4f} ms)" if best.time_ns and best.source == "imported" else ""
     speed += " in a CUDA graph" if best.timing == "graph" else ""
-    stale = " Stale: the template has changed since." if best.stale and best.source != "imported" else ""
+    stale = " Stale: the template or its data has changed since." if best.stale and best.source != "imported" else ""
     stale += f" In doubt: {best.warning}." if best.warning else ""
     stale += "".join(f" It needs {name} aligned to {size} bytes." for name, size in best.alignment.items())
     tags = f" Tags: {', '.join(best.tags)}." if best.tags else ""

@@ -8,7 +8,7 @@ from tuner.device.case import DeviceCase, footprint
 from tuner.device.checks import Checker
 from tuner.device.outcome import Prepared
 from tuner.spec.case import Bytes, Case
-from tuner.spec.data_files import contents_digests, files_read
+from tuner.spec.data_files import contents_digests, digests_by_name, files_read
 from tuner.spec.fingerprint import digest
 from tuner.spec.problem import Problem
 from tuner.spec.workload import Workload, halvings
@@ -22,7 +22,7 @@ class Screening:
 
     def __init__(self, checker: Checker, workload: Workload, problem: Problem, seed: int) -> None:
         self._checker, self._workload = checker, workload
-        with files_read() as self._files:
+        with files_read() as self._files, files_read(modules=True) as self._modules:
             self._work, self._unit = workload.work(problem), workload.unit(problem)
             probe = problem
             for _ in range(_PROBE_HALVINGS):
@@ -46,9 +46,17 @@ class Screening:
             self._unit,
             inputs=digest([seeded, contents_digests(self._files) if unseeded else []]),
             reads_files=bool(self._files),
+            files=self._digests_of_files(),
             problems=tuple(case.problem for case in self.cases),
             cases=digest([case.identity() for case in self.cases]),
         )
+
+    def _digests_of_files(self) -> dict[str, str]:
+        """Less workload.py itself, of which the fingerprint takes only what matters."""
+        template = self._workload.kernel.template
+        found = digests_by_name(self._files | self._modules, template.folder) if template else {}
+        found.pop("workload.py", None)
+        return found
 
     def _inputs_at_seed_zero(self, problem: Problem) -> dict[str, str]:
         """Another seed draws other values of the same sort, and so makes no other setup."""

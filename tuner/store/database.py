@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import asdict, fields, replace
 from datetime import UTC, datetime
@@ -32,6 +32,7 @@ from tuner.store.records import (
     Stage,
     Transfer,
     Trial,
+    WorkloadFile,
 )
 
 _UNFINISHED = "unfinished"  # A killed run cannot say that it ended.
@@ -60,8 +61,11 @@ _TABLES: dict[type, str] = {
     Baseline: "baselines",
     Transfer: "transfers",
     Alignment: "alignments",
+    WorkloadFile: "workload_files",
 }
-_Record = TypeVar("_Record", Setup, Run, Trial, Profile, Energy, Baseline, Transfer, Alignment, ImportedLaunch)
+_Record = TypeVar(
+    "_Record", Setup, Run, Trial, Profile, Energy, Baseline, Transfer, Alignment, WorkloadFile, ImportedLaunch
+)
 
 
 def _encode(record: Measurement | ImportedLaunch) -> dict[str, object]:
@@ -202,14 +206,14 @@ class Database(Connection):
         sql = f"SELECT 1 FROM trials WHERE setup = ? AND status IN ({', '.join('?' * len(faults))}) LIMIT 1"
         return bool(self._query(sql, setup, *faults))
 
-    def rechecked(self, setup: int) -> set[str]:
+    def rechecked(self, setup: int, without_runs: Container[int] = ()) -> set[str]:
         """The variants that have passed the checks of finals. A profile's run stores comparisons without those."""
         rows = self._query(
-            "SELECT variant FROM trials JOIN runs ON runs.id = run "
+            "SELECT variant, run FROM trials JOIN runs ON runs.id = run "
             "WHERE trials.setup = ? AND trials.status = 'ok' AND stage != 'sweep' AND kind != 'profile'",
             setup,
         )
-        return {row[0] for row in rows}
+        return {variant for variant, run in rows if run not in without_runs}
 
     def had_finals(self, setup: int) -> bool:
         return bool(self._query("SELECT 1 FROM trials WHERE setup = ? AND place = 1 LIMIT 1", setup))

@@ -53,7 +53,8 @@ class Findings:
     """Faults and needs for alignment, as they stand when first asked for.
 
     Those of today's template hold for all results. Those of an earlier version hold only for that version's, which
-    `fingerprint` names: the edit may have mended them.
+    `fingerprint` names: the edit may have mended them, and the finalists' checks find out. They cannot find out what
+    only compute-sanitizer sees, so such a fault holds until the code has passed that.
     """
 
     def __init__(self, kernel: Tunable, database: Database) -> None:
@@ -64,19 +65,42 @@ class Findings:
 
     def faults(self, variant: Variant, fingerprint: str = "") -> list[StoredTrial]:
         """The failed trials that bar it: its own first, and then those of the same code with other launches."""
-        found = self._faults.get(self._code(variant), []) if self._faults else []
         barring = [
             fault
-            for fault, blames_code in found
-            if (blames_code or fault.variant == variant) and self._holds(fault.setup, fingerprint)
+            for fault in self._of_any_version(variant)
+            if self._holds(fault.setup, fingerprint)
+            or (fault.checks is Checks.SANITIZER and not self._passed_since(variant, fault, Checks.SANITIZER))
         ]
         return sorted(barring, key=lambda fault: fault.variant != variant)
+
+    def problems_failed_before(self, variant: Variant) -> list[Problem]:
+        """Where it failed in an earlier version of the template, and has not passed the finalists' checks since."""
+        earlier = [fault for fault in self._of_any_version(variant) if not self._holds(fault.setup, "")]
+        open_faults = [fault for fault in earlier if not self._passed_since(variant, fault, Checks.FINALS)]
+        adopted = (self._kernel.adopt_problem(Problem.parse(fault.setup.problem)) for fault in open_faults)
+        return list(dict.fromkeys(filter(None, adopted)))
+
+    def _of_any_version(self, variant: Variant) -> list[StoredTrial]:
+        found = self._faults.get(self._code(variant), []) if self._faults else []
+        return [fault for fault, blames_code in found if blames_code or fault.variant == variant]
+
+    def _passed_since(self, variant: Variant, fault: StoredTrial, checks: Checks) -> bool:
+        """compute-sanitizer runs small sizes of its own, so for that any problem will do."""
+        return any(
+            one.checks >= checks
+            and one.is_after(fault)
+            and (checks is Checks.SANITIZER or one.setup.problem == fault.setup.problem)
+            for one in self._passes.get(self._code(variant), [])
+        )
 
     def describe(self, variant: Variant, fault: StoredTrial) -> str:
         who = "it" if fault.variant == variant else f"the same code, as {fault.variant},"
         where = f"{Problem.parse(fault.setup.problem).label(self._kernel.dimensions)} on {fault.setup.gpu}"
         reason = fault.trial.reason.partition("\n")[0]
-        return f"{who} failed when tuned for {where} ({fault.trial.status.replace('_', ' ')}: {reason})"
+        text = f"{who} failed when tuned for {where} ({fault.trial.status.replace('_', ' ')}: {reason})"
+        if fault.checks is Checks.SANITIZER and not self._holds(fault.setup, ""):
+            return f"{text}, and has not passed `tuner tune --sanitize` since the template changed"
+        return text
 
     def alignment(self, variant: Variant, fingerprint: str = "") -> dict[str, int]:
         """By argument, where its code needs more than the template says."""
@@ -136,6 +160,14 @@ class Findings:
                     adopted[trial.variant] = self._kernel.space.adopt(trial.variant)
                 if variant := adopted[trial.variant]:
                     found.append(StoredTrial(variant, trial, setup, runs[trial.run], position))
+        return found
+
+    @cached_property
+    def _passes(self) -> dict[Code, list[StoredTrial]]:
+        found = defaultdict[Code, list[StoredTrial]](list)
+        for one in self._trials:
+            if one.trial.ok and one.checks >= Checks.FINALS:
+                found[self._code(one.variant)].append(one)
         return found
 
     @cached_property

@@ -1,8 +1,9 @@
 """The best known variant for a target, from this workspace's results or else the recorded ones."""
 
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import islice
 from typing import Self
 
 from tuner.errors import BadInput, TunerError, unknown
@@ -22,9 +23,8 @@ from tuner.store.records import Setup
 from tuner.store.results import Best, Match, Results, Target
 from tuner.workspace import Workspace
 
-NO_FINALS = (
-    "it has not had its finals, which check it at awkward sizes, in place and less aligned. `tuner tune` holds them"
-)
+NO_FINALS = "it has not had the finalists' checks, at awkward sizes, in place and less aligned"
+EDITED = "the template or its data has changed since it had the finalists' checks"
 _MATCHES: tuple[Match, ...] = ("gpu", "arch", "nearest")
 _MOST_GUESSES = 1000  # With no results, a variant that fits is looked for among this many, to answer at once.
 
@@ -39,10 +39,20 @@ class Knowledge:
 
     def __init__(self, kernel: Tunable, workspace: Workspace, warm_cache: bool = False) -> None:
         """Results taken with the other kind of `warm_cache` answer only where there are no others."""
-        self.kernel, self._warm_cache = kernel, warm_cache
-        self._databases = Database(workspace.database), recorded(kernel.name)
-        self.findings, stored = Findings(kernel, self._databases[0]), list[Results]()
-        for database, is_recorded in zip(self._databases, (False, True), strict=True):
+        self.kernel = kernel
+        self.workspace = workspace
+        self._warm_cache = warm_cache
+        self._open = ExitStack()
+        self._recorded = self._open.enter_context(recorded(kernel.name))
+        self.read()
+
+    def read(self) -> None:
+        """Again after a command has added to the workspace. Results from before stay usable."""
+        kernel = self.kernel
+        own = self._open.enter_context(Database(self.workspace.database))
+        self.findings = Findings(kernel, own)
+        stored = list[Results]()
+        for database, is_recorded in ((own, False), (self._recorded, True)):
             latest_inputs, setups = dict[Setup, str](), database.setups(kernel.name)
             for key, setup in _main_gpu_first(setups) if is_recorded else setups.items():
                 current = setup.inputs and kernel.is_current(setup.fingerprint)
@@ -58,8 +68,7 @@ class Knowledge:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for database in self._databases:
-            database.__exit__()
+        self._open.close()
 
     def target_named(self, text: str) -> Target:
         """The known GPU with this name, or with this in its name."""
@@ -95,7 +104,10 @@ class Knowledge:
             nearness = problem.distance(results.problem)
             other_cache = results.setup.warm_cache != self._warm_cache
             doubts = results.stale, target is None and results.setup.gpu not in own_gpus, not results.thorough
-            return _MATCHES.index(match(results)), away, other_cache, nearness, doubts
+            # Their best timing-safe variant is one that the search passed by, so the recorded one is likely faster.
+            sidelined = target is not None and not results.recorded and results.only_leaking_winners
+            rank = max(_MATCHES.index(match(results)), _MATCHES.index("arch" if sidelined else "gpu"))
+            return rank, away, sidelined, other_cache, nearness, doubts
 
         return [(match(results), results) for results in sorted(self.results, key=relevance)]
 
@@ -126,12 +138,12 @@ class Knowledge:
             if not (unproven and results.stale) and (winner := objective.to_ship(results, leaders)):
                 best = results.best(*winner, match)
                 if winner[1].variant in results.rechecked or isinstance(kernel, ImportedKernel):
-                    return best
-                unproven = unproven or best
+                    return self._judged(best, winner[0])
+                unproven = unproven or self._judged(best, winner[0])
                 if unproven.source == "imported":  # Whoever imports results for a template wants their advice.
                     break
         if unproven:
-            return unproven.with_risk(NO_FINALS)
+            return unproven
         if not objective.in_every_trial:
             command = f"tuner tune {kernel.reference} --objective {objective.name}"
             raise TunerError(
@@ -140,9 +152,9 @@ class Knowledge:
         barred = ""
         for variant in filter(admits, self._guesses(problem, platform)):
             if not (arch and arch.misfit(kernel.threads(variant), kernel.shared_bytes(variant, problem))):
-                if not (best := self._unmeasured(variant, problem)).risk:
-                    return best
-                barred = barred or f"{variant} is its template's choice, but {best.risk}"
+                if not self.fault(variant):
+                    return self._unmeasured(variant, problem)
+                barred = barred or f"{variant} is its template's choice, but {self.fault(variant)}"
         if barred:
             raise BadInput(f"No variant of {kernel.name} that fits is known to be right. {barred}. Run `tuner tune`.")
         lacking = [one for one in kernel.requirements if one.shortfall(platform)]
@@ -183,14 +195,27 @@ class Knowledge:
     def about(self, variant: Variant, target: Target | None, problem: Problem) -> Best:
         """What is known of one variant."""
         for match, results in self.by_relevance(target, problem):
-            for trial in chain(results.database.ranking(results.id), results.latest_trials.values()):
-                if trial.ok and trial.variant == str(variant):
-                    return results.best(variant, trial, match).with_risk(self.fault(variant, results.setup.fingerprint))
+            if trial := results.trial_of(variant):
+                return self._judged(results.best(variant, trial, match), variant, results.setup.fingerprint)
         return self._unmeasured(variant, problem)
 
     def _unmeasured(self, variant: Variant, problem: Problem) -> Best:
         best = replace(Best.unmeasured(self.kernel, variant, problem), alignment=self.findings.alignment(variant))
-        return best.with_risk(self.fault(variant))
+        return self._judged(best, variant)
+
+    def has_passed(self, variant: Variant) -> bool:
+        """Whether today's code has passed the finalists' checks, at some problem and on some GPU."""
+        return isinstance(self.kernel, ImportedKernel) or any(variant in results.passed for results in self.results)
+
+    def _judged(self, best: Best, variant: Variant, fingerprint: str = "") -> Best:
+        """With the reason why its answers may be wrong, if there is one."""
+        if self.has_passed(variant):
+            return best.with_risk(self.fault(variant))
+        if fault := self.fault(variant, fingerprint):
+            return best.with_risk(fault)
+        if best.unchecked:  # That is its risk already.
+            return best
+        return best.with_risk(EDITED if best.stale and best.source != "imported" else NO_FINALS)
 
     def fault(self, variant: Variant, fingerprint: str = "") -> str:
         """What bars it, if anything does."""

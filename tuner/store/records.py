@@ -207,13 +207,23 @@ class Alignment:
     run: int = 0
 
 
-Measurement = Profile | Energy | Baseline | Transfer | Alignment
+@dataclass(frozen=True)
+class WorkloadFile:
+    """A file that the workload read or imported in a run. Other contents make that run's results stale."""
+
+    path: str  # From the template's folder.
+    digest: str
+    run: int = 0
+
+
+Measurement = Profile | Energy | Baseline | Transfer | Alignment | WorkloadFile
 MEASUREMENTS: dict[str, Any] = {
     "profile": Profile,
     "energy": Energy,
     "baseline": Baseline,
     "transfer": Transfer,
     "alignment": Alignment,
+    "workload_file": WorkloadFile,
 }
 
 

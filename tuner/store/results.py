@@ -7,14 +7,16 @@ from typing import Literal
 
 from tuner.jit import arch as architectures
 from tuner.jit.arch import Arch
+from tuner.spec.data_files import has_changed
 from tuner.spec.defined import DefinedKernel
+from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem
 from tuner.spec.space import Variant, knob_values
 from tuner.spec.tunable import ImportedKernel, Tunable
 from tuner.store.database import Database
 from tuner.store.findings import Findings
 from tuner.store.lines import Origin
-from tuner.store.records import Energy, Profile, Setup, Stage, Trial
+from tuner.store.records import Energy, Profile, Setup, Stage, Trial, WorkloadFile
 
 Match = Literal["gpu", "arch", "nearest", "default"]
 NO_ANSWER = "it is unchecked, since tune_kernel was given no `answer` or `verify`"
@@ -44,7 +46,18 @@ class Results:
     @property
     def stale(self) -> bool:
         """Measured with another version of the template, or with other data: advice, not a time."""
-        return self.superseded or not self.kernel.is_current(self.setup.fingerprint)
+        return self.superseded or not self.kernel.is_current(self.setup.fingerprint) or self._files_have_changed
+
+    @property
+    def _files_have_changed(self) -> bool:
+        return bool(self._outdated_runs) and self.database.runs(self.id)[-1].id in self._outdated_runs
+
+    @cached_property
+    def _outdated_runs(self) -> set[int]:
+        """Those whose workload read a file that has other contents today."""
+        template = self.kernel.template if isinstance(self.kernel, Kernel) else None
+        read = self.database.all(WorkloadFile, self.id) if template else []
+        return {one.run for one in read if template and has_changed(template.folder / one.path, one.digest)}
 
     @cached_property
     def problem(self) -> Problem:
@@ -91,6 +104,14 @@ class Results:
         return any(run.whole_space and run.status == "done" for run in self.database.runs(self.id))
 
     @cached_property
+    def only_leaking_winners(self) -> bool:
+        """Whether the variants that won its finals may not be served by default, since they are not timing-safe."""
+        if self.kernel.required or not self.kernel.safety_rule:
+            return False
+        winners = [trial for trial in self.database.trials(self.id, stage=Stage.FINAL) if trial.place == 1]
+        return bool(winners) and not any(self.kernel.admitted.adopt(trial.variant) for trial in winners)
+
+    @cached_property
     def latest_trials(self) -> dict[str, Trial]:
         """The standings as they were stored, and the variants that were only ever compared."""
         compared = self.database.trials(self.id, stage=Stage.BENCH)
@@ -127,6 +148,18 @@ class Results:
     def rechecked(self) -> set[str]:
         """The variants that have passed the checks of finals."""
         return self.database.rechecked(self.id)
+
+    @cached_property
+    def passed(self) -> set[Variant]:
+        """Those of them that did so as the code, the workload and its files are today."""
+        if self.stale or self.setup.imported or self.setup.unchecked:
+            return set()
+        return set(filter(None, map(self.kernel.space.adopt, self.database.rechecked(self.id, self._outdated_runs))))
+
+    def trial_of(self, variant: Variant) -> Trial | None:
+        """The last word on it, if it worked."""
+        trial = self.latest_trials.get(str(variant))
+        return trial if trial and trial.ok else None
 
     def alignment(self, variant: Variant) -> dict[str, int]:
         return self.findings.alignment(variant, self.setup.fingerprint)

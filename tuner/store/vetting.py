@@ -20,6 +20,7 @@ _PATTERNS = {
     "started": _MOMENT,
     "measured": f"({_MOMENT})?",
     "argument": r"\w{1,64}",
+    "path": r"[^\0\ud800-\udfff]{1,4096}",
 }
 _POSITIVE = ("work", "time_ns", "duplex_ns", "bytes", "chunk_bytes", "streams", "throughput", "watts", "joules")
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from tuner.spec.selection import fewest
 from tuner.spec.space import Variant
-from tuner.store.records import Stage
+from tuner.store.records import Stage, Trial
 from tuner.store.selecting import TunedProblem
 from tuner.sweep.rechecks import Rechecks
 from tuner.sweep.testbed import Testbed
@@ -36,10 +36,11 @@ def untimed(one: TunedProblem, variants: Sequence[Variant], fresh: bool) -> list
     ]
 
 
-def time_together(testbed: Testbed, variants: Sequence[Variant], command: str) -> None:
+def time_together(testbed: Testbed, variants: Sequence[Variant], command: str) -> dict[Variant, Trial]:
     """With the checks of finals. The times and any failures are stored."""
     scheduler = testbed.start_run(variants, "bench", command)
     with scheduler.log as log:
         testbed.listener.step("Checking and timing the other problems' winners")
         fitting = list(filter(scheduler.fits, variants))
         log.record(Rechecks(scheduler).compare(lambda: [v for v in fitting if v not in log.known], Stage.BENCH))
+    return log.known

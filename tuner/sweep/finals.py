@@ -106,6 +106,10 @@ class Finals:
     def _tries_again(self, variant: Variant, fault: StoredTrial) -> bool:
         """Whether this run puts the variant through the very check that failed, and so may clear it."""
         checks = Checks.SANITIZER if self._sanitizer else Checks.FINALS
+        if not self.scheduler.kernel.is_current(
+            fault.setup.fingerprint
+        ):  # Only the sanitizer's faults outlive an edit.
+            return self._sanitizer is not None
         same_check = fault.is_at(self._results.setup) and checks >= fault.checks
         return same_check and (self._request.fresh or fault.variant != variant)
 

@@ -12,10 +12,11 @@ from tuner.errors import TunerError
 from tuner.jit.program import Binary
 from tuner.spec.problem import Problem
 from tuner.spec.space import Variant
+from tuner.spec.status import Status
 from tuner.store.records import Stage, Trial
 from tuner.sweep.alignment import AlignmentSurvey
 from tuner.sweep.scheduler import TrialScheduler
-from tuner.sweep.sizes import awkward_problems
+from tuner.sweep.sizes import awkward_problems, elements
 
 _ATTEMPTS = 3  # At timing the variants together, when each passes alone.
 _UNBEATABLE_NS = 1e-3  # A trial that is only wanted for its checks then stops after one timed launch.
@@ -54,7 +55,7 @@ class Rechecks:
         """Variants with the same awkward sizes go together, so that each size is made once."""
         groups, passed = defaultdict[tuple[Problem, ...], list[Variant]](list), list[Variant]()
         for variant in suspects:
-            groups[tuple(awkward_problems(self._scheduler.workload, self._scheduler.problem, variant))].append(variant)
+            groups[self._sizes_for(variant)].append(variant)
         for problems, variants in groups.items():
             totals = accumulate(footprint(self._scheduler.kernel, problem) for problem in problems)
             fitting = sum(total <= self._room for total in totals)
@@ -65,6 +66,19 @@ class Rechecks:
                 self._scheduler.session.close()
             passed += variants
         return passed
+
+    def _sizes_for(self, variant: Variant) -> tuple[Problem, ...]:
+        """Smallest first. An edit may not have mended a fault, so those of the problem that showed it come too."""
+        workload, tuned = self._scheduler.workload, self._scheduler.problem
+        found = awkward_problems(workload, tuned, variant)
+        for failed in self._failed_before(variant):
+            found += [failed, *awkward_problems(workload, failed, variant)]
+        return tuple(sorted(dict.fromkeys(found), key=partial(elements, workload.kernel)))
+
+    def _failed_before(self, variant: Variant) -> list[Problem]:
+        scheduler = self._scheduler
+        failed = scheduler.log.results.findings.problems_failed_before(variant) if scheduler.workload.resizes else []
+        return [one for one in failed if one != scheduler.problem and not scheduler.kernel.refusal(variant, one)]
 
     def _passing(
         self, suspects: list[Variant], check: Callable[[Variant, Binary], None], stage: Stage
@@ -90,6 +104,12 @@ class Rechecks:
     def _check_sizes(self, problems: Sequence[Problem], variant: Variant, binary: Binary) -> None:
         scheduler = self._scheduler
         skipped = scheduler.session.make_sizes(problems, self._seed)
+        for problem in filter(skipped.__contains__, self._failed_before(variant)):
+            label = problem.label(scheduler.kernel.dimensions)
+            reason = (
+                f"it failed at {label} before the template changed, and cannot be checked there: {skipped[problem]}"
+            )
+            raise Failure(Status.UNFIT, reason)
         if skipped and not self._reported:
             self._reported = True
             labels = "; ".join(problem.label(scheduler.kernel.dimensions) for problem in skipped)

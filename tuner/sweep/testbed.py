@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from tuner.device.case import footprint
 from tuner.device.group import GpuAddress, GpuGroup
 from tuner.device.interface import Backend, Gpu, current_backend
-from tuner.device.outcome import Failure
+from tuner.device.outcome import Failure, Prepared
 from tuner.device.session import GpuSession, checks_program
 from tuner.errors import BadInput
 from tuner.jit.pool import CompilePool
@@ -24,7 +24,7 @@ from tuner.spec.timing import TimingMethod
 from tuner.spec.workload import Workload
 from tuner.store.database import Database
 from tuner.store.findings import Findings
-from tuner.store.records import Setup, Stage
+from tuner.store.records import Setup, Stage, WorkloadFile
 from tuner.store.results import Results, Target
 from tuner.sweep.identity import TrialIdentity
 from tuner.sweep.limits import FailureLimits
@@ -76,7 +76,7 @@ class Testbed:
     def compile(self, variant: Variant) -> Future[Binary]:
         return self.pool.submit(program_for(self.kernel, variant, self.gpu.arch.name))
 
-    def _prepare(self, first: Sequence[Variant], meanwhile: Callable[[], object]) -> tuple[Results, TrialIdentity]:
+    def _prepare(self, first: Sequence[Variant], meanwhile: Callable[[], object]) -> tuple[Results, Prepared]:
         self.listener.step(f"Computing the reference for {self.problem.label(self.kernel.dimensions)}")
         kernel, gpu, checks = self.kernel, self.gpu, self.checks()
 
@@ -114,7 +114,7 @@ class Testbed:
         results = Results(
             kernel, self.database, self.database.add_setup(setup), setup, False, Findings(kernel, self.database)
         )
-        return results, TrialIdentity(kernel, gpu, setup, prepared)
+        return results, prepared
 
     def _timing(self, setup: Setup, first: Sequence[Variant]) -> TimingMethod:
         """A setup keeps its method, or a time near the limit would start the search afresh now and then."""
@@ -152,8 +152,10 @@ class Testbed:
         meanwhile: Callable[[], object] = object,
     ) -> TrialScheduler:
         """Prepares the GPUs while `first` compile and `meanwhile` runs. Go on inside `with scheduler.log`."""
-        results, identity = self._prepare(list(first), meanwhile)
+        results, prepared = self._prepare(list(first), meanwhile)
+        identity = TrialIdentity(self.kernel, self.gpu, results.setup, prepared)
         run = self.database.start_run(results.id, kind, command, search, whole_space)
+        self.database.add(results.id, (WorkloadFile(path, digest, run) for path, digest in prepared.files.items()))
         if isinstance(self.kernel, DefinedKernel):
             self.database.define(run, self.kernel.definition)
         log, stage = TrialLog(results, run, identity, self.listener), Stage.SWEEP if kind == "tune" else Stage.BENCH
