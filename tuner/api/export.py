@@ -45,6 +45,7 @@ def export_files(
     max_variants: int | None = None,
     allow_timing_leaks: bool = False,
     unchecked: bool = False,
+    with_data: bool = False,
 ) -> Exported:
     """For each `arch`, or else the GPU at hand. The keywords are the options of `tuner export`."""
     if format not in FORMATS:
@@ -53,6 +54,8 @@ def export_files(
     of_headers = {"namespace": namespace != NAMESPACE and namespace, "split": split, "example": example or verify}
     if format != "header" and any(of_headers.values()):
         raise BadInput("--namespace, --split, --example and --verify go with --format header only.")
+    if with_data and not (format == "cubin" or example or verify):
+        raise BadInput("--with-data goes with --format cubin or --example.")
     place = Workspace.at(workspace)
     find = choose.tunable if format in ("header", "cubin") else choose.with_results
     named = find(kernel, place, require, constant_time).allowing_timing_leaks(allow_timing_leaks)
@@ -71,9 +74,9 @@ def export_files(
     if max_variants and format not in ("header", "cubin"):
         raise BadInput("--max-variants goes with --format header or cubin.")
     options: dict[str, object] = {"objective": goal is not TIME and objective, "format": format != "header" and format}
-    options |= {**of_headers, "max-variants": max_variants, "unchecked": unchecked}
+    options |= {**of_headers, "max-variants": max_variants, "unchecked": unchecked, "with-data": with_data}
     with CheckedKnowledge(loaded, place, checking=Checking(waived=unchecked)) as knowledge:
-        job = Job(knowledge, wish, archs, place, output, options)
+        job = Job(knowledge, wish, archs, place, output, options, with_data)
         if format == "header":
             return export_source(job, namespace, split, example or verify, verify)
         return _EXPORTERS[format](job)

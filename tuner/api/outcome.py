@@ -6,6 +6,7 @@ from pathlib import Path
 from tuner.api import choose
 from tuner.api.exports.contents import Contents
 from tuner.api.picking import Pick, Shipped
+from tuner.api.serving import STORED_ONLY, CheckedKnowledge
 from tuner.api.writing import common_tags
 from tuner.export.header import render_header
 from tuner.nsight.metrics import Counters
@@ -17,7 +18,6 @@ from tuner.report.summary import Summary
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem
 from tuner.spec.status import Status
-from tuner.store.knowledge import NO_FINALS, Knowledge
 from tuner.store.records import Baseline
 from tuner.store.results import Best, SelectionRow
 from tuner.sweep.request import Request
@@ -96,23 +96,22 @@ class Task:
 
 def write_header(task: Task, winner: Winner, writer: Writer, command: str) -> Path:
     """It needs only the finals, so a user can have it while the profiles are taken."""
-    with Knowledge(winner.results.kernel, writer.workspace, winner.results.setup.warm_cache) as knowledge:
-        *_, path = _write_header(task, winner, knowledge, writer, command)
+    results = winner.results
+    with CheckedKnowledge(results.kernel, writer.workspace, results.setup.warm_cache, STORED_ONLY) as knowledge:
+        _, path = _write_header(task, winner, results.best(winner.variant, winner.trial), knowledge, writer, command)
     return path
 
 
 def _write_header(
-    task: Task, winner: Winner, knowledge: Knowledge, writer: Writer, command: str
-) -> tuple[Best, Contents, Path]:
+    task: Task, winner: Winner, best: Best, knowledge: CheckedKnowledge, writer: Writer, command: str
+) -> tuple[Contents, Path]:
     results, kernel = winner.results, winner.results.kernel
     assert isinstance(kernel, Kernel)
-    best = results.best(winner.variant, winner.trial)
-    best = best if winner.trial.variant in results.rechecked else best.with_risk(NO_FINALS)
     pick = Pick(results.target, [Shipped(winner.variant, best, results.problem)])
     contents = Contents.of(kernel, knowledge, [pick], results.problem)
     text = render_header(kernel, contents.choices, command)
     tags = common_tags(kernel, [choice.variant for choice in contents.choices])
-    return best, contents, writer.write_or_divert(Output(task.header(writer.workspace), text, HEADER, tags))
+    return contents, writer.write_or_divert(Output(task.header(writer.workspace), text, HEADER, tags))
 
 
 def conclude(task: Task, winner: Winner, writer: Writer, command: str) -> Tuned:
@@ -120,14 +119,17 @@ def conclude(task: Task, winner: Winner, writer: Writer, command: str) -> Tuned:
     workspace = writer.workspace
     results, trial, suffix = winner.results, winner.trial, task.suffix
     kernel, best = results.kernel, results.best(winner.variant, trial)
-    with Knowledge(kernel, workspace, results.setup.warm_cache) as knowledge:
+    with CheckedKnowledge(kernel, workspace, results.setup.warm_cache, STORED_ONLY) as knowledge:
+        best = knowledge.judged(best, winner.variant)
         others = [other for other in knowledge.results if (other.recorded, other.id) != (results.recorded, results.id)]
         summary = Summary(results, trial, others, task.request.objective)
         page = render_html([tuning_article(summary)])
         files = [writer.write_or_divert(Output(workspace.report(kernel.name + suffix, "html"), page, REPORTS["html"]))]
         chosen, warnings = [], tuple[str, ...]()
-        if isinstance(kernel, Kernel):
-            best, contents, header = _write_header(task, winner, knowledge, writer, command)
+        if not knowledge.may_serve(best):
+            warnings = (f"No header is written, since {best.variant} is not known to be right: {best.risk}.",)
+        elif isinstance(kernel, Kernel):
+            contents, header = _write_header(task, winner, best, knowledge, writer, command)
             chosen, warnings = contents.choices, contents.notes
             files.append(header)
     warnings += tuple(writer.notes)

@@ -9,6 +9,7 @@ from tuner.api import choose
 from tuner.api.exports.contents import Contents
 from tuner.api.outcome import Task, Tuned, TunedSelection, conclude, write_header
 from tuner.api.picking import Pick
+from tuner.api.serving import STORED_ONLY, CheckedKnowledge
 from tuner.api.writing import common_tags, writer_for
 from tuner.device.group import GpuAddress
 from tuner.export.header import render_header
@@ -172,7 +173,7 @@ class Series:
     @contextmanager
     def _problems(self) -> Iterator[tuple[Knowledge, list[TunedProblem]]]:
         """Those that are done, as they are stored now."""
-        with Knowledge(self.kernel, self.workspace, self.tasks[0].request.warm_cache) as knowledge:
+        with CheckedKnowledge(self.kernel, self.workspace, self.tasks[0].request.warm_cache, STORED_ONLY) as knowledge:
             stored = {(results.recorded, results.id): results for results in knowledge.results}
             winners = {(one.results.recorded, one.results.id): one for one, _ in self._done.values()}
             found = [(stored[key], winner) for key, winner in winners.items()]

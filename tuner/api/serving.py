@@ -39,6 +39,9 @@ class Checking:
     waived: bool = False  # The user asked for it unchecked.
 
 
+STORED_ONLY = Checking(device=None)  # For a tuning job, which holds the GPU or is to use none.
+
+
 class CheckedKnowledge(Knowledge):
     """Answers with a variant that has passed, checks one on the GPU at hand, or refuses."""
 
@@ -86,11 +89,7 @@ class CheckedKnowledge(Knowledge):
         """With no GPU, a built-in variant needs only to have been right in its recorded sweep."""
         if not best.risk or self._checking.waived:
             return True
-        return best.source == "recorded" and not best.stale and not self._has_gpu
-
-    @property
-    def _has_gpu(self) -> bool:
-        return self._checking.device is not None and current_backend().driver_present()
+        return best.source == "recorded" and not best.stale and not current_backend().driver_present()
 
     def _refusal(self, best: Best, obstacle: str) -> TunerError:
         can_tune = isinstance(self.kernel, Kernel) and self.kernel.template
@@ -105,7 +104,7 @@ class CheckedKnowledge(Knowledge):
         kernel = self.kernel
         if not (isinstance(kernel, Kernel) and kernel.template):
             return "the arrays to check it on are not kept"
-        if not self._has_gpu:
+        if self._checking.device is None or not current_backend().driver_present():
             return "there is no GPU here to check it on"
         if not _is_writable(self.workspace.database):  # A program may run from a read-only folder.
             self.workspace = _copy_of(self.workspace, Path(self._open.enter_context(TemporaryDirectory())))

@@ -26,6 +26,9 @@ def command(
     split: Annotated[bool, Option("--split", help="A plain .h and a .cu, for callers built without nvcc.")] = False,
     example: Annotated[bool, Option("--example", help="A CMake project that checks and times it.")] = False,
     verify: Annotated[bool, Option("--verify", help="Build and run that project. This needs a GPU.")] = False,
+    with_data: Annotated[
+        bool, Option("--with-data", help="Put the template's own data in the manifest or the example.")
+    ] = False,
     workspace: options.Workspace = options.HERE,
     as_json: options.Json = False,
 ) -> None:
@@ -50,6 +53,7 @@ def command(
         split=split,
         example=example,
         verify=verify,
+        with_data=with_data,
         max_variants=max_variants,
     )
     printer = Printer(as_json)

@@ -11,6 +11,7 @@ from tuner.spec.case import Bytes, Case
 from tuner.spec.data_files import contents_digests, digests_by_name, files_read
 from tuner.spec.fingerprint import digest
 from tuner.spec.problem import Problem
+from tuner.spec.template_files import named_data_files
 from tuner.spec.workload import Workload, halvings
 
 _PROBE_HALVINGS = 5  # The probe is a 32nd of the problem, and foretells a full call's length.
@@ -53,8 +54,10 @@ class Screening:
 
     def _digests_of_files(self) -> dict[str, str]:
         """Less workload.py itself, of which the fingerprint takes only what matters."""
-        template = self._workload.kernel.template
-        found = digests_by_name(self._files | self._modules, template.folder) if template else {}
+        kernel = self._workload.kernel
+        if kernel.template is None:
+            return {}
+        found = digests_by_name(self._files | self._modules | named_data_files(kernel), kernel.template.folder)
         found.pop("workload.py", None)
         return found
 

@@ -18,6 +18,7 @@ _NO_DATA = (f"{sys.base_prefix}/lib/", "/proc/", "/sys/", "/etc/")
 _OUR_CODE = (Path(__file__).resolve().parents[1], shipped("templates"))
 
 _watchers = list[tuple[set[Path], bool]]()
+_written = set[Path]()  # While watched. A workload's log or cache says nothing of its inputs.
 
 
 @contextmanager
@@ -40,7 +41,7 @@ def digests_by_name(paths: Iterable[Path], folder: Path) -> dict[str, str]:
     """Files in or beside the template's `folder` are named from there, so that a project can be moved or cloned."""
     folder = folder.resolve()
     found = {}
-    for path in sorted(map(Path.resolve, paths)):
+    for path in sorted(set(map(Path.resolve, paths)) - _written):
         name = os.path.relpath(path, folder) if path.is_relative_to(folder.parent) else str(path)
         found[name] = _digest(path)
     return {name: digest for name, digest in found.items() if digest}
@@ -76,7 +77,10 @@ def _hear(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "open" and _watchers and not isinstance(arguments[0], int):
         path, flags = Path(os.fsdecode(arguments[0])).absolute(), arguments[2]
         is_users = _PACKAGES.isdisjoint(path.parts) and not str(path).startswith(_NO_DATA)
-        if not is_users or flags & os.O_ACCMODE == os.O_WRONLY:
+        if not is_users:
+            return
+        if flags & os.O_ACCMODE == os.O_WRONLY:
+            _written.add(path.resolve())
             return
         if path.parent.name == "__pycache__" and path.suffix == ".pyc":
             path = path.parent.parent / f"{path.name.partition('.')[0]}.py"

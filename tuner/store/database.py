@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 from tuner.errors import TunerError
 from tuner.spec.definition import Definition
+from tuner.spec.redaction import without_values
 from tuner.spec.status import Status
 from tuner.spec.timing import TimingMethod
 from tuner.store import liveness
@@ -42,11 +43,13 @@ _DECODERS: dict[type, dict[str, Callable[[Any], Any]]] = {
     Trial: {
         "status": Status,
         "stage": Stage,
+        "reason": without_values,  # Older releases stored a reason whole.
         "disturbed": bool,
         "tied": bool,
         "sanitized": bool,
         "samples_ns": lambda text: tuple(json.loads(text)),
     },
+    Baseline: {"reason": without_values},
     Profile: {
         "metrics": json.loads,
         "launches": lambda text: tuple(map(tuple, json.loads(text))),

@@ -138,8 +138,8 @@ class Knowledge:
             if not (unproven and results.stale) and (winner := objective.to_ship(results, leaders)):
                 best = results.best(*winner, match)
                 if winner[1].variant in results.rechecked or isinstance(kernel, ImportedKernel):
-                    return self._judged(best, winner[0])
-                unproven = unproven or self._judged(best, winner[0])
+                    return self.judged(best, winner[0])
+                unproven = unproven or self.judged(best, winner[0])
                 if unproven.source == "imported":  # Whoever imports results for a template wants their advice.
                     break
         if unproven:
@@ -196,18 +196,18 @@ class Knowledge:
         """What is known of one variant."""
         for match, results in self.by_relevance(target, problem):
             if trial := results.trial_of(variant):
-                return self._judged(results.best(variant, trial, match), variant, results.setup.fingerprint)
+                return self.judged(results.best(variant, trial, match), variant, results.setup.fingerprint)
         return self._unmeasured(variant, problem)
 
     def _unmeasured(self, variant: Variant, problem: Problem) -> Best:
         best = replace(Best.unmeasured(self.kernel, variant, problem), alignment=self.findings.alignment(variant))
-        return self._judged(best, variant)
+        return self.judged(best, variant)
 
     def has_passed(self, variant: Variant) -> bool:
         """Whether today's code has passed the finalists' checks, at some problem and on some GPU."""
         return isinstance(self.kernel, ImportedKernel) or any(variant in results.passed for results in self.results)
 
-    def _judged(self, best: Best, variant: Variant, fingerprint: str = "") -> Best:
+    def judged(self, best: Best, variant: Variant, fingerprint: str = "") -> Best:
         """With the reason why its answers may be wrong, if there is one."""
         if self.has_passed(variant):
             return best.with_risk(self.fault(variant))

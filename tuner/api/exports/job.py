@@ -111,8 +111,8 @@ def cautions(best: Best) -> list[str]:
 def provenance(best: Best, arch: str | None) -> str:
     risk = f" It may be wrong: {best.risk}." if best.risk else ""
     if best.throughput is None:
-        return risk.strip() or "Never measured or checked on a GPU."
+        return risk.strip() or "Checked on a GPU, but not tuned."
     text = f"{format_throughput(best.throughput)} {best.unit} on {best.gpu} ({best.arch}), {best.problem}."
     if best.stale:
-        text += " Stale: that was an earlier version of the template."
+        text += " Stale: that time is of an earlier version of the template or its data."
     return text + (f" Never run on {arch}." if arch and arch != best.arch else "") + risk

@@ -33,13 +33,14 @@ def _origin(results: Results) -> list[str]:
 def export_wisdom(job: Job) -> Exported:
     """One record for each GPU and problem, so that Kernel Launcher cannot prefer a lucky trial to the winner."""
     first = job.wish.text.partition(",")[0].strip().lower()
+    admitted = job.kernel.allowing_timing_leaks(job.wish.text.strip().lower() != "best").admitted
     winners: dict[tuple[str, str], tuple[Results, Variant, Trial]] = {}
     for results in sorted(_available(job), key=lambda r: (r.setup.warm_cache, r.stale, not r.thorough)):
         leader = job.wish.objective.winner(results)
         if leader or first != "best":
             variant = choose.variant(job.kernel, job.wish.text, lambda: leader[0] if leader else job.kernel.default)  # noqa: B023
             trial = leader[1] if leader and leader[0] == variant else results.latest_trials.get(str(variant))
-            if trial and trial.ok and variant in job.kernel.admitted:
+            if trial and trial.ok and variant in admitted:
                 winners.setdefault((results.setup.gpu, results.setup.problem), (results, variant, trial))
     if not winners:
         raise _nothing(job)
@@ -51,9 +52,7 @@ def export_wisdom(job: Job) -> Exported:
         records.setdefault((results.setup.gpu, *written), (results, variant, trial))
         if written != sizes:
             notes.append(f"Sizes in a wisdom file have 32 bits, so {results.label} counts as the largest that fits.")
-        notes += cautions(
-            results.best(variant, trial).with_risk(job.knowledge.fault(variant, results.setup.fingerprint))
-        )
+        notes += cautions(job.knowledge.about(variant, results.target, results.problem))  # It refuses an unchecked one.
     return job.write(usual, render_wisdom(job.kernel, records.values()), WISDOM, *dict.fromkeys(notes))
 
 
