@@ -233,9 +233,9 @@ def test_only_an_unedited_header_is_removed():
 @pytest.mark.parametrize(
     "options", [[], ["--split"], pytest.param(["--format", "cubin", "--arch", "sm_90"], marks=pytest.mark.slow)]
 )
-def test_a_plain_export_leaves_a_constant_time_one_as_it_is(cli, options):
+def test_an_export_of_tables_leaves_a_constant_time_one_as_it_is(cli, options):
     cli("export", "aes128-ctr", "--constant-time", "--size", "1GiB", *options)
-    plain = ["export", "aes128-ctr", "--size", "1GiB", *options]
+    plain = ["export", "aes128-ctr", "tezcan2021", "--unchecked", *options]
     assert "was made with --require constant-time" in refused(cli, *plain)
     drop_checksums()
     assert "was made with --require constant-time" in refused(cli, *plain)

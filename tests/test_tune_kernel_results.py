@@ -66,6 +66,10 @@ def test_a_cache_is_carried_on_but_its_leaders_are_checked(emulated):
     with pytest.warns(UserWarning) as caught:
         results, env = tune({"speed": [1, 2]}, source=f"#define flaw (speed == 2)\n{SOURCE}", cache="times")
     assert "The kernel has changed since times.json" in str(caught[0].message)
+    assert (times(results)[0] != 123, json.loads(Path("times.old.json").read_text())["cache"]["1"]["time"]) == (
+        True,
+        123,
+    )
     assert (failures(results), env["best_config"]["speed"]) == (["", "RuntimeFailedConfig"], 1)
     assert "__error__" in util.read_cache("times.json", open_cache=False)["cache"]["2"]
 

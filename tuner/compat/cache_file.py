@@ -8,10 +8,12 @@ from typing import Any, Self
 from tuner.api.caller import warn
 from tuner.compat.library import util
 from tuner.errors import BadInput, TunerError, shorten
+from tuner.outputs.formats import OLD_CACHE
+from tuner.outputs.writer import Output, Writer
 from tuner.spec.text import text_of
 from tuner.store.foreign.entries import is_amount
 from tuner.store.foreign.reading import parse_document
-from tuner.workspace import PathLike, write_file
+from tuner.workspace import PathLike, Workspace, write_file
 
 Result = dict[str, Any]
 
@@ -52,9 +54,16 @@ class CacheFile:
                 continue
             if key != _SOURCE:
                 raise BadInput(f"The cache {self.path} has the {key} {theirs!r}, and this call {ours!r}. Name another.")
-            warn(
-                f"The kernel has changed since {self.path} was begun, and its old times are used. Delete it to retune."
-            )
+            self._start_afresh(ours)
+
+    def _start_afresh(self, source: str) -> None:
+        """Its times and failures are those of other code. They are kept in a file of their own."""
+        assert self.path is not None
+        writer = Writer(Workspace(self.path.parent), [self.path])
+        kept = writer.write_or_divert(Output(self.path.with_suffix(".old.json"), self.path.read_bytes(), OLD_CACHE))
+        self.header[_SOURCE] = source
+        self.results.clear()
+        warn(f"The kernel has changed since {self.path} was begun, so it starts afresh. Its old times are in {kept}.")
 
     def add(self, key: str, result: Result) -> None:
         self.results[key] = dict(result)

@@ -58,6 +58,7 @@ WISDOM = Format("wisdom file", rb'\A\{"version": "1.0", "objective": "time", "tu
 T4 = Format("T4 file", rb'"timeunit": "milliseconds",\s+"kernel"')
 RESULTS = Format("results file", rb'\A\{"format": 1\}')
 PROFILE = Format("profile", None)
+OLD_CACHE = Format("cache", None, is_replaced=False)
 TEMPLATE = Format("template", None, is_replaced=False)
 REPORTS = {
     "html": Format("report", rb'<script id="tables">', _IN_HTML),

@@ -88,6 +88,14 @@ class Writer:
             path.resolve().unlink(missing_ok=True)
         return True
 
+    def why_protected(self, path: Path) -> str | None:
+        """Why nothing may be written there, even by force."""
+        if _is_same_file(path, self.workspace.database):
+            return f"{path} is the workspace's database."
+        if any(_is_same_file(path, one) for one in self._protected):
+            return f"{path} is an input of this command."
+        return None
+
     def _plans(self, outputs: Sequence[Output]) -> list[_Plan]:
         try:
             earlier = {output.path: self._read(output.path, len(output.content)) for output in outputs}
@@ -97,10 +105,8 @@ class Writer:
 
     def _read(self, path: Path, new_size: int = 0) -> bytes:
         """What writing there would destroy."""
-        if _is_same_file(path, self.workspace.database):
-            raise _InTheWay(f"{path} is the workspace's database.", "Give -o another name.")
-        if any(_is_same_file(path, one) for one in self._protected):
-            raise _InTheWay(f"{path} is an input of this command.", "Give -o another name.")
+        if reason := self.why_protected(path):
+            raise _InTheWay(reason, "Give -o another name.")
         try:
             if is_stream(path):
                 return b""
