@@ -2,7 +2,9 @@
 
 import json
 import re
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -75,6 +77,30 @@ def test_the_example_runs_without_the_data_and_is_verified_with_it(scanned, monk
     assert leaks("shipped") == []
     done = run_example(made.path)
     assert (done.returncode, "known answer: none" in done.stdout, "\nspeed: " in done.stdout) == (0, True, True)
+
+
+def test_data_that_is_asked_for_stays_private_and_goes_with_the_next_export(scanned):
+    def export(**options):
+        tuner.export(scanned, format="cubin", output="shipped/", **options)
+        tuner.export(scanned, example=True, output="shipped/", **options)
+        return leaks("shipped")
+
+    assert export(with_data=True) == ["blur.sm_90.json", "known.x", "main.cu", "timed.x"]
+    assert {path.stat().st_mode & 0o777 for path in Path("shipped").rglob("*.*")} == {0o600}
+    assert (export(), list(Path("shipped/data").iterdir())) == ([], [])
+
+
+def test_values_that_an_earlier_release_stored_reach_no_report_or_results_file(emulated):
+    folder = copy_of("unordered")
+    tuner.tune(folder, **QUICKLY)
+    reason = "The worst is y[0] = 73519.25, where the reference has 1.0. No tolerance would pass"
+    with closing(sqlite3.connect("results/results.db")) as database, database:
+        database.execute("UPDATE trials SET reason = ? WHERE status = 'wrong'", [reason])
+    files = [tuner.report(folder, format=format) for format in ("md", "csv")]
+    files += [tuner.export(folder, format=format) for format in ("results", "t4")]
+    assert [("The worst is" in path.read_text(), "73519.25" in path.read_text()) for path in files] == [
+        (True, False)
+    ] * 4
 
 
 @pytest.mark.filterwarnings("ignore")
