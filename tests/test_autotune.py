@@ -192,7 +192,8 @@ def test_what_only_the_body_sees_is_checked_for_each_value(emulated):
     with pytest.raises(tuner.TunerError, match="wrong"):
         f(np.int32([1]), negate=False)
     with pytest.warns(UserWarning, match="arrays of zeros"):
-        f(np.int32([0, 0]))
+        assert f(np.int32([0, 0])).tolist() == [0, 0]
+    assert f.variant(np.int32([0, 0])) is None
 
 
 def test_rules_and_shared_memory_may_use_the_dimensions(emulated):

@@ -18,7 +18,7 @@ from tuner.decorator.declaration import Declaration
 from tuner.decorator.defining import fingerprint, result_of
 from tuner.decorator.history import Choice, History
 from tuner.decorator.invocation import Invocation
-from tuner.decorator.learning import Lesson, Settings, taking_turns
+from tuner.decorator.learning import Lesson, Settings, holds_only_zeros, taking_turns
 from tuner.decorator.serving import Served
 from tuner.device.interface import StreamDevice, current_backend
 from tuner.errors import BadInput, TunerError
@@ -28,6 +28,10 @@ from tuner.spec.case import Inputs
 from tuner.store.database import Database
 
 NO_TUNING = "TUNER_NO_TUNING"
+
+
+def _why_not_on(call: Invocation) -> str:
+    return "on arrays of zeros, which hide most mistakes" if holds_only_zeros(call) else ""
 
 
 class Autotuned(KernelCallable):
@@ -63,7 +67,7 @@ class Autotuned(KernelCallable):
     def tune(self, *arguments: Any, **keywords: Any) -> str:
         """Searches afresh for such a call, as after adding knob values, and returns the winner."""
         call = self._invocation(self._body.bind(arguments, keywords))
-        if reason := self._why_not_now(call):
+        if reason := self._why_not_now(call) or _why_not_on(call):
             raise TunerError(f"{self._declared.name} cannot be tuned {reason}.")
         with self._lock:
             self._tensor_calls.clear()
@@ -126,6 +130,7 @@ class Autotuned(KernelCallable):
             if not (reason and call.key in self._unknown):
                 if served := self._remembered(call) or self._keep(call, self._stored(call) or self._unchecked(call)):
                     return served
+                reason = reason or _why_not_on(call)
                 if not reason:
                     return self._learn(call)
         self._unknown.add(call.key)

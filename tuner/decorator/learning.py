@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tuner.api.caller import CallerListener, warn
+from tuner.api.caller import CallerListener
 from tuner.decorator.body import Body, Effects, snapshot
 from tuner.decorator.defining import define, kernel_for, mismatched_types
 from tuner.decorator.history import Choice
@@ -64,6 +64,11 @@ def taking_turns(workspace: Workspace, name: str) -> Iterator[None]:
         yield
 
 
+def holds_only_zeros(call: Invocation) -> bool:
+    """Such arrays hide most mistakes, so no variant is checked on them."""
+    return bool(call.arrays) and not any(_bytes(snapshot(call, array)).any() for array in call.arrays.values())
+
+
 class Lesson:
     """One call's arrays with the body's answer, and the kernel that they make."""
 
@@ -84,8 +89,6 @@ class Lesson:
     def learn(self, near: Sequence[Choice], settings: Settings, index: int) -> Choice:
         """It tunes, unless one of the `near` variants matches the body."""
         call, kernel = self._call, self.kernel
-        if not any(_bytes(self._workload.inputs[key]).any() for key in call.arrays):
-            warn(f"{call.declared.name} is checked on arrays of zeros, which hide most mistakes. Use real data first.")
         body_s = self._body.seconds(call, self._effects)
         with open_testbed(self._workload, {}, settings.workspace, index, listener=CallerListener()) as testbed:
             log, variant, how = self._check(testbed, near) or self._tune(testbed, settings)
