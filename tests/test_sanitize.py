@@ -1,7 +1,7 @@
 """`tuner tune --sanitize`, with a stand-in for the tool. test_gpu_tuning.py has the real one."""
 
 import pytest
-from conftest import query, stand_in
+from conftest import edit, query, stand_in
 from test_wrong_variants import flaw_of, shipped, tune
 
 import tuner
@@ -28,6 +28,16 @@ def test_measuring_afresh_without_it_does_not_clear_a_variant(sly):
     tune(sly, "none,races", sanitize=True)
     tune(sly, "none,races", fresh=True)
     assert shipped(sly) == {"none"}
+
+
+@pytest.mark.slow
+def test_after_an_edit_only_the_sanitizer_clears_its_fault(sly):
+    tune(sly, "none,races", sanitize=True)
+    edit(sly / "workload.py", "np.float32(2)", "np.float32(2.0 * 1)")
+    assert "has not passed `tuner tune --sanitize` since" in tune(sly, "none,races")
+    assert shipped(sly) == {"none"}
+    assert "racecheck" in tune(sly, "none,races", sanitize=True)  # It is tried again, and fails again.
+    assert len(query("SELECT * FROM trials WHERE status = 'sanitizer_error'")) == 2
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""Variants that pass a sweep and are wrong even so. None may reach a header, a cubin or `load` unannounced."""
+"""Variants that pass a sweep and are wrong even so. None may reach a header, a cubin or `load`."""
 
 import json
 import sqlite3
@@ -64,6 +64,8 @@ def shipped(template, **options):
     [
         ("keeps_larger", "sweep", "held other bytes"),
         ("keeps_smaller", "sweep", "held other bytes"),
+        ("adds_unset_shared", "sweep", "is wrong in"),
+        ("keeps_larger_unset_shared", "sweep", "shared memory held other bytes"),
         ("drops_late_tail", "final", "at size=3985"),
         ("wrong_past_tuned", "final", "at size=4207"),
         ("wrong_in_between", "final", "at size=2105"),
@@ -102,19 +104,39 @@ def test_a_fault_at_one_size_bars_it_at_all(sly, sizes):
 
 
 @pytest.mark.slow
-def test_naming_a_barred_variant_warns(sly, cli):
+def test_a_barred_variant_is_refused_by_name(sly, cli):
     tune(sly, "wrong_when_large", size=1024)
     assert "won at size=1024" in tune(sly, "none,wrong_when_large")
     for format in ("header", "cubin", "wisdom"):
-        assert "may be wrong: it failed" in cli("export", sly, "flaw=wrong_when_large", "--format", format).out
-    assert "It may be wrong" in Path("kernels/sly.cuh").read_text()
-    with pytest.warns(UserWarning, match="wrong in 2,048 numbers") as caught:
+        refusal = cli("export", sly, "flaw=wrong_when_large", "--format", format, "--unchecked", "-o", "out/", status=2)
+        assert "is wrong: it failed" in refusal.err
+    assert not Path("out").exists()
+    with pytest.raises(tuner.BadInput, match="wrong in 2,048 numbers"):
         tuner.load(sly, "flaw=wrong_when_large")
-    assert caught[0].filename == __file__
-    edit(sly / "sly.cu", "2 * in[i]", "in[i] + in[i]")  # Stale results keep their bars, but today's code has none.
-    assert flaw_of(tuner.best(sly, size=1024).variant) == "none"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("file", "old", "new", "winner"),
+    [
+        ("workload.py", "np.float32(2)", "np.float32(2.0 * 1)", "none"),
+        ("sly.cu", "2 * in[i]", "in[i] + in[i]", "none"),
+        ("sly.cu", "i >= 2048) v = 0", "i >= 2048) v += 0", "wrong_when_large"),
+    ],
+)
+def test_only_an_edit_that_mends_the_fault_lifts_its_bar(sly, file, old, new, winner):
+    tune(sly, "none,wrong_when_large")
+    edit(sly / file, old, new)
+    tune(sly, "none,wrong_when_large", size=1024)  # It is right at this size, either way.
+    assert shipped(sly, size=1024) == {winner}
+
+
+@pytest.mark.slow
+def test_a_variant_that_cannot_be_checked_where_it_failed_does_not_win(sly):
+    tune(sly, "none,wrong_when_large")
+    edit(sly / "workload.py", "rng.random(job.size, np.float32)", "rng.random(1100, np.float32)[: job.size]")
     tune(sly, "none,wrong_when_large", size=1024)
-    assert flaw_of(tuner.best(sly, size=1024).variant) == "wrong_when_large"
+    assert shipped(sly, size=1024) == {"none"}
 
 
 def test_no_header_is_left_of_a_winner_that_fails_later(sly):
@@ -145,12 +167,13 @@ def test_a_crash_that_does_not_come_back_is_cleared_by_fresh(sly):
     assert (tuner.best(sly).warning, shipped(sly)) == ("", {"none"})
 
 
-def test_after_ctrl_c_all_ways_out_warn(sly, cli):
+@pytest.mark.parametrize("first", [tuner.best, tuner.export, tuner.load])
+def test_after_ctrl_c_the_leaders_are_checked_before_one_is_given(sly, first):
     interrupt(sly, "none,drops_late_tail")
-    assert "not had its finals" in cli("best", sly).out
-    assert "not had its finals" in cli("export", sly).out
-    with pytest.warns(UserWarning, match="not had its finals"):
-        tuner.load(sly)
+    first(sly)
+    checked = query("SELECT variant, status FROM trials WHERE stage = 'bench' ORDER BY id")
+    assert [(flaw_of(variant), status) for variant, status in checked] == [("drops_late_tail", "wrong"), ("none", "ok")]
+    assert shipped(sly) == {"none"}
 
 
 @pytest.mark.parametrize("size", [4096, 2048])

@@ -12,6 +12,8 @@ enum Flaw {
   wide_loads,
   trusts_out_if_in_is_aligned,
   skips_unaligned_head,
+  adds_unset_shared,
+  keeps_larger_unset_shared,
   // These give right answers, and only compute-sanitizer sees them.
   races,
   reads_past_the_end,
@@ -32,7 +34,7 @@ __device__ void take_time(int units) {
 }
 
 extern "C" __global__ void sly(const float* in, float* out, unsigned long long size) {
-  __shared__ volatile float shared;
+  __shared__ volatile float shared, never_set;
   const unsigned long long i = blockIdx.x * 1ull * blockDim.x + threadIdx.x;
   if (i >= size) return;
   if (i == 0) take_time((flaw == none ? 60 : 20) - 2 * unroll);
@@ -51,6 +53,8 @@ extern "C" __global__ void sly(const float* in, float* out, unsigned long long s
   const auto address = [](const float* at) { return reinterpret_cast<unsigned long long>(at); };
   if (flaw == trusts_out_if_in_is_aligned && address(in) % 8 == 0 && address(out) % 8 != 0) v = 0;
   if (flaw == skips_unaligned_head && i == 0 && address(out) % 8 != 0) return;
+  if (flaw == adds_unset_shared) v += never_set;
+  if (flaw == keeps_larger_unset_shared && never_set > v) v = never_set;
   if (flaw == races) shared = v, (void)(shared + 1);
   if (flaw == reads_past_the_end) (void)(static_cast<const volatile float*>(in)[i + 1] + 1);
   if (flaw == reads_unset_memory) (void)(static_cast<volatile float*>(out)[i] + 1);

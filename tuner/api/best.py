@@ -6,6 +6,8 @@ from tuner.api import choose
 from tuner.api.picking import Wish
 from tuner.api.serving import CheckedKnowledge, Checking
 from tuner.spec.catalog import DEFAULT_KERNEL
+from tuner.spec.kernel import Kernel
+from tuner.spec.tunable import Tunable
 from tuner.store.objective import TIME, objective_named
 from tuner.store.results import Best
 from tuner.workspace import PathLike, Workspace
@@ -35,9 +37,7 @@ def best(
     named = choose.with_results(kernel, place, require, constant_time).allowing_timing_leaks(allow_timing_leaks)
     loaded, wanted = choose.nearest(named, size, problem)
     wish = Wish("best", wanted, objective_named(objective), not choose.one_problem(loaded, size, problem), max_variants)
-    with CheckedKnowledge(
-        choose.for_installed_nvrtc(loaded), place, warm_cache, Checking(waived=unchecked)
-    ) as knowledge:
+    with _knowledge(loaded, place, unchecked, warm_cache) as knowledge:
         target = choose.target(knowledge, arch, gpu, or_newer=True)
         found = knowledge.best(target, wanted, wish.objective)
         selected = wish.selected(knowledge, target, found)
@@ -58,8 +58,13 @@ def best_everywhere(
     """One for each GPU and problem that has been tuned."""
     place, found = Workspace.at(workspace), list[Best]()
     for loaded in choose.with_results(kernel, place, require, constant_time).at_each_problem():
-        usable = choose.for_installed_nvrtc(loaded.allowing_timing_leaks(allow_timing_leaks))
-        with CheckedKnowledge(usable, place, checking=Checking(waived=unchecked)) as knowledge:
+        with _knowledge(loaded.allowing_timing_leaks(allow_timing_leaks), place, unchecked) as knowledge:
             tuned = {(one.target, one.problem): None for one in knowledge.results if any(TIME.leaders(one))}
             found += [knowledge.best(target, problem) for target, problem in tuned]
     return found
+
+
+def _knowledge(kernel: Tunable, workspace: Workspace, unchecked: bool, warm_cache: bool = False) -> CheckedKnowledge:
+    """A script that gave tune_kernel no answer asked for an unchecked winner, and has been told which it is."""
+    waived = unchecked or (isinstance(kernel, Kernel) and kernel.unchecked)
+    return CheckedKnowledge(choose.for_installed_nvrtc(kernel), workspace, warm_cache, Checking(waived=waived))

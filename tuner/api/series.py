@@ -95,9 +95,12 @@ class Series:
         if not self._selects:
             return []
         with self._problems() as (knowledge, tuned):
-            proven = [one for one in tuned if one.trial.variant in one.results.rechecked and not one.results.stale]
+            proven = [one for one in tuned if one.winner in one.results.passed]
             proven = [one for one in proven if one.results.target == proven[0].results.target]  # A replay may mix GPUs.
-            if len(proven) < 2 or len((selected := Selected.among(proven, self.max_variants, self._admits)).tuned) < 2:
+            if len(proven) < 2:
+                return []
+            selected = Selected.among(proven, self.max_variants, lambda v: self._admits(v) and knowledge.has_passed(v))
+            if len(selected.tuned) < 2:
                 return []
             kernel, results = selected.kernel, proven[0].results
             contents = Contents.of(kernel, knowledge, [Pick.of(selected, results.target)], results.problem)

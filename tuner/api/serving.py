@@ -118,9 +118,13 @@ class CheckedKnowledge(Knowledge):
         return f"checking it here ended as {trial.status.replace('_', ' ')}: {trial.reason.rstrip('.')}"
 
     def _problems_to_check(self, variant: Variant, target: Target | None, asked: Problem) -> list[Problem]:
-        """The one that it was tuned for, and the one that was asked for unless that is only the default."""
+        """The nearest that was tuned, and the one that was asked for unless that is only the default."""
         kernel = self.kernel
-        tried = (one for _, one in self.by_relevance(target, asked) if one.trial_of(variant))
+        tried = (
+            one
+            for _, one in self.by_relevance(target, asked)
+            if one.database.had_finals(one.id) or one.trial_of(variant)
+        )
         tuned = next(filter(None, (kernel.adopt_problem(one.problem) for one in tried)), None)
         if tuned is None or kernel.refusal(variant, tuned):
             return [asked]

@@ -157,10 +157,11 @@ class Tuning:
             lines.append(f"Wrote {report(name, workspace=workspace.root)}")
         option = "" if workspace.root.resolve() == workspace.root.cwd() else f" --workspace {workspace.root}"
         unchecked = ", and marked unchecked, since there is no answer" if self.call.kernel.unchecked else ""
+        export = f"tuner export {name}{' --unchecked' if unchecked else ''}{option}"
         return [
             *lines,
             f"The results are stored in {workspace.database} as {name}{unchecked}.",
-            f"Next: tuner best {name}{option}, tuner report {name}{option}, or tuner export {name}{option}",
+            f"Next: tuner best {name}{option}, tuner report {name}{option}, or {export}",
         ]
 
 

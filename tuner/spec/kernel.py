@@ -11,7 +11,7 @@ from tuner.spec.arguments import Argument, Computed, Derived, Kind, Stream
 from tuner.spec.compiling import Flag
 from tuner.spec.elements import ElementType
 from tuner.spec.expr import Expr, Scope, Value
-from tuner.spec.fingerprint import fingerprint_of
+from tuner.spec.fingerprint import digest, fingerprint_of
 from tuner.spec.problem import Dimension, Problem
 from tuner.spec.released.successors import successors
 from tuner.spec.space import Variant
@@ -86,6 +86,14 @@ class Kernel(Tunable):
     @cached_property
     def fingerprint(self) -> str:
         return fingerprint_of(self)
+
+    @cached_property
+    def limits_digest(self) -> str:
+        """Of which problems a template's variants take. Other limits change no time, but may admit unchecked sizes."""
+        if self.template is None:
+            return ""
+        dimensions = [[d.name, d.minimum, d.maximum, d.multiple_of, d.scales] for d in self.dimensions]
+        return digest([dimensions, sorted(rule.require.text for rule in (*self.problem_rules, *self.size_rules))])
 
     def is_current(self, fingerprint: str) -> bool:
         if self.template and fingerprint == self.template.released_fingerprint:

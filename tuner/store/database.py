@@ -141,10 +141,12 @@ class Database(Connection):
         """Returns its id here; `run.id` is ignored."""
         return self._insert("runs", asdict(run) | {"id": None, "setup": setup})
 
-    def start_run(self, setup: int, kind: str, command: str, search: str = "", whole_space: bool = False) -> int:
+    def start_run(
+        self, setup: int, kind: str, command: str, search: str = "", whole_space: bool = False, limits: str = ""
+    ) -> int:
         now, uid = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"), uuid.uuid4().hex
         with liveness.hold(self.path.parent, uid) if self.path else ExitStack() as sign_of_life:
-            run = self.add_run(setup, Run(0, kind, command, now, "running", None, search, whole_space, uid))
+            run = self.add_run(setup, Run(0, kind, command, now, "running", None, search, whole_space, uid, limits))
             self._running[run] = sign_of_life.pop_all()
         return run
 

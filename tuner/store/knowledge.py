@@ -90,6 +90,7 @@ class Knowledge:
         """
         own_gpus = {results.setup.gpu for results in self.results if not results.recorded}
         main_gpu = next((results.setup.gpu for results in self.results if results.recorded), None)
+        any_model_will_do = target is not None and not target.by_name
 
         def match(results: Results) -> Match:
             if target is None:
@@ -105,7 +106,7 @@ class Knowledge:
             other_cache = results.setup.warm_cache != self._warm_cache
             doubts = results.stale, target is None and results.setup.gpu not in own_gpus, not results.thorough
             # Their best timing-safe variant is one that the search passed by, so the recorded one is likely faster.
-            sidelined = target is not None and not results.recorded and results.only_leaking_winners
+            sidelined = any_model_will_do and not results.recorded and results.only_leaking_winners
             rank = max(_MATCHES.index(match(results)), _MATCHES.index("arch" if sidelined else "gpu"))
             return rank, away, sidelined, other_cache, nearness, doubts
 
@@ -215,7 +216,8 @@ class Knowledge:
             return best.with_risk(fault)
         if best.unchecked:  # That is its risk already.
             return best
-        return best.with_risk(EDITED if best.stale and best.source != "imported" else NO_FINALS)
+        had_finals = any(str(variant) in results.rechecked for results in self.results)
+        return best.with_risk(EDITED if had_finals else NO_FINALS)
 
     def fault(self, variant: Variant, fingerprint: str = "") -> str:
         """What bars it, if anything does."""

@@ -98,6 +98,7 @@ class Run:
     search: str  # Names the search, so that a finished one is not repeated.
     whole_space: bool  # Its winner stands for the kernel, not for a part of its variants.
     uid: str  # The same in every workspace that has this run.
+    limits: str = ""  # The template's `limits_digest`, where that is known. The run checked only within those.
 
 
 @dataclass(frozen=True)

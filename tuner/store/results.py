@@ -151,10 +151,13 @@ class Results:
 
     @cached_property
     def passed(self) -> set[Variant]:
-        """Those of them that did so as the code, the workload and its files are today."""
+        """Those of them that did so as the code, the workload, its files and the limits on sizes are today."""
         if self.stale or self.setup.imported or self.setup.unchecked:
             return set()
-        return set(filter(None, map(self.kernel.space.adopt, self.database.rechecked(self.id, self._outdated_runs))))
+        limits = self.kernel.limits_digest if isinstance(self.kernel, Kernel) else ""
+        other_limits = {run.id for run in self.database.runs(self.id) if run.limits not in ("", limits)}
+        texts = self.database.rechecked(self.id, self._outdated_runs | other_limits)
+        return set(filter(None, map(self.kernel.space.adopt, texts)))
 
     def trial_of(self, variant: Variant) -> Trial | None:
         """The last word on it, if it worked."""

@@ -187,7 +187,7 @@ def selected_for(knowledge: Knowledge, target: Target | None, best: Best, most: 
         if results.problem in tuned or (results.setup.warm_cache, results.setup.mig) != (first.warm_cache, first.mig):
             continue
         winner = TIME.winner(results, arch) if results.database.had_finals(results.id) else None
-        if winner and winner[1].variant in results.rechecked:
+        if winner and winner[0] in results.passed:
             tuned[results.problem] = TunedProblem(results, *winner, arch, match)
-    selected = Selected.among(list(tuned.values()), most) if len(tuned) > 1 else None
+    selected = Selected.among(list(tuned.values()), most, knowledge.has_passed) if len(tuned) > 1 else None
     return selected if selected and len(selected.tuned) > 1 else None

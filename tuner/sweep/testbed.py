@@ -154,7 +154,7 @@ class Testbed:
         """Prepares the GPUs while `first` compile and `meanwhile` runs. Go on inside `with scheduler.log`."""
         results, prepared = self._prepare(list(first), meanwhile)
         identity = TrialIdentity(self.kernel, self.gpu, results.setup, prepared)
-        run = self.database.start_run(results.id, kind, command, search, whole_space)
+        run = self.database.start_run(results.id, kind, command, search, whole_space, self.kernel.limits_digest)
         self.database.add(results.id, (WorkloadFile(path, digest, run) for path, digest in prepared.files.items()))
         if isinstance(self.kernel, DefinedKernel):
             self.database.define(run, self.kernel.definition)
