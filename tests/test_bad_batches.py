@@ -168,3 +168,23 @@ def test_one_bad_sha3_offset_on_the_device_leaves_no_digest(on_the_device):
         arrays = {"messages": batch()["in_"], "offsets": np.array(offsets, np.uint64), "digests": digests}
         sha3(arrays, bytes=160, count=count)
         assert digests.any() == (offsets not in BAD_OFFSETS.values())
+
+
+@pytest.mark.gpu
+def test_bad_batches_of_tensors_give_zeros_and_gaps_hold_zeros(monkeypatch):
+    torch = pytest.importorskip("torch")
+    monkeypatch.delenv("TUNER_BACKEND")
+    seal = tuner.load("aes128-gcm-batch")
+    given = {name: torch.tensor(array, device="cuda") for name, array in batch().items()}
+    for _ in range(3):  # The later calls take the short way.
+        torch.full((160,), 0xA5, dtype=torch.uint8, device="cuda")  # It goes back to the pool.
+        assert np.array_equal(seal(**given)[0].cpu(), sealed_by_openssl()[0])
+    given["spans"] = torch.tensor([[0, 64], [96, 65]], dtype=torch.uint64, device="cuda")
+    out, tags = seal(**given, out=given["in_"])
+    assert (out[96:].any(), tags.any(dim=1).tolist()) == (False, [True, False])
+    offsets = np.arange(100_001, dtype=np.uint64)
+    messages = torch.zeros(100_000, dtype=torch.uint8, device="cuda")
+    sha3 = tuner.load("sha3-256-mixed")
+    assert sha3(messages, offsets=torch.tensor(offsets, device="cuda")).view(-1, 32).any(dim=1).all()
+    offsets[77_777] = 5
+    assert not sha3(messages, offsets=torch.tensor(offsets, device="cuda")).any()

@@ -103,6 +103,34 @@ def test_the_guide_to_gcm_runs(run_python):
     assert (guide["sealed"].any(), guide["plain"].any()) == (True, False)
 
 
+def literal_nonces(text):
+    """Where a nonce, counter or IV is set to a literal, or one follows the key in a call."""
+    literal = (
+        r"""(b?["']|bytes\(|bytes\.fromhex|bytearray\(|\(?\d|\{|\[|\w+\.(zeros|ones|full|arange)|[0-9a-fA-F]{8})"""
+    )
+    named = rf"""\b(nonces?|counter|iv)["']?(\[\d*\])? *[=:] *{literal}"""
+    in_a_call = rf"\((keys?|prepared), *{literal}"
+    in_a_file = r"(echo|printf) +[^$|>]*> *\S*(nonce|counter|iv)"
+    return [match[0] for match in re.finditer(f"{named}|{in_a_call}|{in_a_file}", text)]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_example_encrypts_with_a_literal_nonce(page):
+    assert literal_nonces(page.read_text()) == []
+
+
+def test_literal_nonces_are_found():
+    for line in (
+        "tuner run aes256-ctr IN OUT --arg counter=f00102030405060708090a0b0c0d0e0f",
+        "echo 00 > counter.hex",
+        "nonces = np.zeros((2, 12), np.uint8)",
+        "aes(key, bytes(16), data)",
+        'tuner.run(kernel, a, b, {"counter": b"0123"})',
+        "const uint8_t counter[16] = {};",
+    ):
+        assert literal_nonces(line), line
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):

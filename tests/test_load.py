@@ -137,13 +137,6 @@ def test_threads_each_get_their_own_constants(monkeypatch):
         assert list(threads.map(call, range(40))) == list(range(0, 200, 5))
 
 
-def test_an_xts_key_with_equal_halves_draws_one_warning():
-    xts = tuner.load("aes128-xts", "block_size=64")
-    with pytest.warns(UserWarning, match="two halves are equal") as caught:
-        assert xts(KEY * 2, 0, 512, DATA) == xts(KEY * 2, 0, 512, DATA) != xts(KEY + KEY[::-1], 0, 512, DATA)
-    assert [warning.filename for warning in caught] == [__file__]
-
-
 def test_dlpack_with_gaps_is_refused(aes):
     wrapped = OnlyDlpack(OnDevice(aes, DATA))
     wrapped.array = wrapped.array[::2]

@@ -134,12 +134,12 @@ def test_verify_catches_a_soft_error(cli, monkeypatch):
 )  # fmt: skip
 def test_key_files_as_people_save_them(saved):
     Path("key").write_bytes(saved)
-    assert read_values(load_kernel("aes256-ecb"), {"key": "@key"}, print) == {"key": KEY}
+    assert read_values(load_kernel("aes256-ecb"), {"key": "@key"}) == {"key": KEY}
 
 
 def test_a_raw_key_may_end_in_a_line_end():
     Path("key").write_bytes(KEY[:30] + b"\r\n")
-    assert read_values(load_kernel("aes256-ecb"), {"key": "@key"}, print) == {"key": KEY[:30] + b"\r\n"}
+    assert read_values(load_kernel("aes256-ecb"), {"key": "@key"}) == {"key": KEY[:30] + b"\r\n"}
 
 
 @pytest.mark.parametrize(
@@ -189,30 +189,6 @@ def test_an_argument_that_does_not_advance_is_caught(tmp_path, monkeypatch):
     edit(copy / "arguments.toml", 'advance = "next_counter"', "")
     with pytest.raises(tuner.TunerError, match="wrong answer in chunks"):
         tuner.tune_transfer(f"{copy}:aes128-ctr", size=4096)
-
-
-@pytest.mark.parametrize(
-    ("key", "cause"),
-    [
-        (b"2b7e151628aed2a6abf71588O9cf4f3c", "hex with a typing mistake"),
-        (b"q83vEjRWeJCrze8SNFZ4kKvN7xI0VniQ\n", "base64"),
-        (b"correct horse, battery, staple.\n", "its line end counts"),
-        (b"correct horse, battery, staple..", "a weak key"),
-        (KEY, None),
-    ],
-)
-def test_a_key_file_of_text_still_works_but_draws_a_warning_that_does_not_repeat_it(cli, key, cause):
-    Path("key").write_bytes(key)
-    said = cli("run", "aes256-ctr", "in", "out", *CTR).err
-    assert Path("out").read_bytes() == Cipher(algorithms.AES(key[:32]), modes.CTR(COUNTER)).encryptor().update(DATA)
-    assert cause in " ".join(said.split()) if cause else "Warning" not in said
-    assert key[:8].decode("latin-1") not in said
-
-
-def test_an_xts_key_with_equal_halves_draws_a_warning(cli):
-    Path("key").write_bytes(KEY[:16] * 2)
-    arguments = ["--arg", "key=@key", "--arg", "first_sector=0", "--arg", "sector_size=500", *SMALL]
-    assert cli("run", "aes128-xts", "in", "out", *arguments).err.count("two halves are equal") == 1
 
 
 @pytest.mark.parametrize("key", [KEY.hex(), KEY[:16].hex(":"), base64.b64encode(KEY).decode()])

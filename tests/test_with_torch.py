@@ -83,7 +83,8 @@ def test_an_argument_changes_in_place_under_compile_too(device, monkeypatch):
 def test_load_compiles_into_one_graph_for_any_size(device):
     total, key = tuner.load("reduce", "default"), bytes(range(16))
     encrypt = tuner.load("aes128-ctr", "classic")
-    model = torch.compile(lambda x: (total(x * 2) + 1, encrypt(key, key, x.to(torch.uint8))), fullgraph=True)
+    keyed = encrypt.prepare(key)
+    model = torch.compile(lambda x: (total(x * 2) + 1, keyed(key, x.to(torch.uint8))), fullgraph=True)
     for size in range(20, 32):  # More than it would compile anew for.
         summed, sealed = model(torch.ones(size, device=device))
         assert (summed.tolist(), sealed.cpu().numpy().tobytes()) == (
@@ -94,7 +95,8 @@ def test_load_compiles_into_one_graph_for_any_size(device):
 
 def test_what_a_graph_cannot_hold_is_called_outside_it(device):
     encrypt, key = tuner.load("aes128-ctr", "classic"), bytearray(16)
-    model = torch.compile(lambda x: encrypt(key, key, x + 1, torch.empty_like(x)), backend="eager")
+    keyed = encrypt.prepare(key)
+    model = torch.compile(lambda x: keyed(key, x + 1, torch.empty_like(x)), backend="eager")
     assert model(torch.zeros(4, dtype=torch.uint8, device=device)).tolist() == list(encrypt(key, key, bytes([1] * 4)))
 
 

@@ -76,6 +76,13 @@ inline aes::Schedule expand_tweak_key(const uint8_t* key, int key_bits) {
   return expand_key(key + key_bits / 8, key_bits, false);
 }
 
+// It reads all the bytes, wherever they differ.
+inline bool equal_halves(const uint8_t* key, size_t size) {
+  volatile uint8_t difference = 0;
+  for (size_t i = 0; i < size / 2; ++i) difference = difference | (key[i] ^ key[size / 2 + i]);
+  return difference == 0;
+}
+
 inline aes::Number read_key(const uint8_t* bytes, int bits) {
   aes::Number number = {};
   for (int i = 0; i < bits / 8; ++i) number.limb[i / 8] |= uint64_t(bytes[bits / 8 - 1 - i]) << 8 * (i % 8);

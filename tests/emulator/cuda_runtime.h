@@ -4,9 +4,9 @@
 #include <malloc.h>
 #include <stdlib.h>
 
+#include "cuda_streams.h"
 #include "device.hpp"
 
-enum cudaError_t { cudaSuccess, cudaErrorInvalidValue, cudaErrorInvalidConfiguration = 9, cudaErrorNotSupported = 801 };
 enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize, cudaFuncAttributeNonPortableClusterSizeAllowed };
 enum cudaDeviceAttr {
   cudaDevAttrComputeCapabilityMajor,
@@ -16,8 +16,6 @@ enum cudaDeviceAttr {
   cudaDevAttrL2CacheSize,
 };
 enum cudaMemcpyKind { cudaMemcpyDeviceToHost, cudaMemcpyHostToDevice };
-using cudaStream_t = void*;
-using cudaEvent_t = void*;
 
 struct cudaDeviceProp {
   const char* name;
@@ -55,7 +53,8 @@ inline cudaError_t cudaMallocAsync(void** pointer, size_t size, cudaStream_t) {
   return memset(*pointer, 0xee, size), ++blocks_from_the_pool, cudaSuccess;
 }
 
-inline cudaError_t cudaFreeAsync(void* pointer, cudaStream_t) {
+inline cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
+  if (stream != nullptr) return cudaSuccess;  // Its work has not run yet, so the block is left to it.
   return free(std::exchange(last_freed, pointer)), --blocks_from_the_pool, cudaSuccess;
 }
 
@@ -63,8 +62,6 @@ inline cudaError_t cudaFree(void* pointer) { return free(pointer), cudaSuccess; 
 
 inline cudaError_t cudaGetDeviceProperties(cudaDeviceProp* gpu, int) { return gpu->name = "Emulator", cudaSuccess; }
 
-inline cudaError_t cudaEventCreate(cudaEvent_t* event) { return *event = nullptr, cudaSuccess; }
-inline cudaError_t cudaEventRecord(cudaEvent_t) { return cudaSuccess; }
 inline cudaError_t cudaEventSynchronize(cudaEvent_t) { return cudaSuccess; }
 inline cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t, cudaEvent_t) {
   return *milliseconds = 1, cudaSuccess;
@@ -75,12 +72,19 @@ inline cudaError_t cudaMemcpy(void* to, const void* from, size_t size, cudaMemcp
 }
 
 template <class T>
-cudaError_t cudaMemcpyToSymbolAsync(T& to, const void* from, size_t size, size_t, cudaMemcpyKind, cudaStream_t) {
-  return size > sizeof to ? cudaErrorInvalidValue : (memcpy(&to, from, size), cudaSuccess);
+cudaError_t cudaMemcpyToSymbolAsync(T& to, const void* from, size_t size, size_t, cudaMemcpyKind,
+                                    cudaStream_t stream) {
+  if (size > sizeof to) return cudaErrorInvalidValue;
+  if (stream == nullptr) return memcpy(&to, from, size), cudaSuccess;
+  return emulator::issue(stream, [&to, from, size](cudaStream_t on) {  // A graph reads `from` at each launch.
+    const std::vector<char> staged(static_cast<const char*>(from), static_cast<const char*>(from) + size);
+    emulator::queue(on, [&to, staged] { memcpy(&to, staged.data(), staged.size()); });
+  });
 }
 
-inline cudaError_t cudaMemsetAsync(void* to, int byte, size_t size, cudaStream_t) {
-  return memset(to, byte, size), cudaSuccess;
+inline cudaError_t cudaMemsetAsync(void* to, int byte, size_t size, cudaStream_t stream) {
+  if (stream == nullptr) return memset(to, byte, size), cudaSuccess;
+  return emulator::issue(stream, [=](cudaStream_t on) { emulator::queue(on, [=] { memset(to, byte, size); }); });
 }
 
 inline cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int) {
@@ -111,12 +115,21 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Function*
 
 template <class Function>
 cudaError_t cudaLaunchKernel(Function* function, dim3 grid, dim3 block, void** parameters, size_t shared,
-                             cudaStream_t) {
+                             cudaStream_t stream) {
   if (int(shared) > shared_bytes_allowed) return cudaErrorInvalidValue;
   const emulator::Kernel kernel = emulator::kernel_of(function);
   last_shared_bytes = int(shared);
-  emulator_launch(&kernel, &grid, &block, shared, parameters);
-  return cudaSuccess;
+  if (stream == nullptr) return emulator_launch(&kernel, &grid, &block, shared, parameters), cudaSuccess;
+  std::vector<std::vector<char>> values;
+  for (int i = 0; i < int(kernel.parameter_count); ++i) {
+    values.emplace_back(static_cast<char*>(parameters[i]), static_cast<char*>(parameters[i]) + kernel.parameter_sizes[i]);
+  }
+  const auto run = [=] {
+    std::vector<void*> pointers;
+    for (const auto& value : values) pointers.push_back(const_cast<char*>(value.data()));
+    emulator_launch(&kernel, &grid, &block, shared, pointers.data());
+  };
+  return emulator::issue(stream, [run](cudaStream_t on) { emulator::queue(on, run); });
 }
 
 enum cudaLaunchAttributeID {

@@ -10,6 +10,7 @@ from typing import Any
 from tuner.api import choose
 from tuner.api.load import load_variant, start_opening
 from tuner.api.picking import Wish
+from tuner.api.writing import writer_for
 from tuner.errors import BadInput, hiding_keys
 from tuner.runtime.chunks import Chunks, Pace, stream_of
 from tuner.runtime.files import open_sink, open_source
@@ -49,6 +50,7 @@ def run(
     problem: choose.Problems = (),
     require: choose.Texts = (),
     constant_time: bool = False,
+    allow_timing_leaks: bool = False,
     chunk: choose.Size = None,
     streams: int | None = None,
     verify: bool = False,
@@ -56,26 +58,21 @@ def run(
     listener: Listener | None = None,
 ) -> Ran:
     """`arguments` has bytes and numbers by name, or is the texts of --arg. "-" is the standard input or output."""
-    loaded, place, hears = (
-        choose.kernel(kernel, require, constant_time),
-        Workspace.at(workspace),
-        listener or Listener(),
-    )
+    loaded = choose.kernel(kernel, require, constant_time).allowing_timing_leaks(allow_timing_leaks)
+    place = Workspace.at(workspace)
+    hears = listener or Listener()
     cut = stream_of(loaded).dimension
     given = arguments if isinstance(arguments, Mapping) else split_arguments(loaded, choose.as_list(arguments))
-    values, dimensions = _sort_out(
-        loaded, read_values(loaded, given, hears.note), choose.one_problem(loaded, None, problem), cut
-    )
+    values, dimensions = _sort_out(loaded, read_values(loaded, given), choose.one_problem(loaded, None, problem), cut)
     for name, text in given.items():
         if isinstance(text, str) and text.startswith("@") and file_of(text).resolve() == Path(destination).resolve():
             raise BadInput(f"The output would replace the file that holds {name}. Name another.")
+    if reason := writer_for(place, [loaded]).why_protected(Path(destination)):
+        raise BadInput(f"{reason} Name another output.")
     asked = {"chunk_bytes": None if chunk is None else parse_size(str(chunk)), "streams": streams}
     changes = {name: value for name, value in asked.items() if value is not None}
     Pace(**changes)
     with open_source(os.fspath(source)) as reader, open_sink(os.fspath(destination), force, reader) as writer:
-        if loaded.required and loaded.derived:
-            tags, derived = (" and ".join(one.name for one in some) for some in (loaded.required, loaded.derived))
-            hears.note(f"Only the GPU's code is known to be {tags}: here Python computes {derived}.")
         hears.step("Opening the GPU")
         wish = Wish(variant, loaded.problem(dimensions))
         tuned = load_variant(loaded, wish, place, device, start_opening(device), hears.note)

@@ -24,6 +24,7 @@ def command(
     problem: options.Problem = None,
     require: options.Require = None,
     constant_time: options.ConstantTime = False,
+    allow_timing_leaks: options.AllowTimingLeaks = False,
     device: options.Device = None,
     workspace: options.Workspace = options.HERE,
     as_json: options.Json = False,
@@ -42,7 +43,7 @@ def command(
         ran = run(
             kernel, source, destination, arguments or [], variant=variant, workspace=workspace, device=device or 0,
             problem=problem or [], require=require or [], constant_time=constant_time, chunk=chunk, streams=streams,
-            verify=verify, force=force, listener=listener,
+            allow_timing_leaks=allow_timing_leaks, verify=verify, force=force, listener=listener,
         )  # fmt: skip
     speed = f"{ran.bytes_in / 1e9 / max(ran.seconds, 1e-9):.2f} GB/s"
     twice = ", each computed twice" if verify else ""

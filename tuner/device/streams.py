@@ -60,11 +60,15 @@ class CudaStreams(CudaDevice):
         values, lock = (ctypes.c_ubyte * size)(), threading.Lock()
         pointers = (ctypes.c_void_p * len(offsets))(*(ctypes.addressof(values) + offset for offset in offsets))
         view, launcher = memoryview(values).cast("B"), self._launcher(launch, ctypes.addressof(pointers))
+        blank = bytes(size)
 
         def start(parameters: bytes, stream: int, _kept_alive: object = pointers) -> None:
             with lock:  # The driver has copied the values when it returns.
                 view[:] = parameters
-                launcher(stream)
+                try:
+                    launcher(stream)
+                finally:
+                    view[:] = blank  # One may be a key.
 
         return start
 

@@ -11,9 +11,13 @@ from typing import NamedTuple
 from tuner.export.entities import Entity, Sort, entities
 from tuner.spec.tokens import WORD, tokenize
 
+CONDITIONS = ("if", "ifdef", "ifndef", "elif")
+
 _MARKS = frozenset(("__device__", "__global__", "__host__", "__constant__", "__shared__", "__managed__"))
 _NOT_FOR_NVRTC = re.compile(r"#(ifndef|if ! defined( \()?) __CUDA(CC_RTC|CC|_ARCH)__( \))?")
 _ONLY_FOR_NVRTC = re.compile(r"#(ifdef|if defined( \()?) __CUDA(CC_RTC|CC|_ARCH)__( \))?")
+_AS_UNDER_NVRTC = {"__CUDACC_RTC__": "__CUDACC__", "__NVCC__": "__TUNER_NOT_NVCC__"}
+_COMPILERS = re.compile(rf"\b({'|'.join(_AS_UNDER_NVRTC)})\b")
 _MATHS = (
     "acos|acosh|asin|asinh|atan|atan2|atanh|cbrt|ceil|copysign|cos|cosh|erf|erfc|exp|exp10|exp2|expm1|fabs|floor|fma|"
     "fmax|fmin|fmod|hypot|log|log10|log1p|log2|nearbyint|pow|rint|round|rsqrt|sin|sincos|sinh|sqrt|tan|tanh|trunc"
@@ -55,8 +59,21 @@ def adapted(sources: Mapping[str, str], host_sources: Collection[str], host_text
             overloads = entity.sort is Sort.FUNCTION and entity.top_level and _OF_CUDA.fullmatch(entity.name)
             if overloads and not any(entity.start in part for part in by_architecture):
                 text = f"{text[: entity.start]}using ::{entity.name};\n{text[entity.start :]}"
-        changed[name] = text
+        changed[name] = _with_nvrtcs_branches(text)
     return changed
+
+
+def _with_nvrtcs_branches(text: str) -> str:
+    """Inside a device function, code for nvcc alone was never checked. Outside, it is includes and host code."""
+    if not _COMPILERS.search(text):
+        return text
+    functions = [one for one in entities(text) if one.sort is Sort.FUNCTION and "__host__" not in one.head]
+    spans = [range(one.start, one.end) for one in functions if not _MARKS.isdisjoint(one.head)]
+    for token in reversed(tokenize(text)):
+        if token.directive in CONDITIONS and any(token.start in span for span in spans):
+            condition = _COMPILERS.sub(lambda match: _AS_UNDER_NVRTC[match[0]], text[token.start : token.end])
+            text = text[: token.start] + condition + text[token.end :]
+    return text
 
 
 def top_level_names(text: str) -> set[str]:

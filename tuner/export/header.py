@@ -13,6 +13,7 @@ from tuner.errors import BadInput, shorten
 from tuner.export.flatten import Flattener, defined_macros, shared_includes
 from tuner.export.for_nvcc import adapted
 from tuner.export.guards import Guard
+from tuner.export.isolation import macros_to_hide
 from tuner.export.names import RESERVED, function_name, with_cpp_arguments
 from tuner.export.preparation import Preparation
 from tuner.jit.arch import PORTABLE_SHARED
@@ -175,6 +176,7 @@ def _facts(
     prepared = Preparation.of(kernel)
     plain = [argument for argument in kernel.arguments if argument not in prepared.secrets]
     used = names_used(kernel).union(item.function for item in kernel.derived)
+    used = used.union(argument.refuse for argument in kernel.given_on_host if argument.refuse)
     for choice in choices:  # A listed variant has an entry and macros of its own.
         own = [*kernel.entries_of(choice.variant), *map(str, kernel.macros(choice.variant).values())]
         used = used.union(WORD.findall(" ".join(own)))
@@ -212,6 +214,8 @@ def _facts(
         "portable_shared": PORTABLE_SHARED,
         "hopper": HOPPER,
         "common": common,
+        "hidden_macros": macros_to_hide(files, kernel.macros(choices[0].variant), nvcc_flags(kernel, choices)),
+        "nonces": [argument.name for argument in kernel.arguments if argument.nonce],
         "host": host,
         "sizes": sizes,
         "dimensions": [dimension for dimension in kernel.dimensions if dimension.name in sizes],

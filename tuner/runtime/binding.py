@@ -1,10 +1,12 @@
 """From a call's positional and named values to a kernel's arguments."""
 
 import keyword
+from collections.abc import Collection
 from numbers import Number
 from typing import Any
 
 from tuner.errors import BadInput, unknown
+from tuner.runtime.launcher import ALLOW_REPLAY
 from tuner.spec.arguments import Argument, Kind
 from tuner.spec.case import Inputs
 from tuner.spec.kernel import Kernel
@@ -13,13 +15,18 @@ from tuner.spec.kernel import Kernel
 class Binder:
     """Takes them in the exported function's order. If that cannot be meant, outputs and then dimensions are skipped."""
 
-    def __init__(self, kernel: Kernel) -> None:
-        self._kernel, self._names = kernel, [argument.name for argument in kernel.arguments]
+    def __init__(self, kernel: Kernel, prepared: Collection[str] = ()) -> None:
+        """The caller does not give the `prepared` arguments."""
+        self._kernel = kernel
+        self._arguments = [argument for argument in kernel.arguments if argument.name not in prepared]
+        self._names = [argument.name for argument in self._arguments]
         self._keywords = {name: name for name in self._names} | {
             f"{n}_": n for n in self._names if keyword.iskeyword(n)
         }
-        self.needed = {argument.name for argument in kernel.arguments if argument.kind.is_given}
-        self._optional = [(index, a) for index, a in enumerate(kernel.arguments) if not a.kind.is_given]
+        if any(argument.nonce for argument in kernel.arguments):
+            self._keywords[ALLOW_REPLAY] = ALLOW_REPLAY
+        self.needed = {argument.name for argument in self._arguments if argument.kind.is_given}
+        self._optional = [(index, a) for index, a in enumerate(self._arguments) if not a.kind.is_given]
 
     def __call__(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> Inputs:
         if len(positional) > len(self._names):
@@ -51,7 +58,7 @@ class Binder:
 
     def _with_some_skipped(self, positional: tuple[Any, ...], named: Inputs) -> Inputs | None:
         for skipped in ((Kind.OUTPUT,), (Kind.DIMENSION,), (Kind.OUTPUT, Kind.DIMENSION)):
-            rest = [argument for argument in self._kernel.arguments if argument.kind not in skipped]
+            rest = [argument for argument in self._arguments if argument.kind not in skipped]
             pairs = list(zip(rest, positional, strict=False))
             if len(pairs) == len(positional) and all(_suits(a, value) and a.name not in named for a, value in pairs):
                 values = {a.name: value for a, value in pairs} | named

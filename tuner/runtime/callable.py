@@ -24,6 +24,8 @@ class Outline(NamedTuple):
 class KernelCallable(ABC):
     """Under torch.compile, a call becomes one operator that the compiler does not look into."""
 
+    secrets: tuple[str, ...] = ()  # The arguments that the compiler must never see.
+
     def __init__(self) -> None:
         self.number, self._tensor_calls = next(_NUMBERS), TensorCalls()
         BY_NUMBER[self.number] = self

@@ -20,7 +20,7 @@ from tuner.runtime.arrays import (
 from tuner.runtime.binding import Binder
 from tuner.runtime.callable import KernelCallable, Outline
 from tuner.runtime.dispatch import Dispatcher
-from tuner.runtime.launcher import Launcher, Pairs, Shapes, SizedCall
+from tuner.runtime.launcher import ALLOW_REPLAY, Launcher, Pairs, Shapes, SizedCall
 from tuner.runtime.outlining import outlined_output
 from tuner.runtime.staging import BYTES_LIKE, small_input, upload
 from tuner.runtime.tensor_calls import TensorCall
@@ -40,16 +40,19 @@ class TunedKernel(KernelCallable):
     Host arrays are copied, and the call waits. `variants` are those that it chooses among by the problem.
 
     An output with `error_if_zero` is never returned. If it is left out, the call waits, and raises where it is zero.
+    A call with a nonce is refused while a CUDA graph is captured, unless it has `allow_replay=True`.
     """
 
-    def __init__(self, dispatcher: Dispatcher, index: int) -> None:
+    def __init__(self, dispatcher: Dispatcher, index: int, prepared: Inputs | None = None) -> None:
         super().__init__()
+        self._prepared = prepared or {}
         self._dispatcher, self.variants = dispatcher, tuple(map(str, dispatcher.launchers))
         launcher, kernel = dispatcher.first, dispatcher.first.kernel
         self.kernel, self.variant, self.gpu = kernel.name, str(launcher.variant), launcher.device.gpu.name
         self.launcher, self._device, self._index = launcher, launcher.device, index
-        self._names = [argument.name for argument in kernel.arguments]
-        self._bind = Binder(kernel)
+        self._names = [argument.name for argument in kernel.arguments if argument.name not in self._prepared]
+        self._bind = Binder(kernel, self._prepared)
+        self.secrets = tuple(one.name for one in kernel.given_on_host if one.secret and one.name in self._names)
         self._shaped = [argument.name for argument in kernel.buffers if argument.shape]
         self._dimensions = [(a.name, a.dimension) for a in kernel.of_kind(Kind.DIMENSION)]
         self._outputs, self._verdicts = kernel.outputs, Verdicts(kernel, launcher.device)
@@ -68,6 +71,17 @@ class TunedKernel(KernelCallable):
         """The one that runs at that problem."""
         kernel, texts = self.launcher.kernel, [f"{name}={value}" for name, value in dimensions.items()]
         return str(self._dispatcher.at(kernel.problem(requested_problems(kernel.dimensions, None, texts)[0])).variant)
+
+    def prepare(self, *secrets: Any, **named: Any) -> "TunedKernel":
+        """A function that keeps these secrets, such as a key, while it lives, and takes the other arguments."""
+        if not self.secrets:
+            raise BadInput(
+                f"This function of {self.kernel} takes no secret in host memory, so there is none to prepare."
+            )
+        given = dict(zip(self.secrets, secrets, strict=False)) | named
+        if given.keys() != set(self.secrets) or len(secrets) + len(named) != len(given):
+            raise BadInput(f"prepare takes {' and '.join(self.secrets)}, and nothing else.")
+        return TunedKernel(self._dispatcher, self._index, self.launcher.prepared(given))
 
     def call(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         named = {word: value for word, value in keywords.items() if word != "stream"}
@@ -112,6 +126,7 @@ class TunedKernel(KernelCallable):
 
     def _run(self, values: Inputs, stream: Any) -> Planned | None:
         """Adds the outputs that are missing. It returns the plan if the arrays were on the device."""
+        values |= self._prepared
         try:
             dimensions = tuple(
                 [(dimension, operator.index(values[n])) for n, dimension in self._dimensions if n in values]
@@ -174,6 +189,8 @@ class TunedKernel(KernelCallable):
         if small or verdicts:
             with ExitStack() as stack:
                 addresses |= upload(self._device, small, stream, stack)
+                for secret in (one.name for one in launcher.arrays if one.secret and one.name in small):
+                    stack.callback(self._device.fill, addresses[secret], 0, small[secret].size, stream)
                 if verdicts:
                     addresses |= stack.enter_context(self._verdicts.awaited(verdicts, values, stream))
                 launcher.enqueue(plan, tuple(addresses.items()), values, stream)
@@ -199,6 +216,8 @@ class TunedKernel(KernelCallable):
                 if name in uploads:
                     device.copy(addresses[name], uploads[name].ctypes.data, size, LEGACY_STREAM)
             stack.callback(device.wait, LEGACY_STREAM)
+            for secret in (one.name for one in launcher.arrays if one.secret):
+                stack.callback(device.fill, addresses[secret], 0, plan.sizes[secret], LEGACY_STREAM)
             for verdict in self._verdicts.left_out(values):  # New memory may hold an earlier call's.
                 device.fill(addresses[verdict.name], 0, verdict.type.size, LEGACY_STREAM)
             launcher.enqueue(plan, tuple(addresses.items()), values, LEGACY_STREAM)
@@ -223,7 +242,7 @@ class TunedKernel(KernelCallable):
 
     def _check(self, launcher: Launcher) -> None:
         known = launcher.template.known
-        values = {name: known.inputs[name] for name in self._bind.needed}
+        values = {name: known.inputs[name] for name in self._bind.needed} | {ALLOW_REPLAY: True}
         values |= {a.name: known.given(a).copy().view(a.type.numpy()) for a in known.kernel.of_kind(Kind.INOUT)}
         with self._device.current():
             self._on_host(Dispatcher([launcher]), values, known.problem.items)

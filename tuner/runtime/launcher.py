@@ -14,7 +14,8 @@ from tuner.device.loaded import LoadedVariant, SizedLaunch, with_values
 from tuner.errors import BadInput
 from tuner.jit.program import Binary
 from tuner.runtime.arrays import host_bytes
-from tuner.spec.arguments import Argument, Kind
+from tuner.runtime.derivations import UNGUESSABLE_BYTES, Derive, EncryptedCache
+from tuner.spec.arguments import Argument, Derived, Kind
 from tuner.spec.case import Bytes, Case, Inputs, as_array
 from tuner.spec.kernel import Kernel
 from tuner.spec.plan import SCRATCH_ALIGNMENT
@@ -24,7 +25,9 @@ from tuner.spec.sizing import problem_of
 from tuner.spec.space import Variant
 
 _ADDRESS = struct.Struct("Q")
-REMEMBERED = 64  # Problems and keys: more than a loop goes round, and little memory.
+REMEMBERED = 64  # Problems and derived parameters: more than a loop goes round, and little memory.
+ALLOW_REPLAY = "allow_replay"  # Among a call's values: a CUDA graph may repeat its nonce.
+_PREPARED = "prepared derivations"  # Among them too, under a name that no argument can have.
 _PLACEMENTS = 4096  # Sets of addresses. Each layer of a model has its own.
 
 Pairs = tuple[tuple[str, int], ...]
@@ -78,8 +81,11 @@ class Launcher:
         self._scalars = kernel.of_kind(Kind.SCALAR)
         self._place = lru_cache(_PLACEMENTS)(self._placed)
         self.plan = lru_cache(REMEMBERED)(self._plan)
-        self._derive = lru_cache(REMEMBERED)(self._derived)
-        self._watched, self._warned = [argument for argument in kernel.arguments if argument.warn], set[str]()
+        self._derivations = [(item, self._derivation(item)) for item in kernel.derived]
+        self._secrets = [argument for argument in kernel.given_on_host if argument.secret]
+        self._nonces = [argument.name for argument in kernel.arguments if argument.nonce]
+        self._watched = [argument for argument in kernel.given_on_host if argument.warn or argument.refuse]
+        self._warned = set[str]()
         # All calls share one constant memory, so they take turns. This stream ends when the last call does.
         self._last_call = device.new_stream() if self._loaded.constants else None
         self._constants_lock = threading.Lock()
@@ -115,6 +121,11 @@ class Launcher:
             for start, parameters in self._pack_arrays(plan, addresses):
                 start(parameters, stream)
             return
+        if self._nonces and not values.get(ALLOW_REPLAY) and self.device.is_capturing(stream):
+            raise BadInput(
+                f"{self.kernel.name} is being captured in a CUDA graph, whose every replay would use the same "
+                f"{' and '.join(self._nonces)}. Call it outside the graph, or pass {ALLOW_REPLAY}=True if you mean it."
+            )
         packed, operands = self._place(plan, addresses).copy(), plan.operands.copy()
         for argument, size in self._hosts:
             operands[argument.name] = self._host_bytes(argument, values[argument.name], size)
@@ -122,13 +133,18 @@ class Launcher:
             packed[argument.name] = _pack(argument, values[argument.name])
             element, data = argument.type, packed[argument.name]
             operands[argument.name] = element.unpack(data) if element.code else data  # A cache's key must hash.
-        for item in self.kernel.derived:
-            packed[item.name] = self._derive(item.function, item.of, *map(operands.get, item.of))
         for argument in self._watched:
             self._look_at(argument, operands[argument.name])
+        for item, derive in values.get(_PREPARED, self._derivations):
+            packed[item.name] = derive(item.function, item.of, *map(operands.get, item.of))
         if self._last_call is None:
             self._launch(plan, addresses, packed, stream)
             return
+        if self.device.is_capturing(stream):
+            raise BadInput(
+                f"{self.kernel.name} copies {' and '.join(self._loaded.constants)} from host memory at each call, "
+                "which a CUDA graph cannot hold. Call it outside the graph."
+            )
         with self._constants_lock:
             self.device.follow(stream, self._last_call)
             for name, address in self._loaded.constants.items():  # Pageable memory is read before a copy returns.
@@ -137,7 +153,28 @@ class Launcher:
             try:
                 self._launch(plan, addresses, packed, stream)
             finally:
+                for secret in self._secrets:
+                    if secret.kind is Kind.CONSTANT:
+                        self.device.fill(self._loaded.constants[secret.name], 0, len(operands[secret.name]), stream)
                 self.device.follow(self._last_call, stream)
+
+    def prepared(self, secrets: Inputs) -> Inputs:
+        """Values to add to those of calls: copies of the secrets, and a place to keep what is derived from them."""
+        kept = dict(secrets)
+        for argument, size in self._hosts:
+            if argument.secret:
+                kept[argument.name] = self._host_bytes(argument, secrets[argument.name], size)
+                self._look_at(argument, kept[argument.name])
+        return kept | {_PREPARED: [(item, lru_cache(REMEMBERED)(self._derived)) for item in self.kernel.derived]}
+
+    def _derivation(self, item: Derived) -> Derive:
+        """For calls that bring their own secrets."""
+        secrets = [one for one in self.kernel.given_on_host if one.secret and one.name in item.of]
+        if not secrets:
+            return lru_cache(REMEMBERED)(self._derived)
+        if sum(self.kernel.bytes_of(one, self.usual) for one in secrets) < UNGUESSABLE_BYTES:
+            return self._derived
+        return EncryptedCache(self._derived, REMEMBERED)
 
     def refuse_bad_arrays(self, plan: SizedCall, on_host: Mapping[str, Bytes]) -> None:
         """By the template's `refuse` functions, where all that one looks at is in host memory."""
@@ -168,7 +205,8 @@ class Launcher:
     def _starts(self, plan: SizedCall, packed: Mapping[str, bytes]) -> list[tuple[Start, bytes]]:
         """Each launch, with its parameters."""
         if not plan.starts:
-            plan.starts[:] = map(self.device.prepare, with_values(plan.launches, packed))
+            blank = {name: bytes(len(value)) for name, value in packed.items()}  # A Start outlives this call's secrets.
+            plan.starts[:] = map(self.device.prepare, with_values(plan.launches, blank))
         return [
             (start, b"".join([packed[one] if isinstance(one, str) else one for one in launch.parameters]))
             for start, launch in zip(plan.starts, plan.launches, strict=True)
@@ -198,8 +236,11 @@ class Launcher:
         return self.template.workload.derive(function, names, list(map(self.like_the_workloads, names, operands)))
 
     def _look_at(self, argument: Argument, value: Any) -> None:
-        """Gives each of the template's warnings once."""
-        warning = self.template.workload.warning(argument, self.like_the_workloads(argument.name, value))
+        """Raises the template's refusal, and gives each of its warnings once."""
+        value = self.like_the_workloads(argument.name, value)
+        if argument.refuse:
+            self.template.workload.refuse_if_bad(argument, value)
+        warning = argument.warn and self.template.workload.warning(argument, value)
         if warning and warning not in self._warned:
             self._warned.add(warning)
             self.template.warn(f"Warning: {warning}")

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import torch
 from torch._subclasses.fake_tensor import is_fake
 
+from tuner.errors import BadInput
 from tuner.runtime.callable import BY_NUMBER, KernelCallable
 
 
 class _Site(NamedTuple):
     """One call in a graph: the names of what the operator is given, and the values of all else."""
 
-    function: KernelCallable
+    number: int  # The function's. A site lives for ever, and must not keep a prepared key alive.
     names: list[str]
     constants: dict[str, Any]
 
@@ -22,8 +23,8 @@ _HELD = (torch.Tensor, int, float, str, bytes, torch.dtype)
 
 
 def _launch(site: int, read: Sequence[Any], written: Sequence[Any], integers: Sequence[int]) -> None:
-    function, names, constants = _SITES[site]
-    function.fill(constants | dict(zip(names, (*read, *written, *integers), strict=True)))
+    number, names, constants = _SITES[site]
+    BY_NUMBER[number].fill(constants | dict(zip(names, (*read, *written, *integers), strict=True)))
 
 
 _SCHEMA = "(int site, Tensor[] read, Tensor(a!)[] written, SymInt[] integers) -> ()"
@@ -32,6 +33,8 @@ _operator = torch.library.custom_op("kernel_variant_tuner::launch", _launch, mut
 
 def while_tracing(function: KernelCallable, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """What a graph cannot hold, such as a stream or an array of NumPy's, makes the call outside it."""
+    if function.secrets:  # It guards on the value of each constant that is looked at, or that is live at a graph break.
+        _refuse(function.secrets)
     given = [*arguments, *keywords.values()]
     if "stream" in keywords or not all(isinstance(one, _HELD) or one is None for one in given):
         return _outside_the_graph(function, arguments, keywords)
@@ -40,23 +43,31 @@ def while_tracing(function: KernelCallable, arguments: tuple[Any, ...], keywords
     return _in_the_graph(function.number, tuple(keywords), as_text, *held)
 
 
+def _refuse(secrets: tuple[str, ...]) -> None:
+    raise BadInput(
+        f"torch.compile would put {' and '.join(secrets)} in its guards and logs. Outside the compiled code, make "
+        f"`keyed = function.prepare({', '.join(secrets)})`, and call that."
+    )
+
+
+torch.compiler.assume_constant_result(_refuse)  # So the compiler runs it, and stops at the error.
 _outside_the_graph = torch.compiler.disable(lambda function, arguments, keywords: function.call(arguments, keywords))
 
 
 def _in_the_graph(number: int, keys: tuple[str, ...], as_text: tuple[int, ...], *held: Any) -> Any:
-    function, positional = BY_NUMBER[number], len(held) - len(keys)
+    function, positional = BY_NUMBER[int(number)], len(held) - len(keys)
     given = tuple(
         one.encode("latin-1") if place in as_text else float(one) if isinstance(one, torch.SymFloat) else one
         for place, one in enumerate(held)
     )
     arguments, keywords = given[:positional], dict(zip(keys, given[positional:], strict=True))
     if not any(map(is_fake, given)):  # A back end that runs the graph as it is.
-        return function.call(arguments, keywords)
+        return _outside_the_graph(function, arguments, keywords)
     values, written, result = function.outline(arguments, keywords)
     read = [name for name, value in values.items() if isinstance(value, torch.Tensor) and name not in written]
     integers = [name for name, value in values.items() if isinstance(value, torch.SymInt)]
     names = [*read, *written, *integers]
-    _SITES.append(_Site(function, names, {name: value for name, value in values.items() if name not in names}))
+    _SITES.append(_Site(function.number, names, {name: value for name, value in values.items() if name not in names}))
     tensors = ([values[name].detach() for name in read], [values[name] for name in written])
     with torch.no_grad():
         _operator(len(_SITES) - 1, *tensors, [values[name] for name in integers])

@@ -1,7 +1,7 @@
 """A kernel's arguments from the command line. No message here repeats a value, which may be a key."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,8 @@ from tuner.spec.problem import parse_size
 from tuner.spec.text import UNICODE, decode
 
 _MOST_FILE_BYTES = 2**20  # Constant memory holds 64 KiB, which is under a fifth of this in hex.
-_TOO_LONG_FOR_CHANCE = 12  # So many random bytes are all printable about once in 100,000 times.
+_TOO_LONG_FOR_CHANCE = 12  # So many random bytes read as text about once in 10,000 times, and 16 once in 200,000.
+_PRINTABLE = r"[ -~\t\r\n]"
 
 
 def split_arguments(kernel: Kernel, texts: Sequence[str]) -> dict[str, str]:
@@ -34,13 +35,13 @@ def split_arguments(kernel: Kernel, texts: Sequence[str]) -> dict[str, str]:
     return found
 
 
-def read_values(kernel: Kernel, given: Mapping[str, Any], warn: Callable[[str], None]) -> dict[str, Any]:
+def read_values(kernel: Kernel, given: Mapping[str, Any]) -> dict[str, Any]:
     """Text becomes bytes or a number, and anything else stays as it is."""
     values = dict(given)
     for argument in kernel.arguments:
         text = given.get(argument.name)
         if isinstance(text, str) and argument.kind.in_host_memory:
-            values[argument.name] = _bytes(argument, text, kernel.bytes_of(argument, kernel.problem()), warn)
+            values[argument.name] = _bytes(argument, text, kernel.bytes_of(argument, kernel.problem()))
         elif isinstance(text, str):
             values[argument.name] = _number(
                 argument, decode(_read(argument, text), UNICODE) if text.startswith("@") else text
@@ -65,7 +66,7 @@ def _read(argument: Argument, text: str) -> bytes:
     return data
 
 
-def _bytes(argument: Argument, text: str, size: int, warn: Callable[[str], None]) -> bytes:
+def _bytes(argument: Argument, text: str, size: int) -> bytes:
     """What reads as hex is hex: a shorter key in hex must not pass for a longer raw one."""
     raw = _read(argument, text) if text.startswith("@") else None
     digits = re.sub(r"^0[xX]|[\s:]", "", (text if raw is None else decode(raw, UNICODE)).strip())
@@ -80,24 +81,26 @@ def _bytes(argument: Argument, text: str, size: int, warn: Callable[[str], None]
             f"The file given for {argument.name} has {len(raw):,} bytes and is not hex. "
             f"It needs {size} raw bytes, or {2 * size} hex digits."
         )
-    if cause := _sign_of_text(raw[:size]):
-        warn(
-            f"Warning: the file given for {argument.name} is taken as {size} raw bytes, but {cause}. "
-            f"In hex it would have {2 * size} digits."
+    if _is_text(raw[:size]):
+        raise BadInput(
+            f"The file given for {argument.name} is text, but not hex: a mistyped digit, base64 or a passphrase? "
+            f"It needs {2 * size} hex digits, as `openssl rand -hex {size}` writes, or {size} raw bytes."
         )
     return raw[:size]
 
 
-def _sign_of_text(raw: bytes) -> str:
-    """What these bytes look like, if they are all printable."""
-    text = raw.decode("latin-1").rstrip("\r\n")
-    if len(text) < _TOO_LONG_FOR_CHANCE or not re.fullmatch(r"[ -~\t\r\n]+", text):
-        return ""
-    if len(re.findall(r"[^0-9a-fA-F\s:]", text)) <= len(text) // 8:
-        return "it looks like hex with a typing mistake"
-    if len(text) < len(raw):
-        return "it is text, and its line end counts among those bytes"
-    return "it looks like base64" if re.fullmatch(r"[\w+/-]+=*", text) else "it is text, which makes a weak key"
+def _is_text(raw: bytes) -> bool:
+    """A detector of encodings would not do: nearly any bytes are some text in UTF-16 or Windows-1252."""
+    if len(raw) < _TOO_LONG_FOR_CHANCE:
+        return False
+    in_utf8 = raw.decode("utf-8-sig", errors="surrogateescape")
+    if re.sub(_PRINTABLE, "", in_utf8).isprintable():
+        return True
+    others = re.sub(_PRINTABLE.encode(), b"", raw)
+    if re.fullmatch(rb"[\xc0-\xff]*", others) and len(others) <= (len(raw) - _TOO_LONG_FOR_CHANCE) // 4:
+        return True  # A few accented letters in Windows-1252.
+    in_utf16 = f"({_PRINTABLE}|[\xc0-\xff])+|\ufeff({_PRINTABLE}|[\xa0-\u06ff])+"  # After a BOM, Latin to Arabic.
+    return any(re.fullmatch(in_utf16, raw.decode(order, errors="replace")) for order in ("utf-16-le", "utf-16-be"))
 
 
 def _number(argument: Argument, text: str) -> int | float:
