@@ -76,7 +76,7 @@ def test_the_header_compiles(toy, name):
     use(toy, *SOURCES[name])
     (row,) = tuner.check(toy, "default", header=False)
     assert row.ok, row.reason
-    Path("one.cu").write_text(f'#include "{tuner.export(toy)}"\nauto* keep = &tuned::toy;')
+    Path("one.cu").write_text(f'#include "{tuner.export(toy, unchecked=True)}"\nauto* keep = &tuned::toy;')
     nvcc("-arch=sm_90", "-c", "one.cu")
 
 

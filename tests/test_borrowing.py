@@ -64,7 +64,7 @@ def test_it_tunes_in_workers_and_its_header_is_right(emulated, borrower, checker
 
 @pytest.mark.slow
 def test_nvcc_compiles_its_header(borrower):
-    nvcc("-x", "cu", "-c", tuner.export(borrower, split=True).with_suffix(".cu"), "-o", "k.o")
+    nvcc("-x", "cu", "-c", tuner.export(borrower, split=True, unchecked=True).with_suffix(".cu"), "-o", "k.o")
     assert Path("k.o").exists()
 
 

@@ -46,11 +46,11 @@ def test_flags_can_be_knobs(sly):
 
 def test_exports_say_which_flags_they_need(sly, cli):
     add(sly, FLAGS)
-    assert "Compile it with: --maxrregcount=255 --use_fast_math" in cli("export", sly, "fast=1").out
+    assert "Compile it with: --maxrregcount=255 --use_fast_math" in cli("export", sly, "fast=1", "--unchecked").out
     assert "needs them: --maxrregcount=255 --use_fast_math" in Path("kernels/sly.cuh").read_text()
-    project = tuner.export(sly, "registers=24", example=True) / "CMakeLists.txt"
+    project = tuner.export(sly, "registers=24", example=True, unchecked=True) / "CMakeLists.txt"
     assert 'target_compile_options(example PRIVATE "--maxrregcount=24")' in project.read_text()
-    manifest = tuner.export(sly, format="cubin", arch="sm_90").with_suffix(".json")
+    manifest = tuner.export(sly, format="cubin", arch="sm_90", unchecked=True).with_suffix(".json")
     assert json.loads(manifest.read_text())["flags"] == ["--maxrregcount=255"]
 
 
@@ -83,7 +83,7 @@ def test_what_an_include_folder_holds_is_hashed_and_exported(sly):
     edit(sly / "sly.cu", "enum Flaw", "#include <lib/factor.cuh>\nenum Flaw")
     edit(sly / "sly.cu", "2 * in[i]", "factor * in[i]")
     before = load_kernel(str(sly)).fingerprint
-    assert "constexpr float factor = 2;" in tuner.export(sly).read_text()
+    assert "constexpr float factor = 2;" in tuner.export(sly, unchecked=True).read_text()
     Path("vendor/lib/factor.cuh").write_text("constexpr float factor = 3;")
     assert load_kernel(str(sly)).fingerprint != before
 
@@ -111,9 +111,9 @@ def test_sm_90a_is_honoured(sly, cli, guarded):
     assert tuner.check(sly, "default", header=False)[0].ok is not guarded
     (row,) = tuner.check(sly, "default", arch="sm_90a")
     assert (row.arch, row.reason, row.header) == ("sm_90a", "", True)
-    assert "-gencode=arch=compute_90a,code=sm_90a" in cli("export", sly, "--arch", "sm_90a").out
+    assert "-gencode=arch=compute_90a,code=sm_90a" in cli("export", sly, "--arch", "sm_90a", "--unchecked").out
     assert "--arch sm_90a" in Path("kernels/sly.cuh").read_text()
-    manifest = tuner.export(sly, format="cubin", arch="sm_90a").with_suffix(".json")
+    manifest = tuner.export(sly, format="cubin", arch="sm_90a", unchecked=True).with_suffix(".json")
     assert json.loads(manifest.read_text())["target"] == "sm_90a"
     assert "no sm_80a" in cli("check", sly, "--arch", "sm_80a", status=2).err
 
@@ -125,7 +125,10 @@ def test_cmake_builds_an_example_with_its_flags(sly, cli, monkeypatch):
     add(sly, '[compiler]\nflags = ["-std=c++20", "-DFACTOR=2", "--ptxas-options=-O2"]')
     edit(sly / "sly.cu", "2 * in[i];", f"FACTOR * in[i]; {WGMMA} static_assert(__cplusplus >= 202002);")
     assert tuner.check(sly, "default")[0].header
-    assert "builds, but its program failed" in cli("export", sly, "--arch", "sm_90", "--verify", status=1).err
+    assert (
+        "builds, but its program failed"
+        in cli("export", sly, "--arch", "sm_90", "--verify", "--unchecked", status=1).err
+    )
 
 
 LIBRARIES = {

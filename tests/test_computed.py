@@ -39,7 +39,12 @@ def test_a_value_that_its_type_cannot_hold_is_refused(emulated, counted):
     edit(counted / "template.toml", '"min(size,', '"size - 5000 + min(0,')
     with pytest.raises(tuner.BadInput, match=r"count is -[0-9,]+ here, which size_t cannot hold"):
         tuner.bench(counted, "default")
-    assert Exported.emulated(load_kernel(str(counted)), tuner.export(counted, "default").absolute())(1024, 2048, 1) == 1
+    assert (
+        Exported.emulated(load_kernel(str(counted)), tuner.export(counted, "default", unchecked=True).absolute())(
+            1024, 2048, 1
+        )
+        == 1
+    )
 
 
 @pytest.mark.parametrize(

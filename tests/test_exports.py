@@ -30,7 +30,7 @@ BROKEN = [("flaw=one_bit,speed=1,threads=64,shared_kib=0", "wrong in 1 bytes")]
     ],
 )
 def test_the_example_checks_its_known_answer(name, problem, options):
-    folder = tuner.export(name, "default", example=True, problem=problem, **options)
+    folder = tuner.export(name, "default", example=True, problem=problem, **options, unchecked=True)
     done = run_example(folder)
     assert (done.returncode, done.stdout.splitlines()[0]) == (0, "known answer: right")
     assert f" at {problem}" in done.stdout
@@ -40,14 +40,20 @@ def test_the_example_checks_its_known_answer(name, problem, options):
 
 
 def test_an_example_replaces_only_its_own_kind(cli, toy):
-    cli("export", toy, "--example", "-o", "ours"), cli("export", toy, "--example", "-o", "ours")
+    (
+        cli("export", toy, "--example", "-o", "ours", "--unchecked"),
+        cli("export", toy, "--example", "-o", "ours", "--unchecked"),
+    )
     Path("CMakeLists.txt").write_text("project(mine)")
-    assert "no example of ours" in cli("export", toy, "--example", "-o", ".", status=2).err
+    assert "no example of ours" in cli("export", toy, "--example", "-o", ".", "--unchecked", status=2).err
     assert Path("CMakeLists.txt").read_text() == "project(mine)"
 
 
 def test_two_namespaces_hold_two_variants_of_one_kernel(toy):
-    a, b = (tuner.export(toy, f"speed={n}", namespace=name, output=f"{name}.cuh") for n, name in ((1, "a"), (2, "b")))
+    a, b = (
+        tuner.export(toy, f"speed={n}", namespace=name, output=f"{name}.cuh", unchecked=True)
+        for n, name in ((1, "a"), (2, "b"))
+    )
     assert "--namespace b" in b.read_text()
     assert build(
         {"both.cpp": f'#include "{a.resolve()}"\n#include "{b.resolve()}"\nint n = a::toy(0, 0, 0) + b::toy(0, 0, 0);'}

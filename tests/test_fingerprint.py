@@ -26,7 +26,7 @@ def aes(tmp_path):
 
 def stale(folder, names=("aes128-ctr", "aes128-xts", "aes256-search")):
     """Of the recorded results, which were stored by the first release."""
-    return {name for name in names if tuner.best(f"{folder}:{name}").stale}
+    return {name for name in names if tuner.best(f"{folder}:{name}", unchecked=True).stale}
 
 
 @pytest.mark.parametrize(

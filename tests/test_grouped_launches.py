@@ -71,7 +71,9 @@ def test_a_grid_that_cannot_be_launched_so_is_refused_with_its_figures(
 def test_a_manifest_says_how_to_launch(together):
     def manifest(variant):
         found = json.loads(
-            tuner.export(together, variant, format="cubin", arch="sm_90").with_suffix(".json").read_text()
+            tuner.export(together, variant, format="cubin", arch="sm_90", unchecked=True)
+            .with_suffix(".json")
+            .read_text()
         )
         return found["cooperative"], found["cluster"]
 

@@ -15,6 +15,7 @@ from tuner.errors import BadInput
 from tuner.export.cubin import manifest_of, render_manifest
 from tuner.jit.nvrtc import Nvrtc
 from tuner.jit.program import labelled_program, program_for
+from tuner.outputs.writer import Writer
 from tuner.spec.arguments import Argument, Kind
 from tuner.spec.elements import ELEMENT_TYPES
 from tuner.spec.expr import Expr
@@ -67,7 +68,7 @@ TWO_LAUNCHES = FixedWorkload(replace(KERNEL, launches=(SCALE, SQUARE)), {"x": X,
 def tune(workload, **options):
     request, workspace = Request(workload.kernel, workload.kernel.space, **options), Workspace.at(".")
     with open_testbed(workload, {}, workspace) as testbed:
-        return conclude(Task(request, {}, {}), TuningRun.start(testbed, request).finish(), workspace, "")
+        return conclude(Task(request, {}, {}), TuningRun.start(testbed, request).finish(), Writer(workspace), "")
 
 
 @pytest.mark.slow

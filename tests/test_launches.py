@@ -89,7 +89,7 @@ def test_load_borrows_scratch_and_gives_it_back(emulated, passes, variant):
 @pytest.mark.parametrize(("variant", "needed"), [("passes=1,waves=3", 512), ("passes=2", 256)])
 def test_a_header_takes_scratch_from_the_pool_or_the_caller(passes, variant, needed):
     runtime()
-    text = tuner.export(passes, variant).read_text() + CALLERS
+    text = tuner.export(passes, variant, unchecked=True).read_text() + CALLERS
     library = open_library(build({"caller.cpp": text}, *WARNINGS, "-Wno-unknown-pragmas", "-Wno-unused-function"))
     size, total, x = ctypes.c_size_t(), ctypes.c_uint32(), X.ctypes._as_parameter_
     assert (library.pooled(x, ctypes.byref(total), 1000), total.value) == (0, 499500)
@@ -101,12 +101,14 @@ def test_a_header_takes_scratch_from_the_pool_or_the_caller(passes, variant, nee
     )
     assert (library.own(x, ctypes.byref(total), 5, 256, needed), total.value) == (0, 10)
     assert [library.own(x, ctypes.byref(total), 5, *place) for place in ((0, needed - 1), (16, needed))] == [1, 1]
-    assert "known answer: right" in run_example(tuner.export(passes, variant, example=True)).stdout
+    assert "known answer: right" in run_example(tuner.export(passes, variant, example=True, unchecked=True)).stdout
 
 
 def test_a_cubins_manifest_has_the_variants_launches_and_scratch(passes):
     def manifest(variant):
-        return json.loads(tuner.export(passes, variant, format="cubin", arch="sm_90").with_suffix(".json").read_text())
+        return json.loads(
+            tuner.export(passes, variant, format="cubin", arch="sm_90", unchecked=True).with_suffix(".json").read_text()
+        )
 
     two, one = manifest("passes=2,waves=3"), manifest("passes=1")
     assert ["first_pass" in two["launches"][0]["entry"], "second_pass" in two["launches"][1]["entry"]] == [True, True]
@@ -130,7 +132,7 @@ def test_a_profile_shows_each_launch(fake_ncu, passes, cli):
 @pytest.mark.slow
 @pytest.mark.parametrize("split", [False, True])
 def test_nvcc_builds_it(passes, split):
-    folder = tuner.export(passes, "passes=1", example=True, split=split)
+    folder = tuner.export(passes, "passes=1", example=True, split=split, unchecked=True)
     edit(folder / "main.cu", "int main()", f"{CALLERS}int main()")
     nvcc("-arch=sm_90", '-DDATA_FOLDER="data"', *folder.glob("*.cu"), "-o", "program")
     assert [row.header for row in tuner.check(passes, "passes=1", "passes=2")] == [True, True]

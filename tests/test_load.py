@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 from conftest import TESTS, edit
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from made_up import add_run
 
 import tuner
+from tuner.spec.catalog import load_kernel
 
 pytestmark = pytest.mark.usefixtures("emulated")
 KEY, COUNTER = bytes(range(16)), b"\xff" * 15 + b"\xf0"
@@ -198,6 +200,13 @@ def test_outputs_with_a_fill_are_set_before_each_call():
 def test_a_wrong_variant_does_not_load(toy):
     edit(toy / "template.toml", "default = 4096", "default = 64")
     assert tuner.load(toy)(np.arange(3, dtype=np.uint32)).tolist() == [1, 4, 7]
+    with pytest.raises(tuner.TunerError, match="is wrong: it failed"):
+        tuner.load(toy, "flaw=one_bit,speed=2")
+
+
+def test_a_variant_that_passed_on_another_machine_must_still_give_the_known_answer(toy):
+    kernel = load_kernel(str(toy))
+    add_run(kernel, {str(kernel.space.parse("flaw=one_bit")): 1})
     with pytest.raises(tuner.TunerError, match="wrong 'out' for its known answer"):
         tuner.load(toy, "flaw=one_bit")
 

@@ -46,9 +46,18 @@ def test_verify_builds_the_example_and_says_that_it_cannot_run(cli):
 def test_headers_build_together_in_two_translation_units(toy):
     edit(toy / "toy.cu", "enum Flaw", "#include <limits.h>\n#define THREE 3\nenum Flaw")
     headers = [tuner.export(name) for name in ("aes128-ctr", "aes256-xts-decrypt", "aes192-search", "transpose")]
-    headers += [tuner.export("sha3-256", "staging=shared"), tuner.export("shake128-mixed", "block-per-message")]
-    headers += [tuner.export(TESTS / "own", "tile_size=4"), tuner.export(tuner.new("mine")[0])]
-    headers += [tuner.export(toy, "shared_kib=120"), tuner.export("aes128-ecb", "block_size=1024,min_blocks=2")]
+    headers += [
+        tuner.export("sha3-256", "staging=shared", unchecked=True),
+        tuner.export("shake128-mixed", "block-per-message", unchecked=True),
+    ]
+    headers += [
+        tuner.export(TESTS / "own", "tile_size=4", unchecked=True),
+        tuner.export(tuner.new("mine")[0], unchecked=True),
+    ]
+    headers += [
+        tuner.export(toy, "shared_kib=120", unchecked=True),
+        tuner.export("aes128-ecb", "block_size=1024,min_blocks=2", unchecked=True),
+    ]
     includes = "".join(f'#include "{header}"\n' for header in headers * 2)
     use = "tuned::aes128_ctr(0, 0, 0, 0, 0) + tuned::toy(0, 0, 0)"
     Path("a.cu").write_text(
@@ -68,7 +77,9 @@ def test_a_knob_can_say_how_far_to_unroll(toy, count):
     edit(toy / "toy.cu", "in[i] += 1", "out[i] += 1")
 
     def atomics(speed):
-        Path("one.cu").write_text(f'#include "{tuner.export(toy, f"speed={speed}")}"\nauto* keep = &tuned::toy;')
+        Path("one.cu").write_text(
+            f'#include "{tuner.export(toy, f"speed={speed}", unchecked=True)}"\nauto* keep = &tuned::toy;'
+        )
         nvcc("-arch=sm_90", "-ptx", "one.cu", "-o", "one.ptx")
         return Path("one.ptx").read_text().count("atom.global.xor")
 
@@ -84,6 +95,6 @@ def test_keywords_can_name_a_kernel_and_its_arguments(toy):
     edit(toy / "workload.py", '"in"', '"new"')
     edit(toy / "workload.py", '"out"', '"new_"')
     for split in (False, True):
-        folder = tuner.export(toy, example=True, split=split, output=f"example{split}")
+        folder = tuner.export(toy, example=True, split=split, output=f"example{split}", unchecked=True)
         nvcc("-arch=sm_90", '-DDATA_FOLDER="data"', *folder.glob("*.cu"), "-o", "program")
         assert "tuned::xor_(" in (folder / "main.cu").read_text()

@@ -108,7 +108,7 @@ def only_the_sound_variant_passes(folder):
 @pytest.mark.slow
 def test_verify_takes_outputs_in_any_order_and_the_rest_is_checked_as_ever(emulated, unordered):
     only_the_sound_variant_passes(unordered)
-    with pytest.raises(tuner.TunerError, match="wrong 'kept' for its known answer"):
+    with pytest.raises(tuner.TunerError, match=r"is wrong: it failed .*'kept' is wrong"):
         tuner.load(unordered, "flaw=repeats_one", workspace="elsewhere")
     edit(unordered / "template.toml", ', verify = "same_set"', "")
     assert "'kept' is wrong in" in tuner.bench(unordered, "default")[0].reason
@@ -122,7 +122,7 @@ def test_the_example_leaves_such_outputs_to_the_workload(unordered, cli, monkeyp
         return printed, {path.suffix[1:]: path.read_bytes() for path in project.cwd().glob("got.*")}
 
     monkeypatch.setattr(toolchain, "build_and_run", on_the_emulator)
-    shown = cli("export", unordered, variant, "--verify", status=status)
+    shown = cli("export", unordered, variant, "--verify", "--unchecked", status=status)
     assert "gives a wrong 'kept'" in shown.err if status else "known answer: right" in shown.out
 
 

@@ -51,7 +51,10 @@ def test_an_existing_file_compiles_under_nvrtc_and_its_knobs_take_effect(own):
     kernel = load_kernel(str(own))
     assert [knob.name for knob in kernel.space.knobs if knob.launch_only] == ["block_size_x", "block_size_y"]
     assert len({program_for(kernel, variant, "sm_90") for variant in kernel.space}) == 2
-    one, four = (tuner.export(own, f"tile_size={n}", format="cubin", arch="sm_90", output=f"{n}/") for n in (1, 4))
+    one, four = (
+        tuner.export(own, f"tile_size={n}", format="cubin", arch="sm_90", output=f"{n}/", unchecked=True)
+        for n in (1, 4)
+    )
     assert one.read_bytes() != four.read_bytes()
     arguments = {a["name"]: a for a in json.loads(one.with_suffix(".json").read_text())["arguments"]}
     assert (arguments["image"]["kind"], arguments["weights"]["symbol"]) == ("inout", "weights")

@@ -103,7 +103,7 @@ def test_results_of_a_built_in_kernel_are_fresh(database):
 
 def test_results_of_a_changed_template_are_stale(database):
     edit(Path("sharing/sharing.cu"), "in[i], 8", "in[i], 16")
-    assert tuner.best("./sharing").stale
+    assert tuner.best("./sharing", unchecked=True).stale
 
 
 @pytest.mark.slow

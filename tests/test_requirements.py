@@ -205,7 +205,7 @@ def test_nvcc_tells_of_a_lost_variant_with_no_warning(needy, flags, told):
     edit(needy / "template.toml", '"13.3"', '"13"')
     edit(needy / "needy.cu", "long size)", "long size, int*)")
     edit(needy / "needy.cu", "< 1303", "< 1300")
-    source = tuner.export(needy, split=True).with_suffix(".cu")
+    source = tuner.export(needy, split=True, unchecked=True).with_suffix(".cu")
     nvcc(*flags, "-c", source)
     done = subprocess.run([find_nvcc(), *flags, "-c", source], capture_output=True, text=True, check=True)
     assert done.stderr.count("note: ") == told

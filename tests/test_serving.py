@@ -134,9 +134,10 @@ def test_a_read_only_workspace_still_gets_its_check(sly, monkeypatch):
 
 
 HERE = "__import__('pathlib').Path(__file__).parent"
+CAT = f"__import__('subprocess').check_output(['cat', {HERE} / './data'])"  # Python does not see it opened.
 READERS = {
     "python": f"np.resize(np.fromfile({HERE} / ('dat' + 'a'), np.float32), job.size)",
-    "named": f"np.resize(np.frombuffer(__import__('subprocess').check_output(['cat', {HERE} / './data']), 'f'), job.size)",
+    "named": f"np.resize(np.frombuffer({CAT}, np.float32), job.size)",
 }
 
 

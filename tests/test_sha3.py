@@ -63,7 +63,7 @@ def test_the_signature():
     signature = "sha3_256(const void* messages, size_t length, size_t count, void* digests, cudaStream_t stream = 0) {"
     text = tuner.export("SHA3-256").read_text()
     assert signature in text
-    assert "Never measured or checked on a GPU." in text or tuner.best("sha3-256").throughput
+    assert "may be wrong" not in text
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,7 @@ def test_only_secrets_that_go_into_derived_parameters_alone_can_be_prepared():
 
 def test_the_gpu_is_asked_once_for_each_device_and_thread_and_a_reset_is_survived():
     edit((folder := copy_of("crossing")) / "template.toml", "[launch]", "[launch]\nshared_bytes = 70000")
-    function = Exported.emulated(load_kernel(str(folder)), tuner.export(folder, "default").absolute())
+    function = Exported.emulated(load_kernel(str(folder)), tuner.export(folder, "default", unchecked=True).absolute())
     given, out, asked = np.zeros(9, np.uint32), np.zeros(9, np.uint32), []
 
     def call():

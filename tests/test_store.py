@@ -40,7 +40,7 @@ def store(toy):
 
 
 def test_best_falls_back_from_model_to_architecture_to_what_fits(toy, store):
-    assert (tuner.best(toy).match, tuner.best(toy).throughput) == ("default", None)
+    assert (tuner.best(toy, unchecked=True).match, tuner.best(toy, unchecked=True).throughput) == ("default", None)
     store({"shared_kib=120": 100, "shared_kib=60": 200, "speed=2": 300})
     store({"speed=3": 50}, gpu="Card B")
     store({"speed=4": 10}, gpu="Card C", arch="sm_120")
@@ -110,7 +110,7 @@ def test_an_edited_templates_winner_stays_as_stale_advice(toy, store):
     store({"speed=3": 100})
     edit(toy / "toy.cu", "3 * in[i] + 1", "3 * in[i] + 1 + (added == 7)")
     edit(toy / "template.toml", "[presets.slow]", "[knobs.added]\nvalues = [5, 6]\ndefault = 6\n[presets.slow]")
-    best = tuner.best(toy)
+    best = tuner.best(toy, unchecked=True)
     assert best.stale
     assert best.variant == "flaw=none,speed=3,threads=64,shared_kib=0,added=6"
 

@@ -71,9 +71,9 @@ def test_the_headers_fallback_has_the_tag_too(tagged, emulated):
 
 
 def test_with_no_results_a_tagged_variant_answers(tagged):
-    assert "speed=4" in tuner.best(tagged, require="even").variant  # The preset.
+    assert "speed=4" in tuner.best(tagged, require="even", unchecked=True).variant  # The preset.
     edit(tagged / "template.toml", "{ speed = 4 }", "{ speed = 3 }")
-    assert "speed=2" in tuner.best(tagged, require="even").variant
+    assert "speed=2" in tuner.best(tagged, require="even", unchecked=True).variant
 
 
 @pytest.mark.slow

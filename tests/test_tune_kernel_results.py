@@ -118,7 +118,7 @@ def test_with_no_answer_all_is_marked_unchecked(emulated, cli):
     tune(answer=None)
     assert (cli("best", "add", "--json").json["unchecked"], "unchecked" in cli("best", "add").out) == (True, True)
     assert "These results are unchecked" in tuner.report("add").read_text()
-    assert "it is unchecked" in tuner.export("add").read_text()
+    assert "it is unchecked" in tuner.export("add", unchecked=True).read_text()
     tune()
     assert "unchecked" not in cli("best", "add").out + tuner.export("add").read_text()
 

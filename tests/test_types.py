@@ -122,13 +122,16 @@ def test_device_arrays_tell_their_dimensions_by_their_shapes(emulated):
 
 @pytest.mark.parametrize(("flaw", "verdict"), [("none", "right"), ("one_bfloat", "WRONG"), ("one_integer", "WRONG")])
 def test_the_example_judges_them(flaw, verdict):
-    assert f"known answer: {verdict}" in run_example(tuner.export(TYPED, f"flaw={flaw}", example=True)).stdout
+    assert (
+        f"known answer: {verdict}"
+        in run_example(tuner.export(TYPED, f"flaw={flaw}", example=True, unchecked=True)).stdout
+    )
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("split", [False, True])
 def test_nvcc_builds_the_example_and_lays_every_type_out_as_we_do(split):
-    folder = tuner.export(TYPED, example=True, split=split)
+    folder = tuner.export(TYPED, example=True, split=split, unchecked=True)
     types = {one.c_name: one for one in ELEMENT_TYPES.values() if not one.opaque}
     types |= {f"tuned::typed_types::{one}": one for one in load_kernel(str(TYPED)).template.structs}
     claims = (f"static_assert(sizeof({n}) == {t.size} && alignof({n}) == {t.alignment});" for n, t in types.items())

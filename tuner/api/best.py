@@ -10,6 +10,7 @@ from tuner.spec.kernel import Kernel
 from tuner.spec.tunable import Tunable
 from tuner.store.objective import TIME, objective_named
 from tuner.store.results import Best
+from tuner.sweep.listener import Listener
 from tuner.workspace import PathLike, Workspace
 
 
@@ -28,6 +29,7 @@ def best(
     max_variants: int | None = None,
     allow_timing_leaks: bool = False,
     unchecked: bool = False,
+    listener: Listener | None = None,
 ) -> Best:
     """For an architecture, a GPU by name, or else the GPU at hand. Of the problems tuned, the nearest answers.
 
@@ -37,7 +39,7 @@ def best(
     named = choose.with_results(kernel, place, require, constant_time).allowing_timing_leaks(allow_timing_leaks)
     loaded, wanted = choose.nearest(named, size, problem)
     wish = Wish("best", wanted, objective_named(objective), not choose.one_problem(loaded, size, problem), max_variants)
-    with _knowledge(loaded, place, unchecked, warm_cache) as knowledge:
+    with _knowledge(loaded, place, unchecked, listener, warm_cache) as knowledge:
         target = choose.target(knowledge, arch, gpu, or_newer=True)
         found = knowledge.best(target, wanted, wish.objective)
         selected = wish.selected(knowledge, target, found)
@@ -54,17 +56,21 @@ def best_everywhere(
     constant_time: bool = False,
     allow_timing_leaks: bool = False,
     unchecked: bool = False,
+    listener: Listener | None = None,
 ) -> list[Best]:
     """One for each GPU and problem that has been tuned."""
     place, found = Workspace.at(workspace), list[Best]()
     for loaded in choose.with_results(kernel, place, require, constant_time).at_each_problem():
-        with _knowledge(loaded.allowing_timing_leaks(allow_timing_leaks), place, unchecked) as knowledge:
+        with _knowledge(loaded.allowing_timing_leaks(allow_timing_leaks), place, unchecked, listener) as knowledge:
             tuned = {(one.target, one.problem): None for one in knowledge.results if any(TIME.leaders(one))}
             found += [knowledge.best(target, problem) for target, problem in tuned]
     return found
 
 
-def _knowledge(kernel: Tunable, workspace: Workspace, unchecked: bool, warm_cache: bool = False) -> CheckedKnowledge:
+def _knowledge(
+    kernel: Tunable, workspace: Workspace, unchecked: bool, listener: Listener | None, warm_cache: bool = False
+) -> CheckedKnowledge:
     """A script that gave tune_kernel no answer asked for an unchecked winner, and has been told which it is."""
     waived = unchecked or (isinstance(kernel, Kernel) and kernel.unchecked)
-    return CheckedKnowledge(choose.for_installed_nvrtc(kernel), workspace, warm_cache, Checking(waived=waived))
+    checking = Checking(waived=waived, listener=listener)
+    return CheckedKnowledge(choose.for_installed_nvrtc(kernel), workspace, warm_cache, checking)

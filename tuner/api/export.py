@@ -14,6 +14,7 @@ from tuner.errors import BadInput, unknown
 from tuner.export.header import NAMESPACE
 from tuner.export.names import check_namespace
 from tuner.store.objective import TIME, objective_named
+from tuner.sweep.listener import Listener
 from tuner.workspace import PathLike, Workspace
 
 _EXPORTERS = {"cubin": export_cubins, "wisdom": export_wisdom, "t4": export_t4, "results": export_results}
@@ -46,6 +47,7 @@ def export_files(
     allow_timing_leaks: bool = False,
     unchecked: bool = False,
     with_data: bool = False,
+    listener: Listener | None = None,
 ) -> Exported:
     """For each `arch`, or else the GPU at hand. The keywords are the options of `tuner export`."""
     if format not in FORMATS:
@@ -75,7 +77,7 @@ def export_files(
         raise BadInput("--max-variants goes with --format header or cubin.")
     options: dict[str, object] = {"objective": goal is not TIME and objective, "format": format != "header" and format}
     options |= {**of_headers, "max-variants": max_variants, "unchecked": unchecked, "with-data": with_data}
-    with CheckedKnowledge(loaded, place, checking=Checking(waived=unchecked)) as knowledge:
+    with CheckedKnowledge(loaded, place, checking=Checking(waived=unchecked, listener=listener)) as knowledge:
         job = Job(knowledge, wish, archs, place, output, options, with_data)
         if format == "header":
             return export_source(job, namespace, split, example or verify, verify)

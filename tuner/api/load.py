@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tuner.api.picking import Wish
     from tuner.runtime.function import TunedKernel
     from tuner.spec.kernel import Kernel
+    from tuner.sweep.listener import Listener
 
 
 def load(
@@ -69,6 +70,7 @@ def load_variant(
     index: int,
     opening: Future[StreamDevice],
     warn: Callable[[str], None],
+    listener: "Listener | None" = None,
 ) -> "TunedKernel":
     """All variants of a selection are loaded and checked now, so that no later call compiles."""
     from tuner.api import choose
@@ -89,7 +91,7 @@ def load_variant(
     compiler = pkgutil.resolve_name(current_backend().compiler)()
     # While the driver starts, unless the variant decides which problems will do.
     known = None if kernel.size_rules or kernel.shared_varies else known_answer(workload)
-    with CheckedKnowledge(kernel, workspace, checking=Checking(index)) as knowledge:
+    with CheckedKnowledge(kernel, workspace, checking=Checking(index, listener=listener)) as knowledge:
         device = opening.result()
         pick = wish.pick(knowledge, Target(device.gpu.arch, device.gpu.name))
     if passed_over := wish.passed_over(kernel, workspace, pick.target):

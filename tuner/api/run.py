@@ -75,7 +75,7 @@ def run(
     with open_source(os.fspath(source)) as reader, open_sink(os.fspath(destination), force, reader) as writer:
         hears.step("Opening the GPU")
         wish = Wish(variant, loaded.problem(dimensions))
-        tuned = load_variant(loaded, wish, place, device, start_opening(device), hears.note)
+        tuned = load_variant(loaded, wish, place, device, start_opening(device), hears.note, hears)
         pace = replace(_tuned_pace(loaded, place, tuned.gpu), **changes)
         chunks = Chunks(tuned.launcher, dimensions, pace.chunk_bytes)
         if reader.size:

@@ -12,7 +12,6 @@ from tempfile import TemporaryDirectory
 from tuner.api import choose
 from tuner.device.interface import current_backend
 from tuner.errors import BadInput, TunerError
-from tuner.locate import shipped
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Problem
 from tuner.spec.requirements import Platform
@@ -23,12 +22,11 @@ from tuner.store.knowledge import Knowledge
 from tuner.store.objective import AnyObjective
 from tuner.store.records import Trial
 from tuner.store.results import Best, Target
+from tuner.sweep.listener import Listener
 from tuner.workspace import Workspace
 
 _MOST_CHECKED = 4  # Each takes seconds, and if so many leaders fail, the fault is in code that they share.
-# A built-in kernel's default problem is sized for the largest GPUs, at about this many times their L2.
-_BUILT_IN_L2_MULTIPLE = 64
-_BUILT_IN_LEAST_BYTES = 2**18  # Many blocks, whatever the cache.
+_COMPILERS = 2  # For the variant, and for the code that checks it.
 
 
 @dataclass(frozen=True)
@@ -37,6 +35,7 @@ class Checking:
 
     device: int | None = 0  # The GPU that checks it, if there is a driver. None forbids using any.
     waived: bool = False  # The user asked for it unchecked.
+    listener: Listener | None = None  # It hears that a check has begun, and why one waits.
 
 
 STORED_ONLY = Checking(device=None)  # For a tuning job, which holds the GPU or is to use none.
@@ -108,8 +107,13 @@ class CheckedKnowledge(Knowledge):
             return "there is no GPU here to check it on"
         if not _is_writable(self.workspace.database):  # A program may run from a read-only folder.
             self.workspace = _copy_of(self.workspace, Path(self._open.enter_context(TemporaryDirectory())))
+        if self._checking.listener:
+            self._checking.listener.note(
+                f"Checking {variant}, which has not passed the finalists' checks as it is now."
+            )
+        is_built_in = any(results.recorded for results in self.results)  # Or a copy of one.
         for one in self._problems_to_check(variant, target, problem):
-            trial = _run_checks(kernel, variant, one, self.workspace, self._checking.device)
+            trial = _run_checks(kernel, variant, one, self.workspace, self._checking, is_built_in)
             if not trial.ok:
                 break
         self.read()
@@ -143,23 +147,21 @@ def _copy_of(workspace: Workspace, folder: Path) -> Workspace:
     return copy
 
 
-def _run_checks(kernel: Kernel, variant: Variant, problem: Problem, workspace: Workspace, device: int | None) -> Trial:
-    from tuner.device.case import footprint  # Only now, so that an answer that is stored stays quick.
-    from tuner.spec.script_workload import ScriptWorkload
-    from tuner.spec.workload import smallest_taken
+def _run_checks(
+    kernel: Kernel, variant: Variant, problem: Problem, workspace: Workspace, checking: Checking, is_built_in: bool
+) -> Trial:
+    from tuner.spec.script_workload import ScriptWorkload  # Only now, so that an answer that is stored stays quick.
     from tuner.sweep.across import time_together
+    from tuner.sweep.sizes import scaled_to_the_gpu
     from tuner.sweep.testbed import open_testbed
 
     usual = kernel.problem().values
     given = {name: value for name, value in problem.items if value != usual[name]}  # The others shrink to fit.
-    with open_testbed(ScriptWorkload(kernel), given, workspace, device, jobs=2) as testbed:
-        if kernel.template and kernel.template.folder.is_relative_to(shipped("templates")):
-            most = max(_BUILT_IN_L2_MULTIPLE * testbed.gpu.l2_bytes, _BUILT_IN_LEAST_BYTES)
-            scaled = smallest_taken(
-                testbed.workload, variant, testbed.problem, lambda one: footprint(kernel, one) <= most
-            )
-            testbed = replace(testbed, problem=scaled)
+    workload = ScriptWorkload(kernel)
+    with open_testbed(workload, given, workspace, checking.device, _COMPILERS, listener=checking.listener) as testbed:
+        if is_built_in:
+            testbed = replace(testbed, problem=scaled_to_the_gpu(workload, testbed.problem, variant, testbed.gpu))
         if reason := choose.misfit(kernel, variant, testbed.gpu.arch, testbed.problem):
             return Trial(str(variant), Status.UNFIT, reason=reason)
-        options = choose.problem_option(kernel, testbed.problem)
-        return time_together(testbed, [variant], choose.command_line("bench", kernel, [str(variant)], options))[variant]
+        command = choose.command_line("bench", kernel, [str(variant)], choose.problem_option(kernel, testbed.problem))
+        return time_together(testbed, [variant], command)[variant]

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from tuner.cli import options
-from tuner.cli.output import Printer
+from tuner.cli.output import NotesOnStderr, Printer
 from tuner.cli.selection import show_selection
 from tuner.errors import BadInput
 
@@ -43,7 +43,7 @@ def command(
         found = best(
             name, workspace=workspace, arch=arch, gpu=gpu, size=size, problem=problem or [], warm_cache=warm_cache,
             require=require or [], constant_time=constant_time, objective=objective, max_variants=max_variants,
-            allow_timing_leaks=allow_timing_leaks, unchecked=unchecked,
+            allow_timing_leaks=allow_timing_leaks, unchecked=unchecked, listener=NotesOnStderr(),
         )  # fmt: skip
         printer.line(_describe(found))
         if found.passed_over:
@@ -61,7 +61,7 @@ def command(
     else:
         answers = best_everywhere(
             name, workspace=workspace, require=require or [], constant_time=constant_time,
-            allow_timing_leaks=allow_timing_leaks, unchecked=unchecked,
+            allow_timing_leaks=allow_timing_leaks, unchecked=unchecked, listener=NotesOnStderr(),
         )  # fmt: skip
         printer.line("\n\n".join(map(_describe, answers)) or f"There are no results of {name}.")
         printer.document(answers)

@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tuner.cli import options
-from tuner.cli.output import Printer
+from tuner.cli.output import NotesOnStderr, Printer
 
 
 def command(
@@ -54,6 +54,7 @@ def command(
         example=example,
         verify=verify,
         with_data=with_data,
+        listener=NotesOnStderr(),
         max_variants=max_variants,
     )
     printer = Printer(as_json)

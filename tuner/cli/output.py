@@ -8,6 +8,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tuner.columns import in_columns
+from tuner.sweep.listener import Listener
+
+
+class NotesOnStderr(Listener):
+    """For a command that seldom has anything to say on the way, and whose output scripts read."""
+
+    def note(self, text: str) -> None:
+        print(printable(text), file=sys.stderr, flush=True)
 
 
 class Printer:

@@ -6,14 +6,17 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from tuner.device.case import footprint
+from tuner.device.interface import Gpu
 from tuner.spec.kernel import Kernel
 from tuner.spec.problem import Dimension, Problem
 from tuner.spec.space import Variant
-from tuner.spec.workload import Workload, halvings
+from tuner.spec.workload import Workload, halvings, smallest_taken
 
 _STEP_SHARE = 37  # A size moves by a 37th of itself: not far, and to no multiple of a likely tile.
 _SMALLEST = 512  # Elements. The edge cases cover what is smaller.
 _QUICK_TO_MAKE_BYTES = 2**26  # Above this, every other size is left out, since each costs a reference.
+_L2_MULTIPLE = 64  # On an H100 that keeps 1 GiB of input, with its output and its reference.
+_LEAST_SCALED = 2**18  # Bytes or elements: many blocks, whatever the cache.
 
 
 def awkward_problems(workload: Workload, tuned: Problem, variant: Variant) -> list[Problem]:
@@ -27,6 +30,15 @@ def awkward_problems(workload: Workload, tuned: Problem, variant: Variant) -> li
         if step % 2 == 0 or footprint(kernel, problem) <= _QUICK_TO_MAKE_BYTES:
             found.append(mover.off_round(problem, 1))
     return sorted((one for one in dict.fromkeys(found) if one != tuned), key=lambda one: elements(kernel, one))
+
+
+def scaled_to_the_gpu(workload: Workload, problem: Problem, variant: Variant, gpu: Gpu) -> Problem:
+    """For a built-in kernel, whose default problem is sized for the largest GPUs."""
+    kernel = workload.kernel
+    most = max(_L2_MULTIPLE * gpu.l2_bytes, _LEAST_SCALED)
+    return smallest_taken(
+        workload, variant, problem, lambda one: max(footprint(kernel, one), elements(kernel, one)) <= most
+    )
 
 
 def elements(kernel: Kernel, problem: Problem) -> int:
