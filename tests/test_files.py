@@ -277,6 +277,15 @@ def test_decrypting_a_private_file_gives_a_private_file(emulated, cli):
     assert mode_of("plain") == 0o600
 
 
+def test_not_even_by_force_does_a_run_replace_the_database_or_its_template(cli):
+    cli("import", tuner.export("transpose", format="results"))
+    shutil.copytree(TESTS.parent / "templates/aes", "aes")
+    write("key", "8e73b0f7da0e6452c810f32b809079e5\n", 0o600)
+    command = ["run", "./aes:aes128-ecb-decrypt", "--arg", "key=@key", "--force", write("in", "x" * 256)]
+    assert "workspace's database" in refused(cli, *command, "results/results.db")
+    assert "is an input" in refused(cli, *command, "aes/workload.py")
+
+
 def test_what_is_made_from_a_private_source_import_or_database_is_private(blur, cli):
     (blur / "blur.cu").chmod(0o600)
     cli("tune", blur, *QUICK)
