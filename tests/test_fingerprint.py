@@ -150,8 +150,8 @@ def test_each_key_of_a_template_has_been_weighed_for_the_fingerprints():
         "arguments derived computed launch launches compiler stream heat_maps quoted",
         "description source entry constants",
         "when values default launch_only family help",
-        "when name kind type count shape dimension align in_place fill rtol atol verify secret advance warn "
-        "error_if_zero partial help",
+        "when name kind type count shape dimension align in_place fill rtol atol verify secret advance warn refuse "
+        "refuse_with nonce error_if_zero partial help",
         "parameters block grid shared_bytes cooperative starts_early cluster",
         "when name function of",
     ]

@@ -159,8 +159,10 @@ def _run_checks(
     given = {name: value for name, value in problem.items if value != usual[name]}  # The others shrink to fit.
     workload = ScriptWorkload(kernel)
     with open_testbed(workload, given, workspace, checking.device, _COMPILERS, listener=checking.listener) as testbed:
-        if is_built_in:
-            testbed = replace(testbed, problem=scaled_to_the_gpu(workload, testbed.problem, variant, testbed.gpu))
+        scaled = scaled_to_the_gpu(workload, testbed.problem, variant, testbed.gpu) if is_built_in else testbed.problem
+        if scaled != testbed.problem:
+            testbed.listener.note(f"For a GPU of this size, the check is at {scaled.label(kernel.dimensions)}.")
+            testbed = replace(testbed, problem=scaled)
         if reason := choose.misfit(kernel, variant, testbed.gpu.arch, testbed.problem):
             return Trial(str(variant), Status.UNFIT, reason=reason)
         command = choose.command_line("bench", kernel, [str(variant)], choose.problem_option(kernel, testbed.problem))
