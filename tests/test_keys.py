@@ -193,3 +193,20 @@ def test_no_key_reaches_the_guards_or_logs_of_torch_compile(request, monkeypatch
     assert done.returncode == 0, done.stderr[-3000:]
     assert "a public counter" in done.stderr  # So a key would show too.
     assert "TOPSECRET" not in done.stderr + done.stdout
+
+
+@pytest.mark.parametrize(
+    ("kind", "more", "message"),
+    [
+        ("input", "nonce = true", "only a host, constant or scalar argument can be a nonce"),
+        ("dimension", 'refuse = "odd"', "only an argument whose contents the caller gives"),
+        ("scalar", 'refuse = "odd", refuse_with = ["width"]', "only a device array with `refuse`"),
+        ("input", 'refuse = "odd", refuse_with = ["widht"]', "widht"),
+        ("scalar", 'refuse = "odd"', "host.hpp"),
+    ],
+)
+def test_a_mistake_in_declaring_a_refusal_is_named(kind, more, message):
+    folder = copy_of("own")
+    edit(folder / "template.toml", f'kind = "{kind}",', f'kind = "{kind}", {more},')
+    with pytest.raises(tuner.BadInput, match=message):
+        load_kernel(str(folder))
