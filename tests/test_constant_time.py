@@ -147,6 +147,16 @@ def test_the_default_is_timing_safe_and_both_tags_name_every_secret(name):
     )
 
 
+@pytest.mark.parametrize("name", CIPHERS)
+def test_the_recorded_winners_are_timing_safe_and_have_had_their_finals(name):
+    kernel = load_kernel(name)
+    for arch in (None, "sm_86"):
+        best = tuner.best(name, arch=arch)
+        assert (best.source, best.stale, best.risk) == ("recorded", False, "")
+        served = {kernel.space.parse(one.variant) for one in (best, *best.selection)}
+        assert [str(variant) for variant in served if "timing-safe" not in kernel.tags_of(variant)] == []
+
+
 class Unindexable(np.ndarray):
     """A table that can only be read whole."""
 

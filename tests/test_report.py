@@ -164,5 +164,5 @@ def test_a_new_section_is_one_file(results, toy, tmp_path, monkeypatch):
 def test_other_methods_are_judged_by_their_best_and_finalists_by_their_own_method():
     page = tuner.report("aes128-ctr", format="md").read_text()
     assert "size=1GiB" in page.split("\n")[2]
-    assert re.search(r"\| `method=hybrid` \| ttable \(its best variant\) \| -15\.\d% \|", page)
+    assert re.search(r"\| `method=hybrid_shared` \| hybrid \(its best variant\) \| -4\.\d% \|", page)
     assert not re.search(r"best method=\w+, (but )?method=", page)

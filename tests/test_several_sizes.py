@@ -275,9 +275,10 @@ def test_the_recorded_selections_compute_the_reference(name, checker, thin_guard
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("size", "has_constant_memory"), [(None, False), ("1GiB", True)])
-def test_the_aes_selection_does_without_constant_memory(size, has_constant_memory):
-    header = tuner.export("aes128-ctr", size=size).resolve()
+@pytest.mark.parametrize(("variant", "has_constant_memory"), [("best", False), ("method=hybrid", True)])
+def test_the_aes_selection_does_without_constant_memory(variant, has_constant_memory):
+    """Any in the module would slow each of the small sizes' launches."""
+    header = tuner.export("aes128-ctr", variant, unchecked=has_constant_memory).resolve()
     Path("caller.cu").write_text(f'#include "{header}"\nauto call = &tuned::aes128_ctr;\n')
     nvcc("-arch=sm_90", "-ptx", "caller.cu")
     assert ("ld.const" in Path("caller.ptx").read_text()) == has_constant_memory
