@@ -16,6 +16,7 @@ from tuner.spec.script_workload import ScriptWorkload
 
 pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]
 
+SIZE = 2**20
 # One of each family, and the hash tables that GPUs without clmad get.
 WINNERS = [(name, []) for name in ("aes128-ctr", "aes256-keystream", "aes128-ecb", "aes192-ecb-decrypt")]
 WINNERS += [(name, []) for name in ("aes128-cbc-decrypt", "aes256-xts", "aes128-xts-decrypt")]
@@ -31,26 +32,32 @@ def checker():
     return Checker(device, Nvrtc().compile(checks_program(device.gpu.arch.name)))
 
 
+def steady(site, counts):
+    """After an atomic, the copy's warps may come in parts. That changes requests, but neither lanes nor conflicts."""
+    requests, lanes, actual, ideal = counts[site.row].tolist()
+    if site.may_split:
+        return lanes, actual - ideal if site.space == "shared" else None
+    return requests, lanes, actual, ideal
+
+
 def distinct_counts(checker, kernel, variant):
     """Of the instructions run, and each access's lanes and wavefronts or sectors, over four sets of secrets."""
     binary = Nvrtc().compile(instrumented_program(kernel, variant, checker.device.gpu.arch.name))
     loaded = LoadedVariant(checker.device, kernel, variant, binary)
     workload = ScriptWorkload(kernel)
-    problem = kernel.problem({"size": 2**20})
+    problem = kernel.problem({"size": SIZE})
     rng = np.random.default_rng(0)
-    public = workload.case(problem, rng).inputs
     secrets = kernel.tags["timing-safe"].secrets
-    public = {name: value for name, value in public.items() if name not in secrets}
-    # With zeros, all lanes look up the same. A decryption keeps its data, which its tag is made for.
-    zeros = {"in": np.zeros(2**20, np.uint8)} if "in" in secrets and "tag" not in secrets else {}
-    public = {} if "tag" in secrets else public
+    public = {name: value for name, value in workload.case(problem, rng).inputs.items() if name not in secrets}
+    zeros = {"in": np.zeros(SIZE, np.uint8)} if "in" in secrets else {}  # In ECB, all lanes then look up the same.
+    authenticates = any(output.type.name == "bool" for output in kernel.outputs)
     found = set()
     for fixed in (public | zeros, public, public, public):
-        case = DeviceCase(checker, workload.case(problem, rng, fixed))
-        counts = np.array(counts_by_launch(case, loaded))
+        case = DeviceCase(checker, workload.case(problem, rng, {} if authenticates else fixed))  # Its tag must fit.
+        launches = counts_by_launch(case, loaded)
         case.release()
-        assert any(counts[:, site.row, 2].any() for site in binary.sites if site.space)
-        found.add(counts.tobytes())
+        assert any(counts.any() for counts in launches)
+        found.add(tuple(steady(site, counts) for counts in launches for site in binary.sites))
     loaded.unload()
     return len(found)
 
