@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from conftest import TESTS, edit, query, start_tuner
 from local_cluster import Cluster
@@ -86,6 +87,21 @@ def test_sly_variants_do_not_win(sly):
     notes = tune(sly, flaws, "unroll=1,8")
     assert ("raise `align` to 16 for 'in'" in notes, shipped_flaws(sly)) == (True, {"none"}), notes
     assert query("SELECT count(*) FROM standings WHERE status = 'wrong'") == [(10,)]
+
+
+def test_a_variant_that_reads_shared_memory_it_never_wrote_fails_its_first_small_case(sly):
+    tune(sly, "none,adds_unset_shared,keeps_larger_unset_shared")
+    reasons = [reason for (reason,) in query("SELECT reason FROM standings WHERE status = 'wrong' ORDER BY variant")]
+    assert ["size=1013" in reason for reason in reasons] == [True, True], reasons
+    assert "shared memory held other bytes" in reasons[1]
+
+
+def test_load_checks_an_edited_winner_while_its_caller_holds_the_gpu(sly):
+    tune(sly, "none,wrong_when_large", size=1024)
+    assert "wrong_when_large" in tuner.load(sly).variant
+    edit(sly / "sly.cu", "i >= 2048", "i >= 1020")
+    x = np.arange(1024, dtype=np.float32)
+    assert np.array_equal(tuner.load(sly)(x), 2 * x)
 
 
 def test_a_template_that_needs_more_alignment_gives_a_header_that_demands_it(sly, cli):
