@@ -110,7 +110,7 @@ def test_loads_repeated_calls_keep_their_checks():
         torch.testing.assert_close(norm(given, out=out, w=w), right)
     with pytest.raises(tuner.BadInput, match="out overlaps x"):
         norm(x, out=x, w=w)
-    with pytest.warns(UserWarning, match="rmsnorm has no gradient"):
+    with pytest.raises(tuner.TunerError, match="rmsnorm has no gradient"):
         norm(x, torch.nn.Parameter(w))
     wrong = []
 

@@ -23,7 +23,7 @@ from tuner.decorator.serving import Served
 from tuner.device.interface import StreamDevice, current_backend
 from tuner.errors import BadInput, TunerError
 from tuner.jit.program import Compiler
-from tuner.runtime.callable import KernelCallable, Outline
+from tuner.runtime.callable import KernelCallable, Outline, refuse_a_gradient
 from tuner.spec.case import Inputs
 from tuner.store.database import Database
 
@@ -87,7 +87,7 @@ class Autotuned(KernelCallable):
 
     def call(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         call = self._invocation(self._body.bind(arguments, keywords))
-        call.refuse_a_gradient()
+        refuse_a_gradient(self._declared.name, call.arrays)
         if (served := self._serving(call)) is None:
             return self._body(call.values)
         arrays, as_they_lie = served(call, {})
@@ -100,7 +100,7 @@ class Autotuned(KernelCallable):
     def outline(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Outline:
         """The body gives the shapes. Nothing uses its results, so the compiler drops its work."""
         call = self._invocation(self._body.bind(arguments, keywords))
-        call.refuse_a_gradient()
+        refuse_a_gradient(self._declared.name, call.arrays)
         effects = self._body.effects(call)
         outputs = {name: call.model.new_empty(one.shape, dtype=one.dtype) for name, one in effects.outputs.items()}
         written = [*sorted({*effects.touched, *self._declared.in_place}), *outputs]

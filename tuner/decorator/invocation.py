@@ -2,14 +2,13 @@
 
 import math
 import operator
-import sys
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from tuner.decorator.arrays import NumPy, library_of
 from tuner.decorator.declaration import Declaration, Shape
-from tuner.errors import BadInput, TunerError
+from tuner.errors import BadInput
 from tuner.spec.case import Inputs
 
 Shapes = dict[str, tuple[int, ...]]
@@ -91,14 +90,6 @@ class Invocation:
     def has_settings(self, settings: dict[str, int]) -> bool:
         """Those are the scalars that decide the outputs' shapes."""
         return all(self.values[name] == value for name, value in settings.items())
-
-    def refuse_a_gradient(self) -> None:
-        if self.library.name == "torch" and sys.modules["torch"].is_grad_enabled():
-            for name in (name for name, array in self.arrays.items() if array.requires_grad):
-                raise TunerError(
-                    f"{self.declared.name} has no gradient, and {name} requires one. Call it under torch.no_grad(), "
-                    "detach the tensor, or wrap it in a torch.autograd.Function."
-                )
 
 
 def check_shape(name: str, declared: Shape, actual: tuple[int, ...], problem: dict[str, int]) -> None:

@@ -6,6 +6,7 @@ import weakref
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
+from tuner.errors import TunerError
 from tuner.runtime.tensor_calls import MISSED, TensorCalls
 from tuner.spec.case import Inputs
 
@@ -19,6 +20,19 @@ class Outline(NamedTuple):
     values: Inputs  # By name, with new tensors for the outputs.
     written: list[str]
     result: Any
+
+
+def refuse_a_gradient(function: str, values: Inputs) -> None:
+    """A kernel has none, so training would go on without it."""
+    torch = sys.modules.get("torch")
+    if torch is None or not torch.is_grad_enabled():
+        return
+    for name, value in values.items():
+        if getattr(value, "requires_grad", False):
+            raise TunerError(
+                f"{function} has no gradient, and {name} requires one. Call it under torch.no_grad(), "
+                "detach the tensor, or wrap it in a torch.autograd.Function."
+            )
 
 
 class KernelCallable(ABC):

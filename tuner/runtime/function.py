@@ -18,7 +18,7 @@ from tuner.runtime.arrays import (
     stream_handle,
 )
 from tuner.runtime.binding import Binder
-from tuner.runtime.callable import KernelCallable, Outline
+from tuner.runtime.callable import KernelCallable, Outline, refuse_a_gradient
 from tuner.runtime.dispatch import Dispatcher
 from tuner.runtime.launcher import ALLOW_REPLAY, Launcher, Pairs, Shapes, SizedCall
 from tuner.runtime.outlining import outlined_output
@@ -57,7 +57,6 @@ class TunedKernel(KernelCallable):
         self._dimensions = [(a.name, a.dimension) for a in kernel.of_kind(Kind.DIMENSION)]
         self._outputs, self._verdicts = kernel.outputs, Verdicts(kernel, launcher.device)
         self._returned = [output.name for output in kernel.outputs if not output.error_if_zero]
-        self._warned_of_gradient = False
 
     @property
     def dtypes(self) -> dict[str, Any]:
@@ -86,7 +85,7 @@ class TunedKernel(KernelCallable):
     def call(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         named = {word: value for word, value in keywords.items() if word != "stream"}
         values = self._bind(arguments, named)
-        self._warn_of_a_gradient(values)
+        refuse_a_gradient(self.kernel, values)
         given, verdicts = dict(values), self._verdicts.left_out(values)
         planned = self._run(values, keywords.get("stream"))
         raise_if_zero(verdicts, values)
@@ -97,7 +96,7 @@ class TunedKernel(KernelCallable):
 
     def outline(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Outline:
         values = self._bind(arguments, keywords)
-        self._warn_of_a_gradient(values)
+        refuse_a_gradient(self.kernel, values)
         if verdicts := self._verdicts.left_out(values):
             raise self._verdicts.cannot_wait(verdicts[0], "in a graph of torch.compile")
         values |= {
@@ -117,12 +116,6 @@ class TunedKernel(KernelCallable):
         arrays = [array for array in arrays if type(array) is not bytes or array]  # b"" needs no upload.
         all_tensors = torch is not None and all(isinstance(array, torch.Tensor) for array in arrays)
         return all_tensors and all(type(given.get(name, 0)) is int for name, _ in self._dimensions)
-
-    def _warn_of_a_gradient(self, values: Inputs) -> None:
-        torch = None if self._warned_of_gradient else sys.modules.get("torch")
-        if torch and torch.is_grad_enabled() and any(getattr(one, "requires_grad", False) for one in values.values()):
-            self._warned_of_gradient = True
-            self.launcher.template.warn(f"{self.kernel} has no gradient, so none flows back through its results.")
 
     def _run(self, values: Inputs, stream: Any) -> Planned | None:
         """Adds the outputs that are missing. It returns the plan if the arrays were on the device."""
