@@ -9,6 +9,8 @@
 //
 // It runs on the current device, asynchronously on `stream`, and keeps no argument. Arguments that are
 // null, out of range, misaligned or overlapping give cudaErrorInvalidValue, and nothing runs.
+// A CUDA graph would use one counter at every replay, so a capture gives cudaErrorStreamCaptureUnsupported,
+// unless the thread has made a tuned::aes128_ctr_allow_replay.
 // For many calls with one key, prepare it once, and pass that first, in its place:
 //
 //   cudaError_t tuned::aes128_ctr_prepare(const uint8_t key[16], aes128_ctr_prepared* prepared);
@@ -16,47 +18,62 @@
 //
 // Compile with nvcc, C++17 or later.
 //
-// Not constant-time, unless every variant below says it is: table look-ups have addresses that depend on
-// the key and the data, so table variants carry no such promise.
+// The time of a variant that does not say "timing-safe: yes" below may reveal the key and the data.
 // No mode here authenticates, and a CTR counter must never repeat under one key.
 //
-// Variant 0: method=hybrid,table_warps=12,sliced_percent=19,tables=4,unroll=pairs,in_flight=4,grid=persistent
-//   8,882 Gbps on NVIDIA H200 (sm_90), size=1GiB.
+// Variant 0: method=hybrid_shared,table_warps=12,sliced_percent=19,tables=4,unroll=full,in_flight=2,grid=persistent
+//   8,876 Gbps on NVIDIA H200 (sm_90), size=1GiB.
 //   constant-time: no
+//   timing-safe: yes
 //
-// Variant 1: method=ttable,memory=shared,tables=1,replicas=16,addressing=dp4a,rotation=funnel,last_round=ttable,round_keys=shared,unroll=full,slice_bytes=4,block_size=256,min_blocks=4,grid=capped
-//   199 Gbps on NVIDIA H200 (sm_90), size=64KiB.
+// Variant 1: method=ttable,memory=shared,tables=1,replicas=32,addressing=dp4a,rotation=funnel,last_round=ttable,round_keys=shared,unroll=full,slice_bytes=4,block_size=256,min_blocks=4,grid=capped
+//   191.5 Gbps on NVIDIA H200 (sm_90), size=64KiB.
 //   constant-time: no
+//   timing-safe: yes
 //
-// Variant 2: method=ttable,memory=shared,tables=1,replicas=32,addressing=dp4a,rotation=funnel,last_round=ttable,round_keys=parameters,unroll=full,slice_bytes=8,block_size=256,min_blocks=4,grid=persistent
-//   719.2 Gbps on NVIDIA H200 (sm_90), size=256KiB.
+// Variant 2: method=ttable,memory=shared,tables=1,replicas=32,addressing=dp4a,rotation=byte_perm,last_round=ttable,round_keys=shared,unroll=full,slice_bytes=8,block_size=256,min_blocks=4,grid=capped
+//   716.2 Gbps on NVIDIA H200 (sm_90), size=256KiB.
 //   constant-time: no
+//   timing-safe: yes
 //
 // Variant 3: method=ttable,memory=shared,tables=1,replicas=32,addressing=dp4a,rotation=funnel,last_round=ttable,round_keys=parameters,unroll=full,slice_bytes=16,counter_cache=off,in_flight=1,block_size=512,min_blocks=1,grid=persistent
-//   2,117 Gbps on NVIDIA H200 (sm_90), size=1MiB.
+//   2,099 Gbps on NVIDIA H200 (sm_90), size=1MiB.
 //   constant-time: no
+//   timing-safe: yes
 //
-// Variant 4: method=ttable,memory=shared,tables=1,replicas=32,addressing=dp4a,rotation=byte_perm,last_round=ttable,round_keys=parameters,unroll=full,slice_bytes=16,counter_cache=constant,in_flight=1,block_size=512,min_blocks=1,grid=persistent
-//   5,263 Gbps on NVIDIA H200 (sm_90), size=16MiB.
+// Variant 4: method=ttable,memory=shared,tables=2,replicas=32,addressing=dp4a,rotation=funnel,last_round=ttable,round_keys=parameters,unroll=pairs,slice_bytes=16,counter_cache=tables,in_flight=1,block_size=1024,min_blocks=1,grid=persistent
+//   2,873 Gbps on NVIDIA H200 (sm_90), size=4MiB.
 //   constant-time: no
+//   timing-safe: yes
 //
-// Variant 5: method=ttable,memory=shared,tables=1,replicas=32,addressing=dp4a,rotation=funnel,last_round=ttable,round_keys=parameters,unroll=full,slice_bytes=16,counter_cache=constant,in_flight=1,block_size=512,min_blocks=4,grid=persistent
-//   For GPUs with less shared memory. 7,514 Gbps on NVIDIA H200 (sm_90), size=1GiB.
+// Variant 5: method=hybrid_shared,table_warps=12,sliced_percent=8,tables=2,rotation=byte_perm,unroll=full,in_flight=2,grid=persistent
+//   5,384 Gbps on NVIDIA H200 (sm_90), size=16MiB.
 //   constant-time: no
+//   timing-safe: yes
+//
+// Variant 6: method=ttable,memory=shared,tables=1,replicas=32,addressing=dp4a,rotation=byte_perm,last_round=ttable,round_keys=parameters,unroll=full,slice_bytes=16,counter_cache=tables,in_flight=2,block_size=1024,min_blocks=1,grid=persistent
+//   For GPUs with less shared memory. 7,405 Gbps on NVIDIA H200 (sm_90), size=1GiB.
+//   constant-time: no
+//   timing-safe: yes
 //
 // The problem chooses the variant:
 //   tuned at     variant       speed  of its best  rule
-//   size=4KiB          1   12.1 Gbps        99.3%  size <= 128KiB
-//   size=64KiB         1    199 Gbps       100.0%  size <= 128KiB
-//   size=256KiB        2  719.2 Gbps       100.0%  128KiB < size <= 512KiB
-//   size=1MiB          3  2,117 Gbps       100.0%  512KiB < size <= 2MiB
-//   size=4MiB          4  2,873 Gbps        99.5%  2MiB < size <= 45MiB
-//   size=16MiB         4  5,263 Gbps        97.9%  2MiB < size <= 45MiB
-//   size=128MiB        0  8,062 Gbps       100.0%  size > 45MiB
-//   size=1GiB          0  8,882 Gbps        99.8%  size > 45MiB
+//   size=4KiB          1  11.97 Gbps       100.0%  size <= 128KiB
+//   size=64KiB         1  191.5 Gbps        98.2%  size <= 128KiB
+//   size=256KiB        2  716.2 Gbps       100.0%  128KiB < size <= 512KiB
+//   size=1MiB          3  2,099 Gbps       100.0%  512KiB < size <= 2MiB
+//   size=4MiB          4  2,873 Gbps       100.0%  2MiB < size <= 8MiB
+//   size=16MiB         5  5,384 Gbps       100.0%  8MiB < size <= 45MiB
+//   size=128MiB        0  8,056 Gbps       100.0%  size > 45MiB
+//   size=1GiB          0  8,876 Gbps        99.9%  size > 45MiB
 //
 // constant-time: No address or branch in the source, the host's key schedule included, depends on the key
 // or the data. Lengths, counters and sector numbers are public. The machine code is not checked.
+// Its secrets: key, in.
+//
+// timing-safe: In the source, no branch, no address outside shared memory and no shared access's count of wavefronts
+// depends on the key or the data. Lengths, counters and sector numbers are public. It does not cover power,
+// electromagnetic emissions, faults, or what a compiler makes of the source.
 // Its secrets: key, in.
 //
 // Generated by: tuner export aes128-ctr best
@@ -78,11 +95,23 @@ struct aes128_ctr_prepared {
 };
 }  // namespace tuned
 
+namespace tuned {
+// While one lives, its thread may capture calls in a CUDA graph, whose replays all use the same counter.
+struct aes128_ctr_allow_replay {
+  aes128_ctr_allow_replay() { ++alive(); }
+  aes128_ctr_allow_replay(const aes128_ctr_allow_replay&) = delete;
+  ~aes128_ctr_allow_replay() { --alive(); }
+
+  static int& alive() {
+    static thread_local int count = 0;
+    return count;
+  }
+};
+}  // namespace tuned
+
 #ifdef TUNER_FORCE_VARIANT  // For a program that tests each variant, and defines this. -1 forces none.
 extern int tuner_forced_variant;
 #endif
-
-#define TUNER_SELECTION  // Tells the source that variants for several sizes share its module.
 
 // nvcc expands no macro in a #pragma line, and a knob is one.
 #define TUNER_PRAGMA(...) _Pragma(#__VA_ARGS__)
@@ -407,7 +436,7 @@ __constant__ const TTables constant_ttables = kTTables<inverse>;
 
 namespace aes {
 
-enum class Method { ttable, bytewise, bitsliced, hybrid };
+enum class Method { ttable, bytewise, bitsliced, hybrid, hybrid_shared };
 enum class Memory { shared, constant, global, computed, circuit };
 enum class Addressing { shift, prmt, dp4a };
 enum class Rotation { shifts, byte_perm, funnel };
@@ -418,6 +447,9 @@ enum class Staging { direct, shared };
 enum class KeyCache { off, tables, constant };
 enum class Decide { block, word, byte };
 enum class Unroll { none = 1, pairs = 2, full = 16 };
+
+template <Method method>
+constexpr bool kIsHybrid = method == Method::hybrid || method == Method::hybrid_shared;
 
 }  // namespace aes
 
@@ -626,14 +658,15 @@ __device__ __forceinline__ uint32_t substitute_by_circuit(uint32_t x) {
   return result;
 }
 
-template <Memory memory, bool inverse>
+// `start` and `replicas` are those of an S-box in shared memory.
+template <Memory memory, bool inverse, int start = 0, int replicas = 1>
 class BytewiseRounds {
-  const ByteSBox<memory, inverse> sbox_{};
+  const ByteSBox<memory, inverse, start, replicas> sbox_{};
 
   __device__ static uint32_t mix_columns(uint32_t column) { return inverse ? unmix(column) : mix(column); }
 
  public:
-  static constexpr int bytes = ByteSBox<memory, inverse>::bytes;
+  static constexpr int bytes = ByteSBox<memory, inverse, start, replicas>::bytes;
   static constexpr bool turns_keys = false;
 
   __device__ void fill() const { sbox_.fill(); }
@@ -1373,7 +1406,8 @@ template <class P>
 struct TableRole : P {
   static constexpr Method method = Method::ttable;
   static constexpr Addressing addressing = Addressing::dp4a;  // The others compute on the logic pipe.
-  static constexpr CounterCache counter_cache = CounterCache::constant;
+  static constexpr CounterCache counter_cache =
+      P::method == Method::hybrid_shared ? CounterCache::tables : CounterCache::constant;
   static constexpr int workers = P::block_size - kPlaneThreads;
 };
 
@@ -1386,7 +1420,7 @@ struct PlaneRole : P {
 };
 
 // The ciphers of a block's warps. Every thread of the block must construct one.
-template <class P, Method method = P::method>
+template <class P, bool hybrid = kIsHybrid<P::method>>
 struct Ciphers {
   const Cipher<P> main;
 
@@ -1401,7 +1435,7 @@ struct Ciphers {
 };
 
 template <class P>
-struct Ciphers<P, Method::hybrid> {
+struct Ciphers<P, true> {
   const Cipher<TableRole<P>> main;
   const Cipher<PlaneRole<P>> planes;
 
@@ -1420,14 +1454,6 @@ struct Ciphers<P, Method::hybrid> {
 // The encrypted counters of a thread's slots, line by line.
 
 namespace aes {
-
-// A module with any constant memory adds up to 0.4 us to each launch of each of its kernels. A header that has the
-// small sizes' variants too loses less by doing without it.
-#ifdef TUNER_SELECTION
-constexpr bool kAvoidsConstantMemory = true;
-#else
-constexpr bool kAvoidsConstantMemory = false;
-#endif
 
 __device__ __forceinline__ Block counter_block(const Number& start, uint64_t steps) {
   Block block;
@@ -1477,8 +1503,9 @@ class CachedKeystream : PlainKeystream<P> {
   Block kept_[n] = {};
 
   // The whole warp asks for one entry here, which constant memory serves without the shared-memory pipe.
+  // Its address depends on the key, so only the tables are timing-safe.
   __device__ uint32_t term(uint32_t column, int row) const {
-    if constexpr (P::counter_cache == CounterCache::tables || kAvoidsConstantMemory) {
+    if constexpr (P::counter_cache == CounterCache::tables) {
       return cipher_.rounds.term(column, row);
     } else {
       return aes::term<1, Rotation::byte_perm>(StaticTables<Memory::constant, false>{}, column, row);
@@ -1822,7 +1849,7 @@ namespace variant_0 {
 #define KNOB_keys_per_thread 64
 #pragma push_macro("KNOB_method")
 #undef KNOB_method
-#define KNOB_method hybrid
+#define KNOB_method hybrid_shared
 #pragma push_macro("KNOB_sbox")
 #undef KNOB_sbox
 #define KNOB_sbox shared
@@ -1861,7 +1888,7 @@ namespace variant_0 {
 #define KNOB_round_keys parameters
 #pragma push_macro("KNOB_unroll")
 #undef KNOB_unroll
-#define KNOB_unroll pairs
+#define KNOB_unroll full
 #pragma push_macro("KNOB_slice_bytes")
 #undef KNOB_slice_bytes
 #define KNOB_slice_bytes 16
@@ -1870,7 +1897,7 @@ namespace variant_0 {
 #define KNOB_counter_cache off
 #pragma push_macro("KNOB_in_flight")
 #undef KNOB_in_flight
-#define KNOB_in_flight 4
+#define KNOB_in_flight 2
 #pragma push_macro("KNOB_block_size")
 #undef KNOB_block_size
 #define KNOB_block_size 512
@@ -1903,7 +1930,7 @@ struct Policy {
   static constexpr int in_flight = method == aes::Method::bitsliced ? KNOB_blocks_per_thread : KNOB_in_flight;
   static constexpr aes::Staging staging = aes::Staging::KNOB_staging;
   static constexpr int sliced_percent = KNOB_sliced_percent;
-  static constexpr int block_size = method == aes::Method::hybrid ? 32 * (KNOB_table_warps + 4) : KNOB_block_size;
+  static constexpr int block_size = aes::kIsHybrid<method> ? 32 * (KNOB_table_warps + 4) : KNOB_block_size;
   static constexpr int workers = block_size;  // The threads of a block that share one part of the data.
   static constexpr int min_blocks = gpu::blocks_that_fit(block_size, KNOB_min_blocks);
 };
@@ -1977,7 +2004,7 @@ static inline cudaError_t tuner_launch(TunerDerived& tuner_derived, const ::uint
   if (tuner_error != cudaSuccess) return tuner_error;
   tuner_resident_blocks = tuner_own_0.resident_blocks;
   const long long tuner_grid_0[3] = {
-      tuner_max(1, tuner_min(tuner_ceil_div(tuner_ceil_div((long long)bytes, 64), 512), ((long long)tuner_sm_count * (long long)tuner_resident_blocks))),
+      tuner_max(1, tuner_min(tuner_ceil_div(tuner_ceil_div((long long)bytes, 32), 512), ((long long)tuner_sm_count * (long long)tuner_resident_blocks))),
       1,
       1,
   };
@@ -1988,192 +2015,6 @@ static inline cudaError_t tuner_launch(TunerDerived& tuner_derived, const ::uint
 }  // namespace variant_0
 
 namespace variant_1 {
-#pragma push_macro("KNOB_mode")
-#undef KNOB_mode
-#define KNOB_mode ctr
-#pragma push_macro("KNOB_key_bits")
-#undef KNOB_key_bits
-#define KNOB_key_bits 128
-#pragma push_macro("KNOB_decrypt")
-#undef KNOB_decrypt
-#define KNOB_decrypt 0
-#pragma push_macro("KNOB_key_cache")
-#undef KNOB_key_cache
-#define KNOB_key_cache off
-#pragma push_macro("KNOB_decide")
-#undef KNOB_decide
-#define KNOB_decide word
-#pragma push_macro("KNOB_keys_per_thread")
-#undef KNOB_keys_per_thread
-#define KNOB_keys_per_thread 64
-#pragma push_macro("KNOB_method")
-#undef KNOB_method
-#define KNOB_method ttable
-#pragma push_macro("KNOB_sbox")
-#undef KNOB_sbox
-#define KNOB_sbox shared
-#pragma push_macro("KNOB_blocks_per_thread")
-#undef KNOB_blocks_per_thread
-#define KNOB_blocks_per_thread 8
-#pragma push_macro("KNOB_staging")
-#undef KNOB_staging
-#define KNOB_staging direct
-#pragma push_macro("KNOB_table_warps")
-#undef KNOB_table_warps
-#define KNOB_table_warps 12
-#pragma push_macro("KNOB_sliced_percent")
-#undef KNOB_sliced_percent
-#define KNOB_sliced_percent 18
-#pragma push_macro("KNOB_memory")
-#undef KNOB_memory
-#define KNOB_memory shared
-#pragma push_macro("KNOB_tables")
-#undef KNOB_tables
-#define KNOB_tables 1
-#pragma push_macro("KNOB_replicas")
-#undef KNOB_replicas
-#define KNOB_replicas 16
-#pragma push_macro("KNOB_addressing")
-#undef KNOB_addressing
-#define KNOB_addressing dp4a
-#pragma push_macro("KNOB_rotation")
-#undef KNOB_rotation
-#define KNOB_rotation funnel
-#pragma push_macro("KNOB_last_round")
-#undef KNOB_last_round
-#define KNOB_last_round ttable
-#pragma push_macro("KNOB_round_keys")
-#undef KNOB_round_keys
-#define KNOB_round_keys shared
-#pragma push_macro("KNOB_unroll")
-#undef KNOB_unroll
-#define KNOB_unroll full
-#pragma push_macro("KNOB_slice_bytes")
-#undef KNOB_slice_bytes
-#define KNOB_slice_bytes 4
-#pragma push_macro("KNOB_counter_cache")
-#undef KNOB_counter_cache
-#define KNOB_counter_cache off
-#pragma push_macro("KNOB_in_flight")
-#undef KNOB_in_flight
-#define KNOB_in_flight 1
-#pragma push_macro("KNOB_block_size")
-#undef KNOB_block_size
-#define KNOB_block_size 256
-#pragma push_macro("KNOB_min_blocks")
-#undef KNOB_min_blocks
-#define KNOB_min_blocks 4
-
-// The policy comes last.
-
-// Knobs arrive as macros and become the policy that the kernels take. Each entry file ends with this one, which has
-// no include guard: an exported header holds it once for each variant.
-
-struct Policy {
-  static constexpr int rounds = KNOB_key_bits / 32 + 6;
-  static constexpr bool inverse = KNOB_decrypt;
-  static constexpr aes::Method method = aes::Method::KNOB_method;
-  static constexpr aes::Memory sbox = aes::Memory::KNOB_sbox;
-  static constexpr aes::Memory memory = aes::Memory::KNOB_memory;
-  static constexpr int tables = KNOB_tables;
-  static constexpr int replicas = KNOB_replicas;
-  static constexpr aes::Addressing addressing = aes::Addressing::KNOB_addressing;
-  static constexpr aes::Rotation rotation = aes::Rotation::KNOB_rotation;
-  static constexpr aes::LastRound last_round = aes::LastRound::KNOB_last_round;
-  static constexpr aes::KeyStore round_keys = aes::KeyStore::KNOB_round_keys;
-  static constexpr aes::CounterCache counter_cache = aes::CounterCache::KNOB_counter_cache;
-  static constexpr bool long_rounds = method == aes::Method::bytewise || KNOB_blocks_per_thread == 32;
-  static constexpr int unroll = int(long_rounds ? aes::Unroll::none : aes::Unroll::KNOB_unroll);
-  static constexpr int slice_bytes = KNOB_slice_bytes;
-  static constexpr int lanes = 16 / slice_bytes;  // Threads that share a block.
-  static constexpr int in_flight = method == aes::Method::bitsliced ? KNOB_blocks_per_thread : KNOB_in_flight;
-  static constexpr aes::Staging staging = aes::Staging::KNOB_staging;
-  static constexpr int sliced_percent = KNOB_sliced_percent;
-  static constexpr int block_size = method == aes::Method::hybrid ? 32 * (KNOB_table_warps + 4) : KNOB_block_size;
-  static constexpr int workers = block_size;  // The threads of a block that share one part of the data.
-  static constexpr int min_blocks = gpu::blocks_that_fit(block_size, KNOB_min_blocks);
-};
-
-static inline auto tuner_kernel_0() { return &aes::ctr_kernel<Policy>; }
-
-#undef KNOB_mode
-#pragma pop_macro("KNOB_mode")
-#undef KNOB_key_bits
-#pragma pop_macro("KNOB_key_bits")
-#undef KNOB_decrypt
-#pragma pop_macro("KNOB_decrypt")
-#undef KNOB_key_cache
-#pragma pop_macro("KNOB_key_cache")
-#undef KNOB_decide
-#pragma pop_macro("KNOB_decide")
-#undef KNOB_keys_per_thread
-#pragma pop_macro("KNOB_keys_per_thread")
-#undef KNOB_method
-#pragma pop_macro("KNOB_method")
-#undef KNOB_sbox
-#pragma pop_macro("KNOB_sbox")
-#undef KNOB_blocks_per_thread
-#pragma pop_macro("KNOB_blocks_per_thread")
-#undef KNOB_staging
-#pragma pop_macro("KNOB_staging")
-#undef KNOB_table_warps
-#pragma pop_macro("KNOB_table_warps")
-#undef KNOB_sliced_percent
-#pragma pop_macro("KNOB_sliced_percent")
-#undef KNOB_memory
-#pragma pop_macro("KNOB_memory")
-#undef KNOB_tables
-#pragma pop_macro("KNOB_tables")
-#undef KNOB_replicas
-#pragma pop_macro("KNOB_replicas")
-#undef KNOB_addressing
-#pragma pop_macro("KNOB_addressing")
-#undef KNOB_rotation
-#pragma pop_macro("KNOB_rotation")
-#undef KNOB_last_round
-#pragma pop_macro("KNOB_last_round")
-#undef KNOB_round_keys
-#pragma pop_macro("KNOB_round_keys")
-#undef KNOB_unroll
-#pragma pop_macro("KNOB_unroll")
-#undef KNOB_slice_bytes
-#pragma pop_macro("KNOB_slice_bytes")
-#undef KNOB_counter_cache
-#pragma pop_macro("KNOB_counter_cache")
-#undef KNOB_in_flight
-#pragma pop_macro("KNOB_in_flight")
-#undef KNOB_block_size
-#pragma pop_macro("KNOB_block_size")
-#undef KNOB_min_blocks
-#pragma pop_macro("KNOB_min_blocks")
-
-static inline TunerFunction& tuner_function_0(const TunerGpu& tuner_gpu) {
-  static thread_local TunerFunction tuner_kept[tuner_kept_devices];
-  return tuner_look_up(tuner_kept, tuner_kernel_0(), tuner_gpu);
-}
-
-static inline cudaError_t tuner_launch(TunerDerived& tuner_derived, const ::uint8_t counter[16], const void* in, void* out, ::size_t bytes, cudaStream_t stream, const TunerGpu& tuner_gpu) {
-  [[maybe_unused]] const int tuner_sm_count = tuner_gpu.sm_count;
-  TunerFunction& tuner_own_0 = tuner_function_0(tuner_gpu);
-  cudaError_t tuner_error = cudaSuccess;
-  [[maybe_unused]] auto& schedule = ::std::get<0>(tuner_derived);
-  auto start = read_counter(counter);
-  [[maybe_unused]] int tuner_resident_blocks = 0;
-  tuner_error = tuner_prepare(tuner_kernel_0(), tuner_own_0, 256, 16560, 16560);
-  if (tuner_error != cudaSuccess) return tuner_error;
-  tuner_resident_blocks = tuner_own_0.resident_blocks;
-  const long long tuner_grid_0[3] = {
-      tuner_max(4, tuner_min(tuner_ceil_div(tuner_ceil_div((long long)bytes, 4), 256), 1024)),
-      1,
-      1,
-  };
-  void* tuner_parameters_0[] = {&schedule, &start, &in, &out, &bytes};
-  tuner_error = tuner_start(tuner_kernel_0(), tuner_grid_0, dim3(256, 1, 1), tuner_parameters_0, 16560, stream);
-  return tuner_error;
-}
-}  // namespace variant_1
-
-namespace variant_2 {
 #pragma push_macro("KNOB_mode")
 #undef KNOB_mode
 #define KNOB_mode ctr
@@ -2230,13 +2071,13 @@ namespace variant_2 {
 #define KNOB_last_round ttable
 #pragma push_macro("KNOB_round_keys")
 #undef KNOB_round_keys
-#define KNOB_round_keys parameters
+#define KNOB_round_keys shared
 #pragma push_macro("KNOB_unroll")
 #undef KNOB_unroll
 #define KNOB_unroll full
 #pragma push_macro("KNOB_slice_bytes")
 #undef KNOB_slice_bytes
-#define KNOB_slice_bytes 8
+#define KNOB_slice_bytes 4
 #pragma push_macro("KNOB_counter_cache")
 #undef KNOB_counter_cache
 #define KNOB_counter_cache off
@@ -2275,7 +2116,7 @@ struct Policy {
   static constexpr int in_flight = method == aes::Method::bitsliced ? KNOB_blocks_per_thread : KNOB_in_flight;
   static constexpr aes::Staging staging = aes::Staging::KNOB_staging;
   static constexpr int sliced_percent = KNOB_sliced_percent;
-  static constexpr int block_size = method == aes::Method::hybrid ? 32 * (KNOB_table_warps + 4) : KNOB_block_size;
+  static constexpr int block_size = aes::kIsHybrid<method> ? 32 * (KNOB_table_warps + 4) : KNOB_block_size;
   static constexpr int workers = block_size;  // The threads of a block that share one part of the data.
   static constexpr int min_blocks = gpu::blocks_that_fit(block_size, KNOB_min_blocks);
 };
@@ -2345,16 +2186,202 @@ static inline cudaError_t tuner_launch(TunerDerived& tuner_derived, const ::uint
   [[maybe_unused]] auto& schedule = ::std::get<0>(tuner_derived);
   auto start = read_counter(counter);
   [[maybe_unused]] int tuner_resident_blocks = 0;
-  tuner_error = tuner_prepare(tuner_kernel_0(), tuner_own_0, 256, 32768, 32768);
+  tuner_error = tuner_prepare(tuner_kernel_0(), tuner_own_0, 256, 32944, 32944);
   if (tuner_error != cudaSuccess) return tuner_error;
   tuner_resident_blocks = tuner_own_0.resident_blocks;
   const long long tuner_grid_0[3] = {
-      tuner_max(2, tuner_min(tuner_ceil_div(tuner_ceil_div((long long)bytes, 8), 256), ((long long)tuner_sm_count * (long long)tuner_resident_blocks))),
+      tuner_max(4, tuner_min(tuner_ceil_div(tuner_ceil_div((long long)bytes, 4), 256), 1024)),
       1,
       1,
   };
   void* tuner_parameters_0[] = {&schedule, &start, &in, &out, &bytes};
-  tuner_error = tuner_start(tuner_kernel_0(), tuner_grid_0, dim3(256, 1, 1), tuner_parameters_0, 32768, stream);
+  tuner_error = tuner_start(tuner_kernel_0(), tuner_grid_0, dim3(256, 1, 1), tuner_parameters_0, 32944, stream);
+  return tuner_error;
+}
+}  // namespace variant_1
+
+namespace variant_2 {
+#pragma push_macro("KNOB_mode")
+#undef KNOB_mode
+#define KNOB_mode ctr
+#pragma push_macro("KNOB_key_bits")
+#undef KNOB_key_bits
+#define KNOB_key_bits 128
+#pragma push_macro("KNOB_decrypt")
+#undef KNOB_decrypt
+#define KNOB_decrypt 0
+#pragma push_macro("KNOB_key_cache")
+#undef KNOB_key_cache
+#define KNOB_key_cache off
+#pragma push_macro("KNOB_decide")
+#undef KNOB_decide
+#define KNOB_decide word
+#pragma push_macro("KNOB_keys_per_thread")
+#undef KNOB_keys_per_thread
+#define KNOB_keys_per_thread 64
+#pragma push_macro("KNOB_method")
+#undef KNOB_method
+#define KNOB_method ttable
+#pragma push_macro("KNOB_sbox")
+#undef KNOB_sbox
+#define KNOB_sbox shared
+#pragma push_macro("KNOB_blocks_per_thread")
+#undef KNOB_blocks_per_thread
+#define KNOB_blocks_per_thread 8
+#pragma push_macro("KNOB_staging")
+#undef KNOB_staging
+#define KNOB_staging direct
+#pragma push_macro("KNOB_table_warps")
+#undef KNOB_table_warps
+#define KNOB_table_warps 12
+#pragma push_macro("KNOB_sliced_percent")
+#undef KNOB_sliced_percent
+#define KNOB_sliced_percent 18
+#pragma push_macro("KNOB_memory")
+#undef KNOB_memory
+#define KNOB_memory shared
+#pragma push_macro("KNOB_tables")
+#undef KNOB_tables
+#define KNOB_tables 1
+#pragma push_macro("KNOB_replicas")
+#undef KNOB_replicas
+#define KNOB_replicas 32
+#pragma push_macro("KNOB_addressing")
+#undef KNOB_addressing
+#define KNOB_addressing dp4a
+#pragma push_macro("KNOB_rotation")
+#undef KNOB_rotation
+#define KNOB_rotation byte_perm
+#pragma push_macro("KNOB_last_round")
+#undef KNOB_last_round
+#define KNOB_last_round ttable
+#pragma push_macro("KNOB_round_keys")
+#undef KNOB_round_keys
+#define KNOB_round_keys shared
+#pragma push_macro("KNOB_unroll")
+#undef KNOB_unroll
+#define KNOB_unroll full
+#pragma push_macro("KNOB_slice_bytes")
+#undef KNOB_slice_bytes
+#define KNOB_slice_bytes 8
+#pragma push_macro("KNOB_counter_cache")
+#undef KNOB_counter_cache
+#define KNOB_counter_cache off
+#pragma push_macro("KNOB_in_flight")
+#undef KNOB_in_flight
+#define KNOB_in_flight 1
+#pragma push_macro("KNOB_block_size")
+#undef KNOB_block_size
+#define KNOB_block_size 256
+#pragma push_macro("KNOB_min_blocks")
+#undef KNOB_min_blocks
+#define KNOB_min_blocks 4
+
+// The policy comes last.
+
+// Knobs arrive as macros and become the policy that the kernels take. Each entry file ends with this one, which has
+// no include guard: an exported header holds it once for each variant.
+
+struct Policy {
+  static constexpr int rounds = KNOB_key_bits / 32 + 6;
+  static constexpr bool inverse = KNOB_decrypt;
+  static constexpr aes::Method method = aes::Method::KNOB_method;
+  static constexpr aes::Memory sbox = aes::Memory::KNOB_sbox;
+  static constexpr aes::Memory memory = aes::Memory::KNOB_memory;
+  static constexpr int tables = KNOB_tables;
+  static constexpr int replicas = KNOB_replicas;
+  static constexpr aes::Addressing addressing = aes::Addressing::KNOB_addressing;
+  static constexpr aes::Rotation rotation = aes::Rotation::KNOB_rotation;
+  static constexpr aes::LastRound last_round = aes::LastRound::KNOB_last_round;
+  static constexpr aes::KeyStore round_keys = aes::KeyStore::KNOB_round_keys;
+  static constexpr aes::CounterCache counter_cache = aes::CounterCache::KNOB_counter_cache;
+  static constexpr bool long_rounds = method == aes::Method::bytewise || KNOB_blocks_per_thread == 32;
+  static constexpr int unroll = int(long_rounds ? aes::Unroll::none : aes::Unroll::KNOB_unroll);
+  static constexpr int slice_bytes = KNOB_slice_bytes;
+  static constexpr int lanes = 16 / slice_bytes;  // Threads that share a block.
+  static constexpr int in_flight = method == aes::Method::bitsliced ? KNOB_blocks_per_thread : KNOB_in_flight;
+  static constexpr aes::Staging staging = aes::Staging::KNOB_staging;
+  static constexpr int sliced_percent = KNOB_sliced_percent;
+  static constexpr int block_size = aes::kIsHybrid<method> ? 32 * (KNOB_table_warps + 4) : KNOB_block_size;
+  static constexpr int workers = block_size;  // The threads of a block that share one part of the data.
+  static constexpr int min_blocks = gpu::blocks_that_fit(block_size, KNOB_min_blocks);
+};
+
+static inline auto tuner_kernel_0() { return &aes::ctr_kernel<Policy>; }
+
+#undef KNOB_mode
+#pragma pop_macro("KNOB_mode")
+#undef KNOB_key_bits
+#pragma pop_macro("KNOB_key_bits")
+#undef KNOB_decrypt
+#pragma pop_macro("KNOB_decrypt")
+#undef KNOB_key_cache
+#pragma pop_macro("KNOB_key_cache")
+#undef KNOB_decide
+#pragma pop_macro("KNOB_decide")
+#undef KNOB_keys_per_thread
+#pragma pop_macro("KNOB_keys_per_thread")
+#undef KNOB_method
+#pragma pop_macro("KNOB_method")
+#undef KNOB_sbox
+#pragma pop_macro("KNOB_sbox")
+#undef KNOB_blocks_per_thread
+#pragma pop_macro("KNOB_blocks_per_thread")
+#undef KNOB_staging
+#pragma pop_macro("KNOB_staging")
+#undef KNOB_table_warps
+#pragma pop_macro("KNOB_table_warps")
+#undef KNOB_sliced_percent
+#pragma pop_macro("KNOB_sliced_percent")
+#undef KNOB_memory
+#pragma pop_macro("KNOB_memory")
+#undef KNOB_tables
+#pragma pop_macro("KNOB_tables")
+#undef KNOB_replicas
+#pragma pop_macro("KNOB_replicas")
+#undef KNOB_addressing
+#pragma pop_macro("KNOB_addressing")
+#undef KNOB_rotation
+#pragma pop_macro("KNOB_rotation")
+#undef KNOB_last_round
+#pragma pop_macro("KNOB_last_round")
+#undef KNOB_round_keys
+#pragma pop_macro("KNOB_round_keys")
+#undef KNOB_unroll
+#pragma pop_macro("KNOB_unroll")
+#undef KNOB_slice_bytes
+#pragma pop_macro("KNOB_slice_bytes")
+#undef KNOB_counter_cache
+#pragma pop_macro("KNOB_counter_cache")
+#undef KNOB_in_flight
+#pragma pop_macro("KNOB_in_flight")
+#undef KNOB_block_size
+#pragma pop_macro("KNOB_block_size")
+#undef KNOB_min_blocks
+#pragma pop_macro("KNOB_min_blocks")
+
+static inline TunerFunction& tuner_function_0(const TunerGpu& tuner_gpu) {
+  static thread_local TunerFunction tuner_kept[tuner_kept_devices];
+  return tuner_look_up(tuner_kept, tuner_kernel_0(), tuner_gpu);
+}
+
+static inline cudaError_t tuner_launch(TunerDerived& tuner_derived, const ::uint8_t counter[16], const void* in, void* out, ::size_t bytes, cudaStream_t stream, const TunerGpu& tuner_gpu) {
+  [[maybe_unused]] const int tuner_sm_count = tuner_gpu.sm_count;
+  TunerFunction& tuner_own_0 = tuner_function_0(tuner_gpu);
+  cudaError_t tuner_error = cudaSuccess;
+  [[maybe_unused]] auto& schedule = ::std::get<0>(tuner_derived);
+  auto start = read_counter(counter);
+  [[maybe_unused]] int tuner_resident_blocks = 0;
+  tuner_error = tuner_prepare(tuner_kernel_0(), tuner_own_0, 256, 32944, 32944);
+  if (tuner_error != cudaSuccess) return tuner_error;
+  tuner_resident_blocks = tuner_own_0.resident_blocks;
+  const long long tuner_grid_0[3] = {
+      tuner_max(2, tuner_min(tuner_ceil_div(tuner_ceil_div((long long)bytes, 8), 256), 1024)),
+      1,
+      1,
+  };
+  void* tuner_parameters_0[] = {&schedule, &start, &in, &out, &bytes};
+  tuner_error = tuner_start(tuner_kernel_0(), tuner_grid_0, dim3(256, 1, 1), tuner_parameters_0, 32944, stream);
   return tuner_error;
 }
 }  // namespace variant_2
@@ -2461,7 +2488,7 @@ struct Policy {
   static constexpr int in_flight = method == aes::Method::bitsliced ? KNOB_blocks_per_thread : KNOB_in_flight;
   static constexpr aes::Staging staging = aes::Staging::KNOB_staging;
   static constexpr int sliced_percent = KNOB_sliced_percent;
-  static constexpr int block_size = method == aes::Method::hybrid ? 32 * (KNOB_table_warps + 4) : KNOB_block_size;
+  static constexpr int block_size = aes::kIsHybrid<method> ? 32 * (KNOB_table_warps + 4) : KNOB_block_size;
   static constexpr int workers = block_size;  // The threads of a block that share one part of the data.
   static constexpr int min_blocks = gpu::blocks_that_fit(block_size, KNOB_min_blocks);
 };
@@ -2587,7 +2614,7 @@ namespace variant_4 {
 #define KNOB_memory shared
 #pragma push_macro("KNOB_tables")
 #undef KNOB_tables
-#define KNOB_tables 1
+#define KNOB_tables 2
 #pragma push_macro("KNOB_replicas")
 #undef KNOB_replicas
 #define KNOB_replicas 32
@@ -2596,7 +2623,7 @@ namespace variant_4 {
 #define KNOB_addressing dp4a
 #pragma push_macro("KNOB_rotation")
 #undef KNOB_rotation
-#define KNOB_rotation byte_perm
+#define KNOB_rotation funnel
 #pragma push_macro("KNOB_last_round")
 #undef KNOB_last_round
 #define KNOB_last_round ttable
@@ -2605,19 +2632,19 @@ namespace variant_4 {
 #define KNOB_round_keys parameters
 #pragma push_macro("KNOB_unroll")
 #undef KNOB_unroll
-#define KNOB_unroll full
+#define KNOB_unroll pairs
 #pragma push_macro("KNOB_slice_bytes")
 #undef KNOB_slice_bytes
 #define KNOB_slice_bytes 16
 #pragma push_macro("KNOB_counter_cache")
 #undef KNOB_counter_cache
-#define KNOB_counter_cache constant
+#define KNOB_counter_cache tables
 #pragma push_macro("KNOB_in_flight")
 #undef KNOB_in_flight
 #define KNOB_in_flight 1
 #pragma push_macro("KNOB_block_size")
 #undef KNOB_block_size
-#define KNOB_block_size 512
+#define KNOB_block_size 1024
 #pragma push_macro("KNOB_min_blocks")
 #undef KNOB_min_blocks
 #define KNOB_min_blocks 1
@@ -2647,7 +2674,7 @@ struct Policy {
   static constexpr int in_flight = method == aes::Method::bitsliced ? KNOB_blocks_per_thread : KNOB_in_flight;
   static constexpr aes::Staging staging = aes::Staging::KNOB_staging;
   static constexpr int sliced_percent = KNOB_sliced_percent;
-  static constexpr int block_size = method == aes::Method::hybrid ? 32 * (KNOB_table_warps + 4) : KNOB_block_size;
+  static constexpr int block_size = aes::kIsHybrid<method> ? 32 * (KNOB_table_warps + 4) : KNOB_block_size;
   static constexpr int workers = block_size;  // The threads of a block that share one part of the data.
   static constexpr int min_blocks = gpu::blocks_that_fit(block_size, KNOB_min_blocks);
 };
@@ -2717,21 +2744,207 @@ static inline cudaError_t tuner_launch(TunerDerived& tuner_derived, const ::uint
   [[maybe_unused]] auto& schedule = ::std::get<0>(tuner_derived);
   auto start = read_counter(counter);
   [[maybe_unused]] int tuner_resident_blocks = 0;
-  tuner_error = tuner_prepare(tuner_kernel_0(), tuner_own_0, 512, 32768, 32768);
+  tuner_error = tuner_prepare(tuner_kernel_0(), tuner_own_0, 1024, 65536, 65536);
   if (tuner_error != cudaSuccess) return tuner_error;
   tuner_resident_blocks = tuner_own_0.resident_blocks;
   const long long tuner_grid_0[3] = {
-      tuner_max(1, tuner_min(tuner_ceil_div(tuner_ceil_div((long long)bytes, 16), 512), ((long long)tuner_sm_count * (long long)tuner_resident_blocks))),
+      tuner_max(1, tuner_min(tuner_ceil_div(tuner_ceil_div((long long)bytes, 16), 1024), ((long long)tuner_sm_count * (long long)tuner_resident_blocks))),
       1,
       1,
   };
   void* tuner_parameters_0[] = {&schedule, &start, &in, &out, &bytes};
-  tuner_error = tuner_start(tuner_kernel_0(), tuner_grid_0, dim3(512, 1, 1), tuner_parameters_0, 32768, stream);
+  tuner_error = tuner_start(tuner_kernel_0(), tuner_grid_0, dim3(1024, 1, 1), tuner_parameters_0, 65536, stream);
   return tuner_error;
 }
 }  // namespace variant_4
 
 namespace variant_5 {
+#pragma push_macro("KNOB_mode")
+#undef KNOB_mode
+#define KNOB_mode ctr
+#pragma push_macro("KNOB_key_bits")
+#undef KNOB_key_bits
+#define KNOB_key_bits 128
+#pragma push_macro("KNOB_decrypt")
+#undef KNOB_decrypt
+#define KNOB_decrypt 0
+#pragma push_macro("KNOB_key_cache")
+#undef KNOB_key_cache
+#define KNOB_key_cache off
+#pragma push_macro("KNOB_decide")
+#undef KNOB_decide
+#define KNOB_decide word
+#pragma push_macro("KNOB_keys_per_thread")
+#undef KNOB_keys_per_thread
+#define KNOB_keys_per_thread 64
+#pragma push_macro("KNOB_method")
+#undef KNOB_method
+#define KNOB_method hybrid_shared
+#pragma push_macro("KNOB_sbox")
+#undef KNOB_sbox
+#define KNOB_sbox shared
+#pragma push_macro("KNOB_blocks_per_thread")
+#undef KNOB_blocks_per_thread
+#define KNOB_blocks_per_thread 8
+#pragma push_macro("KNOB_staging")
+#undef KNOB_staging
+#define KNOB_staging direct
+#pragma push_macro("KNOB_table_warps")
+#undef KNOB_table_warps
+#define KNOB_table_warps 12
+#pragma push_macro("KNOB_sliced_percent")
+#undef KNOB_sliced_percent
+#define KNOB_sliced_percent 8
+#pragma push_macro("KNOB_memory")
+#undef KNOB_memory
+#define KNOB_memory shared
+#pragma push_macro("KNOB_tables")
+#undef KNOB_tables
+#define KNOB_tables 2
+#pragma push_macro("KNOB_replicas")
+#undef KNOB_replicas
+#define KNOB_replicas 32
+#pragma push_macro("KNOB_addressing")
+#undef KNOB_addressing
+#define KNOB_addressing shift
+#pragma push_macro("KNOB_rotation")
+#undef KNOB_rotation
+#define KNOB_rotation byte_perm
+#pragma push_macro("KNOB_last_round")
+#undef KNOB_last_round
+#define KNOB_last_round ttable
+#pragma push_macro("KNOB_round_keys")
+#undef KNOB_round_keys
+#define KNOB_round_keys parameters
+#pragma push_macro("KNOB_unroll")
+#undef KNOB_unroll
+#define KNOB_unroll full
+#pragma push_macro("KNOB_slice_bytes")
+#undef KNOB_slice_bytes
+#define KNOB_slice_bytes 16
+#pragma push_macro("KNOB_counter_cache")
+#undef KNOB_counter_cache
+#define KNOB_counter_cache off
+#pragma push_macro("KNOB_in_flight")
+#undef KNOB_in_flight
+#define KNOB_in_flight 2
+#pragma push_macro("KNOB_block_size")
+#undef KNOB_block_size
+#define KNOB_block_size 512
+#pragma push_macro("KNOB_min_blocks")
+#undef KNOB_min_blocks
+#define KNOB_min_blocks 1
+
+// The policy comes last.
+
+// Knobs arrive as macros and become the policy that the kernels take. Each entry file ends with this one, which has
+// no include guard: an exported header holds it once for each variant.
+
+struct Policy {
+  static constexpr int rounds = KNOB_key_bits / 32 + 6;
+  static constexpr bool inverse = KNOB_decrypt;
+  static constexpr aes::Method method = aes::Method::KNOB_method;
+  static constexpr aes::Memory sbox = aes::Memory::KNOB_sbox;
+  static constexpr aes::Memory memory = aes::Memory::KNOB_memory;
+  static constexpr int tables = KNOB_tables;
+  static constexpr int replicas = KNOB_replicas;
+  static constexpr aes::Addressing addressing = aes::Addressing::KNOB_addressing;
+  static constexpr aes::Rotation rotation = aes::Rotation::KNOB_rotation;
+  static constexpr aes::LastRound last_round = aes::LastRound::KNOB_last_round;
+  static constexpr aes::KeyStore round_keys = aes::KeyStore::KNOB_round_keys;
+  static constexpr aes::CounterCache counter_cache = aes::CounterCache::KNOB_counter_cache;
+  static constexpr bool long_rounds = method == aes::Method::bytewise || KNOB_blocks_per_thread == 32;
+  static constexpr int unroll = int(long_rounds ? aes::Unroll::none : aes::Unroll::KNOB_unroll);
+  static constexpr int slice_bytes = KNOB_slice_bytes;
+  static constexpr int lanes = 16 / slice_bytes;  // Threads that share a block.
+  static constexpr int in_flight = method == aes::Method::bitsliced ? KNOB_blocks_per_thread : KNOB_in_flight;
+  static constexpr aes::Staging staging = aes::Staging::KNOB_staging;
+  static constexpr int sliced_percent = KNOB_sliced_percent;
+  static constexpr int block_size = aes::kIsHybrid<method> ? 32 * (KNOB_table_warps + 4) : KNOB_block_size;
+  static constexpr int workers = block_size;  // The threads of a block that share one part of the data.
+  static constexpr int min_blocks = gpu::blocks_that_fit(block_size, KNOB_min_blocks);
+};
+
+static inline auto tuner_kernel_0() { return &aes::ctr_kernel<Policy>; }
+
+#undef KNOB_mode
+#pragma pop_macro("KNOB_mode")
+#undef KNOB_key_bits
+#pragma pop_macro("KNOB_key_bits")
+#undef KNOB_decrypt
+#pragma pop_macro("KNOB_decrypt")
+#undef KNOB_key_cache
+#pragma pop_macro("KNOB_key_cache")
+#undef KNOB_decide
+#pragma pop_macro("KNOB_decide")
+#undef KNOB_keys_per_thread
+#pragma pop_macro("KNOB_keys_per_thread")
+#undef KNOB_method
+#pragma pop_macro("KNOB_method")
+#undef KNOB_sbox
+#pragma pop_macro("KNOB_sbox")
+#undef KNOB_blocks_per_thread
+#pragma pop_macro("KNOB_blocks_per_thread")
+#undef KNOB_staging
+#pragma pop_macro("KNOB_staging")
+#undef KNOB_table_warps
+#pragma pop_macro("KNOB_table_warps")
+#undef KNOB_sliced_percent
+#pragma pop_macro("KNOB_sliced_percent")
+#undef KNOB_memory
+#pragma pop_macro("KNOB_memory")
+#undef KNOB_tables
+#pragma pop_macro("KNOB_tables")
+#undef KNOB_replicas
+#pragma pop_macro("KNOB_replicas")
+#undef KNOB_addressing
+#pragma pop_macro("KNOB_addressing")
+#undef KNOB_rotation
+#pragma pop_macro("KNOB_rotation")
+#undef KNOB_last_round
+#pragma pop_macro("KNOB_last_round")
+#undef KNOB_round_keys
+#pragma pop_macro("KNOB_round_keys")
+#undef KNOB_unroll
+#pragma pop_macro("KNOB_unroll")
+#undef KNOB_slice_bytes
+#pragma pop_macro("KNOB_slice_bytes")
+#undef KNOB_counter_cache
+#pragma pop_macro("KNOB_counter_cache")
+#undef KNOB_in_flight
+#pragma pop_macro("KNOB_in_flight")
+#undef KNOB_block_size
+#pragma pop_macro("KNOB_block_size")
+#undef KNOB_min_blocks
+#pragma pop_macro("KNOB_min_blocks")
+
+static inline TunerFunction& tuner_function_0(const TunerGpu& tuner_gpu) {
+  static thread_local TunerFunction tuner_kept[tuner_kept_devices];
+  return tuner_look_up(tuner_kept, tuner_kernel_0(), tuner_gpu);
+}
+
+static inline cudaError_t tuner_launch(TunerDerived& tuner_derived, const ::uint8_t counter[16], const void* in, void* out, ::size_t bytes, cudaStream_t stream, const TunerGpu& tuner_gpu) {
+  [[maybe_unused]] const int tuner_sm_count = tuner_gpu.sm_count;
+  TunerFunction& tuner_own_0 = tuner_function_0(tuner_gpu);
+  cudaError_t tuner_error = cudaSuccess;
+  [[maybe_unused]] auto& schedule = ::std::get<0>(tuner_derived);
+  auto start = read_counter(counter);
+  [[maybe_unused]] int tuner_resident_blocks = 0;
+  tuner_error = tuner_prepare(tuner_kernel_0(), tuner_own_0, 512, 65536, 65536);
+  if (tuner_error != cudaSuccess) return tuner_error;
+  tuner_resident_blocks = tuner_own_0.resident_blocks;
+  const long long tuner_grid_0[3] = {
+      tuner_max(1, tuner_min(tuner_ceil_div(tuner_ceil_div((long long)bytes, 32), 512), ((long long)tuner_sm_count * (long long)tuner_resident_blocks))),
+      1,
+      1,
+  };
+  void* tuner_parameters_0[] = {&schedule, &start, &in, &out, &bytes};
+  tuner_error = tuner_start(tuner_kernel_0(), tuner_grid_0, dim3(512, 1, 1), tuner_parameters_0, 65536, stream);
+  return tuner_error;
+}
+}  // namespace variant_5
+
+namespace variant_6 {
 #pragma push_macro("KNOB_mode")
 #undef KNOB_mode
 #define KNOB_mode ctr
@@ -2782,7 +2995,7 @@ namespace variant_5 {
 #define KNOB_addressing dp4a
 #pragma push_macro("KNOB_rotation")
 #undef KNOB_rotation
-#define KNOB_rotation funnel
+#define KNOB_rotation byte_perm
 #pragma push_macro("KNOB_last_round")
 #undef KNOB_last_round
 #define KNOB_last_round ttable
@@ -2797,16 +3010,16 @@ namespace variant_5 {
 #define KNOB_slice_bytes 16
 #pragma push_macro("KNOB_counter_cache")
 #undef KNOB_counter_cache
-#define KNOB_counter_cache constant
+#define KNOB_counter_cache tables
 #pragma push_macro("KNOB_in_flight")
 #undef KNOB_in_flight
-#define KNOB_in_flight 1
+#define KNOB_in_flight 2
 #pragma push_macro("KNOB_block_size")
 #undef KNOB_block_size
-#define KNOB_block_size 512
+#define KNOB_block_size 1024
 #pragma push_macro("KNOB_min_blocks")
 #undef KNOB_min_blocks
-#define KNOB_min_blocks 4
+#define KNOB_min_blocks 1
 
 // The policy comes last.
 
@@ -2833,7 +3046,7 @@ struct Policy {
   static constexpr int in_flight = method == aes::Method::bitsliced ? KNOB_blocks_per_thread : KNOB_in_flight;
   static constexpr aes::Staging staging = aes::Staging::KNOB_staging;
   static constexpr int sliced_percent = KNOB_sliced_percent;
-  static constexpr int block_size = method == aes::Method::hybrid ? 32 * (KNOB_table_warps + 4) : KNOB_block_size;
+  static constexpr int block_size = aes::kIsHybrid<method> ? 32 * (KNOB_table_warps + 4) : KNOB_block_size;
   static constexpr int workers = block_size;  // The threads of a block that share one part of the data.
   static constexpr int min_blocks = gpu::blocks_that_fit(block_size, KNOB_min_blocks);
 };
@@ -2903,19 +3116,19 @@ static inline cudaError_t tuner_launch(TunerDerived& tuner_derived, const ::uint
   [[maybe_unused]] auto& schedule = ::std::get<0>(tuner_derived);
   auto start = read_counter(counter);
   [[maybe_unused]] int tuner_resident_blocks = 0;
-  tuner_error = tuner_prepare(tuner_kernel_0(), tuner_own_0, 512, 32768, 32768);
+  tuner_error = tuner_prepare(tuner_kernel_0(), tuner_own_0, 1024, 32768, 32768);
   if (tuner_error != cudaSuccess) return tuner_error;
   tuner_resident_blocks = tuner_own_0.resident_blocks;
   const long long tuner_grid_0[3] = {
-      tuner_max(1, tuner_min(tuner_ceil_div(tuner_ceil_div((long long)bytes, 16), 512), ((long long)tuner_sm_count * (long long)tuner_resident_blocks))),
+      tuner_max(1, tuner_min(tuner_ceil_div(tuner_ceil_div((long long)bytes, 32), 1024), ((long long)tuner_sm_count * (long long)tuner_resident_blocks))),
       1,
       1,
   };
   void* tuner_parameters_0[] = {&schedule, &start, &in, &out, &bytes};
-  tuner_error = tuner_start(tuner_kernel_0(), tuner_grid_0, dim3(512, 1, 1), tuner_parameters_0, 32768, stream);
+  tuner_error = tuner_start(tuner_kernel_0(), tuner_grid_0, dim3(1024, 1, 1), tuner_parameters_0, 32768, stream);
   return tuner_error;
 }
-}  // namespace variant_5
+}  // namespace variant_6
 
 static inline cudaError_t tuner_call(TunerDerived& tuner_derived, const ::uint8_t counter[16], const void* in, void* out, ::size_t bytes, cudaStream_t stream) {
   if (!tuner_within((long long)bytes, 0, 1099511627776, 1)) return cudaErrorInvalidValue;
@@ -2926,40 +3139,53 @@ static inline cudaError_t tuner_call(TunerDerived& tuner_derived, const ::uint8_
   if (!tuner_span_out.usable(16)) return cudaErrorInvalidValue;
   if (tuner_span_out.overlaps(tuner_span_in) && out != in) return cudaErrorInvalidValue;
 
+  if (!aes128_ctr_allow_replay::alive()) {
+    cudaStreamCaptureStatus tuner_capture = cudaStreamCaptureStatusNone;
+    if (const cudaError_t tuner_failure = cudaStreamIsCapturing(stream, &tuner_capture)) return tuner_failure;
+    if (tuner_capture != cudaStreamCaptureStatusNone) return cudaErrorStreamCaptureUnsupported;
+  }
+
   TunerGpu tuner_gpu;
   const cudaError_t tuner_error = tuner_current_gpu(&tuner_gpu);
   if (tuner_error != cudaSuccess) return tuner_error;
   {
 #ifdef TUNER_FORCE_VARIANT
     if (::tuner_forced_variant == 0 && tuner_gpu.shared_bytes >= 131072) return variant_0::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
-    if (::tuner_forced_variant == 1 && tuner_gpu.shared_bytes >= 16560) return variant_1::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
-    if (::tuner_forced_variant == 2 && tuner_gpu.shared_bytes >= 32768) return variant_2::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+    if (::tuner_forced_variant == 1 && tuner_gpu.shared_bytes >= 32944) return variant_1::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+    if (::tuner_forced_variant == 2 && tuner_gpu.shared_bytes >= 32944) return variant_2::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
     if (::tuner_forced_variant == 3 && tuner_gpu.shared_bytes >= 32768) return variant_3::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
-    if (::tuner_forced_variant == 4 && tuner_gpu.shared_bytes >= 32768) return variant_4::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+    if (::tuner_forced_variant == 4 && tuner_gpu.shared_bytes >= 65536) return variant_4::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+    if (::tuner_forced_variant == 5 && tuner_gpu.shared_bytes >= 65536) return variant_5::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
 #endif
     if ((long long)bytes <= 131072) {
-      if (tuner_gpu.shared_bytes >= 16560) return variant_1::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+      if (tuner_gpu.shared_bytes >= 32944) return variant_1::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
     }
     if ((131072 < (long long)bytes) && ((long long)bytes <= 524288)) {
-      if (tuner_gpu.shared_bytes >= 32768) return variant_2::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+      if (tuner_gpu.shared_bytes >= 32944) return variant_2::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
     }
     if ((524288 < (long long)bytes) && ((long long)bytes <= 2097152)) {
       if (tuner_gpu.shared_bytes >= 32768) return variant_3::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
     }
-    if ((2097152 < (long long)bytes) && ((long long)bytes <= 47185920)) {
-      if (tuner_gpu.shared_bytes >= 32768) return variant_4::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+    if ((2097152 < (long long)bytes) && ((long long)bytes <= 8388608)) {
+      if (tuner_gpu.shared_bytes >= 65536) return variant_4::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+      if (tuner_gpu.shared_bytes >= 32768) return variant_6::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+    }
+    if ((8388608 < (long long)bytes) && ((long long)bytes <= 47185920)) {
+      if (tuner_gpu.shared_bytes >= 65536) return variant_5::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+      if (tuner_gpu.shared_bytes >= 32768) return variant_6::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
     }
     if ((long long)bytes > 47185920) {
       if (tuner_gpu.shared_bytes >= 131072) return variant_0::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
-      if (tuner_gpu.shared_bytes >= 32768) return variant_5::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+      if (tuner_gpu.shared_bytes >= 32768) return variant_6::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
     }
   }
   if (tuner_gpu.shared_bytes >= 131072) return variant_0::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
-  if (tuner_gpu.shared_bytes >= 16560) return variant_1::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
-  if (tuner_gpu.shared_bytes >= 32768) return variant_2::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+  if (tuner_gpu.shared_bytes >= 32944) return variant_1::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+  if (tuner_gpu.shared_bytes >= 32944) return variant_2::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
   if (tuner_gpu.shared_bytes >= 32768) return variant_3::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
-  if (tuner_gpu.shared_bytes >= 32768) return variant_4::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
-  if (tuner_gpu.shared_bytes >= 32768) return variant_5::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+  if (tuner_gpu.shared_bytes >= 65536) return variant_4::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+  if (tuner_gpu.shared_bytes >= 65536) return variant_5::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+  if (tuner_gpu.shared_bytes >= 32768) return variant_6::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
   return cudaErrorNotSupported;
 }
 
@@ -3027,10 +3253,10 @@ static inline cudaError_t aes128_ctr_with_prepared(const aes128_ctr_prepared& tu
 
 #undef TUNER_UNROLL
 #undef TUNER_PRAGMA
-#undef TUNER_SELECTION
 
 #ifdef __NVCC_DIAG_PRAGMA_SUPPORT__
 #pragma nv_diagnostic pop
 #endif
 
 #endif  // tuned_aes128_ctr_included
+// tuner-checksum:801df28031005c1095e4ca47664eeccf
