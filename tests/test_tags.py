@@ -82,7 +82,7 @@ def test_constant_time_aes_has_no_table(cli):
     assert "method=bitsliced" in cli("tune", "--constant-time", "--json").json["best"][0]["variant"]
     assert "bitsliced" not in cli("list", "aes128-xts", "--json").json["knobs"]["method"]
     assert "//   constant-time: yes" in tuner.export("aes128-xts", constant_time=True).read_text()
-    assert "//   constant-time: yes" not in tuner.export("aes128-xts").read_text()
+    assert "//   constant-time: yes" not in tuner.export("aes128-xts", output="plain.cuh").read_text()
     assert cli("list", "aes128-search", "--json").json["tags"] == {"constant-time": 0, "timing-safe": 0}
 
 

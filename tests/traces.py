@@ -34,6 +34,10 @@ def _take_traces():
     return dict(zip(TAGS, hashes, strict=True))
 
 
+def _with_unequal_halves(key):
+    return bytes([key[0] ^ 1]) + key[1:]
+
+
 def _other_secrets(originals, rng, near_misses):
     """A near miss is wrong in one byte of the last secret, which tells a comparison that stops early."""
     for make in (bytes, lambda size: b"\xff" * size, rng.bytes, rng.bytes):
@@ -72,6 +76,8 @@ def leaking(checker, kernel, variants, sizes=({},)):
             assert all(_take_traces().values())
             traces = defaultdict(set)  # By the tag, and by the verdict, which is public.
             for values in _other_secrets(originals, rng, near_misses=bool(verdicts)):
+                if "xts" in kernel.name:  # Its encryption refuses a key of one byte repeated.
+                    values[places["key"][0]] = _with_unequal_halves(values[places["key"][0]])
                 for address, value in values.items():
                     ctypes.memmove(address, value, len(value))
                 assert function.library.call(packed) == 0
