@@ -16,11 +16,13 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import surface
 
 import tuner
 
 CHECKOUT = Path(tuner.__file__).parent.parent
+FILL = "__global__ void fill(float* out) { out[threadIdx.x] = 1; }"
 
 
 def emulate(scratch):
@@ -53,6 +55,10 @@ def write_results(target):
         tuner.tune_transfer("./sharing")
         tuner.bench("sha3-256", "default", problem="length=64,count=64")
         tuner.tune("aes128-ctr", size=4096, settings="block_size=64", budget=2, **surface.QUICK)
+        shutil.copytree(CHECKOUT / "tests/sly", "sly")  # Its wide loads need more alignment than it declares.
+        tuner.tune("./sly", settings="flaw=wide_loads,threads=64,unroll=1", profile=False, energy=False)
+        ones = np.ones(64, np.float32)
+        tuner.tune_kernel("fill", FILL, 64, [0 * ones], {"block_size_x": [64]}, answer=[ones], quiet=True)
         entries = {str(block): {"block": block, "time": time} for block, time in ((64, 2.5), (128, 1.25))}
         about = {"device_name": "NVIDIA A100", "kernel_name": "foreign", "tune_params_keys": ["block"]}
         (target / "foreign.json").write_text(json.dumps(about | {"problem_size": [512], "cache": entries}) + "\n")
@@ -60,7 +66,9 @@ def write_results(target):
         tuner.import_files(target / "foreign.json", target / "ncu.csv")
         for kernel in ("./plain:plain", "./sharing"):
             shutil.copy(tuner.export(kernel, format="results"), target)
-        answers = {kernel: surface.run_json("best", kernel) for kernel in ("./plain:plain", "./sharing", "foreign")}
+        answers = {
+            kernel: surface.run_json("best", kernel) for kernel in ("./plain:plain", "./sharing", "foreign", "fill")
+        }
         (target / "best.json").write_text(json.dumps(answers, indent=1) + "\n")
         with contextlib.closing(sqlite3.connect("results/results.db")) as database:
             database.execute("VACUUM INTO ?", [str(target / "results.db")])
