@@ -131,6 +131,7 @@ def test_the_manifest_keeps_its_keys_and_adds_the_selection(result):
     assert [path.name for path in exported.selection_files] == ["crossing.sm_90.v1.cubin"]
     manifest = json.loads(files[1].read_text())
     selection = manifest.pop("selection")
+    assert manifest.pop("checksum") != alone.pop("checksum")
     assert manifest == selection["variants"][0] == alone | {"command": manifest["command"]}
     for size, method in EXPECTED.items():
         (rule,) = (rule for rule in selection["rules"] if eval(rule["when"], {"size": size}))

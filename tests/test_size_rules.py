@@ -11,6 +11,7 @@ import tuner
 from tuner.spec.catalog import load_kernel
 
 QUICK = {"energy": False, "profile": False}
+STATIC = 1  # The shared bytes that the emulator gives for any __shared__ variables.
 SOUND = ["flaw=none", "threads=64,128", "unroll=1,2,3"]
 
 
@@ -80,7 +81,7 @@ def test_load_and_exports_refuse_what_their_variant_cannot_take(emulated, whole_
 def test_shared_memory_follows_the_problem(emulated, staged, checker):
     settings = ["flaw=none", "threads=64", "unroll=1,7,8"]
     (tuned,) = tuner.tune(staged, settings=settings, size=8192, **QUICK).tuned
-    assert (tuned.outcomes, tuned.best.shared_bytes) == ({"ok": 2, "unfit": 1}, 4 * 8192 * 7)
+    assert (tuned.outcomes, tuned.best.shared_bytes) == ({"ok": 2, "unfit": 1}, 4 * 8192 * 7 + STATIC)
     assert tuner.best(staged, size=16384).variant.endswith("unroll=1")
     function = tuner.load(staged, size=8192)
     assert function(np.ones(5, np.float32)).tolist() == [2] * 5
@@ -90,7 +91,7 @@ def test_shared_memory_follows_the_problem(emulated, staged, checker):
     buffers = [checker.allocate(36000).data for _ in "io"]
     assert [exported(*buffers, size) for size in (8192, 3, 9000)] == [0, 0, 1]
     tuner.tune(staged, settings=settings, size=1024, max_shared="28KiB", **QUICK)
-    assert query("SELECT max(shared_bytes) FROM trials WHERE setup = 2") == [(28 * 1024,)]
+    assert query("SELECT max(shared_bytes) FROM trials WHERE setup = 2") == [(28 * 1024 + STATIC,)]
 
 
 @pytest.mark.slow

@@ -86,6 +86,7 @@ def main(workspace):
     (x, w), loaded = tensors(16, 1024), tuner.load("rmsnorm", problem={"rows": 16, "columns": 1024})
     encrypt, key, data = tuner.load("aes128-ctr", "classic"), bytes(range(16)), x.view(torch.uint8)
     out = torch.empty_like(x)
+    keyed = encrypt.prepare(key)
     calls = {
         "Triton": lambda: triton_rms[(16,)](x, w, torch.empty_like(x), 1024),
         "Triton, into a given output": lambda: triton_rms[(16,)](x, w, out, 1024),
@@ -94,6 +95,7 @@ def main(workspace):
         "load, rmsnorm": lambda: loaded(x, w),
         "load, rmsnorm, into a given output": lambda: loaded(x, w, out),
         "load, aes128-ctr": lambda: encrypt(key, key, data),
+        "load, aes128-ctr, with a prepared key": lambda: keyed(key, data),
     }
     times = {name: [] for name in calls}
     for _ in range(ROUNDS):
