@@ -49,11 +49,16 @@ def test_a_winner_that_an_edit_made_wrong_gives_way(mended, file, old, new):
     assert checks() == [("wrong_past_tuned", "size=4096", "wrong"), ("none", "size=4096", "ok")]
 
 
-def test_the_check_is_at_the_tuned_problem_and_at_a_named_one(mended):
-    tune(mended, "none,wrong_past_tuned", size=8192)
+@pytest.mark.parametrize(("tuned", "named"), [(8192, 512), (512, 8192)])
+def test_the_check_is_at_the_tuned_problem_and_at_a_named_one(mended, tuned, named):
+    tune(mended, "none,wrong_past_tuned", size=tuned)
     edit(mended / "from.h", "~0ull", "6000")
-    assert flaw_of(tuner.best(mended, size=512).variant) == "none"
-    assert checks()[:2] == [("wrong_past_tuned", "size=512", "ok"), ("wrong_past_tuned", "size=8192", "wrong")]
+    assert flaw_of(tuner.best(mended, size=named).variant) == "none"
+    assert checks() == [
+        ("wrong_past_tuned", "size=8192", "wrong"),
+        ("none", "size=8192", "ok"),
+        ("none", "size=512", "ok"),
+    ]
 
 
 def test_an_untuned_template_does_not_export_a_wrong_default(sly, cli):

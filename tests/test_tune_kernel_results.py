@@ -186,7 +186,9 @@ def test_nvcc_builds_the_header(emulated):
     arguments = [np.zeros(64, np.uint32), np.int32(3)]
     tune({"block_size_x": [32], "loop_unroll_factor_i": [0, 4]}, "total", UNROLLED, 1, arguments, answer=None)
     for factor in (0, 4):
-        tuner.export("total", f"loop_unroll_factor_i={factor}", namespace=f"by{factor}", output=f"by{factor}.cuh", unchecked=True)
+        tuner.export(
+            "total", f"loop_unroll_factor_i={factor}", namespace=f"by{factor}", output=f"by{factor}.cuh", unchecked=True
+        )
     Path("main.cu").write_text('#include "by0.cuh"\n#include "by4.cuh"\nauto a = by0::total, b = by4::total;\n')
     nvcc("-c", "main.cu", "-o", "main.o")
     assert Path("main.o").stat().st_size

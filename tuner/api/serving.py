@@ -1,5 +1,6 @@
 """What `best`, `export`, `load` and `run` may hand out: only variants that passed the finalists' checks as they are."""
 
+import math
 import os
 import shutil
 from collections.abc import Callable
@@ -132,7 +133,10 @@ class CheckedKnowledge(Knowledge):
         tuned = next(filter(None, (kernel.adopt_problem(one.problem) for one in tried)), None)
         if tuned is None or kernel.refusal(variant, tuned):
             return [asked]
-        return [tuned] if asked in (tuned, kernel.problem()) else [asked, tuned]
+        if asked in (tuned, kernel.problem()):
+            return [tuned]
+        # The larger comes first. A pass counts at once, and must not stand in for a harder check that is cut short.
+        return sorted([asked, tuned], key=lambda one: math.prod(one.values.values()), reverse=True)
 
 
 def _is_writable(file: Path) -> bool:
