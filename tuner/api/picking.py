@@ -73,6 +73,8 @@ class Wish:
         (chosen,) = choose.variants(knowledge, self.text, target, problem, self.objective).values()
         if reason := kernel.refusal(chosen, problem):
             raise BadInput(f"{chosen} {reason}. Give a --problem that it takes.")
+        if target and (reason := choose.misfit(kernel, chosen, target.arch, problem)):
+            raise BadInput(reason)
         return Pick(target, [Shipped(chosen, knowledge.about(chosen, target, problem), problem)])
 
     def passed_over(
