@@ -92,7 +92,7 @@ def test_a_cubin_for_each_architecture(cli):
     assert turing["shared_bytes"] <= 65536
 
 
-@pytest.mark.parametrize("name", ["aes128-search", "sha3-256-mixed"])
+@pytest.mark.parametrize("name", [pytest.param("aes128-search", marks=pytest.mark.slow), "sha3-256-mixed"])
 def test_the_manifest_is_enough_to_launch_it(emulated, checker, name):
     assert run_known_answer(checker.device, tuner.export(name, "default", format="cubin"))
 

@@ -190,6 +190,7 @@ def test_dimensions_follow_from_the_arrays_where_they_can():
         transpose(matrix.astype(float), rows=3)
 
 
+@pytest.mark.slow
 def test_outputs_with_a_fill_are_set_before_each_call():
     search, plain = tuner.load("aes128-search", "block_size=64"), DATA[:16]
     cipher = Cipher(algorithms.AES(KEY), modes.ECB()).encryptor().update(plain)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import shutil
 import sqlite3
 from pathlib import Path
@@ -58,7 +59,8 @@ def test_the_interface_only_grows(release, part):
 def test_the_database_keeps_every_row_when_it_is_migrated(release, database):
     columns, before = rows(database)
     assert all(before.values())
-    tuner.import_files(release / "foreign.json")  # It writes, and adds nothing that was not there.
+    os.utime(shutil.copy(release / "foreign.json", "foreign.json"), (0, 0))  # A later file would date its trials anew.
+    tuner.import_files("foreign.json")  # It writes, and adds nothing that was not there.
     assert query("PRAGMA user_version") == [(len(MIGRATIONS),)]
     assert (query("PRAGMA integrity_check"), query("PRAGMA foreign_key_check")) == ([("ok",)], [])
     assert rows(database, columns)[1] == before

@@ -34,4 +34,4 @@ def test_a_comment_in_another_encoding_leaves_the_code_readable():
 @pytest.mark.parametrize("key", [b"\xff\xfe" + bytes(range(14)), b"0123456789abcd\xa0\xa0", b"\x81" * 16, bytes(16)])
 def test_a_key_file_that_is_no_text_stays_raw(tmp_path, key):
     (tmp_path / "key").write_bytes(key)
-    assert read_values(load_kernel("aes128-ctr"), {"key": "@key"}, print) == {"key": key}
+    assert read_values(load_kernel("aes128-ctr"), {"key": "@key"}) == {"key": key}

@@ -86,7 +86,9 @@ def vouch(checkout, table):
                 continue
             earlier = {*row["earlier"], row.get("today"), old.template.released_fingerprint, old.fingerprint}
             earlier |= recorded_fingerprints(checkout, old.name)
-            table[old.name] = {"earlier": sorted(earlier - {None, new.fingerprint}), "today": new.fingerprint}
+            earlier -= {None, new.fingerprint}
+            if earlier or "today" in row:  # A kernel that never had another fingerprint needs no row.
+                table[old.name] = {"earlier": sorted(earlier), "today": new.fingerprint}
     return changed
 
 

@@ -16,7 +16,7 @@ _STEP_SHARE = 37  # A size moves by a 37th of itself: not far, and to no multipl
 _SMALLEST = 512  # Elements. The edge cases cover what is smaller.
 _QUICK_TO_MAKE_BYTES = 2**26  # Above this, every other size is left out, since each costs a reference.
 _L2_MULTIPLE = 64  # On an H100 that keeps 1 GiB of input, with its output and its reference.
-_LEAST_SCALED = 2**15  # Bytes or elements: several blocks, whatever the cache.
+_LEAST_SCALED = 2**12  # Bytes or elements: several blocks, whatever the cache.
 
 
 def awkward_problems(workload: Workload, tuned: Problem, variant: Variant) -> list[Problem]:
