@@ -60,12 +60,12 @@ class Wish:
         check_cap(self.max_variants)
 
     @property
-    def _is_for_the_best(self) -> bool:
+    def is_for_the_best(self) -> bool:
         return self.text.strip().lower() == "best"
 
     def pick(self, knowledge: Knowledge, target: Target | None) -> Pick:
         kernel, problem = knowledge.kernel, self.problem
-        if self._is_for_the_best:
+        if self.is_for_the_best:
             best = knowledge.best(target, problem, self.objective)
             if selected := self.selected(knowledge, target, best):
                 return Pick.of(selected, target)
@@ -82,7 +82,7 @@ class Wish:
     ) -> str:
         """The best variant, with what it needs, if the NVRTC that `kernel` is for is too old for it."""
         platform = kernel.platform(None)
-        if not (self._is_for_the_best and any(one.shortfall(platform) for one in kernel.requirements)):
+        if not (self.is_for_the_best and any(one.shortfall(platform) for one in kernel.requirements)):
             return ""
         with Knowledge(replace(kernel, nvrtc=None), workspace, warm_cache) as with_any_compiler:
             better = kernel.space.parse(with_any_compiler.best(target, self.problem, self.objective).variant)
@@ -91,5 +91,5 @@ class Wish:
 
     def selected(self, knowledge: Knowledge, target: Target | None, best: Best) -> Selected | None:
         """Only time is measured across problems."""
-        is_wanted = self._is_for_the_best and self.any_size and self.objective is TIME
+        is_wanted = self.is_for_the_best and self.any_size and self.objective is TIME
         return selected_for(knowledge, target, best, self.max_variants) if is_wanted else None

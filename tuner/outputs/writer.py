@@ -77,7 +77,7 @@ class Writer:
         return self._carry_out(plan)
 
     def remove(self, path: Path, format: Format) -> bool:
-        """An earlier output that no longer holds. False if it must stay."""
+        """Deletes an earlier output that is outdated. False if it must stay."""
         try:
             earlier = self._read(path)
             if earlier and not _is_unedited(path, earlier, format):

@@ -153,9 +153,10 @@ class Knowledge:
         barred = ""
         for variant in filter(admits, self._guesses(problem, platform)):
             if not (arch and arch.misfit(kernel.threads(variant), kernel.shared_bytes(variant, problem))):
-                if not self.fault(variant):
+                fault = self.fault(variant)
+                if not fault:
                     return self._unmeasured(variant, problem)
-                barred = barred or f"{variant} is its template's choice, but {self.fault(variant)}"
+                barred = barred or f"{variant} is its template's choice, but {fault}"
         if barred:
             raise BadInput(f"No variant of {kernel.name} that fits is known to be right. {barred}. Run `tuner tune`.")
         lacking = [one for one in kernel.requirements if one.shortfall(platform)]

@@ -55,9 +55,11 @@ class Results:
     @cached_property
     def _outdated_runs(self) -> set[int]:
         """Those whose workload read a file that has other contents today."""
-        template = self.kernel.template if isinstance(self.kernel, Kernel) else None
-        read = self.database.all(WorkloadFile, self.id) if template else []
-        return {one.run for one in read if template and has_changed(template.folder / one.path, one.digest)}
+        if not isinstance(self.kernel, Kernel) or self.kernel.template is None:
+            return set()
+        folder = self.kernel.template.folder
+        read = self.database.all(WorkloadFile, self.id)
+        return {one.run for one in read if has_changed(folder / one.path, one.digest)}
 
     @cached_property
     def problem(self) -> Problem:

@@ -104,11 +104,10 @@ class Rechecks:
     def _check_sizes(self, problems: Sequence[Problem], variant: Variant, binary: Binary) -> None:
         scheduler = self._scheduler
         skipped = scheduler.session.make_sizes(problems, self._seed)
-        for problem in filter(skipped.__contains__, self._failed_before(variant)):
-            label = problem.label(scheduler.kernel.dimensions)
-            reason = (
-                f"it failed at {label} before the template changed, and cannot be checked there: {skipped[problem]}"
-            )
+        missed = next((one for one in self._failed_before(variant) if one in skipped), None)
+        if missed is not None:
+            label = missed.label(scheduler.kernel.dimensions)
+            reason = f"it failed at {label} before the template changed, and cannot be checked there: {skipped[missed]}"
             raise Failure(Status.UNFIT, reason)
         if skipped and not self._reported:
             self._reported = True

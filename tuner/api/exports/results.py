@@ -33,14 +33,14 @@ def _origin(results: Results) -> list[str]:
 def export_wisdom(job: Job) -> Exported:
     """One record for each GPU and problem, so that Kernel Launcher cannot prefer a lucky trial to the winner."""
     first = job.wish.text.partition(",")[0].strip().lower()
-    admitted = job.kernel.allowing_timing_leaks(job.wish.text.strip().lower() != "best").admitted
+    admitted = job.kernel.allowing_timing_leaks(not job.wish.is_for_the_best).admitted
     winners: dict[tuple[str, str], tuple[Results, Variant, Trial]] = {}
     for results in sorted(_available(job), key=lambda r: (r.setup.warm_cache, r.stale, not r.thorough)):
         leader = job.wish.objective.winner(results)
         if leader or first != "best":
             variant = choose.variant(job.kernel, job.wish.text, lambda: leader[0] if leader else job.kernel.default)  # noqa: B023
-            trial = leader[1] if leader and leader[0] == variant else results.latest_trials.get(str(variant))
-            if trial and trial.ok and variant in admitted:
+            trial = leader[1] if leader and leader[0] == variant else results.trial_of(variant)
+            if trial and variant in admitted:
                 winners.setdefault((results.setup.gpu, results.setup.problem), (results, variant, trial))
     if not winners:
         raise _nothing(job)
