@@ -66,7 +66,7 @@ def thin_guards(monkeypatch):
 
 def copy_of(template):
     """One of the tests' templates in the workspace, free to edit."""
-    return Path(shutil.copytree(TESTS / template, Path.cwd() / template))
+    return Path(shutil.copytree(TESTS / "kernels" / template, Path.cwd() / template))
 
 
 @pytest.fixture
@@ -121,7 +121,7 @@ def start_tuner(*arguments, **options):
 
 def stand_in(script, path):
     """A program at `path` that runs one of the tests' scripts."""
-    path.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{TESTS / script}" "$@"\n')
+    path.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{TESTS / "support" / script}" "$@"\n')
     path.chmod(0o755)
     return str(path)
 

@@ -19,11 +19,11 @@ _HOMES = {
 }
 _HOMES |= {"compare": "tuner.api.report", "trials": "tuner.api.report", "import_files": "tuner.api.imports"}
 _HOMES |= {"export_files": "tuner.api.export", "tune_transfer": "tuner.api.transfer"}
-_HOMES |= {"Listener": "tuner.sweep.listener", "autotune": "tuner.decorator.autotune"}
-_HOMES |= {"workload_of": "tuner.spec.borrowing", "on_all_cores": "tuner.cpu.parallel"}
-_HOMES |= {name: f"tuner.compat.{name}" for name in ("run_kernel", "tune_kernel")}
+_HOMES |= {"Listener": "tuner.measure.listener", "autotune": "tuner.doors.decorator.autotune"}
+_HOMES |= {"workload_of": "tuner.doors.template.borrowing", "on_all_cores": "tuner.measure.cpu.parallel"}
+_HOMES |= {name: f"tuner.doors.script.{name}" for name in ("run_kernel", "tune_kernel")}
 # These are Kernel Tuner's own, for a script that says `import tuner as kernel_tuner`.
-_HOMES |= dict.fromkeys(("create_device_targets", "file_utils", "store_results", "util"), "tuner.compat.library")
+_HOMES |= dict.fromkeys(("create_device_targets", "file_utils", "store_results", "util"), "tuner.doors.script.library")
 
 __all__ = [
     "BadInput", "Listener", "Rejected", "TunerError", "autotune", "bench", "best", "check", "compare", "export",
@@ -44,15 +44,15 @@ if TYPE_CHECKING:
     from tuner.api.run import run
     from tuner.api.transfer import tune_transfer
     from tuner.api.tune import tune
-    from tuner.compat.run_kernel import run_kernel
-    from tuner.compat.tune_kernel import tune_kernel
-    from tuner.cpu.parallel import on_all_cores
-    from tuner.decorator.autotune import autotune
-    from tuner.spec.borrowing import workload_of
-    from tuner.sweep.listener import Listener
+    from tuner.doors.decorator.autotune import autotune
+    from tuner.doors.script.run_kernel import run_kernel
+    from tuner.doors.script.tune_kernel import tune_kernel
+    from tuner.doors.template.borrowing import workload_of
+    from tuner.measure.cpu.parallel import on_all_cores
+    from tuner.measure.listener import Listener
 else:
-    # Two subpackages share a function's name. Python binds a subpackage here only when it is first imported.
-    for _name in ("export", "report"):
+    # Three subpackages share a function's name. Python binds a subpackage here only when it is first imported.
+    for _name in ("export", "profile", "report"):
         importlib.import_module(f"tuner.{_name}")
         del globals()[_name]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from tuner.drafts import drafting
+from tuner.atomic_file import drafting
 from tuner.errors import BadInput, TunerError
 
 PathLike = str | os.PathLike[str]

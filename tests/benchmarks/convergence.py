@@ -11,10 +11,10 @@ from concurrent.futures import ProcessPoolExecutor
 
 from search import caches, made_up
 
-from tuner.sweep.budget import EFFORTS, Budget
-from tuner.sweep.candidates import Candidates
-from tuner.sweep.plan import run_search
-from tuner.sweep.search import Search
+from tuner.search.budget import EFFORTS, Budget
+from tuner.search.candidates import Candidates
+from tuner.search.ledger import Search
+from tuner.search.plan import run_search
 
 SEEDS = 10
 

@@ -13,13 +13,13 @@ from collections import Counter
 from pathlib import Path
 
 import tuner
-from tuner.nsight.metrics import LINE_METRICS
-from tuner.spec.catalog import load_kernel
-from tuner.sweep.listener import Listener
+from tuner.doors.template.catalog import load_kernel
+from tuner.measure.listener import Listener
+from tuner.profile.metrics import LINE_METRICS
 
 TESTS = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(TESTS))
-import patterns  # noqa: E402
+from support import patterns  # noqa: E402
 
 BUILT_IN = ["aes128-ctr", "transpose", "histogram", "reduce", "rmsnorm"]
 FIGURES = ["wavefronts", "bank_conflicts", "sectors", "ideal_sectors"]
@@ -83,7 +83,9 @@ def main(workspace, names):
         if name == "patterns":
             compare_patterns(workspace)
         elif name == "matmul":
-            compare(TESTS / name, [f"padding={p},transposed={t}" for p in (0, 1) for t in (0, 1)], workspace)
+            compare(
+                TESTS / "kernels" / name, [f"padding={p},transposed={t}" for p in (0, 1) for t in (0, 1)], workspace
+            )
         else:
             presets = list(load_kernel(name).presets)
             compare(name, presets, workspace, top=AES_VARIANTS - len(presets) if name == "aes128-ctr" else 1)

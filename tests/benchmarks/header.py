@@ -17,18 +17,18 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from exported import Exported, arguments_of
-from manifest import launch_of
+from support.exported import Exported, arguments_of
+from support.manifest import launch_of
 
 import tuner
+from tuner.compile.nvrtc import Nvrtc
 from tuner.device.case import DeviceCase
 from tuner.device.checks import Checker
 from tuner.device.session import checks_program
 from tuner.device.streams import CudaStreams
-from tuner.jit.nvrtc import Nvrtc
-from tuner.spec.catalog import load_kernel
-from tuner.spec.problem import requested_problems
-from tuner.spec.script_workload import ScriptWorkload
+from tuner.doors.template.catalog import load_kernel
+from tuner.doors.template.workload import ScriptWorkload
+from tuner.model.problem import requested_problems
 
 CALLS = 10  # Few enough to end before the power limit lowers the clock.
 REST_S = 1.5  # Each figure is a burst, so none may start at the power limit.

@@ -7,9 +7,9 @@ import itertools
 import math
 import random
 
-from tuner.jit.arch import ARCHITECTURES
-from tuner.spec.expr import Expr
-from tuner.spec.space import Knob, Rule, Space
+from tuner.compile.arch import ARCHITECTURES
+from tuner.model.expr import Expr
+from tuner.model.space import Knob, Rule, Space
 
 
 def _space(rules, when=(), **knobs):

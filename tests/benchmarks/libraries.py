@@ -16,7 +16,7 @@ from turns import compare
 import tuner
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
-from exported import nvcc
+from support.exported import nvcc
 
 SIZES = [2**28, 2**22, 2**16]
 SHAPES = [(4096, 8192), (16, 8192), (4096, 1024), (16384, 4096), (8192, 16384)]

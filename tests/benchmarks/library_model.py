@@ -13,8 +13,8 @@ from search import caches, ours
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
-from tuner.sweep import bayesian
-from tuner.sweep.surrogate import Surrogate
+from tuner.search import bayesian
+from tuner.search.surrogate import Surrogate
 
 
 class LibraryModel(Surrogate):

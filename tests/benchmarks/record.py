@@ -22,7 +22,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tuner.spec.catalog import builtin_kernels, load_kernel
+from tuner.doors.template.catalog import builtin_kernels, load_kernel
 
 ROOT = Path(__file__).resolve().parents[2]
 HEADLINE = ["aes128-ctr", "aes128-ecb", "aes128-search", "sha3-256", "transpose", "histogram", "reduce", "rmsnorm"]

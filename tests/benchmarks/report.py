@@ -12,9 +12,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from made_up import add_many
+from support.made_up import add_many
 
-from tuner.spec.catalog import load_kernel
+from tuner.doors.template.catalog import load_kernel
 
 
 def main():

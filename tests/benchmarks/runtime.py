@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 import tuner
-from tuner.spec.problem import parse_size
+from tuner.model.problem import parse_size
 
 LOADING = "import time; start = time.monotonic(); import tuner; tuner.load('aes128-ctr', workspace={!r}); "
 LOADING += "print(time.monotonic() - start)"

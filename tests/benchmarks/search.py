@@ -22,14 +22,14 @@ from landscapes import MODELS, landscape
 
 import tuner
 from tuner.api import choose
-from tuner.spec.status import Status
-from tuner.store.knowledge import Knowledge
+from tuner.model.status import Status
+from tuner.search.advice import advice
+from tuner.search.budget import Budget
+from tuner.search.candidates import Candidates
+from tuner.search.plan import replay_search
+from tuner.search.request import Request
+from tuner.select.knowledge import Knowledge
 from tuner.store.records import Trial
-from tuner.sweep.advice import advice
-from tuner.sweep.budget import Budget
-from tuner.sweep.candidates import Candidates
-from tuner.sweep.plan import replay_search
-from tuner.sweep.request import Request
 from tuner.workspace import Workspace
 
 

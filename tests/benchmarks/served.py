@@ -22,8 +22,8 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from turns import IN_A_GRAPH, as_graph, in_turns
 
 import tuner
+from tuner.model.problem import parse_size
 from tuner.runtime import launcher
-from tuner.spec.problem import parse_size
 
 SIZES = ["4KiB", "64KiB", "256KiB", "1MiB", "4MiB", "16MiB", "128MiB", "1GiB"]
 CASES = [*(f"aes128-ctr {size}" for size in SIZES), "aes128-gcm 1GiB", "aes128-gcm-batch 1GiB"]

@@ -19,10 +19,10 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from turns import compare
 
 import tuner
-from tuner.spec.problem import parse_size
+from tuner.model.problem import parse_size
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
-from exported import nvcc
+from support.exported import nvcc
 
 BETWEEN = ["16KiB", "128KiB", "512KiB", "2MiB", "8MiB", "48MiB", "384MiB"]
 BARE = {"profile": False, "energy": False, "baselines": False, "replay": False}

@@ -11,7 +11,7 @@ from pathlib import Path
 import tuner
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
-from exported import nvcc
+from support.exported import nvcc
 
 if __name__ == "__main__":
     workspace = (sys.argv[1:] or ["."])[0]

@@ -34,12 +34,12 @@ def describe(count, size):
     """All that either side needs, so that neither is timed choosing it."""
     import numpy as np
 
+    from tuner.doors.template.catalog import load_kernel
+    from tuner.doors.template.workload import ScriptWorkload
     from tuner.export.flatten import Flattener
-    from tuner.spec.catalog import load_kernel
-    from tuner.spec.plan import CallPlan
-    from tuner.spec.problem import parse_size
-    from tuner.spec.script_workload import ScriptWorkload
-    from tuner.sweep.request import narrowed_space
+    from tuner.model.plan import CallPlan
+    from tuner.model.problem import parse_size
+    from tuner.search.request import narrowed_space
 
     kernel = load_kernel("aes128-ctr")
     problem, small = kernel.problem({"size": parse_size(size)}), kernel.problem({"size": 16})
@@ -98,9 +98,9 @@ def stock(job):
 
 
 def ours(job):
-    from tuner.spec.catalog import load_kernel
-    from tuner.spec.script_workload import ScriptWorkload
-    from tuner.sweep.testbed import open_testbed
+    from tuner.doors.template.catalog import load_kernel
+    from tuner.doors.template.workload import ScriptWorkload
+    from tuner.measure.testbed import open_testbed
     from tuner.workspace import Workspace
 
     kernel = load_kernel("aes128-ctr")

@@ -2,8 +2,8 @@
 
 import os
 
+from tuner.compile.arch import capability_of
 from tuner.device.interface import Backend
-from tuner.jit.arch import capability_of
 
 BACKEND = Backend(
     compiler="emulator.compiler:HostCompiler",
@@ -15,7 +15,7 @@ BACKEND = Backend(
 )
 
 # NVRTC and no driver, whatever this machine has.
-NO_DRIVER = Backend("tuner.jit.nvrtc:Nvrtc", "builtins:NotImplemented", "builtins:bool", "builtins:NotImplemented")
+NO_DRIVER = Backend("tuner.compile.nvrtc:Nvrtc", "builtins:NotImplemented", "builtins:bool", "builtins:NotImplemented")
 
 
 def always():

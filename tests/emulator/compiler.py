@@ -10,9 +10,9 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from tuner.jit.cache import BinaryCache
-from tuner.jit.instrument.source import counting_files
-from tuner.jit.program import COUNTS, Binary, CompileError, Function, Site
+from tuner.compile.cache import BinaryCache
+from tuner.compile.instrument.source import counting_files
+from tuner.compile.program import COUNTS, Binary, CompileError, Function, Site
 
 HERE = Path(__file__).parent
 # A misaligned access traps, as it does on a GPU.

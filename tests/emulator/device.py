@@ -19,9 +19,9 @@ from pathlib import Path
 
 from emulator import count, glance
 from emulator.compiler import open_library, runtime
+from tuner.compile.arch import ARCHITECTURES, Arch
 from tuner.device.interface import Conditions, Gpu, LaunchRefused, NoEnergyCounter, OutOfMemory
 from tuner.errors import unknown
-from tuner.jit.arch import ARCHITECTURES, Arch
 
 LIBRARY_CALL_NS = 50e6
 

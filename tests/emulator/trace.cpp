@@ -34,7 +34,7 @@ struct Instruction {
     return true;
   }
 
-  // A group of lanes takes as many wavefronts as its busiest bank has words, as in tuner/jit/instrument/rules.cuh.
+  // A group of lanes takes as many wavefronts as its busiest bank has words, as in tuner/compile/instrument/rules.cuh.
   // That count alone would hide 16 replicas, where nearly every access takes two.
   void note_banks(size_t n) const {
     const uint32_t bytes = std::max(width, 4u), words_across = 4 * kBanks / bytes;

@@ -27,7 +27,7 @@ FILL = "__global__ void fill(float* out) { out[threadIdx.x] = 1; }"
 
 def emulate(scratch):
     ncu = scratch / "ncu"
-    ncu.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{CHECKOUT / "tests/fake_ncu.py"}" "$@"\n')
+    ncu.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{CHECKOUT / "tests/support/fake_ncu.py"}" "$@"\n')
     ncu.chmod(0o755)
     sys.path.append(str(CHECKOUT / "tests"))
     os.environ.update(TUNER_BACKEND="emulator:BACKEND", TUNER_NCU=str(ncu), TUNER_CACHE_DIR=str(scratch / "cache"))

@@ -17,15 +17,15 @@ from pathlib import Path
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
-from covering import covering
+from support.covering import covering
 
-from tuner.jit.pool import CompilePool
-from tuner.jit.program import program_for
-from tuner.spec.catalog import builtin_kernels, load_kernel, read_template
-from tuner.spec.plan import CallPlan
-from tuner.spec.released.successors import TABLE
-from tuner.spec.script_workload import ScriptWorkload
-from tuner.spec.workload import known_answer
+from tuner.compile.pool import CompilePool
+from tuner.compile.program import program_for
+from tuner.doors.template.catalog import builtin_kernels, load_kernel, read_template
+from tuner.doors.template.released.successors import TABLE
+from tuner.doors.template.workload import ScriptWorkload
+from tuner.model.plan import CallPlan
+from tuner.model.workload import known_answer
 
 
 def released_kernels(checkout, scratch):
@@ -76,7 +76,7 @@ def difference(pool, old, new):
 def vouch(checkout, table):
     """Updates `table`, and returns the names of the kernels that it cannot vouch for."""
     changed = []
-    with tempfile.TemporaryDirectory() as scratch, CompilePool("tuner.jit.nvrtc:Nvrtc") as pool:
+    with tempfile.TemporaryDirectory() as scratch, CompilePool("tuner.compile.nvrtc:Nvrtc") as pool:
         for old in released_kernels(checkout, Path(scratch)):
             new = load_kernel(old.name) if old.name in builtin_kernels() else None
             row = table.pop(old.name, {"earlier": []})

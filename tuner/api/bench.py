@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from tuner.api import choose
-from tuner.spec.script_workload import ScriptWorkload
-from tuner.store.objective import TIME
+from tuner.doors.template.workload import ScriptWorkload
+from tuner.measure.baselines import time_cpu, time_libraries
+from tuner.measure.listener import Listener
+from tuner.measure.testbed import Testbed, open_testbed
+from tuner.search.energy import USUAL, measure_energy
+from tuner.select.objective import TIME
 from tuner.store.records import Baseline, Stage
-from tuner.sweep.baselines import time_cpu, time_libraries
-from tuner.sweep.energy import USUAL, measure_energy
-from tuner.sweep.listener import Listener
-from tuner.sweep.rechecks import Rechecks
-from tuner.sweep.testbed import Testbed, open_testbed
+from tuner.verify.rechecks import Rechecks
 from tuner.workspace import PathLike, Workspace
 
 

@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 from tuner.api import choose
-from tuner.api.picking import Wish
-from tuner.api.serving import CheckedKnowledge, Checking
-from tuner.spec.catalog import DEFAULT_KERNEL
-from tuner.spec.kernel import Kernel
-from tuner.spec.tunable import Tunable
-from tuner.store.objective import TIME, objective_named
+from tuner.doors.template.catalog import DEFAULT_KERNEL
+from tuner.measure.listener import Listener
+from tuner.model.kernel import Kernel
+from tuner.model.tunable import Tunable
+from tuner.select.objective import TIME, objective_named
+from tuner.select.picking import Wish
+from tuner.select.serving import CheckedKnowledge, Checking
 from tuner.store.results import Best
-from tuner.sweep.listener import Listener
 from tuner.workspace import PathLike, Workspace
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from itertools import takewhile
 
 from tuner.errors import BadInput, TunerError, shorten
-from tuner.sweep.listener import Listener
+from tuner.measure.listener import Listener
 
 
 def warn(text: str) -> None:

@@ -6,23 +6,23 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 from tuner.api import choose
+from tuner.compile.arch import ARCHITECTURES, Arch
+from tuner.compile.footprint import footprints
+from tuner.compile.pool import CompilePool
+from tuner.compile.program import Binary, CompileError, program_for
 from tuner.device.interface import current_backend
+from tuner.doors.template.workload import ScriptWorkload
 from tuner.errors import BadInput
 from tuner.export.header import Choice, nvcc_flags, render_header
 from tuner.export.toolchain import find_nvcc, nvcc_version, rejection
-from tuner.jit.arch import ARCHITECTURES, Arch
-from tuner.jit.footprint import footprints
-from tuner.jit.pool import CompilePool
-from tuner.jit.program import Binary, CompileError, program_for
+from tuner.measure.hints import missing_cluster
+from tuner.measure.listener import Listener
+from tuner.model.flags import target_name
+from tuner.model.kernel import Kernel
+from tuner.model.space import Variant
 from tuner.process import WorkerDied, WorkerTimedOut
-from tuner.spec.compiling import target_name
-from tuner.spec.hints import missing_cluster
-from tuner.spec.kernel import Kernel
-from tuner.spec.script_workload import ScriptWorkload
-from tuner.spec.space import Variant
-from tuner.store.knowledge import Knowledge
+from tuner.select.knowledge import Knowledge
 from tuner.store.results import Target
-from tuner.sweep.listener import Listener
 from tuner.workspace import PathLike, Workspace
 
 _SLOW_REFERENCE_S = 2.0  # A longer silence looks like a hang.

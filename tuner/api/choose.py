@@ -10,29 +10,29 @@ from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from tuner.compile.arch import ARCHITECTURES, Arch, parse_arch
 from tuner.device.interface import current_backend
+from tuner.doors.template.catalog import NoSuchKernel, builtin_named, is_reserved, load_kernel
 from tuner.errors import BadInput, TunerError, unknown
-from tuner.jit.arch import ARCHITECTURES, Arch, parse_arch
-from tuner.spec.catalog import NoSuchKernel, builtin_named, is_reserved, load_kernel
-from tuner.spec.compiling import asks_for_features, target_name
-from tuner.spec.defined import ListedKernel
-from tuner.spec.kernel import Kernel
-from tuner.spec.problem import MAX_PROBLEMS, Problem, requested_problems
-from tuner.spec.problem_lists import ProblemList, listed_problems
-from tuner.spec.requirements import nvrtc_version
-from tuner.spec.space import Variant
-from tuner.spec.tags import CONSTANT_TIME
-from tuner.spec.tunable import Tunable
+from tuner.model.defined import ListedKernel
+from tuner.model.flags import asks_for_features, target_name
+from tuner.model.kernel import Kernel
+from tuner.model.problem import MAX_PROBLEMS, Problem, requested_problems
+from tuner.model.problem_lists import ProblemList, listed_problems
+from tuner.model.requirements import nvrtc_version
+from tuner.model.space import Variant
+from tuner.model.tags import CONSTANT_TIME
+from tuner.model.tunable import Tunable
+from tuner.select.knowledge import Knowledge
+from tuner.select.objective import TIME, AnyObjective
 from tuner.store.database import Database
 from tuner.store.defined import defined_kernel
 from tuner.store.imported import imported_kernel, kernel_name
-from tuner.store.knowledge import Knowledge
-from tuner.store.objective import TIME, AnyObjective
 from tuner.store.results import Target
 from tuner.workspace import PathLike, Workspace
 
 if TYPE_CHECKING:
-    from tuner.sweep.testbed import Testbed
+    from tuner.measure.testbed import Testbed
 
 Texts = str | Sequence[str]
 Problems = Texts | Mapping[str, int | str | Sequence[int | str]]

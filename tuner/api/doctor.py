@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from tuner.compile import disassembly
+from tuner.compile.arch import CU12_REMEDY, OLDEST_IN_CUDA_13
+from tuner.compile.cache import BinaryCache
+from tuner.compile.pool import CompilePool
 from tuner.device.interface import Backend, Gpu, current_backend
 from tuner.device.session import GpuSession, checks_program
 from tuner.errors import BadInput, TunerError
-from tuner.jit import disassembly
-from tuner.jit.arch import CU12_REMEDY, OLDEST_IN_CUDA_13
-from tuner.jit.cache import BinaryCache
-from tuner.jit.pool import CompilePool
-from tuner.nsight.failure import PERMISSION_REMEDY
-from tuner.nsight.ncu import INSTALL_REMEDY, find_ncu, run_ncu
+from tuner.profile.nsight.failure import PERMISSION_REMEDY
+from tuner.profile.nsight.ncu import INSTALL_REMEDY, find_ncu, run_ncu
 from tuner.store.database import Database
 from tuner.workspace import PathLike, Workspace
 

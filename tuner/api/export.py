@@ -8,13 +8,13 @@ from tuner.api.exports.binary import export_cubins
 from tuner.api.exports.job import Exported, Job
 from tuner.api.exports.results import export_results, export_t4, export_wisdom
 from tuner.api.exports.source import export_source
-from tuner.api.picking import Wish
-from tuner.api.serving import CheckedKnowledge, Checking
 from tuner.errors import BadInput, unknown
 from tuner.export.header import NAMESPACE
 from tuner.export.names import check_namespace
-from tuner.store.objective import TIME, objective_named
-from tuner.sweep.listener import Listener
+from tuner.measure.listener import Listener
+from tuner.select.objective import TIME, objective_named
+from tuner.select.picking import Wish
+from tuner.select.serving import CheckedKnowledge, Checking
 from tuner.workspace import PathLike, Workspace
 
 _EXPORTERS = {"cubin": export_cubins, "wisdom": export_wisdom, "t4": export_t4, "results": export_results}

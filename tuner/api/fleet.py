@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import astuple
 
+from tuner.compile.pool import CompilePool
 from tuner.device.group import GpuAddress, GpuGroup
 from tuner.device.interface import Backend, current_backend
 from tuner.device.session import GpuSession
 from tuner.errors import BadInput, TunerError, shorten
-from tuner.jit.pool import CompilePool
+from tuner.measure.listener import Listener
 from tuner.process import HERE, Host
-from tuner.sweep.listener import Listener
 
 Devices = int | str | Sequence[int] | None
 

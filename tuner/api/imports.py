@@ -12,18 +12,17 @@ from pathlib import Path
 
 from tuner.api import choose
 from tuner.api.report import Contents, choose_format
+from tuner.compile.arch import parse_arch
+from tuner.doors.template.catalog import builtin_named, is_reserved, load_kernel
 from tuner.errors import BadInput, shorten, unknown
-from tuner.jit.arch import parse_arch
-from tuner.nsight import ncu
-from tuner.nsight.failure import NsightError
-from tuner.nsight.metrics import Counters
-from tuner.nsight.numbers import MARKS
-from tuner.nsight.pages import read_launches
-from tuner.nsight.report_lines import MOST_LAUNCHES, imported_lines
 from tuner.outputs.formats import REPORTS
 from tuner.outputs.writer import Output, Writer
-from tuner.spec.catalog import builtin_named, is_reserved, load_kernel
-from tuner.spec.text import text_of
+from tuner.profile.metrics import Counters
+from tuner.profile.nsight import ncu
+from tuner.profile.nsight.failure import NsightError
+from tuner.profile.nsight.numbers import MARKS
+from tuner.profile.nsight.pages import read_launches
+from tuner.profile.nsight.report_lines import MOST_LAUNCHES, imported_lines
 from tuner.store import imported, recording
 from tuner.store.database import Database
 from tuner.store.foreign.entries import Foreign, is_energy
@@ -32,6 +31,7 @@ from tuner.store.lines import SourceLine
 from tuner.store.merge import Merged, merge
 from tuner.store.records import ImportedLaunch
 from tuner.store.vetting import vetted
+from tuner.text import text_of
 from tuner.workspace import PathLike, Workspace
 
 MOST_BYTES = 256 * 2**20  # A file is parsed in memory, where it takes several times its size.

@@ -12,10 +12,10 @@ from tuner.workspace import PathLike, Workspace
 
 if TYPE_CHECKING:
     from tuner.api.choose import Problems
-    from tuner.api.picking import Wish
+    from tuner.measure.listener import Listener
+    from tuner.model.kernel import Kernel
     from tuner.runtime.function import TunedKernel
-    from tuner.spec.kernel import Kernel
-    from tuner.sweep.listener import Listener
+    from tuner.select.picking import Wish
 
 
 def load(
@@ -38,8 +38,8 @@ def load(
     """
     opening = start_opening(device)
     from tuner.api import choose  # These imports take about as long as the driver does to start.
-    from tuner.api.picking import Wish
-    from tuner.store.objective import objective_named
+    from tuner.select.objective import objective_named
+    from tuner.select.picking import Wish
 
     place = Workspace.at(workspace)
     loaded = choose.kernel(kernel, require, constant_time, place).allowing_timing_leaks(allow_timing_leaks)
@@ -74,15 +74,15 @@ def load_variant(
 ) -> "TunedKernel":
     """All variants of a selection are loaded and checked now, so that no later call compiles."""
     from tuner.api import choose
-    from tuner.api.serving import CheckedKnowledge, Checking
-    from tuner.jit.cache import compile_here
-    from tuner.jit.footprint import most_shared
-    from tuner.jit.program import program_for
+    from tuner.compile.cache import compile_here
+    from tuner.compile.footprint import most_shared
+    from tuner.compile.program import program_for
+    from tuner.doors.template.workload import ScriptWorkload
+    from tuner.model.workload import known_answer
     from tuner.runtime.dispatch import Dispatcher
     from tuner.runtime.function import TunedKernel
     from tuner.runtime.launcher import Launcher, OfATemplate
-    from tuner.spec.script_workload import ScriptWorkload
-    from tuner.spec.workload import known_answer
+    from tuner.select.serving import CheckedKnowledge, Checking
     from tuner.store.results import Target
 
     choose.validate(kernel, [wish.text])

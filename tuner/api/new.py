@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
+from tuner.doors.template.released.names import first_builtins
 from tuner.errors import BadInput
 from tuner.export.names import RESERVED
 from tuner.locate import shipped
 from tuner.outputs.formats import TEMPLATE
 from tuner.outputs.writer import Output, Writer
-from tuner.spec.released.names import first_builtins
 from tuner.workspace import PathLike, Workspace
 
 _FILES = ("template.toml", "kernel.cu", "workload.py")

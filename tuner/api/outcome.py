@@ -5,23 +5,23 @@ from pathlib import Path
 
 from tuner.api import choose
 from tuner.api.exports.contents import Contents
-from tuner.api.picking import Pick, Shipped
-from tuner.api.serving import STORED_ONLY, CheckedKnowledge
 from tuner.api.writing import common_tags
 from tuner.export.header import render_header
-from tuner.nsight.metrics import Counters
+from tuner.model.kernel import Kernel
+from tuner.model.problem import Problem
+from tuner.model.status import Status
 from tuner.outputs.formats import HEADER, REPORTS
 from tuner.outputs.writer import Output, Writer
+from tuner.profile.metrics import Counters
 from tuner.report.articles import tuning_article
 from tuner.report.html import render_html
 from tuner.report.summary import Summary
-from tuner.spec.kernel import Kernel
-from tuner.spec.problem import Problem
-from tuner.spec.status import Status
+from tuner.search.request import Request
+from tuner.search.run import Winner
+from tuner.select.picking import Pick, Shipped
+from tuner.select.serving import STORED_ONLY, CheckedKnowledge
 from tuner.store.records import Baseline
 from tuner.store.results import Best, SelectionRow
-from tuner.sweep.request import Request
-from tuner.sweep.run import Winner
 from tuner.workspace import Workspace
 
 

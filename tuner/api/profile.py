@@ -5,18 +5,18 @@ from itertools import islice
 from pathlib import Path
 
 from tuner.api import choose
+from tuner.doors.template.workload import ScriptWorkload
 from tuner.errors import BadInput, TunerError
-from tuner.nsight import ncu
-from tuner.nsight.cures import diagnosed
-from tuner.nsight.metrics import Counters
-from tuner.spec.script_workload import ScriptWorkload
-from tuner.spec.space import Variant
-from tuner.store.knowledge import Knowledge
-from tuner.store.objective import TIME
-from tuner.sweep.counting import count_variants
-from tuner.sweep.explaining import compile_ahead, count_possible_cures, try_counters
-from tuner.sweep.listener import Listener
-from tuner.sweep.testbed import Testbed, open_testbed
+from tuner.measure.listener import Listener
+from tuner.measure.testbed import Testbed, open_testbed
+from tuner.model.space import Variant
+from tuner.profile.collecting import compile_ahead, count_possible_cures, try_counters
+from tuner.profile.cures import diagnosed
+from tuner.profile.metrics import Counters
+from tuner.profile.nsight import ncu
+from tuner.profile.without_counters import count_variants
+from tuner.select.knowledge import Knowledge
+from tuner.select.objective import TIME
 from tuner.workspace import PathLike, Workspace
 
 MOST_VARIANTS = 64  # One run of ncu must end within its time limit.

@@ -5,22 +5,22 @@ from collections.abc import Sequence
 from tuner.api import choose
 from tuner.api.outcome import Task
 from tuner.api.series import Series
+from tuner.compile.pool import CompilePool
+from tuner.compile.program import program_for
 from tuner.device.interface import current_backend
 from tuner.errors import BadInput, TunerError
-from tuner.jit.pool import CompilePool
-from tuner.jit.program import program_for
-from tuner.spec.kernel import Kernel
-from tuner.spec.space import Variant
-from tuner.store.knowledge import Knowledge
+from tuner.measure.listener import Listener
+from tuner.model.kernel import Kernel
+from tuner.model.space import Variant
+from tuner.search.advice import advice
+from tuner.search.candidates import Candidates
+from tuner.search.ledger import fastest_first
+from tuner.search.plan import replay_search
+from tuner.search.request import Request
+from tuner.search.run import Winner
+from tuner.select.knowledge import Knowledge
 from tuner.store.records import Trial
 from tuner.store.results import Results
-from tuner.sweep.advice import advice
-from tuner.sweep.candidates import Candidates
-from tuner.sweep.listener import Listener
-from tuner.sweep.plan import replay_search
-from tuner.sweep.request import Request
-from tuner.sweep.run import Winner
-from tuner.sweep.search import fastest_first
 from tuner.workspace import Workspace
 
 

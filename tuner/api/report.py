@@ -11,7 +11,10 @@ from typing import TYPE_CHECKING
 
 from tuner.api import choose
 from tuner.api.writing import writer_for
+from tuner.doors.template.catalog import DEFAULT_KERNEL, load_kernel
+from tuner.doors.template.released.names import first_builtins
 from tuner.errors import BadInput, TunerError, unknown
+from tuner.measure.listener import Listener
 from tuner.outputs.formats import REPORTS
 from tuner.outputs.writer import Output
 from tuner.report.against import Comparison, compare_runs
@@ -22,15 +25,12 @@ from tuner.report.latex import render_latex
 from tuner.report.markdown import render_markdown
 from tuner.report.selection import selection_article
 from tuner.report.summary import Summary
-from tuner.spec.catalog import DEFAULT_KERNEL, load_kernel
-from tuner.spec.released.names import first_builtins
+from tuner.select.knowledge import Knowledge
+from tuner.select.objective import TIME
+from tuner.select.selecting import Selected, selected_for
 from tuner.store.database import Database
-from tuner.store.knowledge import Knowledge
-from tuner.store.objective import TIME
 from tuner.store.records import ImportedLaunch
 from tuner.store.results import Results
-from tuner.store.selecting import Selected, selected_for
-from tuner.sweep.listener import Listener
 from tuner.workspace import PathLike, Workspace
 
 if TYPE_CHECKING:

@@ -9,19 +9,19 @@ from typing import Any
 
 from tuner.api import choose
 from tuner.api.load import load_variant, start_opening
-from tuner.api.picking import Wish
 from tuner.api.writing import writer_for
 from tuner.errors import BadInput, hiding_keys
+from tuner.measure.listener import Listener
+from tuner.model.arguments import Kind
+from tuner.model.kernel import Kernel
+from tuner.model.problem import parse_size
 from tuner.runtime.chunks import Chunks, Pace, stream_of
 from tuner.runtime.files import open_sink, open_source
 from tuner.runtime.pipeline import pump
 from tuner.runtime.values import file_of, read_values, split_arguments
-from tuner.spec.arguments import Kind
-from tuner.spec.kernel import Kernel
-from tuner.spec.problem import parse_size
+from tuner.select.picking import Wish
 from tuner.store.database import Database
 from tuner.store.records import Transfer
-from tuner.sweep.listener import Listener
 from tuner.workspace import PathLike, Workspace
 
 

@@ -8,31 +8,31 @@ from dataclasses import dataclass, field, replace
 from tuner.api import choose
 from tuner.api.exports.contents import Contents
 from tuner.api.outcome import Task, Tuned, TunedSelection, conclude, write_header
-from tuner.api.picking import Pick
-from tuner.api.serving import STORED_ONLY, CheckedKnowledge
 from tuner.api.writing import common_tags, writer_for
 from tuner.device.group import GpuAddress
+from tuner.doors.template.workload import ScriptWorkload
 from tuner.export.header import render_header
+from tuner.measure.listener import Listener
+from tuner.measure.testbed import Testbed, open_testbed
+from tuner.model.kernel import Kernel
+from tuner.model.problem import Problem
+from tuner.model.space import Variant
+from tuner.model.tunable import Tunable
 from tuner.outputs.formats import HEADER, REPORTS
 from tuner.outputs.writer import Output, Writer
 from tuner.report.html import load_renderers, render_html
 from tuner.report.selection import selection_article
-from tuner.spec.kernel import Kernel
-from tuner.spec.problem import Problem
-from tuner.spec.script_workload import ScriptWorkload
-from tuner.spec.space import Variant
-from tuner.spec.tunable import Tunable
+from tuner.search.advice import following
+from tuner.search.request import Request
+from tuner.search.run import TuningRun, Winner
+from tuner.select.knowledge import Knowledge
+from tuner.select.objective import TIME
+from tuner.select.picking import Pick
+from tuner.select.selecting import Selected, TunedProblem
+from tuner.select.serving import STORED_ONLY, CheckedKnowledge
 from tuner.store.database import Database
 from tuner.store.findings import Findings
-from tuner.store.knowledge import Knowledge
-from tuner.store.objective import TIME
-from tuner.store.selecting import Selected, TunedProblem
-from tuner.sweep.across import contenders, time_together, untimed
-from tuner.sweep.advice import following
-from tuner.sweep.listener import Listener
-from tuner.sweep.request import Request
-from tuner.sweep.run import TuningRun, Winner
-from tuner.sweep.testbed import Testbed, open_testbed
+from tuner.verify.cross_timing import contenders, time_together, untimed
 from tuner.workspace import Workspace
 
 

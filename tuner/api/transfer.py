@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 from tuner.api import choose
 from tuner.api.load import load_variant, start_opening
-from tuner.api.picking import Wish
+from tuner.doors.template.catalog import DEFAULT_KERNEL
+from tuner.doors.template.workload import ScriptWorkload
 from tuner.errors import TunerError
+from tuner.measure.baselines import time_cpu
+from tuner.measure.listener import Listener
+from tuner.measure.testbed import Testbed, open_testbed
+from tuner.model.space import Variant
 from tuner.runtime.chunks import Pace, stream_of
 from tuner.runtime.transfer import TransferBenchmark
-from tuner.spec.catalog import DEFAULT_KERNEL
-from tuner.spec.script_workload import ScriptWorkload
-from tuner.spec.space import Variant
+from tuner.select.picking import Wish
 from tuner.store.records import Baseline, Stage, Transfer
-from tuner.sweep.baselines import time_cpu
-from tuner.sweep.listener import Listener
-from tuner.sweep.rechecks import Rechecks
-from tuner.sweep.testbed import Testbed, open_testbed
+from tuner.verify.rechecks import Rechecks
 from tuner.workspace import PathLike, Workspace
 
 CHUNK_MIB = (1, 4, 8, 16, 32)  # Smaller ones cost too many calls, and larger ones overlap too little.

@@ -9,21 +9,21 @@ from itertools import product
 from tuner.api import choose
 from tuner.api.fleet import Devices, fleet, parse_devices
 from tuner.api.outcome import Task, TuneResult
-from tuner.api.picking import check_cap
 from tuner.api.replay import replay as replay_series
 from tuner.api.series import Series
 from tuner.device.interface import current_backend
+from tuner.doors.template.catalog import DEFAULT_KERNEL
+from tuner.doors.template.workload import ScriptWorkload
 from tuner.errors import BadInput
-from tuner.spec.catalog import DEFAULT_KERNEL
-from tuner.spec.kernel import Kernel
-from tuner.spec.problem import Problem
-from tuner.spec.problem_lists import ProblemList
-from tuner.spec.script_workload import ScriptWorkload
-from tuner.spec.space import Space
-from tuner.store.objective import ENERGY, TIME, objective_named
-from tuner.sweep.budget import choose_budget
-from tuner.sweep.listener import Listener
-from tuner.sweep.request import Request, names_only_leaking_variants, narrowed_space
+from tuner.measure.listener import Listener
+from tuner.model.kernel import Kernel
+from tuner.model.problem import Problem
+from tuner.model.problem_lists import ProblemList
+from tuner.model.space import Space
+from tuner.search.budget import choose_budget
+from tuner.search.request import Request, names_only_leaking_variants, narrowed_space
+from tuner.select.objective import ENERGY, TIME, objective_named
+from tuner.select.picking import check_cap
 from tuner.workspace import PathLike, Workspace
 
 
@@ -69,7 +69,7 @@ def tune(
     if goal is ENERGY and not energy:
         raise BadInput("--objective energy cannot go with --no-energy.")
     if strategy is not None:
-        from tuner.sweep.bridge import check_strategy
+        from tuner.search.kernel_tuner import check_strategy
 
         check_strategy(strategy)
     options: dict[str, object] = {"set": choose.as_list(settings), "max-shared": max_shared, "budget": budget}

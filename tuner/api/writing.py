@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from tuner.doors.template.files import named_data_files, source_files
+from tuner.model.space import Variant
+from tuner.model.tunable import Tunable
 from tuner.outputs.writer import Writer
-from tuner.spec.space import Variant
-from tuner.spec.template_files import named_data_files, source_files
-from tuner.spec.tunable import Tunable
 from tuner.workspace import Workspace
 
 

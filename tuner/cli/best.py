@@ -36,7 +36,7 @@ def command(
 ) -> None:
     """Show the best known variant, and where that knowledge comes from."""
     from tuner.api.best import best, best_everywhere
-    from tuner.spec.catalog import DEFAULT_KERNEL
+    from tuner.doors.template.catalog import DEFAULT_KERNEL
 
     printer, name = Printer(as_json), DEFAULT_KERNEL if kernel is None else kernel
     if not everywhere:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from tuner.cli.output import Printer
-from tuner.nsight.diagnosis import diagnose
-from tuner.nsight.faults import faults
-from tuner.nsight.metrics import Counters
-from tuner.nsight.terminal import counter_lines
+from tuner.profile.diagnosis import diagnose
+from tuner.profile.faults import faults
+from tuner.profile.metrics import Counters
+from tuner.profile.terminal import counter_lines
 from tuner.store.lines import SourceLine
 
 

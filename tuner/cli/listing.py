@@ -12,8 +12,8 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """List the kernels, or one kernel's knobs and presets."""
-    from tuner.spec.catalog import NoSuchKernel, builtin_kernels, load_kernel
-    from tuner.spec.tunable import Tunable
+    from tuner.doors.template.catalog import NoSuchKernel, builtin_kernels, load_kernel
+    from tuner.model.tunable import Tunable
 
     printer = Printer(as_json)
     if kernel is None:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tuner.columns import in_columns
-from tuner.sweep.listener import Listener
+from tuner.measure.listener import Listener
 
 
 class NotesOnStderr(Listener):

@@ -29,7 +29,7 @@ def command(
     from tuner.api.profile import profile
     from tuner.cli.counters import counters_document, show_counters
     from tuner.cli.progress import showing_progress
-    from tuner.nsight.diagnosis import verdict
+    from tuner.profile.diagnosis import verdict
 
     printer = Printer(as_json)
     with showing_progress(printer) as listener:

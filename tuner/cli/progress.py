@@ -10,7 +10,7 @@ from rich.progress import BarColumn, SpinnerColumn, TextColumn
 from rich.progress import Progress as Display
 
 from tuner.cli.output import Printer, printable
-from tuner.sweep.listener import Listener, Progress
+from tuner.measure.listener import Listener, Progress
 
 _SECONDS_BETWEEN_LINES = 5.0  # Shows life, and keeps a log short.
 

@@ -2,8 +2,8 @@
 
 from tuner.api.transfer import TransferTuned
 from tuner.cli.output import Printer
+from tuner.model.problem import format_size
 from tuner.runtime.chunks import Pace
-from tuner.spec.problem import format_size
 from tuner.store.records import format_throughput
 
 

@@ -51,7 +51,7 @@ def command(
     """Find the best variant, profile it, and write a report and a header."""
     from tuner.api.tune import tune
     from tuner.cli.progress import showing_progress
-    from tuner.spec.catalog import DEFAULT_KERNEL
+    from tuner.doors.template.catalog import DEFAULT_KERNEL
 
     if no_replay and replay is not None:
         raise BadInput("Give --replay or --no-replay, not both.")
@@ -138,7 +138,7 @@ def _row_document(row: "Row") -> dict[str, object]:
 
 def _show(printer: Printer, tuned: "Tuned", replayed: bool) -> None:
     from tuner.cli.counters import conflicts_and_occupancy
-    from tuner.nsight.diagnosis import verdict
+    from tuner.profile.diagnosis import verdict
     from tuner.store.records import format_throughput
 
     best = tuned.best

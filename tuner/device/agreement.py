@@ -2,7 +2,7 @@
 
 from tuner.device.case import DeviceCase
 from tuner.device.checks import Buffer
-from tuner.spec.space import Variant
+from tuner.model.space import Variant
 
 
 class Agreement:

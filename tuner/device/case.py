@@ -12,15 +12,15 @@ from tuner.device.interface import Call, Launch
 from tuner.device.loaded import LoadedVariant, with_values
 from tuner.device.outcome import Failure
 from tuner.device.scratch import Scratch
+from tuner.digest import digest
 from tuner.errors import BadInput
-from tuner.spec.arguments import Argument, Kind
-from tuner.spec.case import Bytes, Case, Inputs, as_array
-from tuner.spec.fingerprint import digest
-from tuner.spec.kernel import Kernel
-from tuner.spec.libraries import Library, array_at, release_pools
-from tuner.spec.plan import CallPlan
-from tuner.spec.problem import Problem
-from tuner.spec.status import Status
+from tuner.model.arguments import Argument, Kind
+from tuner.model.arrays import Library, array_at, release_pools
+from tuner.model.case import Bytes, Case, Inputs, as_array
+from tuner.model.kernel import Kernel
+from tuner.model.plan import CallPlan
+from tuner.model.problem import Problem
+from tuner.model.status import Status
 
 # An output has its right answer beside it, and an array that is read first has its first contents too.
 _COPIES = {Kind.INPUT: 1, Kind.OUTPUT: 2, Kind.INOUT: 3}

@@ -7,12 +7,12 @@ from enum import IntEnum
 
 import numpy as np
 
+from tuner.compile.program import Binary
 from tuner.device.gaps import Gap
 from tuner.device.interface import Device, Launch
-from tuner.jit.program import Binary
-from tuner.spec.arguments import Argument
-from tuner.spec.numbers import DOUBLE, FLOAT
-from tuner.spec.plan import Dim3
+from tuner.model.arguments import Argument
+from tuner.model.numbers import DOUBLE, FLOAT
+from tuner.model.plan import Dim3
 
 GUARD_BYTES = 16384  # What the largest block writes with 16 bytes a thread.
 _CHUNK = 16  # The widest load of one thread.

@@ -10,13 +10,13 @@ from typing import Any, NoReturn
 
 from cuda.bindings import driver
 
+from tuner.compile.arch import CU12_REMEDY, Arch
+from tuner.compile.program import Binary
 from tuner.device.interface import Conditions, DeviceError, Gpu, Launch, LaunchRefused, OutOfMemory, Queued, Timed
 from tuner.device.nvml import Monitor
 from tuner.errors import TunerError, unknown
-from tuner.jit.arch import CU12_REMEDY, Arch
-from tuner.jit.program import Binary
-from tuner.spec.case import Bytes
-from tuner.spec.plan import HOPPER, PLAIN, PORTABLE_CLUSTER
+from tuner.model.case import Bytes
+from tuner.model.plan import HOPPER, PLAIN, PORTABLE_CLUSTER
 
 _REMEDIES = {
     "CUDA_ERROR_NO_DEVICE": "Check CUDA_VISIBLE_DEVICES; in a container, pass --gpus.",

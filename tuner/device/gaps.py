@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tuner.spec.arguments import Argument
-from tuner.spec.elements import Run
+from tuner.model.arguments import Argument
+from tuner.model.elements import Run
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+from tuner.compile.arch import Arch
+from tuner.compile.program import Binary
 from tuner.errors import TunerError
-from tuner.jit.arch import Arch
-from tuner.jit.program import Binary
-from tuner.spec.plan import PLAIN, Attributes, Dim3
+from tuner.model.plan import PLAIN, Attributes, Dim3
 
 if TYPE_CHECKING:
-    from tuner.spec.case import Bytes
+    from tuner.model.case import Bytes
 
 
 class DeviceError(TunerError):
@@ -187,7 +187,7 @@ class Backend:
 
 
 CUDA = Backend(
-    compiler="tuner.jit.nvrtc:Nvrtc",
+    compiler="tuner.compile.nvrtc:Nvrtc",
     device="tuner.device.cuda:CudaDevice",
     present="tuner.device.nvml:driver_present",
     glance="tuner.device.nvml:glance",

@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from tuner.compile.program import Binary
 from tuner.device.case import DeviceCase, check_untouched
 from tuner.device.checks import Checker
 from tuner.device.interface import Device, DeviceError, LaunchRefused, OutOfMemory
 from tuner.device.loaded import LoadedVariant
 from tuner.device.outcome import Failure
-from tuner.jit.program import Binary
-from tuner.spec.kernel import Kernel
-from tuner.spec.space import Variant
-from tuner.spec.status import Status
+from tuner.model.kernel import Kernel
+from tuner.model.space import Variant
+from tuner.model.status import Status
 
 
 @contextmanager

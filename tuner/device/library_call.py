@@ -3,12 +3,12 @@
 import importlib
 
 from tuner.device.case import DeviceCase
+from tuner.doors.template.baselines import declared
+from tuner.doors.template.workload import ScriptWorkload
 from tuner.errors import BadInput
-from tuner.spec.baselines import declared
-from tuner.spec.case import Inputs
-from tuner.spec.kernel import Kernel
-from tuner.spec.libraries import working_on
-from tuner.spec.script_workload import ScriptWorkload
+from tuner.model.arrays import working_on
+from tuner.model.case import Inputs
+from tuner.model.kernel import Kernel
 
 
 class LibraryCall:

@@ -5,14 +5,14 @@ import operator
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from tuner.compile.program import Binary
 from tuner.device.interface import Call, Device, Launch, LaunchRefused
 from tuner.errors import BadInput
-from tuner.jit.program import Binary
-from tuner.spec.arguments import Argument
-from tuner.spec.kernel import Kernel
-from tuner.spec.plan import HOPPER, POINTER_BYTES, Attributes, CallPlan, Dim3, PlannedLaunch
-from tuner.spec.problem import Problem
-from tuner.spec.space import Variant
+from tuner.model.arguments import Argument
+from tuner.model.kernel import Kernel
+from tuner.model.plan import HOPPER, POINTER_BYTES, Attributes, CallPlan, Dim3, PlannedLaunch
+from tuner.model.problem import Problem
+from tuner.model.space import Variant
 
 
 class SizedLaunch(NamedTuple):

@@ -3,11 +3,11 @@
 import pkgutil
 import struct
 
+from tuner.compile.program import Binary
 from tuner.device.interface import Device, Gpu
 from tuner.device.loaded import LoadedVariant, with_values
-from tuner.jit.program import Binary
-from tuner.spec.case import Case
-from tuner.spec.space import Variant
+from tuner.model.case import Case
+from tuner.model.space import Variant
 
 
 class OneCall:

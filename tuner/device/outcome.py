@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 from tuner.device.interface import Conditions
 from tuner.errors import TunerError
-from tuner.spec.problem import Problem
-from tuner.spec.status import Status
+from tuner.model.problem import Problem
+from tuner.model.status import Status
 
 
 class Failure(TunerError):

@@ -7,16 +7,16 @@ from itertools import islice
 
 import numpy as np
 
+from tuner.compile.program import Binary
 from tuner.device.case import DeviceCase, footprint
 from tuner.device.checks import Checker
 from tuner.device.interface import LaunchRefused, OutOfMemory
 from tuner.device.judging import judging, loading
 from tuner.errors import BadInput
-from tuner.jit.program import Binary
-from tuner.spec.case import Case
-from tuner.spec.problem import Problem
-from tuner.spec.space import Variant
-from tuner.spec.workload import Workload
+from tuner.model.case import Case
+from tuner.model.problem import Problem
+from tuner.model.space import Variant
+from tuner.model.workload import Workload
 
 _LARGEST_IN_PLACE_BYTES = 2**24  # An in-place case keeps its input on the host, and uploads it for each check.
 _SHARE_FOR_SHIFTED = 0.05  # Of free memory. The timed case may still have to fit beside them.

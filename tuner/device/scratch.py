@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from tuner.device.checks import Buffer, Checker
 from tuner.device.interface import Launch
-from tuner.spec.arguments import Argument
+from tuner.model.arguments import Argument
 
 _UNLIKE_A_COUNT = 0xA5  # For integers. Scratch has no right answer whose complement could serve.
 

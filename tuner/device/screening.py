@@ -7,12 +7,12 @@ import numpy as np
 from tuner.device.case import DeviceCase, footprint
 from tuner.device.checks import Checker
 from tuner.device.outcome import Prepared
-from tuner.spec.case import Bytes, Case
-from tuner.spec.data_files import contents_digests, digests_by_name, files_read
-from tuner.spec.fingerprint import digest
-from tuner.spec.problem import Problem
-from tuner.spec.template_files import named_data_files
-from tuner.spec.workload import Workload, halvings
+from tuner.digest import digest
+from tuner.doors.template.data_files import contents_digests, digests_by_name, files_read
+from tuner.doors.template.files import named_data_files
+from tuner.model.case import Bytes, Case
+from tuner.model.problem import Problem
+from tuner.model.workload import Workload, halvings
 
 _PROBE_HALVINGS = 5  # The probe is a 32nd of the problem, and foretells a full call's length.
 _QUICK_TO_MAKE_BYTES = 2**20  # A case of this size is made twice, to see whether the seed settles it.

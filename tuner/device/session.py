@@ -5,19 +5,19 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
-from tuner.device.counting import Counts, LaunchShape
+from tuner.compile.program import Binary, Program
+from tuner.device.instrumented_run import Counts, LaunchShape
 from tuner.device.interface import Backend, Gpu
 from tuner.device.outcome import Failure, Prepared, Sustained, Timing
 from tuner.device.stopping import MOST_SAMPLES
 from tuner.errors import TunerError
-from tuner.jit.program import Binary, Program
+from tuner.model.defined import ListedKernel
+from tuner.model.problem import Problem
+from tuner.model.space import Variant
+from tuner.model.status import Status
+from tuner.model.timing import TimingMethod
+from tuner.model.workload import Workload
 from tuner.process import HERE, Host, Remote, WorkerDied, WorkerTimedOut, time_limit
-from tuner.spec.defined import ListedKernel
-from tuner.spec.problem import Problem
-from tuner.spec.space import Variant
-from tuner.spec.status import Status
-from tuner.spec.timing import TimingMethod
-from tuner.spec.workload import Workload
 
 _START_TIMEOUT_S = 120.0  # A driver that is not kept loaded can take a minute to start many GPUs.
 _PREPARE_TIMEOUT_S = 3600.0  # The reference answer is the template's to compute, however slowly.

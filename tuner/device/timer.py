@@ -9,8 +9,8 @@ from tuner.device.checks import WAIT_S
 from tuner.device.graphs import GraphMaker, Repeated
 from tuner.device.interface import Call, Launch, Timed
 from tuner.device.library_call import LibraryCall
+from tuner.model.timing import TimingMethod
 from tuner.process import time_limit
-from tuner.spec.timing import TimingMethod
 
 _FIRST_WARM_UP = 3  # Times as long as the later ones, since the clocks start from idle.
 _COOLS_AFTER_S = 0.25  # After a longer pause the clocks may have dropped.

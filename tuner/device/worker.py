@@ -9,7 +9,8 @@ from functools import partial
 
 import numpy as np
 
-from tuner.device import counting, stopping
+from tuner.compile.program import Binary
+from tuner.device import instrumented_run, stopping
 from tuner.device.agreement import Agreement
 from tuner.device.case import DeviceCase
 from tuner.device.checks import Checker
@@ -23,14 +24,13 @@ from tuner.device.rechecks import Rechecker
 from tuner.device.screening import Screening
 from tuner.device.sustain import Sustainer
 from tuner.device.timer import CallTimer
-from tuner.jit.program import Binary
-from tuner.spec.defined import ListedKernel
-from tuner.spec.definition import Recipe
-from tuner.spec.problem import Problem
-from tuner.spec.space import Variant
-from tuner.spec.status import Status
-from tuner.spec.timing import TimingMethod
-from tuner.spec.workload import Workload
+from tuner.model.defined import ListedKernel
+from tuner.model.definition import Recipe
+from tuner.model.problem import Problem
+from tuner.model.space import Variant
+from tuner.model.status import Status
+from tuner.model.timing import TimingMethod
+from tuner.model.workload import Workload
 
 _LONGEST_LAUNCH_S = 5.0  # A trial makes several calls, and all must end within its time limit.
 _LONGEST_LAUNCH_UNDER_WATCHDOG_S = 1.0  # Windows allows 2 s.
@@ -163,18 +163,18 @@ class GpuWorker:
             with self._running(variant, binary, []) as loaded:
                 self._full.check(loaded)
 
-    def launch_shapes(self, variant: Variant, binary: Binary) -> list[counting.LaunchShape]:
+    def launch_shapes(self, variant: Variant, binary: Binary) -> list[instrumented_run.LaunchShape]:
         with self._running(variant, binary, []) as loaded:
-            return counting.launch_shapes(loaded, self._full.problem)
+            return instrumented_run.launch_shapes(loaded, self._full.problem)
 
-    def count(self, variant: Variant, binary: Binary, instrumented: Binary) -> list[counting.Counts]:
+    def count(self, variant: Variant, binary: Binary, instrumented: Binary) -> list[instrumented_run.Counts]:
         with self._running(variant, binary, []) as original, self._running(variant, instrumented, [self._full]) as copy:
             copy.original = original
-            return counting.counts_by_launch(self._full, copy)
+            return instrumented_run.counts_by_launch(self._full, copy)
 
     def copy_speed(self, moved_bytes: int) -> float:
         with judging(self._checker, []):
-            return counting.copy_speed(self._full, self._timer, moved_bytes)
+            return instrumented_run.copy_speed(self._full, self._timer, moved_bytes)
 
     def _look_for_a_rival(self) -> None:
         start = time.monotonic()

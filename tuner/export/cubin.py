@@ -3,17 +3,17 @@
 import json
 from collections.abc import Sequence
 
-from tuner.jit.program import Binary
-from tuner.spec.arguments import Argument, Kind
-from tuner.spec.case import Case
-from tuner.spec.expr import Expr
-from tuner.spec.kernel import Kernel
-from tuner.spec.plan import POINTER_BYTES, SCRATCH_ALIGNMENT, CallPlan
-from tuner.spec.problem import Problem
-from tuner.spec.space import Variant
-from tuner.spec.structs import definitions
-from tuner.spec.workload import Workload, known_answer
-from tuner.store.selecting import Selected
+from tuner.compile.program import Binary
+from tuner.model.arguments import Argument, Kind
+from tuner.model.case import Case
+from tuner.model.expr import Expr
+from tuner.model.kernel import Kernel
+from tuner.model.plan import POINTER_BYTES, SCRATCH_ALIGNMENT, CallPlan
+from tuner.model.problem import Problem
+from tuner.model.space import Variant
+from tuner.model.structs import definitions
+from tuner.model.workload import Workload, known_answer
+from tuner.select.selecting import Selected
 
 FORMAT = 1
 

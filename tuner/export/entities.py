@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from tuner.spec.declarations import Outliner, Unclear, opens_namespace, without_template
-from tuner.spec.tokens import Token, tokenize
+from tuner.compile.cpp.declarations import Outliner, Unclear, opens_namespace, without_template
+from tuner.compile.cpp.tokens import Token, tokenize
 
 _NOT_ENTITIES = {"typedef", "using", "static_assert", "template", "namespace", "asm"}
 _CLASSES = {"struct", "class", "union"}

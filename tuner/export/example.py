@@ -9,12 +9,12 @@ import numpy as np
 
 from tuner.export.header import c_type, environment
 from tuner.export.names import function_name
-from tuner.spec.arguments import Argument, Kind
-from tuner.spec.case import Case
-from tuner.spec.kernel import Kernel
-from tuner.spec.problem import Problem
-from tuner.spec.space import Variant
-from tuner.spec.workload import Workload, known_answer, smallest_taken
+from tuner.model.arguments import Argument, Kind
+from tuner.model.case import Case
+from tuner.model.kernel import Kernel
+from tuner.model.problem import Problem
+from tuner.model.space import Variant
+from tuner.model.workload import Workload, known_answer, smallest_taken
 
 _MOST_STORED_BYTES = 256 * 2**20  # Of inputs that the project keeps in files. A larger problem is shrunk.
 _OLDEST = 75  # Its PTX lets the program run on every later GPU.

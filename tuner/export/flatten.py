@@ -3,9 +3,9 @@
 import re
 from collections.abc import Collection, Mapping
 
+from tuner.compile.cpp.sources import COMMENT, INCLUDE, hidden_from_libraries
+from tuner.compile.cpp.tokens import WORD, tokenize
 from tuner.export.for_nvcc import top_level_names
-from tuner.spec.sources import COMMENT, INCLUDE, hidden_from_libraries
-from tuner.spec.tokens import WORD, tokenize
 
 _PRAGMA_ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once.*\n?", re.MULTILINE)
 _DEFINE = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)", re.MULTILINE)

@@ -8,8 +8,8 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
+from tuner.compile.cpp.tokens import WORD, tokenize
 from tuner.export.entities import Entity, Sort, entities
-from tuner.spec.tokens import WORD, tokenize
 
 CONDITIONS = ("if", "ifdef", "ifndef", "elif")
 

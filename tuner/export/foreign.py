@@ -4,11 +4,11 @@ import json
 import math
 from collections.abc import Iterable
 
-from tuner.spec.expr import Value
-from tuner.spec.problem import Problem
-from tuner.spec.space import Variant
-from tuner.spec.status import Status
-from tuner.spec.tunable import Tunable
+from tuner.model.expr import Value
+from tuner.model.problem import Problem
+from tuner.model.space import Variant
+from tuner.model.status import Status
+from tuner.model.tunable import Tunable
 from tuner.store.records import Trial
 from tuner.store.results import Results
 

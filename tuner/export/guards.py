@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from tuner.spec.requirements import Needs, needs_of
-from tuner.spec.space import Variant
-from tuner.spec.tunable import Tunable
+from tuner.model.requirements import Needs, needs_of
+from tuner.model.space import Variant
+from tuner.model.tunable import Tunable
 
 
 @dataclass(frozen=True)

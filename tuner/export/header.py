@@ -9,6 +9,10 @@ from pathlib import Path
 
 import jinja2
 
+from tuner.compile.arch import PORTABLE_SHARED
+from tuner.compile.cpp.pruning import pruned
+from tuner.compile.cpp.tokens import WORD
+from tuner.doors.template.fingerprint import names_used
 from tuner.errors import BadInput, shorten
 from tuner.export.flatten import Flattener, defined_macros, shared_includes
 from tuner.export.for_nvcc import adapted
@@ -16,18 +20,14 @@ from tuner.export.guards import Guard
 from tuner.export.isolation import macros_to_hide
 from tuner.export.names import RESERVED, function_name, with_cpp_arguments
 from tuner.export.preparation import Preparation
-from tuner.jit.arch import PORTABLE_SHARED
-from tuner.spec.arguments import Argument, Kind
-from tuner.spec.compiling import target_name
-from tuner.spec.elements import ElementType
-from tuner.spec.expr import Expr
-from tuner.spec.fingerprint import names_used
-from tuner.spec.kernel import DEVICE_NAMES, Kernel
-from tuner.spec.plan import HOPPER, PORTABLE_CLUSTER, CallPlan
-from tuner.spec.pruning import pruned
-from tuner.spec.space import Variant
-from tuner.spec.structs import definitions, toolkit_headers
-from tuner.spec.tokens import WORD
+from tuner.model.arguments import Argument, Kind
+from tuner.model.elements import ElementType
+from tuner.model.expr import Expr
+from tuner.model.flags import target_name
+from tuner.model.kernel import DEVICE_NAMES, Kernel
+from tuner.model.plan import HOPPER, PORTABLE_CLUSTER, CallPlan
+from tuner.model.space import Variant
+from tuner.model.structs import definitions, toolkit_headers
 
 NAMESPACE = "tuned"
 

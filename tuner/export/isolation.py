@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
-from pathlib import Path
 
-from tuner import jit
+from tuner.compile.cpp.sources import hidden_from_libraries
+from tuner.compile.cpp.tokens import WORD, tokenize
+from tuner.compile.headers import STANDARD_HEADER
 from tuner.export.flatten import defined_macros
 from tuner.export.for_nvcc import CONDITIONS
-from tuner.spec.sources import hidden_from_libraries
-from tuner.spec.tokens import WORD, tokenize
 
 _OF_THE_TOOLKIT = re.compile(r"CUDART_|NV_")  # Beyond those that configure its libraries.
 
@@ -17,7 +16,7 @@ def macros_to_hide(sources: Mapping[str, str], knobs: Collection[str], flags: It
     """Those for which the sources have a default, as under an #ifndef, that held when they were checked."""
     conditions = (token for text in sources.values() for token in tokenize(text) if token.directive in CONDITIONS)
     tested = {name for token in conditions for name in WORD.findall(token.text)[1:]}
-    standard = defined_macros(Path(jit.__file__).with_name("standard.h").read_text())
+    standard = defined_macros(STANDARD_HEADER.read_text())
     of_flags = [name for flag in flags for name in WORD.findall(flag.removeprefix("-D"))]
     own = tested.intersection(defined_macros("\n".join(sources.values()))).difference(knobs, standard, of_flags)
     return sorted(name for name in hidden_from_libraries(own) if not _OF_THE_TOOLKIT.match(name))

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from tuner.errors import BadInput, shorten
-from tuner.spec.kernel import Kernel
+from tuner.model.kernel import Kernel
 
 _KEYWORDS = """
     alignas alignof and and_eq asm auto bitand bitor bool break case catch char class compl concept const const_cast

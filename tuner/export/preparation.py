@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Self
 
-from tuner.spec.arguments import Argument, Derived, Kind
-from tuner.spec.kernel import Kernel
+from tuner.model.arguments import Argument, Derived, Kind
+from tuner.model.kernel import Kernel
 
 
 @dataclass(frozen=True)

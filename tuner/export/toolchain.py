@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tuner.errors import TunerError, shorten
 from tuner.locate import toolkit_program
-from tuner.spec.requirements import Version
+from tuner.model.requirements import Version
 
 _TIMEOUT_S = 900  # nvcc compiles each variant for each architecture, one after another.
 _EXCERPT_LINES = 12  # About three errors, with their source lines.

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tuner.errors import BadInput, unknown
+from tuner.select.objective import TIME
 from tuner.store.database import Database
-from tuner.store.objective import TIME
 from tuner.store.records import Run, Setup, Stage, Trial
 
 NOISE = 0.02  # Two runs are not interleaved, so the GPU's temperature and clock may differ.

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from tuner.errors import shorten
-from tuner.nsight.diagnosis import diagnose
-from tuner.nsight.metrics import Counters
+from tuner.profile.diagnosis import diagnose
+from tuner.profile.metrics import Counters
 from tuner.report.against import NOISE, Comparison
 from tuner.report.counters import counter_charts, counter_tables
 from tuner.report.document import Article, Block, Cell, Figure, Row, Section, Table, Text

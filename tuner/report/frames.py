@@ -5,10 +5,10 @@ from dataclasses import asdict
 
 import pandas as pd
 
-from tuner.nsight.diagnosis import diagnose
-from tuner.nsight.metrics import Counters
+from tuner.model.space import knob_values
+from tuner.profile.diagnosis import diagnose
+from tuner.profile.metrics import Counters
 from tuner.report.against import Comparison
-from tuner.spec.space import knob_values
 from tuner.store.records import Energy, ImportedLaunch, Profile, Stage
 from tuner.store.results import Results
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from tuner.nsight.diagnosis import describe_line
-from tuner.nsight.faults import worst_lines
-from tuner.nsight.metrics import Counters
+from tuner.profile.diagnosis import describe_line
+from tuner.profile.faults import worst_lines
+from tuner.profile.metrics import Counters
 from tuner.report.document import Block, ListedLine, Listing, Listings, Text
 from tuner.store.lines import CONTEXT_LINES, Origin, SourceLine
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 from itertools import pairwise
 
 from tuner.columns import in_columns
+from tuner.model.problem import Dimension, format_size
+from tuner.model.space import Variant
 from tuner.report.document import Article, Block, Cell, Chart, Figure, Point, Row, Section, Table, Text
-from tuner.spec.problem import Dimension, format_size
-from tuner.spec.space import Variant
+from tuner.select.selecting import Selected, TunedProblem, with_guests
 from tuner.store.records import format_throughput
 from tuner.store.results import SelectionRow
-from tuner.store.selecting import Selected, TunedProblem, with_guests
 
 _HEADER = ["tuned at", "variant", "speed", "of its best", "rule"]
 _ALIGN = "<>>><"

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from tuner.nsight.cures import diagnosed
-from tuner.nsight.metrics import Counters
-from tuner.spec.status import Status
-from tuner.spec.tags import Tag
-from tuner.store.objective import TIME, AnyObjective
+from tuner.model.status import Status
+from tuner.model.tags import Tag
+from tuner.profile.cures import diagnosed
+from tuner.profile.metrics import Counters
+from tuner.select.objective import TIME, AnyObjective
 from tuner.store.records import Baseline, Energy, Profile, Run, Stage, Trial
 from tuner.store.results import Results
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tuner.errors import BadInput
-from tuner.spec.arguments import Argument
-from tuner.spec.case import Bytes
+from tuner.model.arguments import Argument
+from tuner.model.case import Bytes
 
 LEGACY_STREAM = 1  # In both protocols and in the driver alike.
 _DLPACK_ON_GPU = (2, 13)  # CUDA's device memory and its managed memory.

@@ -6,10 +6,10 @@ from numbers import Number
 from typing import Any
 
 from tuner.errors import BadInput, unknown
+from tuner.model.arguments import Argument, Kind
+from tuner.model.case import Inputs
+from tuner.model.kernel import Kernel
 from tuner.runtime.launcher import ALLOW_REPLAY
-from tuner.spec.arguments import Argument, Kind
-from tuner.spec.case import Inputs
-from tuner.spec.kernel import Kernel
 
 
 class Binder:

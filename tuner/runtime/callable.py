@@ -7,8 +7,8 @@ from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 from tuner.errors import TunerError
+from tuner.model.case import Inputs
 from tuner.runtime.tensor_calls import MISSED, TensorCalls
-from tuner.spec.case import Inputs
 
 BY_NUMBER = weakref.WeakValueDictionary[int, "KernelCallable"]()  # A compiled graph can hold only plain values.
 _NUMBERS = itertools.count()

@@ -9,12 +9,12 @@ import numpy as np
 
 from tuner.device.interface import StreamDevice
 from tuner.errors import BadInput
+from tuner.model.arguments import Stream
+from tuner.model.case import Inputs
+from tuner.model.kernel import Kernel
+from tuner.model.problem import format_size
+from tuner.model.sizing import bytes_a_step
 from tuner.runtime.launcher import Launcher, SizedCall
-from tuner.spec.arguments import Stream
-from tuner.spec.case import Inputs
-from tuner.spec.kernel import Kernel
-from tuner.spec.problem import format_size
-from tuner.spec.sizing import bytes_a_step
 
 MOST_STREAMS = 16  # Each has its own buffers, and a GPU has only a few copy engines.
 MOST_PINNED_BYTES = 512 * 2**20  # Pinned memory cannot be swapped out, so it is taken from all else on the host.

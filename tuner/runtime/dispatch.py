@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
+from tuner.model.problem import Problem
+from tuner.model.sizing import problem_of
 from tuner.runtime.launcher import REMEMBERED, Launcher, Pairs, Shapes, SizedCall
-from tuner.spec.problem import Problem
-from tuner.spec.selection import Selection
-from tuner.spec.sizing import problem_of
+from tuner.select.selection import Selection
 
 
 class Dispatcher:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from tuner.drafts import drafting
+from tuner.atomic_file import drafting
 from tuner.errors import BadInput, TunerError
 
 STANDARD = "-"

@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 
 from tuner.errors import BadInput, TunerError
+from tuner.model.arguments import Argument, Kind
+from tuner.model.case import Bytes, Inputs
+from tuner.model.problem import requested_problems
 from tuner.runtime.arrays import (
     LEGACY_STREAM,
     DeviceArray,
@@ -25,9 +28,6 @@ from tuner.runtime.outlining import outlined_output
 from tuner.runtime.staging import BYTES_LIKE, small_input, upload
 from tuner.runtime.tensor_calls import TensorCall
 from tuner.runtime.verdicts import Verdicts, raise_if_zero
-from tuner.spec.arguments import Argument, Kind
-from tuner.spec.case import Bytes, Inputs
-from tuner.spec.problem import requested_problems
 
 Planned = tuple[Launcher, SizedCall]
 

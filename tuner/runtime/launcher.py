@@ -9,20 +9,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tuner.compile.program import Binary
 from tuner.device.interface import Start, StreamDevice
 from tuner.device.loaded import LoadedVariant, SizedLaunch, with_values
+from tuner.doors.template.workload import ScriptWorkload
 from tuner.errors import BadInput
-from tuner.jit.program import Binary
+from tuner.model.arguments import Argument, Derived, Kind
+from tuner.model.case import Bytes, Case, Inputs, as_array
+from tuner.model.kernel import Kernel
+from tuner.model.plan import SCRATCH_ALIGNMENT
+from tuner.model.problem import Problem
+from tuner.model.sizing import problem_of
+from tuner.model.space import Variant
 from tuner.runtime.arrays import host_bytes
 from tuner.runtime.derivations import UNGUESSABLE_BYTES, Derive, EncryptedCache
-from tuner.spec.arguments import Argument, Derived, Kind
-from tuner.spec.case import Bytes, Case, Inputs, as_array
-from tuner.spec.kernel import Kernel
-from tuner.spec.plan import SCRATCH_ALIGNMENT
-from tuner.spec.problem import Problem
-from tuner.spec.script_workload import ScriptWorkload
-from tuner.spec.sizing import problem_of
-from tuner.spec.space import Variant
 
 _ADDRESS = struct.Struct("Q")
 REMEMBERED = 64  # Problems and derived parameters: more than a loop goes round, and little memory.

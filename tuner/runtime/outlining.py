@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from tuner.model.arguments import Argument, Kind
+from tuner.model.case import Inputs
 from tuner.runtime.arrays import new_output
 from tuner.runtime.dispatch import Dispatcher
-from tuner.spec.arguments import Argument, Kind
-from tuner.spec.case import Inputs
 
 
 def outlined_output(dispatcher: Dispatcher, output: Argument, values: Inputs) -> Any:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from queue import SimpleQueue
 
 from tuner.errors import BadInput, TunerError
+from tuner.model.case import Inputs
 from tuner.runtime.chunks import MOST_PINNED_BYTES, Chunks, Lane, same_bytes, view
-from tuner.spec.case import Inputs
 
 _WRITER_GRACE_S = 1.0  # After an error. The writer may be stuck on a pipe that nobody reads.
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from tuner.model.arguments import Argument
+from tuner.model.case import Inputs
 from tuner.runtime.arrays import LEGACY_STREAM, torch_stream
 from tuner.runtime.launcher import Launcher, SizedCall, UnusableArray
-from tuner.spec.arguments import Argument
-from tuner.spec.case import Inputs
 
 MISSED = object()
 _MOST_SIGNATURES = 1024  # More shapes than a model has. They are all forgotten when there are more.

@@ -10,9 +10,9 @@ from itertools import cycle
 import numpy as np
 
 from tuner.errors import TunerError
+from tuner.model.problem import Problem
 from tuner.runtime.chunks import Chunks, Lane, Pace, same_bytes, stream_of, view
 from tuner.runtime.launcher import Launcher
-from tuner.spec.problem import Problem
 
 _SAMPLES = 3  # The fewest with a median that ignores an outlier. Each moves the whole problem.
 _COPY_CHUNKS = (16 * 2**20, 64 * 2**20, 2**62)  # Plain copies get their best of these.

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from tuner.errors import BadInput
-from tuner.spec.arguments import Argument, Kind
-from tuner.spec.kernel import Kernel
-from tuner.spec.problem import parse_size
-from tuner.spec.text import UNICODE, decode
+from tuner.model.arguments import Argument, Kind
+from tuner.model.kernel import Kernel
+from tuner.model.problem import parse_size
+from tuner.text import UNICODE, decode
 
 _MOST_FILE_BYTES = 2**20  # Constant memory holds 64 KiB, which is under a fifth of this in hex.
 _TOO_LONG_FOR_CHANCE = 12  # So many random bytes read as text about once in 10,000 times, and 16 once in 200,000.

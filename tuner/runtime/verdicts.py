@@ -7,9 +7,9 @@ import numpy as np
 
 from tuner.device.interface import StreamDevice
 from tuner.errors import BadInput, Rejected
-from tuner.spec.arguments import Argument
-from tuner.spec.case import Inputs, as_bytes
-from tuner.spec.kernel import Kernel
+from tuner.model.arguments import Argument
+from tuner.model.case import Inputs, as_bytes
+from tuner.model.kernel import Kernel
 
 
 class Verdicts:

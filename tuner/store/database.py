@@ -14,10 +14,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tuner.errors import TunerError
-from tuner.spec.definition import Definition
-from tuner.spec.redaction import without_values
-from tuner.spec.status import Status
-from tuner.spec.timing import TimingMethod
+from tuner.model.definition import Definition
+from tuner.model.status import Status
+from tuner.model.timing import TimingMethod
 from tuner.store import liveness
 from tuner.store.connection import Connection
 from tuner.store.lines import Origin, SourceLine, read_lines
@@ -35,6 +34,7 @@ from tuner.store.records import (
     Trial,
     WorkloadFile,
 )
+from tuner.store.redaction import without_values
 
 _UNFINISHED = "unfinished"  # A killed run cannot say that it ended.
 _DECODERS: dict[type, dict[str, Callable[[Any], Any]]] = {

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tuner.spec.defined import DefinedKernel, ListedKernel, kernel_of
+from tuner.model.defined import DefinedKernel, ListedKernel, kernel_of
 from tuner.store.database import Database
 from tuner.store.records import Setup
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 
-from tuner.spec.kernel import Code, Kernel
-from tuner.spec.problem import Problem
-from tuner.spec.space import Variant
-from tuner.spec.status import Status
-from tuner.spec.tunable import Tunable
+from tuner.model.kernel import Code, Kernel
+from tuner.model.problem import Problem
+from tuner.model.space import Variant
+from tuner.model.status import Status
+from tuner.model.tunable import Tunable
 from tuner.store.database import Database
 from tuner.store.records import Alignment, Run, Setup, Stage, Trial
 

@@ -10,14 +10,14 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
 
+from tuner.compile.arch import ARCHITECTURES, UNKNOWN
+from tuner.compile.models import arch_of_model
 from tuner.errors import BadInput, shorten
-from tuner.jit.arch import ARCHITECTURES, UNKNOWN
-from tuner.jit.models import arch_of_model
-from tuner.spec.expr import Value
-from tuner.spec.problem import Dimension, Problem
-from tuner.spec.space import Knob, Space, knob_values
-from tuner.spec.status import Status
-from tuner.spec.tunable import ImportedKernel
+from tuner.model.expr import Value
+from tuner.model.problem import Dimension, Problem
+from tuner.model.space import Knob, Space, knob_values
+from tuner.model.status import Status
+from tuner.model.tunable import ImportedKernel
 from tuner.store.database import Database
 from tuner.store.foreign.entries import Entry, Foreign
 from tuner.store.records import IMPORTED, Energy, Run, Setup, Trial

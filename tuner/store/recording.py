@@ -7,7 +7,7 @@ from typing import Any
 
 from tuner.errors import BadInput
 from tuner.locate import shipped
-from tuner.spec.status import Status
+from tuner.model.status import Status
 from tuner.store.database import Database
 from tuner.store.lines import Origin, SourceLine, read_lines
 from tuner.store.records import MEASUREMENTS, Profile, Run, Setup, Stage, Trial

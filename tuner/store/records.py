@@ -7,10 +7,10 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
-from tuner.jit.arch import capability_of
-from tuner.spec.definition import FROM_PYTHON, UNCHECKED
-from tuner.spec.status import Status
-from tuner.spec.timing import TimingMethod
+from tuner.compile.arch import capability_of
+from tuner.model.definition import FROM_PYTHON, UNCHECKED
+from tuner.model.status import Status
+from tuner.model.timing import TimingMethod
 from tuner.store.lines import Origin, SourceLine
 
 IMPORTED = "imported-"  # Such a fingerprint goes on with a hash of the knobs' names.

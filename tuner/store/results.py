@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
-from tuner.jit import arch as architectures
-from tuner.jit.arch import Arch
-from tuner.spec.data_files import has_changed
-from tuner.spec.defined import DefinedKernel
-from tuner.spec.kernel import Kernel
-from tuner.spec.problem import Problem
-from tuner.spec.space import Variant, knob_values
-from tuner.spec.tunable import ImportedKernel, Tunable
+from tuner.compile import arch as architectures
+from tuner.compile.arch import Arch
+from tuner.doors.template.data_files import has_changed
+from tuner.model.defined import DefinedKernel
+from tuner.model.kernel import Kernel
+from tuner.model.problem import Problem
+from tuner.model.space import Variant, knob_values
+from tuner.model.tunable import ImportedKernel, Tunable
 from tuner.store.database import Database
 from tuner.store.findings import Findings
 from tuner.store.lines import Origin

@@ -4,21 +4,21 @@ import hashlib
 from pathlib import Path
 
 from tuner.api.exports.job import Exported, Job, cautions, provenance
-from tuner.api.picking import Shipped
 from tuner.api.writing import common_tags
+from tuner.compile.arch import capability_of
+from tuner.compile.pool import CompilePool
+from tuner.compile.program import Binary, program_for
 from tuner.device.interface import current_backend
+from tuner.doors.template.data_files import files_read
+from tuner.doors.template.files import OwnData
+from tuner.doors.template.workload import ScriptWorkload
 from tuner.errors import BadInput
 from tuner.export.cubin import manifest_of, render_manifest
-from tuner.jit.arch import capability_of
-from tuner.jit.pool import CompilePool
-from tuner.jit.program import Binary, program_for
+from tuner.model.flags import target_name
+from tuner.model.kernel import Kernel
 from tuner.outputs.formats import CUBIN, MANIFEST
 from tuner.outputs.writer import Output
-from tuner.spec.compiling import target_name
-from tuner.spec.data_files import files_read
-from tuner.spec.kernel import Kernel
-from tuner.spec.script_workload import ScriptWorkload
-from tuner.spec.template_files import OwnData
+from tuner.select.picking import Shipped
 
 _NO_KNOWN_ANSWER = "The manifest has no known answer, since that is the template's own data. --with-data puts it in."
 

@@ -6,16 +6,16 @@ from itertools import accumulate, pairwise
 from typing import Self
 
 from tuner.api.exports.job import cautions, provenance
-from tuner.api.picking import Pick, Shipped
+from tuner.compile.arch import PORTABLE_SHARED, capability_of, portable
 from tuner.errors import BadInput
 from tuner.export.guards import Guard
 from tuner.export.header import Choice, Dispatch, nvcc_flags
-from tuner.jit.arch import PORTABLE_SHARED, capability_of, portable
+from tuner.model.kernel import Kernel
+from tuner.model.problem import Problem
+from tuner.model.space import Variant
 from tuner.report.selection import selection_lines
-from tuner.spec.kernel import Kernel
-from tuner.spec.problem import Problem
-from tuner.spec.space import Variant
-from tuner.store.knowledge import Knowledge
+from tuner.select.knowledge import Knowledge
+from tuner.select.picking import Pick, Shipped
 from tuner.store.results import Best, Target
 
 

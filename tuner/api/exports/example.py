@@ -8,19 +8,19 @@ from pathlib import Path
 
 from tuner.api.exports.contents import Contents
 from tuner.api.exports.job import Exported, Job, Verified
-from tuner.api.picking import Pick
+from tuner.compile.arch import capability_of
+from tuner.doors.template.data_files import files_read
+from tuner.doors.template.files import OwnData
+from tuner.doors.template.workload import ScriptWorkload
 from tuner.errors import TunerError
 from tuner.export import toolchain
 from tuner.export.example import ExampleCases, render_example
 from tuner.export.header import nvcc_flags
-from tuner.jit.arch import capability_of
+from tuner.model.case import Case
+from tuner.model.kernel import Kernel
 from tuner.outputs.formats import EXAMPLE_CMAKE, EXAMPLE_DATA, EXAMPLE_SOURCE
 from tuner.outputs.writer import Output
-from tuner.spec.case import Case
-from tuner.spec.data_files import files_read
-from tuner.spec.kernel import Kernel
-from tuner.spec.script_workload import ScriptWorkload
-from tuner.spec.template_files import OwnData
+from tuner.select.picking import Pick
 from tuner.store.records import format_throughput
 from tuner.store.results import Best
 from tuner.workspace import write_file

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tuner.api import choose
-from tuner.api.picking import Pick, Wish
 from tuner.api.writing import writer_for
 from tuner.errors import BadInput
+from tuner.model.flags import target_name
+from tuner.model.kernel import Kernel
+from tuner.model.tunable import Tunable
 from tuner.outputs.formats import Format
 from tuner.outputs.writer import Output, Writer
-from tuner.spec.compiling import target_name
-from tuner.spec.kernel import Kernel
-from tuner.spec.tunable import Tunable
-from tuner.store.knowledge import Knowledge
+from tuner.select.knowledge import Knowledge
+from tuner.select.picking import Pick, Wish
 from tuner.store.records import format_throughput
 from tuner.store.results import Best, Target
 from tuner.workspace import PathLike, Workspace

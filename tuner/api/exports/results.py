@@ -4,8 +4,8 @@ from tuner.api import choose
 from tuner.api.exports.job import Exported, Job, cautions
 from tuner.errors import BadInput, TunerError
 from tuner.export.foreign import MOST_WISDOM_SIZE, render_t4, render_wisdom, wisdom_sizes
+from tuner.model.space import Variant
 from tuner.outputs.formats import RESULTS, T4, WISDOM
-from tuner.spec.space import Variant
 from tuner.store import recording
 from tuner.store.records import Trial
 from tuner.store.results import Results

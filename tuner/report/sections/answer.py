@@ -2,10 +2,10 @@
 
 import math
 
-from tuner.nsight.diagnosis import verdict
+from tuner.profile.diagnosis import verdict
 from tuner.report.document import Block, Cell, Figure, Row, Section, Table, Text
 from tuner.report.summary import Entry, Summary
-from tuner.store.objective import ENERGY, median_error
+from tuner.select.objective import ENERGY, median_error
 from tuner.store.records import Baseline, Stage, Trial, format_throughput
 
 PLACE = 10

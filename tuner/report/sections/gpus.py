@@ -1,9 +1,9 @@
 """GPUs side by side: what one GPU's winner loses on another."""
 
+from tuner.model.requirements import Platform, nvrtc_version
 from tuner.report.document import Cell, Row, Section, Table, Text
 from tuner.report.summary import Summary, changes
-from tuner.spec.requirements import Platform, nvrtc_version
-from tuner.store.objective import TIME
+from tuner.select.objective import TIME
 from tuner.store.records import Trial, format_throughput
 from tuner.store.results import Results
 

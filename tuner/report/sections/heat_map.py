@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 
+from tuner.model.report_settings import HeatMap
+from tuner.model.space import knob_values
 from tuner.report.document import Block, Cell, Section, Table, Text
 from tuner.report.summary import Summary, changes
-from tuner.spec.showing import HeatMap
-from tuner.spec.space import knob_values
 from tuner.store.records import Trial, format_throughput
 
 PLACE = 50

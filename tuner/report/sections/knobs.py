@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from tuner.nsight.comparison import difference
-from tuner.nsight.diagnosis import PIPES
-from tuner.nsight.metrics import Counters
+from tuner.model.space import Variant, knob_values
+from tuner.profile.comparison import difference
+from tuner.profile.diagnosis import PIPES
+from tuner.profile.metrics import Counters
 from tuner.report.document import Block, Cell, Row, Section, Table, Text, Tiles
 from tuner.report.summary import Entry, Summary, changes
-from tuner.spec.space import Variant, knob_values
-from tuner.store.objective import TIME
+from tuner.select.objective import TIME
 from tuner.store.records import format_throughput
 
 PLACE = 40

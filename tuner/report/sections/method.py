@@ -1,8 +1,8 @@
 """Versions, clocks, and the command that repeats it."""
 
+from tuner.model.timing import TimingMethod
 from tuner.report.document import Cell, Section, Table
 from tuner.report.summary import Summary
-from tuner.spec.timing import TimingMethod
 
 PLACE = 130
 

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from tuner.nsight.diagnosis import diagnose
-from tuner.nsight.faults import faults
-from tuner.nsight.metrics import Counters
+from tuner.profile.diagnosis import diagnose
+from tuner.profile.faults import faults
+from tuner.profile.metrics import Counters
 from tuner.report.counters import counter_charts, counter_tables
 from tuner.report.document import Cell, Row, Section, Table, Text
 from tuner.report.summary import Entry, Summary

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 
+from tuner.model.problem import Dimension
+from tuner.model.timing import TimingMethod
 from tuner.report.document import Chart, Point, Section, Text
 from tuner.report.summary import Summary
-from tuner.spec.problem import Dimension
-from tuner.spec.timing import TimingMethod
 from tuner.store.results import Results
 
 PLACE = 60

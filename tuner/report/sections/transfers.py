@@ -1,8 +1,8 @@
 """Speed with the transfers included, which never ranks beside kernel time."""
 
+from tuner.model.problem import format_size
 from tuner.report.document import Cell, Row, Section, Table, Text
 from tuner.report.summary import Summary
-from tuner.spec.problem import format_size
 from tuner.store.records import Transfer, format_throughput
 
 PLACE = 80

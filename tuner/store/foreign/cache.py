@@ -3,7 +3,7 @@
 import statistics
 from typing import Any
 
-from tuner.spec.status import Status
+from tuner.model.status import Status
 from tuner.store.foreign.entries import NO_TIME, Entry, Foreign, is_amount, joules_of, number_if_any
 
 _FAILURES = {

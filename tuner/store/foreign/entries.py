@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, TypeGuard
 
 from tuner.errors import BadInput, shorten
-from tuner.spec.status import Status
+from tuner.model.status import Status
 
 MOST_KNOBS = 64  # As for a template.
 MOST_VALUES = 4096  # As for a template.

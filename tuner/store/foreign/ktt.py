@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from tuner.spec.status import Status
+from tuner.model.status import Status
 from tuner.store.foreign.entries import NO_TIME, Entry, Foreign, in_milliseconds, is_amount, number_if_any
 
 _FAILURES = {

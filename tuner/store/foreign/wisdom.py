@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 
 from tuner.errors import BadInput
-from tuner.spec.status import Status
+from tuner.model.status import Status
 from tuner.store.foreign.entries import NO_TIME, Entry, Foreign, is_amount, number_if_any
 
 

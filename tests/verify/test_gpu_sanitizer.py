@@ -1,0 +1,85 @@
+"""The built-in kernels under compute-sanitizer: every recorded winner, and the methods that won nothing."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+from conftest import TESTS
+
+from tuner.api import choose
+from tuner.doors.template.catalog import builtin_kernels, load_kernel
+from tuner.process import child_environment
+from tuner.store.recording import recorded
+from tuner.store.records import Stage
+
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.xdist_group("gpu"),
+    pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="no compute-sanitizer"),
+    pytest.mark.parametrize("tool", ["memcheck", "racecheck"]),
+]
+
+# The kernels of a group share a process, since the sanitizer is slow to start.
+KERNELS = {
+    "tables": [name for name in builtin_kernels() if not name.startswith("sha") and "gcm" not in name],
+    **{name: [name] for name in builtin_kernels() if "gcm" in name},
+    "sponges": [name for name in builtin_kernels() if name.startswith("sha")],
+}
+OTHER_METHODS = {
+    "planes": [
+        "aes128-ctr method=bitsliced,counter_cache=planes,unroll=none",
+        "aes192-keystream lim2016,counter_cache=planes",
+        "aes256-ecb lim2016,blocks_per_thread=8",
+    ],
+    "hash tables": ["aes128-gcm hash=tables,table_bits=8", "aes128-gcm-batch hash=tables,lanes=32,round_keys=shared"],
+    "sponges": [f"sha3-256 {variant}" for variant in ("staging=shared", "method=warp", "block-per-message")],
+}
+
+
+def winners(name):
+    """At every problem and under every tag, where `best` is only the default problem's."""
+    with recorded(name) as database:
+        finals = [trial for setup in database.setups(name) for trial in database.trials(setup, stage=Stage.FINAL)]
+    return sorted({trial.variant for trial in finals if trial.place == 1})
+
+
+def sanitize(tool, jobs):
+    # Counting a kernel's parameters means asking for one too many, which is an API error.
+    options = ["--tool", tool, "--error-exitcode", "9", "--report-api-errors", "no", "--kernel-name", "kns=_kernel"]
+    options += ["--kernel-name", "kns=sum_"]
+    command = ["compute-sanitizer", *options, "--target-processes", "application-only", sys.executable]
+    done = subprocess.run(
+        [*command, TESTS / "support/sanitized.py", *jobs], env=child_environment(), capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    assert done.stdout.count("ran ") == len(jobs)
+
+
+@pytest.fixture(scope="module")
+def gpu():
+    from tuner.device.cuda import CudaDevice
+
+    return CudaDevice(0).gpu
+
+
+@pytest.mark.parametrize("group", KERNELS)
+def test_the_sanitizer_finds_nothing_in_the_winners(group, tool, gpu):
+    jobs, left_out = [], []
+    for name in KERNELS[group]:
+        kernel, found = choose.for_installed_nvrtc(load_kernel(name)), winners(name)
+        assert found, f"{name} has no recorded winner"
+        for variant in map(kernel.space.parse, found):
+            if reason := choose.misfit(kernel, variant, gpu.arch, kernel.problem()):
+                left_out.append(f"{name} {reason}")
+            else:
+                jobs.append(f"{name} {variant}")
+    if jobs:
+        sanitize(tool, jobs)
+    if left_out:
+        pytest.skip(f"{len(jobs)} passed, but " + "; ".join(left_out))
+
+
+@pytest.mark.parametrize("group", OTHER_METHODS)
+def test_the_sanitizer_finds_nothing_in_the_other_methods(group, tool):
+    sanitize(tool, OTHER_METHODS[group])

@@ -1,0 +1,97 @@
+"""A template's source files, read once so that what is hashed is what is compiled."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from tuner.locate import shipped
+from tuner.text import read_text
+
+INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">].*$', re.MULTILINE)
+COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_CONFIGURES_A_LIBRARY = re.compile(r"_|NDEBUG|(CUB|CCCL|THRUST|CUDA|LIBCUDACXX)_")
+
+
+def as_a_file(text: str) -> tuple[str, dict[str, str]]:
+    """For source that a program gave as text: the name to collect, and the `generated` file of that name."""
+    name, plain = "tuner_kernel.cu", text.replace("\r\n", "\n").removeprefix("\ufeff")
+    return name, {name: f"{plain}\n"}
+
+
+class SourceCollector:
+    """Gives each file one name, however it is included, and makes every #include use that name."""
+
+    def __init__(self, folder: Path, generated: Mapping[str, str] | None = None, more: Sequence[Path] = ()) -> None:
+        """`generated` has texts by name, which count as files in the folder. `more` folders are searched next."""
+        self._folder, self._more, self._names = folder, more, dict[Path, str]()
+        self._generated = {(folder / name).resolve(): text for name, text in (generated or {}).items()}
+
+    @property
+    def paths(self) -> list[Path]:
+        """Of the files that have been collected."""
+        return [path for path in self._names if path not in self._generated]
+
+    def collect(self, root: str) -> dict[str, str]:
+        """`root` first, and then all it includes, by name. The compiler finds the files that are not the template's."""
+        paths, texts = [(self._folder / root).resolve()], {}
+        self._name(paths[0], root)
+        for path in paths:  # It grows as includes are found.
+            text = self._generated.get(path) or read_text(path)
+            texts[self._names[path]] = INCLUDE.sub(partial(self._include, path, paths), text)
+        return texts
+
+    def avoiding(self, sources: Mapping[str, str], macros: Iterable[str]) -> dict[str, str]:
+        """A knob may have the name of a parameter in portable.cuh, such as `threads`. The parameter then gives way."""
+        texts, shared = dict(sources), shipped("templates/include").resolve()
+        for name in (name for path, name in self._names.items() if path.parent == shared and name in texts):
+            if taken := (words_read({name: texts[name]}) or set()).intersection(macros):
+                texts[name] = re.sub(rf"\b({'|'.join(taken)})\b", r"tuner_\1", texts[name])
+        return texts
+
+    def _include(self, includer: Path, paths: list[Path], line: re.Match[str]) -> str:
+        places = (includer.parent, self._folder, *self._more, shipped("templates/include"), shipped("templates"))
+        candidates = ((place / line[1]).resolve() for place in places)
+        path = next((one for one in candidates if one in self._generated or one.is_file()), None)
+        if path is None:
+            return line[0]
+        if path not in paths:
+            paths.append(path)
+        return (
+            line.string[line.start() : line.start(1)]
+            + self._name(path, line[1])
+            + line.string[line.end(1) : line.end()]
+        )
+
+    def _name(self, path: Path, written: str) -> str:
+        """As it is first written, or with as many of its folders as tell it from another file. It never leads up."""
+        if path not in self._names:
+            plain = "/".join("parent" if part == ".." else part for part in Path(written).parts if part != "/")
+            longer = ("/".join(path.parts[-count:]) for count in range(2, len(path.parts) + 1))
+            self._names[path] = next(name for name in (plain, *longer) if name not in self._names.values())
+        return self._names[path]
+
+
+def without_definitions(sources: Mapping[str, str], macros: Iterable[str]) -> dict[str, str]:
+    """A file's own #define of a knob would win over the tuner's. Its lines stay, empty, so that errors keep theirs."""
+    # The end of the line is left where a comment opens, since that may go on.
+    own = re.compile(rf"^[ \t]*#[ \t]*define[ \t]+({'|'.join(macros)})(?![\w(])(\\\n|(?!/[*/]).)*", re.MULTILINE)
+    return {name: own.sub(lambda match: "\n" * match[0].count("\n"), text) for name, text in sources.items()}
+
+
+def hidden_from_libraries(macros: Iterable[str]) -> list[str]:
+    """A library's header may use a knob's name for something else. Those that may be meant to configure it stay."""
+    return [name for name in macros if not _CONFIGURES_A_LIBRARY.match(name)]
+
+
+def words_read(sources: Mapping[str, str]) -> set[str] | None:
+    """The names in the code, bar those in an #ifndef. None if it may paste others together."""
+    code = "\n".join(
+        re.sub(rf'"(\\.|[^"\\\n])*"|{COMMENT.pattern}', _unless_comment, text, flags=re.DOTALL)
+        for text in sources.values()
+    )
+    return None if "##" in code else set(re.findall(r"\w+", re.sub(r"#[ \t]*ifndef[ \t]+\w+", "", code)))
+
+
+def _unless_comment(match: re.Match[str]) -> str:
+    return match[0] if match[0].startswith('"') else " "

@@ -1,0 +1,72 @@
+"""The headers that a source includes and its template does not have: standard C's, and the CUDA toolkit's."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from pathlib import Path
+
+from tuner.compile.cpp.sources import INCLUDE, hidden_from_libraries
+from tuner.locate import toolkit_program
+
+_OF_C = ("assert", "float", "limits", "math", "stddef", "stdint", "stdio", "stdlib", "string")
+_STOOD_IN_FOR = {*(f"{name}.h" for name in _OF_C), *(f"c{name}" for name in _OF_C)}
+_STOOD_IN_FOR |= {"cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "device_launch_parameters.h"}
+_DEFINES_INT64 = re.compile(r"cooperative_groups|cub/|cuda/|thrust/|cuda_pipeline|cuda_awbarrier")
+_STAND_IN = "tuner_standard.h"
+STANDARD_HEADER = Path(__file__).with_name("standard.h")
+
+
+def outside_headers(files: Mapping[str, str], macros: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+    """Texts by name, which replace any of `files`, and folders to search."""
+    wanted = _wanted(files)
+    texts = dict.fromkeys(sorted(wanted & _STOOD_IN_FOR), f'#include "{_STAND_IN}"\n')
+    folders = _toolkit_folders() if wanted - _STOOD_IN_FOR else []
+    for name in sorted(wanted - _STOOD_IN_FOR):
+        if path := next((Path(folder, name) for folder in folders if Path(folder, name).is_file()), None):
+            texts[name] = _without_knobs(path, macros)
+    wide = "long" if "portable.cuh" in files else "long long"  # As whichever of it and the toolkit defines int64_t too.
+    if "portable.cuh" in files and any(map(_DEFINES_INT64.match, wanted)):
+        wide = "long long"
+        texts["portable.cuh"] = re.sub(r"(int64_t = (unsigned )?long);", r"\1 long;", files["portable.cuh"])
+    texts[_STAND_IN] = STANDARD_HEADER.read_text().replace("TUNER_64_BITS", wide)
+    return texts, folders
+
+
+@lru_cache(8)
+def reads_toolkit(files: tuple[tuple[str, str], ...]) -> bool:
+    return bool(_wanted(dict(files)) - _STOOD_IN_FOR)
+
+
+def headers_stamp(toolkit: bool) -> str:
+    """Changes when the stand-ins do, or with `toolkit` when any of its thousands of headers is rewritten."""
+    facts: list[object] = [STANDARD_HEADER.read_text(), sorted(_STOOD_IN_FOR)]
+    for folder in _toolkit_folders() if toolkit else ():
+        statuses = ((path, path.stat()) for path in sorted(Path(folder).rglob("*")) if path.is_file())
+        facts += [(str(path), status.st_size, status.st_mtime_ns) for path, status in statuses]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+def _without_knobs(path: Path, macros: Mapping[str, str]) -> str:
+    """NVRTC has no push_macro. A library's own includes may come back here, and must leave the knobs hidden."""
+    names, include = hidden_from_libraries(macros), f'#include "{path}"'
+    hide, show = (f"#undef {name}" for name in names), (f"#define {name} {macros[name]}" for name in names)
+    outermost = ["#define TUNER_IN_LIBRARY", *hide, include, *show, "#undef TUNER_IN_LIBRARY"]
+    return "\n".join(["#ifdef TUNER_IN_LIBRARY", include, "#else", *outermost, "#endif", ""])
+
+
+def _wanted(files: Mapping[str, str]) -> set[str]:
+    return {name for text in files.values() for name in INCLUDE.findall(text)} - files.keys()
+
+
+@cache
+def _toolkit_folders() -> list[str]:
+    from cuda.pathfinder import find_nvidia_header_directory
+
+    from tuner.compile.cu12 import cu12_files
+
+    older = cu12_files("cuda_runtime/include", "cuda_cccl/include")
+    folders = older or list(filter(None, map(find_nvidia_header_directory, ("cudart", "cccl"))))
+    if not any(Path(folder, "crt").is_dir() for folder in folders) and (nvcc := toolkit_program("nvcc", "CUDACXX")):
+        folders.append(str(Path(nvcc).resolve().parents[1] / "include"))  # PyTorch's wheels lack what mma.h includes.
+    return folders

@@ -1,0 +1,55 @@
+"""The decorator itself."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tuner.doors.decorator.declaration import Extents, Texts, declare
+from tuner.doors.decorator.function import Autotuned
+from tuner.doors.decorator.learning import Settings
+from tuner.errors import BadInput
+from tuner.search.budget import choose_budget
+from tuner.workspace import PathLike, Workspace
+
+
+def autotune(
+    source: PathLike,
+    *,
+    parameters: Texts,
+    block: Extents,
+    grid: Extents,
+    knobs: Mapping[str, Sequence[int | float | str]] | None = None,
+    shapes: Mapping[str, Extents] | None = None,
+    entry: str | None = None,
+    outputs: Texts | None = None,
+    rules: Texts = (),
+    shared_bytes: str | int = 0,
+    flags: Texts = (),
+    fill: Mapping[str, int] | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    budget: str | int = "10s",
+    check_each_shape: bool = True,
+    profile: bool = False,
+    quiet: bool = False,
+    device: int = 0,
+    workspace: PathLike = ".",
+) -> Callable[[Callable[..., Any]], Autotuned]:
+    """Replaces a function with a CUDA kernel, which is tuned at each new shape and checked against that function.
+
+    `source` is a path or the text. `parameters` are the kernel's, in order: the function's arguments, `outputs`
+    (by default `out`, which is what it returns), and the dimensions that `shapes` names.
+    """
+    kernel: dict[str, Any] = {"parameters": parameters, "block": block, "grid": grid, "knobs": knobs, "shapes": shapes}
+    kernel |= {"entry": entry, "outputs": outputs, "rules": rules, "shared_bytes": shared_bytes, "flags": flags}
+    kernel |= {"fill": fill, "rtol": rtol, "atol": atol}
+    place = Workspace.at(Path(workspace).absolute())  # The program may change its folder before the first call.
+    settings = Settings(place, choose_budget("normal", str(budget)), device, profile, quiet, check_each_shape)
+
+    def decorate(body: Callable[..., Any]) -> Autotuned:
+        try:
+            return Autotuned(body, declare(body, source, kernel), settings)
+        except BadInput as error:
+            raise BadInput(f"autotune of {body.__name__}: {error}") from error.__cause__
+
+    return decorate

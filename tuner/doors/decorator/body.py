@@ -1,0 +1,151 @@
+"""The decorated function as the reference: run on copies, timed, and told from other functions."""
+
+import dis
+import inspect
+import time
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from types import CodeType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from tuner.digest import digest
+from tuner.doors.decorator.arrays import library_of
+from tuner.doors.decorator.invocation import Invocation
+from tuner.errors import BadInput
+from tuner.model.arrays import on_host
+from tuner.model.case import Inputs
+from tuner.model.definition import Returned
+
+_TIMED_S = 0.1  # Enough calls to hide the wait at their end, and little of the budget.
+_MOST_TIMED = 50
+
+
+@dataclass(frozen=True)
+class Effects:
+    """What the body did with copies of a call's arrays."""
+
+    copies: Inputs
+    outputs: Inputs  # The new arrays, by their names.
+    returned: Returned
+    touched: set[str]  # Arguments that it returned, or that their library knows it wrote to.
+
+
+class Body:
+    """None of these methods changes the caller's arrays, except `__call__`."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function, self._signature = function, inspect.signature(function)
+        self.names = list(self._signature.parameters)
+
+    def bind(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Inputs:
+        bound = self._signature.bind(*arguments, **keywords)
+        bound.apply_defaults()
+        return bound.arguments
+
+    def __call__(self, values: Inputs) -> Any:
+        bound = inspect.BoundArguments(self._signature, values)
+        return self.function(*bound.args, **bound.kwargs)
+
+    def effects(self, call: Invocation, changed: Inputs | None = None) -> Effects:
+        library, names = call.library, call.declared.outputs
+        copies = {name: library.copy(array) for name, array in call.arrays.items()}
+        before = {name: library.changes(copy) for name, copy in copies.items()}
+        result = self(call.values | copies | (changed or {}))
+        container = "tuple" if isinstance(result, tuple) else "list" if isinstance(result, list) else ""
+        items = list(result) if container else [] if result is None else [result]
+        own = {id(copy): name for name, copy in copies.items()}
+        if len(items) == len(names):  # Such as x.contiguous(), which is x itself only now and then.
+            own.clear()
+        new = [item for item in items if id(item) not in own]
+        if len(new) != len(names):
+            raise BadInput(
+                f"{call.declared.name} returns {len(new)} new arrays, and its kernel has {len(names)}"
+                f"{''.join(f', {name}' for name in names)}. Name each in `outputs` and in `parameters`."
+            )
+        outputs = {name: _as_array(name, item, call) for name, item in zip(names, new, strict=True)}
+        unused = iter(names)
+        returned = Returned(tuple(own.get(id(item)) or next(unused) for item in items), container)
+        written = {name for name, copy in copies.items() if library.changes(copy) != before[name]}
+        return Effects(copies, outputs, returned, written | (copies.keys() & set(returned.names)))
+
+    def deciding_shapes(self, call: Invocation, effects: Effects, integers: Collection[str]) -> dict[str, int]:
+        """Those of these scalars with which the outputs' shapes change, as the k of a top-k does."""
+        shapes, found = [tuple(one.shape) for one in effects.outputs.values()], {}
+        for name in integers if shapes else ():
+            value = int(call.values[name])
+            other = type(call.values[name])(1 if value == 0 else max(value // 2, 0))
+            try:
+                same = [tuple(one.shape) for one in self.effects(call, {name: other}).outputs.values()] == shapes
+            except Exception:  # noqa: BLE001  (it is the user's function, at a value that they did not give)
+                same = False
+            if not same:
+                found[name] = value
+        return found
+
+    def seconds(self, call: Invocation, effects: Effects) -> float:
+        """Of a call, when they are made back to back. It spoils `effects`."""
+        values, count = call.values | effects.copies, 0
+        call.library.wait(call.model)
+        start = time.perf_counter()
+        with np.errstate(all="ignore"):  # A body that works in place may overflow when it is repeated.
+            while count < _MOST_TIMED and (not count or time.perf_counter() - start < _TIMED_S):
+                self(values)
+                count += 1
+                if count == 1:  # So that a slow GPU function is not queued fifty times.
+                    call.library.wait(call.model)
+        call.library.wait(call.model)
+        return (time.perf_counter() - start) / count
+
+    @cached_property
+    def digest(self) -> str:
+        """Of its code, and the plain values and neighbouring functions that it reads."""
+        return digest(list(_facts(inspect.unwrap(self.function), set())))
+
+
+def _as_array(name: str, item: Any, call: Invocation) -> Any:
+    if isinstance(item, np.generic) and call.library.name == "numpy":
+        return np.asarray(item)
+    if library_of(name, item) is not call.library:
+        raise BadInput(
+            f"{call.declared.name} must return {call.library.name} arrays, and {name} is {type(item).__name__}."
+        )
+    return item
+
+
+def snapshot(call: Invocation, array: Any) -> Any:
+    """In host memory, as it is now."""
+    return np.asarray(on_host(call.library.copy(array) if call.library.device(array) is None else array), order="C")
+
+
+def _facts(function: Any, seen: set[int]) -> Iterator[str]:
+    if not isinstance(function, FunctionType) or id(function) in seen:
+        return
+    seen.add(id(function))
+    instructions = list(_instructions(function.__code__))
+    yield from (f"{one.opname} {_plain(one.argval)}" for one in instructions)
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    assigned = {one.argval for one in instructions if one.opname in ("STORE_GLOBAL", "STORE_DEREF")}
+    for name in sorted({one.argval for one in instructions if one.opname in ("LOAD_GLOBAL", "LOAD_DEREF")} - assigned):
+        try:
+            value = cells[name].cell_contents if name in cells else function.__globals__.get(name)
+        except ValueError:  # It has no value yet.
+            continue
+        yield _plain(value)
+        if getattr(value, "__module__", None) == function.__module__:
+            yield from _facts(value, seen)
+
+
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _instructions(constant)
+
+
+def _plain(value: object) -> str:
+    if isinstance(value, tuple):
+        return str(list(map(_plain, value)))
+    return repr(value) if isinstance(value, int | float | str | np.number) else ""

@@ -1,0 +1,231 @@
+"""What `autotune` was given, checked when the function is defined."""
+
+import ast
+import inspect
+import math
+import os
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+from tuner.compile.cpp.sources import SourceCollector, as_a_file, without_definitions, words_read
+from tuner.compile.cpp.tokens import WORD
+from tuner.errors import BadInput, shorten, unknown
+from tuner.model.expr import Expr, Value
+from tuner.model.kernel import DEVICE_NAMES
+
+Extents = str | int | Sequence[str | int]
+Texts = str | Sequence[str]
+_MOST_KNOBS, _MOST_VALUES = 64, 4096  # As for a template.
+
+
+@dataclass(frozen=True)
+class Shape:
+    """An array's extents."""
+
+    extents: tuple[Expr, ...]
+    folds: bool  # The first stands for any number of leading axes.
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """All that decides a decorated function's kernel, before any array is seen."""
+
+    name: str
+    sources: dict[str, str]
+    entry: str
+    knobs: dict[str, tuple[Value, ...]]
+    shapes: dict[str, Shape]
+    parameters: tuple[str, ...]
+    outputs: tuple[str, ...]  # Those that the body returns as new arrays.
+    in_place: tuple[str, ...]  # Arguments that were named as outputs.
+    dimensions: tuple[str, ...]
+    block: tuple[Expr, ...]
+    grid: tuple[Expr, ...]
+    shared_bytes: Expr
+    rules: tuple[Expr, ...]
+    flags: tuple[str, ...]
+    fill: dict[str, int]
+    rtol: float | None
+    atol: float | None
+
+    @property
+    def words(self) -> set[str] | None:
+        """Those of its code. None if it may paste others together."""
+        words = words_read(self.sources)
+        return None if words is None else words.union(WORD.findall(self.entry))
+
+    @property
+    def launch_only(self) -> tuple[str, ...]:
+        words = self.words
+        return () if words is None else tuple(name for name in self.knobs if name not in words)
+
+
+def declare(body: Callable[..., Any], source: Any, options: Mapping[str, Any]) -> Declaration:
+    """`options` are the keywords of `autotune` that describe the kernel."""
+    signature = inspect.signature(body).parameters
+    if any(one.kind in (one.VAR_POSITIONAL, one.VAR_KEYWORD) for one in signature.values()):
+        raise BadInput("the function must name each of its arguments, with no *args or **kwargs.")
+    knobs = _knobs(options["knobs"] or {})
+    parameters, named = _names(options["parameters"], "parameters"), _names(options["outputs"] or (), "outputs")
+    if options["outputs"] is None and "out" in parameters and "out" not in signature:
+        named = ("out",)
+    outputs = tuple(name for name in named if name not in signature)
+    shapes = {name: _shape(name, text, [*signature, *outputs]) for name, text in (options["shapes"] or {}).items()}
+    block, grid = _extents(options["block"], "block"), _extents(options["grid"], "grid")
+    shared, rules = Expr(str(options["shared_bytes"])), tuple(map(Expr, _texts(options["rules"], "rules")))
+    of_shapes = [
+        e.text for name, one in shapes.items() if name in signature for e in one.extents if e.text.isidentifier()
+    ]
+    sized = [*grid, shared, *rules, *(extent for one in shapes.values() for extent in one.extents)]
+    dimensions = (*of_shapes, *(name for name in signature if any(name in one.names for one in sized)))
+    _check_names({"block": block}, knobs)
+    _check_names({"grid": grid}, [*knobs, *dimensions, *DEVICE_NAMES])
+    _check_names({"shared_bytes": [shared], "rules": rules}, [*knobs, *dimensions])
+    _check_names({"shapes": [extent for one in shapes.values() for extent in one.extents]}, dimensions)
+    for name in parameters:
+        if name not in (known := [*signature, *outputs, *dimensions]):
+            raise BadInput(f"parameters: {unknown('name', name, dict.fromkeys(known))} Name outputs in `outputs`.")
+    if clash := set(knobs).intersection([*signature, *outputs, *dimensions]) or set(outputs).intersection(dimensions):
+        raise BadInput(f"{min(clash)} names two things. Rename one.")
+    if unwritten := [name for name in named if name not in parameters]:
+        raise BadInput(f"the output {unwritten[0]} is not among the parameters, so the kernel cannot write it.")
+    declared = Declaration(
+        name=body.__name__,
+        sources=_sources(source, body, knobs),
+        entry=_entry(options["entry"] or body.__name__),
+        knobs=knobs,
+        shapes=shapes,
+        parameters=parameters,
+        outputs=outputs,
+        in_place=tuple(name for name in named if name in signature),
+        dimensions=tuple(dict.fromkeys(dimensions)),
+        block=block,
+        grid=grid,
+        shared_bytes=shared,
+        rules=rules,
+        flags=_flags(options["flags"], knobs),
+        fill=_fill(options["fill"] or {}, outputs),
+        rtol=_tolerance(options["rtol"], "rtol"),
+        atol=_tolerance(options["atol"], "atol"),
+    )
+    read = {name for one in (*block, *grid, shared) for name in one.names}.union(WORD.findall(" ".join(declared.flags)))
+    if idle := [name for name in declared.launch_only if name not in read and knobs[name][1:]]:
+        raise BadInput(f"neither the source nor the launch uses the knob {idle[0]}. Use it or remove it.")
+    return declared
+
+
+def _sources(source: Any, body: Callable[..., Any], knobs: Collection[str]) -> dict[str, str]:
+    """A path starts from the function's own file, or else from the current folder."""
+    if not isinstance(source, str | os.PathLike):
+        raise BadInput("the first argument must be the kernel's text, or the path of its file.")
+    folder = Path(getattr(getattr(body, "__code__", None), "co_filename", ".")).parent
+    if isinstance(source, str) and re.search(r"[\n{;]", source):
+        name, texts = as_a_file(source)
+        collector = SourceCollector(folder, texts, [Path()])
+    else:
+        path = folder / source if os.path.isfile(folder / source) else Path(source)  # noqa: PTH113  (it takes any name)
+        collector, name = SourceCollector(path.parent), path.name
+    sources = collector.collect(name)
+    return collector.avoiding(without_definitions(sources, knobs), knobs) if knobs else sources
+
+
+def _entry(text: object) -> str:
+    if not isinstance(text, str) or not re.fullmatch(r"[A-Za-z_][\w:]*(<[\w:<>, ]*>)?", text, re.ASCII):
+        raise BadInput(f"{shorten(str(text))!r} is no name of a __global__ function. Give one as `entry`.")
+    return text
+
+
+def _knobs(given: Any) -> dict[str, tuple[Value, ...]]:
+    if not isinstance(given, Mapping) or len(given) > _MOST_KNOBS:
+        raise BadInput(f'knobs must be a dict of up to {_MOST_KNOBS} lists, such as {{"BLOCK": [128, 256]}}.')
+    knobs = {}
+    for name in _names(list(given), "knobs"):
+        values = given[name]
+        if isinstance(values, str) or not isinstance(values, Collection) or not 0 < len(values) <= _MOST_VALUES:
+            raise BadInput(f"the knob {name} must be a list of 1 to {_MOST_VALUES:,} values.")
+        knobs[name] = tuple(dict.fromkeys(_value(name, value) for value in values))
+    return knobs
+
+
+def _value(knob: str, value: Any) -> Value:
+    if isinstance(value, Integral):
+        return int(value)
+    if isinstance(value, Real) and math.isfinite(value):
+        return float(value)
+    if isinstance(value, str) and re.fullmatch(r"[\w.]{1,64}", value, re.ASCII):
+        return value
+    raise BadInput(f"the knob {knob} has {shorten(repr(value))}, which is no number or word.")
+
+
+def _texts(given: Any, what: str) -> list[str]:
+    texts = [given] if isinstance(given, str) else given
+    if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
+        raise BadInput(f"{what} must be a list of strings.")
+    return list(texts)
+
+
+def _names(given: Any, what: str) -> tuple[str, ...]:
+    names = tuple(name.strip() for text in _texts(given, what) for name in text.split(","))
+    for name in names:
+        if not re.fullmatch(r"(?!tuner_|stream$)[A-Za-z_]\w{0,63}", name, re.ASCII):
+            raise BadInput(f"{what}: {shorten(name)!r} cannot be a name.")
+    return names
+
+
+def _split(given: Any, what: str) -> list[str]:
+    """At the commas that are outside brackets."""
+    parts = given if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(part, str | Integral) for part in parts):
+        raise BadInput(f'{what} takes numbers or expressions as text, such as "ceil_div(n, BLOCK)".')
+    text = ", ".join(str(part).strip().rstrip(",") for part in parts)
+    try:
+        listed = ast.parse(f"[{text}]", mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise BadInput(f"{what}: cannot read {shorten(text)!r}.") from error
+    found = listed.elts if isinstance(listed, ast.List) else [listed]
+    return list(map(ast.unparse, found[0].elts if len(found) == 1 and isinstance(found[0], ast.Tuple) else found))
+
+
+def _extents(given: Any, what: str) -> tuple[Expr, ...]:
+    if not 1 <= len(texts := _split(given, what)) <= 3:
+        raise BadInput(f"{what} has one to three extents.")
+    return tuple(map(Expr, texts))
+
+
+def _shape(name: str, given: Any, arrays: Sequence[str]) -> Shape:
+    if name not in arrays:
+        raise BadInput(f"shapes: {unknown('argument', str(name), arrays)}")
+    first, *rest = _split(given, f"the shape of {name}") or [""]
+    return Shape(tuple(map(Expr, filter(None, [first.removeprefix("*"), *rest]))), first.startswith("*"))
+
+
+def _check_names(expressions: Mapping[str, Sequence[Expr]], known: Collection[str]) -> None:
+    for what, own in expressions.items():
+        if strange := {name for one in own for name in one.names}.difference(known):
+            raise BadInput(f"{what}: {unknown('name', min(strange), dict.fromkeys(known))}")
+
+
+def _flags(given: Any, knobs: Collection[str]) -> tuple[str, ...]:
+    for flag in (flags := _texts(given, "flags")):
+        plain = re.sub(r"\{(\w+)\}", lambda match: "0" if match[1] in knobs else match[0], flag)
+        if not re.fullmatch(r"-[\w=.,+-]{1,200}", plain, re.ASCII):
+            raise BadInput(f"flags: {shorten(flag)!r} is not one plain flag. Write a value as in --fmad=false.")
+    return tuple(flags)
+
+
+def _fill(given: Any, outputs: Sequence[str]) -> dict[str, int]:
+    if not isinstance(given, Mapping) or not all(
+        name in outputs and byte in range(256) for name, byte in given.items()
+    ):
+        raise BadInput('fill gives new outputs a byte to start from, as in {"out": 0}.')
+    return dict(given)
+
+
+def _tolerance(given: Any, what: str) -> float | None:
+    if given is not None and not (isinstance(given, Real) and 0 <= float(given) < math.inf):
+        raise BadInput(f"{what} must be a number that is not negative.")
+    return None if given is None else float(given)

@@ -1,0 +1,172 @@
+"""From a declaration, a call and what the body did with it, to a Definition."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from tuner.compile.cpp.tokens import tokenize
+from tuner.compile.program import CompileError, Compiler, program_for
+from tuner.digest import digest
+from tuner.doors.decorator.body import Effects
+from tuner.doors.decorator.c_types import CType, parameter_types
+from tuner.doors.decorator.invocation import Invocation, check_shape
+from tuner.errors import BadInput
+from tuner.model.arguments import Kind
+from tuner.model.defined import DefinedKernel, kernel_of, type_of_dtype
+from tuner.model.definition import FROM_PYTHON, Definition, Parameter, Recipe, Returned
+from tuner.model.elements import ELEMENT_TYPES
+from tuner.model.flags import needs_specific_arch
+
+ALIGNMENT = 16  # The widest load. An array that has less is copied first.
+TYPE_MACRO = "TYPE_"
+# A reordered sum passes, as in PyTorch's tests. The narrow types have tolerances of their own.
+_TOLERANCES = {"float": (1e-5, 1e-5), "double": (1e-7, 1e-7)}
+_MOST_PROBED = 8  # Variants, since a source may refuse some with a static_assert.
+
+
+def fingerprint(call: Invocation, body: str) -> str:
+    """Of all that decides whether a variant that matched the body still does, but for the shapes."""
+    declared = call.declared
+    code = [[token.text for token in tokenize(text)] for text in declared.sources.values()]
+    launch = [[one.text for one in own] for own in (declared.block, declared.grid, [declared.shared_bytes])]
+    shapes = {name: [one.folds, *(extent.text for extent in one.extents)] for name, one in declared.shapes.items()}
+    call_facts = [declared.entry, declared.parameters, declared.outputs, declared.in_place, declared.fill, shapes]
+    checks = [body, declared.rtol, declared.atol, call.dtypes, call.options]
+    return FROM_PYTHON + digest([code, list(declared.knobs), declared.flags, launch, call_facts, checks])
+
+
+def kernel_for(call: Invocation, known: Definition) -> DefinedKernel:
+    """With today's knob values and rules, and what `known` has learnt of the arguments."""
+    declared, words = call.declared, call.declared.words
+    typed = {
+        TYPE_MACRO + one.name: ELEMENT_TYPES[one.type]
+        for one in known.arguments
+        if one.kind.on_device and (words is None or TYPE_MACRO + one.name in words)
+    }
+    (main, text), *others = declared.sources.items()
+    headers = sorted({one.number.header or "stdint.h" for one in typed.values() if one.c_name not in _TOLERANCES})
+    included = "".join(f"#include <{name}>\n" for name in headers) + ("#line 1\n" if headers else "")
+    extents = [tuple(one.text for one in own) for own in (declared.block, declared.grid)]
+    macros = {name: one.c_name for name, one in typed.items()}
+    definition = replace(
+        known,
+        knobs=declared.knobs,
+        sources=[{main: included + text, **dict(others)}],
+        parameters=declared.parameters,
+        recipe=Recipe(declared.entry, extents[0], extents[1], declared.shared_bytes.text, macros),
+        rules=tuple(rule.text for rule in declared.rules),
+        launch_only=declared.launch_only,
+        flags=declared.flags,
+        arch_suffix="a" if needs_specific_arch(declared.sources) else "",
+    )
+    kernel = kernel_of(definition)
+    return replace(kernel, only_at=kernel.problem())
+
+
+def define(
+    call: Invocation, name: str, version: str, effects: Effects, changed: Collection[str], compiler: Compiler, arch: str
+) -> Definition:
+    """`changed` are the arguments whose contents the body changed."""
+    declared, written = call.declared, {*changed, *effects.touched, *call.declared.in_place}
+    arrays = {key: _array(call, key, Kind.INPUT, array) for key, array in call.arrays.items()}
+    outputs = [_array(call, key, Kind.OUTPUT, array) for key, array in effects.outputs.items()]
+    draft = Definition(name, version, call.problem, {}, [], (*arrays.values(), *outputs), (), Recipe("", (), ()))
+    types = _types(kernel_for(call, draft), call, compiler, arch)
+    if not (written or outputs):  # It works in place, and these values happened to stay as they were.
+        written = {key for key in arrays if key in types and not types[key].to_const}
+    for key in (*written, *effects.outputs):
+        if key not in arrays.keys() | effects.outputs.keys():
+            raise BadInput(f"{key} is named in `outputs`, so it must be an array.")
+        if key not in types or types[key].to_const:
+            cause = "takes it as const" if key in types else "is not given it"
+            raise BadInput(f"{declared.name} writes to {key}, and its kernel {cause}.")
+    if not (written or outputs):
+        raise BadInput(f"{declared.name} returns nothing and changes nothing, so there is nothing to check.")
+    given = [
+        replace(arrays[key], kind=Kind.INOUT if key in written else Kind.INPUT)
+        if key in arrays
+        else Parameter(key, Kind.SCALAR, str(types[key].element))
+        for key in call.values
+        if key in arrays or key in call.scalars
+    ]
+    sizes = [
+        Parameter(key, Kind.DIMENSION, str(types[key].element) if key in types else "size_t", dimension=key)
+        for key in declared.dimensions
+    ]
+    for one in (one for one in (*given, *sizes) if not one.kind.is_array):
+        _check_value(one, (call.values | call.problem)[one.name])
+    return replace(draft, arguments=(*given, *outputs, *sizes), returned=effects.returned)
+
+
+def mismatched_types(call: Invocation, kernel: DefinedKernel, compiler: Compiler, arch: str) -> str:
+    """A likely cause where no variant works. By itself it is no mistake, since a kernel may reinterpret memory."""
+    types = _types(kernel, call, compiler, arch)
+    for array in kernel.buffers:
+        element = types[array.name].element if array.name in types else None
+        if element and ELEMENT_TYPES[element].number != array.type.number:
+            return (
+                f"\n{array.name} holds {array.type.number.dtype}, and the kernel takes a pointer to {element}. "
+                f"The macro {TYPE_MACRO}{array.name} gives the source the array's type."
+            )
+    return ""
+
+
+def result_of(returned: Returned | None, values: Mapping[str, object]) -> object:
+    assert returned is not None
+    if not returned.container:
+        return values[returned.names[0]] if returned.names else None
+    items = [values[name] for name in returned.names]
+    return items if returned.container == "list" else tuple(items)
+
+
+def _array(call: Invocation, name: str, kind: Kind, array: Any) -> Parameter:
+    declared, shape, dtype = call.declared, tuple(array.shape), call.library.dtype(array)
+    if (element := type_of_dtype(dtype)) is None:
+        raise BadInput(f"{name} holds {dtype}, which is not supported. Give integers, bool or real floats.")
+    if kind is Kind.OUTPUT and name in declared.shapes:
+        check_shape(name, declared.shapes[name], shape, call.problem)
+    extents: Sequence[str] = [one.text for one in declared.shapes[name].extents] if name in declared.shapes else ()
+    number = ELEMENT_TYPES[element].number
+    rtol, atol = _TOLERANCES.get(element, (number.rtol, number.atol))
+    return Parameter(
+        name,
+        kind,
+        element,
+        shape,
+        tuple(extents),
+        align=ALIGNMENT,
+        fill=declared.fill.get(name),
+        rtol=rtol if declared.rtol is None or not number.is_float else declared.rtol,
+        atol=atol if declared.atol is None or not number.is_float else declared.atol,
+    )
+
+
+def _types(kernel: DefinedKernel, call: Invocation, compiler: Compiler, arch: str) -> dict[str, CType]:
+    declared = call.declared
+    if not (variants := list(islice(kernel.space, _MOST_PROBED))):
+        raise BadInput(f"The rules of {declared.name} leave no variant.")
+    try:
+        found = parameter_types(compiler, (program_for(kernel, variant, arch) for variant in variants))
+    except CompileError as error:
+        raise BadInput(f"The kernel {declared.entry} does not compile:\n{error}") from error
+    if len(found) != len(declared.parameters):
+        listed = ", ".join(declared.parameters)
+        raise BadInput(f"{declared.entry} has {len(found)} parameters, and `parameters` has {listed}.")
+    for name, one in zip(declared.parameters, found, strict=True):
+        if one.is_pointer != (is_array := name in call.arrays or name in declared.outputs):
+            taken, given = ("no pointer", "an array") if is_array else ("a pointer", "no array")
+            raise BadInput(f"{declared.entry} takes {taken} where `parameters` has {name}, which is {given}.")
+        if not (one.is_pointer or one.element):
+            raise BadInput(f"{declared.entry} takes {name} as a struct or a vector. Only plain numbers can be passed.")
+    return dict(zip(declared.parameters, found, strict=True))
+
+
+def _check_value(scalar: Parameter, value: object) -> None:
+    number = ELEMENT_TYPES[scalar.type].number
+    whole = hasattr(value, "__index__") and value.__index__() in number.whole_numbers
+    if not (isinstance(value, Real) if number.is_float else whole or isinstance(value, np.bool_)):
+        raise BadInput(f"{scalar.name} is no value that {scalar.type} can hold, which the kernel takes it as.")

@@ -1,0 +1,224 @@
+"""A decorated function."""
+
+import functools
+import math
+import os
+import pkgutil
+import threading
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tuner.api.caller import warn
+from tuner.api.choose import name_from_python
+from tuner.api.load import start_opening
+from tuner.compile.program import Compiler
+from tuner.device.interface import StreamDevice, current_backend
+from tuner.doors.decorator.body import Body
+from tuner.doors.decorator.declaration import Declaration
+from tuner.doors.decorator.defining import fingerprint, result_of
+from tuner.doors.decorator.history import Choice, History
+from tuner.doors.decorator.invocation import Invocation
+from tuner.doors.decorator.learning import Lesson, Settings, holds_only_zeros, taking_turns
+from tuner.doors.decorator.serving import Served
+from tuner.errors import BadInput, TunerError
+from tuner.model.case import Inputs
+from tuner.runtime.callable import KernelCallable, Outline, refuse_a_gradient
+from tuner.store.database import Database
+
+NO_TUNING = "TUNER_NO_TUNING"
+
+
+def _why_not_on(call: Invocation) -> str:
+    return "on arrays of zeros, which hide most mistakes" if holds_only_zeros(call) else ""
+
+
+class Autotuned(KernelCallable):
+    """Call it as the function that was decorated. `body` is that function."""
+
+    def __init__(self, body: Callable[..., Any], declared: Declaration, settings: Settings) -> None:
+        super().__init__()
+        functools.update_wrapper(self, body, updated=())
+        self.body, self._body, self._declared, self._settings = body, Body(body), declared, settings
+        self._served, self._unknown = dict[tuple[object, ...], list[Served]](), set[tuple[object, ...]]()
+        self._devices, self._lock = dict[int, StreamDevice](), threading.RLock()
+        self._latest: Served | None = None
+        self._warned = False
+
+    def __repr__(self) -> str:
+        return f"<autotuned {self._declared.name}>"
+
+    def __reduce__(self) -> str:
+        return str(self.body.__qualname__)  # By name, as a function is.
+
+    @cached_property
+    def name(self) -> str:
+        """For `tuner best`, `report` and `export`."""
+        return name_from_python(self._declared.name)
+
+    def variant(self, *arguments: Any, **keywords: Any) -> str | None:
+        """The one that such a call runs, or None if none has been checked for it."""
+        call = self._invocation(self._body.bind(arguments, keywords))
+        with self._lock:
+            served = self._remembered(call) or self._keep(call, self._stored(call))
+        return str(served.variant) if served else None
+
+    def tune(self, *arguments: Any, **keywords: Any) -> str:
+        """Searches afresh for such a call, as after adding knob values, and returns the winner."""
+        call = self._invocation(self._body.bind(arguments, keywords))
+        if reason := self._why_not_now(call) or _why_not_on(call):
+            raise TunerError(f"{self._declared.name} cannot be tuned {reason}.")
+        with self._lock:
+            self._tensor_calls.clear()
+            return str(self._learn(call, afresh=True).variant)
+
+    def report(self, **options: Any) -> Path:
+        """Of every shape with the types of the latest new one. The keywords are those of `tuner.report`."""
+        from tuner.api.report import report
+
+        return report(self._reference(), workspace=self._settings.workspace.root, **options)
+
+    def export(self, variant: str = "best", **options: Any) -> Path:
+        """A header, by default with the best variants of all tuned shapes. The keywords are `tuner.export`'s."""
+        from tuner.api.export import export
+
+        return export(self._reference(), variant, workspace=self._settings.workspace.root, **options)
+
+    def call(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        call = self._invocation(self._body.bind(arguments, keywords))
+        refuse_a_gradient(self._declared.name, call.arrays)
+        if (served := self._serving(call)) is None:
+            return self._body(call.values)
+        arrays, as_they_lie = served(call, {})
+        if as_they_lie and call.library.name == "torch" and call.model.is_cuda:
+            places = {name: at for at, name in enumerate([*list(call.values)[: len(arguments)], *keywords])}
+            if call.arrays.keys() <= places.keys():
+                self._tensor_calls.remember(arguments, keywords, served.tensor_call(call, arrays, places))
+        return served.result(call, arrays)
+
+    def outline(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Outline:
+        """The body gives the shapes. Nothing uses its results, so the compiler drops its work."""
+        call = self._invocation(self._body.bind(arguments, keywords))
+        refuse_a_gradient(self._declared.name, call.arrays)
+        effects = self._body.effects(call)
+        outputs = {name: call.model.new_empty(one.shape, dtype=one.dtype) for name, one in effects.outputs.items()}
+        written = [*sorted({*effects.touched, *self._declared.in_place}), *outputs]
+        return Outline(call.values | outputs, written, result_of(effects.returned, call.values | outputs))
+
+    def fill(self, values: Inputs) -> None:
+        outputs = {name: values[name] for name in self._declared.outputs}
+        call = self._invocation({name: values[name] for name in self._body.names})
+        if served := self._serving(call):
+            served(call, outputs)
+            return
+        effects = self._body.effects(call)
+        for name in (*effects.touched, *self._declared.in_place, *outputs):
+            values[name].copy_((effects.copies | effects.outputs)[name])
+
+    def _invocation(self, values: Inputs) -> Invocation:
+        return Invocation.of(self._declared, values)
+
+    def _serving(self, call: Invocation) -> Served | None:
+        """None where the body is to run."""
+        if served := self._remembered(call):
+            return served
+        if not all(map(math.prod, call.shapes.values())):  # There is nothing to check a variant on.
+            return None
+        with self._lock:
+            reason = self._why_not_now(call)
+            if not (reason and call.key in self._unknown):
+                if served := self._remembered(call) or self._keep(call, self._stored(call) or self._unchecked(call)):
+                    return served
+                reason = reason or _why_not_on(call)
+                if not reason:
+                    return self._learn(call)
+        self._unknown.add(call.key)
+        if not self._warned:
+            self._warned = True
+            shapes = ", ".join(f"{name} {shape}" for name, shape in call.shapes.items())
+            warn(f"{self._declared.name} has not been checked for {shapes}, and cannot be {reason}. So its body runs.")
+        return None
+
+    def _why_not_now(self, call: Invocation) -> str:
+        if os.environ.get(NO_TUNING, "0").lower() not in ("", "0", "false", "no"):
+            return f"while {NO_TUNING} is set"
+        return "during the capture of a CUDA graph" if self._is_capturing(call) else ""
+
+    def _is_capturing(self, call: Invocation) -> bool:
+        with (device := self._device(call)).current():
+            return device.is_capturing(call.library.stream(call.model))
+
+    def _remembered(self, call: Invocation) -> Served | None:
+        return next((served for served in self._served.get(call.key, ()) if served.suits(call)), None)
+
+    def _keep(self, call: Invocation, choice: Choice | None) -> Served | None:
+        if choice is None:
+            return None
+        self._latest = served = Served(choice, self._compiler, self._device(call), self._index(call))
+        self._served[call.key] = [served, *self._served.get(call.key, ())]
+        return served
+
+    def _stored(self, call: Invocation) -> Choice | None:
+        _ = call.problem  # A wrong shape is refused, whatever then runs.
+        if not current_backend().driver_present():
+            return None
+        with Database(self._settings.workspace.database) as database:
+            return self._history(database, call).checked(call)
+
+    def _unchecked(self, call: Invocation) -> Choice | None:
+        """For a user who has opted out of checks: the nearest shape's variant. The body still gives the shapes."""
+        if self._settings.check_each_shape or not current_backend().driver_present() or self._is_capturing(call):
+            return None
+        with Database(self._settings.workspace.database) as database:
+            history = self._history(database, call)
+            kernel = self._lesson(call).kernel if history else None
+            return next(iter(history.borrowed(call, kernel, math.inf)), None) if kernel else None
+
+    def _learn(self, call: Invocation, afresh: bool = False) -> Served:
+        workspace = self._settings.workspace
+        with taking_turns(workspace, self.name):
+            if afresh or (choice := self._stored(call)) is None:
+                lesson = self._lesson(call)
+                with Database(workspace.database) as database:
+                    near = [] if afresh else self._history(database, call).borrowed(call, lesson.kernel)
+                choice = lesson.learn(near, self._settings, self._index(call))
+        served = self._keep(call, choice)
+        assert served is not None
+        return served
+
+    def _lesson(self, call: Invocation) -> Lesson:
+        return Lesson(self._body, call, self.name, self._version(call), self._compiler, self._device(call).gpu)
+
+    def _history(self, database: Database, call: Invocation) -> History:
+        return History(database, self.name, self._version(call), self._device(call).gpu.name, self._compiler.identity())
+
+    def _version(self, call: Invocation) -> str:
+        return fingerprint(call, self._body.digest)
+
+    def _reference(self) -> str:
+        if self._latest:
+            return f"{self.name}@{self._latest.kernel.fingerprint}"
+        with Database(self._settings.workspace.database) as database:
+            if not database.defined_runs(self.name):
+                raise BadInput(f"{self._declared.name} has no results yet. Call it first.")
+        return self.name
+
+    def _index(self, call: Invocation) -> int:
+        index = call.library.device(call.model)
+        return self._settings.device if index is None else index
+
+    def _device(self, call: Invocation) -> StreamDevice:
+        if (index := self._index(call)) not in self._devices:
+            if not current_backend().driver_present():
+                raise TunerError(
+                    f"No NVIDIA driver is installed, and {self._declared.name} needs a GPU. "
+                    f"With {NO_TUNING}=1, its body runs instead."
+                )
+            self._devices[index] = start_opening(index).result()
+        return self._devices[index]
+
+    @cached_property
+    def _compiler(self) -> Compiler:
+        compiler: Compiler = pkgutil.resolve_name(current_backend().compiler)()
+        return compiler

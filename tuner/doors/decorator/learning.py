@@ -1,0 +1,160 @@
+"""The first call at a shape: running the body, and then checking a neighbour's variant or tuning."""
+
+import fcntl
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tuner.api.caller import CallerListener
+from tuner.compile.program import Compiler
+from tuner.device.interface import Gpu
+from tuner.doors.decorator.body import Body, Effects, snapshot
+from tuner.doors.decorator.defining import define, kernel_for, mismatched_types
+from tuner.doors.decorator.history import Choice
+from tuner.doors.decorator.invocation import Invocation
+from tuner.errors import TunerError
+from tuner.measure.log import TrialLog
+from tuner.measure.testbed import Testbed, open_testbed
+from tuner.model.arguments import Kind
+from tuner.model.defined import DefinedKernel
+from tuner.model.space import Variant
+from tuner.model.timing import TimingMethod
+from tuner.model.workload import FixedWorkload
+from tuner.search.budget import Budget
+from tuner.search.request import Request
+from tuner.search.run import TuningRun
+from tuner.store.findings import Findings
+from tuner.store.records import Baseline, Stage
+from tuner.verify.rechecks import Rechecks
+from tuner.workspace import Workspace
+
+_FOR_THE_FINALS = 0.15  # Of a budget in seconds.
+_LEAST_FOR_THE_SEARCH = 0.4  # Of it, however long the set-up took.
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of `autotune` that say how to tune."""
+
+    workspace: Workspace
+    budget: Budget
+    device: int  # For arrays in host memory.
+    profile: bool
+    quiet: bool
+    check_each_shape: bool
+
+
+@contextmanager
+def taking_turns(workspace: Workspace, name: str) -> Iterator[None]:
+    """The ranks of a job meet a new shape together. One tunes, and the others then find its result."""
+    path = workspace.database.with_name(f".{name}.lock")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        file = path.open("a")
+    except OSError as error:
+        raise TunerError(
+            f"Cannot write to {path.parent}: {error.strerror}. Give `autotune` another workspace."
+        ) from error
+    with file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def holds_only_zeros(call: Invocation) -> bool:
+    """Such arrays hide most mistakes, so no variant is checked on them."""
+    return bool(call.arrays) and not any(_bytes(snapshot(call, array)).any() for array in call.arrays.values())
+
+
+class Lesson:
+    """One call's arrays with the body's answer, and the kernel that they make."""
+
+    def __init__(self, body: Body, call: Invocation, name: str, version: str, compiler: Compiler, gpu: Gpu) -> None:
+        self._started, self._body, self._call, self._compiler, self._gpu = time.monotonic(), body, call, compiler, gpu
+        self._effects: Effects = body.effects(call)
+        before = {key: snapshot(call, array) for key, array in call.arrays.items()}
+        after = {key: snapshot(call, array) for key, array in (self._effects.copies | self._effects.outputs).items()}
+        changed = [key for key in before if not np.array_equal(_bytes(before[key]), _bytes(after[key]))]
+        definition = define(call, name, version, self._effects, changed, compiler, gpu.arch.name)
+        kernel = kernel_for(call, definition)
+        integers = [one.name for one in kernel.of_kind(Kind.SCALAR) if not one.type.is_float]
+        settings = body.deciding_shapes(call, self._effects, integers)
+        self.kernel: DefinedKernel = kernel_for(call, replace(definition, settings=settings))
+        answers = {one.name: after[one.name] for one in kernel.outputs}
+        self._workload = FixedWorkload(self.kernel, before | call.scalars, answers)
+
+    def learn(self, near: Sequence[Choice], settings: Settings, index: int) -> Choice:
+        """It tunes, unless one of the `near` variants matches the body."""
+        call, kernel = self._call, self.kernel
+        body_s = self._body.seconds(call, self._effects)
+        with open_testbed(self._workload, {}, settings.workspace, index, listener=CallerListener()) as testbed:
+            log, variant, how = self._check(testbed, near) or self._tune(testbed, settings)
+            log.record_measurements([self._baseline(log, body_s)])
+            choice = Choice(kernel, variant, Findings(kernel, testbed.database).alignment(variant))
+        if not settings.quiet:
+            shapes = ", ".join(f"{key} {call.dtypes[key]}{list(shape)}" for key, shape in call.shapes.items())
+            ours, theirs = f"{log.known[variant].time_ns / 1e3:,.1f} us", f"{body_s * 1e6:,.1f} us"
+            if log.results.setup.timing is TimingMethod.GRAPH:
+                ours, theirs = f"{ours} in a graph", f"{theirs} from Python"
+            speeds = f"{ours} on {self._gpu.name}, and the body {theirs}"
+            print(f"{kernel.name}({shapes}): {str(variant) or 'the kernel'} takes {speeds}. {how}", file=sys.stderr)
+        return choice
+
+    @property
+    def _command(self) -> str:
+        return f"@tuner.autotune on {self._call.declared.name}()"
+
+    def _check(self, testbed: Testbed, near: Sequence[Choice]) -> tuple[TrialLog, Variant, str] | None:
+        if not near:
+            return None
+        variants = [choice.variant for choice in near]
+        scheduler = testbed.start_run(variants[:1], "bench", self._command)
+        with scheduler.log as log:
+            fitting = list(filter(scheduler.fits, variants))
+            timed = Rechecks(scheduler).compare(lambda: [v for v in fitting if v not in log.known][:1], Stage.BENCH)
+            log.record(timed)
+        return (log, next(iter(timed)), "It comes from a nearby shape, and matches the body here.") if timed else None
+
+    def _tune(self, testbed: Testbed, settings: Settings) -> tuple[TrialLog, Variant, str]:
+        kernel, budget = self.kernel, settings.budget
+        request = Request(
+            kernel,
+            kernel.space,
+            budget,
+            own_search=True,
+            fresh=True,
+            energy=False,
+            profile=settings.profile,
+            baselines=False,
+        )
+        run = TuningRun.start(testbed, request, self._command)
+        if budget.seconds:
+            left = (1 - _FOR_THE_FINALS) * budget.seconds - (time.monotonic() - self._started)
+            budget = replace(budget, seconds=max(left, _LEAST_FOR_THE_SEARCH * budget.seconds))
+        try:
+            winner = replace(run, request=replace(run.request, budget=budget)).finish()
+        except TunerError as error:
+            if hint := mismatched_types(self._call, kernel, self._compiler, self._gpu.arch.name):
+                raise TunerError(f"{error}{hint}") from error
+            raise
+        trials = run.scheduler.known.values()
+        failed = f", of which {faults} failed" if (faults := sum(one.status.is_fault for one in trials)) else ""
+        spent = f"{time.monotonic() - self._started:.1f} s"
+        return run.scheduler.log, winner.variant, f"It is the best of {len(trials)} variants{failed}, found in {spent}."
+
+    def _baseline(self, log: TrialLog, seconds: float) -> Baseline:
+        library, results = self._call.library, log.results
+        speed = results.setup.throughput(seconds * 1e9)
+        found = Baseline("The function's body", "the host", 1, results.label, speed, seconds * 1e9, run=log.run)
+        if library.device(self._call.model) is None:
+            return found
+        return replace(
+            found, cpu="", library=f"{library.name} {sys.modules[library.name].__version__}, called from Python"
+        )
+
+
+def _bytes(array: np.ndarray) -> np.ndarray:
+    return array.reshape(-1).view(np.uint8)

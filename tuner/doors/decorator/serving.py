@@ -1,0 +1,71 @@
+"""Launching the variant for one shape on a caller's arrays."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from tuner.compile.cache import compile_here
+from tuner.compile.program import Compiler, program_for
+from tuner.device.interface import StreamDevice
+from tuner.doors.decorator.defining import result_of
+from tuner.doors.decorator.history import Choice
+from tuner.doors.decorator.invocation import Invocation
+from tuner.model.arguments import Kind
+from tuner.model.case import Inputs
+from tuner.runtime.dispatch import Dispatcher
+from tuner.runtime.function import TunedKernel
+from tuner.runtime.launcher import Launcher
+from tuner.runtime.tensor_calls import TensorCall
+
+
+class Served:
+    """An array that is strided, poorly aligned or shared with an output is copied, since no check has covered that."""
+
+    def __init__(self, choice: Choice, compiler: Compiler, device: StreamDevice, index: int) -> None:
+        self.kernel, self.variant = kernel, variant = choice.kernel, choice.variant
+        binary = compile_here(compiler, program_for(kernel, variant, device.gpu.arch.name))
+        with device.current(), device.beside_a_capture():
+            self._launcher = Launcher(kernel, variant, binary, device, kernel.problem(), choice.alignment)
+        self._function = TunedKernel(Dispatcher([self._launcher]), index)
+        self._shapes = {one.name: one.shape for one in kernel.definition.arguments}
+
+    def suits(self, call: Invocation) -> bool:
+        return call.has_settings(self.kernel.definition.settings)
+
+    def __call__(self, call: Invocation, outputs: Inputs) -> tuple[Inputs, bool]:
+        """All arrays by name, and whether they were used where they lie. Outputs that are not given are made."""
+        library, arrays = call.library, call.arrays | outputs
+        for output in (one for one in self.kernel.of_kind(Kind.OUTPUT) if one.name not in arrays):
+            arrays[output.name] = library.empty(call.model, self._shapes[output.name], output.type.numpy())
+        copies = {name: library.copy(arrays[name]) for name in self._unusable(call, arrays)}
+        used = {name: library.for_the_kernel(array) for name, array in (arrays | copies).items()}
+        self._function.fill(used | call.scalars)
+        for output in (one for one in self.kernel.outputs if one.name in copies):
+            arrays[output.name][...] = copies[output.name]
+        return arrays, not copies
+
+    def result(self, call: Invocation, arrays: Inputs) -> Any:
+        if call.library.name == "numpy":  # Its functions give a scalar, not an array with no axes.
+            arrays = {name: one if one.ndim or name in call.arrays else one[()] for name, one in arrays.items()}
+        return result_of(self.kernel.definition.returned, arrays)
+
+    def tensor_call(self, call: Invocation, arrays: Inputs, places: Mapping[str, int]) -> TensorCall:
+        definition = self.kernel.definition
+        fixed = [*call.options, *definition.problem, *definition.settings]
+        plan = self._launcher.plan(())
+        return TensorCall(
+            self._launcher, plan, call.values | arrays, places, fixed, partial(result_of, definition.returned)
+        )
+
+    def _unusable(self, call: Invocation, arrays: Inputs) -> list[str]:
+        library, buffers = call.library, self._launcher.arrays
+        found = [one.name for one in buffers if not library.is_contiguous(arrays[one.name])]
+        if library.device(call.model) is None:  # The GPU gets copies of them anyway.
+            return found
+        starts = {name: library.address(array) for name, array in arrays.items()}
+        found += [one.name for one in buffers if starts[one.name] % one.least_alignment]
+        for written in self.kernel.of_kind(Kind.INOUT):
+            start, stop = starts[written.name], starts[written.name] + arrays[written.name].nbytes
+            others = (name for name in call.arrays if name != written.name)
+            found += [name for name in others if starts[name] < stop and start < starts[name] + arrays[name].nbytes]
+        return list(dict.fromkeys(found))

@@ -1,0 +1,229 @@
+"""From `arguments`, `cmem_args` and `answer` to a kernel's arguments, its inputs, and how its outputs are judged."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tuner.api.caller import warn
+from tuner.callback import ParentFunction
+from tuner.doors.script.library import MixedPrecision, util
+from tuner.doors.script.signature import Declared
+from tuner.doors.script.support import unsupported
+from tuner.errors import BadInput, shorten
+from tuner.model.arguments import Kind
+from tuner.model.arrays import on_host
+from tuner.model.case import Bytes, Inputs, Verify
+from tuner.model.defined import element_type, type_of_dtype
+from tuner.model.definition import Parameter
+from tuner.verify.alignment import ALLOCATED
+
+_RTOL = 1e-5  # That of numpy.allclose, which Kernel Tuner compares with.
+_COMPLEX = {"complex64": "float2", "complex128": "double2"}
+_SCALARS = {
+    **{"int": "int32", "unsigned": "uint32", "unsigned int": "uint32", "float": "float32", "double": "float64"},
+    **{"long": "int64", "long long": "int64", "size_t": "uint64", "unsigned long": "uint64", "bool": "bool"},
+    **{f"{sign}int{bits}_t": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)},
+}
+
+
+@dataclass(frozen=True)
+class Given:
+    """One of the caller's arguments, in host memory."""
+
+    parameter: Parameter
+    value: Any  # A NumPy array or scalar.
+
+    @property
+    def order(self) -> Any:
+        """Kernel Tuner copies an array's memory as it lies."""
+        return "F" if self.value.flags.f_contiguous and not self.value.flags.c_contiguous else "C"
+
+    def flat(self, array: NDArray[Any]) -> NDArray[Any]:
+        """An array of its shape and dtype, as the kernel sees it."""
+        return array.ravel(self.order).view(np.uint8).view(element_type(self.parameter.type).numpy())
+
+    def shaped(self, data: Bytes | bytes) -> NDArray[Any]:
+        return np.frombuffer(data, self.value.dtype).reshape(self.value.shape, order=self.order).copy(self.order)
+
+    @property
+    def input(self) -> Any:
+        if self.parameter.kind.is_array:
+            return self.flat(self.value)
+        return element_type(self.parameter.type).unpack(self.value.tobytes())
+
+
+def read_arguments(
+    arguments: Sequence[Any], declared: list[Declared] | None, problem: Mapping[str, int], taken: Sequence[str]
+) -> list[Given]:
+    """`taken` are names that no argument may have."""
+    if declared is not None and len(declared) != len(arguments):
+        mismatch = f"The kernel has {len(declared)} parameters, and arguments has {len(arguments)}"
+        if len(declared) > len(arguments):
+            raise BadInput(f"{mismatch}.")
+        warn(f"{mismatch}. The rest are not passed.")
+    found, names, open_sizes = list[Given](), {"stream", *taken}, dict(problem)
+    for index, argument in enumerate(arguments):
+        known = declared[index] if declared and index < len(declared) else None
+        name = known.name if known else f"argument_{index}"
+        while name in names:
+            name += "_"
+        names.add(name)
+        value = _in_numpy(argument, f"arguments[{index}]")
+        if isinstance(value, np.ndarray):
+            kind = Kind.INPUT if known and known.read_only else Kind.INOUT
+            found.append(Given(replace(_array(name, kind, value), align=ALLOCATED, compared=kind is Kind.INPUT), value))
+            continue
+        value = _as_declared(value, known)
+        scalar = Parameter(name, Kind.SCALAR, _type(value.dtype) or f"bytes{value.nbytes}")
+        if size := next((d for d, extent in open_sizes.items() if value.dtype.kind in "iu" and value == extent), None):
+            scalar = replace(scalar, kind=Kind.DIMENSION, dimension=size)  # So that a header refuses any other.
+            del open_sizes[size]
+        found.append(Given(scalar, value))
+    return found
+
+
+def read_constants(cmem_args: Mapping[str, Any] | None) -> list[Given]:
+    values = {name: np.asarray(_in_numpy(value, f"cmem_args[{name!r}]")) for name, value in (cmem_args or {}).items()}
+    return [Given(_array(name, Kind.CONSTANT, value), value) for name, value in values.items()]
+
+
+def _in_numpy(value: Any, what: str) -> Any:
+    if isinstance(value, MixedPrecision):
+        raise unsupported(f"Tuning the precision of {what}, with kernel_tuner.accuracy,")
+    if not isinstance(found := on_host(value), np.ndarray | np.generic) or found.dtype.hasobject:
+        raise BadInput(
+            f"{what} is of type {type(value).__name__}. Give an array of NumPy, CuPy or PyTorch, or a NumPy scalar "
+            "such as numpy.int32(n)."
+        )
+    return found
+
+
+def _type(dtype: np.dtype[Any]) -> str | None:
+    return _COMPLEX.get(dtype.name) or type_of_dtype(dtype.name) if dtype.isnative else None
+
+
+def _array(name: str, kind: Kind, value: NDArray[Any]) -> Parameter:
+    if (element := _type(value.dtype)) is None:
+        return Parameter(name, kind, "void", (value.nbytes,))
+    return Parameter(name, kind, element, value.shape if value.flags.c_contiguous else (value.size,))
+
+
+def _as_declared(value: Any, known: Declared | None) -> Any:
+    """Kernel Tuner warns, and passes the bytes as they are, which is right only for small whole numbers."""
+    if known and "*" in known.type:
+        raise BadInput(f"The kernel's {known.name} is a pointer, and its argument is a scalar. Give an array.")
+    wanted = _SCALARS.get(known.type) if known else None
+    if not known or wanted in (None, value.dtype.name) or value.dtype.kind not in "iufb":
+        return value
+    with np.errstate(all="ignore"):
+        converted = value.astype(wanted)
+    if converted.dtype.kind != "f" and converted != value:
+        if value.dtype.kind in "iu" and value.itemsize == converted.itemsize:
+            return value
+        raise BadInput(f"The kernel's {known.name} is {known.type}, which cannot hold its {value.dtype} argument.")
+    warn(f"The kernel's {known.name} is {known.type}, so its {value.dtype} argument is converted.")
+    return converted
+
+
+@dataclass(frozen=True)
+class Judged:
+    """The arguments, with what their outputs are compared with."""
+
+    given: list[Given]
+    answers: Inputs  # Those that the GPU compares.
+    verify: Verify | None
+
+
+def with_answers(
+    given: Sequence[Given],
+    answer: Sequence[Any] | None,
+    atol: float,
+    atol_given: bool,
+    verify: Callable[..., Any] | None,
+) -> Judged:
+    if isinstance(answer, MixedPrecision):
+        raise unsupported("An answer from kernel_tuner.accuracy")
+    if answer is not None and (not isinstance(answer, list | tuple) or len(answer) != len(given)):
+        raise BadInput(f"answer must be a list with an array or None for each of the {len(given)} arguments.")
+    expected = [None if one is None else np.asarray(on_host(one)) for one in answer or [None] * len(given)]
+    changed, answers, on_the_host = list(given), Inputs(), dict[str, NDArray[Any]]()
+    for index, (one, right) in enumerate(zip(given, expected, strict=True)):
+        parameter = replace(one.parameter, rtol=_RTOL, atol=atol)
+        if not parameter.kind.on_device:
+            if right is not None and verify is None:
+                raise BadInput(f"answer[{index}] must be None: {parameter.name} is a scalar, which cannot change.")
+            continue
+        if verify is not None and (right is not None or not answer):
+            parameter = replace(parameter, kind=Kind.INOUT, compared=False, verified=True)
+        elif right is not None:
+            if right.size != one.value.size:
+                raise BadInput(f"answer[{index}] has {right.size:,} elements, and its argument {one.value.size:,}.")
+            right = right.reshape(one.value.shape)
+            if (same := _for_the_gpu(one, right, atol if atol_given else 0)) is not None:
+                answers[parameter.name] = one.flat(same)
+            else:
+                on_the_host[parameter.name] = right
+            parameter = replace(parameter, kind=Kind.INOUT, compared=same is not None, verified=same is None)
+        changed[index] = replace(one, parameter=parameter)
+    judge: Verify | None
+    if verify is not None:
+        judge = _users_judge(changed, expected if answer else None, atol, verify)
+    else:
+        judge = _host_judge(changed, on_the_host, atol, atol if atol_given else 0) if on_the_host else None
+    return Judged(changed, answers, ParentFunction(judge) if judge else None)
+
+
+def _for_the_gpu(one: Given, right: NDArray[Any], whole_atol: float) -> NDArray[Any] | None:
+    """The answer in the argument's type, unless that would change what passes."""
+    dtype = one.value.dtype
+    if one.parameter.type == "void" or (dtype.kind in "iub" and whole_atol >= 1):
+        return None
+    if right.dtype == dtype:
+        return right
+    if right.dtype.kind not in "iufb":
+        return None
+    with np.errstate(all="ignore"):
+        converted = right.astype(dtype)
+    return converted if dtype in (np.float32, np.float64) or np.array_equal(converted, right) else None
+
+
+def _host_judge(given: Sequence[Given], answers: Mapping[str, NDArray[Any]], atol: float, whole_atol: float) -> Verify:
+    def wrong(got: NDArray[Any], right: NDArray[Any]) -> Any:
+        if got.dtype.names:
+            return np.logical_or.reduce([wrong(got[name], right[name]).any() for name in got.dtype.names])
+        if got.dtype.kind not in "iub":
+            return ~np.isclose(got.astype(complex), right.astype(complex), _RTOL, atol, equal_nan=True)
+        wide = np.longdouble  # It holds every 64-bit integer.
+        return ~(abs(got.astype(wide) - right.astype(wide)) <= whole_atol)
+
+    def judge(outputs: Mapping[str, Bytes]) -> tuple[str, str] | None:
+        for one in (one for one in given if one.parameter.name in answers):
+            name = one.parameter.name
+            if np.any(wrong(one.shaped(outputs[name]), answers[name])):
+                return name, "It differs from the answer by more than atol allows."
+        return None
+
+    for one in (one for one in given if one.parameter.name in answers):
+        if one.value.dtype.names != answers[one.parameter.name].dtype.names:
+            raise BadInput(f"The answer for {one.parameter.name} has other fields than its argument.")
+    return judge
+
+
+def _users_judge(given: Sequence[Given], answer: list[Any] | None, atol: float, verify: Callable[..., Any]) -> Verify:
+    function, wanted = (
+        util.normalize_verify_function(verify),
+        [one.parameter for one in given if one.parameter.verified],
+    )
+
+    def judge(outputs: Mapping[str, Bytes]) -> tuple[str, str] | None:
+        results = [one.shaped(outputs[one.parameter.name]) if one.parameter.verified else None for one in given]
+        name = wanted[0].name if len(wanted) == 1 else "the result"
+        try:
+            return None if function(answer, results, atol=atol) else (name, "verify returns False.")
+        except Exception as error:  # noqa: BLE001  (a wrong output may make it fail in any way)
+            return name, f"verify raises {type(error).__name__}: {shorten(' '.join(str(error).split()), 300)}"
+
+    return judge

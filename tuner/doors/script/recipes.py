@@ -1,0 +1,202 @@
+"""What Kernel Tuner would compile and launch for each configuration, as a Recipe."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tuner.api.caller import blaming, warn
+from tuner.compile.cpp.sources import SourceCollector, as_a_file, hidden_from_libraries
+from tuner.compile.cpp.tokens import WORD
+from tuner.doors.script.library import util
+from tuner.doors.script.support import unsupported
+from tuner.errors import BadInput, shorten
+from tuner.model.definition import Recipe
+from tuner.model.flags import needs_specific_arch
+from tuner.text import read_text
+
+Params = Mapping[str, Any]
+_UNROLL = "loop_unroll_factor"
+_TAKE_A_WORD = ("-I", "-D", "-U", "-arch", "-std", "-Xptxas", "--maxrregcount", "-maxrregcount")
+
+
+@dataclass(frozen=True)
+class CompilerOptions:
+    """`compiler_options`, sorted by what takes them."""
+
+    flags: tuple[str, ...]
+    macros: dict[str, str]
+    folders: tuple[Path, ...]
+    arch_suffix: str
+
+    @classmethod
+    def read(cls, given: Sequence[str] | None) -> "CompilerOptions":
+        if isinstance(given, str) or not all(isinstance(one, str) and one.isprintable() for one in given or ()):
+            raise BadInput('compiler_options must be a list of one-line strings, such as ["--use_fast_math"].')
+        words, flags, macros, folders, suffix = list(given or ()), [], {}, [], ""
+        while words:
+            word = words.pop(0).strip()
+            if word in _TAKE_A_WORD and words:
+                word += ("" if len(word) == 2 else "=") + words.pop(0)
+            if match := re.fullmatch(r"(?:-I|--include-path=)\s*(.+)", word):
+                folders.append(Path(match[1]))
+            elif match := re.fullmatch(r"(?:-D|--define-macro=)\s*(\w+)(?:=(.*))?", word):
+                macros[match[1]] = "1" if match[2] is None else match[2]
+            elif re.match(r"--?(arch|gpu-architecture|gencode|code)\b", word):
+                suffix = word[-1] if word.endswith(("a", "f")) else suffix
+                if not suffix:
+                    warn(f"The compiler option {word} is left out: kernels are compiled for the GPU that runs them.")
+            elif re.fullmatch(r"-O[1-3]", word):
+                warn(f"The compiler option {word} is left out: NVRTC always optimizes.")
+            else:
+                flags.append(word)
+        return cls(tuple(flags), macros, tuple(folders), suffix)
+
+
+@dataclass(frozen=True)
+class Recipes:
+    """The parameters of `tune_kernel` that decide a configuration's code and launch."""
+
+    kernel_name: str
+    kernel_source: Any
+    problem_size: Any
+    grid_divisors: tuple[Any, Any, Any]
+    block_size_names: Sequence[str]
+    defines: Mapping[str, Any] | None
+    smem_args: Mapping[str, Any] | None
+    options: CompilerOptions
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.kernel_name, str) or not self.kernel_name.isprintable():
+            raise BadInput("kernel_name must be the name of a __global__ function.")
+        if others := set(self.smem_args or ()) - {"size"}:
+            raise unsupported(f"smem_args[{min(others)!r}]", "Only 'size' is")
+
+    @cached_property
+    def sources(self) -> list[dict[str, str]]:
+        """Those of the recipes so far."""
+        return []
+
+    @property
+    def arch_suffix(self) -> str:
+        return self.options.arch_suffix or ("a" if needs_specific_arch(self.sources[0]) else "")
+
+    @property
+    def is_generated(self) -> bool:
+        return callable(self._given[0])
+
+    def problem(self) -> dict[str, int]:
+        """Named as in imported results. It is empty where it depends on the configuration."""
+        sizes = self.problem_size if isinstance(self.problem_size, tuple | list) else [self.problem_size]
+        if not all(hasattr(size, "__index__") for size in sizes):
+            return {}
+        return dict(zip("xyz" if sizes[1:] else ["size"], map(int, sizes), strict=False))
+
+    def of(self, params: Params) -> Recipe:
+        with blaming(f"working out the launch of {util.get_config_string(params)} from problem_size and grid_div"):
+            block, grid = util.setup_block_and_grid(
+                self.problem_size, self.grid_divisors, params, self.block_size_names
+            )
+        with blaming("working out smem_args"):
+            shared = int(util.get_smem_args(dict(self.smem_args or {}), params).get("size", 0))
+        macros = self._macros(params, block, grid)
+        not_unrolled = tuple(name for name, value in macros.items() if _UNROLL in name and value == "0")
+        with blaming("kernel_source"):
+            text = self._given[0](dict(params)) if self.is_generated else None
+        if self.is_generated and not isinstance(text, str):
+            raise BadInput(f"The function that is kernel_source must return text, not {type(text).__name__}.")
+        place, words = self._files(text, not_unrolled)
+        entry = util.replace_param_occurrences(self.kernel_name, params)
+        macros = {name: value for name, value in macros.items() if name not in not_unrolled}
+        extents = tuple(map(str, block)), tuple(map(str, grid)), str(shared)
+        return Recipe(entry, *extents, _used(macros, words, " ".join([entry, *self.options.flags])), place)
+
+    @cached_property
+    def _given(self) -> list[Any]:
+        given = self.kernel_source if isinstance(self.kernel_source, list) else [self.kernel_source]
+        if not given or not (callable(given[0]) or isinstance(given[0], str | os.PathLike)):
+            raise BadInput("kernel_source must be text, a file's name, a function, or a list of such.")
+        if not all(map(_is_file_name, given[1:])):
+            raise BadInput("In a list as kernel_source, all but the first must be names of files.")
+        return given
+
+    def _macros(self, params: Params, block: Sequence[int], grid: Sequence[int]) -> dict[str, str]:
+        defines = self.defines
+        if defines is None:
+            sizes = zip(
+                ("grid_size_x", "grid_size_y", "grid_size_z", *self.block_size_names), (*grid, *block), strict=True
+            )
+            defines = {**dict(sizes), **params, "kernel_tuner": 1}
+        macros = dict(self.options.macros)
+        for name, value in defines.items():
+            if not (isinstance(name, str) and WORD.fullmatch(name)):
+                raise BadInput(f"{name!r} cannot be the name of a macro. Rename it, or give `defines` without it.")
+            with blaming(f"defines[{name!r}]"):
+                text = util.replace_param_occurrences(value, params) if isinstance(value, str) else value
+                macros[name] = " ".join(str(text(dict(params)) if callable(text) else text).splitlines())
+        return macros
+
+    @cached_property
+    def _known(self) -> dict[tuple[str | None, tuple[str, ...]], tuple[int, set[str] | None]]:
+        return {}
+
+    def _files(self, generated: str | None, not_unrolled: tuple[str, ...]) -> tuple[int, set[str] | None]:
+        """Their place in `sources`, and the words in them: None if macros may paste others together."""
+        if (key := (generated, not_unrolled)) not in self._known:
+            files = self._collected(generated)
+            if not_unrolled:
+                pragma = re.compile(
+                    rf"^[ \t]*#[ \t]*pragma[ \t]+unroll[ \t]+({'|'.join(not_unrolled)})\b", re.MULTILINE
+                )
+                files = {name: pragma.sub("", text) for name, text in files.items()}
+            if files not in self.sources:
+                self.sources.append(files)
+            text = "\n".join(files.values())
+            self._known[key] = self.sources.index(files), None if "##" in text else set(WORD.findall(text))
+        return self._known[key]
+
+    def _collected(self, generated: str | None) -> dict[str, str]:
+        first, *others = self._given
+        folders = [Path(), *self.options.folders, *(Path(name).parent for name in others)]
+        for name in others:
+            read_text(Path(name))  # So that one that is missing is named.
+        if generated is None and _is_file_name(first):
+            files = SourceCollector(Path(first).parent, {}, folders).collect(Path(first).name)
+        else:
+            root, texts = as_a_file(first if generated is None else generated)
+            files = SourceCollector(Path(), texts, folders).collect(root)
+        if not any("__global__" in text for text in files.values()):
+            start = shorten(" ".join(next(iter(files.values())).split()), 40)
+            raise unsupported(f"A kernel_source with no __global__ function ({start!r})", "Only CUDA kernels are")
+        return files
+
+
+def _is_file_name(source: object) -> bool:
+    """Kernel Tuner takes a path with brackets, or a long one, for code."""
+    if isinstance(source, str) and os.path.isfile(source):  # noqa: PTH113  (it takes any name)
+        return True
+    return isinstance(source, os.PathLike) or bool(util.looks_like_a_filename(source))
+
+
+def _used(macros: dict[str, str], words: set[str] | None, more: str) -> dict[str, str]:
+    """Without those that nothing reads, so that configurations which differ only in their launch share a compile."""
+    if words is None or any("##" in value for value in macros.values()):
+        return macros
+    used = words.union(WORD.findall(more), macros.keys() - set(hidden_from_libraries(macros)))
+    while new := {word for name in used & macros.keys() for word in WORD.findall(macros[name])} - used:
+        used |= new
+    return {name: value for name, value in macros.items() if name in used}
+
+
+def block_names(given: list[str] | None, params: Params, tuning: bool) -> list[str]:
+    """Always three. When it tunes, Kernel Tuner also takes its usual names in another letter case."""
+    with blaming("block_size_names"):
+        util.check_block_size_names(given)
+    usual = util.default_block_size_names
+    if given is not None:
+        return [*given, *usual[len(given) :]]
+    other_case = {name.lower(): name for name in params if tuning}
+    return [name if name in params else other_case.get(name, name) for name in usual]

@@ -1,0 +1,185 @@
+"""The part of `tune_kernel` that is on the GPU: the search, the finals, and what is said of them."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tuner.api.caller import CallerListener, warn
+from tuner.digest import digest
+from tuner.doors.script.cache_file import CacheFile, Result
+from tuner.doors.script.call import Call
+from tuner.doors.script.library import util
+from tuner.doors.script.runner import EngineRunner, key_of
+from tuner.doors.script.search import Objectives, Strategy
+from tuner.doors.script.support import Power
+from tuner.errors import TunerError
+from tuner.measure.testbed import Testbed, open_testbed
+from tuner.model.space import Variant
+from tuner.model.status import Status
+from tuner.search.finals import LEADERS
+from tuner.search.request import Request
+from tuner.search.run import TuningRun, Winner
+from tuner.store.records import Trial
+from tuner.workspace import Workspace
+
+_COMPILED_EARLY = 4  # Configurations for each core, while the GPU takes the arrays.
+_TOO_LARGE = re.compile(r"too much (shared|local) data|local memory.*(limit|exceed)")
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """One call, ready to run."""
+
+    call: Call
+    space: Any
+    strategy: Strategy
+    objectives: Objectives
+    cache: CacheFile
+    power: Power
+    metrics: Any
+    iterations: int
+    verbose: bool
+    quiet: bool
+    profile: bool
+
+    def run(self, workspace: Workspace, device: int) -> tuple[list[Result], dict[str, Any], list[str]]:
+        """The results, the environment, and lines to close with."""
+        kernel, listener = self.call.kernel, CallerListener(print if self.verbose or self.profile else None)
+        workload = replace(self.call.workload, measure=self._measure() or self.call.workload.measure)
+        request = Request(
+            kernel,
+            kernel.space,
+            own_search=True,
+            history=False,
+            fresh=True,
+            warm_cache=True,
+            energy=False,
+            profile=self.profile,
+            baselines=False,
+        )
+        # Kernel Tuner leaves the L2 as it is between launches.
+        with open_testbed(workload, {}, workspace, device, listener=listener, warm_cache=True) as opened, self.cache:
+            testbed = replace(opened, launches=self.iterations)
+            self.cache.expect(device_name=testbed.gpu.name, source_digest=digest(kernel.sources))
+            if not self.quiet:
+                print(f"Using: {testbed.gpu.name}")
+            if self.power.observables and (reason := testbed.session.why_no_energy()):
+                raise TunerError(f"The observer cannot read power: {reason}.")
+            self._compile_early(testbed)
+            run = TuningRun.start(testbed, request, f"tuner.tune_kernel({kernel.definition.recipe.entry!r}, ...)")
+            runner, results = (
+                EngineRunner(self.call, run.scheduler, self.space, self.cache, self.power, self.quiet),
+                list[Result](),
+            )
+            try:
+                winner = run.finish(lambda: self._search(run, runner, results))
+            finally:
+                testbed.database.define(run.scheduler.log.run, self.call.definition_of(run.scheduler.known))
+                self._strike_failures(run, runner, results)
+            _warn_of_failures(run.scheduler.known)
+            _warn_of_disagreement(run)
+            return results, self._environment(testbed), self._closing(winner, workspace)
+
+    def _config(self, result: Result) -> list[Any]:
+        return [result[name] for name in self.space.tune_params]
+
+    def _measure(self) -> tuple[float, str] | None:
+        """The work and its unit, from a metric that is a fixed amount over the time, such as GFLOP/s."""
+        ends = [dict(zip(self.space.tune_params, self.space.list[end], strict=True)) for end in (0, -1)]
+        with suppress(LookupError, NameError, TypeError, ValueError, ArithmeticError):  # It may need a real result.
+            slow, fast = (
+                util.process_metrics(one | {"time": ms}, self.metrics) for one, ms in zip(ends, (1e3, 1.0), strict=True)
+            )
+            for unit in self.metrics or ():
+                if 0 < slow[unit] < math.inf and math.isclose(1e3 * slow[unit], fast[unit], rel_tol=1e-6):
+                    return float(slow[unit]), str(unit)
+        return None
+
+    def _compile_early(self, testbed: Testbed) -> None:
+        testbed.checks()
+        configs = self.space.sorted_list()[: _COMPILED_EARLY * testbed.pool.jobs] if self.strategy.tries_all else []
+        for config in (one for one in configs if key_of(one) not in self.cache.results):
+            variant = self.call.variant(dict(zip(self.space.tune_params, config, strict=True)))
+            testbed.compile(variant)
+
+    def _search(self, run: TuningRun, runner: EngineRunner, results: list[Result]) -> Variant | None:
+        """Leaders that came from the cache are run too, since nothing that is unchecked may win."""
+        settings = {"metrics": self.metrics, "verbose": self.verbose, "iterations": self.iterations}
+        results += self.strategy.run(
+            self.space, runner, self.objectives, cache=self.cache.results, simulation_mode=False, **settings
+        )
+        while True:
+            run.scheduler.check_drift()
+            self._strike_failures(run, runner, results)
+            leaders = [runner.variant(self._config(one)) for one in self.objectives.ranked(results)[:LEADERS]]
+            if all(variant in run.scheduler.known for variant in leaders):
+                return next(iter(leaders), None)
+            run.scheduler.measure_all(leaders)
+
+    def _strike_failures(self, run: TuningRun, runner: EngineRunner, results: Sequence[Result]) -> None:
+        """A variant may fail after its result was given."""
+        failed = {variant: trial for variant, trial in run.scheduler.known.items() if not trial.ok}
+        for result in (one for one in results if failed and "__error__" not in one):
+            params = {name: result[name] for name in self.space.tune_params}
+            if (variant := self.call.named(params)) in failed:
+                for name in ("time", "times", *(self.metrics or ()), *self.power.observables):
+                    result.pop(name, None)
+                result |= runner.outcome(variant, failed[variant])
+                self.cache.add(key_of(self._config(result)), result)
+
+    def _environment(self, testbed: Testbed) -> dict[str, Any]:
+        gpu = testbed.gpu
+        version = re.search(r"CUDA (\d+)\.(\d+)", gpu.driver)
+        return {
+            "uuid": gpu.uuid,
+            "device_name": gpu.name,
+            "cuda_version": version and 1000 * int(version[1]) + 10 * int(version[2]),
+            "compute_capability": str(gpu.arch.capability),
+            "iterations": self.iterations,
+            "device_properties": f"multiProcessorCount: {gpu.sm_count}, totalGlobalMem: {gpu.memory_bytes}",
+            "pci_bus_id": gpu.bus,
+        }
+
+    def _closing(self, winner: Winner, workspace: Workspace) -> list[str]:
+        name, lines = self.call.kernel.name, list[str]()
+        if self.profile:
+            from tuner.api.report import report  # These take a while to load.
+            from tuner.profile.terminal import counter_lines
+            from tuner.report.summary import Summary
+
+            summary = Summary(winner.results, winner.trial)
+            profiled = [entry.counters for entry in summary.entries_of(list(summary.profiles)) if entry.counters]
+            lines += counter_lines(profiled) if profiled else []
+            lines.append(f"Wrote {report(name, workspace=workspace.root)}")
+        option = "" if workspace.root.resolve() == workspace.root.cwd() else f" --workspace {workspace.root}"
+        unchecked = ", and marked unchecked, since there is no answer" if self.call.kernel.unchecked else ""
+        export = f"tuner export {name}{' --unchecked' if unchecked else ''}{option}"
+        return [
+            *lines,
+            f"The results are stored in {workspace.database} as {name}{unchecked}.",
+            f"Next: tuner best {name}{option}, tuner report {name}{option}, or {export}",
+        ]
+
+
+def _warn_of_failures(trials: Mapping[Variant, Trial]) -> None:
+    """Kernel Tuner stops at any of these. It passes in silence only over what does not fit the GPU."""
+    failed = [
+        one for one in trials.values() if not (one.ok or one.status is Status.UNFIT or _TOO_LARGE.search(one.reason))
+    ]
+    for status, count in Counter(trial.status for trial in failed).items():
+        first = next(trial for trial in failed if trial.status is status)
+        ending = f"ended as {status.replace('_', ' ')}, and cannot win"
+        warn(f"{count} of {len(trials)} configurations {ending}. The first is {first.variant}: {first.reason}")
+
+
+def _warn_of_disagreement(run: TuningRun) -> None:
+    timings = run.scheduler.log.timings
+    if differing := [(variant, one.disagreement) for variant, one in timings.items() if one.disagreement]:
+        warn(
+            f"The configurations disagree: {len(differing)} of {len(timings)} give other results than the first that "
+            f"ran, so some may be wrong. For {differing[0][0]} {differing[0][1]}. Give `answer` to find out which."
+        )

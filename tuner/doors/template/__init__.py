@@ -1,0 +1,1 @@
+"""A folder with template.toml, CUDA sources and workload.py."""

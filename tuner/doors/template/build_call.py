@@ -1,0 +1,147 @@
+"""A kernel's arguments, derived parameters and chunks, from their tables."""
+
+from collections.abc import Mapping, Sequence
+
+from tuner.doors.template import schema
+from tuner.doors.template.mistakes import Mistake, applies, distinct, expression, known, under
+from tuner.errors import BadInput, shorten
+from tuner.model.arguments import Argument, Derived, Kind, Stream
+from tuner.model.elements import ElementType
+from tuner.model.expr import Expr, Scope
+from tuner.model.kernel import Kernel
+
+
+def build_arguments(
+    file: schema.TemplateFile, constants: Scope, sizes: Sequence[str], types: Mapping[str, ElementType]
+) -> tuple[Argument, ...]:
+    arguments = list[Argument]()
+    for index, table in enumerate(file.arguments):
+        with under("arguments", index):
+            if table.kind != Kind.SCRATCH and applies(table, constants):
+                arguments.append(_argument(table, constants, sizes, types))
+                distinct([*(one.name for one in arguments), "stream"], "arguments (exported functions add `stream`)")
+    for argument in arguments:
+        if argument.in_place:
+            place = next(
+                i for i, t in enumerate(file.arguments) if (t.name, t.in_place) == (argument.name, argument.in_place)
+            )
+            with under("arguments", place, "in_place"):
+                known(argument.in_place, [other.name for other in arguments if other.kind is Kind.INPUT], "input")
+    operands = [one.name for one in arguments if one.kind in (Kind.INPUT, Kind.INOUT, Kind.DIMENSION)]
+    for index, table in enumerate(file.arguments):
+        with under("arguments", index, "refuse_with"):
+            for name in table.refuse_with if applies(table, constants) else ():
+                known(name, operands, "input or dimension argument")
+    with under("arguments"):
+        if not any(argument.kind.is_written for argument in arguments):
+            raise BadInput("there is no output to check.")
+    return tuple(arguments)
+
+
+def require_dimension_arguments(kernel: Kernel) -> None:
+    """An exported function must be told each dimension that does more than size its arrays."""
+    used = [*kernel.call_expressions, *(rule.require for rule in kernel.size_rules)]
+    used += [one.count for one in kernel.buffers if one.fill is not None]
+    for dimension in kernel.implicit_dimensions:
+        if user := next((one for one in used if dimension.name in one.names), None):
+            cause = f"none gives the dimension {dimension.name}, which {shorten(user.text)!r} needs"
+            raise Mistake(("arguments",), f'{cause}. Add one with kind = "dimension".')
+
+
+def _argument(
+    table: schema.ArgumentTable, constants: Scope, sizes: Sequence[str], types: Mapping[str, ElementType]
+) -> Argument:
+    with under("type"):
+        kind, element = Kind(table.kind), types[known(table.type, types, "type")]
+    names = [] if kind.in_host_memory else sizes
+    with under("shape"):
+        shape = tuple(expression(extent, constants, names) for extent in table.shape or ())
+        if shape and ("count" in table.model_fields_set or not kind.is_array):
+            raise BadInput("only an array has a shape, and then no count.")
+    with under("count"):
+        count = (
+            Expr(" * ".join(f"({one.text})" for one in shape)) if shape else expression(table.count, constants, names)
+        )
+    if kind is Kind.DIMENSION and not element.code:
+        raise BadInput(f"a dimension is one whole number, and cannot be {element}.")
+    dimension = known(table.dimension or table.name, sizes, "dimension") if kind is Kind.DIMENSION else ""
+    if table.in_place and kind is not Kind.OUTPUT:
+        raise BadInput('only an output can be in place. An array that is read and then written has kind = "inout".')
+    if table.fill is not None and (kind is not Kind.OUTPUT or table.in_place):
+        raise BadInput("only an output that is not in place can have a fill.")
+    if element.opaque and not kind.on_device:
+        raise BadInput("only an array in device memory can be void.")
+    if (table.rtol or table.atol) and not element.is_float:
+        raise BadInput("integers are compared exactly; remove rtol and atol.")
+    if (table.nonce or table.advance or table.warn) and (kind.on_device or kind is Kind.DIMENSION):
+        raise BadInput("only a host, constant or scalar argument can be a nonce or advance, or have `warn`.")
+    if (table.secret or table.refuse) and not kind.is_given:
+        raise BadInput("only an argument whose contents the caller gives can be secret, or have `refuse`.")
+    if table.refuse_with and not (table.refuse and kind.on_device):
+        raise BadInput("only a device array with `refuse` can have `refuse_with`.")
+    if table.verify and not kind.is_written:
+        raise BadInput("only an output can have `verify`.")
+    if table.partial and kind is not Kind.OUTPUT:
+        raise BadInput("only an output can be partial.")
+    if table.error_if_zero is not None:
+        with under("error_if_zero"):
+            _check_verdict(table, element, count, constants)
+    as_written = table.model_dump(include={"name", "in_place", "fill", "help", "secret", "advance", "warn", "verify"})
+    as_written |= {"error_if_zero": table.error_if_zero or "", "partial": table.partial}
+    as_written |= {"refuse": table.refuse, "refuse_with": tuple(table.refuse_with), "nonce": table.nonce}
+    as_written["rtol"] = max(run.number.rtol for run in element.runs) if table.rtol is None else table.rtol
+    as_written["atol"] = max(run.number.atol for run in element.runs) if table.atol is None else table.atol
+    return Argument(
+        kind=kind, type=element, count=count, shape=shape, dimension=dimension, align=table.align or 1, **as_written
+    )
+
+
+def _check_verdict(table: schema.ArgumentTable, element: ElementType, count: Expr, constants: Scope) -> None:
+    if table.kind != Kind.OUTPUT or table.in_place:
+        raise BadInput("only an output that is not in place can have it.")
+    if not count.names <= constants.keys() or count.number(constants) != 1:
+        raise BadInput(f"the output must have one element, and its count is {shorten(count.text)}.")
+    if not element.code:
+        raise BadInput(f"the output must be one plain number or bool, and cannot be {element}.")
+    if not (table.error_if_zero or "").strip():
+        raise BadInput("give the error's message.")
+
+
+def build_stream_refusal(file: schema.TemplateFile, constants: Scope) -> str:
+    if file.stream is None or file.stream.refused is None:
+        return ""
+    with under("stream"):
+        if others := file.stream.model_fields_set & {"dimension", "step"}:
+            raise Mistake((min(others),), "a stream that is `refused` has no dimension and no step.")
+        if not file.stream.refused.strip():
+            raise Mistake(("refused",), "give the reason.")
+        return file.stream.refused.strip() if applies(file.stream, constants) else ""
+
+
+def build_stream(
+    file: schema.TemplateFile, constants: Scope, sizes: Sequence[str], arguments: tuple[Argument, ...]
+) -> Stream | None:
+    with under("stream"):
+        if file.stream is None or file.stream.refused is not None:
+            return None
+        if file.stream.dimension is None:
+            raise Mistake(("dimension",), "this key is needed, unless `refused` says why there are no chunks.")
+        if not applies(file.stream, constants):
+            return None
+        cut = known(file.stream.dimension, sizes, "dimension")
+        arrays = sorted((a for a in arguments if a.kind.on_device), key=lambda array: array.kind.is_written)
+        kinds = [array.kind for array in arrays]
+        if kinds != [Kind.INPUT, Kind.OUTPUT] or any(cut not in array.count.names for array in arrays):
+            raise BadInput(f"it takes a kernel with one input and one output, both of which grow with {cut}.")
+        others = [size for size in sizes if size != cut]
+        return Stream(arrays[0], arrays[1], cut, expression(file.stream.step, constants, others))
+
+
+def build_derived(file: schema.TemplateFile, constants: Scope, arguments: tuple[Argument, ...]) -> tuple[Derived, ...]:
+    on_host, derived = [*constants, *(a.name for a in arguments if not a.kind.on_device)], list[Derived]()
+    for index, table in enumerate(file.derived):
+        with under("derived", index):
+            if applies(table, constants):
+                derived.append(Derived(table.name, table.function, tuple(known(name, on_host) for name in table.of)))
+                distinct([*(item.name for item in derived), *(argument.name for argument in arguments)], "parameters")
+    return tuple(derived)

@@ -1,0 +1,1 @@
+"""What every other package speaks of: kernels, knobs, variants, problems and cases. No CUDA."""

@@ -1,0 +1,142 @@
+"""Where a kernel's cases come from: those to check, and the one to time."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from tuner.errors import BadInput
+from tuner.model.arguments import Argument, Kind
+from tuner.model.case import Case, Inputs, Piece, Verify, as_bytes, plain_values
+from tuner.model.kernel import Kernel
+from tuner.model.problem import Problem
+from tuner.model.space import Variant
+
+BANDWIDTH_UNIT = "GB/s"
+_KNOWN_ANSWER_BYTES = 2**16  # A manifest holds it in hex, and `load` computes it each time.
+
+
+class Workload(Protocol):
+    """A source of cases. It is pickled on its way to each process that needs them."""
+
+    @property
+    def kernel(self) -> Kernel: ...
+
+    @property
+    def resizes(self) -> bool:
+        """Whether it makes cases at other problems than the one that is tuned."""
+
+    def work(self, problem: Problem) -> float:
+        """Divided by the seconds of a call, it gives the throughput in `unit`."""
+
+    def unit(self, problem: Problem) -> str: ...
+
+    def shrunk(self, problem: Problem, keep: Iterable[str] = ()) -> Problem:
+        """About half the problem, with the dimensions in `keep` as they are. Unchanged when it cannot shrink."""
+
+    def case(self, problem: Problem, rng: np.random.Generator) -> Case: ...
+
+    def edge_cases(self, problem: Problem, rng: np.random.Generator) -> Iterator[Case]:
+        """Awkward cases, if it can make any. Every finalist must pass them all."""
+
+    def screening_cases(self, problem: Problem, rng: np.random.Generator) -> Iterator[Case]:
+        """Those of the edge cases that every variant must pass: the first, and any that are marked so."""
+
+
+@dataclass(frozen=True)
+class FixedWorkload:
+    """A caller's own arrays and right answer: one case, at the kernel's default problem."""
+
+    kernel: Kernel
+    inputs: Inputs
+    outputs: Inputs
+    verify: Verify | None = None
+    measure: tuple[float, str] | None = None  # The work and the unit, if not bytes moved.
+    resizes = False
+
+    def __post_init__(self) -> None:
+        kernel, problem = self.kernel, self.kernel.problem()
+        given = [(argument, self.inputs) for argument in kernel.arguments if argument.kind.is_given]
+        for argument, values in (*given, *((output, self.outputs) for output in self._compared)):
+            if argument.name not in values:
+                raise BadInput(f"{kernel.name} needs a value for {argument.name!r}.")
+            if argument.kind.is_array:
+                size, declared = as_bytes(argument, values[argument.name]).size, kernel.bytes_of(argument, problem)
+                if size != declared:
+                    raise BadInput(f"{argument.name!r} has {size:,} bytes, but {kernel.name} takes {declared:,}.")
+
+    @property
+    def _compared(self) -> list[Argument]:
+        return [output for output in self.kernel.outputs if output.compared]
+
+    def work(self, problem: Problem) -> float:
+        return self.measure[0] if self.measure else gigabytes_moved(self.kernel, problem)
+
+    def unit(self, problem: Problem) -> str:
+        return self.measure[1] if self.measure else BANDWIDTH_UNIT
+
+    def shrunk(self, problem: Problem, keep: Iterable[str] = ()) -> Problem:
+        return problem
+
+    def case(self, problem: Problem, rng: np.random.Generator) -> Case:
+        kernel = self.kernel
+        if problem != kernel.problem():
+            raise BadInput(f"The arrays for {kernel.name} are of {kernel.problem().label(kernel.dimensions)} only.")
+        packed = {a.name: a.type.pack(value) for a, value in plain_values(kernel, problem, self.inputs).items()}
+        pieces = [Piece(output, 0, as_bytes(output, self.outputs[output.name])) for output in self._compared]
+        return Case(kernel, problem, self.inputs, packed, pieces.__iter__, self.verify)
+
+    def edge_cases(self, problem: Problem, rng: np.random.Generator) -> Iterator[Case]:
+        return iter(())
+
+    screening_cases = edge_cases
+
+
+def gigabytes_moved(kernel: Kernel, problem: Problem) -> float:
+    """The usual work: each buffer is read or written once, or both."""
+    return sum((2 if a.kind is Kind.INOUT else 1) * kernel.bytes_of(a, problem) for a in kernel.buffers) / 1e9
+
+
+def halvings(workload: Workload, problem: Problem, enough: Callable[[Problem], bool]) -> Iterator[Problem]:
+    """It, and its halvings down to the first that is small `enough`, or else as far as they go."""
+    yield problem
+    while not enough(problem) and (smaller := workload.shrunk(problem)) != problem:
+        yield (problem := smaller)
+
+
+def smallest_suiting(
+    workload: Workload, problem: Problem, suits: Callable[[Problem], bool], enough: Callable[[Problem], bool]
+) -> Problem:
+    """Of `problem` and its halvings that suit, the first that is small `enough`, or else the last."""
+
+    def counts(one: Problem) -> bool:
+        return one == problem or suits(one)
+
+    *_, smallest = filter(counts, halvings(workload, problem, lambda one: counts(one) and enough(one)))
+    return smallest
+
+
+def smallest_taken(
+    workload: Workload, variant: Variant, problem: Problem, enough: Callable[[Problem], bool]
+) -> Problem:
+    """As `smallest_suiting`, of those that the variant takes."""
+    return smallest_suiting(workload, problem, lambda one: not workload.kernel.refusal(variant, one), enough)
+
+
+def known_answer(workload: Workload, variants: Sequence[Variant] = (), problem: Problem | None = None) -> Case:
+    """One small case that `variants` take, the same every time. `problem` is one that they are known to."""
+    kernel, rng = workload.kernel, np.random.default_rng(0)
+
+    def suits(other: Problem) -> bool:
+        """Less shared memory than at `problem` fits wherever that does."""
+        more_shared = (kernel.shared_bytes(v, other) > kernel.shared_bytes(v, problem) for v in variants)
+        return not any(kernel.refusal(variant, other) for variant in variants) and not any(more_shared)
+
+    if case := next((one for one in workload.edge_cases(kernel.problem(), rng) if suits(one.problem)), None):
+        return case
+
+    def is_small(other: Problem) -> bool:
+        return gigabytes_moved(kernel, other) * 1e9 <= _KNOWN_ANSWER_BYTES
+
+    return workload.case(smallest_suiting(workload, problem or kernel.problem(), suits, is_small), rng)

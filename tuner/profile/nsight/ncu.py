@@ -1,0 +1,207 @@
+"""Running ncu: all variants in one process, each result tied to its variant by name."""
+
+import hashlib
+import math
+import pickle
+import re
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from tuner.compile.cores import usable_cores
+from tuner.compile.disassembly import Calls, calls_by_offset
+from tuner.compile.program import Binary
+from tuner.errors import BadInput, TunerError, shorten
+from tuner.locate import toolkit_program
+from tuner.model.plan import CallPlan
+from tuner.model.space import Variant
+from tuner.process import RunningProgram, python_command, time_limit
+from tuner.profile.metrics import LINE_METRICS, METRICS, SECTIONS, by_metric
+from tuner.profile.nsight.failure import NsightError, explain_failure
+from tuner.profile.nsight.pages import Launch, read_launches
+from tuner.profile.nsight.report_lines import own_lines
+from tuner.profile.nsight.source_page import Code, read_code
+from tuner.profile.nsight.target import Job
+from tuner.store.lines import SourceLine
+from tuner.workspace import write_file
+
+INSTALL_REMEDY = "Install Nsight Compute (it comes with the CUDA toolkit), and put ncu on PATH or in TUNER_NCU."
+_VARIANTS_A_READER = 2  # ncu prints a source page on one core, and starts in the time that it takes for a few.
+_DISASSEMBLERS = 2  # They keep ahead of ncu's replays. More would slow the reference that its program starts with.
+
+
+@dataclass(frozen=True)
+class ProfiledLaunch:
+    """One launch of a variant's call."""
+
+    entry: str
+    metrics: dict[str, float]
+    lines: list[SourceLine]
+
+
+def find_ncu() -> str | None:
+    return toolkit_program("ncu", "TUNER_NCU", sorted(Path("/opt/nvidia/nsight-compute").glob("*"), reverse=True))
+
+
+def require_ncu() -> str:
+    if (ncu := find_ncu()) is None:
+        raise NsightError(f"No Nsight Compute counters: ncu was not found. {INSTALL_REMEDY}")
+    return ncu
+
+
+def label_of(variant: Variant) -> str:
+    return "variant_" + hashlib.sha256(str(variant).encode()).hexdigest()[:10]
+
+
+def run_ncu(ncu: str, *arguments: str) -> str:
+    """Returns what it printed, in the C locale."""
+    return _finish(_start(ncu, *arguments))
+
+
+def _start(ncu: str, *arguments: str) -> RunningProgram:
+    try:
+        return RunningProgram([ncu, *arguments])
+    except OSError as error:
+        raise NsightError(f"No Nsight Compute counters: {ncu} does not start: {error.strerror}.") from error
+
+
+def _finish(ncu: RunningProgram) -> str:
+    with closing(ncu):
+        seconds = time_limit("TUNER_NCU_TIMEOUT", 300)
+        try:
+            status, log = ncu.finish(seconds)
+        except subprocess.TimeoutExpired as error:
+            raise NsightError(
+                f"No Nsight Compute counters: ncu took over {seconds:g} s. TUNER_NCU_TIMEOUT sets the limit."
+            ) from error
+    if status != 0:
+        raise NsightError(f"No Nsight Compute counters: {explain_failure(log)}")
+    return log
+
+
+def metric_names(texts: Sequence[str]) -> list[str]:
+    """What the user gave --metrics, checked before anything runs."""
+    names = [name.strip() for text in texts for name in text.split(",") if name.strip()]
+    for name in names:
+        if name.startswith("derived_"):
+            raise BadInput(
+                f"ncu computes {shorten(name)} only inside a section. Ask for the metrics that it is made of."
+            )
+        if not re.fullmatch(r"[a-z][a-z0-9_.]{0,200}", name):
+            raise BadInput(f"{shorten(name)!r} is no metric's name. `ncu --query-metrics` lists them.")
+    return names
+
+
+def raw_page(ncu: str, report: Path) -> str:
+    return run_ncu(ncu, "--import", str(report.absolute()), "--csv", "--page", "raw", "--print-units", "base")
+
+
+def source_page(ncu: str, report: Path, view: str, *more: str) -> str:
+    page = ("--page", "source", "--print-source", view, "--print-kernel-base", "mangled", "--print-units", "base")
+    return run_ncu(ncu, "--import", str(report.absolute()), "--csv", *page, *more)
+
+
+Profiled = tuple[dict[Variant, list[ProfiledLaunch]], bytes]  # Each variant's launches in order, and the .ncu-rep.
+
+
+class NcuRun:
+    """ncu and the program that it watches. They take a second to start, and leave the GPU alone until `profile`."""
+
+    def __init__(self, sources: Mapping[str, str], extra: Sequence[str], line_metrics: bool) -> None:
+        self._line_metrics, self._extra, self._ncu = line_metrics, extra, require_ncu()
+        with ExitStack() as stack:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tuner-")))
+            self._job_file, self._report = folder / "job", folder / "report.ncu-rep"
+            for name, text in sources.items():  # The report takes them in, for the GUI to show.
+                write_file(folder / "sources" / Path(name).name, text)
+            self._program = _start(
+                self._ncu,
+                *("--clock-control", "none"),
+                *("--kernel-name", "regex:_variant_[0-9a-f]{10}"),
+                *(word for section in SECTIONS for word in ("--section", section)),
+                *("--metrics", ",".join(dict.fromkeys([*METRICS, *(LINE_METRICS if line_metrics else ()), *extra]))),
+                *("--import-source", "yes", "--source-folders", str(folder / "sources")),
+                *("--export", str(self._report)),
+                *python_command("tuner.profile.nsight.target"),
+                str(self._job_file),
+            )
+            stack.callback(self._program.close)
+            self.close = stack.pop_all().close
+
+    def can_profile(self, line_metrics: bool) -> bool:
+        """It has not waited if TUNER_NCU is a wrapper that keeps its standard input to itself."""
+        return line_metrics == self._line_metrics and not self._program.has_ended
+
+    def profile(self, job: Job) -> Profiled:
+        """Once only. The job's binaries must carry `label_of` their variant."""
+        ncu, report = self._ncu, self._report
+        readers = min(math.ceil(len(job.entrants) / _VARIANTS_A_READER), usable_cores())
+        with closing(self), ThreadPoolExecutor(readers) as pool, ExitStack() as stack:
+            stack.callback((aside := ThreadPoolExecutor(_DISASSEMBLERS)).shutdown, cancel_futures=True)
+            calls = [aside.submit(_calls, binary) for _, binary in job.entrants]
+            self._job_file.write_bytes(pickle.dumps(job))
+            log = _finish(self._program)
+            if not report.is_file():
+                raise NsightError(f"No Nsight Compute counters: {explain_failure(log)}")
+            labels = [label_of(variant) for variant, _ in job.entrants]
+            pages = [pool.submit(_code, ncu, report, labels[first::readers]) for first in range(readers)]
+            launches = read_launches(raw_page(ncu, report), self._extra)
+            code = [one for page in pages for one in page.result()]
+            found = {
+                variant: _launches_of(job, variant, binary, launches, code, own.result())
+                for (variant, binary), own in zip(job.entrants, calls, strict=True)
+            }
+            return found, report.read_bytes()
+
+
+def profile(job: Job, extra: Sequence[str], line_metrics: bool) -> Profiled:
+    return NcuRun(job.workload.kernel.sources, extra, line_metrics).profile(job)
+
+
+def _calls(binary: Binary) -> dict[str, dict[int, Calls]]:
+    """Lines are worth less than the counters, so neither this nor the next may fail a profile."""
+    try:
+        return calls_by_offset(binary.image)
+    except TunerError:
+        return {}
+
+
+def _code(ncu: str, report: Path, labels: Sequence[str]) -> list[Code]:
+    try:
+        return read_code(source_page(ncu, report, "sass", "--kernel-name", f"regex:{'|'.join(labels)}"))
+    except NsightError:
+        return []
+
+
+def _launches_of(
+    job: Job,
+    variant: Variant,
+    binary: Binary,
+    launches: Sequence[Launch],
+    code: Sequence[Code],
+    calls: dict[str, dict[int, Calls]],
+) -> list[ProfiledLaunch]:
+    kernel, label, found = job.workload.kernel, label_of(variant), []
+    if not (launches := [launch for launch in launches if label in launch.name]):
+        raise NsightError(f"No Nsight Compute counters: its report has no launch of {variant}.")
+    entries = [launch.entry.partition("<")[0] for launch in CallPlan.of(kernel, variant).launches]
+    spills = {function.symbol: function.spill_bytes for function in binary.functions}
+    code = [one for one in code if one.symbol in spills]
+    for index, launch in enumerate(launches):
+        metrics, lines = launch.metrics, []
+        if len(code) == len(launches):
+            symbol = code[index].symbol
+            metrics = metrics | by_metric(spill_bytes=spills[symbol])
+            lines = own_lines(code[index], calls[symbol], kernel.sources_of(variant), index) if symbol in calls else []
+        found.append(ProfiledLaunch(_entry_of(launch.name, variant, entries), metrics, lines))
+    return found
+
+
+def _entry_of(name: str, variant: Variant, entries: Sequence[str]) -> str:
+    """By name, since a launch with an empty grid is left out."""
+    words = re.findall(r"\w+", name)
+    return next((one for one in entries if f"{one.rpartition('::')[2]}_{label_of(variant)}" in words), name)

@@ -1,0 +1,112 @@
+"""Profiles with no hardware counter: from an instrumented copy, the compiler, the launches and the time."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from functools import cache
+
+from tuner.compile.program import Binary, Site, instrumented_program
+from tuner.device.instrumented_run import Counts, LaunchShape
+from tuner.device.outcome import Failure
+from tuner.errors import TunerError
+from tuner.measure.log import TrialLog
+from tuner.measure.testbed import Testbed
+from tuner.model.arguments import Kind
+from tuner.model.plan import CallPlan
+from tuner.model.space import Variant
+from tuner.process import HostLost
+from tuner.profile import counted_metrics
+from tuner.store.lines import Origin, SourceLine, numbered, with_text
+from tuner.store.records import Profile, Trial
+
+_LONGEST_CALL_UNDER_WATCHDOG_NS = 10e6  # A hundred times as long is still well within the 2 s that Windows allows.
+_WHOLE_WARPS = 0.995  # With this share of the lanes active, warps that came in parts cannot have changed a count by 1%.
+
+
+def compile_instrumented(testbed: Testbed, variants: Sequence[Variant]) -> dict[Variant, Future[Binary]]:
+    return {v: testbed.pool.submit(instrumented_program(testbed.kernel, v, testbed.gpu.arch.name)) for v in variants}
+
+
+def count_variants(testbed: Testbed, log: TrialLog, trials: Mapping[Variant, Trial]) -> dict[Variant, Profile]:
+    """Stores each profile too. A variant that cannot be counted gets a note, and the figures that need no counts."""
+    testbed.listener.step(f"Counting the memory accesses of {len(trials)} variant{'s' if len(trials) > 1 else ''}")
+    kernel, gpu, profiles = testbed.kernel, testbed.gpu, {}
+    binaries = {variant: testbed.compile(variant) for variant in trials}
+    instrumented, copy_speed = compile_instrumented(testbed, list(trials)), cache(testbed.session.copy_speed)
+    array_bytes = sum(
+        kernel.bytes_of(one, testbed.problem) * (2 if one.kind is Kind.INOUT else 1) for one in kernel.buffers
+    )
+    for variant, trial in trials.items():
+        binary = binaries[variant].result()
+        functions = dict(zip(CallPlan.of(kernel, variant).entries, binary.functions, strict=True))
+        shapes = testbed.session.launch_shapes(variant, binary)
+        lines = _lines_by_launch(testbed, trial, variant, binary, instrumented[variant], shapes)
+        launches = [
+            (shape.entry, counted_metrics.launch_metrics(gpu, shape, functions[shape.entry], own), own or [])
+            for shape, own in zip(shapes, lines, strict=True)
+            if shape.blocks
+        ]
+        if launches:
+            every_line = [line for _, _, own in launches for line in own]
+            whole_call = counted_metrics.call_metrics(gpu, trial, array_bytes, copy_speed(array_bytes), every_line)
+            profiles[variant] = _profile(variant, log.run, launches, whole_call, kernel.sources_of(variant))
+            log.record_measurements([profiles[variant]])
+    return profiles
+
+
+def _profile(
+    variant: Variant,
+    run: int,
+    launches: Sequence[tuple[str, dict[str, float], list[SourceLine]]],
+    whole_call: Mapping[str, float],
+    sources: Mapping[str, str],
+) -> Profile:
+    """No launch is timed alone, so the one with the most instructions stands for the call."""
+    _, main, _ = max(launches, key=lambda launch: sum(line.instructions for line in launch[2]))
+    main |= whole_call
+    texts = {name: numbered(text) for name, text in sources.items()}
+    lines = tuple(line for index, (_, _, own) in enumerate(launches) for line in with_text(own, texts, index))
+    each = tuple((entry, metrics) for entry, metrics, _ in launches) if launches[1:] else ()
+    return Profile(str(variant), main, "", run, each, lines, Origin.COUNTING)
+
+
+def _lines_by_launch(
+    testbed: Testbed,
+    trial: Trial,
+    variant: Variant,
+    binary: Binary,
+    compiling: Future[Binary],
+    shapes: Sequence[LaunchShape],
+) -> Sequence[list[SourceLine] | None]:
+    try:
+        if testbed.gpu.watchdog and trial.time_ns > _LONGEST_CALL_UNDER_WATCHDOG_NS:
+            raise TunerError(
+                "its instrumented copy might run too long for a GPU with a display. Give a smaller problem."
+            )
+        instrumented = compiling.result()
+        counts = testbed.session.count(variant, binary, instrumented)
+    except HostLost:
+        raise
+    except (Failure, TunerError) as error:
+        cause = f"its instrumented copy failed: {error}" if isinstance(error, Failure) else error
+        testbed.listener.note(f"The accesses of {variant} are not counted: {cause}")
+        return [None] * len(shapes)
+    return [list(_parts(instrumented.sites, own)) for own in counts]
+
+
+def _parts(sites: Sequence[Site], counts: Counts) -> Iterator[SourceLine]:
+    rows = counts.tolist()
+    for site in sites:
+        requests, lanes, actual, ideal = rows[site.row]
+        if not requests:
+            continue
+        counted_requests = requests if actual else 0  # Of an access with no address, only that it ran is known.
+        if not site.space:
+            figures = {"instructions": site.instructions * requests, "instruction_lanes": site.instructions * lanes}
+        elif site.space == "shared":
+            figures = {"shared_access": site.access, "shared_requests": counted_requests}
+            figures |= {"wavefronts": actual, "ideal_wavefronts": ideal, "request_lanes": lanes if actual else 0}
+        else:
+            figures = {"global_access": site.access, "global_requests": counted_requests}
+            figures |= {"sectors": actual, "ideal_sectors": ideal, "request_lanes": lanes if actual else 0}
+        split = site.may_split and lanes < _WHOLE_WARPS * 32 * requests
+        yield SourceLine(site.file, site.line, exact=site.exact and not split, **figures)

@@ -1,0 +1,1 @@
+"""A tuning run: what to measure next, when to stop, and the finals."""

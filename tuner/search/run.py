@@ -1,0 +1,216 @@
+"""Tuning one kernel at one problem on one model of GPU: the search, the finals, and what explains the winner."""
+
+import math
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Self
+
+from tuner.errors import TunerError
+from tuner.measure.scheduler import TrialScheduler
+from tuner.measure.testbed import Testbed
+from tuner.model.problem import Problem
+from tuner.model.space import Variant
+from tuner.search.advice import advice
+from tuner.search.after_finals import Explainer
+from tuner.search.candidates import Candidates
+from tuner.search.energy import LONG, SHORT, USUAL, EarlyEnergy, least_energy, measure_energy
+from tuner.search.finals import Finals
+from tuner.search.ledger import Search
+from tuner.search.plan import run_search
+from tuner.search.request import Request
+from tuner.select.objective import ENERGY, TIME
+from tuner.store.findings import Findings
+from tuner.store.records import Energy, Trial
+from tuner.store.results import Results
+from tuner.verify.sanitizer.tool import require_sanitizer
+from tuner.verify.sanitizing import Sanitizer
+
+_COMPILED_AHEAD = 2  # For each compiler: about what it gets through before the presets are timed.
+_MOST_SURVEYED = 64  # Of the neighbours, and of each heat map: a few seconds, whatever the knobs.
+_MOST_SURVEYS = 3  # They come on top of the budget.
+_NEW_LEADER = 0.99  # Of the surveyed leader's time. A smaller gain is not worth another survey.
+
+
+@dataclass(frozen=True)
+class Winner:
+    """What a tuning run ends with."""
+
+    results: Results
+    variant: Variant
+    trial: Trial
+    measured: int  # Variants that this run measured for the first time.
+
+
+@dataclass(frozen=True)
+class TuningRun:
+    """`TuningRun.start(testbed, request).finish()` tunes. It stores all it measures, and writes no report."""
+
+    testbed: Testbed
+    request: Request
+    results: Results
+    scheduler: TrialScheduler
+    seeds: list[Variant]
+    incumbent: Variant | None  # The winner of earlier finals.
+
+    @classmethod
+    def start(
+        cls, testbed: Testbed, request: Request, command: str = "", meanwhile: Callable[[], object] = object
+    ) -> Self:
+        """Puts the inputs and the reference on the GPU. `command` is stored, as the way to repeat the run."""
+        if request.objective is ENERGY and (reason := testbed.session.why_no_energy()):
+            raise TunerError(f"Cannot rank by energy: {reason}. Use --objective time.")
+        if request.sanitize:
+            testbed.session.host.run(require_sanitizer)
+        whole_space, request = request.whole_space, request.at(testbed.problem)
+        request, passed_over = request.on(testbed.platform)
+        if not request.brief:  # The first problem of the job has said it.
+            for note in passed_over:
+                testbed.listener.note(note)
+        seeds = request.seeds([*request.leaders, *advice(request, testbed.workspace, testbed.target, testbed.problem)])
+
+        def while_preparing() -> None:
+            if request.is_plain:  # The climb will probably begin with these.
+                for variant in request.space.neighbours(seeds[0])[: _COMPILED_AHEAD * testbed.pool.jobs]:
+                    testbed.compile(variant)
+            meanwhile()
+
+        scheduler = testbed.start_run(seeds, "tune", command, request.search, whole_space, while_preparing)
+        results = scheduler.log.results
+        incumbent = next((v for v, trial in TIME.leaders(results) if trial.place == 1 and v in request.space), None)
+        return cls(testbed, request, results, scheduler, seeds, incumbent)
+
+    def finish(
+        self, search: Callable[[], Variant | None] | None = None, decided: Callable[[Winner], object] | None = None
+    ) -> Winner:
+        """`search` takes the place of the request's, and returns the variant that is to win a tie.
+
+        `decided` gets the winner as soon as the finals end, before baselines and profiles.
+        """
+        with closing(Explainer(self.testbed, self.request, self.scheduler)) as explainer:
+            with self.scheduler.log:
+                try:
+                    favourite = (search or self._search)()
+                    measured = self.scheduler.measured
+                    winner = self.testbed.gpus.on_any_lead(lambda: self._decide(favourite, explainer))
+                except KeyboardInterrupt:
+                    self._say_what_is_kept()
+                    raise
+                finally:
+                    self._warn_of_barred_winners()
+            if decided:
+                decided(self._winner(winner, measured))
+            explainer.explain(winner)
+        return self._winner(winner, measured)
+
+    def _winner(self, variant: Variant, measured: int) -> Winner:
+        results = replace(self.results, findings=self._findings())
+        return Winner(results, variant, self.scheduler.known[variant], measured)
+
+    def _findings(self) -> Findings:
+        return Findings(self.request.kernel, self.results.database)
+
+    def _warn_of_barred_winners(self) -> None:
+        if any(trial.status.is_fault for trial in self.scheduler.known.values()):
+            findings = self._findings()
+            for winner, fault in findings.barred_winners(self.scheduler.log.run):
+                won_at = Problem.parse(winner.setup.problem).label(self.request.kernel.dimensions)
+                self.testbed.listener.note(
+                    f"Warning: {winner.variant} won at {won_at}, but {findings.describe(winner.variant, fault)}. "
+                    "Replace any header or cubin of it."
+                )
+
+    def _ranked(self) -> list[Variant]:
+        return [variant for variant in TIME.ranked(self.scheduler.known) if variant in self.request.space]
+
+    def _search(self) -> Variant | None:
+        request, scheduler, listener = self.request, self.scheduler, self.testbed.listener
+        earlier = {} if request.fresh else self.results.standings()
+        scheduler.known.update({variant: trial for variant, trial in earlier.items() if trial.settled})
+        if not request.fresh:
+            scheduler.log.recall_equal_trials()
+        alike = [run for run in self.results.database.runs(self.results.id) if run.search == request.search]
+        if not request.fresh and any(run.status == "done" for run in alike):
+            again = [variant for variant, trial in earlier.items() if not trial.settled and variant in request.space]
+            retries = f" and {len(again)} trials that may go better now" if again else ""
+            listener.note(f"This search has been done, so only the finals{retries} are repeated. --fresh starts over.")
+            scheduler.measure_all(again)
+        else:
+            begun = {run.id for run in alike}
+            self._explore([*(variant for variant, trial in earlier.items() if trial.run in begun), *self.seeds])
+        scheduler.check_drift()
+        if scheduler.reused:
+            listener.note(f"{scheduler.reused:,} variants took the time of a trial with the same code and launches.")
+        return self.incumbent
+
+    def _explore(self, seeds: list[Variant]) -> None:
+        request, scheduler, listener = self.request, self.scheduler, self.testbed.listener
+        listener.step(f"Searching {request.space.size} variants")
+        candidates = Candidates(request.space, fits=scheduler.fits)
+        jobs, describe = self.testbed.pool.jobs, self.results.setup.describe
+        search = Search(scheduler.measure, request.budget, candidates.size, jobs, listener.progress, describe)
+        if request.is_plain and request.energy:
+            known = self._known_energies()
+            presets = (one for one in scheduler.presets if one in seeds and str(one) not in known)
+            scheduler.when_idle = EarlyEnergy(scheduler, presets).measure_one
+        run_search(search, candidates, seeds, request.strategy, request.seed, request.compiled, not request.own_search)
+        scheduler.when_idle = None
+        if request.is_plain:
+            self._survey()
+
+    def _survey(self) -> None:
+        """For the report: the leader's neighbours, and each heat map through the fastest variant that has its knobs.
+
+        Where that finds a new leader, its neighbours may be faster still, and the report needs them too.
+        """
+        space, maps, known = self.request.surveyed, self.request.kernel.heat_maps, self.scheduler.known
+        to_beat = math.inf
+        for _ in range(_MOST_SURVEYS):
+            if not (ranked := self._ranked()) or known[ranked[0]].time_ns >= to_beat:
+                return
+            to_beat = _NEW_LEADER * known[ranked[0]].time_ns
+            planes = [next(filter(None, (heat_map.plane(space, v) for v in ranked)), []) for heat_map in maps]
+            groups = (space.neighbours(ranked[0]), *planes)
+            self.scheduler.measure_all(variant for group in groups for variant in group[:_MOST_SURVEYED])
+
+    def _decide(self, incumbent: Variant | None, explainer: Explainer) -> Variant:
+        request, scheduler = self.request, self.scheduler
+        self.testbed.listener.step("Finals: checking the leaders again and timing them in turns")
+        finals = Finals(scheduler, request, Sanitizer(self.testbed, scheduler) if request.sanitize else None)
+        timed = finals.hold(incumbent)
+        if request.profile:  # It needs only the host, so the GPU can measure energy meanwhile.
+            explainer.get_ready(next(iter(timed)))
+        if request.energy:
+            self._measure_energy(timed)
+        placed = [variant for variant, trial in timed.items() if trial.place and scheduler.known[variant].ok]
+        if (winner := next(filter(finals.approves, placed), None)) is None:
+            raise TunerError("Every finalist failed when it was launched back to back. Run this again for others.")
+        for note in finals.notes(winner):
+            self.testbed.listener.note(note)
+        if request.objective is ENERGY:
+            return least_energy(finals, [variant for variant in placed if scheduler.known[variant].ok])
+        return winner
+
+    def _known_energies(self) -> dict[str, Energy]:
+        stored = self.results.database.all(Energy, self.results.id)
+        return {one.variant: one for one in stored if one.run == self.scheduler.log.run or not self.request.fresh}
+
+    def _measure_energy(self, finals: Mapping[Variant, Trial]) -> None:
+        """And sustained speed, where they are not known yet. A preset that has won gets the winner's window."""
+        known = self._known_energies()
+        early = {name: energy for name, energy in known.items() if energy.run == self.scheduler.log.run}
+        presets = {preset.variant for preset in self.request.kernel.presets.values()}
+        windows = {v: LONG if t.place == 1 else SHORT if v in presets else USUAL for v, t in finals.items()}
+        if self.request.brief and self.request.objective is TIME:
+            windows = {variant: USUAL for variant, trial in finals.items() if trial.place == 1}
+        wanted = {v: one for v, one in windows.items() if str(v) not in known or (str(v) in early and one == LONG)}
+        found = measure_energy(self.scheduler, wanted)
+        for reason in {energy.reason for energy in (*early.values(), *found.values()) if energy.reason}:
+            self.testbed.listener.note(f"Watts are unknown: {reason}.")
+
+    def _say_what_is_kept(self) -> None:
+        if ranked := self._ranked():
+            speed = self.results.setup.describe(self.scheduler.known[ranked[0]].time_ns)
+            self.testbed.listener.note(f"Best so far, before the checks of finals: {speed}, {ranked[0]}")
+        again = " The same command carries on from them." if self.testbed.kernel.template else ""
+        self.testbed.listener.note(f"Finished trials are kept.{again}")

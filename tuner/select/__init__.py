@@ -1,0 +1,1 @@
+"""Who wins, what may be served, and which variant at which size."""

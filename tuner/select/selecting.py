@@ -1,0 +1,193 @@
+"""A Selection from stored results, with what is known of its variants."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from tuner.compile.arch import Arch
+from tuner.model.defined import ListedKernel
+from tuner.model.kernel import Kernel
+from tuner.model.problem import Problem
+from tuner.model.space import Variant
+from tuner.select.knowledge import Knowledge
+from tuner.select.objective import TIME
+from tuner.select.selection import Selection, select
+from tuner.store.records import Stage, Trial
+from tuner.store.results import Best, Match, Results, SelectionRow, Target
+
+
+@dataclass(frozen=True)
+class TunedProblem:
+    """One problem's winner, and the variants that were checked there and timed in turns with it."""
+
+    results: Results
+    winner: Variant
+    trial: Trial
+    arch: Arch | None  # Which they must all fit.
+    match: Match = "gpu"
+    guests: tuple[Variant, ...] = ()  # For these, the search's short timing stands in where there is no other.
+
+    @property
+    def problem(self) -> Problem:
+        return self.results.problem
+
+    @property
+    def is_sanitized(self) -> bool:
+        finals = self.results.database.trials(self.results.id, self.trial.run, Stage.FINAL)
+        return any(trial.sanitized and trial.variant == self.trial.variant for trial in finals)
+
+    @cached_property
+    def rivals(self) -> dict[Variant, tuple[Trial, float]]:
+        """Each one's latest such trial, and its time over the winner's in that run. Times of two runs would drift."""
+        results, by_run = self.results, defaultdict[int, dict[str, Trial]](dict)
+        checking = {run.id for run in results.database.runs(results.id) if run.kind != "profile"}
+        for stage in (Stage.BENCH, Stage.FINAL):
+            for trial in results.database.trials(results.id, stage=stage):
+                if trial.ok and trial.run in checking and not trial.disturbed:
+                    by_run[trial.run][trial.variant] = trial
+        searched = ((guest, results.latest_trials.get(str(guest))) for guest in self.guests)
+        usable = [(guest, trial) for guest, trial in searched if trial and trial.ok and self.may_ship(guest, trial)]
+        found = {guest: (trial, max(trial.time_ns / self.trial.time_ns, 1.0)) for guest, trial in usable}
+        found[self.winner] = self.trial, 1.0
+        for _, trials in sorted(by_run.items()):
+            if winner := trials.pop(self.trial.variant, None):
+                adopted = ((results.kernel.admitted.adopt(text), trial) for text, trial in trials.items())
+                found |= {v: (t, _slowdown(t, winner)) for v, t in adopted if v and self.may_ship(v, t)}
+        return found
+
+    @cached_property
+    def slowdowns(self) -> dict[Variant, float]:
+        least = min(ratio for _, ratio in self.rivals.values())
+        return {variant: ratio / least for variant, (_, ratio) in self.rivals.items()}
+
+    def may_ship(self, variant: Variant, trial: Trial) -> bool:
+        """It must not make callers align their arrays more than the winner does."""
+        results = self.results
+        if results.kernel.unmet(variant, results.kernel.platform(self.arch.capability if self.arch else None)):
+            return False
+        if self.arch and self.arch.misfit(results.kernel.threads(variant), results.shared_bytes(variant, trial)):
+            return False
+        allowed = results.alignment(self.winner)
+        asks_more = any(size > allowed.get(name, 0) for name, size in results.alignment(variant).items())
+        return not (asks_more or results.findings.faults(variant, results.setup.fingerprint))
+
+
+def _slowdown(trial: Trial, winner: Trial) -> float:
+    """A winner keeps a tie, whichever median is the lower."""
+    ratio = trial.time_ns / winner.time_ns
+    return max(ratio, 1.0) if trial.tied and winner.tied else ratio
+
+
+def with_guests(tuned: Sequence[TunedProblem]) -> list[TunedProblem]:
+    """With a time for each other's finalists where a search has one. Such a time is too rough to tell 3%."""
+    finalists = tuple(dict.fromkeys(variant for one in tuned for variant in one.rivals))
+    return [replace(one, guests=finalists) for one in tuned]
+
+
+@dataclass(frozen=True)
+class Selected:
+    """The selection for one GPU, and the problems that it was made from."""
+
+    kernel: Kernel
+    tuned: Sequence[TunedProblem]
+    selection: Selection
+    admits: Callable[[Variant], bool]
+
+    @classmethod
+    def among(
+        cls, tuned: Sequence[TunedProblem], most: int | None, admits: Callable[[Variant], bool] = lambda _: True
+    ) -> "Selected":
+        """Of problems that a call's arguments cannot tell apart, the nearest to the default stands for all."""
+        kernel = tuned[0].results.kernel
+        assert isinstance(kernel, Kernel)
+        told = [dimension.name for dimension in kernel.dimensions if dimension not in kernel.implicit_dimensions]
+        nearest_last = sorted(tuned, key=lambda one: -kernel.problem().distance(one.problem))
+        distinct = {tuple(one.problem.values[name] for name in told): one for one in nearest_last}
+        kept = [one for _, one in sorted(distinct.items())]
+        sanitized = {one.winner for one in kept} if all(one.is_sanitized for one in kept) else None
+
+        def may(variant: Variant) -> bool:
+            """Only winners meet compute-sanitizer, and whoever asked for that wants no other."""
+            return admits(variant) and (sanitized is None or variant in sanitized)
+
+        def selection(problems: Sequence[TunedProblem], cap: int | None) -> Selection:
+            slowdowns = {one.problem: {v: loss for v, loss in one.slowdowns.items() if may(v)} for one in problems}
+            return select(slowdowns, told, cap)
+
+        uncapped = selection(kept, None)
+        if most is None or len(uncapped.variants) <= most:
+            return cls(kernel, kept, uncapped, admits)
+        kept = with_guests(kept)
+        return cls(kernel, kept, selection(kept, most), admits)
+
+    def anew(self, most: int | None, admits: Callable[[Variant], bool] = lambda _: True) -> "Selected":
+        return self.among(self.tuned, most, lambda variant: self.admits(variant) and admits(variant))
+
+    @cached_property
+    def variants(self) -> list[Variant]:
+        """First the one that stands for all: the default problem's, unless rules let another take more sizes."""
+        kernel, problems = self.kernel, [one.problem for one in self.tuned]
+        steps = {dimension.name: dimension.multiple_of for dimension in kernel.dimensions}
+        problems += [
+            Problem(tuple((name, value + steps.get(name, 1)) for name, value in one.items)) for one in problems
+        ]
+        usual = self.selection.branch(kernel.problem()).variants
+        general = min(usual, key=lambda variant: sum(bool(kernel.refusal(variant, one)) for one in problems))
+        return list(dict.fromkeys([general, *self.selection.variants]))
+
+    def home(self, variant: Variant) -> TunedProblem:
+        """Of the problems that it was chosen for, the nearest to the default."""
+        own = {p for branch in self.selection.branches if branch.variants[0] == variant for p in branch.problems}
+        usual = self.kernel.problem()
+        return min((one for one in self.tuned if one.problem in own), key=lambda one: usual.distance(one.problem))
+
+    def best(self, variant: Variant) -> Best:
+        home = self.home(variant)
+        return home.results.best(variant, home.rivals[variant][0], home.match)
+
+    def variant_at(self, problem: Problem) -> Variant:
+        return self.selection.variant_at(problem, self.kernel.refusal)
+
+    @cached_property
+    def table(self) -> tuple[SelectionRow, ...]:
+        return tuple(map(self._row, self.tuned))
+
+    def _row(self, one: TunedProblem) -> SelectionRow:
+        variant, setup = self.variant_at(one.problem), one.results.setup
+        rule = self.selection.branch(one.problem).label(self.kernel.dimensions)
+        speed = share = None
+        if variant in one.rivals:
+            speed, share = setup.throughput(one.rivals[variant][0].time_ns), 1 / one.slowdowns[variant]
+        return SelectionRow(
+            one.results.label, rule, str(variant), self.variants.index(variant), speed, setup.unit, share
+        )
+
+    @property
+    def worst(self) -> float:
+        """The largest slowdown at a tuned problem. It is infinite if one has not been timed."""
+        return max(1 / row.share if row.share else math.inf for row in self.table)
+
+
+def selected_for(knowledge: Knowledge, target: Target | None, best: Best, most: int | None = None) -> Selected | None:
+    """From the fresh results of the GPU that `best` comes from. None unless several problems were tuned there."""
+    kernel, arch = knowledge.kernel, target.arch if target else None
+    if not isinstance(kernel, Kernel) or isinstance(kernel, ListedKernel) or best.stale or best.risk:
+        return None
+    relevant = [
+        (match, results)
+        for match, results in knowledge.by_relevance(target, kernel.problem())
+        if results.setup.gpu == best.gpu and not (results.stale or results.setup.imported)
+    ]
+    if best.source == "imported" or len({results.problem for _, results in relevant}) < 2:
+        return None
+    tuned, first = dict[Problem, TunedProblem](), relevant[0][1].setup
+    for match, results in relevant:
+        if results.problem in tuned or (results.setup.warm_cache, results.setup.mig) != (first.warm_cache, first.mig):
+            continue
+        winner = TIME.winner(results, arch) if results.database.had_finals(results.id) else None
+        if winner and winner[0] in results.passed:
+            tuned[results.problem] = TunedProblem(results, *winner, arch, match)
+    selected = Selected.among(list(tuned.values()), most, knowledge.has_passed) if len(tuned) > 1 else None
+    return selected if selected and len(selected.tuned) > 1 else None

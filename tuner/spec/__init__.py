@@ -1,1 +1,0 @@
-"""template.toml and what it describes: kernels, knobs, variants and problems. No CUDA."""

@@ -1,1 +1,0 @@
-"""The search: what to measure next, when to stop, and who won."""
