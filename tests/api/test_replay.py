@@ -101,7 +101,7 @@ def test_the_headline_kernels_are_recorded_on_two_gpus(name):
 @pytest.mark.parametrize("name", ["aes128-ctr", "rmsnorm", "sha3-256"])
 def test_an_h100_at_hand_gets_the_best_at_every_size(name, monkeypatch):
     h100 = Target(ARCHITECTURES["sm_90"], "NVIDIA H100 80GB HBM3")
-    monkeypatch.setattr("tuner.api.choose.local_target", lambda: h100)
+    monkeypatch.setattr("tuner.select.target.local_target", lambda: h100)
     assert tuner.best(name).selection == tuner.best(name, gpu="H200").selection != ()
     assert tuner.best("aes128-ctr", size="64KiB").problem == "size=64KiB"
 

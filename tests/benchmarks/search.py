@@ -23,12 +23,12 @@ from landscapes import MODELS, landscape
 import tuner
 from tuner.api import choose
 from tuner.model.status import Status
-from tuner.search.advice import advice
 from tuner.search.budget import Budget
 from tuner.search.candidates import Candidates
 from tuner.search.plan import replay_search
 from tuner.search.request import Request
-from tuner.select.knowledge import Knowledge
+from tuner.search.warm_start import earlier_leaders
+from tuner.select.known import KnownResults
 from tuner.store.records import Trial
 from tuner.workspace import Workspace
 
@@ -40,9 +40,9 @@ def caches(files):
         for name in {one.kernel: None for one in tuner.import_files(*files, workspace=folder).results}:
             kernel = choose.tunable(name, place)
             request = Request(kernel, kernel.space)
-            with Knowledge(kernel, place) as knowledge:
-                for results in knowledge.results:
-                    history = advice(request, place, results.target, results.problem, own_gpu=False)
+            with KnownResults(kernel, place) as known:
+                for results in known.results:
+                    history = earlier_leaders(request, place, results.target, results.problem, own_gpu=False)
                     yield f"{name}, {results.setup.gpu}", kernel.space, results.standings(), history
 
 

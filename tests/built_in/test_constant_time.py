@@ -10,9 +10,9 @@ from support.covering import covering
 from support.traces import TAGS, leaking
 
 import tuner
-from tuner.api import choose
 from tuner.doors.template.catalog import builtin_kernels, load_kernel
 from tuner.locate import shipped
+from tuner.select.named import named_variant
 
 pytestmark = pytest.mark.usefixtures("thin_guards")
 
@@ -91,7 +91,7 @@ def test_the_hashes_do_not_leak(checker, name, sizes):
 )
 def test_every_table_that_leaks_is_caught(checker, name, safe, leaky):
     kernel = load_kernel(name)
-    variants = [choose.variant(kernel, text, lambda: kernel.default) for text in (*safe, *leaky)]
+    variants = [named_variant(kernel, text, lambda: kernel.default) for text in (*safe, *leaky)]
     assert [variant for variant in variants if "timing-safe" in kernel.tags_of(variant)] == variants[: len(safe)]
     assert_tags_are_true(checker, kernel, variants, [GCM_SIZE if "gcm" in name else AES_SIZE])
 

@@ -131,7 +131,7 @@ def test_a_headers_fallback_is_checked_too(toy):
 
 
 def test_a_read_only_workspace_still_gets_its_check(sly, monkeypatch):
-    monkeypatch.setattr("tuner.select.serving._is_writable", lambda _: False)  # Permissions do not bind root.
+    monkeypatch.setattr("tuner.select.checked._is_writable", lambda _: False)  # Permissions do not bind root.
     assert flaw_of(tuner.load(sly).variant) == "none"
     with pytest.raises(tuner.BadInput, match="is wrong"):
         tuner.load(sly, "flaw=drops_late_tail")

@@ -17,9 +17,9 @@ import tuner
 from tuner.doors.template.catalog import load_kernel
 from tuner.runtime.launcher import Launcher
 from tuner.search.request import Request
-from tuner.select.knowledge import Knowledge
+from tuner.select.by_size import TunedProblem
+from tuner.select.known import KnownResults
 from tuner.select.objective import TIME
-from tuner.select.selecting import TunedProblem
 from tuner.store.records import Stage
 from tuner.workspace import Workspace
 
@@ -289,8 +289,8 @@ def test_the_aes_selection_does_without_constant_memory(variant, has_constant_me
     ("rival_ns", "tied", "slowdowns"), [(990, True, (1, 1)), (1010, True, (1, 1.01)), (800, False, (1.25, 1))]
 )
 def test_a_winner_keeps_a_tie_in_the_selection(rival_ns, tied, slowdowns):
-    with Knowledge(kernel := load_kernel("aes128-ctr"), Workspace.at(".")) as knowledge:
-        results = knowledge.by_relevance(None, kernel.problem())[0][1]
+    with KnownResults(kernel := load_kernel("aes128-ctr"), Workspace.at(".")) as known:
+        results = known.by_relevance(None, kernel.problem())[0][1]
         (winner, trial), (rival, other) = islice(TIME.leaders(results), 2)
         latest = max(run.id for run in results.database.runs(results.id))
         timed = [(trial, 1000, True), (other, rival_ns, tied)]

@@ -2,7 +2,6 @@
 
 import sys
 
-from tuner.api import choose
 from tuner.compile.pool import CompilePool
 from tuner.compile.program import program_for
 from tuner.device import checks
@@ -11,7 +10,8 @@ from tuner.device.session import checks_program
 from tuner.device.worker import GpuWorker
 from tuner.doors.template.catalog import load_kernel
 from tuner.doors.template.workload import ScriptWorkload
-from tuner.select.knowledge import Knowledge
+from tuner.select.known import KnownResults
+from tuner.select.named import named_variants
 from tuner.workspace import Workspace
 
 SMALL = {"size": 2**16, "keys": 2**12, "count": 300, "rows": 100, "columns": 200}
@@ -21,8 +21,8 @@ worker, jobs = GpuWorker(CUDA.device, 0), []
 arch = worker.gpu().arch.name
 with CompilePool(CUDA.compiler) as pool:
     for name, text in map(str.split, sys.argv[1:]):
-        with Knowledge(kernel := load_kernel(name), Workspace.at(".")) as knowledge:
-            (variant,) = choose.variants(knowledge, text, None, kernel.problem()).values()
+        with KnownResults(kernel := load_kernel(name), Workspace.at(".")) as known:
+            (variant,) = named_variants(known, text, None, kernel.problem()).values()
         jobs.append((kernel, variant, pool.submit(program_for(kernel, variant, arch))))
     check_binary = pool.submit(checks_program(arch)).result()
     for seed, (kernel, variant, binary) in enumerate(jobs):

@@ -7,9 +7,10 @@ import sys
 import pytest
 from conftest import TESTS
 
-from tuner.api import choose
 from tuner.doors.template.catalog import builtin_kernels, load_kernel
 from tuner.process import child_environment
+from tuner.select.named import misfit
+from tuner.select.target import for_installed_nvrtc
 from tuner.store.recording import recorded
 from tuner.store.records import Stage
 
@@ -67,10 +68,10 @@ def gpu():
 def test_the_sanitizer_finds_nothing_in_the_winners(group, tool, gpu):
     jobs, left_out = [], []
     for name in KERNELS[group]:
-        kernel, found = choose.for_installed_nvrtc(load_kernel(name)), winners(name)
+        kernel, found = for_installed_nvrtc(load_kernel(name)), winners(name)
         assert found, f"{name} has no recorded winner"
         for variant in map(kernel.space.parse, found):
-            if reason := choose.misfit(kernel, variant, gpu.arch, kernel.problem()):
+            if reason := misfit(kernel, variant, gpu.arch, kernel.problem()):
                 left_out.append(f"{name} {reason}")
             else:
                 jobs.append(f"{name} {variant}")

@@ -9,8 +9,11 @@ from tuner.doors.template.workload import ScriptWorkload
 from tuner.measure.baselines import time_cpu, time_libraries
 from tuner.measure.listener import Listener
 from tuner.measure.testbed import Testbed, open_testbed
+from tuner.model.command_line import command_line, problem_option
 from tuner.search.energy import USUAL, measure_energy
+from tuner.select.named import check_variant_names, variants_on
 from tuner.select.objective import TIME
+from tuner.select.target import for_installed_nvrtc
 from tuner.store.records import Baseline, Stage
 from tuner.verify.rechecks import Rechecks
 from tuner.workspace import PathLike, Workspace
@@ -54,9 +57,9 @@ def bench(
     The template's baselines follow each problem's variants.
     """
     place = Workspace.at(workspace)
-    loaded = choose.for_installed_nvrtc(choose.kernel_with_source(kernel, place))
+    loaded = for_installed_nvrtc(choose.kernel_with_source(kernel, place))
     problems = choose.problems(loaded, size, problem)
-    choose.validate(loaded, variants)
+    check_variant_names(loaded, variants)
     choose.require_driver("timing needs a GPU")
     rows = list[Benched]()
     for given in problems:
@@ -66,13 +69,13 @@ def bench(
 
 
 def _bench_one(testbed: Testbed, variants: Sequence[str], energy: bool, baselines: bool) -> Iterator[Benched]:
-    chosen = choose.variants_on(testbed, variants)
+    chosen = variants_on(testbed, variants)
     distinct = list(dict.fromkeys(chosen.values()))
-    options = choose.problem_option(testbed.kernel, testbed.problem) | {
+    options = problem_option(testbed.kernel, testbed.problem) | {
         "warm-cache": testbed.warm_cache,
         "energy": energy,
     }
-    scheduler = testbed.start_run(distinct, "bench", choose.command_line("bench", testbed.kernel, variants, options))
+    scheduler = testbed.start_run(distinct, "bench", command_line("bench", testbed.kernel, variants, options))
     with scheduler.log:
         testbed.listener.step("Checking and timing")
         timed = Rechecks(scheduler).compare(

@@ -1,4 +1,4 @@
-"""The best known variant, and where that knowledge comes from."""
+"""The best known variant, and where that known comes from."""
 
 from dataclasses import replace
 
@@ -7,9 +7,10 @@ from tuner.doors.template.catalog import DEFAULT_KERNEL
 from tuner.measure.listener import Listener
 from tuner.model.kernel import Kernel
 from tuner.model.tunable import Tunable
+from tuner.select.checked import CheckedResults, Checking
 from tuner.select.objective import TIME, objective_named
-from tuner.select.picking import Wish
-from tuner.select.serving import CheckedKnowledge, Checking
+from tuner.select.query import VariantQuery
+from tuner.select.target import for_installed_nvrtc, target_for
 from tuner.store.results import Best
 from tuner.workspace import PathLike, Workspace
 
@@ -38,12 +39,14 @@ def best(
     place = Workspace.at(workspace)
     named = choose.with_results(kernel, place, require, constant_time).allowing_timing_leaks(allow_timing_leaks)
     loaded, wanted = choose.nearest(named, size, problem)
-    wish = Wish("best", wanted, objective_named(objective), not choose.one_problem(loaded, size, problem), max_variants)
-    with _knowledge(loaded, place, unchecked, listener, warm_cache) as knowledge:
-        target = choose.target(knowledge, arch, gpu, or_newer=True)
-        found = knowledge.best(target, wanted, wish.objective)
-        selected = wish.selected(knowledge, target, found)
-    if passed_over := wish.passed_over(knowledge.kernel, place, target, warm_cache):
+    query = VariantQuery(
+        "best", wanted, objective_named(objective), not choose.one_problem(loaded, size, problem), max_variants
+    )
+    with _knowledge(loaded, place, unchecked, listener, warm_cache) as known:
+        target = target_for(known, arch, gpu, or_newer=True)
+        found = known.best(target, wanted, query.objective)
+        selected = query.selected(known, target, found)
+    if passed_over := query.passed_over(known.kernel, place, target, warm_cache):
         found = replace(found, passed_over=passed_over)
     return replace(found, selection=selected.table) if selected else found
 
@@ -61,16 +64,16 @@ def best_everywhere(
     """One for each GPU and problem that has been tuned."""
     place, found = Workspace.at(workspace), list[Best]()
     for loaded in choose.with_results(kernel, place, require, constant_time).at_each_problem():
-        with _knowledge(loaded.allowing_timing_leaks(allow_timing_leaks), place, unchecked, listener) as knowledge:
-            tuned = {(one.target, one.problem): None for one in knowledge.results if any(TIME.leaders(one))}
-            found += [knowledge.best(target, problem) for target, problem in tuned]
+        with _knowledge(loaded.allowing_timing_leaks(allow_timing_leaks), place, unchecked, listener) as known:
+            tuned = {(one.target, one.problem): None for one in known.results if any(TIME.leaders(one))}
+            found += [known.best(target, problem) for target, problem in tuned]
     return found
 
 
 def _knowledge(
     kernel: Tunable, workspace: Workspace, unchecked: bool, listener: Listener | None, warm_cache: bool = False
-) -> CheckedKnowledge:
+) -> CheckedResults:
     """A script that gave tune_kernel no answer asked for an unchecked winner, and has been told which it is."""
     waived = unchecked or (isinstance(kernel, Kernel) and kernel.unchecked)
     checking = Checking(waived=waived, listener=listener)
-    return CheckedKnowledge(choose.for_installed_nvrtc(kernel), workspace, warm_cache, checking)
+    return CheckedResults(for_installed_nvrtc(kernel), workspace, warm_cache, checking)

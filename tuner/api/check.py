@@ -21,7 +21,9 @@ from tuner.model.flags import target_name
 from tuner.model.kernel import Kernel
 from tuner.model.space import Variant
 from tuner.process import WorkerDied, WorkerTimedOut
-from tuner.select.knowledge import Knowledge
+from tuner.select.known import KnownResults
+from tuner.select.named import misfit, named_variants
+from tuner.select.target import for_archs, for_installed_nvrtc, target_for
 from tuner.store.results import Target
 from tuner.workspace import PathLike, Workspace
 
@@ -61,11 +63,11 @@ def check(
 
     Unless `header` is false, nvcc also compiles each variant's header, where it is installed.
     """
-    loaded = choose.for_archs(choose.kernel_with_source(kernel, Workspace.at(workspace)), [arch] if arch else [])
-    loaded = choose.for_installed_nvrtc(loaded)
-    with Knowledge(loaded, Workspace.at(workspace)) as knowledge:
-        target = choose.target(knowledge, arch, None) or _WITH_NO_GPU
-        chosen = choose.variants(knowledge, variants or ["best", *loaded.presets], target, loaded.problem())
+    loaded = for_archs(choose.kernel_with_source(kernel, Workspace.at(workspace)), [arch] if arch else [])
+    loaded = for_installed_nvrtc(loaded)
+    with KnownResults(loaded, Workspace.at(workspace)) as known:
+        target = target_for(known, arch, None) or _WITH_NO_GPU
+        chosen = named_variants(known, variants or ["best", *loaded.presets], target, loaded.problem())
     listener = listener or Listener()
     _try_workload(loaded, listener)
     for hint in dict.fromkeys(filter(None, (missing_cluster(loaded, variant) for variant in chosen.values()))):
@@ -143,11 +145,11 @@ def _checked(kernel: Kernel, name: str, variant: Variant, arch: Arch, compiled: 
     try:
         binary = compiled.result()
     except (CompileError, WorkerDied, WorkerTimedOut) as error:
-        reason = choose.misfit(kernel, variant, arch, kernel.problem()) or f"Compiling failed: {error}"
+        reason = misfit(kernel, variant, arch, kernel.problem()) or f"Compiling failed: {error}"
         return Checked(name, str(variant), target, False, kernel.shared_bytes(variant), reason=reason)
     blocks = footprints(kernel, variant, kernel.problem(), binary)
     shared = max(one.shared_bytes for one in blocks)
-    reason = choose.misfit(kernel, variant, arch, kernel.problem(), shared) or ""
+    reason = misfit(kernel, variant, arch, kernel.problem(), shared) or ""
     occupancy = 0.0 if reason else min(arch.occupancy(*block) for block in blocks)
     if not reason and not occupancy:
         threads, registers, _ = min(block for block in blocks if not arch.occupancy(*block))

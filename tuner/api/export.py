@@ -12,9 +12,11 @@ from tuner.errors import BadInput, unknown
 from tuner.export.header import NAMESPACE
 from tuner.export.names import check_namespace
 from tuner.measure.listener import Listener
+from tuner.select.checked import CheckedResults, Checking
+from tuner.select.named import check_variant_names
 from tuner.select.objective import TIME, objective_named
-from tuner.select.picking import Wish
-from tuner.select.serving import CheckedKnowledge, Checking
+from tuner.select.query import VariantQuery
+from tuner.select.target import for_archs, for_installed_nvrtc
 from tuner.workspace import PathLike, Workspace
 
 _EXPORTERS = {"cubin": export_cubins, "wisdom": export_wisdom, "t4": export_t4, "results": export_results}
@@ -65,20 +67,20 @@ def export_files(
     if not (given := choose.one_problem(named, size, problem)).items() <= wanted.values.items():
         tuned = "; ".join(str(one.problem()) for one in named.at_each_problem())
         raise BadInput(f"{named.name} comes from tune_kernel, so it is only for a problem that was tuned: {tuned}.")
-    choose.validate(loaded, [variant])
+    check_variant_names(loaded, [variant])
     if format in ("t4", "results") and (variant != "best" or goal is not TIME):
         raise BadInput(f"--format {format} writes every trial, so it takes no variant and no --objective.")
     archs = [name for text in choose.as_list(arch) for name in text.split(",")]
-    loaded = choose.for_archs(loaded, archs)
+    loaded = for_archs(loaded, archs)
     if format == "cubin":  # A header is for the user's nvcc, and tests that itself.
-        loaded = choose.for_installed_nvrtc(loaded)
-    wish = Wish(variant, wanted, goal, not given, max_variants)
+        loaded = for_installed_nvrtc(loaded)
+    query = VariantQuery(variant, wanted, goal, not given, max_variants)
     if max_variants and format not in ("header", "cubin"):
         raise BadInput("--max-variants goes with --format header or cubin.")
     options: dict[str, object] = {"objective": goal is not TIME and objective, "format": format != "header" and format}
     options |= {**of_headers, "max-variants": max_variants, "unchecked": unchecked, "with-data": with_data}
-    with CheckedKnowledge(loaded, place, checking=Checking(waived=unchecked, listener=listener)) as knowledge:
-        job = Job(knowledge, wish, archs, place, output, options, with_data)
+    with CheckedResults(loaded, place, checking=Checking(waived=unchecked, listener=listener)) as known:
+        job = Job(known, query, archs, place, output, options, with_data)
         if format == "header":
             return export_source(job, namespace, split, example or verify, verify)
         return _EXPORTERS[format](job)

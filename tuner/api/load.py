@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from tuner.measure.listener import Listener
     from tuner.model.kernel import Kernel
     from tuner.runtime.function import TunedKernel
-    from tuner.select.picking import Wish
+    from tuner.select.query import VariantQuery
 
 
 def load(
@@ -34,18 +34,18 @@ def load(
 ) -> "TunedKernel":
     """Compiles it or takes it from the cache. A variant that has not had the finalists' checks gets them now.
 
-    `size` or `problem` picks that problem's best, for every size. With neither, each call gets its own size's.
+    `size` or `problem` takes that problem's best, for every size. With neither, each call gets its own size's.
     """
     opening = start_opening(device)
     from tuner.api import choose  # These imports take about as long as the driver does to start.
     from tuner.select.objective import objective_named
-    from tuner.select.picking import Wish
+    from tuner.select.query import VariantQuery
 
     place = Workspace.at(workspace)
     loaded = choose.kernel(kernel, require, constant_time, place).allowing_timing_leaks(allow_timing_leaks)
     given = choose.one_problem(loaded, size, problem)
-    wish = Wish(variant, loaded.problem(given), objective_named(objective), not given, max_variants)
-    return load_variant(loaded, wish, place, device, opening, warn)
+    query = VariantQuery(variant, loaded.problem(given), objective_named(objective), not given, max_variants)
+    return load_variant(loaded, query, place, device, opening, warn)
 
 
 def start_opening(index: int) -> Future[StreamDevice]:
@@ -65,7 +65,7 @@ def start_opening(index: int) -> Future[StreamDevice]:
 
 def load_variant(
     kernel: "Kernel",
-    wish: "Wish",
+    query: "VariantQuery",
     workspace: Workspace,
     index: int,
     opening: Future[StreamDevice],
@@ -73,7 +73,6 @@ def load_variant(
     listener: "Listener | None" = None,
 ) -> "TunedKernel":
     """All variants of a selection are loaded and checked now, so that no later call compiles."""
-    from tuner.api import choose
     from tuner.compile.cache import compile_here
     from tuner.compile.footprint import most_shared
     from tuner.compile.program import program_for
@@ -82,30 +81,34 @@ def load_variant(
     from tuner.runtime.dispatch import Dispatcher
     from tuner.runtime.function import TunedKernel
     from tuner.runtime.launcher import Launcher, OfATemplate
-    from tuner.select.serving import CheckedKnowledge, Checking
+    from tuner.select.checked import CheckedResults, Checking
+    from tuner.select.named import check_variant_names, misfit
+    from tuner.select.target import for_installed_nvrtc
     from tuner.store.results import Target
 
-    choose.validate(kernel, [wish.text])
-    kernel = choose.for_installed_nvrtc(kernel)
+    check_variant_names(kernel, [query.text])
+    kernel = for_installed_nvrtc(kernel)
     workload, launchers = ScriptWorkload(kernel), []
     compiler = pkgutil.resolve_name(current_backend().compiler)()
     # While the driver starts, unless the variant decides which problems will do.
     known = None if kernel.size_rules or kernel.shared_varies else known_answer(workload)
-    with CheckedKnowledge(kernel, workspace, checking=Checking(index, listener=listener)) as knowledge:
+    with CheckedResults(kernel, workspace, checking=Checking(index, listener=listener)) as known_results:
         device = opening.result()
-        pick = wish.pick(knowledge, Target(device.gpu.arch, device.gpu.name))
-    if passed_over := wish.passed_over(kernel, workspace, pick.target):
+        variant_set = query.choose(known_results, Target(device.gpu.arch, device.gpu.name))
+    if passed_over := query.passed_over(kernel, workspace, variant_set.target):
         warn(f"This is not the best variant known: {passed_over}.")
-    for variant, best, problem in pick.each:
-        if reason := choose.misfit(kernel, variant, device.gpu.arch, problem):  # It might not even compile.
+    for variant, best, problem in variant_set.members:
+        if reason := misfit(kernel, variant, device.gpu.arch, problem):  # It might not even compile.
             raise BadInput(reason)
         binary = compile_here(compiler, program_for(kernel, variant, device.gpu.arch.name))
         shared = most_shared(kernel, variant, problem, binary)
-        if reason := choose.misfit(kernel, variant, device.gpu.arch, problem, shared):
+        if reason := misfit(kernel, variant, device.gpu.arch, problem, shared):
             raise BadInput(reason)
         template = OfATemplate(workload, known or known_answer(workload, [variant], problem), warn)
         with device.current():
-            launchers.append(Launcher(kernel, variant, binary, device, wish.problem, best.alignment, template))
-    function = TunedKernel(Dispatcher(launchers, pick.selected.selection if pick.selected else None), index)
+            launchers.append(Launcher(kernel, variant, binary, device, query.problem, best.alignment, template))
+    function = TunedKernel(
+        Dispatcher(launchers, variant_set.selected.selection if variant_set.selected else None), index
+    )
     function.check_known_answer()
     return function

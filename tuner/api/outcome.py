@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from tuner.api import choose
 from tuner.api.exports.contents import Contents
 from tuner.api.writing import common_tags
 from tuner.export.header import render_header
+from tuner.model.command_line import command_line, problem_option
 from tuner.model.kernel import Kernel
 from tuner.model.problem import Problem
 from tuner.model.status import Status
@@ -18,8 +18,8 @@ from tuner.report.html import render_html
 from tuner.report.summary import Summary
 from tuner.search.request import Request
 from tuner.search.run import Winner
-from tuner.select.picking import Pick, Shipped
-from tuner.select.serving import STORED_ONLY, CheckedKnowledge
+from tuner.select.checked import STORED_ONLY, CheckedResults
+from tuner.select.query import ChosenVariant, VariantSet
 from tuner.store.records import Baseline
 from tuner.store.results import Best, SelectionRow
 from tuner.workspace import Workspace
@@ -91,24 +91,24 @@ class Task:
 
     def command(self, problem: Problem) -> str:
         kernel = self.request.kernel
-        return choose.command_line("tune", kernel, options=choose.problem_option(kernel, problem) | self.options)
+        return command_line("tune", kernel, options=problem_option(kernel, problem) | self.options)
 
 
 def write_header(task: Task, winner: Winner, writer: Writer, command: str) -> Path:
     """It needs only the finals, so a user can have it while the profiles are taken."""
     results = winner.results
-    with CheckedKnowledge(results.kernel, writer.workspace, results.setup.warm_cache, STORED_ONLY) as knowledge:
-        _, path = _write_header(task, winner, results.best(winner.variant, winner.trial), knowledge, writer, command)
+    with CheckedResults(results.kernel, writer.workspace, results.setup.warm_cache, STORED_ONLY) as known:
+        _, path = _write_header(task, winner, results.best(winner.variant, winner.trial), known, writer, command)
     return path
 
 
 def _write_header(
-    task: Task, winner: Winner, best: Best, knowledge: CheckedKnowledge, writer: Writer, command: str
+    task: Task, winner: Winner, best: Best, known: CheckedResults, writer: Writer, command: str
 ) -> tuple[Contents, Path]:
     results, kernel = winner.results, winner.results.kernel
     assert isinstance(kernel, Kernel)
-    pick = Pick(results.target, [Shipped(winner.variant, best, results.problem)])
-    contents = Contents.of(kernel, knowledge, [pick], results.problem)
+    variant_set = VariantSet(results.target, [ChosenVariant(winner.variant, best, results.problem)])
+    contents = Contents.of(kernel, known, [variant_set], results.problem)
     text = render_header(kernel, contents.choices, command)
     tags = common_tags(kernel, [choice.variant for choice in contents.choices])
     return contents, writer.write_or_divert(Output(task.header(writer.workspace), text, HEADER, tags))
@@ -119,17 +119,17 @@ def conclude(task: Task, winner: Winner, writer: Writer, command: str) -> Tuned:
     workspace = writer.workspace
     results, trial, suffix = winner.results, winner.trial, task.suffix
     kernel, best = results.kernel, results.best(winner.variant, trial)
-    with CheckedKnowledge(kernel, workspace, results.setup.warm_cache, STORED_ONLY) as knowledge:
-        best = knowledge.judged(best, winner.variant)
-        others = [other for other in knowledge.results if (other.recorded, other.id) != (results.recorded, results.id)]
+    with CheckedResults(kernel, workspace, results.setup.warm_cache, STORED_ONLY) as known:
+        best = known.judged(best, winner.variant)
+        others = [other for other in known.results if (other.recorded, other.id) != (results.recorded, results.id)]
         summary = Summary(results, trial, others, task.request.objective)
         page = render_html([tuning_article(summary)])
         files = [writer.write_or_divert(Output(workspace.report(kernel.name + suffix, "html"), page, REPORTS["html"]))]
         chosen, warnings = [], tuple[str, ...]()
-        if not knowledge.may_serve(best):
+        if not known.may_serve(best):
             warnings = (f"No header is written, since {best.variant} is not known to be right: {best.risk}.",)
         elif isinstance(kernel, Kernel):
-            contents, header = _write_header(task, winner, best, knowledge, writer, command)
+            contents, header = _write_header(task, winner, best, known, writer, command)
             chosen, warnings = contents.choices, contents.notes
             files.append(header)
     warnings += tuple(writer.notes)

@@ -9,14 +9,17 @@ from tuner.doors.template.workload import ScriptWorkload
 from tuner.errors import BadInput, TunerError
 from tuner.measure.listener import Listener
 from tuner.measure.testbed import Testbed, open_testbed
+from tuner.model.command_line import command_line, problem_option
 from tuner.model.space import Variant
 from tuner.profile.collecting import compile_ahead, count_possible_cures, try_counters
 from tuner.profile.cures import diagnosed
 from tuner.profile.metrics import Counters
 from tuner.profile.nsight import ncu
 from tuner.profile.without_counters import count_variants
-from tuner.select.knowledge import Knowledge
+from tuner.select.known import KnownResults
+from tuner.select.named import check_variant_names, variants_on
 from tuner.select.objective import TIME
+from tuner.select.target import for_installed_nvrtc
 from tuner.workspace import PathLike, Workspace
 
 MOST_VARIANTS = 64  # One run of ncu must end within its time limit.
@@ -53,9 +56,9 @@ def profile(
     Without `counters`, or where ncu gives none, an instrumented copy of each counts its accesses.
     """
     place = Workspace.at(workspace)
-    loaded = choose.for_installed_nvrtc(choose.kernel_with_source(kernel, place))
+    loaded = for_installed_nvrtc(choose.kernel_with_source(kernel, place))
     given = choose.one_problem(loaded, size, problem)
-    choose.validate(loaded, [*variants, *filter(None, [baseline])])
+    check_variant_names(loaded, [*variants, *filter(None, [baseline])])
     extra = ncu.metric_names(choose.as_list(metrics))
     if extra and not counters:
         raise BadInput("--metrics asks ncu for counters, so it cannot go with --no-counters.")
@@ -64,11 +67,11 @@ def profile(
     choose.require_driver("profiling needs a GPU")
     with open_testbed(ScriptWorkload(loaded), given, place, device, jobs, seed, listener) as testbed:
         chosen = _leaders(testbed, top) if top else {}
-        chosen |= choose.variants_on(testbed, variants) if variants or not top else {}
-        chosen |= choose.variants_on(testbed, baseline) if baseline and baseline not in chosen else {}
+        chosen |= variants_on(testbed, variants) if variants or not top else {}
+        chosen |= variants_on(testbed, baseline) if baseline and baseline not in chosen else {}
         distinct = list(dict.fromkeys(chosen.values()))
-        options = choose.problem_option(loaded, testbed.problem) | {"top": top, "baseline": baseline, "metrics": extra}
-        command = choose.command_line("profile", loaded, variants, options | {"no-counters": not counters})
+        options = problem_option(loaded, testbed.problem) | {"top": top, "baseline": baseline, "metrics": extra}
+        command = command_line("profile", loaded, variants, options | {"no-counters": not counters})
         scheduler = testbed.start_run(distinct, "profile", command)
         with scheduler.log as log:
             compile_ahead(testbed, distinct, counters)
@@ -94,8 +97,8 @@ def profile(
 
 
 def _leaders(testbed: Testbed, count: int) -> dict[str, Variant]:
-    with Knowledge(testbed.kernel, testbed.workspace) as knowledge:
-        for _, results in knowledge.by_relevance(testbed.target, testbed.problem):
+    with KnownResults(testbed.kernel, testbed.workspace) as known_results:
+        for _, results in known_results.by_relevance(testbed.target, testbed.problem):
             if ranked := [variant for variant, _ in islice(TIME.leaders(results, testbed.gpu.arch), count)]:
                 return {f"top {place}" if place > 1 else "best": variant for place, variant in enumerate(ranked, 1)}
     raise BadInput(

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from tuner.api import choose
 from tuner.api.outcome import Task
 from tuner.api.series import Series
 from tuner.compile.pool import CompilePool
@@ -12,13 +11,14 @@ from tuner.errors import BadInput, TunerError
 from tuner.measure.listener import Listener
 from tuner.model.kernel import Kernel
 from tuner.model.space import Variant
-from tuner.search.advice import advice
 from tuner.search.candidates import Candidates
 from tuner.search.ledger import fastest_first
 from tuner.search.plan import replay_search
 from tuner.search.request import Request
 from tuner.search.run import Winner
-from tuner.select.knowledge import Knowledge
+from tuner.search.warm_start import earlier_leaders
+from tuner.select.known import KnownResults
+from tuner.select.target import for_installed_nvrtc
 from tuner.store.records import Trial
 from tuner.store.results import Results
 from tuner.workspace import Workspace
@@ -27,19 +27,19 @@ from tuner.workspace import Workspace
 def replay(series: Series, gpu: str | None) -> None:
     for place, task in enumerate(series.tasks):
         request = task.request
-        with Knowledge(request.kernel, series.workspace, request.warm_cache) as knowledge:
-            winner = _replay_one(task, gpu, knowledge, series.workspace, series.listener, is_first=place == 0)
+        with KnownResults(request.kernel, series.workspace, request.warm_cache) as known:
+            winner = _replay_one(task, gpu, known, series.workspace, series.listener, is_first=place == 0)
             series.keep(place, winner, task.command(request.kernel.problem(task.given)))
 
 
 def _replay_one(
-    task: Task, gpu: str | None, knowledge: Knowledge, workspace: Workspace, listener: Listener, is_first: bool
+    task: Task, gpu: str | None, known: KnownResults, workspace: Workspace, listener: Listener, is_first: bool
 ) -> Winner:
     request, given = task.request, task.given
     kernel, problem = request.kernel, request.kernel.problem(given)
-    if not knowledge.results:
+    if not known.results:
         raise TunerError(f"{kernel.name} has no recorded results to replay. `tuner check` compiles it with no GPU.")
-    relevant = [one for _, one in knowledge.by_relevance(None if gpu is None else knowledge.target_named(gpu), problem)]
+    relevant = [one for _, one in known.by_relevance(None if gpu is None else known.target_named(gpu), problem)]
     searched = (one for one in relevant if one.setup.gpu == relevant[0].setup.gpu and any(one.database.ranking(one.id)))
     results = next(searched, relevant[0])  # At some problems, variants were only compared.
     setup, label = results.setup, results.label
@@ -48,13 +48,13 @@ def _replay_one(
         listener.note(f"That is the nearest problem to {problem.label(kernel.dimensions)} that was recorded.")
     if results.stale:
         listener.note("The template has changed since, so these times are stale.")
-    request, passed_over = request.on(choose.for_installed_nvrtc(kernel).platform(setup.capability))
+    request, passed_over = request.on(for_installed_nvrtc(kernel).platform(setup.capability))
     for note in passed_over if is_first else ():
         listener.note(note)
     ranked = request.objective.leaders(results)
     leaders = {variant: trial for variant, trial in ranked if variant in request.space}
     if request.own_search:
-        seeds = request.seeds(advice(request, workspace, results.target, results.problem, own_gpu=False))
+        seeds = request.seeds(earlier_leaders(request, workspace, results.target, results.problem, own_gpu=False))
         found = _search_again(request, results, seeds, listener)
         leaders = {variant: trial for variant, trial in leaders.items() if variant in found}
     if not leaders:

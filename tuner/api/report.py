@@ -25,9 +25,9 @@ from tuner.report.latex import render_latex
 from tuner.report.markdown import render_markdown
 from tuner.report.selection import selection_article
 from tuner.report.summary import Summary
-from tuner.select.knowledge import Knowledge
+from tuner.select.by_size import SizeSelection, size_selection
+from tuner.select.known import KnownResults
 from tuner.select.objective import TIME
-from tuner.select.selecting import Selected, selected_for
 from tuner.store.database import Database
 from tuner.store.records import ImportedLaunch
 from tuner.store.results import Results
@@ -48,15 +48,15 @@ FORMATS = (*_RENDERERS, "csv")
 class Contents:
     """What goes into one report, whatever its format."""
 
-    kernels: Sequence[Knowledge] = ()
+    kernels: Sequence[KnownResults] = ()
     imports: Sequence[Sequence[ImportedLaunch]] = ()
     comparison: Comparison | None = None
 
     def articles(self) -> list[Article]:
         articles = [comparison_article(self.comparison)] if self.comparison else []
-        for knowledge in self.kernels:
-            summaries = _summaries(knowledge)
-            articles += [*map(tuning_article, summaries), *map(selection_article, _selections(knowledge, summaries))]
+        for known in self.kernels:
+            summaries = _summaries(known)
+            articles += [*map(tuning_article, summaries), *map(selection_article, _selections(known, summaries))]
         return articles + [imported_article(launches) for launches in self.imports]
 
     def frame(self) -> "pd.DataFrame":
@@ -65,7 +65,7 @@ class Contents:
         if self.comparison:
             return frames.changes_frame(self.comparison)
         if self.kernels:
-            return frames.trials_frame(results for knowledge in self.kernels for results in _reported(knowledge))
+            return frames.trials_frame(results for known in self.kernels for results in _reported(known))
         return frames.launches_frame(launch for launches in self.imports for launch in launches)
 
     def render(self, format: str) -> str:
@@ -76,7 +76,7 @@ class Contents:
         return render_csv(self.frame())
 
     def write(self, workspace: Workspace, path: Path, format: str, say: Callable[[str], None]) -> Path:
-        writer = writer_for(workspace, [knowledge.kernel for knowledge in self.kernels])
+        writer = writer_for(workspace, [known.kernel for known in self.kernels])
         writer.write(Output(path, self.render(format), REPORTS[format]))
         for note in writer.notes:
             say(note)
@@ -118,7 +118,7 @@ def report(
     if run is not None:
         raise BadInput("--run says which run to compare, so it needs --against.")
     with _contents(kernels, place) as contents:
-        alone = len({knowledge.kernel.name for knowledge in contents.kernels}) == 1 and not contents.imports
+        alone = len({known.kernel.name for known in contents.kernels}) == 1 and not contents.imports
         name = contents.kernels[0].kernel.name if alone else "comparison"
         return contents.write(place, place.output(output, place.report(name, format)), format, say)
 
@@ -146,7 +146,7 @@ def _contents(names: Sequence[PathLike], workspace: Workspace) -> Iterator[Conte
     with ExitStack() as stack:
         loaded = (choose.with_results(r, workspace) for r in references or ([] if imports else [DEFAULT_KERNEL]))
         kernels = (one for kernel in loaded for one in kernel.at_each_problem())
-        yield Contents([stack.enter_context(Knowledge(kernel, workspace)) for kernel in kernels], imports)
+        yield Contents([stack.enter_context(KnownResults(kernel, workspace)) for kernel in kernels], imports)
 
 
 def _measured_here(database: Database) -> list[str]:
@@ -163,33 +163,33 @@ def _measured_here(database: Database) -> list[str]:
     return [reference for _, reference in sorted((imported | from_python | references).items())]
 
 
-def _reported(knowledge: Knowledge) -> list[Results]:
-    usable = [results for results in knowledge.results if results.latest_trials]
+def _reported(known: KnownResults) -> list[Results]:
+    usable = [results for results in known.results if results.latest_trials]
     if not usable:
-        name = knowledge.kernel.reference
+        name = known.kernel.reference
         raise TunerError(f"There are no results of {name} to report. Run `tuner tune {name}` on a GPU.")
     return [results for results in usable if not results.recorded] or usable
 
 
-def _selections(knowledge: Knowledge, summaries: Sequence[Summary]) -> list[Selected]:
+def _selections(known: KnownResults, summaries: Sequence[Summary]) -> list[SizeSelection]:
     """One for each GPU that has several problems in the report."""
     targets = Counter(summary.results.target for summary in summaries if summary.winner_trial.place)
-    found, usual = list[Selected | None](), knowledge.kernel.problem
+    found, usual = list[SizeSelection | None](), known.kernel.problem
     for target in (target for target, count in targets.items() if count > 1):
         with suppress(BadInput):  # No variant takes the default problem, so an export needs another.
-            found.append(selected_for(knowledge, target, knowledge.best(target, usual())))
+            found.append(size_selection(known, target, known.best(target, usual())))
     return list(filter(None, found))
 
 
-def _summaries(knowledge: Knowledge) -> list[Summary]:
+def _summaries(known: KnownResults) -> list[Summary]:
     """One for each GPU and problem that was tuned or profiled. A GPU with neither gets one for its last comparison.
 
     The default problem is first.
     """
     latest: dict[tuple[str, str], Summary] = {}
     compared: dict[str, Summary] = {}
-    for results in sorted(_reported(knowledge), key=lambda results: results.stale):
-        others = [other for other in knowledge.results if other is not results]
+    for results in sorted(_reported(known), key=lambda results: results.stale):
+        others = [other for other in known.results if other is not results]
         working = [trial for trial in results.latest_trials.values() if trial.ok]
         if (results.setup.gpu, results.label) in latest or not working:
             continue
@@ -201,5 +201,5 @@ def _summaries(knowledge: Knowledge) -> list[Summary]:
             compared.setdefault(results.setup.gpu, summary)
     found = [*latest.values(), *(summary for gpu, summary in compared.items() if all(gpu != key[0] for key in latest))]
     if not found:
-        raise TunerError(f"No variant of {knowledge.kernel.name} has worked here. --format csv lists the failures.")
-    return sorted(found, key=lambda summary: summary.results.problem != knowledge.kernel.problem())
+        raise TunerError(f"No variant of {known.kernel.name} has worked here. --format csv lists the failures.")
+    return sorted(found, key=lambda summary: summary.results.problem != known.kernel.problem())

@@ -19,7 +19,7 @@ from tuner.runtime.chunks import Chunks, Pace, stream_of
 from tuner.runtime.files import open_sink, open_source
 from tuner.runtime.pipeline import pump
 from tuner.runtime.values import file_of, read_values, split_arguments
-from tuner.select.picking import Wish
+from tuner.select.query import VariantQuery
 from tuner.store.database import Database
 from tuner.store.records import Transfer
 from tuner.workspace import PathLike, Workspace
@@ -74,8 +74,8 @@ def run(
     Pace(**changes)
     with open_source(os.fspath(source)) as reader, open_sink(os.fspath(destination), force, reader) as writer:
         hears.step("Opening the GPU")
-        wish = Wish(variant, loaded.problem(dimensions))
-        tuned = load_variant(loaded, wish, place, device, start_opening(device), hears.note, hears)
+        query = VariantQuery(variant, loaded.problem(dimensions))
+        tuned = load_variant(loaded, query, place, device, start_opening(device), hears.note, hears)
         pace = replace(_tuned_pace(loaded, place, tuned.gpu), **changes)
         chunks = Chunks(tuned.launcher, dimensions, pace.chunk_bytes)
         if reader.size:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 
-from tuner.api import choose
 from tuner.api.exports.contents import Contents
 from tuner.api.outcome import Task, Tuned, TunedSelection, conclude, write_header
 from tuner.api.writing import common_tags, writer_for
@@ -14,6 +13,7 @@ from tuner.doors.template.workload import ScriptWorkload
 from tuner.export.header import render_header
 from tuner.measure.listener import Listener
 from tuner.measure.testbed import Testbed, open_testbed
+from tuner.model.command_line import command_line, problem_option
 from tuner.model.kernel import Kernel
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
@@ -22,14 +22,14 @@ from tuner.outputs.formats import HEADER, REPORTS
 from tuner.outputs.writer import Output, Writer
 from tuner.report.html import load_renderers, render_html
 from tuner.report.selection import selection_article
-from tuner.search.advice import following
 from tuner.search.request import Request
 from tuner.search.run import TuningRun, Winner
-from tuner.select.knowledge import Knowledge
+from tuner.search.warm_start import after_neighbours
+from tuner.select.by_size import SizeSelection, TunedProblem
+from tuner.select.checked import STORED_ONLY, CheckedResults
+from tuner.select.known import KnownResults
 from tuner.select.objective import TIME
-from tuner.select.picking import Pick
-from tuner.select.selecting import Selected, TunedProblem
-from tuner.select.serving import STORED_ONLY, CheckedKnowledge
+from tuner.select.query import VariantSet
 from tuner.store.database import Database
 from tuner.store.findings import Findings
 from tuner.verify.cross_timing import contenders, time_together, untimed
@@ -74,9 +74,9 @@ class Series:
             self._across = self._still_to_time() if len(waiting) == 1 and self._selects else []
             return
         task, kernel, (problem, variants) = self.tasks[0], self.kernel, self._across.pop()
-        options = choose.problem_option(kernel, problem) | {"warm-cache": task.request.warm_cache}
+        options = problem_option(kernel, problem) | {"warm-cache": task.request.warm_cache}
         with self._testbed(task, problem.values, gpus, jobs) as testbed:
-            time_together(testbed, variants, choose.command_line("bench", kernel, list(map(str, variants)), options))
+            time_together(testbed, variants, command_line("bench", kernel, list(map(str, variants)), options))
 
     def drop_barred(self) -> None:
         """A winner that has since proved wrong elsewhere loses its header, and its own problem gets new finals."""
@@ -94,16 +94,18 @@ class Series:
         """Writes the header that has the best at every size, and its report. With one problem there is none."""
         if not self._selects:
             return []
-        with self._problems() as (knowledge, tuned):
+        with self._problems() as (known_results, tuned):
             proven = [one for one in tuned if one.winner in one.results.passed]
             proven = [one for one in proven if one.results.target == proven[0].results.target]  # A replay may mix GPUs.
             if len(proven) < 2:
                 return []
-            selected = Selected.among(proven, self.max_variants, lambda v: self._admits(v) and knowledge.has_passed(v))
+            selected = SizeSelection.among(
+                proven, self.max_variants, lambda v: self._admits(v) and known_results.has_passed(v)
+            )
             if len(selected.tuned) < 2:
                 return []
             kernel, results = selected.kernel, proven[0].results
-            contents = Contents.of(kernel, knowledge, [Pick.of(selected, results.target)], results.problem)
+            contents = Contents.of(kernel, known_results, [VariantSet.of(selected, results.target)], results.problem)
             header = render_header(kernel, contents.choices, self.command, dispatches=contents.dispatches)
             page = render_html([selection_article(selected)])
             tags = common_tags(kernel, [choice.variant for choice in contents.choices])
@@ -156,7 +158,7 @@ class Series:
             return self.tasks[place].request
         with self._problems() as (_, tuned):
             nearest = sorted((one.results for one in tuned), key=lambda r: self._problem(place).distance(r.problem))
-            return following(self.tasks[place].request, nearest)
+            return after_neighbours(self.tasks[place].request, nearest)
 
     def _still_to_time(self) -> list[tuple[Problem, list[Variant]]]:
         with self._problems() as (_, tuned):
@@ -174,10 +176,15 @@ class Series:
         return open_testbed(ScriptWorkload(self.kernel), given, *settings)
 
     @contextmanager
-    def _problems(self) -> Iterator[tuple[Knowledge, list[TunedProblem]]]:
+    def _problems(self) -> Iterator[tuple[KnownResults, list[TunedProblem]]]:
         """Those that are done, as they are stored now."""
-        with CheckedKnowledge(self.kernel, self.workspace, self.tasks[0].request.warm_cache, STORED_ONLY) as knowledge:
-            stored = {(results.recorded, results.id): results for results in knowledge.results}
+        with CheckedResults(
+            self.kernel, self.workspace, self.tasks[0].request.warm_cache, STORED_ONLY
+        ) as known_results:
+            stored = {(results.recorded, results.id): results for results in known_results.results}
             winners = {(one.results.recorded, one.results.id): one for one, _ in self._done.values()}
             found = [(stored[key], winner) for key, winner in winners.items()]
-            yield knowledge, [TunedProblem(own, winner.variant, winner.trial, own.target.arch) for own, winner in found]
+            yield (
+                known_results,
+                [TunedProblem(own, winner.variant, winner.trial, own.target.arch) for own, winner in found],
+            )

@@ -11,10 +11,13 @@ from tuner.errors import TunerError
 from tuner.measure.baselines import time_cpu
 from tuner.measure.listener import Listener
 from tuner.measure.testbed import Testbed, open_testbed
+from tuner.model.command_line import command_line, problem_option
 from tuner.model.space import Variant
 from tuner.runtime.chunks import Pace, stream_of
 from tuner.runtime.transfer import TransferBenchmark
-from tuner.select.picking import Wish
+from tuner.select.named import variants_on
+from tuner.select.query import VariantQuery
+from tuner.select.target import for_installed_nvrtc
 from tuner.store.records import Baseline, Stage, Transfer
 from tuner.verify.rechecks import Rechecks
 from tuner.workspace import PathLike, Workspace
@@ -62,14 +65,14 @@ def tune_transfer(
 ) -> TransferTuned:
     """With the best known variant. `run` then uses the fastest pace."""
     loaded = choose.kernel(kernel, require, constant_time).allowing_timing_leaks(allow_timing_leaks)
-    loaded = choose.for_installed_nvrtc(loaded)
+    loaded = for_installed_nvrtc(loaded)
     stream_of(loaded)
     given = choose.one_problem(loaded, size, problem)
     choose.require_driver("timing transfers needs a GPU")
     with open_testbed(ScriptWorkload(loaded), given, Workspace.at(workspace), device, None, seed, listener) as testbed:
-        variant = choose.variants_on(testbed, "best")["best"]
-        options = choose.problem_option(loaded, testbed.problem) | {"transfer": True}
-        scheduler = testbed.start_run([variant], "transfer", choose.command_line("tune", loaded, options=options))
+        variant = variants_on(testbed, "best")["best"]
+        options = problem_option(loaded, testbed.problem) | {"transfer": True}
+        scheduler = testbed.start_run([variant], "transfer", command_line("tune", loaded, options=options))
         with scheduler.log as log:
             log.record(Rechecks(scheduler).compare(lambda: [] if variant in log.known else [variant], Stage.BENCH))
             if not scheduler.known[variant].ok:
@@ -86,8 +89,8 @@ def tune_transfer(
 def _time_paces(testbed: Testbed, variant: Variant, run: int) -> list[Transfer]:
     """Fastest first. The copy rate is the better of one taken before them and one after."""
     testbed.session.close()
-    index, wish = testbed.session.index, Wish(str(variant) or "default", testbed.problem)
-    tuned = load_variant(testbed.kernel, wish, testbed.workspace, index, start_opening(index), testbed.listener.note)
+    index, query = testbed.session.index, VariantQuery(str(variant) or "default", testbed.problem)
+    tuned = load_variant(testbed.kernel, query, testbed.workspace, index, start_opening(index), testbed.listener.note)
     testbed.listener.step("Pinning host memory")
     with tuned.launcher.device.current(), ExitStack() as stack:
         benchmark, times = TransferBenchmark(tuned.launcher, testbed.problem, testbed.seed, stack), dict[Pace, float]()

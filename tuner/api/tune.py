@@ -16,6 +16,7 @@ from tuner.doors.template.catalog import DEFAULT_KERNEL
 from tuner.doors.template.workload import ScriptWorkload
 from tuner.errors import BadInput
 from tuner.measure.listener import Listener
+from tuner.model.command_line import command_line
 from tuner.model.kernel import Kernel
 from tuner.model.problem import Problem
 from tuner.model.problem_lists import ProblemList
@@ -23,7 +24,7 @@ from tuner.model.space import Space
 from tuner.search.budget import choose_budget
 from tuner.search.request import Request, names_only_leaking_variants, narrowed_space
 from tuner.select.objective import ENERGY, TIME, objective_named
-from tuner.select.picking import check_cap
+from tuner.select.query import check_cap
 from tuner.workspace import PathLike, Workspace
 
 
@@ -107,7 +108,7 @@ def tune(
         narrowed = partial(narrowed_space, kernel, choose.as_list(settings), max_shared)
         tasks = _tasks(request, choose.all_problems(kernel, size, problem, problems, typical), options, narrowed)
         asked = _problem_options(size, problem, problems, typical) | {"max-variants": max_variants}
-        command = choose.command_line("tune", kernel, options=asked | options)
+        command = command_line("tune", kernel, options=asked | options)
         series.append(Series(tasks, command, max_variants, place, listener))
         if (
             not isinstance(kernel, Kernel)

@@ -13,12 +13,12 @@ from tuner.model.problem import Problem
 from tuner.model.space import Variant
 from tuner.model.structs import definitions
 from tuner.model.workload import Workload, known_answer
-from tuner.select.selecting import Selected
+from tuner.select.by_size import SizeSelection
 
 FORMAT = 1
 
 
-def render_manifest(manifests: Sequence[dict[str, object]], selected: Selected | None = None) -> str:
+def render_manifest(manifests: Sequence[dict[str, object]], selected: SizeSelection | None = None) -> str:
     """The first variant's keys stand at the top level. A selection has those of all, in the order of its variants."""
     document = dict(manifests[0])
     if selected:

@@ -9,7 +9,7 @@ from tuner.columns import in_columns
 from tuner.model.problem import Dimension, format_size
 from tuner.model.space import Variant
 from tuner.report.document import Article, Block, Cell, Chart, Figure, Point, Row, Section, Table, Text
-from tuner.select.selecting import Selected, TunedProblem, with_guests
+from tuner.select.by_size import SizeSelection, TunedProblem, with_search_times
 from tuner.store.records import format_throughput
 from tuner.store.results import SelectionRow
 
@@ -29,7 +29,7 @@ def _cells(row: SelectionRow, first: int = 0) -> list[str]:
     return [row.problem, str(first + row.number), *speed, row.rule]
 
 
-def selection_article(selected: Selected) -> Article:
+def selection_article(selected: SizeSelection) -> Article:
     results, alone = selected.tuned[0].results, selected.anew(1)
     shown = list(dict.fromkeys([*selected.variants, *alone.variants]))
     names = {v: f"variant {n}" if v in selected.variants else "best single" for n, v in enumerate(shown)}
@@ -47,12 +47,12 @@ def selection_article(selected: Selected) -> Article:
     return Article(f"{results.setup.kernel} on {results.setup.gpu}", "at every size", sections, figures, notices)
 
 
-def _loss(selected: Selected, meaning: str) -> list[Figure]:
+def _loss(selected: SizeSelection, meaning: str) -> list[Figure]:
     return [Figure(f"{selected.worst - 1:+,.1%}", meaning)] if selected.worst < math.inf else []
 
 
-def _against_size(selected: Selected, names: dict[Variant, str]) -> list[Block]:
-    kernel, tuned = selected.kernel, with_guests(selected.tuned)
+def _against_size(selected: SizeSelection, names: dict[Variant, str]) -> list[Block]:
+    kernel, tuned = selected.kernel, with_search_times(selected.tuned)
     varying = [d for d in kernel.dimensions if len({one.problem.values.get(d.name) for one in tuned}) > 1]
 
     def size(one: TunedProblem) -> int:
@@ -69,14 +69,14 @@ def _against_size(selected: Selected, names: dict[Variant, str]) -> list[Block]:
     blocks += _crossings(selected, by_size, varying[0], names) if len(varying) == 1 else []
     rows: list[Row] = [[one.results.label, *(_share(selected, one, variant) for variant in names)] for one in by_size]
     blocks.append(Table(["", *names.values()], rows, "<" + ">" * len(names), "Share of each problem's best speed"))
-    in_turns = [replace(one, guests=()) for one in tuned]
+    in_turns = [replace(one, from_search=()) for one in tuned]
     if any(v not in one.slowdowns and not kernel.refusal(v, one.problem) for one in in_turns for v in names):
         advice = "Some times are missing, or a search's short ones. Tuning the problems in one command mends that."
         blocks.append(Text(advice, soft=True))
     return blocks
 
 
-def _share(selected: Selected, one: TunedProblem, variant: Variant) -> Cell:
+def _share(selected: SizeSelection, one: TunedProblem, variant: Variant) -> Cell:
     if variant not in one.slowdowns:
         return Cell("cannot take it" if selected.kernel.refusal(variant, one.problem) else "not timed")
     share = 1 / one.slowdowns[variant]
@@ -84,7 +84,7 @@ def _share(selected: Selected, one: TunedProblem, variant: Variant) -> Cell:
 
 
 def _crossings(
-    selected: Selected, by_size: Sequence[TunedProblem], dimension: Dimension, names: dict[Variant, str]
+    selected: SizeSelection, by_size: Sequence[TunedProblem], dimension: Dimension, names: dict[Variant, str]
 ) -> Iterator[Text]:
     for below, above in pairwise(by_size):
         old, new = selected.variant_at(below.problem), selected.variant_at(above.problem)

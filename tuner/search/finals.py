@@ -15,7 +15,7 @@ from tuner.search.request import Request
 from tuner.select.objective import TIME
 from tuner.store.findings import Checks, Findings, StoredTrial
 from tuner.store.records import Stage, Trial
-from tuner.verify.alignment import Pick
+from tuner.verify.alignment import Shortlist
 from tuner.verify.rechecks import Rechecks
 from tuner.verify.sanitizing import Sanitizer
 
@@ -57,22 +57,22 @@ class Finals:
     def hold(self, incumbent: Variant | None) -> dict[Variant, Trial]:
         """Winner first. Presets that may not win are timed for comparison, and get no place."""
         scheduler, contenders = self.scheduler, list[Variant]()
-        guests = [*scheduler.presets, *filter(None, [incumbent])]
-        scheduler.measure_all(guests)
+        references = [*scheduler.presets, *filter(None, [incumbent])]
+        scheduler.measure_all(references)
 
-        def pick(ranked: Sequence[Variant]) -> list[Variant]:
+        def shortlist(ranked: Sequence[Variant]) -> list[Variant]:
             leaders = finalists({variant: scheduler.known[variant] for variant in ranked})
-            invited = filter(set(ranked).__contains__, guests)
+            invited = filter(set(ranked).__contains__, references)
             kinds = scheduler.kernel.first_of_each_kind(ranked)
             return list(
                 dict.fromkeys([*leaders, *kinds, *fallbacks(scheduler.kernel, ranked, scheduler.known), *invited])
             )
 
         def field() -> list[Variant]:
-            contenders[:] = self.choose(fastest_first(scheduler.known), pick, Stage.FINAL)
+            contenders[:] = self.choose(fastest_first(scheduler.known), shortlist, Stage.FINAL)
             if not contenders:
                 raise TunerError(f"No variant of {scheduler.kernel.name} works here. {self._why_none()}")
-            return [variant for variant in dict.fromkeys([*contenders, *guests]) if scheduler.known[variant].ok]
+            return [variant for variant in dict.fromkeys([*contenders, *references]) if scheduler.known[variant].ok]
 
         while True:
             timed = self.rechecks.compare(field, Stage.FINAL)
@@ -83,10 +83,10 @@ class Finals:
         scheduler.log.record(result)
         return result
 
-    def choose(self, ranked: Sequence[Variant], pick: Pick, stage: Stage) -> list[Variant]:
-        """What `pick` takes of the variants that may win."""
+    def choose(self, ranked: Sequence[Variant], shortlist: Shortlist, stage: Stage) -> list[Variant]:
+        """What `shortlist` takes of the variants that may win."""
         eligible = [variant for variant in ranked if variant in self.space and not self._bar(variant)]
-        return self.rechecks.alignment.choose(eligible, pick, stage)
+        return self.rechecks.alignment.choose(eligible, shortlist, stage)
 
     def approves(self, winner: Variant) -> bool:
         """Otherwise its failure is stored."""

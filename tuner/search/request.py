@@ -82,11 +82,11 @@ class Request:
             raise BadInput(f"No variant of {self.kernel.name} is left: {'; '.join(verdicts)}.")
         return replace(self, space=space), [f"Passed over: {verdict}." for verdict in verdicts]
 
-    def seeds(self, advice: Iterable[Variant]) -> list[Variant]:
+    def seeds(self, leaders: Iterable[Variant]) -> list[Variant]:
         """Where the search starts: advice, the default and the presets, each moved into the space if need be."""
         kernel, space = self.kernel, self.space
         seeds = []
-        for variant in (*advice, kernel.default, *(preset.variant for preset in kernel.presets.values())):
+        for variant in (*leaders, kernel.default, *(preset.variant for preset in kernel.presets.values())):
             moved = space.complete({name: value for name, value in variant.items if value in space.knob(name).values})
             seeds += [moved] if moved in space else space.neighbours(moved)[:1]
         if seeds and all(map(kernel.needs, seeds)):  # A header falls back on one that needs nothing, so one is timed.

@@ -11,7 +11,6 @@ from tuner.measure.scheduler import TrialScheduler
 from tuner.measure.testbed import Testbed
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
-from tuner.search.advice import advice
 from tuner.search.after_finals import Explainer
 from tuner.search.candidates import Candidates
 from tuner.search.energy import LONG, SHORT, USUAL, EarlyEnergy, least_energy, measure_energy
@@ -19,6 +18,7 @@ from tuner.search.finals import Finals
 from tuner.search.ledger import Search
 from tuner.search.plan import run_search
 from tuner.search.request import Request
+from tuner.search.warm_start import earlier_leaders
 from tuner.select.objective import ENERGY, TIME
 from tuner.store.findings import Findings
 from tuner.store.records import Energy, Trial
@@ -67,7 +67,9 @@ class TuningRun:
         if not request.brief:  # The first problem of the job has said it.
             for note in passed_over:
                 testbed.listener.note(note)
-        seeds = request.seeds([*request.leaders, *advice(request, testbed.workspace, testbed.target, testbed.problem)])
+        seeds = request.seeds(
+            [*request.leaders, *earlier_leaders(request, testbed.workspace, testbed.target, testbed.problem)]
+        )
 
         def while_preparing() -> None:
             if request.is_plain:  # The climb will probably begin with these.

@@ -22,7 +22,7 @@ _MOST_TRIED_FOR_ONE = 16  # Failures after which no variant is taken to pass. Th
 _MOST_FAILURES = 48  # After so many, only variants that have passed already are left in the running.
 
 Needs = Mapping[str, int]  # Bytes, by argument.
-Pick = Callable[[Sequence[Variant]], list[Variant]]
+Shortlist = Callable[[Sequence[Variant]], list[Variant]]
 
 
 class AlignmentSurvey:
@@ -47,17 +47,17 @@ class AlignmentSurvey:
                 self._failed[code] = variant, self._measure(variant, failure)
         return {} if variant in self._passed else self._failed[code][1]
 
-    def choose(self, ranked: Sequence[Variant], pick: Pick, stage: Stage) -> list[Variant]:
-        """What `pick` takes of those that pass, or of all if none does."""
+    def choose(self, ranked: Sequence[Variant], shortlist: Shortlist, stage: Stage) -> list[Variant]:
+        """What `shortlist` takes of those that pass, or of all if none does."""
         while True:
             ranked = [variant for variant in ranked if self._scheduler.known[variant].ok]
             witness = next((variant for variant in ranked if variant in self._passed), None)
             if witness is None:
                 if (untried := self._least_like_the_failures(ranked)) is None:
-                    return pick(ranked)
+                    return shortlist(ranked)
                 self._passes(untried, stage)
                 continue
-            chosen = pick([variant for variant in ranked if self._may_pass(variant)])
+            chosen = shortlist([variant for variant in ranked if self._may_pass(variant)])
             if (failing := next((variant for variant in chosen if not self._passes(variant, stage)), None)) is None:
                 return chosen
             if self._scheduler.known[failing].ok:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from tuner.measure.testbed import Testbed
 from tuner.model.space import Variant
-from tuner.select.selecting import TunedProblem
+from tuner.select.by_size import TunedProblem
 from tuner.select.selection import fewest
 from tuner.store.records import Stage, Trial
 from tuner.verify.rechecks import Rechecks

@@ -18,7 +18,7 @@ from tuner.model.flags import target_name
 from tuner.model.kernel import Kernel
 from tuner.outputs.formats import CUBIN, MANIFEST
 from tuner.outputs.writer import Output
-from tuner.select.picking import Shipped
+from tuner.select.query import ChosenVariant
 
 _NO_KNOWN_ANSWER = "The manifest has no known answer, since that is the template's own data. --with-data puts it in."
 
@@ -26,38 +26,39 @@ _NO_KNOWN_ANSWER = "The manifest has no known answer, since that is the template
 def export_cubins(job: Job) -> Exported:
     """With no GPU and no --arch, it is for the architecture that the variant was measured on."""
     kernel = job.kernel_with_source()
-    picks = job.picks()
+    variant_sets = job.variant_sets()
     pairs = list[Output]()  # A cubin and a manifest in turn.
     others = list[Output]()
-    notes = [note for pick in picks for one in pick.each for note in cautions(one.best)]
+    notes = [note for variant_set in variant_sets for one in variant_set.members for note in cautions(one.best)]
     data_files = set[Path]()
     with CompilePool(current_backend().compiler) as pool:
-        for pick in picks:
-            if not (arch := pick.target.arch.name if pick.target else pick.best.arch):
+        for variant_set in variant_sets:
+            if not (arch := variant_set.target.arch.name if variant_set.target else variant_set.best.arch):
                 raise BadInput("A cubin is for one architecture, and there is no GPU to ask. Give --arch, as in sm_90.")
-            for variant, _, _ in pick.each:
+            for variant, _, _ in variant_set.members:
                 if reason := kernel.unmet(variant, kernel.platform(capability_of(arch))):
                     raise BadInput(f"{variant} {reason}.")
             usual = job.workspace.header(kernel.identifier).with_suffix(f".{arch}.cubin")
             path = job.workspace.output(job.output, usual)
             if any(path == output.path for output in pairs) or path.suffix == ".json":
                 raise BadInput("Each architecture gets a .cubin and a .json. Give -o a folder, ending in a slash.")
-            paths = [path, *(path.with_stem(f"{path.stem}.v{number}") for number in range(1, len(pick.each)))]
-            compiling = [pool.submit(program_for(kernel, one.variant, arch)) for one in pick.each]
+            paths = [path, *(path.with_stem(f"{path.stem}.v{number}") for number in range(1, len(variant_set.members)))]
+            compiling = [pool.submit(program_for(kernel, one.variant, arch)) for one in variant_set.members]
             binaries = {own: future.result() for own, future in zip(paths, compiling, strict=True)}
-            about = {"arch": arch, "compiler": pool.identity, "command": job.command(picks)}
+            about = {"arch": arch, "compiler": pool.identity, "command": job.command(variant_sets)}
             with files_read() as read:
                 manifests = [
-                    _manifest(kernel, one, own, binaries[own], about) for one, own in zip(pick.each, paths, strict=True)
+                    _manifest(kernel, one, own, binaries[own], about)
+                    for one, own in zip(variant_set.members, paths, strict=True)
                 ]
             data = OwnData.of(kernel, read)
             data_files |= data.files
             if data.is_used and not job.with_data:
                 manifests = [manifest | {"known_answer": None} for manifest in manifests]
                 notes.append(_NO_KNOWN_ANSWER)
-            tags = common_tags(kernel, [one.variant for one in pick.each])
+            tags = common_tags(kernel, [one.variant for one in variant_set.members])
             cubins = [Output(own, binary.image, CUBIN) for own, binary in binaries.items()]
-            text = render_manifest(manifests, pick.selected)
+            text = render_manifest(manifests, variant_set.selected)
             pairs += [cubins[0], Output(path.with_suffix(".json"), text, MANIFEST, tags)]
             others += cubins[1:]
     writer = job.writer(data_files)
@@ -66,7 +67,9 @@ def export_cubins(job: Job) -> Exported:
     return Exported(written[0], written[: len(pairs)], told, selection_files=written[len(pairs) :])
 
 
-def _manifest(kernel: Kernel, one: Shipped, path: Path, binary: Binary, common: dict[str, str]) -> dict[str, object]:
+def _manifest(
+    kernel: Kernel, one: ChosenVariant, path: Path, binary: Binary, common: dict[str, str]
+) -> dict[str, object]:
     arch, best = common["arch"], one.best
     about: dict[str, object] = {
         "arch": arch,

@@ -14,8 +14,8 @@ from tuner.model.kernel import Kernel
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
 from tuner.report.selection import selection_lines
-from tuner.select.knowledge import Knowledge
-from tuner.select.picking import Pick, Shipped
+from tuner.select.known import KnownResults
+from tuner.select.query import ChosenVariant, VariantSet
 from tuner.store.results import Best, Target
 
 
@@ -28,31 +28,35 @@ class Contents:
     notes: tuple[str, ...]  # What its user must know.
 
     @classmethod
-    def of(cls, kernel: Kernel, knowledge: Knowledge, wanted: Sequence[Pick], problem: Problem) -> Self:
-        picks = [_compiled_alike(kernel, pick) for pick in wanted]
-        choices = [_choice(one.variant, one.best, pick.target) for pick in picks for one in pick.each]
+    def of(cls, kernel: Kernel, known: KnownResults, wanted: Sequence[VariantSet], problem: Problem) -> Self:
+        variant_sets = [_compiled_alike(kernel, variant_set) for variant_set in wanted]
+        choices = [
+            _choice(one.variant, one.best, variant_set.target)
+            for variant_set in variant_sets
+            for one in variant_set.members
+        ]
         if len({_flags(kernel, choice.variant) for choice in choices}) > 1:
             raise BadInput(
                 "These architectures' variants need different compiler flags or sources. Export each to its own header."
             )
-        shipped = [(one, pick.target) for pick in picks for one in pick.each]
+        shipped = [(one, variant_set.target) for variant_set in variant_sets for one in variant_set.members]
         for place, (one, target) in enumerate(shipped):
-            if kernel.needs(one.variant) and (fallback := _with_no_requirement(kernel, knowledge, one, target)):
+            if kernel.needs(one.variant) and (fallback := _with_no_requirement(kernel, known, one, target)):
                 choices[place] = replace(choices[place], fallback=_place_of(fallback, choices))
         spare = list[int]()
-        if not _serves_every_gpu(kernel, picks, choices):
-            small = _for_less_shared_memory(kernel, knowledge, picks[0], problem)
+        if not _serves_every_gpu(kernel, variant_sets, choices):
+            small = _for_less_shared_memory(kernel, known, variant_sets[0], problem)
             spare = [_place_of(small, choices)] if small else []
         dispatches, first = list[Dispatch](), 0
-        for pick in picks:
-            if pick.selected:
-                dispatches.append(_dispatch(kernel, pick, choices, first, spare))
-            first += len(pick.each)
+        for variant_set in variant_sets:
+            if variant_set.selected:
+                dispatches.append(_dispatch(kernel, variant_set, choices, first, spare))
+            first += len(variant_set.members)
         notes = [note for choice in choices for note in choice.cautions]
         for place, choice in enumerate(choices):
             if guard := Guard.of(kernel, choice.variant, choice.fallback):
                 notes.append(f"The header's variant {place} needs {guard.needs}. Otherwise {guard.otherwise}.")
-        if picks != list(wanted):
+        if variant_sets != list(wanted):
             notes.append("Some problems' best variants need other compiler flags, so this header leaves them out.")
         if flags := nvcc_flags(kernel, choices):
             notes.append(f"Compile it with: {' '.join(flags)}")
@@ -64,11 +68,14 @@ def _flags(kernel: Kernel, variant: Variant) -> tuple[object, ...]:
     return *kernel.flags_of(variant), *kernel.sources_of(variant).values()
 
 
-def _compiled_alike(kernel: Kernel, pick: Pick) -> Pick:
-    flags = _flags(kernel, pick.each[0].variant)
-    if pick.selected is None or all(_flags(kernel, one.variant) == flags for one in pick.each):
-        return pick
-    return Pick.of(pick.selected.anew(len(pick.each), lambda variant: _flags(kernel, variant) == flags), pick.target)
+def _compiled_alike(kernel: Kernel, variant_set: VariantSet) -> VariantSet:
+    flags = _flags(kernel, variant_set.members[0].variant)
+    if variant_set.selected is None or all(_flags(kernel, one.variant) == flags for one in variant_set.members):
+        return variant_set
+    return VariantSet.of(
+        variant_set.selected.anew(len(variant_set.members), lambda variant: _flags(kernel, variant) == flags),
+        variant_set.target,
+    )
 
 
 def _choice(variant: Variant, best: Best, target: Target | None) -> Choice:
@@ -84,34 +91,38 @@ def _place_of(wanted: Choice, choices: list[Choice]) -> int:
     return [choice.variant for choice in choices].index(wanted.variant)
 
 
-def _with_no_requirement(kernel: Kernel, knowledge: Knowledge, one: Shipped, target: Target | None) -> Choice | None:
+def _with_no_requirement(
+    kernel: Kernel, known: KnownResults, one: ChosenVariant, target: Target | None
+) -> Choice | None:
     """What takes that variant's place in a build, or on a GPU, that does not meet its requirements."""
     flags = _flags(kernel, one.variant)
     try:
-        best = knowledge.best_with_no_requirement(target, one.problem, lambda other: _flags(kernel, other) == flags)
+        best = known.best_with_no_requirement(target, one.problem, lambda other: _flags(kernel, other) == flags)
     except BadInput:
         return None  # The template has no such variant, and the header says so.
     found = _choice(kernel.space.parse(best.variant), best, target)
     return replace(found, capability=None, provenance=f"For older compilers and architectures. {found.provenance}")
 
 
-def _serves_every_gpu(kernel: Kernel, picks: Sequence[Pick], choices: Sequence[Choice]) -> bool:
-    """Whether all of one pick's variants do, or their fallbacks. A selection's small one may be slow at other sizes."""
+def _serves_every_gpu(kernel: Kernel, variant_sets: Sequence[VariantSet], choices: Sequence[Choice]) -> bool:
+    """Whether all of one set's variants do, or their fallbacks. A selection's small one may be slow at other sizes."""
 
     def serves(choice: Choice) -> bool:
         plain = choice if choice.fallback is None else choices[choice.fallback]
         return plain.shared_bytes <= PORTABLE_SHARED and not kernel.needs(plain.variant)
 
-    spans = pairwise(accumulate((len(pick.each) for pick in picks), initial=0))
+    spans = pairwise(accumulate((len(variant_set.members) for variant_set in variant_sets), initial=0))
     return any(all(map(serves, choices[start:end])) for start, end in spans)
 
 
-def _for_less_shared_memory(kernel: Kernel, knowledge: Knowledge, pick: Pick, problem: Problem) -> Choice | None:
+def _for_less_shared_memory(
+    kernel: Kernel, known: KnownResults, variant_set: VariantSet, problem: Problem
+) -> Choice | None:
     """A variant that fits every GPU and has no requirement."""
-    target, (variant, best, _) = pick.target, pick.each[0]
+    target, (variant, best, _) = variant_set.target, variant_set.members[0]
     like = portable(target.arch.capability if target else capability_of(best.arch or "sm_75"))
     try:
-        best = knowledge.best_with_no_requirement(Target(like, target.gpu if target else None), problem)
+        best = known.best_with_no_requirement(Target(like, target.gpu if target else None), problem)
     except BadInput:
         return None  # The template has no such variant. On a smaller GPU the function returns an error.
     found = _choice(kernel.space.parse(best.variant), best, None)
@@ -119,12 +130,14 @@ def _for_less_shared_memory(kernel: Kernel, knowledge: Knowledge, pick: Pick, pr
     return found if _flags(kernel, found.variant) == _flags(kernel, variant) else None
 
 
-def _dispatch(kernel: Kernel, pick: Pick, choices: Sequence[Choice], first: int, spare: list[int]) -> Dispatch:
-    """The pick's variants begin at `first` among the choices, and `spare` has the place of one that fits every GPU."""
-    assert pick.selected is not None
-    places = {one.variant: place for place, one in enumerate(pick.each, first)}
+def _dispatch(
+    kernel: Kernel, variant_set: VariantSet, choices: Sequence[Choice], first: int, spare: list[int]
+) -> Dispatch:
+    """The set's variants begin at `first` among the choices, and `spare` has the place of one that fits every GPU."""
+    assert variant_set.selected is not None
+    places = {one.variant: place for place, one in enumerate(variant_set.members, first)}
     branches = []
-    for branch in pick.selected.selection.branches:
+    for branch in variant_set.selected.selection.branches:
         own, *others = map(places.__getitem__, branch.variants)
         fallback = choices[own].fallback
         order = [own] if fallback is None else [own, fallback]
@@ -133,5 +146,7 @@ def _dispatch(kernel: Kernel, pick: Pick, choices: Sequence[Choice], first: int,
         elif choices[order[-1]].shared_bytes > PORTABLE_SHARED:
             order += spare or others
         branches.append((branch.when, list(dict.fromkeys(order))))
-    table = selection_lines(pick.selected.table, first)
-    return Dispatch(choices[first].capability, branches if places.keys() - {pick.each[0].variant} else [], table)
+    table = selection_lines(variant_set.selected.table, first)
+    return Dispatch(
+        choices[first].capability, branches if places.keys() - {variant_set.members[0].variant} else [], table
+    )

@@ -20,7 +20,7 @@ from tuner.model.case import Case
 from tuner.model.kernel import Kernel
 from tuner.outputs.formats import EXAMPLE_CMAKE, EXAMPLE_DATA, EXAMPLE_SOURCE
 from tuner.outputs.writer import Output
-from tuner.select.picking import Pick
+from tuner.select.query import VariantSet
 from tuner.store.records import format_throughput
 from tuner.store.results import Best
 from tuner.workspace import write_file
@@ -31,16 +31,21 @@ _NO_DATA = (
 
 
 def export_example(
-    job: Job, picks: Sequence[Pick], contents: Contents, namespace: str, headers: Sequence[Output], verify: bool
+    job: Job,
+    variant_sets: Sequence[VariantSet],
+    contents: Contents,
+    namespace: str,
+    headers: Sequence[Output],
+    verify: bool,
 ) -> Exported:
     """`headers` are the exported function's files, in the project's folder."""
     kernel = job.kernel_with_source()
     workload = ScriptWorkload(kernel)
     folder = headers[0].path.parent
     chosen = contents.choices
-    takers = [choice.variant for choice in chosen if not kernel.refusal(choice.variant, job.wish.problem)]
+    takers = [choice.variant for choice in chosen if not kernel.refusal(choice.variant, job.query.problem)]
     with files_read() as read:
-        cases = ExampleCases.of(workload, takers, job.wish.problem)
+        cases = ExampleCases.of(workload, takers, job.query.problem)
     data = OwnData.of(kernel, read)
     has_a_choice = any(one.branches for one in contents.dispatches) or any(one.fallback is not None for one in chosen)
 
@@ -50,7 +55,7 @@ def export_example(
             cases,
             namespace,
             [header.path.name for header in headers],
-            _capabilities(kernel, picks),
+            _capabilities(kernel, variant_sets),
             nvcc_flags(kernel, chosen),
             len(chosen) if has_a_choice else 0,
             with_data,
@@ -67,7 +72,7 @@ def export_example(
     made = Exported(folder, files, (*contents.notes, *([_NO_DATA] if is_withheld else []), *writer.notes))
     if not verify:
         return made
-    bests = [one.best for pick in picks for one in pick.each]
+    bests = [one.best for variant_set in variant_sets for one in variant_set.members]
     if not is_withheld:
         return _verify(made, folder, cases.known, bests)
     with tempfile.TemporaryDirectory(prefix="tuner-") as private:
@@ -76,13 +81,13 @@ def export_example(
         return _verify(made, Path(private), cases.known, bests)
 
 
-def _capabilities(kernel: Kernel, picks: Sequence[Pick]) -> list[int]:
-    targets = [p.target.arch.capability if p.target else capability_of(p.best.arch or "sm_75") for p in picks]
-    needed = (kernel.needs(one.variant).capability for p in picks if not p.target for one in p.each)
+def _capabilities(kernel: Kernel, variant_sets: Sequence[VariantSet]) -> list[int]:
+    targets = [p.target.arch.capability if p.target else capability_of(p.best.arch or "sm_75") for p in variant_sets]
+    needed = (kernel.needs(one.variant).capability for p in variant_sets if not p.target for one in p.members)
     return [*targets, *filter(None, needed)]
 
 
-def _verify(made: Exported, project: Path, known: Case, picks: Sequence[Best]) -> Exported:
+def _verify(made: Exported, project: Path, known: Case, bests: Sequence[Best]) -> Exported:
     output, written = toolchain.build_and_run(project)
     if known.verify:
         if wrong := known.first_wrong(written):
@@ -91,7 +96,7 @@ def _verify(made: Exported, project: Path, known: Case, picks: Sequence[Best]) -
     if not (match := re.search(r"^speed: (\S+) (.*) at (.*?) on (.*)$", output, re.MULTILINE)):
         raise TunerError(f"The program of {made.path} printed no speed:\n{output}")
     speed, unit = float(match[1]), match[2]
-    tuned = next((b.throughput for b in picks if (b.problem, b.gpu, b.stale) == (match[3], match[4], False)), None)
+    tuned = next((b.throughput for b in bests if (b.problem, b.gpu, b.stale) == (match[3], match[4], False)), None)
     against = f"That is {speed / tuned:.1%} of the tuned {format_throughput(tuned)} {unit}." if tuned else ""
     notes = (
         *made.notes,

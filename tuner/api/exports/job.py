@@ -4,16 +4,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tuner.api import choose
 from tuner.api.writing import writer_for
 from tuner.errors import BadInput
+from tuner.model.command_line import command_line, problem_option
 from tuner.model.flags import target_name
 from tuner.model.kernel import Kernel
 from tuner.model.tunable import Tunable
 from tuner.outputs.formats import Format
 from tuner.outputs.writer import Output, Writer
-from tuner.select.knowledge import Knowledge
-from tuner.select.picking import Pick, Wish
+from tuner.select.known import KnownResults
+from tuner.select.named import misfit
+from tuner.select.query import VariantQuery, VariantSet
+from tuner.select.target import local_target, target_for
 from tuner.store.records import format_throughput
 from tuner.store.results import Best, Target
 from tuner.workspace import PathLike, Workspace
@@ -43,8 +45,8 @@ class Exported:
 class Job:
     """One export: of which kernel and variant, for which architectures, and to where."""
 
-    knowledge: Knowledge
-    wish: Wish
+    known: KnownResults
+    query: VariantQuery
     archs: list[str]
     workspace: Workspace
     output: PathLike | None
@@ -53,7 +55,7 @@ class Job:
 
     @property
     def kernel(self) -> Tunable:
-        return self.knowledge.kernel
+        return self.known.kernel
 
     def kernel_with_source(self) -> Kernel:
         if not isinstance(kernel := self.kernel, Kernel):
@@ -61,31 +63,31 @@ class Job:
         return kernel
 
     def targets(self) -> list[Target | None]:
-        named = [choose.target(self.knowledge, name, None) for name in self.archs]
-        return list(dict.fromkeys(named or [choose.local_target()]))
+        named = [target_for(self.known, name, None) for name in self.archs]
+        return list(dict.fromkeys(named or [local_target()]))
 
-    def picks(self) -> list[Pick]:
-        picks = [self.wish.pick(self.knowledge, target) for target in self.targets()]
-        for pick in picks:
-            for variant, _, problem in pick.each:
-                if pick.target and (reason := choose.misfit(self.kernel, variant, pick.target.arch, problem)):
+    def variant_sets(self) -> list[VariantSet]:
+        variant_sets = [self.query.choose(self.known, target) for target in self.targets()]
+        for variant_set in variant_sets:
+            for variant, _, problem in variant_set.members:
+                if variant_set.target and (reason := misfit(self.kernel, variant, variant_set.target.arch, problem)):
                     raise BadInput(reason)
-        return picks
+        return variant_sets
 
-    def command(self, picks: Sequence[Pick]) -> str:
+    def command(self, variant_sets: Sequence[VariantSet]) -> str:
         suffix = self.kernel.arch_suffix if isinstance(self.kernel, Kernel) else ""
-        targets = [pick.target for pick in picks if self.archs]
+        targets = [variant_set.target for variant_set in variant_sets if self.archs]
         named = [target_name(target.arch.capability, suffix) for target in targets if target]
         options: dict[str, object] = {"arch": named}
-        options |= choose.problem_option(self.kernel, self.wish.problem)
-        if not self.wish.any_size and self._would_select(picks):
-            options["problem"] = self.wish.problem.label(self.kernel.dimensions)
-        return choose.command_line("export", self.kernel, [self.wish.text], options | self.options)
+        options |= problem_option(self.kernel, self.query.problem)
+        if not self.query.any_size and self._would_select(variant_sets):
+            options["problem"] = self.query.problem.label(self.kernel.dimensions)
+        return command_line("export", self.kernel, [self.query.text], options | self.options)
 
-    def _would_select(self, picks: Sequence[Pick]) -> bool:
+    def _would_select(self, variant_sets: Sequence[VariantSet]) -> bool:
         """With no problem given. Even the default one must then be named, to repeat this export."""
-        unsized = replace(self.wish, any_size=True)
-        return any(unsized.selected(self.knowledge, pick.target, pick.best) for pick in picks)
+        unsized = replace(self.query, any_size=True)
+        return any(unsized.selected(self.known, variant_set.target, variant_set.best) for variant_set in variant_sets)
 
     def writer(self, data_files: Iterable[Path] = ()) -> Writer:
         """With `with_data`, the outputs are as private as the template's `data_files`."""

@@ -1,11 +1,11 @@
 """Results: for Kernel Launcher, as T4, or as our own text."""
 
-from tuner.api import choose
 from tuner.api.exports.job import Exported, Job, cautions
 from tuner.errors import BadInput, TunerError
 from tuner.export.foreign import MOST_WISDOM_SIZE, render_t4, render_wisdom, wisdom_sizes
 from tuner.model.space import Variant
 from tuner.outputs.formats import RESULTS, T4, WISDOM
+from tuner.select.named import named_variant
 from tuner.store import recording
 from tuner.store.records import Trial
 from tuner.store.results import Results
@@ -21,7 +21,7 @@ def _nothing(job: Job) -> TunerError:
 def _available(job: Job) -> list[Results]:
     """The workspace's and then the recorded ones, of the architectures asked for."""
     wanted = {target.arch.name for target in job.targets() if target} if job.archs else None
-    return [results for results in job.knowledge.results if wanted is None or results.setup.arch in wanted]
+    return [results for results in job.known.results if wanted is None or results.setup.arch in wanted]
 
 
 def _origin(results: Results) -> list[str]:
@@ -32,13 +32,13 @@ def _origin(results: Results) -> list[str]:
 
 def export_wisdom(job: Job) -> Exported:
     """One record for each GPU and problem, so that Kernel Launcher cannot prefer a lucky trial to the winner."""
-    first = job.wish.text.partition(",")[0].strip().lower()
-    admitted = job.kernel.allowing_timing_leaks(not job.wish.is_for_the_best).admitted
+    first = job.query.text.partition(",")[0].strip().lower()
+    admitted = job.kernel.allowing_timing_leaks(not job.query.is_for_the_best).admitted
     winners: dict[tuple[str, str], tuple[Results, Variant, Trial]] = {}
     for results in sorted(_available(job), key=lambda r: (r.setup.warm_cache, r.stale, not r.thorough)):
-        leader = job.wish.objective.winner(results)
+        leader = job.query.objective.winner(results)
         if leader or first != "best":
-            variant = choose.variant(job.kernel, job.wish.text, lambda: leader[0] if leader else job.kernel.default)  # noqa: B023
+            variant = named_variant(job.kernel, job.query.text, lambda: leader[0] if leader else job.kernel.default)  # noqa: B023
             trial = leader[1] if leader and leader[0] == variant else results.trial_of(variant)
             if trial and variant in admitted:
                 winners.setdefault((results.setup.gpu, results.setup.problem), (results, variant, trial))
@@ -52,7 +52,7 @@ def export_wisdom(job: Job) -> Exported:
         records.setdefault((results.setup.gpu, *written), (results, variant, trial))
         if written != sizes:
             notes.append(f"Sizes in a wisdom file have 32 bits, so {results.label} counts as the largest that fits.")
-        notes += cautions(job.knowledge.about(variant, results.target, results.problem))  # It refuses an unchecked one.
+        notes += cautions(job.known.about(variant, results.target, results.problem))  # It refuses an unchecked one.
     return job.write(usual, render_wisdom(job.kernel, records.values()), WISDOM, *dict.fromkeys(notes))
 
 
@@ -60,7 +60,7 @@ def export_t4(job: Job) -> Exported:
     if len(targets := job.targets()) > 1:
         raise BadInput("A T4 file is of one GPU. Give --arch once.")
     available = _available(job)
-    for _, results in job.knowledge.by_relevance(targets[0], job.wish.problem):
+    for _, results in job.known.by_relevance(targets[0], job.query.problem):
         if results in available and results.latest_trials:
             usual = job.workspace.results(job.kernel.name).with_suffix(".t4.json")
             return job.write(usual, render_t4(results), T4, f"These are of {results.label} on {results.setup.gpu}.")

@@ -3,14 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-from tuner.api import choose
 from tuner.errors import BadInput
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
 from tuner.model.tunable import Tunable
-from tuner.select.knowledge import Knowledge
+from tuner.select.by_size import SizeSelection, size_selection
+from tuner.select.known import KnownResults
+from tuner.select.named import misfit, named_variants
 from tuner.select.objective import TIME, AnyObjective
-from tuner.select.selecting import Selected, selected_for
 from tuner.store.results import Best, Target
 from tuner.workspace import Workspace
 
@@ -20,7 +20,7 @@ def check_cap(most: int | None) -> None:
         raise BadInput(f"--max-variants must be a whole number of 1 or more, not {most!r}.")
 
 
-class Shipped(NamedTuple):
+class ChosenVariant(NamedTuple):
     """A variant, what is known for it and against it, and a problem that it takes."""
 
     variant: Variant
@@ -29,25 +29,25 @@ class Shipped(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Pick:
+class VariantSet:
     """The variants for one target. The first stands for all."""
 
     target: Target | None
-    each: list[Shipped]
-    selected: Selected | None = None
+    members: list[ChosenVariant]
+    selected: SizeSelection | None = None
 
     @classmethod
-    def of(cls, selected: Selected, target: Target | None) -> Self:
-        each = [Shipped(one, selected.best(one), selected.home(one).problem) for one in selected.variants]
+    def of(cls, selected: SizeSelection, target: Target | None) -> Self:
+        each = [ChosenVariant(one, selected.best(one), selected.home(one).problem) for one in selected.variants]
         return cls(target, each, selected)
 
     @property
     def best(self) -> Best:
-        return self.each[0].best
+        return self.members[0].best
 
 
 @dataclass(frozen=True)
-class Wish:
+class VariantQuery:
     """What the user asked to ship."""
 
     text: str  # best, a preset, or knob values.
@@ -63,19 +63,19 @@ class Wish:
     def is_for_the_best(self) -> bool:
         return self.text.strip().lower() == "best"
 
-    def pick(self, knowledge: Knowledge, target: Target | None) -> Pick:
-        kernel, problem = knowledge.kernel, self.problem
+    def choose(self, known: KnownResults, target: Target | None) -> VariantSet:
+        kernel, problem = known.kernel, self.problem
         if self.is_for_the_best:
-            best = knowledge.best(target, problem, self.objective)
-            if selected := self.selected(knowledge, target, best):
-                return Pick.of(selected, target)
-            return Pick(target, [Shipped(kernel.space.parse(best.variant), best, problem)])
-        (chosen,) = choose.variants(knowledge, self.text, target, problem, self.objective).values()
+            best = known.best(target, problem, self.objective)
+            if selected := self.selected(known, target, best):
+                return VariantSet.of(selected, target)
+            return VariantSet(target, [ChosenVariant(kernel.space.parse(best.variant), best, problem)])
+        (chosen,) = named_variants(known, self.text, target, problem, self.objective).values()
         if reason := kernel.refusal(chosen, problem):
             raise BadInput(f"{chosen} {reason}. Give a --problem that it takes.")
-        if target and (reason := choose.misfit(kernel, chosen, target.arch, problem)):
+        if target and (reason := misfit(kernel, chosen, target.arch, problem)):
             raise BadInput(reason)
-        return Pick(target, [Shipped(chosen, knowledge.about(chosen, target, problem), problem)])
+        return VariantSet(target, [ChosenVariant(chosen, known.about(chosen, target, problem), problem)])
 
     def passed_over(
         self, kernel: Tunable, workspace: Workspace, target: Target | None, warm_cache: bool = False
@@ -84,12 +84,12 @@ class Wish:
         platform = kernel.platform(None)
         if not (self.is_for_the_best and any(one.shortfall(platform) for one in kernel.requirements)):
             return ""
-        with Knowledge(replace(kernel, nvrtc=None), workspace, warm_cache) as with_any_compiler:
+        with KnownResults(replace(kernel, nvrtc=None), workspace, warm_cache) as with_any_compiler:
             better = kernel.space.parse(with_any_compiler.best(target, self.problem, self.objective).variant)
         reason = kernel.unmet(better, platform)
         return f"{better} {reason}" if reason else ""
 
-    def selected(self, knowledge: Knowledge, target: Target | None, best: Best) -> Selected | None:
+    def selected(self, known: KnownResults, target: Target | None, best: Best) -> SizeSelection | None:
         """Only time is measured across problems."""
         is_wanted = self.is_for_the_best and self.any_size and self.objective is TIME
-        return selected_for(knowledge, target, best, self.max_variants) if is_wanted else None
+        return size_selection(known, target, best, self.max_variants) if is_wanted else None

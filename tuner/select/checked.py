@@ -10,17 +10,18 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tuner.api import choose
 from tuner.device.interface import current_backend
 from tuner.errors import BadInput, TunerError
 from tuner.measure.listener import Listener
+from tuner.model.command_line import command_line, problem_option
 from tuner.model.kernel import Kernel
 from tuner.model.problem import Problem
 from tuner.model.requirements import Platform
 from tuner.model.space import Variant
 from tuner.model.status import Status
 from tuner.model.tunable import Tunable
-from tuner.select.knowledge import Knowledge
+from tuner.select.known import KnownResults
+from tuner.select.named import misfit
 from tuner.select.objective import AnyObjective
 from tuner.store.records import Trial
 from tuner.store.results import Best, Target
@@ -42,7 +43,7 @@ class Checking:
 STORED_ONLY = Checking(device=None)  # For a tuning job, which holds the GPU or is to use none.
 
 
-class CheckedKnowledge(Knowledge):
+class CheckedResults(KnownResults):
     """Answers with a variant that has passed, checks one on the GPU at hand, or refuses."""
 
     def __init__(
@@ -167,7 +168,7 @@ def _run_checks(
         if scaled != testbed.problem:
             testbed.listener.note(f"For a GPU of this size, the check is at {scaled.label(kernel.dimensions)}.")
             testbed = replace(testbed, problem=scaled)
-        if reason := choose.misfit(kernel, variant, testbed.gpu.arch, testbed.problem):
+        if reason := misfit(kernel, variant, testbed.gpu.arch, testbed.problem):
             return Trial(str(variant), Status.UNFIT, reason=reason)
-        command = choose.command_line("bench", kernel, [str(variant)], choose.problem_option(kernel, testbed.problem))
+        command = command_line("bench", kernel, [str(variant)], problem_option(kernel, testbed.problem))
         return time_together(testbed, [variant], command)[variant]

@@ -34,7 +34,7 @@ def _main_gpu_first(setups: dict[int, Setup]) -> list[tuple[int, Setup]]:
     return sorted(setups.items(), key=lambda item: item[1].gpu != setups[min(setups)].gpu)
 
 
-class Knowledge:
+class KnownResults:
     """All results of one kernel: this workspace's, and those that ship with the package."""
 
     def __init__(self, kernel: Tunable, workspace: Workspace, warm_cache: bool = False) -> None:

@@ -7,37 +7,37 @@ from itertools import islice
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
 from tuner.search.request import Request
-from tuner.select.knowledge import Knowledge
+from tuner.select.known import KnownResults
 from tuner.select.objective import TIME
 from tuner.store.results import Results, Target
 from tuner.workspace import Workspace
 
-_ADVISERS = 3  # Results to start from. More would spend a small budget on other GPUs' winners.
+_MOST_SOURCES = 3  # Results to start from. More would spend a small budget on other GPUs' winners.
 _LEADERS_EACH = 3  # The runners-up are often the winner on another GPU.
 _MOST_RANKED = 5000  # Each is parsed, and an imported search may have 100,000.
 _LATER_SHARE = 1 / 4  # Of the first problem's seconds. With their finals, three more then cost no more than the first.
 
 
-def advice(
+def earlier_leaders(
     request: Request, workspace: Workspace, target: Target, problem: Problem, own_gpu: bool = True
 ) -> list[Variant]:
     """From the most relevant results, of this kernel or else its relatives, that fit the target."""
     kernel, found = request.kernel, list[list[Variant]]()
     for name in (kernel.name, *kernel.relatives) if request.history else ():
-        with Knowledge(replace(kernel, name=name), workspace, request.warm_cache) as knowledge:
-            relevant = [r for _, r in knowledge.by_relevance(target, problem) if own_gpu or r.setup.gpu != target.gpu]
-            for results in relevant[: _ADVISERS - len(found)]:
+        with KnownResults(replace(kernel, name=name), workspace, request.warm_cache) as known:
+            relevant = [r for _, r in known.by_relevance(target, problem) if own_gpu or r.setup.gpu != target.gpu]
+            for results in relevant[: _MOST_SOURCES - len(found)]:
                 found += filter(None, [_leaders(request, _ranked(request, results, target))])
-        if len(found) == _ADVISERS:
+        if len(found) == _MOST_SOURCES:
             break
     return [variant for leaders in found for variant in leaders]
 
 
-def following(request: Request, neighbours: Sequence[Results]) -> Request:
+def after_neighbours(request: Request, neighbours: Sequence[Results]) -> Request:
     """For a problem whose `neighbours`, the nearest first, were tuned by the same job. A named budget stays whole."""
     if not neighbours:
         return request
-    rankings = [_ranked(request, results, results.target) for results in neighbours[:_ADVISERS]]
+    rankings = [_ranked(request, results, results.target) for results in neighbours[:_MOST_SOURCES]]
     request = replace(request, leaders=tuple(v for one in rankings for v in _leaders(request, one)), brief=True)
     if request.own_search:
         return request

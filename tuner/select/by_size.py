@@ -11,7 +11,7 @@ from tuner.model.defined import ListedKernel
 from tuner.model.kernel import Kernel
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
-from tuner.select.knowledge import Knowledge
+from tuner.select.known import KnownResults
 from tuner.select.objective import TIME
 from tuner.select.selection import Selection, select
 from tuner.store.records import Stage, Trial
@@ -27,7 +27,7 @@ class TunedProblem:
     trial: Trial
     arch: Arch | None  # Which they must all fit.
     match: Match = "gpu"
-    guests: tuple[Variant, ...] = ()  # For these, the search's short timing stands in where there is no other.
+    from_search: tuple[Variant, ...] = ()  # For these, the search's short timing stands in where there is no other.
 
     @property
     def problem(self) -> Problem:
@@ -47,9 +47,9 @@ class TunedProblem:
             for trial in results.database.trials(results.id, stage=stage):
                 if trial.ok and trial.run in checking and not trial.disturbed:
                     by_run[trial.run][trial.variant] = trial
-        searched = ((guest, results.latest_trials.get(str(guest))) for guest in self.guests)
-        usable = [(guest, trial) for guest, trial in searched if trial and trial.ok and self.may_ship(guest, trial)]
-        found = {guest: (trial, max(trial.time_ns / self.trial.time_ns, 1.0)) for guest, trial in usable}
+        searched = ((other, results.latest_trials.get(str(other))) for other in self.from_search)
+        usable = [(other, trial) for other, trial in searched if trial and trial.ok and self.may_ship(other, trial)]
+        found = {other: (trial, max(trial.time_ns / self.trial.time_ns, 1.0)) for other, trial in usable}
         found[self.winner] = self.trial, 1.0
         for _, trials in sorted(by_run.items()):
             if winner := trials.pop(self.trial.variant, None):
@@ -80,14 +80,14 @@ def _slowdown(trial: Trial, winner: Trial) -> float:
     return max(ratio, 1.0) if trial.tied and winner.tied else ratio
 
 
-def with_guests(tuned: Sequence[TunedProblem]) -> list[TunedProblem]:
+def with_search_times(tuned: Sequence[TunedProblem]) -> list[TunedProblem]:
     """With a time for each other's finalists where a search has one. Such a time is too rough to tell 3%."""
     finalists = tuple(dict.fromkeys(variant for one in tuned for variant in one.rivals))
-    return [replace(one, guests=finalists) for one in tuned]
+    return [replace(one, from_search=finalists) for one in tuned]
 
 
 @dataclass(frozen=True)
-class Selected:
+class SizeSelection:
     """The selection for one GPU, and the problems that it was made from."""
 
     kernel: Kernel
@@ -98,7 +98,7 @@ class Selected:
     @classmethod
     def among(
         cls, tuned: Sequence[TunedProblem], most: int | None, admits: Callable[[Variant], bool] = lambda _: True
-    ) -> "Selected":
+    ) -> "SizeSelection":
         """Of problems that a call's arguments cannot tell apart, the nearest to the default stands for all."""
         kernel = tuned[0].results.kernel
         assert isinstance(kernel, Kernel)
@@ -119,10 +119,10 @@ class Selected:
         uncapped = selection(kept, None)
         if most is None or len(uncapped.variants) <= most:
             return cls(kernel, kept, uncapped, admits)
-        kept = with_guests(kept)
+        kept = with_search_times(kept)
         return cls(kernel, kept, selection(kept, most), admits)
 
-    def anew(self, most: int | None, admits: Callable[[Variant], bool] = lambda _: True) -> "Selected":
+    def anew(self, most: int | None, admits: Callable[[Variant], bool] = lambda _: True) -> "SizeSelection":
         return self.among(self.tuned, most, lambda variant: self.admits(variant) and admits(variant))
 
     @cached_property
@@ -170,14 +170,16 @@ class Selected:
         return max(1 / row.share if row.share else math.inf for row in self.table)
 
 
-def selected_for(knowledge: Knowledge, target: Target | None, best: Best, most: int | None = None) -> Selected | None:
+def size_selection(
+    known: KnownResults, target: Target | None, best: Best, most: int | None = None
+) -> SizeSelection | None:
     """From the fresh results of the GPU that `best` comes from. None unless several problems were tuned there."""
-    kernel, arch = knowledge.kernel, target.arch if target else None
+    kernel, arch = known.kernel, target.arch if target else None
     if not isinstance(kernel, Kernel) or isinstance(kernel, ListedKernel) or best.stale or best.risk:
         return None
     relevant = [
         (match, results)
-        for match, results in knowledge.by_relevance(target, kernel.problem())
+        for match, results in known.by_relevance(target, kernel.problem())
         if results.setup.gpu == best.gpu and not (results.stale or results.setup.imported)
     ]
     if best.source == "imported" or len({results.problem for _, results in relevant}) < 2:
@@ -189,5 +191,5 @@ def selected_for(knowledge: Knowledge, target: Target | None, best: Best, most: 
         winner = TIME.winner(results, arch) if results.database.had_finals(results.id) else None
         if winner and winner[0] in results.passed:
             tuned[results.problem] = TunedProblem(results, *winner, arch, match)
-    selected = Selected.among(list(tuned.values()), most, knowledge.has_passed) if len(tuned) > 1 else None
+    selected = SizeSelection.among(list(tuned.values()), most, known.has_passed) if len(tuned) > 1 else None
     return selected if selected and len(selected.tuned) > 1 else None
