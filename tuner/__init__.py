@@ -20,7 +20,7 @@ _HOMES = {
 _HOMES |= {"compare": "tuner.api.report", "trials": "tuner.api.report", "import_files": "tuner.api.imports"}
 _HOMES |= {"export_files": "tuner.api.export", "tune_transfer": "tuner.api.transfer"}
 _HOMES |= {"Listener": "tuner.measure.listener", "autotune": "tuner.doors.decorator.autotune"}
-_HOMES |= {"workload_of": "tuner.doors.template.borrowing", "on_all_cores": "tuner.measure.cpu.parallel"}
+_HOMES |= {"workload_of": "tuner.doors.template.borrowing", "on_all_cores": "tuner.doors.template.parallel"}
 _HOMES |= {name: f"tuner.doors.script.{name}" for name in ("run_kernel", "tune_kernel")}
 # These are Kernel Tuner's own, for a script that says `import tuner as kernel_tuner`.
 _HOMES |= dict.fromkeys(("create_device_targets", "file_utils", "store_results", "util"), "tuner.doors.script.library")
@@ -48,7 +48,7 @@ if TYPE_CHECKING:
     from tuner.doors.script.run_kernel import run_kernel
     from tuner.doors.script.tune_kernel import tune_kernel
     from tuner.doors.template.borrowing import workload_of
-    from tuner.measure.cpu.parallel import on_all_cores
+    from tuner.doors.template.parallel import on_all_cores
     from tuner.measure.listener import Listener
 else:
     # Three subpackages share a function's name. Python binds a subpackage here only when it is first imported.

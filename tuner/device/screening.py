@@ -8,9 +8,9 @@ from tuner.device.case import DeviceCase, footprint
 from tuner.device.checks import Checker
 from tuner.device.outcome import Prepared
 from tuner.digest import digest
-from tuner.doors.template.data_files import contents_digests, digests_by_name, files_read
 from tuner.doors.template.files import named_data_files
 from tuner.model.case import Bytes, Case
+from tuner.model.data_files import contents_digests, digests_by_name, files_read
 from tuner.model.problem import Problem
 from tuner.model.workload import Workload, halvings
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from tuner.compile import arch as architectures
 from tuner.compile.arch import Arch
-from tuner.doors.template.data_files import has_changed
+from tuner.model.data_files import has_changed
 from tuner.model.defined import DefinedKernel
 from tuner.model.kernel import Kernel
 from tuner.model.problem import Problem

@@ -9,11 +9,11 @@ from tuner.compile.arch import capability_of
 from tuner.compile.pool import CompilePool
 from tuner.compile.program import Binary, program_for
 from tuner.device.interface import current_backend
-from tuner.doors.template.data_files import files_read
 from tuner.doors.template.files import OwnData
 from tuner.doors.template.workload import ScriptWorkload
 from tuner.errors import BadInput
 from tuner.export.cubin import manifest_of, render_manifest
+from tuner.model.data_files import files_read
 from tuner.model.flags import target_name
 from tuner.model.kernel import Kernel
 from tuner.outputs.formats import CUBIN, MANIFEST

@@ -9,7 +9,6 @@ from pathlib import Path
 from tuner.api.exports.contents import Contents
 from tuner.api.exports.job import Exported, Job, Verified
 from tuner.compile.arch import capability_of
-from tuner.doors.template.data_files import files_read
 from tuner.doors.template.files import OwnData
 from tuner.doors.template.workload import ScriptWorkload
 from tuner.errors import TunerError
@@ -17,6 +16,7 @@ from tuner.export import toolchain
 from tuner.export.example import ExampleCases, render_example
 from tuner.export.header import nvcc_flags
 from tuner.model.case import Case
+from tuner.model.data_files import files_read
 from tuner.model.kernel import Kernel
 from tuner.outputs.formats import EXAMPLE_CMAKE, EXAMPLE_DATA, EXAMPLE_SOURCE
 from tuner.outputs.writer import Output

@@ -15,7 +15,7 @@ _CODE = (".py", ".pyc", ".so", ".cubin")
 _PACKAGES = {"site-packages", "dist-packages", ".cupy", ".triton"}  # The last two hold compiled kernels.
 _NO_DATA = (f"{sys.base_prefix}/lib/", "/proc/", "/sys/", "/etc/")
 
-_OUR_CODE = (Path(__file__).resolve().parents[2], shipped("templates"))
+_OUR_CODE = (Path(__file__).resolve().parents[1], shipped("templates"))
 
 _watchers = list[tuple[set[Path], bool]]()
 _written = set[Path]()  # While watched. A workload's log or cache says nothing of its inputs.

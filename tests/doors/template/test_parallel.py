@@ -37,9 +37,9 @@ def module():
 
 @pytest.fixture
 def at_once(monkeypatch):
-    monkeypatch.setattr("tuner.measure.cpu.parallel._ALONE_S", 0)
-    monkeypatch.setattr("tuner.measure.cpu.parallel.usable_cores", lambda: 2)
-    monkeypatch.setattr("tuner.measure.cpu.parallel._LINGER_S", 1)
+    monkeypatch.setattr("tuner.doors.template.parallel._ALONE_S", 0)
+    monkeypatch.setattr("tuner.doors.template.parallel.usable_cores", lambda: 2)
+    monkeypatch.setattr("tuner.doors.template.parallel._LINGER_S", 1)
     before = psutil.Process().children()
     yield
     for timer in (thread for thread in threading.enumerate() if isinstance(thread, threading.Timer)):
@@ -48,7 +48,7 @@ def at_once(monkeypatch):
 
 
 def test_a_short_job_starts_no_process(module, monkeypatch):
-    monkeypatch.setattr("tuner.measure.cpu.parallel._ALONE_S", 3600)
+    monkeypatch.setattr("tuner.doors.template.parallel._ALONE_S", 3600)
     assert list(tuner.on_all_cores(module.where, [(0,), (1,)])) == [(0, os.getpid()), (1, os.getpid())]
 
 
