@@ -1,12 +1,21 @@
 """How a kernel is compiled, beyond its sources and macros."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
+from tuner.errors import BadInput, shorten, unknown
 from tuner.model.expr import Expr, Scope
 
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
+_PLAIN = re.compile(r"-[\w=.,+-]{1,200}", re.ASCII)  # It means the same to a shell, to CMake and in a comment.
+_TAKE_A_WORD = {"-I", "--include-path", "-D", "-U", "-std", "-Xptxas", "--maxrregcount", "-maxrregcount"}
+_TAKE_A_WORD |= {"-arch", "--gpu-architecture", "-gencode", "-code"}
+_FOLDER = re.compile(r"(?:-I|--include-path=?)\s*(.*)")
+_MACRO = re.compile(r"(?:-D|--define-macro=)\s*(\w+)(?:=(.*))?")
+_TARGET = re.compile(r"--?(arch|gpu-architecture|gencode|code|gpu-code)\b.*")
+_HOST_OPTIMIZATION = re.compile(r"-O[1-3]")
 _SPECIFIC_INSTRUCTION = re.compile(r"\b(wgmma|setmaxnreg|tcgen05)\.")
 _FEATURE_MACRO = re.compile(r"__CUDA_ARCH_(FEAT_|SPECIFIC__|FAMILY_SPECIFIC__)")
 
@@ -27,6 +36,62 @@ class Flag:
 
     def spelt(self, scope: Scope) -> str:
         return PLACEHOLDER.sub(lambda match: str(scope[match[1]]), self.text)
+
+
+@dataclass
+class CompilerOptions:
+    """The words of a compiler's command line, sorted by what takes them."""
+
+    flags: tuple[str, ...] = ()  # For the compiler, as they are.
+    macros: dict[str, str] = field(default_factory=dict)
+    folders: list[Path] = field(default_factory=list)
+    targets: list[str] = field(default_factory=list)  # Such as -arch=sm_90a. The GPU decides all but the suffix.
+    optimizations: list[str] = field(default_factory=list)  # Such as -O3, which NVRTC does not take.
+
+    @property
+    def arch_suffix(self) -> str:
+        return next((target[-1] for target in reversed(self.targets) if target.endswith(("a", "f"))), "")
+
+
+def parse_options(words: Sequence[str]) -> CompilerOptions:
+    options = CompilerOptions()
+    for word in _joined(words):
+        if match := _FOLDER.fullmatch(word):
+            options.folders.append(Path(match[1]))
+        elif match := _MACRO.fullmatch(word):
+            options.macros[match[1]] = "1" if match[2] is None else match[2]
+        elif _TARGET.fullmatch(word):
+            options.targets.append(word)
+        elif _HOST_OPTIMIZATION.fullmatch(word):
+            options.optimizations.append(word)
+        else:
+            options.flags += (word,)
+    return options
+
+
+def _joined(words: Sequence[str]) -> Iterator[str]:
+    """Each option as one word with its value."""
+    remaining = iter(words)
+    for word in map(str.strip, remaining):
+        value = next(remaining, "") if word in _TAKE_A_WORD else ""
+        yield f"{word}={value}" if value and len(word) > 2 else word + value
+
+
+def check_flag(text: str, names: Collection[str], for_a_target: str, for_a_folder: str) -> None:
+    """Raises unless `text` can be a Flag's, with only `names` in braces. The last two are the ways out."""
+    example = PLACEHOLDER.sub("0", text)
+    options = parse_options([example])
+    if options.targets:
+        raise BadInput(f"{shorten(text)!r} cannot be a flag, since the GPU gives the architecture. {for_a_target}")
+    if options.folders:
+        raise BadInput(f"{shorten(text)!r} cannot be a flag, since edits there would go unseen. {for_a_folder}")
+    if options.optimizations:
+        raise BadInput(f"{text!r} cannot be a flag, since NVRTC always optimizes. Remove it.")
+    if not _PLAIN.fullmatch(example):
+        raise BadInput(f"{shorten(text)!r} is not one plain flag. Write a value as in --fmad=false.")
+    for name in PLACEHOLDER.findall(text):
+        if name not in names:
+            raise unknown("name", name, names)
 
 
 def asks_for_features(sources: Mapping[str, str]) -> bool:

@@ -16,7 +16,7 @@ from tuner.compile.nvrtc import Nvrtc
 from tuner.compile.program import program_for
 from tuner.doors.script.call import Call
 from tuner.doors.script.library import util
-from tuner.doors.script.recipes import CompilerOptions, Recipes
+from tuner.doors.script.recipes import Recipes, read_compiler_options
 from tuner.workspace import Workspace
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -172,7 +172,7 @@ extern "C" __global__ void total(uint32_t* out, int n) {
 
 
 def test_nvrtc_unrolls_as_it_is_told_and_zero_drops_the_pragma():
-    options, name = CompilerOptions.read(["-std=c++11", "-Xptxas", "-O2"]), "loop_unroll_factor_i"
+    options, name = read_compiler_options(["-std=c++11", "-Xptxas", "-O2"]), "loop_unroll_factor_i"
     recipes = Recipes("total", UNROLLED, 1, (None,) * 3, util.default_block_size_names, None, None, options)
     call = Call(recipes, {name: [0, 1, 64]}, {name: 0}, [np.zeros(64, np.uint32), np.int32(3)], None)
     programs = [program_for(call.kernel, call.variant({name: factor}), "sm_90") for factor in (0, 1, 64)]

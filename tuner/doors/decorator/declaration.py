@@ -15,6 +15,7 @@ from tuner.compile.cpp.sources import SourceCollector, as_a_file, without_defini
 from tuner.compile.cpp.tokens import WORD
 from tuner.errors import BadInput, shorten, unknown
 from tuner.model.expr import Expr, Value
+from tuner.model.flags import check_flag
 from tuner.model.kernel import DEVICE_NAMES
 
 Extents = str | int | Sequence[str | int]
@@ -210,10 +211,9 @@ def _check_names(expressions: Mapping[str, Sequence[Expr]], known: Collection[st
 
 
 def _flags(given: Any, knobs: Collection[str]) -> tuple[str, ...]:
-    for flag in (flags := _texts(given, "flags")):
-        plain = re.sub(r"\{(\w+)\}", lambda match: "0" if match[1] in knobs else match[0], flag)
-        if not re.fullmatch(r"-[\w=.,+-]{1,200}", plain, re.ASCII):
-            raise BadInput(f"flags: {shorten(flag)!r} is not one plain flag. Write a value as in --fmad=false.")
+    flags = _texts(given, "flags")
+    for flag in flags:
+        check_flag(flag, knobs, "Remove it.", "Include each file by its path from the source's folder.")
     return tuple(flags)
 
 

@@ -15,45 +15,22 @@ from tuner.doors.script.library import util
 from tuner.doors.script.support import unsupported
 from tuner.errors import BadInput, shorten
 from tuner.model.definition import Recipe
-from tuner.model.flags import needs_specific_arch
+from tuner.model.flags import CompilerOptions, needs_specific_arch, parse_options
 from tuner.text import read_text
 
 Params = Mapping[str, Any]
 _UNROLL = "loop_unroll_factor"
-_TAKE_A_WORD = ("-I", "-D", "-U", "-arch", "-std", "-Xptxas", "--maxrregcount", "-maxrregcount")
 
 
-@dataclass(frozen=True)
-class CompilerOptions:
-    """`compiler_options`, sorted by what takes them."""
-
-    flags: tuple[str, ...]
-    macros: dict[str, str]
-    folders: tuple[Path, ...]
-    arch_suffix: str
-
-    @classmethod
-    def read(cls, given: Sequence[str] | None) -> "CompilerOptions":
-        if isinstance(given, str) or not all(isinstance(one, str) and one.isprintable() for one in given or ()):
-            raise BadInput('compiler_options must be a list of one-line strings, such as ["--use_fast_math"].')
-        words, flags, macros, folders, suffix = list(given or ()), [], {}, [], ""
-        while words:
-            word = words.pop(0).strip()
-            if word in _TAKE_A_WORD and words:
-                word += ("" if len(word) == 2 else "=") + words.pop(0)
-            if match := re.fullmatch(r"(?:-I|--include-path=)\s*(.+)", word):
-                folders.append(Path(match[1]))
-            elif match := re.fullmatch(r"(?:-D|--define-macro=)\s*(\w+)(?:=(.*))?", word):
-                macros[match[1]] = "1" if match[2] is None else match[2]
-            elif re.match(r"--?(arch|gpu-architecture|gencode|code)\b", word):
-                suffix = word[-1] if word.endswith(("a", "f")) else suffix
-                if not suffix:
-                    warn(f"The compiler option {word} is left out: kernels are compiled for the GPU that runs them.")
-            elif re.fullmatch(r"-O[1-3]", word):
-                warn(f"The compiler option {word} is left out: NVRTC always optimizes.")
-            else:
-                flags.append(word)
-        return cls(tuple(flags), macros, tuple(folders), suffix)
+def read_compiler_options(given: Sequence[str] | None) -> CompilerOptions:
+    if isinstance(given, str) or not all(isinstance(one, str) and one.isprintable() for one in given or ()):
+        raise BadInput('compiler_options must be a list of one-line strings, such as ["--use_fast_math"].')
+    options = parse_options(given or ())
+    for word in [] if options.arch_suffix else options.targets:
+        warn(f"The compiler option {word} is left out: kernels are compiled for the GPU that runs them.")
+    for word in options.optimizations:
+        warn(f"The compiler option {word} is left out: NVRTC always optimizes.")
+    return options
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from tuner.compile.pool import CompilePool
 from tuner.compile.program import program_for
 from tuner.device.interface import DeviceError, current_backend
 from tuner.doors.script.call import Call
-from tuner.doors.script.recipes import CompilerOptions, Recipes, block_names
+from tuner.doors.script.recipes import Recipes, block_names, read_compiler_options
 from tuner.doors.script.support import check_knobs, check_options, start_log
 from tuner.errors import BadInput, TunerError
 from tuner.model.arrays import as_tensor
@@ -48,7 +48,7 @@ def run_kernel(
     check_knobs(params)
     start_log(kernel_name, log)
     names, divisors = block_names(block_size_names, params, tuning=False), (grid_div_x, grid_div_y, grid_div_z)
-    options = CompilerOptions.read(compiler_options)
+    options = read_compiler_options(compiler_options)
     recipes = Recipes(kernel_name, kernel_source, problem_size, divisors, names, defines, smem_args, options)
     call = Call(recipes, {name: [value] for name, value in params.items()}, params, arguments, cmem_args)
     choose.require_driver("run_kernel needs a GPU")

@@ -12,7 +12,7 @@ from tuner.compile.arch import MAX_THREADS
 from tuner.doors.script.cache_file import CacheFile, Result
 from tuner.doors.script.call import Call
 from tuner.doors.script.library import Options, SimulationRunner, util
-from tuner.doors.script.recipes import CompilerOptions, Recipes, block_names
+from tuner.doors.script.recipes import Recipes, block_names, read_compiler_options
 from tuner.doors.script.runner import UNITS
 from tuner.doors.script.search import Objectives, Strategy
 from tuner.doors.script.space import listed_values, search_space
@@ -121,7 +121,7 @@ def tune_kernel(
         power, space = wanted_power(observers, device), search_space(values, restrictions, MAX_THREADS, building)
         goals.require_among(["time", *(metrics or ()), *power.observables, *values])
         names, divisors = block_names(block_size_names, values, tuning=True), (grid_div_x, grid_div_y, grid_div_z)
-        options = CompilerOptions.read(compiler_options)
+        options = read_compiler_options(compiler_options)
         recipes = Recipes(kernel_name, kernel_source, problem_size, divisors, names, defines, smem_args, options)
         first, tolerance = dict(zip(values, space.list[-1], strict=True)), (float(atol), atol is not _USUAL_ATOL)
         call = Call(recipes, values, first, arguments, cmem_args, answer, tolerance, verify)
