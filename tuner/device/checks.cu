@@ -1,6 +1,8 @@
 // Checking a variant's output where it lies. A buffer is a whole number of 16-byte chunks: a guard,
 // the data in bytes [begin, end), and another guard.
 
+#include "tolerance.cuh"
+
 using u32 = unsigned int;
 using u64 = unsigned long long;
 
@@ -16,12 +18,9 @@ struct Verdict {
   u64 guard_bytes;  // Guard bytes that differ.
 };
 
-// Written so that a NaN is never close.
 template <class T>
-__device__ bool is_close(const unsigned char* got, const unsigned char* want, double rtol, double atol) {
-  const double a = *reinterpret_cast<const T*>(got), b = *reinterpret_cast<const T*>(want);
-  const double size = b < 0 ? -b : b, gap = a < b ? b - a : a - b;
-  return a == b || (size - size == 0 && gap <= atol + rtol * size);
+__device__ bool is_close_as(const unsigned char* got, const unsigned char* want, double rtol, double atol) {
+  return is_close(*reinterpret_cast<const T*>(got), *reinterpret_cast<const T*>(want), rtol, atol);
 }
 
 // Each data byte becomes `fill`, or with a negative `fill` the complement of its right value, so
@@ -68,8 +67,8 @@ extern "C" __global__ void check(Operation operation, Chunk* actual, const Chunk
       for (u64 at = 16 * i; at < 16 * i + 16; ++at) {
         if (at < begin || at >= end) {
           mine.guard_bytes += a[at] != b[at];
-        } else if (!(operation == compare_floats    ? is_close<float>(a + at / 4 * 4, b + at / 4 * 4, rtol, atol)
-                     : operation == compare_doubles ? is_close<double>(a + at / 8 * 8, b + at / 8 * 8, rtol, atol)
+        } else if (!(operation == compare_floats    ? is_close_as<float>(a + at / 4 * 4, b + at / 4 * 4, rtol, atol)
+                     : operation == compare_doubles ? is_close_as<double>(a + at / 8 * 8, b + at / 8 * 8, rtol, atol)
                                                     : a[at] == b[at])) {
           if (mine.wrong++ == 0) mine.first_wrong = at - begin;
         }
@@ -149,10 +148,9 @@ extern "C" __global__ void measure_gaps(const unsigned char* actual, const unsig
     u64 excess = infinity_bits, least_atol = infinity_bits, least_rtol = infinity_bits;
     if (exponent_bits != 0) {
       const double a = decoded(got, size, exponent_bits), b = decoded(want, size, exponent_bits);
+      if (is_close(a, b, rtol, atol)) continue;
       const double magnitude = b < 0 ? -b : b, gap = a < b ? b - a : a - b;
-      if (a == b || (a != a && b != b)) continue;
-      if (gap - gap == 0) {  // Both are finite.
-        if (gap <= atol + rtol * magnitude) continue;
+      if (gap - gap == 0) {  // Or else no tolerance would pass.
         excess = bits_of(gap - (atol + rtol * magnitude));
         least_atol = bits_of(gap - rtol * magnitude);
         if (magnitude != 0) least_rtol = bits_of((gap - atol) / magnitude);

@@ -125,7 +125,7 @@ class Checker:
         return Difference(*self._run([self._launch(_Operation.COMPARE_EXACTLY, actual, original)])[0])
 
     def gaps(self, argument: Argument, actual: Buffer, expected: Buffer) -> list[Gap]:
-        """Empty if every number is right within the tolerance, or is NaN where the right one is."""
+        """Empty if every number is right, by the rule of model/tolerance.py."""
         found, stride = [], argument.type.size
         for run in argument.type.runs:
             numbers, size = expected.size // stride * run.length, run.number.size

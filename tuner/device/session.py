@@ -16,6 +16,7 @@ from tuner.model.problem import Problem
 from tuner.model.space import Variant
 from tuner.model.status import Status
 from tuner.model.timing import TimingMethod
+from tuner.model.tolerance import rule_in_cpp
 from tuner.model.workload import Workload
 from tuner.process import HERE, Host, Remote, WorkerDied, WorkerTimedOut, time_limit
 
@@ -29,7 +30,7 @@ _RECHECK_PATIENCE = 4  # Times a trial's limit, since a finalist meets many more
 def checks_program(arch: str) -> Program:
     return Program(
         "checks.cu",
-        (("checks.cu", Path(__file__).with_name("checks.cu").read_text()),),
+        (("checks.cu", Path(__file__).with_name("checks.cu").read_text()), ("tolerance.cuh", rule_in_cpp())),
         (),
         ("check", "measure_gaps", "poison_shared"),
         arch,

@@ -14,6 +14,7 @@ from tuner.model.case import Case
 from tuner.model.kernel import Kernel
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
+from tuner.model.tolerance import rule_in_cpp
 from tuner.model.workload import Workload, known_answer, smallest_taken
 
 _MOST_STORED_BYTES = 256 * 2**20  # Of inputs that the project keeps in files. A larger problem is shrunk.
@@ -98,6 +99,7 @@ def render_example(
     specific = re.findall(r",code=sm_(\w+)", " ".join(flags))
     facts = {
         "kernel": kernel,
+        "tolerance_rule": rule_in_cpp(),
         "with_data": with_data,
         "selected": selected if with_data else 0,
         "problem": problem,

@@ -15,6 +15,7 @@ from tuner.model.elements import ELEMENT_TYPES
 from tuner.model.expr import Scope
 from tuner.model.kernel import Kernel
 from tuner.model.problem import Problem
+from tuner.model.tolerance import bytes_are_right
 
 Inputs = dict[str, Any]
 Bytes = NDArray[np.uint8]
@@ -61,27 +62,10 @@ class Case:
         given = {output.name: as_bytes(output, outputs.get(output.name, b"")) for output in self.kernel.outputs}
         for output, offset, right in self.expected():
             got = given[output.name][offset : offset + right.size]
-            if got.size != right.size or not (output.verify or _is_close(output, got, right)):
+            if got.size != right.size or not (output.verify or bytes_are_right(output, got, right)):
                 return output.name
         rejected = self.verify(given) if self.verify else None
         return rejected[0] if rejected else None
-
-
-def _is_close(output: Argument, got: Bytes, right: Bytes) -> bool:
-    if output.type.is_exact:
-        return np.array_equal(got, right)
-    for _, offset, number, length in output.type.runs:
-        columns = slice(offset, offset + length * number.size)
-        ours, theirs = (
-            data.reshape(-1, output.type.size)[:, columns].copy().view(number.numpy()) for data in (got, right)
-        )
-        if number.is_float:
-            same = np.allclose(ours.astype(float), theirs.astype(float), output.rtol, output.atol, equal_nan=True)
-        else:
-            same = ours.tobytes() == theirs.tobytes()
-        if not same:
-            return False
-    return True
 
 
 def as_bytes(array: Argument, value: Any, origin: str = "") -> Bytes:

@@ -18,6 +18,7 @@ from tuner.model.arrays import on_host
 from tuner.model.case import Bytes, Inputs, Verify
 from tuner.model.defined import element_type, type_of_dtype
 from tuner.model.definition import Parameter
+from tuner.model.tolerance import are_right
 from tuner.verify.alignment import ALLOCATED
 
 _RTOL = 1e-5  # That of numpy.allclose, which Kernel Tuner compares with.
@@ -191,18 +192,10 @@ def _for_the_gpu(one: Given, right: NDArray[Any], whole_atol: float) -> NDArray[
 
 
 def _host_judge(given: Sequence[Given], answers: Mapping[str, NDArray[Any]], atol: float, whole_atol: float) -> Verify:
-    def wrong(got: NDArray[Any], right: NDArray[Any]) -> Any:
-        if got.dtype.names:
-            return np.logical_or.reduce([wrong(got[name], right[name]).any() for name in got.dtype.names])
-        if got.dtype.kind not in "iub":
-            return ~np.isclose(got.astype(complex), right.astype(complex), _RTOL, atol, equal_nan=True)
-        wide = np.longdouble  # It holds every 64-bit integer.
-        return ~(abs(got.astype(wide) - right.astype(wide)) <= whole_atol)
-
     def judge(outputs: Mapping[str, Bytes]) -> tuple[str, str] | None:
         for one in (one for one in given if one.parameter.name in answers):
             name = one.parameter.name
-            if np.any(wrong(one.shaped(outputs[name]), answers[name])):
+            if not are_right(one.shaped(outputs[name]), answers[name], _RTOL, atol, whole_atol):
                 return name, "It differs from the answer by more than atol allows."
         return None
 
