@@ -68,7 +68,7 @@ def test_every_kernel_has_a_current_recording_and_advice_that_fits(name):
     best = tuner.best(name)
     assert (best.source, best.stale) == ("recorded", False), (
         "An edit changed this kernel's fingerprint, so users' results of it are stale too. "
-        "See 'Editing a built-in template' in docs/architecture.md."
+        "See 'Editing a built-in template' in docs/internals.md."
     )
     for arch in ("sm_75", "sm_86"):
         advice = tuner.best(name, arch=arch)

@@ -128,7 +128,7 @@ def test_the_table_leads_from_the_recordings_to_todays_fingerprint(name):
     recorded = json.loads(recording.read_text().splitlines()[1])["setup"]["fingerprint"]
     row = json.loads(TABLE.read_text()).get(name, {"earlier": [], "today": recorded})  # No release has had it yet.
     assert recorded in (*row["earlier"], row["today"])
-    assert row["today"] == load_kernel(name).fingerprint, "See 'Editing a built-in template' in docs/architecture.md."
+    assert row["today"] == load_kernel(name).fingerprint, "See 'Editing a built-in template' in docs/internals.md."
 
 
 @pytest.mark.slow
