@@ -16,13 +16,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
+import from_python
 import surface
 
 import tuner
 
 CHECKOUT = Path(tuner.__file__).parent.parent
-FILL = "__global__ void fill(float* out) { out[threadIdx.x] = 1; }"
 
 
 def emulate(scratch):
@@ -57,8 +56,7 @@ def write_results(target):
         tuner.tune("aes128-ctr", size=4096, settings="block_size=64", budget=2, **surface.QUICK)
         shutil.copytree(CHECKOUT / "tests/sly", "sly")  # Its wide loads need more alignment than it declares.
         tuner.tune("./sly", settings="flaw=wide_loads,threads=64,unroll=1", profile=False, energy=False)
-        ones = np.ones(64, np.float32)
-        tuner.tune_kernel("fill", FILL, 64, [0 * ones], {"block_size_x": [64]}, answer=[ones], quiet=True)
+        from_python.tune_fill()
         entries = {str(block): {"block": block, "time": time} for block, time in ((64, 2.5), (128, 1.25))}
         about = {"device_name": "NVIDIA A100", "kernel_name": "foreign", "tune_params_keys": ["block"]}
         (target / "foreign.json").write_text(json.dumps(about | {"problem_size": [512], "cache": entries}) + "\n")
@@ -74,6 +72,20 @@ def write_results(target):
             database.execute("VACUUM INTO ?", [str(target / "results.db")])
 
 
+def write_built_in_results(target):
+    with workspace():
+        Path("results").mkdir()
+        shutil.copy(target / "results.db", "results")
+        shutil.copy(tuner.export("aes128-ctr", format="results"), target)
+
+
+def write_decorated(target):
+    with workspace():
+        from_python.decorated()(from_python.X)
+        with contextlib.closing(sqlite3.connect("results/results.db")) as database:
+            database.execute("VACUUM INTO ?", [str(target / "decorated.db")])
+
+
 if __name__ == "__main__":
     commit = subprocess.check_output(["git", "rev-parse", "--short=7", "HEAD"], cwd=CHECKOUT, text=True).strip()
     fixtures = surface.HERE.resolve() / commit
@@ -81,4 +93,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         emulate(Path(scratch))
         write_results(fixtures)
+        write_built_in_results(fixtures)
+        write_decorated(fixtures)
         write_surface(fixtures)
