@@ -60,10 +60,11 @@ def test_the_package_has_no_word_of_them():
     assert [path for path in files if "rmsnorm" in path.read_text().lower() or '"reduce"' in path.read_text()] == []
 
 
-def test_a_users_kernel_or_import_of_such_a_name_still_means_theirs(emulated, toy, cli):
-    edit(toy.rename("reduce") / "template.toml", "[kernels.toy]", "[kernels.reduce]")
-    assert (tuner.best("reduce").source, "flaw=" in tuner.best("reduce").variant) == ("template", True)
-    tuner.bench("reduce", "speed=3")
+@pytest.mark.parametrize("name", ["reduce", "transpose"])
+def test_a_users_kernel_or_import_of_a_built_in_name_means_theirs(emulated, toy, cli, name):
+    edit(toy.rename(name) / "template.toml", "[kernels.toy]", f"[kernels.{name}]")
+    assert (tuner.best(name).source, "flaw=" in tuner.best(name).variant) == ("template", True)
+    tuner.bench(name, "speed=3")
     assert "flaw=none" in tuner.report().read_text()
     Path("cache.json").write_text(
         '{"device_name": "NVIDIA A100", "kernel_name": "rmsnorm", "problem_size": 8, "tune_params_keys": ["a"], '

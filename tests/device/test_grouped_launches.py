@@ -64,7 +64,7 @@ def test_a_grid_that_cannot_be_launched_so_is_refused_with_its_figures(
     edit(toy / "template.toml", GRID, f"{GRID}\n{declared}")
     (row,) = tuner.bench(toy, "threads=64")
     assert (reason in row.reason, row.throughput is None) == (True, bool(reason))
-    assert not any(map(load_kernel(str(toy)).is_current, (before.fingerprint, before.template.released_fingerprint)))
+    assert not load_kernel(str(toy)).is_current(before.fingerprint)
 
 
 @pytest.mark.slow

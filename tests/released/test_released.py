@@ -10,17 +10,26 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import edit, query
-from released import surface
+from released import from_python, surface
 
 import tuner
-from tuner.doors.template.catalog import load_kernel
+from tuner.select.known import EDITED
+from tuner.store.restamped import RESTAMPED
 from tuner.store.schema import MIGRATIONS
 
 RELEASES = sorted(path.parent for path in surface.HERE.glob("*/results.db"))
 DATABASE = Path("results/results.db")
 KERNELS = {"./plain:plain": "plain.jsonl", "./sharing": "sharing.jsonl"}
 
-pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+FIRST = "4b76cbc"  # Its fingerprints hashed a template's whole text, so its results are stale.
+NAME = {"ids": lambda path: path.name}
+
+since_0_2 = pytest.mark.parametrize("release", [path for path in RELEASES if path.name != FIRST], **NAME)
+
+
+@pytest.fixture(params=RELEASES, **NAME)
+def release(request):
+    return request.param
 
 
 @pytest.fixture(autouse=True)
@@ -63,22 +72,28 @@ def test_the_database_keeps_every_row_when_it_is_migrated(release, database):
     tuner.import_files("foreign.json")  # It writes, and adds nothing that was not there.
     assert query("PRAGMA user_version") == [(len(MIGRATIONS),)]
     assert (query("PRAGMA integrity_check"), query("PRAGMA foreign_key_check")) == ([("ok",)], [])
+    for name in ("setups", "best_configs"):
+        before[name] = [tuple(RESTAMPED.get(value, value) for value in row) for row in before[name]]
     assert rows(database, columns)[1] == before
 
 
 def test_reading_the_database_gives_the_same_answers_and_leaves_it_alone(release, database, emulated, cli):
     for kernel, released in json.loads((release / "best.json").read_text()).items():
-        today = cli("best", kernel, "--json").json
+        stale = release.name == FIRST and released["source"] == "workspace"
+        today = cli("best", kernel, "--json", *["--unchecked"] * stale).json  # Or it would check that, and store it.
+        if stale:
+            released |= {"stale": True, "warning": EDITED}
         assert {key: today.get(key) for key in released} == released
         assert tuner.report(kernel, format="md").stat().st_size
     assert DATABASE.read_bytes() == (release / "results.db").read_bytes()
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_a_results_file_imports_whole_and_is_fresh(release, kernel):
+def test_a_results_file_imports_whole(release, kernel):
     released = release / KERNELS[kernel]
     tuner.import_files(released)
-    assert (tuner.best(kernel).source, tuner.best(kernel).stale) == ("workspace", False)
+    best = tuner.best(kernel, unchecked=True)
+    assert (best.source, best.stale) == ("workspace", release.name == FIRST)
     again = tuner.export(kernel, format="results").read_text()
 
     def records(text):
@@ -93,14 +108,48 @@ def test_a_results_file_adds_nothing_to_the_database_that_it_came_from(release, 
     assert [(one.trials > 0, one.new) for one in merged] == [(True, 0)] * len(KERNELS)
 
 
+@since_0_2
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_results_of_an_unchanged_template_are_fresh(database, kernel):
     assert (tuner.best(kernel).source, tuner.best(kernel).stale) == ("workspace", False)
 
 
+@since_0_2
 def test_results_of_a_built_in_kernel_are_fresh(database):
     best = tuner.best("aes128-ctr", size=4096)
     assert (best.source, best.stale) == ("workspace", False)
+
+
+@since_0_2
+def test_a_results_file_of_a_built_in_kernel_is_fresh(release):
+    tuner.import_files(release / "aes128-ctr.jsonl")
+    best = tuner.best("aes128-ctr", size=4096, gpu="Emulated")
+    assert (best.source, best.stale) == ("workspace", False)
+
+
+@since_0_2
+def test_a_results_file_of_a_built_in_kernel_adds_nothing_to_its_migrated_database(release, database):
+    (merged,) = tuner.import_files(release / "aes128-ctr.jsonl").results
+    assert (merged.trials > 0, merged.new) == (True, 0)
+
+
+@since_0_2
+@pytest.mark.usefixtures("emulated")
+def test_a_tune_kernel_call_is_fresh_and_has_its_source(database):
+    best = tuner.best("fill")
+    assert (best.variant, best.stale) == ("block_size_x=64", False)
+    assert "out[threadIdx.x] = 1;" in tuner.export("fill").read_text()
+
+
+@since_0_2
+@pytest.mark.usefixtures("emulated")
+def test_a_decorated_function_is_not_tuned_again(release):
+    DATABASE.parent.mkdir()
+    _as_if_compiled_here(shutil.copy(release / "decorated.db", DATABASE), "./sharing")
+    before = query("SELECT count(*) FROM trials")
+    assert np.array_equal(from_python.decorated()(from_python.X), 2 * from_python.X)
+    assert query("SELECT count(*) FROM trials") == before
+    assert not tuner.best("doubled").stale
 
 
 def test_results_of_a_changed_template_are_stale(database):
@@ -109,6 +158,7 @@ def test_results_of_a_changed_template_are_stale(database):
 
 
 @pytest.mark.slow
+@since_0_2
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_a_finished_search_is_not_repeated(database, fake_ncu, cli, kernel):
     _as_if_compiled_here(database, kernel)
@@ -125,24 +175,6 @@ def _as_if_compiled_here(database, kernel):
     with contextlib.closing(sqlite3.connect(database)) as connection, connection:
         connection.execute("UPDATE setups SET compiler = ?", [compiler])  # The emulator's is this machine's g++.
     return compiler
-
-
-@pytest.mark.usefixtures("emulated")
-def test_results_from_before_inputs_were_stored_are_not_trusted_for_a_workload_that_reads_files(release, toy):
-    def measured():
-        settings = ["flaw=none", "speed=4", "threads=64", "shared_kib=0"]
-        return tuner.tune(toy, settings=settings, energy=False, profile=False).tuned[0].measured
-
-    edit(toy / "workload.py", "rng.integers(0, 2**32, job.size, np.uint32)", "np.resize(np.load('data.npy'), job.size)")
-    np.save("data.npy", np.ones(3, np.uint32))
-    assert measured() == 1
-    with contextlib.closing(sqlite3.connect(DATABASE)) as connection, connection:
-        released = load_kernel(str(toy)).template.released_fingerprint
-        connection.execute("UPDATE setups SET inputs = '', fingerprint = ?", [released])
-        connection.execute("UPDATE trials SET digest = ''")
-    assert not tuner.best(toy).stale
-    np.save("data.npy", np.zeros(3, np.uint32))
-    assert measured() == 1
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 
 from tuner.device.interface import current_backend
-from tuner.doors.template.catalog import NoSuchKernel, builtin_named, is_reserved, load_kernel
+from tuner.doors.template.catalog import NoSuchKernel, builtin_named, load_kernel
 from tuner.errors import BadInput, TunerError
 from tuner.model.defined import ListedKernel
 from tuner.model.kernel import Kernel
@@ -65,9 +65,12 @@ def with_results(
     """For a command that only reads results: a template that has none here gives way to imported ones."""
     found, text = tunable(reference, workspace, require, constant_time), os.fspath(reference)
     if isinstance(found, Kernel) and found.template and _is_bare_name(text):
-        with KnownResults(found, workspace) as known, Database(workspace.database) as database:
-            if all(results.recorded for results in known.results) and (imported := _imported(database, text)):
-                return imported.requiring(_tags(require, constant_time))
+        with Database(workspace.database) as database:
+            imported = _imported(database, text)
+        if imported:
+            with KnownResults(found, workspace) as known:
+                if all(results.recorded for results in known.results):
+                    return imported.requiring(_tags(require, constant_time))
     return found
 
 
@@ -102,7 +105,7 @@ def _imported(database: Database, text: str) -> Tunable | None:
 
 
 def _is_bare_name(text: str) -> bool:
-    return bool(re.fullmatch(r"[\w-]{1,200}", text)) and not is_reserved(text)
+    return bool(re.fullmatch(r"[\w-]{1,200}", text))
 
 
 def _is_template(text: str) -> bool:

@@ -13,7 +13,7 @@ from pathlib import Path
 from tuner.api import choose
 from tuner.api.report import Contents, choose_format
 from tuner.compile.arch import parse_arch
-from tuner.doors.template.catalog import builtin_named, is_reserved, load_kernel
+from tuner.doors.template.catalog import builtin_named, load_kernel
 from tuner.errors import BadInput, shorten, unknown
 from tuner.outputs.formats import REPORTS
 from tuner.outputs.writer import Output, Writer
@@ -117,8 +117,9 @@ def _load_foreign(
     """Returns what the user should know."""
     name = imported.kernel_name(kernel or str(foreign.kernel or path.name.partition(".")[0]))
     notes = [f"{path} ends in the middle of a trial, which is left out."] if foreign.torn else []
-    if is_reserved(name) and (builtin := builtin_named(name)):
-        name = builtin if load_kernel(builtin).knows(foreign.knobs) else f"{name}-imported"
+    builtin = builtin_named(name)
+    if builtin and load_kernel(builtin).knows(foreign.knobs):
+        name = builtin
     saved = datetime.fromtimestamp(path.stat().st_mtime, UTC)
     with database.transaction():
         setup = imported.store(database, foreign, name, gpu, arch, path.name, saved)

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from tuner.doors.template.released.names import first_builtins
+from tuner.doors.template.catalog import builtin_named
 from tuner.errors import BadInput
 from tuner.export.names import RESERVED
 from tuner.locate import shipped
@@ -22,7 +22,7 @@ def new(folder: PathLike) -> list[Path]:
     if taken := [name for name in _FILES if (place / name).exists()]:
         raise BadInput(f"{place / taken[0]} is there already. Name a new folder.")
     name = re.sub(r"[^a-z0-9_]+", "-", place.resolve().name.lower())[:60].strip("-_") or "kernel"
-    if not name[0].isalpha() or name in first_builtins() or name.replace("-", "_") in RESERVED:
+    if not name[0].isalpha() or builtin_named(name) or name.replace("-", "_") in RESERVED:
         name = f"my-{name}"
     texts = {file: (shipped("templates") / "_starter" / file).read_text("utf-8") for file in _FILES}
     named = {file: text.replace("[kernels.starter]", f"[kernels.{name}]") for file, text in texts.items()}

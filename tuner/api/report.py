@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 from tuner.api import choose
 from tuner.api.writing import writer_for
 from tuner.doors.template.catalog import DEFAULT_KERNEL, load_kernel
-from tuner.doors.template.released.names import first_builtins
 from tuner.errors import BadInput, TunerError, unknown
 from tuner.measure.listener import Listener
 from tuner.outputs.formats import REPORTS
@@ -150,15 +149,16 @@ def _contents(names: Sequence[PathLike], workspace: Workspace) -> Iterator[Conte
 
 
 def _measured_here(database: Database) -> list[str]:
-    """A user's template is found again by the command that last ran it, if it is still there."""
-    references, counts, builtin = dict[str, str](), database.trial_counts(), first_builtins()
+    """A template is found again by the command that last ran it, if it is still there."""
+    references = dict[str, str]()
+    counts = database.trial_counts()
     imported = {setup.kernel: setup.kernel for setup in database.setups().values() if setup.imported}
     from_python = {setup.kernel: setup.kernel for *_, setup in database.defined_runs()}
     for key, setup in database.setups().items():
         for run in () if setup.imported or setup.from_python else reversed(database.runs(key)):
             if run.id in counts and setup.kernel not in references:
                 with suppress(BadInput, ValueError, IndexError):
-                    reference = setup.kernel if setup.kernel in builtin else shlex.split(run.command)[2]
+                    reference = shlex.split(run.command)[2]
                     references[load_kernel(reference).name] = reference
     return [reference for _, reference in sorted((imported | from_python | references).items())]
 

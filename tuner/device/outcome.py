@@ -26,7 +26,6 @@ class Prepared:
     work: float
     unit: str
     inputs: str  # A digest of the timed case's arguments, the same for every seed.
-    reads_files: bool  # The workload does, so its text alone does not settle its inputs.
     files: dict[str, str]  # The digest of each file that it read or imported, by its path from the template's folder.
     problems: tuple[Problem, ...]  # Of all cases that a variant meets in the sweep.
     cases: str  # A digest of those: their inputs, right answers and tolerances.

@@ -46,7 +46,6 @@ class Screening:
             self._work,
             self._unit,
             inputs=digest([seeded, contents_digests(self._files) if unseeded else []]),
-            reads_files=bool(self._files),
             files=self._digests_of_files(),
             problems=tuple(case.problem for case in self.cases),
             cases=digest([case.identity() for case in self.cases]),

@@ -109,8 +109,6 @@ class Testbed:
         setup = replace(setup, timing=self._timing(setup, first))
         for session in self.gpus.sessions:
             session.timing = setup.timing
-        if not prepared.reads_files:
-            self._carry_on_from_older_release(setup)
         results = Results(
             kernel, self.database, self.database.add_setup(setup), setup, False, Findings(kernel, self.database)
         )
@@ -134,13 +132,6 @@ class Testbed:
             return statistics.median(self.session.trial(variant, binary, None).samples_ns)
         except (Failure, CompileError, WorkerTimedOut, WorkerDied):  # The run meets this again, and stores it.
             return None
-
-    def _carry_on_from_older_release(self, setup: Setup) -> None:
-        """Release 4b76cbc stored no inputs. Where workload.py alone makes them, its fingerprint vouches for them."""
-        for key, old in self.database.setups(setup.kernel).items():
-            alike = not old.inputs and old.conditions() == setup.conditions()
-            if alike and self.kernel.is_current(old.fingerprint) and any(self.database.ranking(key)):
-                self.database.update_setup(key, setup)
 
     def start_run(
         self,

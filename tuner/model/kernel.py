@@ -9,7 +9,6 @@ from typing import Self
 
 from tuner.digest import digest
 from tuner.doors.template.fingerprint import fingerprint_of
-from tuner.doors.template.released.successors import successors
 from tuner.model.arguments import Argument, Computed, Derived, Kind, Stream
 from tuner.model.elements import ElementType
 from tuner.model.expr import Expr, Scope, Value
@@ -58,7 +57,6 @@ class Template:
 
     folder: Path
     workload: str  # The text of workload.py.
-    released_fingerprint: str | None = None  # As release 4b76cbc would have it, if that could read the template.
     structs: tuple[ElementType, ...] = ()
     files: tuple[Path, ...] = ()  # template.toml with its parts, workload.py, and the sources with their includes.
 
@@ -97,9 +95,7 @@ class Kernel(Tunable):
         return digest([dimensions, sorted(rule.require.text for rule in (*self.problem_rules, *self.size_rules))])
 
     def is_current(self, fingerprint: str) -> bool:
-        if self.template and fingerprint == self.template.released_fingerprint:
-            return True
-        return successors().get(fingerprint, fingerprint) == self.fingerprint
+        return fingerprint == self.fingerprint
 
     @property
     def unchecked(self) -> bool:

@@ -8,7 +8,6 @@ from typing import Self
 
 from tuner.compile import arch as architectures
 from tuner.compile.arch import Arch
-from tuner.doors.template.released.names import first_builtins
 from tuner.errors import BadInput, TunerError, unknown
 from tuner.model.kernel import Kernel
 from tuner.model.problem import Problem
@@ -60,9 +59,7 @@ class KnownResults:
                     bool(current) and latest_inputs.setdefault(setup.conditions(), setup.inputs) != setup.inputs
                 )
                 stored.append(Results(kernel, database, key, setup, is_recorded, self.findings, superseded))
-        # A user's kernel may share its name with one that was built in later, and nothing else.
-        related = kernel.name in first_builtins()
-        self.results = [one for one in stored if one.applies and (related or not (one.recorded and one.stale))]
+        self.results = [one for one in stored if one.applies]
 
     def __enter__(self) -> Self:
         return self

@@ -8,7 +8,7 @@ from typing import TypeVar
 from tuner.compile.arch import ARCHITECTURES, parse_arch
 from tuner.device.interface import current_backend
 from tuner.errors import BadInput, TunerError
-from tuner.model.flags import asks_for_features, target_name
+from tuner.model.flags import target_name
 from tuner.model.kernel import Kernel
 from tuner.model.requirements import nvrtc_version
 from tuner.model.tunable import Tunable
@@ -55,10 +55,7 @@ def for_archs(kernel: _Tunable, archs: Sequence[str]) -> _Tunable:
         raise BadInput("One export cannot have architectures that end in a and in f. Make two.")
     if not suffixes or not isinstance(kernel, Kernel):
         return kernel
-    template = kernel.template  # Its older results are of other code, if the source asks which it is compiled for.
-    if template and asks_for_features(kernel.sources):
-        template = replace(template, released_fingerprint=None)
-    return replace(kernel, arch_suffix=min(suffixes.values()), template=template)
+    return replace(kernel, arch_suffix=min(suffixes.values()))
 
 
 def for_installed_nvrtc(kernel: _Tunable) -> _Tunable:

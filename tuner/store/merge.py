@@ -77,7 +77,7 @@ def _results(trials: Iterable[Trial]) -> dict[str, object]:
 
 
 def _our_setup(database: Database, setup: Setup, uids: set[str]) -> int:
-    """Tuning gives a setup from an older release a new fingerprint, on either side, so it is found by its runs."""
+    """Release 0.2 gave a setup of 0.1's another fingerprint when it tuned it again, so it is found by its runs."""
     for key, ours in database.setups(setup.kernel).items():
         if ours.conditions() == setup.conditions() and uids.intersection(run.uid for run in database.runs(key)):
             if setup.inputs:

@@ -11,6 +11,7 @@ from tuner.model.status import Status
 from tuner.store.database import Database
 from tuner.store.lines import Origin, SourceLine, read_lines
 from tuner.store.records import MEASUREMENTS, Profile, Run, Setup, Stage, Trial
+from tuner.store.restamped import RESTAMPED
 
 FORMAT = 1
 KINDS: dict[str, Any] = {"setup": Setup, "run": Run, "trial": Trial, **MEASUREMENTS}
@@ -44,6 +45,10 @@ def _trusting(kind: Any, values: dict[str, Any]) -> Any:
     return replace(record, status=Status(record.status), stage=Stage(record.stage)) if kind is Trial else record
 
 
+def _migrated(setup: Setup) -> Setup:
+    return replace(setup, fingerprint=RESTAMPED.get(setup.fingerprint, setup.fingerprint))
+
+
 def load(database: Database, text: str, build: Callable[[Any, dict[str, Any]], Any] = _trusting) -> None:
     """`build` makes a record of a kind from its values, or raises ValueError. Files joined end to end load too."""
     setup, runs, pending = 0, dict[int, int](), list[Any]()
@@ -61,7 +66,8 @@ def load(database: Database, text: str, build: Callable[[Any, dict[str, Any]], A
                         raise ValueError(f"it is format {values!r}, and this release reads format {FORMAT}")
                 elif name == "setup":
                     flush()
-                    setup, runs = database.add_setup(build(Setup, values)), {}
+                    setup = database.add_setup(_migrated(build(Setup, values)))
+                    runs = {}
                 elif name == "run" and setup:
                     runs[values["id"]] = database.add_run(setup, build(Run, values))
                 elif name not in KINDS or values.get("run") not in runs:

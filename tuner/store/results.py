@@ -79,12 +79,12 @@ class Results:
 
     @property
     def applies(self) -> bool:
-        """Another tool's results advise a template only if it has all their knobs, and their GPU is a known one."""
+        """Another tool's results and stale recordings advise a template that has all their knobs, on a known GPU."""
         if isinstance(self.kernel, ImportedKernel):
             return self.setup.imported
         if self.setup.from_python or isinstance(self.kernel, DefinedKernel):  # They may share only their name.
             return self.kernel.is_current(self.setup.fingerprint)
-        if not self.setup.imported:
+        if not (self.setup.imported or (self.recorded and self.stale)):
             return True
         names = {name for variant in self.database.variants(self.id, 1) for name in knob_values(variant)}
         return self.setup.capability > 0 and self.kernel.knows(names)

@@ -1,5 +1,7 @@
 """The database's schema. MIGRATIONS[n] takes version n to n + 1; a released one never changes."""
 
+from tuner.store.restamped import RESTAMPED
+
 APPLICATION_ID = 0x4B56_5475
 
 _VERSION_1 = """
@@ -138,4 +140,10 @@ CREATE TABLE workload_files (
 ALTER TABLE runs ADD COLUMN limits TEXT NOT NULL DEFAULT '';
 """
 
-MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4, _VERSION_5)
+# A setup that has its later twin already is left as it is.
+_VERSION_6 = "".join(
+    f"UPDATE OR IGNORE setups SET fingerprint = '{new}' WHERE fingerprint = '{old}';\n"
+    for old, new in RESTAMPED.items()
+)
+
+MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4, _VERSION_5, _VERSION_6)

@@ -6,13 +6,11 @@ from pathlib import Path
 
 import pytest
 from conftest import edit
-from released.vouch import vouch
 
 import tuner
 from tuner.doors.template import schema
 from tuner.doors.template.catalog import builtin_kernels, load_kernel
 from tuner.doors.template.python_code import essence
-from tuner.doors.template.released.successors import TABLE
 from tuner.locate import shipped
 
 SIBLING = "template <class P>\n__global__ void other(int* out) { *out = helper(); }\n\n}  // namespace aes"
@@ -122,28 +120,15 @@ def test_a_python_function_counts_however_it_is_reached(use):
 
 
 @pytest.mark.parametrize("name", builtin_kernels())
-def test_the_table_leads_from_the_recordings_to_todays_fingerprint(name):
+def test_the_recordings_have_todays_fingerprint(name):
     """It also pins the serialization, which must give the same under every version of Python."""
-    recording = next(shipped("results/recorded").glob(f"{name}.*"))
-    recorded = json.loads(recording.read_text().splitlines()[1])["setup"]["fingerprint"]
-    row = json.loads(TABLE.read_text()).get(name, {"earlier": [], "today": recorded})  # No release has had it yet.
-    assert recorded in (*row["earlier"], row["today"])
-    assert row["today"] == load_kernel(name).fingerprint, "See 'Editing a built-in template' in docs/internals.md."
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("new", "vouched"), [("(threadIdx.x)", True), ("(threadIdx.x ^ 1)", False)])
-def test_vouching_goes_by_the_machine_code(tmp_path, new, vouched):
-    for name in ("transpose", "include"):
-        shutil.copytree(shipped("templates") / name, tmp_path / "templates" / name)
-    edit(tmp_path / "templates/transpose/transpose.cu", "threadIdx.x", new)
-    table, old = {}, load_kernel(str(tmp_path / "templates/transpose"))
-    assert vouch(tmp_path, table) == ([] if vouched else ["transpose"])
-    assert (old.fingerprint in table.get("transpose", {"earlier": []})["earlier"]) is vouched
+    lines = [line for path in shipped("results/recorded").glob(f"{name}.*") for line in path.read_text().splitlines()]
+    recorded = {json.loads(line)["setup"]["fingerprint"] for line in lines if line.startswith('{"setup"')}
+    assert recorded == {load_kernel(name).fingerprint}, "The template has changed. Remake its recordings."
 
 
 def test_each_key_of_a_template_has_been_weighed_for_the_fingerprints():
-    """A new key that can change a time must enter the fingerprint, and make the released one None, where it is used."""
+    """A new key that can change a time must enter the fingerprint where it is used."""
     tables = [schema.TemplateFile, schema.KernelTable, schema.KnobTable, schema.ArgumentTable, schema.LaunchTable]
     assert [" ".join(table.model_fields) for table in (*tables, schema.DerivedTable)] == [
         "format source macro_prefix notice kernels problem typical knobs rules requirements tags presets structs "

@@ -145,10 +145,7 @@ def test_nvcc_builds_it(passes, split):
 def test_scratch_and_conditions_are_in_the_fingerprint(passes, old, new):
     before = load_kernel(str(passes))
     edit(passes / "template.toml", old, new)
-    assert (before.template.released_fingerprint, load_kernel(str(passes)).is_current(before.fingerprint)) == (
-        None,
-        False,
-    )
+    assert not load_kernel(str(passes)).is_current(before.fingerprint)
 
 
 @pytest.mark.parametrize(

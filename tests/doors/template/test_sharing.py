@@ -82,7 +82,6 @@ def split(toy, tmp_path):
 def test_a_split_template_is_the_same_template(toy, split):
     whole, parts = load_kernel(str(toy)), load_kernel(str(split))
     assert (parts.fingerprint, parts.default) == (whole.fingerprint, whole.default)
-    assert parts.template.released_fingerprint == whole.template.released_fingerprint
 
 
 @pytest.mark.parametrize(

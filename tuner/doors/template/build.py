@@ -24,11 +24,10 @@ from tuner.doors.template.build_space import (
 )
 from tuner.doors.template.mistakes import Mistake, applies, distinct, in_file, under
 from tuner.doors.template.parts import read_parts
-from tuner.doors.template.released.fingerprint import released_fingerprint
 from tuner.doors.template.schema import TemplateFile
 from tuner.errors import BadInput
 from tuner.model.expr import Scope
-from tuner.model.flags import asks_for_features, needs_specific_arch
+from tuner.model.flags import needs_specific_arch
 from tuner.model.kernel import DEVICE_NAMES, Kernel, Template
 from tuner.model.report_settings import HeatMap, Quote
 from tuner.model.space import Space
@@ -112,15 +111,10 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
         require_dimension_arguments(kernel)
         kernel = replace(kernel, typical=build_typical(file, kernel))
     workload = read_text(folder / "workload.py")
-    sized = any(launch.shared_bytes.names.intersection(sizes) for launch in launches)
-    grouped = any(launch.has_attributes for launch in launches)
-    compiled_anew = flags or folders or (specific and asks_for_features(sources))
-    is_newer = sized or grouped or file.launches or file.computed or scratch or compiled_anew or kernel.verifiers
-    released = None if is_newer else released_fingerprint(kernel, folder, source, workload, macros)
     structs = tuple(types[one] for one in file.structs)
     own = [*(part.path for part in read_parts(folder / "template.toml")), folder / "workload.py", *collector.paths]
     files = tuple(path.resolve() for path in own)
-    return replace(kernel, template=Template(folder, workload, released, structs, files=files))
+    return replace(kernel, template=Template(folder, workload, structs, files=files))
 
 
 def _heat_maps(file: TemplateFile, space: Space) -> tuple[HeatMap, ...]:

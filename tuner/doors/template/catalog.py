@@ -10,7 +10,6 @@ from pydantic import ValidationError
 from tuner.doors.template.build import build_kernel
 from tuner.doors.template.mistakes import Mistake, in_file
 from tuner.doors.template.parts import merged, read_parts
-from tuner.doors.template.released.names import first_builtins
 from tuner.doors.template.schema import Conditional, Table, TemplateFile
 from tuner.doors.template.toml_lines import Keys
 from tuner.errors import BadInput, shorten, unknown
@@ -64,18 +63,13 @@ def builtin_named(text: str) -> str | None:
     return next((name for name in builtin_kernels() if _folded(name) == _folded(text)), None)
 
 
-def is_reserved(text: str) -> bool:
-    """Whether it always means a built-in kernel. Users may have had a later one's name first, so theirs wins."""
-    return _folded(text) in map(_folded, first_builtins())
-
-
 def _folded(name: str) -> str:
     return re.sub(r"[-_]", "", name.lower())
 
 
 def load_kernel(reference: str) -> Kernel:
-    """`reference` is a built-in name in any letter case and hyphenation, FOLDER, or FOLDER:KERNEL."""
-    is_own = not is_reserved(reference) and _exists(f"{reference}/template.toml")
+    """`reference` is FOLDER, FOLDER:KERNEL, or else a built-in name in any letter case and hyphenation."""
+    is_own = _exists(f"{reference}/template.toml")
     for folder, file in () if is_own else _builtin_templates():
         for name in file.kernels:
             if _folded(name) == _folded(reference):
