@@ -51,7 +51,7 @@ def measure(checker, kernel, problem, header, cubin):
     made = [workload.case(problem, np.random.default_rng(secrets.randbits(32))) for _ in range(2)]
     cases = [DeviceCase(checker, one) for one in made]
     calls = [arguments_of(kernel, case, one.inputs) for case, one in zip(cases, made, strict=True)]
-    launches = [launch_of(device, cubin, problem.values, case.parameters) for case in cases]
+    launches = [launch_of(device, cubin, problem.values, case.parameters, case.addresses) for case in cases]
     for count, streams in ((1, "one stream"), (2, "two streams")):
         for form in ("header", "cubin"):
             for case in cases[:count]:

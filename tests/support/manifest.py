@@ -14,8 +14,9 @@ def read(cubin):
     return manifest, Binary(cubin.read_bytes(), (Function(manifest["entry"], manifest["registers"], 0, 0),))
 
 
-def launch_of(device, cubin, problem, parameters):
+def launch_of(device, cubin, problem, parameters, addresses):
     """`parameters` is bytes by name."""
+    parameters = parameters | {name: struct.pack("Q", address) for name, address in addresses.items()}
     manifest, binary = read(cubin)
     shared = manifest["shared_bytes"]
     function = device.function(device.load(binary), manifest["entry"], shared)
@@ -41,8 +42,7 @@ def run_known_answer(device, cubin):
         device.upload(
             addresses[item["name"]], data if item["kind"] == "input" else np.full_like(data, item["fill"] or 0)
         )
-        parameters[item["name"]] = struct.pack("Q", addresses[item["name"]])
-    device.launch(launch_of(device, cubin, known["problem"], parameters))
+    device.launch(launch_of(device, cubin, known["problem"], parameters, addresses))
     return all(
         device.download(addresses[name], len(text) // 2).hex() == text for name, text in known["outputs"].items()
     )

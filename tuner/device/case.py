@@ -1,6 +1,5 @@
 """One problem's inputs and right answer, resident on the device, and a variant's check against them."""
 
-import struct
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
@@ -9,7 +8,7 @@ import numpy as np
 from tuner.device.checks import Buffer, Checker, Difference
 from tuner.device.gaps import explain
 from tuner.device.interface import Call, Launch
-from tuner.device.loaded import LoadedVariant, with_values
+from tuner.device.loaded import LoadedVariant
 from tuner.device.outcome import Failure
 from tuner.device.scratch import Scratch
 from tuner.digest import digest
@@ -61,7 +60,8 @@ class DeviceCase:
         self.read_only |= {f"the reference for {name!r}": buffer for name, buffer in self._expected.items()}
         self.read_only |= {f"the first contents of {name!r}": buffer for name, buffer in self._originals.items()}
         self.checksums = checker.checksums(list(self.read_only.values()))
-        self._given, self._packed = given | self._originals, case.parameters
+        self._given = given | self._originals
+        self.parameters = case.parameters
         self._given_on_host = {argument.name: case.given(argument) for argument in case.kernel.given_on_host}
         overwritten = [a for a in case.kernel.of_kind(Kind.OUTPUT) if not (in_place and a.in_place)]
         self._poisons = max((len(output.poisons) for output in (*overwritten, *case.kernel.scratch)), default=1)
@@ -71,7 +71,6 @@ class DeviceCase:
         self._unwritten = set[str]()  # Of those that are not compared, by the variant that was checked last.
         self.addresses = {name: buffer.data for name, buffer in self._buffers.items()}
         self._overwritten = self._overlay_inputs(case) if in_place else {}
-        self.parameters = {**case.parameters, **{name: struct.pack("Q", at) for name, at in self.addresses.items()}}
 
     def resets(self, of_the_last_checked: bool = False) -> list[Launch]:
         """What must run before every call, timed or not, for the call to do the same work."""
@@ -86,7 +85,7 @@ class DeviceCase:
     def identity(self) -> str:
         """A digest of all that a check goes by."""
         contents = [self.inputs, list(map(self.checker.digest, self._expected.values()))]
-        parameters = {name: value.hex() for name, value in self._packed.items()}
+        parameters = {name: value.hex() for name, value in self.parameters.items()}
         outputs = [[one.name, one.type.name, one.fill, one.rtol, one.atol] for one in self._outputs]
         return digest([self.problem.items, contents, parameters, outputs])
 
@@ -118,7 +117,8 @@ class DeviceCase:
         for name, address in loaded.constants.items():
             self._device.upload(address, self._given_on_host[name])
         self._scratch.use(loaded.scratch_sizes(self.problem))
-        return [*self._scratch.fills, *with_values(loaded.at(self.problem), self.parameters | self._scratch.parameters)]
+        addresses = self.addresses | self._scratch.addresses
+        return [*self._scratch.fills, *loaded.call(self.problem, addresses, self.parameters)]
 
     def calls_of(self, variants: Sequence[LoadedVariant]) -> list[Call]:
         """These all hold at once."""

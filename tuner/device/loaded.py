@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from tuner.compile.program import Binary
@@ -10,7 +10,8 @@ from tuner.device.interface import Call, Device, Launch, LaunchRefused
 from tuner.errors import BadInput
 from tuner.model.arguments import Argument
 from tuner.model.kernel import Kernel
-from tuner.model.plan import HOPPER, POINTER_BYTES, Attributes, CallPlan, Dim3, PlannedLaunch
+from tuner.model.parameter import Parameter, bind, pack
+from tuner.model.plan import HOPPER, Attributes, CallPlan, Dim3, PlannedLaunch
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
 
@@ -22,8 +23,12 @@ class SizedLaunch(NamedTuple):
     grid: Dim3
     block: Dim3
     shared_bytes: int
-    parameters: tuple[str | bytes, ...]  # Names, but the values of those that are computed.
+    parameters: tuple[Parameter, ...]
     attributes: Attributes
+
+    def bound(self, addresses: Mapping[str, int], values: Mapping[str, bytes]) -> Launch:
+        packed = tuple([pack(bind([one], addresses), values) for one in self.parameters])
+        return Launch(self.function, self.grid, self.block, self.shared_bytes, packed, self.attributes)
 
 
 class LoadedVariant:
@@ -34,6 +39,7 @@ class LoadedVariant:
         self.original: LoadedVariant | None = None  # Of an instrumented copy, which must have the same grids.
         self._device, self._module = device, device.load(binary)
         self._kernel, handles = kernel, {}
+        self._parameters = list(map(self.plan.parameters, self.plan.launches))
         self._static_shared = {
             entry: one.static_shared for entry, one in zip(self.plan.entries, binary.functions, strict=True)
         }
@@ -57,12 +63,13 @@ class LoadedVariant:
     def unload(self) -> None:
         self._device.unload(self._module)
 
-    def check_parameters(self, parameters: Mapping[str, bytes]) -> None:
-        sizes = {name: len(value) for name, value in parameters.items()}
-        sizes |= {one.name: POINTER_BYTES for one in self.plan.scratch}
-        sizes |= {one.name: one.type.size for one in self.plan.computed}
-        for function, launch in zip(self._functions, self.plan.launches, strict=True):
-            taken, given = self._device.parameter_sizes(function), [sizes[name] for name in launch.parameters]
+    def check_parameters(self, values: Mapping[str, bytes]) -> None:
+        """Against the sizes that the functions take. `values` are a case's."""
+        values = {**values, **{one.name: bytes(one.type.size) for one in self.plan.computed}}
+        nulls = {buffer.name: 0 for buffer in (*self.plan.buffers, *self.plan.scratch)}
+        for function, launch, parameters in zip(self._functions, self.plan.launches, self._parameters, strict=True):
+            taken = self._device.parameter_sizes(function)
+            given = [len(pack(bind([one], nulls), values)) for one in parameters]
             if taken is not None and taken != given:
                 origin = "launch.parameters in template.toml" if self._kernel.template else "the call"
                 raise BadInput(
@@ -97,13 +104,21 @@ class LoadedVariant:
         return self._resident(self.plan.at(problem)) if self._kernel.shared_varies else self.resident_blocks
 
     def at(self, problem: Problem) -> list[SizedLaunch]:
-        plan, sm_count = self.plan.at(problem), self._device.gpu.sm_count
-        computed, sized = plan.computed_parameters(sm_count), []
-        for one, function, resident in zip(plan.launches, self._functions, self.residents_at(problem), strict=True):
-            grid, parameters = plan.grid(one, sm_count, resident), tuple(computed.get(n, n) for n in one.parameters)
+        plan, sized = self.plan.at(problem), []
+        launches = zip(plan.launches, self._functions, self._parameters, self.residents_at(problem), strict=True)
+        for one, function, parameters, resident in launches:
+            grid = plan.grid(one, self._device.gpu.sm_count, resident)
             self._check_grid(one, grid, resident)
             sized.append(SizedLaunch(function, grid, one.block, plan.shared(one), parameters, one.attributes))
         return sized
+
+    def computed(self, problem: Problem) -> dict[str, bytes]:
+        return self.plan.at(problem).computed_parameters(self._device.gpu.sm_count) if self.plan.computed else {}
+
+    def call(self, problem: Problem, addresses: Mapping[str, int], values: Mapping[str, bytes]) -> Call:
+        """`addresses` are of the arrays and the scratch, and `values` are a case's."""
+        values = {**values, **self.computed(problem)}
+        return [launch.bound(addresses, values) for launch in self.at(problem)]
 
     def _check_grid(self, launch: PlannedLaunch, grid: Dim3, resident: int) -> None:
         """The driver refuses these too, but gives no figures."""
@@ -129,10 +144,3 @@ class LoadedVariant:
             self._device.resident_blocks(function, launch.threads, plan.shared(launch) if plan else 0)
             for function, launch in zip(self._functions, self.plan.launches, strict=True)
         ]
-
-
-def with_values(launches: Sequence[SizedLaunch], values: Mapping[str, bytes]) -> Call:
-    return [
-        Launch(function, grid, block, shared, tuple([values[n] if isinstance(n, str) else n for n in names]), how)
-        for function, grid, block, shared, names, how in launches
-    ]

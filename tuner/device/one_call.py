@@ -1,11 +1,10 @@
 """A worker that calls one variant once, with no check, and gives back what its arrays then hold."""
 
 import pkgutil
-import struct
 
 from tuner.compile.program import Binary
 from tuner.device.interface import Device, Gpu
-from tuner.device.loaded import LoadedVariant, with_values
+from tuner.device.loaded import LoadedVariant
 from tuner.model.case import Case
 from tuner.model.space import Variant
 
@@ -29,11 +28,10 @@ class OneCall:
     def call(self, variant: Variant, binary: Binary) -> None:
         case, device = self._case, self._device
         loaded = LoadedVariant(device, case.kernel, variant, binary)
-        values = {**case.parameters, **{name: struct.pack("Q", at) for name, at in self._addresses.items()}}
-        loaded.check_parameters(values)
+        loaded.check_parameters(case.parameters)
         for array in loaded.plan.constants:
             device.upload(loaded.constants[array.name], case.given(array))
-        device.time([with_values(loaded.at(case.problem), values)], [])  # It waits for the launch.
+        device.time([loaded.call(case.problem, self._addresses, case.parameters)], [])  # It waits for the launch.
 
     def download(self) -> dict[str, bytes]:
         """The arrays that may have been written."""

@@ -1,6 +1,5 @@
 """One case's scratch on the device. Variants share it, and each sees guards just around the part that it asked for."""
 
-import struct
 from collections.abc import Mapping
 
 from tuner.device.checks import Buffer, Checker
@@ -25,8 +24,8 @@ class Scratch:
         self._in_use = {argument: Buffer(self._held[argument.name].base, size) for argument, size in sizes.items()}
 
     @property
-    def parameters(self) -> dict[str, bytes]:
-        return {argument.name: struct.pack("Q", buffer.data) for argument, buffer in self._in_use.items()}
+    def addresses(self) -> dict[str, int]:
+        return {argument.name: buffer.data for argument, buffer in self._in_use.items()}
 
     @property
     def fills(self) -> list[Launch]:

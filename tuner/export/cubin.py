@@ -8,7 +8,8 @@ from tuner.model.arguments import Argument, Kind
 from tuner.model.case import Case
 from tuner.model.expr import Expr
 from tuner.model.kernel import Kernel
-from tuner.model.plan import POINTER_BYTES, SCRATCH_ALIGNMENT, CallPlan
+from tuner.model.parameter import POINTER_BYTES
+from tuner.model.plan import SCRATCH_ALIGNMENT, CallPlan
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
 from tuner.model.structs import definitions

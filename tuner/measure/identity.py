@@ -28,6 +28,7 @@ class TrialIdentity:
         plan = CallPlan.of(self.kernel, variant)
         symbols = dict(zip(plan.entries, (function.symbol for function in binary.functions), strict=True))
         launches = [[symbols[one.entry], one.parameters, one.block] for one in plan.launches]
+        launches += [[name, repr(one)] for name, one in plan.composites.items()]
         shared = [list(map(plan.at(problem).shared, plan.launches)) for problem in self._problems]
         taken = [self.kernel.refusal(variant, problem) is None for problem in self._problems]
         if (key := (*(one.grid for one in plan.launches), *map(plan.known.get, self._in_grids))) not in self._grids:

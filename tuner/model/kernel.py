@@ -13,6 +13,7 @@ from tuner.model.arguments import Argument, Computed, Derived, Kind, Stream
 from tuner.model.elements import ElementType
 from tuner.model.expr import Expr, Scope, Value
 from tuner.model.flags import Flag
+from tuner.model.parameter import Parameter
 from tuner.model.problem import Dimension, Problem
 from tuner.model.space import Variant
 from tuner.model.tunable import Tunable
@@ -71,6 +72,8 @@ class Kernel(Tunable):
     launches: tuple[LaunchSpec, ...]  # In order.
     scratch: tuple[Argument, ...] = ()  # Device memory that lasts for one call, and that no caller sees.
     computed: tuple[Computed, ...] = ()  # Those that some launch takes as parameters.
+    # By the names that launches give them: structs that hold pointers, and pointers into the middle of a buffer.
+    composites: Mapping[str, Parameter] = field(default_factory=dict)
     flags: tuple[Flag, ...] = ()
     arch_suffix: str = ""  # The a of sm_90a, where the architecture has one.
     macro_prefix: str = ""

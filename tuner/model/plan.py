@@ -9,10 +9,10 @@ from tuner.errors import BadInput
 from tuner.model.arguments import Argument, Computed, Kind
 from tuner.model.expr import Expr, Scope
 from tuner.model.kernel import DEVICE_NAMES, Kernel
+from tuner.model.parameter import Parameter, Pointer, Value, names_in
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
 
-POINTER_BYTES = 8
 SCRATCH_ALIGNMENT = 256  # As of what CUDA allocates. Headers have the same figure.
 HOPPER = 90  # The first architecture with clusters and with launches that start early.
 PORTABLE_CLUSTER = 8  # Blocks. A function must be allowed more, and not every GPU has room for them.
@@ -65,6 +65,7 @@ class CallPlan:
     launches: tuple[PlannedLaunch, ...]
     scratch: tuple[Argument, ...]  # That which these launches take. Any fill of it is part of the call.
     computed: tuple[Computed, ...]  # Those that these launches take.
+    composites: Mapping[str, Parameter]  # Likewise.
 
     @classmethod
     def of(cls, kernel: Kernel, variant: Variant) -> Self:
@@ -82,9 +83,12 @@ class CallPlan:
         )
         fills = tuple((buffer, buffer.fill) for buffer in kernel.buffers if buffer.fill is not None)
         taken = {name for launch in launches for name in launch.parameters}
+        composites = {name: one for name, one in kernel.composites.items() if name in taken}
+        taken.update(names_in(composites.values()))
         scratch = tuple(one for one in kernel.scratch if one.name in taken)
         computed = tuple(one for one in kernel.computed if one.name in taken)
-        return cls(known, kernel.buffers, fills, tuple(kernel.of_kind(Kind.CONSTANT)), launches, scratch, computed)
+        constants = tuple(kernel.of_kind(Kind.CONSTANT))
+        return cls(known, kernel.buffers, fills, constants, launches, scratch, computed, composites)
 
     @property
     def entries(self) -> list[str]:
@@ -93,6 +97,12 @@ class CallPlan:
 
     def at(self, problem: Problem) -> Self:
         return replace(self, known={**self.known, **problem.values})
+
+    def parameters(self, launch: PlannedLaunch) -> tuple[Parameter, ...]:
+        """What each of its names stands for."""
+        pointers = {buffer.name: Pointer(buffer.name) for buffer in (*self.buffers, *self.scratch)}
+        named = {**pointers, **self.composites}
+        return tuple(named[name] if name in named else Value(name) for name in launch.parameters)
 
     def size(self, array: Argument) -> int:
         """In bytes."""

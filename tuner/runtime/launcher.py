@@ -11,12 +11,13 @@ import numpy as np
 
 from tuner.compile.program import Binary
 from tuner.device.interface import Start, StreamDevice
-from tuner.device.loaded import LoadedVariant, SizedLaunch, with_values
+from tuner.device.loaded import LoadedVariant, SizedLaunch
 from tuner.doors.template.workload import ScriptWorkload
 from tuner.errors import BadInput
 from tuner.model.arguments import Argument, Derived, Kind
 from tuner.model.case import Bytes, Case, Inputs, as_array
 from tuner.model.kernel import Kernel
+from tuner.model.parameter import Bound, bind, pack
 from tuner.model.plan import SCRATCH_ALIGNMENT
 from tuner.model.problem import Problem
 from tuner.model.sizing import problem_of
@@ -24,7 +25,6 @@ from tuner.model.space import Variant
 from tuner.runtime.arrays import host_bytes
 from tuner.runtime.derivations import UNGUESSABLE_BYTES, Derive, EncryptedCache
 
-_ADDRESS = struct.Struct("Q")
 REMEMBERED = 64  # Problems and derived parameters: more than a loop goes round, and little memory.
 ALLOW_REPLAY = "allow_replay"  # Among a call's values: a CUDA graph may repeat its nonce.
 _PREPARED = "prepared derivations"  # Among them too, under a name that no argument can have.
@@ -43,8 +43,9 @@ class SizedCall:
     sizes: dict[str, int]  # Bytes of each device array.
     shapes: dict[str, tuple[int, ...]]  # Of the outputs, as the caller gets them.
     scratch: dict[Argument, range]  # Where each lies in one allocation.
-    packed: dict[str, bytes]  # The dimension arguments.
-    operands: dict[str, Any]  # Those and the constants, for derived parameters.
+    scratch_bytes: int
+    packed: dict[str, bytes]  # The dimension arguments and the computed parameters.
+    operands: dict[str, Any]  # The dimensions and the constants, for derived parameters.
     starts: list[Start] = field(default_factory=list)  # One for each launch, from the first call on.
 
 
@@ -78,8 +79,9 @@ class Launcher:
         self._loaded = LoadedVariant(device, kernel.demanding(alignment), variant, binary)
         self.arrays, self.refusal = self._loaded.plan.buffers, self._loaded.refusal
         self._hosts = [(a, kernel.bytes_of(a, usual)) for a in kernel.arguments if a.kind.in_host_memory]
+        self._alignments = [(array, array.least_alignment) for array in self.arrays]
         self._scalars = kernel.of_kind(Kind.SCALAR)
-        self._place = lru_cache(_PLACEMENTS)(self._placed)
+        self._bound = lru_cache(_PLACEMENTS)(self._bind)
         self.plan = lru_cache(REMEMBERED)(self._plan)
         self._derivations = [(item, self._derivation(item)) for item in kernel.derived]
         self._secrets = [argument for argument in kernel.given_on_host if argument.secret]
@@ -91,7 +93,7 @@ class Launcher:
         self._constants_lock = threading.Lock()
         self._only_arrays = not (self._hosts or self._scalars or kernel.derived or kernel.scratch)
         self._only_arrays &= not self._loaded.plan.fills
-        self._pack_arrays = lru_cache(_PLACEMENTS)(lambda plan, pairs: self._starts(plan, self._placed(plan, pairs)))
+        self._packed_launches = lru_cache(_PLACEMENTS)(self._pack_launches)
 
     @property
     def template(self) -> OfATemplate:
@@ -106,19 +108,22 @@ class Launcher:
             raise BadInput(f"{kernel.name} as {self.variant} {reason}. Give `load` this problem, for one that can.")
         extents = {argument: problem.values[argument.dimension] for argument in kernel.of_kind(Kind.DIMENSION)}
         packed = {argument.name: _pack(argument, extent) for argument, extent in extents.items()}
+        packed |= self._loaded.computed(problem)
         operands = {**kernel.space.constants, **{argument.name: extent for argument, extent in extents.items()}}
         plan = self._loaded.plan.at(problem)
         buffers = {buffer.name: plan.size(buffer) for buffer in plan.buffers}
         outputs = {output.name: output.array_shape(plan.known) for output in kernel.outputs}
         scratch, end = {}, 0
         for argument, size in self._loaded.scratch_sizes(problem).items():
-            scratch[argument], end = range(end, end + size), end + size + -size % SCRATCH_ALIGNMENT
-        return SizedCall(problem, self._loaded.at(problem), buffers, outputs, scratch, packed, operands)
+            start = end + -end % SCRATCH_ALIGNMENT
+            end = start + size
+            scratch[argument] = range(start, end)
+        return SizedCall(problem, self._loaded.at(problem), buffers, outputs, scratch, end, packed, operands)
 
     def enqueue(self, plan: SizedCall, addresses: Pairs, values: Inputs, stream: int) -> None:
         """`values` has the host and scalar arguments."""
         if self._only_arrays:
-            for start, parameters in self._pack_arrays(plan, addresses):
+            for start, parameters in self._packed_launches(plan, addresses):
                 start(parameters, stream)
             return
         if self._nonces and not values.get(ALLOW_REPLAY) and self.device.is_capturing(stream):
@@ -126,7 +131,8 @@ class Launcher:
                 f"{self.kernel.name} is being captured in a CUDA graph, whose every replay would use the same "
                 f"{' and '.join(self._nonces)}. Call it outside the graph, or pass {ALLOW_REPLAY}=True if you mean it."
             )
-        packed, operands = self._place(plan, addresses).copy(), plan.operands.copy()
+        bound = self._bound(plan, addresses)
+        packed, operands = plan.packed.copy(), plan.operands.copy()
         for argument, size in self._hosts:
             operands[argument.name] = self._host_bytes(argument, values[argument.name], size)
         for argument in self._scalars:
@@ -138,7 +144,7 @@ class Launcher:
         for item, derive in values.get(_PREPARED, self._derivations):
             packed[item.name] = derive(item.function, item.of, *map(operands.get, item.of))
         if self._last_call is None:
-            self._launch(plan, addresses, packed, stream)
+            self._launch(plan, addresses, bound, packed, stream)
             return
         if self.device.is_capturing(stream):
             raise BadInput(
@@ -151,7 +157,7 @@ class Launcher:
                 array = np.frombuffer(operands[name], np.uint8)
                 self.device.copy(address, array.ctypes.data, array.size, stream)
             try:
-                self._launch(plan, addresses, packed, stream)
+                self._launch(plan, addresses, bound, packed, stream)
             finally:
                 for secret in self._secrets:
                     if secret.kind is Kind.CONSTANT:
@@ -186,42 +192,48 @@ class Launcher:
                 operands = [as_array(arrays[n], on_host[n], scope) if n in arrays else plan.operands[n] for n in names]
                 self.template.workload.refuse_if_bad(array, *operands)
 
-    def _launch(self, plan: SizedCall, addresses: Pairs, packed: dict[str, bytes], stream: int) -> None:
+    def _launch(
+        self, plan: SizedCall, addresses: Pairs, bound: list[Bound], packed: dict[str, bytes], stream: int
+    ) -> None:
         for buffer, byte in self._loaded.plan.fills:
             self.device.fill(dict(addresses)[buffer.name], byte, plan.sizes[buffer.name], stream)
-        size = max(span.stop for span in plan.scratch.values()) if plan.scratch else 0
+        size = plan.scratch_bytes
         base = self.device.borrow(size, stream) if size else 0
         try:
             for argument, span in plan.scratch.items():
-                packed[argument.name] = _ADDRESS.pack(base + span.start)
                 if argument.fill is not None:
                     self.device.fill(base + span.start, argument.fill, len(span), stream)
-            for start, parameters in self._starts(plan, packed):
-                start(parameters, stream)
+            if size:
+                bound = self._bound(plan, addresses, base)
+            for index, start in enumerate(self._starts(plan, packed)):
+                start(pack(bound[index], packed), stream)
         finally:
             if size:
                 self.device.give_back(base, stream)
 
-    def _starts(self, plan: SizedCall, packed: Mapping[str, bytes]) -> list[tuple[Start, bytes]]:
-        """Each launch, with its parameters."""
+    def _starts(self, plan: SizedCall, packed: Mapping[str, bytes]) -> list[Start]:
         if not plan.starts:
+            nulls = dict.fromkeys([*plan.sizes, *(one.name for one in plan.scratch)], 0)
             blank = {name: bytes(len(value)) for name, value in packed.items()}  # A Start outlives this call's secrets.
-            plan.starts[:] = map(self.device.prepare, with_values(plan.launches, blank))
-        return [
-            (start, b"".join([packed[one] if isinstance(one, str) else one for one in launch.parameters]))
-            for start, launch in zip(plan.starts, plan.launches, strict=True)
-        ]
+            plan.starts[:] = [self.device.prepare(launch.bound(nulls, blank)) for launch in plan.launches]
+        return plan.starts
 
-    def _placed(self, plan: SizedCall, pairs: Pairs) -> dict[str, bytes]:
-        """The dimension and pointer parameters, once the addresses have been found usable."""
+    def _pack_launches(self, plan: SizedCall, addresses: Pairs) -> list[tuple[Start, bytes]]:
+        """For a kernel that takes only arrays and sizes, so that the addresses decide every byte."""
+        parameters = [pack(bound, plan.packed) for bound in self._bind(plan, addresses)]
+        return list(zip(self._starts(plan, plan.packed), parameters, strict=True))
+
+    def _bind(self, plan: SizedCall, pairs: Pairs, scratch: int = 0) -> list[Bound]:
+        """Each launch's parameters, once the arrays' addresses have been found usable. `scratch` is its address."""
         addresses = dict(pairs)
-        for array in self.arrays:
-            align = array.least_alignment
+        for array, align in self._alignments:
             if (past := addresses[array.name] % align) and plan.sizes[array.name]:
                 raise UnusableArray(f"{array.name} must be aligned to {align} bytes, and is {past} past that.")
             if array.kind.is_written:
                 self._refuse_overlap(array, addresses, plan.sizes)
-        return plan.packed | {name: _ADDRESS.pack(address) for name, address in pairs}
+        for argument, span in plan.scratch.items():
+            addresses[argument.name] = scratch + span.start
+        return [bind(launch.parameters, addresses) for launch in plan.launches]
 
     def like_the_workloads(self, name: str, value: Any) -> Any:
         """A host argument's bytes as the type that the workload's functions expect."""

@@ -5,7 +5,6 @@ Its buffers have no guards and no poison, which would hide overruns from memchec
 
 import pickle
 import pkgutil
-import struct
 import sys
 from dataclasses import dataclass
 from itertools import islice
@@ -15,7 +14,7 @@ import numpy as np
 
 from tuner.compile.program import Binary
 from tuner.device.interface import Device
-from tuner.device.loaded import LoadedVariant, with_values
+from tuner.device.loaded import LoadedVariant
 from tuner.errors import TunerError
 from tuner.model.case import Case
 from tuner.model.problem import Problem
@@ -54,8 +53,7 @@ def _call(device: Device, loaded: LoadedVariant, case: Case) -> None:
     for buffer, size in sizes.items():
         if buffer.fill is not None:
             device.upload(addresses[buffer.name], np.full(size, buffer.fill, np.uint8))
-    pointers = {name: struct.pack("Q", address) for name, address in addresses.items()}
-    device.time([with_values(loaded.at(case.problem), {**case.parameters, **pointers})], [])  # This waits for the call.
+    device.time([loaded.call(case.problem, addresses, case.parameters)], [])  # This waits for the call.
     for address in addresses.values():
         device.release(address)
 

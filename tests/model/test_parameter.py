@@ -1,0 +1,142 @@
+"""Pointers into the middle of a buffer and structs that hold pointers, wherever a kernel is launched."""
+
+import ctypes
+import struct
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from emulator.compiler import HostCompiler
+from emulator.device import EmulatedDevice
+from emulator.streams import EmulatedStreams
+
+from tuner.compile.nvrtc import Nvrtc
+from tuner.compile.program import program_for
+from tuner.device.interface import CUDA
+from tuner.device.outcome import Failure
+from tuner.device.session import checks_program
+from tuner.device.worker import GpuWorker
+from tuner.errors import BadInput
+from tuner.model.arguments import Argument, Computed, Kind
+from tuner.model.elements import ELEMENT_TYPES
+from tuner.model.expr import Expr
+from tuner.model.kernel import Kernel, LaunchSpec
+from tuner.model.parameter import Pointer, Struct, Value, bind, pack
+from tuner.model.space import Knob, Space
+from tuner.model.workload import FixedWorkload
+from tuner.runtime.dispatch import Dispatcher
+from tuner.runtime.function import TunedKernel
+from tuner.runtime.launcher import Launcher
+from tuner.verify.sanitizer import target
+
+SOURCE = """
+struct Span { const float* data; int length; };
+struct Job { float factor; Span first; float* staged; };
+
+__global__ void fold(Job job, const float* second, float* y) {
+  const int i = threadIdx.x;
+  if (i >= job.first.length) return;
+  job.staged[i] = job.factor * job.first.data[i];
+  y[i] = job.staged[i] + second[i];
+}
+"""
+FLOAT, PADDING = ELEMENT_TYPES["float"], bytes(4)
+SPAN = Struct((Pointer("x"), Value("length"), PADDING))
+JOB = Struct((Value("factor"), PADDING, SPAN, Pointer("staged", 16)))
+KERNEL = Kernel(
+    name="fold",
+    reference="fold",
+    space=Space((Knob("threads", (64,), 64, launch_only=True),), (), {}),
+    source="fold.cu",
+    sources={"fold.cu": SOURCE},
+    arguments=(
+        Argument("x", Kind.INPUT, FLOAT, Expr("100")),
+        Argument("y", Kind.OUTPUT, FLOAT, Expr("50")),
+        Argument("factor", Kind.SCALAR, FLOAT),
+    ),
+    scratch=(Argument("staged", Kind.SCRATCH, FLOAT, Expr("54")),),
+    computed=(Computed("length", ELEMENT_TYPES["int"], Expr("50")),),
+    composites={"job": JOB, "second_half": Pointer("x", 200)},
+    launches=(LaunchSpec("fold", ("job", "second_half", "y"), block=(Expr("threads"),), grid=(Expr("1"),)),),
+)
+X = np.arange(100, dtype=np.float32)
+EMULATOR = "emulator.device:EmulatedDevice"
+
+
+def folded(x, factor):
+    return factor * x[:50] + x[50:]
+
+
+def workload_of(kernel):
+    return FixedWorkload(kernel, {"x": X, "factor": 3.0}, {"y": folded(X, 3)})
+
+
+def prepared_worker(kernel, checks, device=EMULATOR):
+    worker = GpuWorker(device, 0)
+    worker.begin(workload_of(kernel), checks)
+    worker.prepare(kernel.problem(), 0)
+    return worker
+
+
+@pytest.fixture(scope="module")
+def binary():
+    return HostCompiler().compile(program_for(KERNEL, KERNEL.default, "sm_90"))
+
+
+@pytest.fixture(scope="module")
+def checks():
+    return HostCompiler().compile(checks_program("sm_90"))
+
+
+def test_binding_lays_a_struct_out_as_c_does_and_keeps_no_value():
+    bound = bind([JOB], {"x": 0x1000, "staged": 0x2000})
+    values = {"factor": struct.pack("f", 1.5), "length": struct.pack("i", 7)}
+    assert pack(bound, values) == struct.pack("fPiP", 1.5, 0x1000, 7, 0x2010)
+    assert [piece for piece in bound if isinstance(piece, str)] == ["factor", "length"]
+
+
+def test_they_are_checked_timed_and_profiled(binary, checks):
+    worker = prepared_worker(KERNEL, checks)
+    assert worker.trial(KERNEL.default, binary, None).samples_ns
+    worker.launch_once([(KERNEL.default, binary)])
+
+
+@pytest.mark.parametrize(
+    ("changed", "error", "message"),
+    [
+        ({"second_half": Pointer("x", 196)}, Failure, "'y' is wrong"),
+        ({"job": Struct((*JOB.fields[:-1], Pointer("staged", 20)))}, Failure, "outside the scratch 'staged'"),
+        ({"job": Struct(JOB.fields[:-1])}, BadInput, r"takes parameters of \[32, 8, 8\] bytes, .* \[24, 8, 8\]"),
+    ],
+)
+def test_a_wrong_offset_or_layout_is_found(binary, checks, changed, error, message):
+    worker = prepared_worker(replace(KERNEL, composites=KERNEL.composites | changed), checks)
+    with pytest.raises(error, match=message):
+        worker.trial(KERNEL.default, binary, None)
+
+
+def test_the_sanitizer_watches_the_same_call(binary, monkeypatch):
+    outputs, launch = [], EmulatedDevice.launch
+
+    def watched(device, one):
+        took = launch(device, one)
+        outputs.append(ctypes.string_at(*struct.unpack("Q", one.parameters[-1]), 200))
+        return took
+
+    monkeypatch.setattr(EmulatedDevice, "launch", watched)
+    target.main(target.Job(EMULATOR, 0, workload_of(KERNEL), KERNEL.problem(), KERNEL.default, binary))
+    assert set(outputs) == {folded(X, 3).tobytes()}
+
+
+def test_each_call_from_python_has_its_own_arrays_and_values(binary):
+    launcher = Launcher(KERNEL, KERNEL.default, binary, EmulatedStreams(), KERNEL.problem(), {})
+    fold = TunedKernel(Dispatcher([launcher]), 0)
+    for x, factor in ((X, 3), (X, 4), (X[::-1], 4)):
+        assert np.array_equal(fold(x, factor=factor), folded(x, factor))
+
+
+@pytest.mark.gpu
+def test_on_a_gpu():
+    compiler, arch = Nvrtc(), GpuWorker(CUDA.device, 0).gpu().arch.name
+    worker = prepared_worker(KERNEL, compiler.compile(checks_program(arch)), CUDA.device)
+    assert worker.trial(KERNEL.default, compiler.compile(program_for(KERNEL, KERNEL.default, arch)), None).samples_ns
