@@ -27,6 +27,10 @@ def read(text, name="shapes.csv", kernel="rmsnorm", problem=(), encoding="utf-8"
         '[{"rows": 16, "columns": "8Ki", "layer": "q"}, {"columns": 1024.0, "rows": 4096}]',
         '{"model": "m", "shapes": [{"rows": 16, "columns": 8192}, {"rows": 4096, "columns": 1024}]}',
         "[[16, 8192], [4096, 1024]]",
+        "time (ms; median),rows,\tcolumns\n1,16,\t8192\n2,4096,\t1024\n",
+        "rows,columns\n1.6E+01,8.192E+03\n4.096e3,1.02400E+03\n",
+        "sep=;\ntime, ms;rows;columns\n0,5;1,6E+01;8.192,00\n1,5;4096,0;1\xa0024\n",
+        '"layer; part","rows","columns"\n"q\n1","16","8,192.00"\n"k","4096","1024"\n',
     ],
 )
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -37,6 +41,7 @@ def test_however_it_was_saved(text, encoding):
 def test_other_dimensions_come_from_the_flags_or_the_defaults():
     assert read("rows\n1\n2\n", problem="columns=8,16") == [{"rows": r, "columns": c} for r in (1, 2) for c in (8, 16)]
     assert read("rows\n1\n") == [{"rows": 1}]
+    assert read("rows\n1.00E+06\n1.000.000\n2.5E+05\n") == [{"rows": 10**6}, {"rows": 250_000}]
     assert read('["64KiB", 4096]', kernel="aes128-ctr") == [{"size": 65536}, {"size": 4096}]
     assert all_problems(load_kernel("rmsnorm"), None, (), [SHAPES[0], (4096, 1024)], False) == SHAPES
 
@@ -53,6 +58,11 @@ def test_other_dimensions_come_from_the_flags_or_the_defaults():
         ("rows,columns\n16,8,192\n", "line 2: it has more cells"),
         ("layer,rows,columns\nq,1,2\nTotal,1,2\n", "line 3: it looks like a row of totals"),
         ("rows;columns\n1.000;8\n", "may group thousands"),
+        ("Shapes\n\nrows,columns\n1.05E+06,8\n", "line 4: rows is 1.05E.06, which may be rounded"),
+        ("rows,columns\n1.65E+01,8\n", "not a whole number"),
+        ('rows,columns\n"1,024.000",8\n', "Cannot read the size"),
+        ("rows,columns\n" + "16,8192\n" * 500_000, "over 100,000 rows"),
+        ("rows,columns\n" + "1" * 200_000, "not valid CSV"),
         ("rows,columns\n-1,8\n", "Cannot read the size '-1'"),
         ("rows,columns\n1,0\n", "columns=0 is out of range"),
         ("rows\n" + "\n".join(map(str, range(257))), "over 256"),

@@ -6,6 +6,8 @@ import json
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from decimal import Decimal
+from itertools import islice, zip_longest
 from pathlib import Path
 
 from tuner.errors import BadInput, shorten, unknown
@@ -16,20 +18,26 @@ from tuner.text import read_text
 ProblemList = str | os.PathLike[str] | Sequence[Mapping[str, int | str] | Sequence[int | str] | int | str]
 _Entries = Iterator[tuple[str, object]]  # Each with its place, for an error.
 
+_MOST_ROWS = 100_000  # A model's trace has each shape many times. A longer file is taken for a mistake.
+# The header: the first line with a dimension's name as a whole cell. What stands beside that cell is the delimiter.
+_HEADER = r'^(?!#)(.*?(?P<before>[,;\t|]))??[ "]*({names})[ "]*(?P<after>[,;\t|]|$)'
+_TOTALS = re.compile(r"(grand |sub)?(totals?|sum|average|mean):?", re.IGNORECASE)
+_SCIENTIFIC = re.compile(r"[0-9]+(?:[.,](?P<decimals>[0-9]+))?E\+?(?P<exponent>[0-9]{1,2})", re.IGNORECASE)
+_GROUPED = re.compile(r"(?P<whole>[0-9]{1,3}([,.'\u2019\s])[0-9]{3}(\2[0-9]{3})*|[0-9]+)([.,]00?)?")
+
 
 def listed_problems(kernel: Tunable, source: ProblemList, fixed: Collection[str] = ()) -> list[dict[str, int]]:
     """Without repeats, since a model has each shape many times. `fixed` dimensions are given elsewhere."""
     dimensions = [dimension for dimension in kernel.dimensions if dimension.name not in fixed]
-    name, found = "problems", dict[tuple[tuple[str, int], ...], None]()
     if not dimensions:
         raise BadInput(f"{kernel.name} has no dimension left for a list of problems to give.")
-    if isinstance(source, str | os.PathLike):
-        name, text = os.fspath(source), read_text(Path(source))
-        is_json = text.lstrip().startswith(("[", "{")) or name.lower().endswith(".json")
-        entries = _from_json(name, text) if is_json else _from_csv(name, text, dimensions)
-    else:
-        entries = _numbered(source)
-    for place, entry in entries:
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "problems"
+    entries = _from_file(name, dimensions) if isinstance(source, str | os.PathLike) else _numbered(source)
+    rows = list(islice(entries, _MOST_ROWS + 1))
+    if len(rows) > _MOST_ROWS:
+        raise BadInput(f"{name} has over {_MOST_ROWS:,} rows. List each problem once, and at most {MAX_PROBLEMS}.")
+    found = dict[tuple[tuple[str, int], ...], None]()
+    for place, entry in rows:
         try:
             found[tuple(_values(entry, dimensions, fixed).items())] = None
         except BadInput as error:
@@ -45,6 +53,16 @@ def _numbered(entries: Sequence[object]) -> _Entries:
     return ((f"entry {number}", entry) for number, entry in enumerate(entries, 1))
 
 
+def _from_file(name: str, dimensions: Sequence[Dimension]) -> _Entries:
+    text = read_text(Path(name))
+    is_json = name.lower().endswith(".json") or text.lstrip().startswith(("[", "{"))
+    names = [dimension.name for dimension in dimensions]
+    try:
+        yield from (_from_json(name, text) if is_json else _from_csv(name, text, names))
+    except csv.Error as error:
+        raise BadInput(f"{name} is not valid CSV: {error}.") from error
+
+
 def _from_json(name: str, text: str) -> _Entries:
     def once_each(pairs: list[tuple[str, object]]) -> dict[str, object]:
         if len(found := dict(pairs)) < len(pairs):
@@ -55,41 +73,35 @@ def _from_json(name: str, text: str) -> _Entries:
         document = json.loads(text, object_pairs_hook=once_each)
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{name} is not valid JSON: {error}.") from error
-    if isinstance(document, dict) and len(lists := [one for one in document.values() if isinstance(one, list)]) == 1:
-        document = lists[0] if len(document) == 1 or all(isinstance(one, dict) for one in lists[0]) else document
+    if isinstance(document, dict):  # The list may stand under a key, as in {"model": "m", "shapes": [...]}.
+        lists = [value for value in document.values() if isinstance(value, list)]
+        if len(lists) == 1 and (len(document) == 1 or all(isinstance(entry, dict) for entry in lists[0])):
+            document = lists[0]
     if not isinstance(document, list):
         raise BadInput(f"{name} must hold a list, with an object for each problem.")
     return _numbered(document)
 
 
-def _from_csv(name: str, text: str, dimensions: Sequence[Dimension]) -> _Entries:
-    """The header is the first row that names a dimension. The delimiter is the one that lets it name the most."""
-    names = {dimension.name.lower() for dimension in dimensions}
-
-    def table(delimiter: str) -> list[tuple[int, list[str]]]:
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-        rows = [(number, row) for number, row in rows if any(row) and not row[0].startswith("#")]
-        return next((rows[at:] for at, (_, row) in enumerate(rows) if named(row)), [])
-
-    def named(row: Sequence[str]) -> int:
-        return len(names.intersection(map(str.lower, row)))
-
-    try:
-        rows = max(map(table, ",;\t|"), key=lambda rows: named(rows[0][1]) if rows else 0)
-    except csv.Error as error:
-        raise BadInput(f"{name} is not valid CSV: {error}.") from error
-    if not rows:
-        raise BadInput(f"{name} needs a header that names its columns: {','.join(one.name for one in dimensions)}.")
-    (_, header), *rows = rows
-    if named(header) < sum(cell.lower() in names for cell in header):
+def _from_csv(name: str, text: str, names: Sequence[str]) -> _Entries:
+    line = re.search(_HEADER.format(names="|".join(names)), text, re.IGNORECASE | re.MULTILINE)
+    if not line:
+        raise BadInput(f"{name} needs a header that names its columns: {','.join(names)}.")
+    delimiter = line["after"] or line["before"] or ","
+    reader = csv.reader(io.StringIO(text[line.start() :]), delimiter=delimiter, skipinitialspace=True)
+    lines_above = text.count("\n", 0, line.start())
+    header = [cell.strip() for cell in next(reader)]
+    if any([cell.lower() for cell in header].count(one.lower()) > 1 for one in names):
         raise BadInput(f"{name} has two columns for one dimension.")
-    for number, row in (one for one in rows if one[1] != header):
-        if re.fullmatch(r"(grand |sub)?(totals?|sum|average|mean):?", next(filter(None, row)), re.IGNORECASE):
-            raise BadInput(f"{name}, line {number}: it looks like a row of totals. Remove it, or rename it.")
+    for cells in reader:
+        row = [cell.strip() for cell in cells]
+        if not any(row) or row[0].startswith("#") or row == header:
+            continue
+        place = f"line {lines_above + reader.line_num}"
+        if _TOTALS.fullmatch(next(filter(None, row))):
+            raise BadInput(f"{name}, {place}: it looks like a row of totals. Remove it, or rename it.")
         if any(row[len(header) :]):
-            raise BadInput(f"{name}, line {number}: it has more cells than the header. Write numbers with no commas.")
-        yield f"line {number}", dict(zip(header, [*row, *[""] * len(header)], strict=False))
+            raise BadInput(f"{name}, {place}: it has more cells than the header. Write numbers with no commas.")
+        yield place, dict(zip_longest(header, row[: len(header)], fillvalue=""))
 
 
 def _values(entry: object, dimensions: Sequence[Dimension], fixed: Collection[str]) -> dict[str, int]:
@@ -117,5 +129,11 @@ def _number(name: str, value: object) -> int:
         raise BadInput(f"{name} has no value.")
     if re.fullmatch(r"[0-9]{1,3}\.[0-9]{3}", text):
         raise BadInput(f"{name} is {shorten(text)}, where the point may group thousands. Write a plain number.")
-    is_grouped = re.fullmatch(r"[0-9]{1,3}([,'\s][0-9]{3})+", text)
-    return parse_size(re.sub(r"\D", "", text) if is_grouped else text)
+    if match := _SCIENTIFIC.fullmatch(text):
+        plain = f"{Decimal(text.replace(',', '.')):f}"
+        decimals = match["decimals"] or ""
+        if 2 <= len(decimals) < int(match["exponent"]) and int(decimals):  # A spreadsheet saves 1048576 as 1.05E+06.
+            raise BadInput(f"{name} is {shorten(text)}, which may be rounded. Write all its digits, as in {plain}.")
+        return parse_size(plain)
+    match = _GROUPED.fullmatch(text)
+    return parse_size(re.sub(r"\D", "", match["whole"]) if match else text)
