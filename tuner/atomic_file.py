@@ -1,7 +1,6 @@
 """A file that gets its name only once it is whole, so that not even a kill leaves a part of one."""
 
 import errno
-import fcntl
 import os
 import stat
 import time
@@ -10,27 +9,30 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-_DRAFTS = ".tuner-*.tmp"
+_TEMPORARY_NAMES = ".tuner-*.tmp"
 _YOUNG_S = 60  # Far longer than it takes to lock a new file, with room for a file server's clock.
 
 
-class Draft:
+class AtomicFile:
     """Write to `descriptor`, and then `publish`."""
 
     def __init__(self, path: Path, mode: int, stack: ExitStack) -> None:
-        self._path, self._name = path, _DRAFTS.replace("*", uuid.uuid4().hex)
+        from filelock import lock_descriptor  # Every process imports this module, and few write a file.
+
+        self._path = path
+        self._name = _TEMPORARY_NAMES.replace("*", uuid.uuid4().hex)
         self._folder = os.open(path.parent, os.O_PATH)
         stack.callback(os.close, self._folder)
         stack.callback(self._remove)
         try:
             self.descriptor, self._named = os.open(".", os.O_TMPFILE | os.O_WRONLY, mode, dir_fd=self._folder), False
-        except OSError:  # As on NFS. There a kill does leave the draft, until a later one clears it away.
+        except OSError:  # As on NFS. There a kill does leave the temporary file, until a later one clears it away.
             _remove_abandoned(path.parent)
             flags = os.O_CREAT | os.O_EXCL | os.O_WRONLY
             self.descriptor, self._named = os.open(self._name, flags, mode, dir_fd=self._folder), True
         stack.callback(os.close, self.descriptor)
         with suppress(OSError):
-            fcntl.flock(self.descriptor, fcntl.LOCK_EX)
+            lock_descriptor(self.descriptor)
 
     def publish(self, replace: bool = True) -> None:
         own, folder = f"/proc/self/fd/{self.descriptor}", self._folder
@@ -50,7 +52,7 @@ class Draft:
 
 
 @contextmanager
-def drafting(path: Path, inputs: Sequence[os.stat_result] = ()) -> Iterator[Draft]:
+def atomic_write(path: Path, inputs: Sequence[os.stat_result] = ()) -> Iterator[AtomicFile]:
     """From its first byte, it is closed to whoever cannot read one of `inputs`, or the file that it will replace."""
     mode, limits = 0o666, list(inputs)
     with suppress(FileNotFoundError):
@@ -62,18 +64,21 @@ def drafting(path: Path, inputs: Sequence[os.stat_result] = ()) -> Iterator[Draf
     if any(not status.st_mode & stat.S_IRGRP for status in limits):
         mode &= ~stat.S_IRWXG
     with ExitStack() as stack:
-        draft = Draft(path, mode, stack)
-        made = os.fstat(draft.descriptor)
+        file = AtomicFile(path, mode, stack)
+        made = os.fstat(file.descriptor)
         if mode & stat.S_IRWXG and any(status.st_gid != made.st_gid for status in private):
-            os.fchmod(draft.descriptor, made.st_mode & stat.S_IRWXU)
-        yield draft
+            os.fchmod(file.descriptor, made.st_mode & stat.S_IRWXU)
+        yield file
 
 
 def _remove_abandoned(folder: Path) -> None:
-    """A draft is locked for as long as its writer lives. An empty one may be just about to be."""
-    for path in folder.glob(_DRAFTS):
+    """A temporary file is locked for as long as its writer lives. An empty one may be just about to be."""
+    from filelock import lock_descriptor
+
+    for path in folder.glob(_TEMPORARY_NAMES):
         with suppress(OSError), path.open("r+b") as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if not lock_descriptor(file.fileno(), blocking=False):
+                continue
             status = path.stat()
             if status.st_size or time.time() - status.st_mtime > _YOUNG_S:
                 path.unlink()

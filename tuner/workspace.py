@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from tuner.atomic_file import drafting
+from tuner.atomic_file import atomic_write
 from tuner.errors import BadInput, TunerError
 
 PathLike = str | os.PathLike[str]
@@ -67,10 +67,10 @@ def write_file(path: Path, content: str | bytes, inputs: Iterable[Path] = ()) ->
             return path
         target = Path(os.path.realpath(path))  # A symbolic link stays one.
         target.parent.mkdir(parents=True, exist_ok=True)
-        with drafting(target, [one.stat() for one in inputs if one.exists()]) as draft:
-            with os.fdopen(draft.descriptor, "wb", closefd=False) as file:
+        with atomic_write(target, [one.stat() for one in inputs if one.exists()]) as atomic:
+            with os.fdopen(atomic.descriptor, "wb", closefd=False) as file:
                 file.write(data)
-            draft.publish()
+            atomic.publish()
     except OSError as error:
         raise TunerError(f"Cannot write {path}: {error.strerror}.") from error
     return path

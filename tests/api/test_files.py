@@ -11,7 +11,7 @@ import pytest
 from conftest import TESTS, copy_of, edit, query
 
 import tuner
-from tuner.atomic_file import drafting
+from tuner.atomic_file import atomic_write
 from tuner.outputs.formats import HEADER
 from tuner.outputs.writer import Output, Writer
 from tuner.workspace import Workspace
@@ -258,14 +258,15 @@ def test_a_required_tag_outlasts_an_export_that_has_it_by_chance_and_a_tune(blur
 def test_a_draft_is_as_private_as_its_input_and_the_file_that_it_replaces(source, replaced, made):
     if replaced:
         write("out", "old", replaced)
-    with drafting(Path("out"), [write("in", "data", source).stat()]) as draft:
-        assert stat.S_IMODE(os.fstat(draft.descriptor).st_mode) == made
+    with atomic_write(Path("out"), [write("in", "data", source).stat()]) as atomic:
+        assert stat.S_IMODE(os.fstat(atomic.descriptor).st_mode) == made
 
 
 def test_what_another_group_may_read_is_closed_to_ours():
     mode, *place, group, size, accessed, changed, made = write("in", "data", 0o640).stat()
-    with drafting(Path("out"), [os.stat_result((mode, *place, group + 1, size, accessed, changed, made))]) as draft:
-        draft.publish()
+    of_another_group = os.stat_result((mode, *place, group + 1, size, accessed, changed, made))
+    with atomic_write(Path("out"), [of_another_group]) as atomic:
+        atomic.publish()
     assert mode_of("out") == 0o600
 
 

@@ -188,12 +188,12 @@ def test_a_killed_run_ends_as_unfinished_and_a_live_one_does_not(toy):
 KILLED_WHILE_WRITING = """
 import os, signal, sys
 from pathlib import Path
-from tuner.atomic_file import Draft
+from tuner.atomic_file import AtomicFile
 from tuner.workspace import write_file
 if sys.argv[1] == "nfs":
     os.O_TMPFILE = os.O_DIRECTORY
 if sys.argv[2] == "killed":
-    Draft.publish = lambda _: os.kill(os.getpid(), signal.SIGKILL)
+    AtomicFile.publish = lambda _: os.kill(os.getpid(), signal.SIGKILL)
 write_file(Path("out/a.cuh"), sys.argv[2])
 """
 

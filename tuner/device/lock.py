@@ -1,12 +1,13 @@
 """Tuners on one machine take turns at a GPU. The lock goes with the process, however that ends."""
 
-import fcntl
 import os
 from pathlib import Path
 
+from filelock import lock_descriptor
+
 
 class GpuLock:
-    """A lock on a file that is named after the GPU."""
+    """A lock on a file that is named after the GPU. Not a FileLock, which refuses another user's file in /tmp."""
 
     _file: int | None = None
 
@@ -15,13 +16,11 @@ class GpuLock:
         # Not the temporary folder of the environment, which batch systems make anew for each job.
         path = Path(os.environ.get("TUNER_LOCK_DIR") or "/tmp", f"kernel-variant-tuner-{uuid}.lock")
         try:
-            self._file = _open(path) if self._file is None else self._file
-            fcntl.flock(self._file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        except BlockingIOError:
-            return False
+            if self._file is None:
+                self._file = _open(path)
+            return lock_descriptor(self._file, blocking=wait)
         except OSError:
-            pass
-        return True
+            return True
 
 
 def _open(path: Path) -> int:

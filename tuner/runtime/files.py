@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from tuner.atomic_file import drafting
+from tuner.atomic_file import atomic_write
 from tuner.errors import BadInput, TunerError
 
 STANDARD = "-"
@@ -78,7 +78,7 @@ def open_sink(name: str, force: bool, source: Source) -> Iterator[Sink]:
     if holds_data and name != STANDARD and not force:
         raise BadInput(f"{name} exists. Give --force to replace it.")
     if status is None or (stat.S_ISREG(status.st_mode) and name != STANDARD):
-        with _draft(name, force, source) as descriptor:
+        with _replacing(name, force, source) as descriptor:
             yield Sink(name, descriptor)
     elif holds_data and os.path.samestat(status, source.status):
         raise BadInput(
@@ -96,11 +96,11 @@ def open_sink(name: str, force: bool, source: Source) -> Iterator[Sink]:
 
 
 @contextmanager
-def _draft(name: str, force: bool, source: Source) -> Iterator[int]:
+def _replacing(name: str, force: bool, source: Source) -> Iterator[int]:
     with ExitStack() as stack:
         with _writing(name):
-            draft = stack.enter_context(drafting(Path(name).resolve(), [source.status]))
-        yield draft.descriptor
+            atomic = stack.enter_context(atomic_write(Path(name).resolve(), [source.status]))
+        yield atomic.descriptor
         with _writing(name):
-            os.fsync(draft.descriptor)
-            draft.publish(replace=force)
+            os.fsync(atomic.descriptor)
+            atomic.publish(replace=force)

@@ -1,27 +1,32 @@
 """Whether a run's process still lives. It holds a lock on a file, which the system frees however the process ends."""
 
-import fcntl
+import os
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 
 def hold(folder: Path, uid: str) -> ExitStack:
     """Closing the result ends the sign of life. Where files cannot be locked there is none, which harms no result."""
-    stack, path = ExitStack(), _mark(folder, uid)
+    from filelock import lock_descriptor  # Most commands only read finished runs, and need not load it.
+
+    stack = ExitStack()
     with suppress(OSError):
-        file = stack.enter_context(path.open("wb"))
-        stack.callback(path.unlink, missing_ok=True)
-        fcntl.flock(file, fcntl.LOCK_EX)
+        file = stack.enter_context(_mark(folder, uid).open("wb"))
+        stack.callback(forget, folder, uid)
+        lock_descriptor(file.fileno())
     return stack
 
 
 def is_alive(folder: Path, uid: str) -> bool:
+    """Also for one who may only read the folder. NFS alone locks no file that is not open for writing."""
+    from filelock import lock_descriptor
+
+    path = _mark(folder, uid)
     try:
-        with _mark(folder, uid).open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
+        with path.open("r+b" if os.access(path, os.W_OK) else "rb") as file:
+            return not lock_descriptor(file.fileno(), blocking=False)
+    except OSError:
+        return False
 
 
 def forget(folder: Path, uid: str) -> None:

@@ -1,6 +1,5 @@
 """The first call at a shape: running the body, and then checking a neighbour's variant or tuning."""
 
-import fcntl
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -51,16 +50,16 @@ class Settings:
 @contextmanager
 def taking_turns(workspace: Workspace, name: str) -> Iterator[None]:
     """The ranks of a job meet a new shape together. One tunes, and the others then find its result."""
+    from filelock import FileLock  # A call that tunes nothing need not load it.
+
     path = workspace.database.with_name(f".{name}.lock")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        file = path.open("a")
+        held = FileLock(path).acquire()
     except OSError as error:
         raise TunerError(
             f"Cannot write to {path.parent}: {error.strerror}. Give `autotune` another workspace."
         ) from error
-    with file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+    with held:
         yield
 
 
