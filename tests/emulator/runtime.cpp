@@ -1,7 +1,5 @@
 // Each CUDA thread is a fiber. It runs until a barrier, a shuffle or its end, and then the next one does.
-#undef _FORTIFY_SOURCE  // It would refuse a longjmp to another stack.
 #include <link.h>
-#include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -18,32 +16,48 @@ constexpr size_t kStack = 64 << 10, kMaxShared = 256 << 10;
 
 enum class State { runnable, at_barrier, at_shuffle, done };
 
+using Place = void* [5];  // For __builtin_setjmp, which costs a fraction of the C library's.
+
 struct Fiber {
-  jmp_buf place;
+  Place place;
   bool started;
+};
+
+struct Thread {
+  Fiber* fiber;
+  dim3 index;
   State state;
   uint32_t offered, received;
   unsigned source_lane;
 };
 
 Fiber fibers[kMaxThreads];
-Fiber* current;
-jmp_buf scheduler;
+Thread threads[kMaxThreads];
+Thread* current;
+Thread* last_in_a_row;  // Before this one, a thread that ends hands its fiber to the next.
+Fiber* running;
+Place scheduler;
 const emulator::Kernel* kernel;
 void** parameters;
 uint8_t* shared;
 uint64_t elapsed;
 uint8_t left_in_shared;  // The first byte, as the last launch with dynamic shared memory left it.
 
+[[gnu::noinline]] void jump(Place place) { __builtin_longjmp(place, 1); }
+
 void yield(State state) {
   current->state = state;
-  if (!_setjmp(current->place)) _longjmp(scheduler, 1);
+  if (!__builtin_setjmp(running->place)) jump(scheduler);
 }
 
 void fiber_main() {
   for (;;) {
     kernel->call(kernel->function, parameters);
-    yield(State::done);
+    if (current < last_in_a_row) {
+      threadIdx = (++current)->index;
+    } else {
+      yield(State::done);
+    }
   }
 }
 
@@ -51,17 +65,18 @@ uint8_t* map(size_t bytes) {
   return static_cast<uint8_t*>(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
 }
 
-// swapcontext makes a system call, so contexts only start fibers and _longjmp switches them.
+// swapcontext makes a system call, so contexts only start fibers and jumps switch them.
 void resume(unsigned thread) {
-  current = &fibers[thread];
-  threadIdx = {thread % blockDim.x, thread / blockDim.x % blockDim.y, thread / blockDim.x / blockDim.y};
-  if (_setjmp(scheduler)) return;
-  if (current->started) _longjmp(current->place, 1);
-  current->started = true;
+  current = &threads[thread];
+  running = current->fiber;
+  threadIdx = current->index;
+  if (__builtin_setjmp(scheduler)) return;
+  if (running->started) jump(running->place);
+  running->started = true;
   static ucontext_t context;
   getcontext(&context);
   context.uc_stack.ss_sp = map(kStack);
-  context.uc_stack.ss_size = kStack;
+  context.uc_stack.ss_size = kStack - thread % 64 * 64;  // Or the tops of all stacks share a few sets of the cache.
   makecontext(&context, fiber_main, 0);
   setcontext(&context);
 }
@@ -71,8 +86,8 @@ void run_warp(unsigned first, unsigned end) {
   for (;;) {
     unsigned shuffling = 0;
     for (unsigned thread = first; thread < end; ++thread) {
-      if (fibers[thread].state == State::runnable) resume(thread);
-      shuffling += fibers[thread].state == State::at_shuffle;
+      if (threads[thread].state == State::runnable) resume(thread);
+      shuffling += threads[thread].state == State::at_shuffle;
     }
     if (shuffling == 0) return;
     if (shuffling != end - first) {
@@ -80,22 +95,47 @@ void run_warp(unsigned first, unsigned end) {
       abort();
     }
     for (unsigned thread = first; thread < end; ++thread) {
-      fibers[thread].received = fibers[first + fibers[thread].source_lane].offered;
-      fibers[thread].state = State::runnable;
+      threads[thread].received = threads[first + threads[thread].source_lane].offered;
+      threads[thread].state = State::runnable;
     }
   }
 }
 
-void run_block(unsigned threads) {
-  for (unsigned thread = 0; thread < threads; ++thread) fibers[thread].state = State::runnable;
+void run_in_turns(unsigned count) {
   for (bool waiting = true; waiting;) {
-    for (unsigned first = 0; first < threads; first += kWarp)
-      run_warp(first, first + kWarp < threads ? first + kWarp : threads);
+    for (unsigned first = 0; first < count; first += kWarp)
+      run_warp(first, first + kWarp < count ? first + kWarp : count);
     waiting = false;
-    for (unsigned thread = 0; thread < threads; ++thread) {
-      if (fibers[thread].state == State::at_barrier) fibers[thread].state = State::runnable, waiting = true;
+    for (unsigned thread = 0; thread < count; ++thread) {
+      if (threads[thread].state == State::at_barrier) threads[thread].state = State::runnable, waiting = true;
     }
   }
+}
+
+// Most blocks have no barrier or shuffle, so the threads run in a row on one fiber until one of them waits.
+void run_block(unsigned count) {
+  last_in_a_row = &threads[count - 1];
+  resume(0);
+  last_in_a_row = threads;
+  if (current->state == State::done) return;
+  Thread* const waiting = current;
+  for (Thread* thread = threads; thread < threads + count; ++thread) {
+    if (thread != waiting) thread->state = thread < waiting ? State::done : State::runnable;
+  }
+  std::swap(threads->fiber, waiting->fiber);
+  run_in_turns(count);
+  std::swap(threads->fiber, waiting->fiber);  // A trace holds addresses on the stack, so each block must start alike.
+}
+
+unsigned number_threads() {
+  unsigned count = 0;
+  for (unsigned z = 0; z < blockDim.z; ++z)
+    for (unsigned y = 0; y < blockDim.y; ++y)
+      for (unsigned x = 0; x < blockDim.x; ++x, ++count) {
+        threads[count].index = {x, y, z};
+        threads[count].fiber = &fibers[count];
+      }
+  return count;
 }
 
 // Dynamic shared memory ends at memory that cannot be touched, so a kernel that needs more than it asked for crashes.
@@ -125,11 +165,11 @@ uint64_t emulator_launch(const emulator::Kernel* launched, const dim3* grid, con
   kernel = launched, parameters = values, gridDim = *grid, blockDim = *block, elapsed = 1000;
   shared_bytes = (shared_bytes + 15) / 16 * 16;
   shared = end_of_shared() - shared_bytes;
-  const unsigned threads = block->x * block->y * block->z;
-  for (uint64_t i = 0; i < uint64_t(grid->x) * grid->y * grid->z; ++i, elapsed += threads) {
+  const unsigned count = number_threads();
+  for (uint64_t i = 0; i < uint64_t(grid->x) * grid->y * grid->z; ++i, elapsed += count) {
     blockIdx = {unsigned(i % grid->x), unsigned(i / grid->x % grid->y), unsigned(i / grid->x / grid->y)};
     memset(shared, 0xcd, shared_bytes);  // Nothing is left over from the block before.
-    run_block(threads);
+    run_block(count);
     if (shared_bytes != 0) left_in_shared = shared[0];
   }
   return elapsed;
