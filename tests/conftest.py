@@ -12,14 +12,15 @@ from pathlib import Path
 
 import psutil
 import pytest
-from emulator.compiler import HostCompiler, precompile
+from emulator.compiler import HostCompiler
 from emulator.device import EmulatedDevice
+from support.forked import start_forked
 
 from tuner.cli.main import main
 from tuner.device.checks import Checker
 from tuner.device.nvml import driver_present
 from tuner.device.session import checks_program
-from tuner.process import child_environment
+from tuner.process import Host, child_environment
 
 TESTS = Path(__file__).parent
 
@@ -35,10 +36,10 @@ def pytest_collection_modifyitems(items):
 def _shared_cache(tmp_path_factory):
     """One binary cache for the whole test run, and none of the user's."""
     base = tmp_path_factory.getbasetemp()
-    os.environ["TUNER_CACHE_DIR"] = str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache")
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    os.environ["TUNER_CACHE_DIR"] = str(shared / "cache")
+    os.environ["EMULATOR_BUILDS"] = str(shared / "emulator")
     os.environ["TUNER_LOCK_DIR"] = str(base)
-    if shutil.which("g++"):  # The tests on a GPU need none.
-        os.environ["EMULATOR_PRECOMPILED"] = str(precompile(tmp_path_factory.mktemp("precompiled")))
 
 
 @pytest.fixture(autouse=True)
@@ -51,6 +52,7 @@ def _isolated(request, monkeypatch, tmp_path):
         monkeypatch.setenv("TUNER_NCU", str(tmp_path / "no-ncu"))
         monkeypatch.setenv("TUNER_ENERGY_WINDOW", "0.001")
         monkeypatch.setenv("TUNER_WARM_UP", "0.001")
+        monkeypatch.setattr(Host, "start", start_forked)
 
 
 @pytest.fixture

@@ -127,20 +127,23 @@ class Worker:
     ) -> None:
         self._connection, theirs = Pipe()
         self._output = tempfile.TemporaryFile()  # noqa: SIM115  (it lives until close)
-        self._process = subprocess.Popen(
-            [*python_command(__name__), str(theirs.fileno())],
-            stdin=subprocess.PIPE,
-            stdout=self._output,
-            stderr=self._output,
-            pass_fds=[theirs.fileno()],
-            env=child_environment() | dict(environment or {}),
-            start_new_session=True,  # Ctrl-C is for the parent to handle.
-        )
+        self._process = self._start(theirs, child_environment() | dict(environment or {}))
         theirs.close()
         if background:
             with contextlib.suppress(OSError):
                 os.setpriority(os.PRIO_PROCESS, self._process.pid, os.getpriority(os.PRIO_PROCESS, 0) + 5)
         self._connection.send((target, arguments))
+
+    def _start(self, theirs: Connection, environment: Mapping[str, str]) -> "subprocess.Popen[bytes]":
+        return subprocess.Popen(
+            [*python_command(__name__), str(theirs.fileno())],
+            stdin=subprocess.PIPE,
+            stdout=self._output,
+            stderr=self._output,
+            pass_fds=[theirs.fileno()],
+            env=environment,
+            start_new_session=True,  # Ctrl-C is for the parent to handle.
+        )
 
     def call(self, method: str, *arguments: object, timeout: float | None) -> Any:
         try:

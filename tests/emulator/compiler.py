@@ -10,15 +10,18 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from tuner.compile.cache import BinaryCache
 from tuner.compile.instrument.source import counting_files
 from tuner.compile.program import COUNTS, Binary, CompileError, Function, Site
+from tuner.locate import user_cache
 
 HERE = Path(__file__).parent
 # A misaligned access traps, as it does on a GPU.
-FLAGS = ["-std=c++17", "-O1", "-fPIC", "-shared", "-fno-strict-aliasing", "-fno-gnu-unique", f"-I{HERE}"]
+FLAGS = ["-std=c++17", "-O1", "-fPIC", "-fno-strict-aliasing", "-fno-gnu-unique", f"-I{HERE}"]
+FLAGS += ["-fno-plt", "-fno-semantic-interposition"]
 FLAGS += ["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]
-VERSION = hashlib.sha256(b"".join((HERE / name).read_bytes() for name in ("device.hpp", "runtime.cpp"))).hexdigest()
+VERSION = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(HERE.glob("*.[ch]*")))).hexdigest()
+# The process that loads a kernel has the C library already, and linking takes a third of a small kernel's build.
+KERNEL_FLAGS = ["-fno-exceptions", "-fno-threadsafe-statics", "-nodefaultlibs", "-lgcc"]
 # So that runtime.cpp can find a module's __shared__ variables, and leave in them what a GPU would.
 STATIC_SHARED = [
     "#undef __shared__",
@@ -29,27 +32,55 @@ DYNAMIC_SHARED = re.compile(r"(?m)^( +)extern __shared__ (\w+) (\w+)\[\];")  # W
 DYNAMIC_POINTER = r"\1\2* \3 = reinterpret_cast<\2*>(emulator::dynamic_shared());"
 
 
-def precompile(folder):
-    """device.hpp, which is half of a small kernel's compile. Builds use it if EMULATOR_PRECOMPILED names the folder."""
-    flags = [flag for flag in FLAGS if flag != "-shared"]
-    header = [HERE / "device.hpp", "-o", folder / "device.hpp.gch"]
-    subprocess.run(["g++", *flags, "-w", "-x", "c++-header", *header], check=True)
-    return folder
+def _gxx(folder, *arguments):
+    done = subprocess.run(["g++", "-pipe", *arguments, "-o", "built"], cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        raise CompileError(done.stderr[:3000])
+    return Path(folder, "built")
 
 
-def build(files, *flags):
-    """Compiles every .cpp among `files` into one shared library, and returns its bytes."""
+def _built_once(name, *flags):
+    """What g++ makes of one of the emulator's own files. All processes share it, in the folder EMULATOR_BUILDS."""
+    builds = Path(os.environ.get("EMULATOR_BUILDS") or user_cache() / "emulator")
+    path = builds / hashlib.sha256(f"{VERSION} {name} {flags}".encode()).hexdigest()
+    if not path.exists():
+        builds.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=builds) as folder:
+            _gxx(folder, *flags, HERE / name).replace(path)
+    return path
+
+
+def _runtime_library():
+    return _built_once("runtime.cpp", *FLAGS, "-shared", "-O2", "-fno-sanitize=alignment")
+
+
+def _first_include(folder, header, flags):
+    """The flags that include `header` precompiled, since parsing it takes longer than compiling a small kernel."""
+    shaping = [flag for flag in flags if flag.startswith(("-std", "-O", "-f", "--param"))]
+    Path(folder, f"{header}.gch").symlink_to(_built_once(header, *shaping, "-w", "-xc++-header"))
+    return ["-include", header]
+
+
+def build(files, *flags, header="cuda_runtime.h"):
+    """Compiles every .cpp among `files` into one shared library, and returns its bytes.
+
+    Each begins with `header`, as it would with cuda_runtime.h under nvcc.
+    """
+    flags = [*FLAGS, *flags]
     with tempfile.TemporaryDirectory() as folder:
         for name, text in files.items():
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
             Path(folder, name).write_text(text, encoding="utf-8")
         sources = [name for name in files if name.endswith(".cpp")]
-        precompiled = [f"-I{os.environ['EMULATOR_PRECOMPILED']}"] if "EMULATOR_PRECOMPILED" in os.environ else []
-        command = ["g++", "-pipe", *precompiled, *FLAGS, "-I.", *flags, *sources, "-o", "built.so"]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-        if done.returncode:
-            raise CompileError(done.stderr[:3000])
-        return Path(folder, "built.so").read_bytes()
+        return _gxx(folder, "-shared", "-I.", *_first_include(folder, header, flags), *sources, *flags).read_bytes()
+
+
+def run_program(sources, *flags):
+    """Builds a whole CUDA program, and runs it."""
+    with tempfile.TemporaryDirectory() as folder:
+        options = [*FLAGS, *flags, *_first_include(folder, "cuda_runtime.h", FLAGS)]
+        program = _gxx(folder, *options, "-xc++", *map(os.path.abspath, sources), "-xnone", _runtime_library())
+        return subprocess.run([program], capture_output=True, text=True)
 
 
 @functools.cache
@@ -62,18 +93,14 @@ def open_library(image, mode=ctypes.DEFAULT_MODE):
 
 @functools.cache
 def runtime():
-    cache = BinaryCache()
-    if (binary := cache.get(f"runtime-{VERSION}")) is None:
-        binary = Binary(build({"runtime.cpp": (HERE / "runtime.cpp").read_text()}, "-O2"), ())
-        cache.put(f"runtime-{VERSION}", binary)
-    library = open_library(binary.image, ctypes.RTLD_GLOBAL)
+    library = ctypes.CDLL(_runtime_library(), ctypes.RTLD_GLOBAL)
     library.emulator_launch.restype = ctypes.c_uint64
     return library
 
 
-def compile_together(programs, headers=()):
+def compile_together(programs, headers=(), flags=()):
     """One compile for many variants of a template. `headers` are those that they share."""
-    lines = ['#include "device.hpp"', *STATIC_SHARED, *(f'#include "{name}"' for name in headers)]
+    lines = [*STATIC_SHARED, *(f'#include "{name}"' for name in headers)]
     for index, program in enumerate(programs):
         lines += [f"#define {name} {value}" for name, value in program.macros]
         lines += [f"namespace variant_{index} {{", f'#include "{program.main}"']
@@ -84,9 +111,9 @@ def compile_together(programs, headers=()):
         lines += ["}"]
         lines += [f"#undef {name}" for name, _ in program.macros]
     # System headers go first, so that including them again inside a namespace does nothing.
-    lines[1:1] = {found: None for _, text in programs[0].files for found in re.findall(r"#include <.*>", text)}
+    lines[:0] = {found: None for _, text in programs[0].files for found in re.findall(r"#include <.*>", text)}
     files = {name: DYNAMIC_SHARED.sub(DYNAMIC_POINTER, text) for name, text in programs[0].files}
-    image = build({**files, "together.cpp": "\n".join(lines)})
+    image = build({**files, "together.cpp": "\n".join(lines)}, *KERNEL_FLAGS, *flags, header="device.hpp")
     # The size is not known here. One byte says that there is some.
     static_shared = int(any(re.search(r"(?<!extern )__shared__", text) for text in files.values()))
     return [

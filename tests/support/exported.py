@@ -4,8 +4,7 @@ import ctypes
 import subprocess
 from pathlib import Path
 
-from conftest import TESTS
-from emulator.compiler import FLAGS, build, open_library, runtime
+from emulator.compiler import build, open_library, run_program, runtime
 
 from tuner.device.case import DeviceCase
 from tuner.export.toolchain import find_nvcc
@@ -48,11 +47,8 @@ def nvcc(*arguments):
 
 def run_example(folder):
     """On the emulator."""
-    sources = [*Path(folder).glob("*.cu"), TESTS / "emulator/runtime.cpp"]
-    flags = [flag for flag in FLAGS if flag != "-shared"]
-    flags += ["-DTUNER_FORCE_VARIANT"] if "TUNER_FORCE_VARIANT" in Path(folder, "CMakeLists.txt").read_text() else []
-    subprocess.run(["g++", *flags, f'-DDATA_FOLDER="{folder}/data"', "-xc++", *sources, "-o", "example"], check=True)
-    return subprocess.run(["./example"], capture_output=True, text=True)
+    flags = ["-DTUNER_FORCE_VARIANT"] if "TUNER_FORCE_VARIANT" in Path(folder, "CMakeLists.txt").read_text() else []
+    return run_program(Path(folder).glob("*.cu"), *flags, f'-DDATA_FOLDER="{folder}/data"')
 
 
 def _caller(kernel, header):

@@ -25,7 +25,7 @@ SMALL = {"size": 96, "sector_size": 40, "length": 64, "count": 2, "digest_length
 def _tracer():
     runtime()
     source = (TESTS / "emulator/trace.cpp").read_text()
-    return open_library(build({"trace.cpp": source}, "-O2", "-fno-sanitize=alignment"), ctypes.RTLD_GLOBAL)
+    return open_library(build({"trace.cpp": source}, "-O2", "-fno-sanitize=alignment", header="device.hpp"), ctypes.RTLD_GLOBAL)
 
 
 def _take_traces():
