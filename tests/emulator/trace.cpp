@@ -1,4 +1,4 @@
-// Hashes what code built as tests/traces.py does reveals, in order. g++ calls these hooks.
+// Hashes what code built as tests/support/traces.py does reveals, in order. g++ calls these hooks.
 // The constant-time hash has every branch and address. The timing-safe one has the same, except that in dynamic shared
 // memory it has only how many words each warp-wide access asks of each bank, which fixes its count of wavefronts.
 #include <stdint.h>
@@ -79,7 +79,7 @@ void note(const void* address) {
   mix(timing_safe, uintptr_t(address));
 }
 
-// A GPU's compiler joins the halves of an aligned 16 bytes into one access. tests/test_gpu_timing.py sees that it does.
+// A GPU's compiler joins the halves of an aligned 16 bytes into one access. test_gpu_timing.py sees that it does.
 bool is_second_half(uint32_t offset, uint32_t width) {
   if (width != 8 || offset % 16 != 8 || last_instruction == nullptr || last_instruction->width != 8) return false;
   const std::vector<uint32_t>& own = last_instruction->offsets[threadIdx.x % kWarp];

@@ -25,7 +25,8 @@ SMALL = {"size": 96, "sector_size": 40, "length": 64, "count": 2, "digest_length
 def _tracer():
     runtime()
     source = (TESTS / "emulator/trace.cpp").read_text()
-    return open_library(build({"trace.cpp": source}, "-O2", "-fno-sanitize=alignment", header="device.hpp"), ctypes.RTLD_GLOBAL)
+    image = build({"trace.cpp": source}, "-O2", "-fno-sanitize=alignment", header="device.hpp")
+    return open_library(image, ctypes.RTLD_GLOBAL)
 
 
 def _take_traces():

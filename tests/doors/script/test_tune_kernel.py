@@ -220,7 +220,7 @@ def test_restrictions(emulated, restrictions):
 def test_a_knob_that_the_source_does_not_read_needs_no_compile(emulated, monkeypatch, tmp_path):
     monkeypatch.setenv("TUNER_CACHE_DIR", str(tmp_path / "cache"))
     tune({"block_size_x": [32, 64, 128, 256]})
-    assert len(list((tmp_path / "cache/binaries").iterdir())) == 3  # With the checks and the emulator's own.
+    assert len(list((tmp_path / "cache/binaries").iterdir())) == 2  # With the checks.
 
 
 @pytest.mark.parametrize("strategy", ["random_sample", "genetic_algorithm", "greedy_ils"])
