@@ -1,22 +1,30 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST = $(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist loadgroup
 
-.PHONY: tune test slow-test bytecode lint wheel-check recorded
+.PHONY: tune test slow-test all-tests pytorch bytecode lint wheel-check recorded
 
 tune: $(VENV)/.installed
 	@$(BIN)/tuner tune $(ARGS)
 
-# The tests start thousands of workers, which would each compile the package again under PYTHONDONTWRITEBYTECODE.
+# The tests start hundreds of Pythons, which would each compile the package again under PYTHONDONTWRITEBYTECODE.
 bytecode: $(VENV)/.installed-dev
-	@$(BIN)/python -m compileall -q tuner tests/emulator
+	@$(BIN)/python -m compileall -q tuner tests/emulator tests/support
 
 test: bytecode
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist loadgroup -m 'not slow' $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
 
 # The rest of the tests: nvcc and CMake, every knob value of every kernel, clusters, killed runs, and long tuning jobs.
 slow-test: bytecode
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist loadgroup -m slow $(ARGS)
+	$(PYTEST) -m slow $(ARGS)
+
+# Both in one run, which compiles each variant once.
+all-tests: bytecode
+	$(PYTEST) $(ARGS)
+
+# Adds PyTorch for the CPU, without which its tests skip. Needs micromamba.
+pytorch: $(VENV)/.pytorch
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -32,7 +40,7 @@ wheel-check: $(VENV)/.installed-dev
 	$(PYTHON) -m venv "$$scratch/venv"; \
 	"$$scratch/venv/bin/pip" install -q --disable-pip-version-check --no-compile "$$scratch"/*.whl; \
 	mkdir "$$scratch/empty"; cd "$$scratch/empty"; \
-	export TUNER_CACHE_DIR="$$scratch/cache"; ../venv/bin/tuner tune; \
+	unset PYTHONDONTWRITEBYTECODE; export TUNER_CACHE_DIR="$$scratch/cache"; ../venv/bin/tuner tune; \
 	test -s kernels/aes128_ctr.cuh; test -s reports/aes128-ctr.html; \
 	../venv/bin/pip install -q --disable-pip-version-check --no-compile "$$(echo ../*.whl)[cu12]"; \
 	for kernel in aes128-ctr aes128-search sha3-256 transpose histogram; do ../venv/bin/tuner check $$kernel --arch sm_50; done
@@ -52,3 +60,14 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q --disable-pip-version-check -e '.[dev]'
 	@touch $@ $(VENV)/.installed
+
+# PyPI's PyTorch for Linux brings gigabytes of CUDA, with another NVRTC than ours. conda-forge has one for the CPU.
+$(VENV)/conda/bin/python: | $(BIN)/python
+	micromamba create -q -y -p $(abspath $(VENV))/conda -c conda-forge 'pytorch=*=cpu_generic*' \
+		python=$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_python_version())')
+
+# It loads only in conda-forge's Python, so the environment moves onto that one. Its own packages still come first.
+$(VENV)/.pytorch: | $(VENV)/conda/bin/python $(VENV)/.installed-dev
+	rm -f $(BIN)/python*
+	$(VENV)/conda/bin/python -m venv --without-pip --system-site-packages $(VENV)
+	@touch $@

@@ -1,6 +1,8 @@
 import contextlib
+import gc
 import json
 import os
+import re
 import shutil
 import signal
 import sqlite3
@@ -25,6 +27,27 @@ from tuner.process import Host, child_environment
 TESTS = Path(__file__).parent
 
 
+def pytest_addoption(parser):
+    parser.addoption("--forbid-skips", metavar="REGEX", help="fail if a test is skipped for a reason that matches")
+
+
+def pytest_sessionfinish(session):
+    pattern = session.config.getoption("--forbid-skips")
+    if not pattern or "PYTEST_XDIST_WORKER" in os.environ:
+        return
+    terminal = session.config.pluginmanager.getplugin("terminalreporter")
+    terminal.write_line("")
+    for report in terminal.stats.get("skipped", []):
+        _, _, reason = report.longrepr
+        if re.search(pattern, reason, re.IGNORECASE):
+            terminal.write_line(f"{report.nodeid} may not be skipped here. {reason}", red=True)
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection walks all of PyTorch, pandas and SciPy again.
+
+
 def pytest_collection_modifyitems(items):
     if not driver_present():
         for item in items:
@@ -39,6 +62,7 @@ def _shared_cache(tmp_path_factory):
     shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     os.environ["TUNER_CACHE_DIR"] = str(shared / "cache")
     os.environ["EMULATOR_BUILDS"] = str(shared / "emulator")
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(shared / "inductor")
     os.environ["TUNER_LOCK_DIR"] = str(base)
 
 
