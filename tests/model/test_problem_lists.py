@@ -63,6 +63,7 @@ def test_other_dimensions_come_from_the_flags_or_the_defaults():
         ('rows,columns\n"1,024.000",8\n', "Cannot read the size"),
         ("rows,columns\n" + "16,8192\n" * 500_000, "over 100,000 rows"),
         ("rows,columns\n" + "1" * 200_000, "not valid CSV"),
+        ("rows,columns\n#DIV/0!,8\n1,8", "line 2: Cannot read the size '#DIV/0!'"),
         ("rows,columns\n-1,8\n", "Cannot read the size '-1'"),
         ("rows,columns\n1,0\n", "columns=0 is out of range"),
         ("rows\n" + "\n".join(map(str, range(257))), "over 256"),

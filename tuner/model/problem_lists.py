@@ -21,6 +21,7 @@ _Entries = Iterator[tuple[str, object]]  # Each with its place, for an error.
 _MOST_ROWS = 100_000  # A model's trace has each shape many times. A longer file is taken for a mistake.
 # The header: the first line with a dimension's name as a whole cell. What stands beside that cell is the delimiter.
 _HEADER = r'^(?!#)(.*?(?P<before>[,;\t|]))??[ "]*({names})[ "]*(?P<after>[,;\t|]|$)'
+_COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")  # But not a spreadsheet's #N/A or #DIV/0!.
 _TOTALS = re.compile(r"(grand |sub)?(totals?|sum|average|mean):?", re.IGNORECASE)
 _SCIENTIFIC = re.compile(r"[0-9]+(?:[.,](?P<decimals>[0-9]+))?E\+?(?P<exponent>[0-9]{1,2})", re.IGNORECASE)
 _GROUPED = re.compile(r"(?P<whole>[0-9]{1,3}([,.'\u2019\s])[0-9]{3}(\2[0-9]{3})*|[0-9]+)([.,]00?)?")
@@ -94,7 +95,7 @@ def _from_csv(name: str, text: str, names: Sequence[str]) -> _Entries:
         raise BadInput(f"{name} has two columns for one dimension.")
     for cells in reader:
         row = [cell.strip() for cell in cells]
-        if not any(row) or row[0].startswith("#") or row == header:
+        if not any(row) or _COMMENT.match(row[0]) or row == header:
             continue
         place = f"line {lines_above + reader.line_num}"
         if _TOTALS.fullmatch(next(filter(None, row))):
