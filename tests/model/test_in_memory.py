@@ -98,7 +98,7 @@ def test_the_header_makes_the_launches_in_order(emulated, checker):
     assert known_answer(TWO_LAUNCHES).first_wrong({"y": y}) is None
 
 
-def test_the_manifest_lists_several_launches_and_keeps_the_first_at_the_top():
+def test_the_manifest_lists_several_launches_and_offers_none_to_run_alone():
     def manifest(workload):
         binary = HostCompiler().compile(program_for(workload.kernel, KERNEL.default, "sm_90"))
         return json.loads(render_manifest([manifest_of(workload, KERNEL.default, binary, {})]))
@@ -106,7 +106,7 @@ def test_the_manifest_lists_several_launches_and_keeps_the_first_at_the_top():
     assert "launches" not in manifest(ONE_LAUNCH)
     both = manifest(TWO_LAUNCHES)
     assert [(one["block"][0], one["grid"][0]) for one in both["launches"]] == [(64, "16"), (250, "4")]
-    assert both["launches"][0].items() <= both.items()
+    assert not both["launches"][0].keys() & both.keys()
 
 
 def test_nvrtc_describes_and_labels_each_function():

@@ -42,7 +42,7 @@ def manifest_of(
     about: dict[str, object],
     problem: Problem | None = None,
 ) -> dict[str, object]:
-    """`about` is where the variant and its file come from. The keys of the first launch stand at the top level.
+    """`about` is where the variant and its file come from. The keys of a sole launch stand at the top level.
 
     A kernel with no workload has no known answer.
     """
@@ -85,8 +85,7 @@ def manifest_of(
         **about,
         "tags": kernel.tags_of(variant),
         "notice": kernel.notice,
-        **launches[0],
-        **({"launches": launches} if len(launches) > 1 else {}),
+        **({"launches": launches} if len(launches) > 1 else launches[0]),
         **({"requires": [_formula(plan, rule.require) for rule in kernel.size_rules]} if kernel.size_rules else {}),
         "constants": {
             name: kernel.space.constants[name] for item in kernel.derived for name in item.of if name not in described

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tuner.profile.diagnosis import PIPES, STALLS
-from tuner.profile.metrics import Counters, is_standard
+from tuner.profile.metrics import Counters
 from tuner.store.lines import Origin
 
 _COUNT, _PERCENT, _FRACTION = "{:,.0f}", "{:.1f}%", "{:,.2f}"
@@ -141,6 +141,6 @@ def _lines(launches: Sequence[Counters]) -> Iterator[tuple[str, str, str, Sequen
             plain = words.get(name, name)
             label = plain.capitalize() if name in plain else f"{plain.capitalize()} ({name})"
             yield group, label, _PERCENT, [share.get(name) for share in shares]
-    for name in {name: None for counters in launches for name in counters.others if not is_standard(name)}:
+    for name in {name: None for counters in launches for name in counters.others}:
         values = [counters.others.get(name) for counters in launches]
         yield "Other metrics", name, _FRACTION if any(value and value % 1 for value in values) else _COUNT, values

@@ -18,8 +18,6 @@ LINE_METRICS = (_SECTORS, f"{_SECTORS}_ideal", "inst_executed", "thread_inst_exe
 DURATION = "gpu__time_duration.sum"
 
 _ELAPSED, _ACTIVE = ".avg.pct_of_peak_sustained_elapsed", ".avg.pct_of_peak_sustained_active"
-_LANES = "smsp__thread_inst_executed_pred_on_per_inst_executed.ratio"
-_ALSO_OTHERS = (_SECTORS, f"{_SECTORS}_ideal", _LANES)  # Scripts that ask for these by name look for them there.
 _PIPE = re.compile(rf"sm__(?:pipe_([a-z0-9]+)_cycles_active|inst_executed_pipe_([a-z0-9]+))({_ELAPSED}|{_ACTIVE})")
 _COUNTED_STALL = re.compile(r"smsp__average_warps_issue_stalled_(\w+)_per_issue_active\.ratio")
 _SAMPLED_STALL = re.compile(r"smsp__pcsamp_warps_issue_stalled_(\w+)(?<!_not_issued)")
@@ -118,7 +116,11 @@ class Counters:
 
     sectors: float | None = _metric(_SECTORS)
     ideal_sectors: float | None = _metric(f"{_SECTORS}_ideal")
-    active_lanes: float | None = _metric(_LANES, "Avg. Not Predicated Off Threads Per Warp", ask=True)
+    active_lanes: float | None = _metric(
+        "smsp__thread_inst_executed_pred_on_per_inst_executed.ratio",
+        "Avg. Not Predicated Off Threads Per Warp",
+        ask=True,
+    )
     # These are not Nsight Compute's. The last four are of the whole call, and only counting gives them.
     spill_bytes: float | None = _metric("tuner__spill_bytes")
     call_ns: float | None = _metric("tuner__call_time")
@@ -148,9 +150,7 @@ class Counters:
         conflicts = values["hardware_conflicts"] if actual is None or ideal is None else actual - ideal
         if not actual and values["static_shared"] == values["dynamic_shared"] == 0:
             conflicts = 0
-        others = {
-            metric: value for metric, value in metrics.items() if metric in _ALSO_OTHERS or not is_standard(metric)
-        }
+        others = {metric: value for metric, value in metrics.items() if not is_standard(metric)}
         return cls(
             name,
             bank_conflicts=conflicts,

@@ -112,7 +112,7 @@ def test_a_cubins_manifest_has_the_variants_launches_and_scratch(passes):
 
     two, one = manifest("passes=2,waves=3"), manifest("passes=1")
     assert ["first_pass" in two["launches"][0]["entry"], "second_pass" in two["launches"][1]["entry"]] == [True, True]
-    assert two["parameters"][1]["count"] == "min(ceil_div(n, 32), (3 * sm_count))"
+    assert two["launches"][0]["parameters"][1]["count"] == "min(ceil_div(n, 32), (3 * sm_count))"
     assert ("launches" in one, one["parameters"][2]["kind"], one["parameters"][2]["fill"]) == (False, "scratch", 0)
     assert [argument["name"] for argument in one["arguments"]] == ["x", "total", "n"]
 
