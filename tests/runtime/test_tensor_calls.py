@@ -79,7 +79,7 @@ def test_each_call_gets_an_output_and_scratch_of_its_own(torch):
 
 
 def test_a_decorated_function_copies_what_no_check_has_covered(torch, monkeypatch):
-    monkeypatch.setattr("tuner.doors.decorator.arrays.PyTorch.copy", lambda self, array: array.copy())
+    monkeypatch.setattr("tuner.model.arrays.PyTorch.copy", lambda self, array: array.copy())
     scale, (x, w) = scaler(), arrays()
     scale(x, w)
     x, w, torch.long_ways = x.view(Tensor), w.view(Tensor), 0

@@ -30,8 +30,7 @@ def cupy(monkeypatch, emulated):
     module = ModuleType("cupy")
     module.ndarray = DeviceArray
     module.empty = empty
-    module.empty_like = lambda model: empty(model.shape, model.dtype)
-    for name in ("array", "zeros", "zeros_like"):
+    for name in ("array", "zeros"):
         setattr(module, name, on_device(getattr(np, name)))
     module.cuda = SimpleNamespace(get_current_stream=lambda: SimpleNamespace(ptr=0))
     monkeypatch.setitem(sys.modules, "cupy", module)

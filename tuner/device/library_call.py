@@ -6,7 +6,7 @@ from tuner.device.case import DeviceCase
 from tuner.doors.template.baselines import declared
 from tuner.doors.template.workload import ScriptWorkload
 from tuner.errors import BadInput
-from tuner.model.arrays import working_on
+from tuner.model.arrays import GPU_LIBRARIES
 from tuner.model.case import Inputs
 from tuner.model.kernel import Kernel
 
@@ -18,7 +18,7 @@ class LibraryCall:
         baseline = declared(kernel, case.problem)[name]
         assert baseline.gpu is not None
         self._script, self._function, self._name = baseline.script, baseline.function, name
-        self._module = baseline.gpu
+        self._arrays_library = GPU_LIBRARIES[baseline.gpu]
         self._case, self._outputs, self._job = case, kernel.outputs, ScriptWorkload(kernel).job(case.problem)
         with self._script.blame(f"giving arrays of {baseline.gpu} to the baseline {name!r}"):
             self.library = f"{baseline.gpu} {importlib.import_module(baseline.gpu).__version__}"
@@ -30,7 +30,7 @@ class LibraryCall:
             return self._function(self._job, self._inputs)
 
     def queue_on(self, stream: int) -> None:
-        with self._script.blame(f"capturing {self._name!r} in a CUDA graph"), working_on(self._module, stream):
+        with self._script.blame(f"capturing {self._name!r} in a CUDA graph"), self._arrays_library.working_on(stream):
             self._function(self._job, self._inputs)
 
     def check(self) -> None:

@@ -1,57 +1,214 @@
-"""Arrays of PyTorch, CuPy and their like, which a workload may give. No such library is loaded here unless named."""
+"""The adapter for arrays of NumPy, CuPy and PyTorch. Whoever has such an array has imported its library already.
+
+device/arrays.py adds those of any other library, by the CUDA array interface or DLPack.
+"""
 
 import importlib
 import sys
+from collections.abc import Callable
+from functools import cache
 from types import SimpleNamespace
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
+
+from tuner.model.numbers import Number
+
+LEGACY_STREAM = 1  # The default stream, in the array protocols and in the driver alike.
 
 Library = Literal["torch", "cupy"]
 
 
-def on_host(value: Any) -> Any:
-    """Another library's array as NumPy's, with the same type and shape. Anything else is left as it is."""
-    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
-    if torch and isinstance(value, torch.Tensor):
+class ArrayLibrary:
+    """What the tuner does with arrays, as NumPy does it. The other libraries override what differs."""
+
+    name = "numpy"
+
+    @property
+    def module(self) -> Any:
+        return sys.modules[self.name]
+
+    def dtype(self, array: Any) -> str:
+        """By the name that all these libraries agree on."""
+        return dtype_name(array.dtype)
+
+    def device(self, array: Any) -> int | None:
+        """None for host memory."""
+        return None
+
+    def stream(self, device: int | None) -> int:
+        """The one that it queues its work on now."""
+        return LEGACY_STREAM
+
+    def address(self, array: Any) -> int:
+        return int(array.ctypes.data)
+
+    def is_contiguous(self, array: Any) -> bool:
+        return bool(array.flags.c_contiguous)
+
+    def copy(self, array: Any) -> Any:
+        """Contiguous, and in memory of its own."""
+        return array.copy(order="C")
+
+    def new(self, model: Any, shape: tuple[int, ...], number: Number | None, zeroed: bool = False) -> Any:
+        """On `model`'s device. With no `number`, it has `model`'s dtype too."""
+        make = self.module.zeros if zeroed else self.module.empty
+        return make(shape, number.numpy() if number else model.dtype)
+
+    def to_numpy(self, array: Any) -> Any:
+        """With the same dtype and shape. A contiguous array in host memory shares that memory."""
+        return array
+
+    def from_numpy(self, array: NDArray[Any]) -> Any:
+        """A tensor stays on the CPU, and CuPy's array goes to the current GPU."""
+        return self.module.asarray(array)
+
+    def writes(self, array: Any) -> int:
+        """How often it has been written to, where its library counts that."""
+        return 0
+
+    def wait(self, array: Any) -> None:
+        """For all work on its device."""
+
+
+class CuPy(ArrayLibrary):
+    """CuPy's arrays."""
+
+    name = "cupy"
+
+    def device(self, array: Any) -> int | None:
+        return int(array.data.device_id)
+
+    def stream(self, device: int | None) -> int:
+        return sys.modules["cupy"].cuda.get_current_stream().ptr or LEGACY_STREAM
+
+    def address(self, array: Any) -> int:
+        return int(array.data.ptr)
+
+    def new(self, model: Any, shape: tuple[int, ...], number: Number | None, zeroed: bool = False) -> Any:
+        with model.device:
+            return super().new(model, shape, number, zeroed)
+
+    def to_numpy(self, array: Any) -> Any:
+        return array.get()
+
+    def wait(self, array: Any) -> None:
+        array.device.synchronize()
+
+    def view(self, address: int, size: int, dtype: np.dtype[Any]) -> Any:
+        """Flat, of device memory that it does not own."""
+        return self.module.asarray(_device_bytes(address, size)).view(dtype)
+
+    def working_on(self, stream: int) -> Any:
+        """A context in which it queues its work on that stream."""
+        return self.module.cuda.ExternalStream(stream)
+
+    def release_pool(self) -> None:
+        self.module.get_default_memory_pool().free_all_blocks()
+
+
+class PyTorch(ArrayLibrary):
+    """Tensors, on a GPU or on the CPU."""
+
+    name = "torch"
+
+    def dtype(self, array: Any) -> str:
+        return str(array.dtype).removeprefix("torch.")
+
+    def device(self, array: Any) -> int | None:
+        return int(array.get_device()) if array.is_cuda else None
+
+    def stream(self, device: int | None) -> int:
+        return LEGACY_STREAM if device is None else self.stream_finder()(device) or LEGACY_STREAM
+
+    def stream_finder(self) -> Callable[[int], int]:
+        """From a device's number to the handle of its current stream."""
+        torch = self.module
+        raw = getattr(torch._C, "_cuda_getCurrentRawStream", None)  # Ten times as fast, and Triton relies on it too.
+        return raw or (lambda device: torch.cuda.current_stream(device).cuda_stream)
+
+    def address(self, array: Any) -> int:
+        return int(array.data_ptr())
+
+    def is_contiguous(self, array: Any) -> bool:
+        return bool(array.is_contiguous())
+
+    def copy(self, array: Any) -> Any:
+        return array.detach().clone(memory_format=self.module.contiguous_format)
+
+    def new(self, model: Any, shape: tuple[int, ...], number: Number | None, zeroed: bool = False) -> Any:
+        make = model.new_zeros if zeroed else model.new_empty
+        return make(shape, dtype=getattr(self.module, number.dtype) if number else model.dtype)
+
+    def to_numpy(self, array: Any) -> Any:
         importlib.import_module("ml_dtypes")  # It teaches NumPy the names of bfloat16 and fp8.
-        data = value.detach().contiguous().reshape(-1).view(torch.uint8).cpu().numpy()
-        return data.view(np.dtype(str(value.dtype).removeprefix("torch."))).reshape(value.shape)
+        data = array.detach().contiguous().reshape(-1).view(self.module.uint8).cpu().numpy()
+        return data.view(np.dtype(self.dtype(array))).reshape(array.shape)
+
+    def from_numpy(self, array: NDArray[Any]) -> Any:
+        dtype = getattr(self.module, array.dtype.name)
+        if not array.size:
+            return self.module.empty(array.shape, dtype=dtype)
+        return self.module.from_numpy(array.reshape(-1).view(np.uint8)).view(dtype).reshape(array.shape)
+
+    def writes(self, array: Any) -> int:
+        return 0 if array.is_inference() else int(array._version)
+
+    def wait(self, array: Any) -> None:
+        if array.is_cuda:
+            self.module.cuda.synchronize(array.device)
+
+    def view(self, address: int, size: int, dtype: np.dtype[Any]) -> Any:
+        return self.module.as_tensor(_device_bytes(address, size), device="cuda").view(getattr(self.module, dtype.name))
+
+    def working_on(self, stream: int) -> Any:
+        return self.module.cuda.stream(self.module.cuda.ExternalStream(stream))
+
+    def release_pool(self) -> None:
+        self.module.cuda.empty_cache()
+
+
+NUMPY, CUPY, PYTORCH = ArrayLibrary(), CuPy(), PyTorch()
+GPU_LIBRARIES: dict[Library, CuPy | PyTorch] = {"torch": PYTORCH, "cupy": CUPY}
+
+
+def library_of(value: Any) -> ArrayLibrary | None:
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor):
+        return PYTORCH
+    cupy = sys.modules.get("cupy")
     if cupy and isinstance(value, cupy.ndarray):
-        return value.get()
+        return CUPY
+    return NUMPY if isinstance(value, np.ndarray) else None
+
+
+def on_host(value: Any) -> Any:
+    """Another library's array as NumPy's. Anything else is left as it is."""
+    if library := library_of(value):
+        return library.to_numpy(value)
     return np.asarray(value) if hasattr(value, "__cuda_array_interface__") else value
 
 
-def as_tensor(array: Any) -> Any:
-    """PyTorch's view of a contiguous NumPy array, of a type that may be one of ml_dtypes."""
-    torch = sys.modules["torch"]
-    if not array.size:
-        return torch.empty(array.shape, dtype=getattr(torch, array.dtype.name))
-    return (
-        torch.from_numpy(array.reshape(-1).view(np.uint8)).view(getattr(torch, array.dtype.name)).reshape(array.shape)
-    )
+@cache
+def dtype_name(dtype: np.dtype[Any]) -> str:
+    return dtype.name if dtype.isnative else f"big-endian {dtype.name}"
 
 
 def release_pools() -> None:
     """These libraries keep the memory of arrays that are gone, and the tuner's own buffers need it."""
-    if torch := sys.modules.get("torch"):
-        torch.cuda.empty_cache()
-    if cupy := sys.modules.get("cupy"):
-        cupy.get_default_memory_pool().free_all_blocks()
-
-
-def working_on(library: Library, stream: int) -> Any:
-    """A context in which that library queues its work on the stream."""
-    cuda = importlib.import_module(library).cuda
-    return cuda.stream(cuda.ExternalStream(stream)) if library == "torch" else cuda.ExternalStream(stream)
+    for name, library in GPU_LIBRARIES.items():
+        if sys.modules.get(name):
+            library.release_pool()
 
 
 def array_at(library: Library, address: int, size: int, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Any:
-    """That library's view of device memory that it does not own. A struct's bytes are its last axis."""
-    interface = {"shape": (size,), "typestr": "|u1", "data": (address, False), "version": 3}
-    module, memory = importlib.import_module(library), SimpleNamespace(__cuda_array_interface__=interface)
+    """That library's view of device memory. A struct's bytes are its last axis."""
     if dtype.names:
-        dtype, shape = np.dtype(np.uint8), (*shape, dtype.itemsize)
-    if library == "torch":
-        return module.as_tensor(memory, device="cuda").view(getattr(module, dtype.name)).reshape(shape)
-    return module.asarray(memory).view(dtype).reshape(shape)
+        return array_at(library, address, size, np.dtype(np.uint8), (*shape, dtype.itemsize))
+    return GPU_LIBRARIES[library].view(address, size, dtype).reshape(shape)
+
+
+def _device_bytes(address: int, size: int) -> object:
+    interface = {"shape": (size,), "typestr": "|u1", "data": (address, False), "version": 3}
+    return SimpleNamespace(__cuda_array_interface__=interface)

@@ -1,25 +1,18 @@
 """A tuned kernel as a Python function."""
 
 import operator
-import sys
 from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 
+from tuner.device.arrays import DeviceArray, device_array, stream_handle
 from tuner.errors import BadInput, TunerError
 from tuner.model.arguments import Argument, Kind
+from tuner.model.arrays import LEGACY_STREAM, PYTORCH, library_of
 from tuner.model.case import Bytes, Inputs
 from tuner.model.problem import requested_problems
-from tuner.runtime.arrays import (
-    LEGACY_STREAM,
-    DeviceArray,
-    check_type,
-    device_array,
-    host_bytes,
-    new_output,
-    stream_handle,
-)
+from tuner.runtime.arguments import check_type, host_bytes, new_output
 from tuner.runtime.binding import Binder
 from tuner.runtime.callable import KernelCallable, Outline, refuse_a_gradient
 from tuner.runtime.dispatch import Dispatcher
@@ -112,10 +105,12 @@ class TunedKernel(KernelCallable):
         return values[names[0]] if len(names) == 1 else tuple([values[name] for name in names]) or None
 
     def _may_be_remembered(self, given: Inputs) -> bool:
-        torch, arrays = sys.modules.get("torch"), [given[a.name] for a in self.launcher.arrays if a.name in given]
-        arrays = [array for array in arrays if type(array) is not bytes or array]  # b"" needs no upload.
-        all_tensors = torch is not None and all(isinstance(array, torch.Tensor) for array in arrays)
-        return all_tensors and all(type(given.get(name, 0)) is int for name, _ in self._dimensions)
+        for argument in self.launcher.arrays:
+            array = given.get(argument.name, b"")
+            needs_no_upload = type(array) is bytes and not array
+            if not needs_no_upload and library_of(array) is not PYTORCH:
+                return False
+        return all(type(given.get(name, 0)) is int for name, _ in self._dimensions)
 
     def _run(self, values: Inputs, stream: Any) -> Planned | None:
         """Adds the outputs that are missing. It returns the plan if the arrays were on the device."""
@@ -164,10 +159,11 @@ class TunedKernel(KernelCallable):
             launcher.refuse_bad_arrays(plan, small)
         for output in self._outputs:
             if output.name not in arrays and not output.error_if_zero:
-                made = new_output(output, {name: values[name] for name in arrays}, plan.shapes[output.name])
-                if (array := device_array(output.name, made, stream)) is None:
-                    raise BadInput(f"Give {output.name}: a new array can be made only beside one of PyTorch or CuPy.")
-                values[output.name], arrays[output.name] = made, array
+                on_gpu = {name: values[name] for name in arrays}
+                values[output.name] = new_output(output, on_gpu, plan.shapes[output.name])
+                made = device_array(output.name, values[output.name], stream)
+                assert made is not None
+                arrays[output.name] = made
         for name, array in arrays.items():
             owner = self._device.device_of(array.address) if array.device is None else array.device
             if array.size and owner != self._index:

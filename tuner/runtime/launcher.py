@@ -22,7 +22,7 @@ from tuner.model.plan import SCRATCH_ALIGNMENT
 from tuner.model.problem import Problem
 from tuner.model.sizing import problem_of
 from tuner.model.space import Variant
-from tuner.runtime.arrays import host_bytes
+from tuner.runtime.arguments import host_bytes
 from tuner.runtime.derivations import UNGUESSABLE_BYTES, Derive, EncryptedCache
 
 REMEMBERED = 64  # Problems and derived parameters: more than a loop goes round, and little memory.

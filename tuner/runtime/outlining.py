@@ -4,7 +4,7 @@ from typing import Any
 
 from tuner.model.arguments import Argument, Kind
 from tuner.model.case import Inputs
-from tuner.runtime.arrays import new_output
+from tuner.runtime.arguments import new_output
 from tuner.runtime.dispatch import Dispatcher
 
 

@@ -8,7 +8,7 @@ from tuner.device.interface import StreamDevice
 from tuner.errors import BadInput
 from tuner.model.arguments import Argument, Kind
 from tuner.model.case import Bytes
-from tuner.runtime.arrays import host_bytes
+from tuner.runtime.arguments import host_bytes
 
 BYTES_LIKE = (bytes, bytearray, memoryview)
 _MOST_BYTES = 2**16  # The driver queues a copy of so little without waiting for the stream.

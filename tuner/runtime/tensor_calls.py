@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from tuner.model.arguments import Argument
+from tuner.model.arrays import LEGACY_STREAM, PYTORCH
 from tuner.model.case import Inputs
-from tuner.runtime.arrays import LEGACY_STREAM, torch_stream
 from tuner.runtime.launcher import Launcher, SizedCall, UnusableArray
 
 MISSED = object()
@@ -37,7 +37,7 @@ class TensorCall:
         self._places = list(places.items())
         self._defaults = {name: value for name, value in values.items() if name not in places and name not in arrays}
         self._fixed = [(places[name], values[name]) for name in fixed if name in places]
-        self._stream = partial(torch_stream(torch), values[model].get_device())
+        self._stream = partial(PYTORCH.stream_finder(), values[model].get_device())
         made = [array for array in launcher.arrays if array.name in arrays and array.name not in places]
         self._made = [(array.name, *_maker(torch, values, array, places, model)) for array in made]
         wants_gradient = any(values[name].requires_grad for name in arrays)

@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 
 from tuner.digest import digest
-from tuner.doors.decorator.arrays import library_of
 from tuner.doors.decorator.invocation import Invocation
 from tuner.errors import BadInput
-from tuner.model.arrays import on_host
+from tuner.model.arrays import library_of, on_host
 from tuner.model.case import Inputs
 from tuner.model.definition import Returned
 
@@ -52,7 +51,7 @@ class Body:
     def effects(self, call: Invocation, changed: Inputs | None = None) -> Effects:
         library, names = call.library, call.declared.outputs
         copies = {name: library.copy(array) for name, array in call.arrays.items()}
-        before = {name: library.changes(copy) for name, copy in copies.items()}
+        before = {name: library.writes(copy) for name, copy in copies.items()}
         result = self(call.values | copies | (changed or {}))
         container = "tuple" if isinstance(result, tuple) else "list" if isinstance(result, list) else ""
         items = list(result) if container else [] if result is None else [result]
@@ -68,7 +67,7 @@ class Body:
         outputs = {name: _as_array(name, item, call) for name, item in zip(names, new, strict=True)}
         unused = iter(names)
         returned = Returned(tuple(own.get(id(item)) or next(unused) for item in items), container)
-        written = {name for name, copy in copies.items() if library.changes(copy) != before[name]}
+        written = {name for name, copy in copies.items() if library.writes(copy) != before[name]}
         return Effects(copies, outputs, returned, written | (copies.keys() & set(returned.names)))
 
     def deciding_shapes(self, call: Invocation, effects: Effects, integers: Collection[str]) -> dict[str, int]:
@@ -108,7 +107,7 @@ class Body:
 def _as_array(name: str, item: Any, call: Invocation) -> Any:
     if isinstance(item, np.generic) and call.library.name == "numpy":
         return np.asarray(item)
-    if library_of(name, item) is not call.library:
+    if library_of(item) is not call.library:
         raise BadInput(
             f"{call.declared.name} must return {call.library.name} arrays, and {name} is {type(item).__name__}."
         )

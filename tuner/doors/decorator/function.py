@@ -147,7 +147,7 @@ class Autotuned(KernelCallable):
 
     def _is_capturing(self, call: Invocation) -> bool:
         with (device := self._device(call)).current():
-            return device.is_capturing(call.library.stream(call.model))
+            return device.is_capturing(call.library.stream(call.device))
 
     def _remembered(self, call: Invocation) -> Served | None:
         return next((served for served in self._served.get(call.key, ()) if served.suits(call)), None)
@@ -205,8 +205,7 @@ class Autotuned(KernelCallable):
         return self.name
 
     def _index(self, call: Invocation) -> int:
-        index = call.library.device(call.model)
-        return self._settings.device if index is None else index
+        return self._settings.device if call.device is None else call.device
 
     def _device(self, call: Invocation) -> StreamDevice:
         if (index := self._index(call)) not in self._devices:

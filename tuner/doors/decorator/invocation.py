@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from tuner.doors.decorator.arrays import NumPy, library_of
 from tuner.doors.decorator.declaration import Declaration, Shape
 from tuner.errors import BadInput
+from tuner.model.arrays import ArrayLibrary, library_of
 from tuner.model.case import Inputs
 
 Shapes = dict[str, tuple[int, ...]]
@@ -21,11 +21,16 @@ class Invocation:
     declared: Declaration
     values: Inputs
     arrays: Inputs
-    library: NumPy
+    library: ArrayLibrary
 
     @classmethod
     def of(cls, declared: Declaration, values: Inputs) -> "Invocation":
-        libraries = {name: library for name, value in values.items() if (library := library_of(name, value))}
+        libraries = dict[str, ArrayLibrary]()
+        for name, value in values.items():
+            if library := library_of(value):
+                libraries[name] = library
+            elif hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__"):
+                raise BadInput(f"{name} is a {type(value).__name__}. Give arrays of PyTorch, CuPy or NumPy.")
         if not libraries:
             raise BadInput(f"{declared.name} was given no array of PyTorch, CuPy or NumPy.")
         (first, library), *others = libraries.items()
@@ -38,6 +43,11 @@ class Invocation:
     def model(self) -> Any:
         """An array to make others beside."""
         return next(iter(self.arrays.values()))
+
+    @property
+    def device(self) -> int | None:
+        """None for host memory."""
+        return self.library.device(self.model)
 
     @cached_property
     def shapes(self) -> Shapes:
@@ -66,7 +76,7 @@ class Invocation:
     def key(self) -> tuple[object, ...]:
         """Equal for calls that one loaded kernel may serve, unless a scalar decides the outputs' shapes."""
         given = [self.values.get(name) for name in self.declared.dimensions if name not in self.arrays]
-        arrays = *self.shapes.items(), *self.dtypes.values(), self.library.device(self.model)
+        arrays = *self.shapes.items(), *self.dtypes.values(), self.device
         return *arrays, *given, *self.options.items()
 
     @cached_property

@@ -36,9 +36,11 @@ class Served:
         """All arrays by name, and whether they were used where they lie. Outputs that are not given are made."""
         library, arrays = call.library, call.arrays | outputs
         for output in (one for one in self.kernel.of_kind(Kind.OUTPUT) if one.name not in arrays):
-            arrays[output.name] = library.empty(call.model, self._shapes[output.name], output.type.numpy())
+            arrays[output.name] = library.new(call.model, self._shapes[output.name], output.type.number)
         copies = {name: library.copy(arrays[name]) for name in self._unusable(call, arrays)}
-        used = {name: library.for_the_kernel(array) for name, array in (arrays | copies).items()}
+        used = arrays | copies
+        if call.device is None:
+            used = {name: library.to_numpy(array) for name, array in used.items()}
         self._function.fill(used | call.scalars)
         for output in (one for one in self.kernel.outputs if one.name in copies):
             arrays[output.name][...] = copies[output.name]
@@ -60,7 +62,7 @@ class Served:
     def _unusable(self, call: Invocation, arrays: Inputs) -> list[str]:
         library, buffers = call.library, self._launcher.arrays
         found = [one.name for one in buffers if not library.is_contiguous(arrays[one.name])]
-        if library.device(call.model) is None:  # The GPU gets copies of them anyway.
+        if call.device is None:  # The GPU gets copies of them anyway.
             return found
         starts = {name: library.address(array) for name, array in arrays.items()}
         found += [one.name for one in buffers if starts[one.name] % one.least_alignment]

@@ -1,6 +1,5 @@
 """Kernel Tuner's run_kernel."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import Any
@@ -15,7 +14,7 @@ from tuner.doors.script.call import Call
 from tuner.doors.script.recipes import Recipes, block_names, read_compiler_options
 from tuner.doors.script.support import check_knobs, check_options, start_log
 from tuner.errors import BadInput, TunerError
-from tuner.model.arrays import as_tensor
+from tuner.model.arrays import NUMPY, library_of
 from tuner.process import Worker, WorkerDied, WorkerTimedOut, time_limit
 
 
@@ -87,7 +86,4 @@ def _run(call: Call, device: int, quiet: bool) -> dict[str, bytes]:
 
 def _like(argument: Any, array: Any) -> Any:
     """As in Kernel Tuner, a tensor comes back on the CPU, and CuPy's array on its GPU."""
-    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
-    if torch and isinstance(argument, torch.Tensor):
-        return as_tensor(array)
-    return cupy.asarray(array) if cupy and isinstance(argument, cupy.ndarray) else array
+    return (library_of(argument) or NUMPY).from_numpy(array)
