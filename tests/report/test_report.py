@@ -164,5 +164,11 @@ def test_a_new_section_is_one_file(results, toy, tmp_path, monkeypatch):
 def test_other_methods_are_judged_by_their_best_and_finalists_by_their_own_method():
     page = tuner.report("aes128-ctr", format="md").read_text()
     assert "size=1GiB" in page.split("\n")[2]
-    assert re.search(r"\| `method=hybrid_shared` \| hybrid \(its best variant\) \| -4\.\d% \|", page)
+    best = tuner.best("aes128-ctr")
+    trials = tuner.trials("aes128-ctr").query(f"gpu == @best.gpu and problem == 'size={2**30}' and status == 'ok'")
+    method = trials.query("variant == @best.variant")["knob_method"].iloc[0]
+    others = trials.query("knob_method != @method and stage != 'bench'").sort_values("stage")
+    runner_up = others.drop_duplicates("variant").nlargest(1, "throughput").iloc[0]  # A final outranks the sweep.
+    row = f"| `method={method}` | {runner_up.knob_method} (its best variant) |"
+    assert f"{row} {runner_up.throughput / best.throughput - 1:+.1%} |" in page.replace("\\_", "_")
     assert not re.search(r"best method=\w+, (but )?method=", page)
