@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import TESTS, query
+from support.ncu_pages import raw
 
 import tuner
 from tests.docs.pages import DOCS, blocks, section
-from tests.profile.test_ncu_pages import raw
 
 README = TESTS.parent / "README.md"
 PAGES = [README, *sorted(DOCS.glob("*.md"))]

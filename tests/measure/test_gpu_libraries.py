@@ -5,20 +5,17 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import TESTS, edit, query
+from conftest import edit, query
 from emulator.device import LIBRARY_CALL_NS
+from support.gpu_baseline import (
+    BASELINES,
+    fake_cupy,  # noqa: F401  (a fixture)
+)
 
 import tuner
 from tuner.locate import shipped
 
 ONE = {"settings": ["flaw=none", "speed=3", "shared_kib=0", "threads=64"], "energy": False, "profile": False}
-BASELINES = """
-def run(job, inputs):
-    assert type(inputs["in"]).__module__ == "cupy" and inputs["in"].shape == (job.size,)
-    return {"out": 3 * inputs["in"] + 1}
-def baselines(job):
-    return {"<b>CuPy": {"function": run, "gpu": "cupy"}}
-"""
 
 
 @pytest.fixture
@@ -28,19 +25,12 @@ def compared(emulated, toy):
 
 
 @pytest.fixture
-def fake_cupy(monkeypatch):
-    monkeypatch.syspath_prepend(TESTS / "support/fake_cupy")
-    yield
-    sys.modules.pop("cupy", None)
-
-
-@pytest.fixture
 def no_cupy(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
 
 
 @pytest.mark.slow
-def test_a_library_is_timed_as_variants_are_and_stands_beside_the_winner(compared, fake_cupy, cli):
+def test_a_library_is_timed_as_variants_are_and_stands_beside_the_winner(compared, fake_cupy, cli):  # noqa: F811
     (tuned,) = tuner.tune(compared, **ONE).tuned
     (library,) = tuned.baselines
     assert (library.library, library.time_ns) == ("cupy 0.1", LIBRARY_CALL_NS)
@@ -71,7 +61,7 @@ def test_a_missing_library_gets_a_row_that_says_so(compared, no_cupy, cli, top):
         ('    return {"out"', "    inputs['in'] *= 2\n    return {\"out\"", "wrote into the input 'in'"),
     ],
 )
-def test_a_wrong_one_gets_no_time_and_is_tried_again(compared, fake_cupy, old, new, reason):
+def test_a_wrong_one_gets_no_time_and_is_tried_again(compared, fake_cupy, old, new, reason):  # noqa: F811
     edit(compared / "baselines.py", old, new)
     (library,) = tuner.tune(compared, **ONE).tuned[0].baselines
     assert (library.throughput, reason in library.reason) == (None, True)

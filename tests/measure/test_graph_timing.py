@@ -3,9 +3,9 @@
 import pytest
 from conftest import TESTS, copy_of, edit, query
 from emulator.device import LIBRARY_CALL_NS
+from support.gpu_baseline import BASELINES, fake_cupy  # noqa: F401
 
 import tuner
-from tests.measure.test_gpu_libraries import BASELINES, fake_cupy  # noqa: F401
 from tuner.errors import BadInput
 
 EVENTS_NS = 5000

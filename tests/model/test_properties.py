@@ -6,9 +6,9 @@ from decimal import Decimal
 
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
+from support.foreign_files import cache, t4
+from support.ncu_pages import TIME, raw
 
-from tests.profile.test_ncu_pages import TIME, raw
-from tests.store.test_foreign import cache, t4
 from tuner.errors import BadInput
 from tuner.model.expr import Expr
 from tuner.model.problem import format_size, parse_size

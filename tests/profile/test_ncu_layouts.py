@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 from conftest import TESTS
+from support.ncu_pages import SAMPLES, as_csv, imported, raw, with_samples
 
 import tuner
-from tests.profile.test_ncu_pages import SAMPLES, as_csv, imported, raw, with_samples
 from tuner.profile.diagnosis import diagnose
 
 PAGES = TESTS / "support/pages"

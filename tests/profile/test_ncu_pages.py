@@ -1,38 +1,18 @@
 """Reading ncu's CSV, and `tuner import`."""
 
 import csv
-import io
 import random
 from decimal import Decimal
 from pathlib import Path
 
 import pytest
 from conftest import query
+from support.ncu_pages import SAMPLES, as_csv, imported, raw, with_samples
 
 import tuner
 from tuner.profile.metrics import Counters
 from tuner.profile.nsight import numbers
 from tuner.profile.nsight.pages import read_launches
-
-SAMPLES = Path(__file__).parents[3] / "shared/samples/ncu"
-with_samples = pytest.mark.skipif(not SAMPLES.exists(), reason="the samples are not here")
-TIME, OCCUPANCY = "gpu__time_duration.sum", "sm__warps_active.avg.pct_of_peak_sustained_active"
-
-
-def as_csv(rows, **dialect):
-    text = io.StringIO()
-    csv.writer(text, **{"quoting": csv.QUOTE_ALL, "lineterminator": "\n"} | dialect).writerows(rows)
-    return text.getvalue()
-
-
-def raw(duration, unit="ns", occupancy="n/a", name="k", gpu="G", **dialect):
-    header = ["ID", "Kernel Name", "CC", "device__attribute_display_name", TIME, OCCUPANCY]
-    return as_csv([header, ["", "", "", "", unit, "%"], ["0", name, "9.0", gpu, duration, occupancy]], **dialect)
-
-
-def imported(text, **options):
-    Path("page.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-    return tuner.import_files("page.csv", **options).profiles
 
 
 @with_samples

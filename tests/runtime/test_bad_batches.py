@@ -7,13 +7,13 @@ import pytest
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from support.emulated_cupy import cupy, finish  # noqa: F401  (a fixture)
 from support.exported import Exported
+from support.gcm_batch import PLAIN, batch
 
 import tuner
 from tuner.doors.template.catalog import load_kernel
 
 pytestmark = pytest.mark.usefixtures("emulated")
 
-PLAIN = np.random.default_rng(0).bytes(160)
 BAD_OFFSETS = {"past the end": [0, 64, 200], "out of order": [0, 100, 64], "lengths": [40, 60, 20, 30, 35]}
 # Which row of what is changed, and the messages that still stand.
 BAD_SPANS = {
@@ -21,18 +21,6 @@ BAD_SPANS = {
     "over the next message": ("spans", 0, [0, 2**64 - 1], [False, False]),
     "associated data": ("aad_spans", 1, [0, 7], [True, False]),
 }
-
-
-def batch():
-    """Two messages of 64 bytes, with a gap between them."""
-    return {
-        "keys": np.arange(32, dtype=np.uint8).reshape(2, 16),
-        "nonces": np.arange(24, dtype=np.uint8).reshape(2, 12),
-        "aad": np.frombuffer(b"header", np.uint8).copy(),
-        "aad_spans": np.array([[0, 6], [0, 6]], np.uint64),
-        "in_": np.frombuffer(PLAIN, np.uint8).copy(),
-        "spans": np.array([[0, 64], [96, 64]], np.uint64),
-    }
 
 
 def sealed_by_openssl():

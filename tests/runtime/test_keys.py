@@ -16,9 +16,9 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from emulator.compiler import build, open_library, runtime
 from support.emulated_cupy import cupy, finish  # noqa: F401  (a fixture)
 from support.exported import WARNINGS
+from support.gcm_batch import batch
 
 import tuner
-from tests.runtime.test_bad_batches import batch
 from tuner.doors.template.catalog import load_kernel
 from tuner.process import child_environment
 from tuner.runtime.derivations import EncryptedCache

@@ -10,6 +10,7 @@ import pytest
 from conftest import TESTS, edit
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from support.made_up import add_run
+from support.on_device import OnDevice
 
 import tuner
 from tuner.doors.template.catalog import load_kernel
@@ -21,20 +22,6 @@ DATA = np.random.default_rng(0).bytes(5003)
 
 def openssl(data, key=KEY):
     return Cipher(algorithms.AES(key), modes.CTR(COUNTER)).encryptor().update(data)
-
-
-class OnDevice:
-    """An array in the emulator's memory, by the CUDA array interface."""
-
-    def __init__(self, function, data, offset=0, **interface):
-        self.device, self.size = function.launcher.device, len(data)
-        self.address = self.device.allocate(len(data) + offset) + offset
-        ctypes.memmove(self.address, data, len(data))
-        base = {"shape": (len(data),), "typestr": "|u1", "data": (self.address, False), "version": 3}
-        self.__cuda_array_interface__ = base | interface
-
-    def read(self):
-        return ctypes.string_at(self.address, self.size)
 
 
 class OnlyDlpack:

@@ -1,59 +1,17 @@
 """The short way for repeated calls on tensors, with a stand-in for PyTorch over the emulator's memory."""
 
-import sys
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
-from emulator.streams import EmulatedStreams
 from support.decorated import arrays, scaler
+from support.fake_torch import (
+    Tensor,
+    torch,  # noqa: F401  (a fixture)
+)
 
 import tuner
-from tuner.doors.decorator.function import Autotuned
-from tuner.runtime.function import TunedKernel
 
 
-class Tensor(np.ndarray):
-    is_cuda, requires_grad = True, False
-
-    def get_device(self):
-        return 0
-
-    def data_ptr(self):
-        return self.ctypes.data
-
-    def is_contiguous(self):
-        return self.flags.c_contiguous
-
-    def new_empty(self, size, dtype):
-        return np.empty(size, dtype).view(Tensor)
-
-
-@pytest.fixture
-def torch(emulated, monkeypatch):
-    """Its `long_ways` counts the calls that were not short. Work is done as soon as it is queued."""
-    fake = SimpleNamespace(
-        Tensor=Tensor, empty_like=np.empty_like, float32=np.float32, uint8=np.uint8, long_ways=0, stream=7, streams=[],
-        compiler=SimpleNamespace(is_compiling=bool), is_grad_enabled=lambda: True,
-        _C=SimpleNamespace(_cuda_getCurrentRawStream=lambda device: fake.stream),
-    )  # fmt: skip
-
-    def enqueue(self, launch, stream):
-        fake.streams.append(stream)
-        self.wait(stream)
-        self.launch(launch)
-
-    def counted(call):
-        return lambda *given: (setattr(fake, "long_ways", fake.long_ways + 1), call(*given))[1]
-
-    monkeypatch.setitem(sys.modules, "torch", fake)
-    monkeypatch.setattr(EmulatedStreams, "enqueue", enqueue)
-    for kind in (TunedKernel, Autotuned):
-        monkeypatch.setattr(kind, "call", counted(kind.call))
-    return fake
-
-
-def test_load_takes_new_values_and_streams_and_keeps_its_checks(torch):
+def test_load_takes_new_values_and_streams_and_keeps_its_checks(torch):  # noqa: F811
     xts, data = tuner.load("aes128-xts", "block_size=64"), np.arange(2048).astype(np.uint8).view(Tensor)
     calls = [(bytes(range(n, n + 32)), n, size) for n, size in ((0, 512), (1, 512), (2, 1024), (3, 512), (4, 1024))]
     right = [xts(*given, data.tobytes()) for given in calls]
@@ -72,13 +30,13 @@ def test_load_takes_new_values_and_streams_and_keeps_its_checks(torch):
         xts(b"key", 0, 512, data)
 
 
-def test_each_call_gets_an_output_and_scratch_of_its_own(torch):
+def test_each_call_gets_an_output_and_scratch_of_its_own(torch):  # noqa: F811
     total = tuner.load("reduce", "default")
     sums = [total(np.full(5000, value, np.float32).view(Tensor)) for value in (1, 2, 3)]
     assert ([one.tolist() for one in sums], torch.long_ways) == ([[5000], [10000], [15000]], 1)
 
 
-def test_a_decorated_function_copies_what_no_check_has_covered(torch, monkeypatch):
+def test_a_decorated_function_copies_what_no_check_has_covered(torch, monkeypatch):  # noqa: F811
     monkeypatch.setattr("tuner.model.arrays.PyTorch.copy", lambda self, array: array.copy())
     scale, (x, w) = scaler(), arrays()
     scale(x, w)

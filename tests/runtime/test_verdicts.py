@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import TESTS, copy_of, edit, query
+from support.fake_torch import Tensor, torch  # noqa: F401
+from support.on_device import OnDevice
 
 import tuner
-from tests.runtime.test_load import OnDevice
-from tests.runtime.test_tensor_calls import Tensor, torch  # noqa: F401
 from tuner.doors.template.catalog import load_kernel
 
 pytestmark = pytest.mark.usefixtures("emulated")

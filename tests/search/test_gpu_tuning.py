@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import TESTS, edit, query, start_tuner
+from support.flaws import shipped as shipped_flaws
+from support.flaws import tune
 from support.local_cluster import Cluster
 
 import tuner
-from tests.verify.test_wrong_variants import shipped as shipped_flaws
-from tests.verify.test_wrong_variants import tune
 from tuner.locate import shipped
 
 pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]

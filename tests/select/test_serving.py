@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import edit, query
+from support.flaws import flaw_of, interrupt, shipped, tune
 
 import tuner
-from tests.verify.test_wrong_variants import flaw_of, interrupt, shipped, tune
 
 pytestmark = pytest.mark.usefixtures("emulated")
 RANDOM = "rng.random(job.size, np.float32)"

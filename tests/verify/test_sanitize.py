@@ -2,9 +2,9 @@
 
 import pytest
 from conftest import edit, query, stand_in
+from support.flaws import flaw_of, shipped, tune
 
 import tuner
-from tests.verify.test_wrong_variants import flaw_of, shipped, tune
 
 pytestmark = pytest.mark.usefixtures("fake_sanitizer")
 

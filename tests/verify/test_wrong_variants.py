@@ -10,53 +10,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import edit, query
+from support.flaws import flaw_of, interrupt, shipped, tune
+from support.on_device import OnDevice
 
 import tuner
-from tests.runtime.test_load import OnDevice
 from tuner.doors.template.catalog import load_kernel
 from tuner.doors.template.workload import ScriptWorkload
 from tuner.verify.awkward_sizes import awkward_problems
 
 pytestmark = pytest.mark.usefixtures("emulated")
-QUICK = {"energy": False, "profile": False}
-
-
-class Notes(tuner.Listener):
-    text = ""
-
-    def note(self, text):
-        self.text += text + "\n"
-
-
-class CtrlC(Notes):
-    def step(self, text):
-        if text.startswith("Finals"):
-            raise KeyboardInterrupt
-
-
-def tune(template, flaws, *settings, **options):
-    """What the run said."""
-    listener = options.setdefault("listener", Notes())
-    defaults = [one for one in ("threads=64", "unroll=1") if not any(s.startswith(one[:6]) for s in settings)]
-    tuner.tune(template, settings=[f"flaw={flaws}", *defaults, *settings], **QUICK | options)
-    return listener.text
-
-
-def interrupt(template, flaws, **options):
-    with pytest.raises(KeyboardInterrupt):
-        tune(template, flaws, listener=CtrlC(), **options)
-
-
-def flaw_of(text):
-    return text.partition("flaw=")[2].partition(",")[0]
-
-
-def shipped(template, **options):
-    """The flaw that each way out gives."""
-    header = tuner.export(template, output="out/", **options).read_text().partition("// Variant 0")[2]
-    manifest = json.loads(tuner.export(template, format="cubin", **options).with_suffix(".json").read_text())
-    ways = header, manifest["variant"], tuner.load(template, **options).variant, tuner.best(template, **options).variant
-    return set(map(flaw_of, ways))
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 from conftest import TESTS, edit, query
 from support.exported import nvcc, run_example
+from support.on_device import OnDevice
 
 import tuner
-from tests.runtime.test_load import OnDevice
 from tuner.doors.template.catalog import load_kernel
 from tuner.doors.template.workload import ScriptWorkload
 from tuner.model.arguments import Argument, Kind
