@@ -10,7 +10,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from tuner.compile.instrument.source import counting_files
+from tuner.compile.instrument.inline_ptx import counting_files
 from tuner.compile.program import COUNTS, Binary, CompileError, Function, Site
 from tuner.locate import user_cache
 

@@ -13,7 +13,7 @@ from tuner.errors import BadInput
 from tuner.model.expr import Expr
 from tuner.model.problem import format_size, parse_size
 from tuner.model.space import Knob, Rule, Space
-from tuner.profile.nsight import numbers
+from tuner.profile.nsight import printed_numbers as numbers
 from tuner.profile.nsight.pages import read_launches
 from tuner.store.foreign.reading import read_foreign
 

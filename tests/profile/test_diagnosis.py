@@ -1,8 +1,8 @@
 import pytest
 
-from tuner.profile.comparison import compare
 from tuner.profile.diagnosis import diagnose, verdict
 from tuner.profile.metrics import Counters
+from tuner.profile.side_by_side import compare
 
 CONFLICTED = {"shared_loads": 100, "wavefronts": 275, "bank_conflicts": 175}
 LIMITS = {"limit_warps": 16, "limit_blocks": 32, "limit_registers": 8, "limit_shared": 2}

@@ -11,7 +11,7 @@ from support.ncu_pages import SAMPLES, as_csv, imported, raw, with_samples
 
 import tuner
 from tuner.profile.metrics import Counters
-from tuner.profile.nsight import numbers
+from tuner.profile.nsight import printed_numbers as numbers
 from tuner.profile.nsight.pages import read_launches
 
 

@@ -12,7 +12,7 @@ from tuner.compile.disassembly import calls_by_offset
 from tuner.compile.nvrtc import Nvrtc
 from tuner.compile.program import Program
 from tuner.profile.nsight.report_lines import imported_lines, own_lines
-from tuner.profile.nsight.source_page import Code, Instruction, lines_of, read_code
+from tuner.profile.nsight.source_page import Sass, SassInstruction, lines_of, read_code
 from tuner.store.lines import SourceLine, numbered, with_text
 
 SOURCES = {
@@ -84,7 +84,11 @@ def compiled():
     """A real cubin, and its instructions as if each had touched one sector."""
     binary = Nvrtc().compile(Program("main.cu", tuple(SOURCES.items()), (), ("run",), "sm_90", line_info=True))
     ((symbol, calls),) = calls_by_offset(binary.image).items()
-    return binary.image, Code(symbol, [Instruction(4096 + at, "LDG.E", {"sectors": 1}, {}) for at in calls]), calls
+    return (
+        binary.image,
+        Sass(symbol, [SassInstruction(4096 + at, "LDG.E", {"sectors": 1}, {}) for at in calls]),
+        calls,
+    )
 
 
 @pytest.mark.slow
@@ -124,8 +128,10 @@ def test_columns_may_go_by_their_metrics_and_warps_with_no_lane_on_make_no_reque
 
 
 def test_with_no_count_of_instructions_only_narrow_requests_are_known():
-    narrow, wide = (Instruction(0, name, {"wavefronts": 32, "ideal_wavefronts": 4}, {}) for name in ("LDS", "LDS.128"))
-    costs = [lines_of(Code("k", own), lambda _: ("k.cu", 3))[0].shared_cost for own in ([narrow], [narrow, wide])]
+    narrow, wide = (
+        SassInstruction(0, name, {"wavefronts": 32, "ideal_wavefronts": 4}, {}) for name in ("LDS", "LDS.128")
+    )
+    costs = [lines_of(Sass("k", own), lambda _: ("k.cu", 3))[0].shared_cost for own in ([narrow], [narrow, wide])]
     assert costs == ["8 wavefronts a load", "8 times the wavefronts that it needs"]
 
 

@@ -10,7 +10,7 @@ from conftest import query
 from support.foreign_files import TIMES, cache, t4
 
 import tuner
-from tuner.compile.models import arch_of_model
+from tuner.compile.gpu_models import arch_of_model
 
 SAMPLES = Path(__file__).parents[3] / "shared/samples/kernel-tuner"
 with_samples = pytest.mark.skipif(not SAMPLES.exists(), reason="the samples are not here")

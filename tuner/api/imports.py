@@ -20,8 +20,8 @@ from tuner.outputs.writer import Output, Writer
 from tuner.profile.metrics import Counters
 from tuner.profile.nsight import ncu
 from tuner.profile.nsight.failure import NsightError
-from tuner.profile.nsight.numbers import MARKS
 from tuner.profile.nsight.pages import read_launches
+from tuner.profile.nsight.printed_numbers import MARKS
 from tuner.profile.nsight.report_lines import MOST_LAUNCHES, imported_lines
 from tuner.store import imported, recording
 from tuner.store.database import Database

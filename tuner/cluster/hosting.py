@@ -17,14 +17,14 @@ _LOCK = threading.Lock()
 
 
 @dataclass
-class _Tenant:
-    """One tuner's workers on this machine, and when its lease on them ends."""
+class _Lease:
+    """One tuner's workers on this machine, and when they end unless it renews."""
 
     until: float
     workers: dict[int, Worker] = field(default_factory=dict)
 
 
-_TENANTS: dict[str, _Tenant] = {}
+_LEASES: dict[str, _Lease] = {}
 
 
 async def serve(function: Callable[..., Any], *arguments: object) -> tuple[bool, Any]:
@@ -45,39 +45,39 @@ def release() -> str:
 def renew(client: str, seconds: float) -> None:
     """The client's workers live for this much longer."""
     with _LOCK:
-        if client not in _TENANTS:
-            _TENANTS[client] = _Tenant(time.monotonic() + seconds)
-            threading.Thread(target=_evict_in_time, args=(client, _TENANTS[client]), daemon=True).start()
-        _TENANTS[client].until = time.monotonic() + seconds
+        if client not in _LEASES:
+            _LEASES[client] = _Lease(time.monotonic() + seconds)
+            threading.Thread(target=_evict_in_time, args=(client, _LEASES[client]), daemon=True).start()
+        _LEASES[client].until = time.monotonic() + seconds
 
 
-def _evict_in_time(client: str, tenant: _Tenant) -> None:
-    while (left := tenant.until - time.monotonic()) > 0:
+def _evict_in_time(client: str, lease: _Lease) -> None:
+    while (left := lease.until - time.monotonic()) > 0:
         time.sleep(left)
     evict(client)
 
 
 def evict(client: str) -> None:
     with _LOCK:
-        tenant = _TENANTS.pop(client, _Tenant(0))
-    for worker in tenant.workers.values():
+        lease = _LEASES.pop(client, _Lease(0))
+    for worker in lease.workers.values():
         worker.close()
 
 
 def start(client: str, key: int, target: str, arguments: tuple[object, ...], background: bool) -> None:
     with _LOCK:
-        if client in _TENANTS:
-            _TENANTS[client].workers[key] = Worker(target, *arguments, background=background)
+        if client in _LEASES:
+            _LEASES[client].workers[key] = Worker(target, *arguments, background=background)
 
 
 def call(client: str, key: int, method: str, arguments: tuple[object, ...], timeout: float | None) -> Any:
-    if (worker := _TENANTS.get(client, _Tenant(0)).workers.get(key)) is None:
+    if (worker := _LEASES.get(client, _Lease(0)).workers.get(key)) is None:
         raise LookupError("its lease ran out")
     return worker.call(method, *arguments, timeout=timeout)
 
 
 def close(client: str, key: int) -> None:
     with _LOCK:
-        worker = _TENANTS.get(client, _Tenant(0)).workers.pop(key, None)
+        worker = _LEASES.get(client, _Lease(0)).workers.pop(key, None)
     if worker:
         worker.close()

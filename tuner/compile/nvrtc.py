@@ -15,8 +15,8 @@ from tuner.compile.arch import CU12_REMEDY, capability_of
 from tuner.compile.cu12 import cu12_files
 from tuner.compile.disassembly import opcodes_by_line
 from tuner.compile.headers import headers_stamp, outside_headers
+from tuner.compile.instrument.inline_ptx import MAIN, instrumenter_stamp, with_counting
 from tuner.compile.instrument.rewrite import instrumented
-from tuner.compile.instrument.source import MAIN, instrumenter_stamp, with_counting
 from tuner.compile.program import SOURCE_ROOT, Binary, CompileError, Function, Program, Site
 from tuner.compile.ptx import used_part, waits_for_earlier_launch, waits_for_the_grid
 from tuner.errors import TunerError

@@ -6,10 +6,10 @@ from itertools import groupby
 
 from tuner.columns import in_columns
 from tuner.errors import shorten
-from tuner.profile.comparison import Line, compare
 from tuner.profile.diagnosis import describe_line, diagnose
 from tuner.profile.faults import worst_lines
 from tuner.profile.metrics import Counters
+from tuner.profile.side_by_side import CounterRow, compare
 
 _MOST_SHOWN = 32  # A terminal's worth of tables. The JSON has all.
 _WORST_LINES = 3  # Of each launch. The report has more.
@@ -53,7 +53,7 @@ def _line_rows(counters: Counters) -> Iterator[str]:
             yield f"        {shorten(line.text.strip(), 110)}"
 
 
-def _column(heading: str, lines: Sequence[Line], index: int | None) -> list[str]:
+def _column(heading: str, lines: Sequence[CounterRow], index: int | None) -> list[str]:
     """One launch's cells, or with no index the labels."""
     cells, width = [heading], max((len(line.differences[index or 0]) for line in lines), default=0)
     for group, own in groupby(lines, lambda line: line.group):

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
-from tuner.profile.comparison import compare
 from tuner.profile.diagnosis import PIPES, STALLS
 from tuner.profile.metrics import Counters
+from tuner.profile.side_by_side import compare
 from tuner.report.document import Bars, Cell, Table, Tiles
 
 MOST_CHARTED = 3  # More bars in a group are hard to tell apart.

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import quote
 
 from tuner.compile.arch import ARCHITECTURES, UNKNOWN
-from tuner.compile.models import arch_of_model
+from tuner.compile.gpu_models import arch_of_model
 from tuner.errors import BadInput, shorten
 from tuner.model.expr import Value
 from tuner.model.problem import Dimension, Problem

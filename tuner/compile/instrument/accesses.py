@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from tuner.compile.disassembly import ATOMIC, COPY, LOAD, STORE
-from tuner.compile.instrument.statements import Address, Instruction
+from tuner.compile.instrument.ptx_statements import Address, Instruction
 
 SHARED, GLOBAL, GENERIC = "shared", "global", "generic"
 

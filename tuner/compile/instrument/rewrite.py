@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from tuner.compile.disassembly import Place, innermost
 from tuner.compile.instrument.accesses import GENERIC, GLOBAL, SHARED, Access
-from tuner.compile.instrument.assembled import Opcodes, assembled_accesses
-from tuner.compile.instrument.statements import Body, bodies, without_comments
+from tuner.compile.instrument.ptx_statements import PtxFunction, bodies, without_comments
+from tuner.compile.instrument.sass_accesses import Opcodes, assembled_accesses
 from tuner.compile.program import SOURCE_ROOT, Site
 
 _HEADER = re.compile(r"^\s*\.(?:version|target|address_size)\b.*", re.MULTILINE)
@@ -60,7 +60,7 @@ def _next_row(sites: Sequence[Site]) -> int:
     return sites[-1].row + 1 if sites else 0
 
 
-def _first_yielding_loop(body: Body) -> int | None:
+def _first_yielding_loop(body: PtxFunction) -> int | None:
     """Its offset. ptxas has a loop yield that holds both a call and what could wait for another thread.
 
     Lanes that left that loop early then go on without the rest.
@@ -70,7 +70,7 @@ def _first_yielding_loop(body: Body) -> int | None:
     return min((start for start, end in loops if any(start < at < end for at in waits)), default=None)
 
 
-def _blocks(body: Body, names: Mapping[str, str]) -> dict[int, Counter[Place]]:
+def _blocks(body: PtxFunction, names: Mapping[str, str]) -> dict[int, Counter[Place]]:
     """How many instructions each basic block has of each line. A block that only jumps on does no work."""
     blocks = defaultdict[int, Counter[Place]](Counter)
     for instruction in body.instructions:

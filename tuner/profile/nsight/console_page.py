@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from tuner.profile.nsight.printed import PrintedLaunch
+from tuner.profile.nsight.printed_launch import PrintedLaunch
 
 # After the name come the launch's shape, or in old versions its date; a summary of a kernel has no context.
 _LAUNCH_ENDS = re.compile(r" \([0-9, ]+\)x\([0-9, ]+\), (?:Context|Device) |, [0-9]{4}-[\w -]+[0-9:]+, Context ")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from tuner.errors import BadInput
-from tuner.profile.nsight.printed import GPU_NAME, METRIC_NAME, PrintedLaunch
+from tuner.profile.nsight.printed_launch import GPU_NAME, METRIC_NAME, PrintedLaunch
 
 _KERNEL = "kernel name"
 _BESIDE_KERNEL = re.compile(r'([,;\t])[" ]*kernel name[" ]*(?:\1|$)|^[" ]*kernel name[" ]*([,;\t])', re.IGNORECASE)

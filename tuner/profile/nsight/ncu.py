@@ -22,9 +22,9 @@ from tuner.model.space import Variant
 from tuner.process import RunningProgram, python_command, time_limit
 from tuner.profile.metrics import LINE_METRICS, METRICS, SECTIONS, by_metric
 from tuner.profile.nsight.failure import NsightError, explain_failure
-from tuner.profile.nsight.pages import Launch, read_launches
+from tuner.profile.nsight.pages import ParsedLaunch, read_launches
 from tuner.profile.nsight.report_lines import own_lines
-from tuner.profile.nsight.source_page import Code, read_code
+from tuner.profile.nsight.source_page import Sass, read_code
 from tuner.profile.nsight.target import Job
 from tuner.store.lines import SourceLine
 from tuner.workspace import write_file
@@ -170,7 +170,7 @@ def _calls(binary: Binary) -> dict[str, dict[int, Calls]]:
         return {}
 
 
-def _code(ncu: str, report: Path, labels: Sequence[str]) -> list[Code]:
+def _code(ncu: str, report: Path, labels: Sequence[str]) -> list[Sass]:
     try:
         return read_code(source_page(ncu, report, "sass", "--kernel-name", f"regex:{'|'.join(labels)}"))
     except NsightError:
@@ -181,8 +181,8 @@ def _launches_of(
     job: Job,
     variant: Variant,
     binary: Binary,
-    launches: Sequence[Launch],
-    code: Sequence[Code],
+    launches: Sequence[ParsedLaunch],
+    code: Sequence[Sass],
     calls: dict[str, dict[int, Calls]],
 ) -> list[ProfiledLaunch]:
     kernel, label, found = job.workload.kernel, label_of(variant), []

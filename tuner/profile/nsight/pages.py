@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from tuner.errors import BadInput, shorten
 from tuner.profile.metrics import DURATION, is_standard
-from tuner.profile.nsight import numbers
+from tuner.profile.nsight import printed_numbers as numbers
 from tuner.profile.nsight.console_page import console_launches
 from tuner.profile.nsight.csv_pages import csv_tables, gui_export
-from tuner.profile.nsight.printed import GPU_NAME, METRIC_NAME, PrintedLaunch
+from tuner.profile.nsight.printed_launch import GPU_NAME, METRIC_NAME, PrintedLaunch
 
 MOST_LAUNCHES = 100_000  # All are held in memory, and each gets a row in the report.
 _MOST_UNASKED = 40  # A file with no more other metrics than this was made for their sake, so they are kept.
@@ -28,7 +28,7 @@ _STAND_INS = {
 
 
 @dataclass(frozen=True)
-class Launch:
+class ParsedLaunch:
     """One profiled launch, as a page of ncu's has it."""
 
     name: str
@@ -38,7 +38,7 @@ class Launch:
 
 def read_launches(
     text: str, asked: Sequence[str] | None = None, decimal: str | None = None, notes: list[str] | None = None
-) -> list[Launch]:
+) -> list[ParsedLaunch]:
     """Keeps the standard metrics and those `asked` for; a name with no suffix stands for all of its suffixes.
 
     `decimal` is the mark before a fraction. Without it, each table's own numbers must tell. `notes` gets a line for
@@ -51,7 +51,7 @@ def read_launches(
     return [launch for printed in tables for launch in _convert(printed, asked, decimal)]
 
 
-def _convert(printed: list[PrintedLaunch], asked: Sequence[str] | None, decimal: str | None) -> Iterator[Launch]:
+def _convert(printed: list[PrintedLaunch], asked: Sequence[str] | None, decimal: str | None) -> Iterator[ParsedLaunch]:
     names = [name for name in {name: None for one in printed for name in one.cells} if not _NO_MEASURE.match(name)]
     others = [name for name in names if METRIC_NAME.fullmatch(name) and not is_standard(name)]
     if asked is not None or len(others) > _MOST_UNASKED:
@@ -76,4 +76,4 @@ def _convert(printed: list[PrintedLaunch], asked: Sequence[str] | None, decimal:
                 metrics[kept[name]] = float(numbers.value(text, marks, what) * numbers.to_base(unit))
         capability = re.fullmatch(r"([0-9]+)[.,]?([0-9])?", one.capability)
         architecture = f"sm_{capability[1]}{capability[2] or 0}" if capability else ""
-        yield Launch(kernel, one.cells.get(GPU_NAME, (architecture, ""))[0], metrics)
+        yield ParsedLaunch(kernel, one.cells.get(GPU_NAME, (architecture, ""))[0], metrics)

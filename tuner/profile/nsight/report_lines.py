@@ -10,7 +10,7 @@ from pathlib import Path
 from tuner.compile.disassembly import Calls, Place, calls_by_offset, innermost
 from tuner.compile.program import SOURCE_ROOT, own_files
 from tuner.errors import TunerError
-from tuner.profile.nsight.source_page import Code, lines_of, read_code, read_places, read_texts
+from tuner.profile.nsight.source_page import Sass, lines_of, read_code, read_places, read_texts
 from tuner.store.lines import SourceLine, numbered, with_text
 
 MOST_LAUNCHES = 64  # Of an imported report. The page has a row for every instruction of each.
@@ -20,7 +20,7 @@ _CUBIN = re.compile(rb"\x7fELF\x02\x01.{12}\xbe\x00", re.DOTALL)  # 64 bits, lit
 SourcePage = Callable[[str], str]  # Takes what --print-source does.
 
 
-def own_lines(code: Code, calls: Mapping[int, Calls], sources: Mapping[str, str], launch: int) -> list[SourceLine]:
+def own_lines(code: Sass, calls: Mapping[int, Calls], sources: Mapping[str, str], launch: int) -> list[SourceLine]:
     """Of a variant that was compiled from `sources`. `calls` are those of its function."""
     names = {SOURCE_ROOT + name: name for name in own_files(sources)}
     lines = lines_of(code, lambda address: innermost(calls.get(address - code.instructions[0].address, ()), names))
@@ -46,7 +46,7 @@ def imported_lines(report: Path, page: SourcePage) -> list[tuple[SourceLine, ...
     return found
 
 
-def _chains(code: Code, calls: Mapping[int, Calls], places: Mapping[tuple[str, int], Place]) -> dict[int, Calls]:
+def _chains(code: Sass, calls: Mapping[int, Calls], places: Mapping[tuple[str, int], Place]) -> dict[int, Calls]:
     """By address. The page's own lines serve where the cubin could not be read."""
     addresses = [instruction.address for instruction in code.instructions]
     return {

@@ -30,7 +30,7 @@ _NO_STALLS = ("selected", "not_selected")  # Such a warp is ready to run.
 
 
 @dataclass(frozen=True)
-class Instruction:
+class SassInstruction:
     """One row of the page for SASS."""
 
     address: int
@@ -40,11 +40,11 @@ class Instruction:
 
 
 @dataclass(frozen=True)
-class Code:
+class Sass:
     """What one launch ran."""
 
     symbol: str
-    instructions: list[Instruction]
+    instructions: list[SassInstruction]
 
 
 def _rows(page: str) -> Iterator[list[str]]:
@@ -52,12 +52,12 @@ def _rows(page: str) -> Iterator[list[str]]:
     return (next(csv.reader([line[:100_000]])) for line in page.replace("\r", "").split("\n") if line.startswith('"'))
 
 
-def read_code(page: str) -> list[Code]:
+def read_code(page: str) -> list[Sass]:
     """From `--print-source sass`."""
-    launches, figures, stalls = list[Code](), dict[int, str](), dict[int, str]()
+    launches, figures, stalls = list[Sass](), dict[int, str](), dict[int, str]()
     for row in _rows(page):
         if row[0] == "Kernel Name":
-            launches.append(Code(row[1], []))
+            launches.append(Sass(row[1], []))
         elif row[0] == "Address":
             figures = {index: _FIGURES[name] for index, name in enumerate(row) if name in _FIGURES}
             stalls = {
@@ -67,7 +67,7 @@ def read_code(page: str) -> list[Code]:
             }
         elif launches and row[0].startswith("0x") and (match := re.search(OPCODE, row[1])):
             own, waits = _counts(row, figures), _counts(row, stalls)
-            launches[-1].instructions.append(Instruction(int(row[0], 16), match["opcode"], own, waits))
+            launches[-1].instructions.append(SassInstruction(int(row[0], 16), match["opcode"], own, waits))
     return launches
 
 
@@ -101,7 +101,7 @@ def read_texts(page: str) -> dict[str, dict[int, str]]:
     return dict(texts)
 
 
-def lines_of(code: Code, place_of: Callable[[int], Place]) -> list[SourceLine]:
+def lines_of(code: Sass, place_of: Callable[[int], Place]) -> list[SourceLine]:
     """`place_of` takes an instruction's address."""
     parts, stalls = [], defaultdict[Place, Counter[str]](Counter)
     for instruction in code.instructions:
@@ -117,7 +117,7 @@ def lines_of(code: Code, place_of: Callable[[int], Place]) -> list[SourceLine]:
     return lines
 
 
-def _part(place: Place, instruction: Instruction) -> SourceLine:
+def _part(place: Place, instruction: SassInstruction) -> SourceLine:
     figures, access = instruction.figures, access_of(instruction.opcode) or MIXED
     ran, lanes = figures.get("instructions", 0), figures.get("instruction_lanes", 0)
     wavefronts, sectors = figures.get("wavefronts", 0), figures.get("sectors", 0)

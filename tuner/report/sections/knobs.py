@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from tuner.model.space import Variant, knob_values
-from tuner.profile.comparison import difference
 from tuner.profile.diagnosis import PIPES
 from tuner.profile.metrics import Counters
+from tuner.profile.side_by_side import difference
 from tuner.report.document import Block, Cell, Row, Section, Table, Text, Tiles
 from tuner.report.summary import Entry, Summary, changes
 from tuner.select.objective import TIME

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 from tuner.compile.disassembly import ATOMIC, COPY, LOAD, access_of, width_of
 from tuner.compile.instrument.accesses import Access, Rule, accesses_of
-from tuner.compile.instrument.statements import Body, Instruction
+from tuner.compile.instrument.ptx_statements import Instruction, PtxFunction
 
 _VOTES = ("VOTE", "VOTEU")
 
 Opcodes = Mapping[int, Sequence[str]]  # By line of PTX.
 
 
-def assembled_accesses(body: Body, opcodes: Opcodes) -> list[Access]:
+def assembled_accesses(body: PtxFunction, opcodes: Opcodes) -> list[Access]:
     """An access whose fate the machine code does not make plain is left as the PTX has it, and is not `exact`."""
     accesses = [access for instruction in body.instructions for access in accesses_of(instruction)]
     on_line = Counter(line for _, line in {(a.instruction.start, (a.instruction.lines[0], a.kind)) for a in accesses})
@@ -66,7 +66,7 @@ def _loads_or_stores(neighbours: Sequence[tuple[Access, list[int]]], repeats: se
     return found
 
 
-def _unexplained(body: Body, accesses: Sequence[Access], opcodes: Opcodes) -> list[Access]:
+def _unexplained(body: PtxFunction, accesses: Sequence[Access], opcodes: Opcodes) -> list[Access]:
     """Where the machine code touches memory and the PTX does not, such as a barrier in shared memory."""
     explained = {line for access in accesses for line in access.instruction.lines}
     return [

@@ -59,7 +59,7 @@ class Address:
 
 
 @dataclass(frozen=True)
-class Body:
+class PtxFunction:
     """A kernel or a device function."""
 
     name: str
@@ -73,13 +73,13 @@ def without_comments(ptx: str) -> str:
     return _COMMENT.sub(lambda match: match[1] or re.sub(r"[^\n]", " ", match[0]), ptx)
 
 
-def bodies(ptx: str, entries: Collection[str]) -> Iterator[Body]:
+def bodies(ptx: str, entries: Collection[str]) -> Iterator[PtxFunction]:
     """Those kernels, and all device functions. `ptx` has no comments."""
     files = {int(number): name for number, name in _FILE.findall(ptx)}
     for head in _FUNCTION.finditer(ptx):
         if head["kind"] == "func" or head["name"] in entries:
             instructions = tuple(_instructions(ptx, head.end(), files))
-            yield Body(head["name"], head["kind"] == "entry", range(head.start(), head.end() - 1), instructions)
+            yield PtxFunction(head["name"], head["kind"] == "entry", range(head.start(), head.end() - 1), instructions)
 
 
 def _instructions(ptx: str, start: int, files: dict[int, str]) -> Iterator[Instruction]:

@@ -85,7 +85,7 @@ _GROUPS: dict[str, list[tuple[str, str, str] | tuple[str, str, str, float]]] = {
 
 
 @dataclass(frozen=True)
-class Line:
+class CounterRow:
     """One counter, across the variants that are compared."""
 
     group: str
@@ -94,7 +94,7 @@ class Line:
     differences: tuple[str, ...]  # Empty for the baseline, and where there is none to speak of.
 
 
-def compare(launches: Sequence[Counters], baseline: int = 0) -> list[Line]:
+def compare(launches: Sequence[Counters], baseline: int = 0) -> list[CounterRow]:
     """Leaves out the lines that no launch has. Where some were counted, each group ends with where it came from."""
     lines = []
     for group, label, form, values in _lines(launches):
@@ -105,7 +105,7 @@ def compare(launches: Sequence[Counters], baseline: int = 0) -> list[Line]:
             for text, value in zip(texts, values, strict=True)
         )
         if any(value is not None for value in values):
-            lines.append(Line(group, label, texts, differences))
+            lines.append(CounterRow(group, label, texts, differences))
     return lines
 
 
