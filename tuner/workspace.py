@@ -47,6 +47,9 @@ class Workspace:
     def results(self, name: str) -> Path:
         return self.root / "results" / f"{name}.jsonl"
 
+    def case(self, name: str) -> Path:
+        return self.root / "results" / "cases" / f"{name}.npz"
+
     def backup(self, name: str) -> Path:
         return self.root / "results" / "backups" / name
 

@@ -27,7 +27,6 @@ from tuner.device.checks import Checker
 from tuner.device.session import checks_program
 from tuner.device.streams import CudaStreams
 from tuner.doors.template.catalog import load_kernel
-from tuner.doors.template.workload import ScriptWorkload
 from tuner.model.problem import requested_problems
 
 CALLS = 10  # Few enough to end before the power limit lowers the clock.
@@ -47,7 +46,7 @@ def cubin_seconds(device, launches):
 
 
 def measure(checker, kernel, problem, header, cubin):
-    workload, device = ScriptWorkload(kernel), checker.device
+    workload, device = kernel.workload(), checker.device
     made = [workload.case(problem, np.random.default_rng(secrets.randbits(32))) for _ in range(2)]
     cases = [DeviceCase(checker, one) for one in made]
     calls = [arguments_of(kernel, case, one.inputs) for case, one in zip(cases, made, strict=True)]

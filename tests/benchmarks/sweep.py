@@ -35,7 +35,6 @@ def describe(count, size):
     import numpy as np
 
     from tuner.doors.template.catalog import load_kernel
-    from tuner.doors.template.workload import ScriptWorkload
     from tuner.export.flatten import Flattener
     from tuner.model.plan import CallPlan
     from tuner.model.problem import parse_size
@@ -45,7 +44,7 @@ def describe(count, size):
     problem, small = kernel.problem({"size": parse_size(size)}), kernel.problem({"size": 16})
     tables = ["method=ttable", "memory=shared", "slice_bytes=16", "min_blocks=1", "block_size=256,512,768,1024"]
     space = narrowed_space(kernel, [*tables, "grid=capped"], "48KiB")  # No two of these share a cubin.
-    workload = ScriptWorkload(kernel)
+    workload = kernel.workload()
     parameters = workload.case(small, np.random.default_rng(0)).parameters
 
     def blocks(variant):
@@ -99,7 +98,6 @@ def stock(job):
 
 def ours(job):
     from tuner.doors.template.catalog import load_kernel
-    from tuner.doors.template.workload import ScriptWorkload
     from tuner.measure.testbed import open_testbed
     from tuner.workspace import Workspace
 
@@ -107,7 +105,7 @@ def ours(job):
     variants = [kernel.space.parse(one["name"]) for one in job["variants"]]
     with (
         tempfile.TemporaryDirectory(dir=".") as empty,
-        open_testbed(ScriptWorkload(kernel), {"size": job["size"]}, Workspace.at(empty)) as testbed,
+        open_testbed(kernel.workload(), {"size": job["size"]}, Workspace.at(empty)) as testbed,
     ):
         scheduler = testbed.start_run(variants, "tune", "a fixed list")
         with scheduler.log:

@@ -13,7 +13,6 @@ from support.vectors import aes_vectors
 import tuner
 from tuner.device.case import DeviceCase
 from tuner.doors.template.catalog import builtin_kernels, load_kernel
-from tuner.doors.template.workload import ScriptWorkload
 from tuner.locate import shipped
 
 pytestmark = pytest.mark.usefixtures("thin_guards")
@@ -47,7 +46,7 @@ def test_every_knob_value_gives_the_right_answer(checker, name, depth):
 )
 def test_the_counter_cache_across_every_carry(checker, name, layout):
     kernel, rng = load_kernel(name), np.random.default_rng(2)
-    workload = ScriptWorkload(kernel)
+    workload = kernel.workload()
     texts = ["counter_cache=tables,in_flight=4,tables=2,block_size=64", "counter_cache=constant,in_flight=2"]
     texts += [f"method=bitsliced,counter_cache=planes,block_size=64,{layout}"]
     texts += ["method=hybrid,in_flight=2", "method=hybrid_shared,in_flight=2"]

@@ -15,7 +15,6 @@ from support.vectors import gcm_vectors
 
 import tuner
 from tuner.doors.template.catalog import builtin_kernels, load_kernel
-from tuner.doors.template.workload import ScriptWorkload
 from tuner.locate import shipped
 
 pytestmark = pytest.mark.usefixtures("thin_guards")
@@ -111,7 +110,7 @@ def test_run_says_that_gcm_does_not_run_in_chunks(cli):
 def test_the_recorded_header_is_right(checker, name):
     kernel = load_kernel(name)
     function = Exported.emulated(kernel, tuner.export(name).absolute())
-    for case in ScriptWorkload(kernel).edge_cases(kernel.problem({"size": 9008}), np.random.default_rng(0)):
+    for case in kernel.workload().edge_cases(kernel.problem({"size": 9008}), np.random.default_rng(0)):
         function.check(checker, case)
 
 

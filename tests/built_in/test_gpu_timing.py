@@ -12,7 +12,6 @@ from tuner.device.instrumented_run import counts_by_launch
 from tuner.device.loaded import LoadedVariant
 from tuner.device.session import checks_program
 from tuner.doors.template.catalog import load_kernel
-from tuner.doors.template.workload import ScriptWorkload
 
 pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]
 
@@ -44,7 +43,7 @@ def distinct_counts(checker, kernel, variant):
     """Of the instructions run, and each access's lanes and wavefronts or sectors, over four sets of secrets."""
     binary = Nvrtc().compile(instrumented_program(kernel, variant, checker.device.gpu.arch.name))
     loaded = LoadedVariant(checker.device, kernel, variant, binary)
-    workload = ScriptWorkload(kernel)
+    workload = kernel.workload()
     problem = kernel.problem({"size": SIZE})
     rng = np.random.default_rng(0)
     secrets = kernel.tags["timing-safe"].secrets

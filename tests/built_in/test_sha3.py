@@ -15,7 +15,6 @@ from support.vectors import sha3_vectors
 import tuner
 from tuner.device.case import DeviceCase
 from tuner.doors.template.catalog import builtin_kernels, load_kernel
-from tuner.doors.template.workload import ScriptWorkload
 
 pytestmark = pytest.mark.usefixtures("thin_guards")
 
@@ -40,7 +39,7 @@ def test_every_length_by_every_way_of_loading(checker, name):
     kernel, rng = load_kernel(name), np.random.default_rng(3)
     texts = ["load_bytes=4,fast_length=32", "load_bytes=8,fast_length=128", "load_bytes=16", "staging=shared"]
     loaded = list(load(checker, kernel, [kernel.space.parse(f"{text},block_size=32") for text in texts]))
-    workload = ScriptWorkload(kernel)
+    workload = kernel.workload()
     for length in range(450):
         problem = kernel.problem({"length": length, "count": 4, "digest_length": 449 - length})
         check(DeviceCase(checker, workload.case(problem, rng)), loaded[: 4 if length % 5 == 0 else 3])
@@ -79,7 +78,7 @@ def test_the_signature():
 def test_the_default_count_and_the_unit_follow_the_length(given, count, unit):
     kernel = load_kernel("sha3-256")
     problem = kernel.problem(given)
-    assert (problem.values["count"], ScriptWorkload(kernel).unit(problem)) == (count, unit)
+    assert (problem.values["count"], kernel.workload().unit(problem)) == (count, unit)
 
 
 @pytest.mark.slow

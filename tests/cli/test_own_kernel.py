@@ -16,7 +16,6 @@ from support.exported import Exported
 import tuner
 from tuner.compile.program import program_for
 from tuner.doors.template.catalog import load_kernel
-from tuner.doors.template.workload import ScriptWorkload
 
 
 @pytest.fixture
@@ -93,7 +92,7 @@ def test_constant_memory_is_not_overrun(own, emulated):
 
 def test_its_header_and_its_python_function_give_the_reference(own, emulated):
     kernel = load_kernel(str(own))
-    workload, problem = ScriptWorkload(kernel), kernel.problem()
+    workload, problem = kernel.workload(), kernel.problem()
     path, function = tuner.export(own), tuner.load(own)
     path.write_text(
         path.read_text() + 'extern "C" int run(float** p) { return tuned::blur(p[0], p[1], p[2], 0.5f, 70, 9, 3); }'

@@ -185,7 +185,7 @@ def test_the_tuned_pace_is_used_and_reported(cli, toy, monkeypatch):
 @pytest.mark.slow
 def test_an_argument_that_does_not_advance_is_caught(tmp_path, monkeypatch):
     monkeypatch.setattr("tuner.runtime.transfer.Pace", lambda: tuner.runtime.chunks.Pace(1024, 2))
-    copy = shutil.copytree(load_kernel("aes128-ctr").template.folder, tmp_path / "copy")
+    copy = shutil.copytree(load_kernel("aes128-ctr").folder, tmp_path / "copy")
     edit(copy / "arguments.toml", 'advance = "next_counter"', "")
     with pytest.raises(tuner.TunerError, match="wrong answer in chunks"):
         tuner.tune_transfer(f"{copy}:aes128-ctr", size=4096)

@@ -14,7 +14,6 @@ from tuner.compile.nvrtc import Nvrtc
 from tuner.device.checks import Checker
 from tuner.device.session import checks_program
 from tuner.doors.template.catalog import builtin_kernels, load_kernel
-from tuner.doors.template.workload import ScriptWorkload
 from tuner.export.toolchain import find_nvcc
 
 pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]
@@ -82,7 +81,7 @@ def test_parameters_that_do_not_match_the_kernel_are_refused(toy):
 def test_the_header_is_right_at_awkward_sizes(name, checker):
     kernel = load_kernel(name)
     function = Exported.on_gpu(kernel, tuner.export(name).resolve(), checker.device.gpu.arch.name)
-    workload, rng = ScriptWorkload(kernel), np.random.default_rng(7)
+    workload, rng = kernel.workload(), np.random.default_rng(7)
     cases = list(workload.edge_cases(kernel.problem(), rng))
     roomy = min(checker.device.free_memory() / 3, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")) > 5 * 2**30
     if name in ("aes128-ctr", "aes256-xts", "aes128-gcm") and roomy:

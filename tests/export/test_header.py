@@ -9,7 +9,6 @@ from support.exported import Exported
 
 import tuner
 from tuner.doors.template.catalog import load_kernel
-from tuner.doors.template.workload import ScriptWorkload
 from tuner.export.header import comment
 
 INVALID_VALUE = 1
@@ -28,7 +27,7 @@ def exported(name, *variant, **options):
 )  # fmt: skip
 def test_the_function_gives_the_reference(checker, name):
     kernel, function, rng = load_kernel(name), exported(name), np.random.default_rng(0)
-    workload = ScriptWorkload(kernel)
+    workload = kernel.workload()
     for case in workload.edge_cases(kernel.problem({"size": 9008, "keys": 3000}), rng):
         function.check(checker, case)
 
@@ -38,7 +37,7 @@ def test_host_and_workload_derive_the_same_bytes(one):
     rng, files = np.random.default_rng(0), dict(load_kernel(one).host_sources)
     calls, expected = [], b""
     for kernel in map(load_kernel, (one, *load_kernel(one).relatives)):
-        workload, problem = ScriptWorkload(kernel), kernel.problem({"size": 16})
+        workload, problem = kernel.workload(), kernel.problem({"size": 16})
         case = workload.case(problem, rng)
         arrays = {
             name: f'(const uint8_t*)"{"".join(map(_escape, v))}"' for name, v in case.inputs.items() if type(v) is bytes

@@ -7,7 +7,6 @@ from conftest import query
 
 import tuner
 from tuner.compile.cores import usable_cores
-from tuner.doors.template.baselines import declared
 from tuner.doors.template.catalog import load_kernel
 from tuner.measure.cpu.runner import Runner
 
@@ -98,9 +97,9 @@ def test_one_long_message_is_timed_beside_the_cpu():
 def test_the_built_in_baselines_are_right(name):
     kernel = load_kernel(name)
     problem = kernel.problem({"size": 4800, "length": 300, "count": 7, "digest_length": 200, "rows": 5})
-    names = list(declared(kernel, problem))
+    names = list(kernel.workload().baselines(problem))
     assert len(names) >= 2
     for baseline in names:
-        runner = Runner(kernel, problem, baseline)
+        runner = Runner(kernel.workload(), problem, baseline)
         runner.prepare(problem)
         runner.check()

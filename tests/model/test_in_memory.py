@@ -50,6 +50,7 @@ SQUARE = LaunchSpec("square", ("y",), block=(Expr("250"),), grid=(Expr("4"),))
 KERNEL = Kernel(
     name="scale",
     reference="scale",
+    fingerprint="one-launch",
     space=Space((Knob("speed", (1, 2, 3), 2), Knob("threads", (64, 128), 64, launch_only=True)), (), {}),
     source="scale.cu",
     sources={"scale.cu": SOURCE},
@@ -62,7 +63,9 @@ KERNEL = Kernel(
 )
 X = np.arange(1000, dtype=np.float32)
 ONE_LAUNCH = FixedWorkload(KERNEL, {"x": X, "a": 2.0}, {"y": 2 * X})
-TWO_LAUNCHES = FixedWorkload(replace(KERNEL, launches=(SCALE, SQUARE)), {"x": X, "a": 2.0}, {"y": (2 * X) ** 2})
+TWO_LAUNCHES = FixedWorkload(
+    replace(KERNEL, launches=(SCALE, SQUARE), fingerprint="two-launches"), {"x": X, "a": 2.0}, {"y": (2 * X) ** 2}
+)
 
 
 def tune(workload, **options):

@@ -24,7 +24,7 @@ TOLERANCES = st.sampled_from([0.0, 2.0**-20, 2.0**-7, 0.25, 4.0])  # Products wi
 
 
 def element_type(name):
-    structs = {one.name: one for one in load_kernel(str(TESTS / "kernels/typed")).template.structs}
+    structs = {one.name: one for one in load_kernel(str(TESTS / "kernels/typed")).cases.structs}
     return (ELEMENT_TYPES | structs)[name]
 
 

@@ -13,7 +13,9 @@ from conftest import edit, query
 from released import from_python, surface
 
 import tuner
+from tuner.model.fixed_size import shape_of
 from tuner.select.known import EDITED
+from tuner.store.kernel_format import kernel_from_json
 from tuner.store.restamped import RESTAMPED
 from tuner.store.schema import MIGRATIONS
 
@@ -74,7 +76,29 @@ def test_the_database_keeps_every_row_when_it_is_migrated(release, database):
     assert (query("PRAGMA integrity_check"), query("PRAGMA foreign_key_check")) == ([("ok",)], [])
     for name in ("setups", "best_configs"):
         before[name] = [tuple(RESTAMPED.get(value, value) for value in row) for row in before[name]]
-    assert rows(database, columns)[1] == before
+    after = rows(database, columns)[1]
+    for (run, old), (same_run, new) in zip(before.pop("definitions", []), after.pop("definitions", []), strict=True):
+        assert run == same_run
+        assert_same_kernel(json.loads(old), kernel_from_json(json.loads(new)))
+    assert after == before
+
+
+def assert_same_kernel(old, kernel):
+    """`old` is as database 4 stored a call of tune_kernel."""
+    assert (kernel.name, kernel.fingerprint, kernel.only_at.values) == (old["name"], old["fingerprint"], old["problem"])
+    assert {knob.name: list(knob.values) for knob in kernel.space.knobs} == old["knobs"]
+    arguments = [[one.name, one.kind, one.type.name, list(shape_of(one)), one.atol] for one in kernel.arguments]
+    assert arguments == [[one[key] for key in ("name", "kind", "type", "shape", "atol")] for one in old["arguments"]]
+    assert sorted(map(str, kernel.space)) == sorted(old["listed"])
+    for variant in kernel.space:
+        recipe = old["listed"][str(variant)]
+        (launch,) = kernel.launches_of(variant.values)
+        assert (launch.entry, list(launch.parameters)) == (recipe["entry"], old["parameters"])
+        assert [extent.text for extent in (*launch.block, *launch.grid)] == recipe["block"] + recipe["grid"]
+        assert (kernel.macros(variant), kernel.sources_of(variant)) == (
+            recipe["macros"],
+            old["sources"][recipe["sources"]],
+        )
 
 
 def test_reading_the_database_gives_the_same_answers_and_leaves_it_alone(release, database, emulated, cli):

@@ -12,7 +12,6 @@ from support.exported import Exported, nvcc, run_example
 
 import tuner
 from tuner.doors.template.catalog import load_kernel
-from tuner.doors.template.workload import ScriptWorkload
 from tuner.export.toolchain import find_nvcc
 
 pytestmark = pytest.mark.usefixtures("emulated")
@@ -47,7 +46,7 @@ def tuned(needy, _results):
 def launched(checker, function, size=4096):
     """The KiB of shared memory and the method of the variant that gives the right answer."""
     kernel = load_kernel("needy")
-    function.check(checker, ScriptWorkload(kernel).case(kernel.problem({"size": size}), np.random.default_rng(0)))
+    function.check(checker, kernel.workload().case(kernel.problem({"size": size}), np.random.default_rng(0)))
     kib, rest = divmod(function.number("last_shared_bytes").value, 1024)
     return kib, {4: "modern", 8: "table", 12: "plain"}[rest]
 

@@ -10,7 +10,6 @@ from tuner.compile.program import program_for
 from tuner.device.case import DeviceCase, check_untouched
 from tuner.device.loaded import LoadedVariant
 from tuner.device.outcome import Failure
-from tuner.doors.template.workload import ScriptWorkload
 from tuner.export.flatten import shared_includes
 from tuner.model.case import Piece
 
@@ -36,7 +35,7 @@ def check(case, loaded):
 
 def check_published(checker, kernel, loaded, published, in_turn=False):
     """Every vector runs on the first variant, and the first and last on all. `in_turn` shares out the rest as well."""
-    workload, rng = ScriptWorkload(kernel), np.random.default_rng(0)
+    workload, rng = kernel.workload(), np.random.default_rng(0)
     for index, (given, inputs, outputs) in enumerate(published):
         pieces = [Piece(output, 0, np.frombuffer(outputs[output.name], np.uint8)) for output in kernel.outputs]
         case = replace(workload.case(kernel.problem(given), rng, inputs), expected=pieces.__iter__)
@@ -47,7 +46,7 @@ def check_published(checker, kernel, loaded, published, in_turn=False):
 
 def check_edge_cases(checker, kernel, loaded, given, share=4):
     """The first edge case runs on all variants, and each of the others on one in `share` of them."""
-    workload, rng = ScriptWorkload(kernel), np.random.default_rng(1)
+    workload, rng = kernel.workload(), np.random.default_rng(1)
     may_overwrite = any(argument.in_place for argument in kernel.arguments)
     share = min(share, len(loaded))
     for index, case in enumerate(workload.edge_cases(kernel.problem(given), rng)):

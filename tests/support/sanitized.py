@@ -9,7 +9,6 @@ from tuner.device.interface import CUDA
 from tuner.device.session import checks_program
 from tuner.device.worker import GpuWorker
 from tuner.doors.template.catalog import load_kernel
-from tuner.doors.template.workload import ScriptWorkload
 from tuner.select.known import KnownResults
 from tuner.select.named import named_variants
 from tuner.workspace import Workspace
@@ -26,6 +25,6 @@ with CompilePool(CUDA.compiler) as pool:
         jobs.append((kernel, variant, pool.submit(program_for(kernel, variant, arch))))
     check_binary = pool.submit(checks_program(arch)).result()
     for seed, (kernel, variant, binary) in enumerate(jobs):
-        worker.begin(ScriptWorkload(kernel), check_binary)
+        worker.begin(kernel.workload(), check_binary)
         worker.recheck("check_edge_cases", variant, binary.result(), kernel.problem(SMALL), seed)
         print("ran", kernel.name, flush=True)

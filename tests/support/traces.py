@@ -11,7 +11,6 @@ from emulator.compiler import build, open_library, runtime
 from support.exported import Exported, arguments_of
 
 from tuner.device.case import DeviceCase
-from tuner.doors.template.workload import ScriptWorkload
 from tuner.export.header import Choice, render_header
 
 TAGS = ("constant-time", "timing-safe")  # In the order of trace.cpp's hashes.
@@ -55,7 +54,7 @@ def leaking(checker, kernel, variants, sizes=({},)):
     header.write_text(render_header(kernel, choices, ""))
     _tracer()
     function = Exported.emulated(kernel, header, *TRACED)
-    workload = ScriptWorkload(kernel)
+    workload = kernel.workload()
     rng = np.random.default_rng(0)
     secrets = kernel.tags["constant-time"].secrets
     assert secrets, "The tag names no secrets, so nothing would be tested."

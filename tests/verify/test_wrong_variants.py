@@ -15,7 +15,6 @@ from support.on_device import OnDevice
 
 import tuner
 from tuner.doors.template.catalog import load_kernel
-from tuner.doors.template.workload import ScriptWorkload
 from tuner.verify.awkward_sizes import awkward_problems
 
 pytestmark = pytest.mark.usefixtures("emulated")
@@ -195,7 +194,7 @@ def test_a_size_that_does_not_fit_beside_the_timed_one_is_checked_alone(sly, mon
 @pytest.mark.parametrize("name", ["aes128-ctr", "aes128-ecb", "aes256-xts", "sha3-256", "shake128-mixed", "transpose"])
 def test_awkward_sizes_span_the_range(name):
     kernel = load_kernel(name)
-    workload, tuned = ScriptWorkload(kernel), kernel.problem()
+    workload, tuned = kernel.workload(), kernel.problem()
     problems = awkward_problems(workload, tuned, kernel.default)
     shares = sorted(sum(kernel.bytes_of(a, p) for a in kernel.buffers) for p in problems)
     assert 1 < shares[-1] / sum(kernel.bytes_of(a, tuned) for a in kernel.buffers) < 1.2
@@ -214,4 +213,4 @@ def test_awkward_sizes_span_the_range(name):
 def test_awkward_sizes_keep_to_limits_and_rules(toy, old, new, largest):
     edit(toy / "template.toml", old, new)
     kernel = load_kernel(str(toy))
-    assert awkward_problems(ScriptWorkload(kernel), kernel.problem(), kernel.default)[-1].values == {"size": largest}
+    assert awkward_problems(kernel.workload(), kernel.problem(), kernel.default)[-1].values == {"size": largest}

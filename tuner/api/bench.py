@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from tuner.api import choose
-from tuner.doors.template.workload import ScriptWorkload
 from tuner.measure.baselines import time_cpu, time_libraries
 from tuner.measure.listener import Listener
 from tuner.measure.testbed import Testbed, open_testbed
@@ -60,10 +59,11 @@ def bench(
     loaded = for_installed_nvrtc(choose.kernel_with_source(kernel, place))
     problems = choose.problems(loaded, size, problem)
     check_variant_names(loaded, variants)
+    workloads = [choose.runnable(loaded, given).workload() for given in problems]
     choose.require_driver("timing needs a GPU")
     rows = list[Benched]()
-    for given in problems:
-        with open_testbed(ScriptWorkload(loaded), given, place, device, jobs, seed, listener, warm_cache) as testbed:
+    for workload, given in zip(workloads, problems, strict=True):
+        with open_testbed(workload, given, place, device, jobs, seed, listener, warm_cache) as testbed:
             rows += _bench_one(testbed, variants, energy, baselines)
     return rows
 

@@ -11,7 +11,6 @@ from tuner.compile.footprint import footprints
 from tuner.compile.pool import CompilePool
 from tuner.compile.program import Binary, CompileError, program_for
 from tuner.device.interface import current_backend
-from tuner.doors.template.workload import ScriptWorkload
 from tuner.errors import BadInput
 from tuner.export.header import Choice, nvcc_flags, render_header
 from tuner.export.toolchain import find_nvcc, nvcc_version, rejection
@@ -20,10 +19,11 @@ from tuner.measure.listener import Listener
 from tuner.model.flags import target_name
 from tuner.model.kernel import Kernel
 from tuner.model.space import Variant
+from tuner.model.workload import known_answer
 from tuner.process import WorkerDied, WorkerTimedOut
 from tuner.select.known import KnownResults
 from tuner.select.named import misfit, named_variants
-from tuner.select.target import for_archs, for_installed_nvrtc, target_for
+from tuner.select.target import for_installed_nvrtc, target_for
 from tuner.store.results import Target
 from tuner.workspace import PathLike, Workspace
 
@@ -63,13 +63,14 @@ def check(
 
     Unless `header` is false, nvcc also compiles each variant's header, where it is installed.
     """
-    loaded = for_archs(choose.kernel_with_source(kernel, Workspace.at(workspace)), [arch] if arch else [])
+    loaded = choose.for_archs(choose.kernel_with_source(kernel, Workspace.at(workspace)), [arch] if arch else [])
     loaded = for_installed_nvrtc(loaded)
     with KnownResults(loaded, Workspace.at(workspace)) as known:
         target = target_for(known, arch, None) or _WITH_NO_GPU
         chosen = named_variants(known, variants or ["best", *loaded.presets], target, loaded.problem())
     listener = listener or Listener()
-    _try_workload(loaded, listener)
+    if loaded.cases:
+        _try_workload(loaded, listener)
     for hint in dict.fromkeys(filter(None, (missing_cluster(loaded, variant) for variant in chosen.values()))):
         listener.note(f"Warning: {hint}")
     with CompilePool(current_backend().compiler, jobs) as pool:
@@ -86,12 +87,16 @@ def check(
 
 
 def _try_workload(kernel: Kernel, listener: Listener) -> None:
+    """Runs each of its functions once, on a small problem, to find mistakes with no GPU."""
     slow = threading.Timer(
         _SLOW_REFERENCE_S, listener.step, ["Still running the workload's reference, on a small problem"]
     )
     slow.start()
     try:
-        ScriptWorkload(kernel).try_out()
+        workload = kernel.workload()
+        workload.work(kernel.problem())
+        workload.unit(kernel.problem())
+        known_answer(workload).whole_outputs()
     except BadInput as error:
         if current_backend().driver_present() or not _NEEDS_A_GPU.search(str(error.__cause__ or "")):
             raise

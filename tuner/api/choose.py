@@ -5,11 +5,14 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import product
 from pathlib import Path
+from typing import TypeVar
 
+from tuner.compile.arch import parse_arch
 from tuner.device.interface import current_backend
+from tuner.doors.template.build import with_arch_suffix
 from tuner.doors.template.catalog import NoSuchKernel, builtin_named, load_kernel
 from tuner.errors import BadInput, TunerError
-from tuner.model.defined import ListedKernel
+from tuner.model.flags import target_name
 from tuner.model.kernel import Kernel
 from tuner.model.problem import MAX_PROBLEMS, Problem, requested_problems
 from tuner.model.problem_lists import ProblemList, listed_problems
@@ -17,13 +20,14 @@ from tuner.model.tags import CONSTANT_TIME
 from tuner.model.tunable import Tunable
 from tuner.select.known import KnownResults
 from tuner.store.database import Database
-from tuner.store.defined import defined_kernel
 from tuner.store.imported import imported_kernel, kernel_name
+from tuner.store.kernels import stored_kernel
 from tuner.workspace import PathLike, Workspace
 
 Texts = str | Sequence[str]
 Problems = Texts | Mapping[str, int | str | Sequence[int | str]]
 Size = str | int | None
+_Tunable = TypeVar("_Tunable", Tunable, Kernel)
 
 
 def as_list(texts: Texts) -> list[str]:
@@ -37,15 +41,15 @@ def kernel(
     try:
         return load_kernel(os.fspath(reference)).requiring(_tags(require, constant_time))
     except NoSuchKernel:
-        if workspace and (from_python := _defined(os.fspath(reference), workspace)):
-            return from_python
+        if workspace and (stored := _stored(os.fspath(reference), workspace)):
+            return stored
         raise
 
 
 def tunable(reference: PathLike, workspace: Workspace, require: Texts = (), constant_time: bool = False) -> Tunable:
     """A name that no template has may be that of a kernel that was tuned from Python, or of imported results."""
-    if from_python := _defined(os.fspath(reference), workspace):
-        return from_python.requiring(_tags(require, constant_time))
+    if stored := _stored(os.fspath(reference), workspace):
+        return stored.requiring(_tags(require, constant_time))
     try:
         return kernel(reference, require, constant_time)
     except BadInput as error:
@@ -64,7 +68,7 @@ def with_results(
 ) -> Tunable:
     """For a command that only reads results: a template that has none here gives way to imported ones."""
     found, text = tunable(reference, workspace, require, constant_time), os.fspath(reference)
-    if isinstance(found, Kernel) and found.template and _is_bare_name(text):
+    if isinstance(found, Kernel) and found.files and _is_bare_name(text):
         with Database(workspace.database) as database:
             imported = _imported(database, text)
         if imported:
@@ -74,13 +78,12 @@ def with_results(
     return found
 
 
-def _defined(text: str, workspace: Workspace) -> Kernel | None:
+def _stored(text: str, workspace: Workspace) -> Kernel | None:
     """NAME@FINGERPRINT asks for one version. No run from Python takes the name of a kernel that is built in by then."""
     name, _, fingerprint = text.partition("@")
     if not _is_bare_name(name) or _is_template(name):
         return None
-    with Database(workspace.database) as database:
-        return defined_kernel(database, kernel_name(name), fingerprint)
+    return stored_kernel(workspace, kernel_name(name), fingerprint)
 
 
 def name_from_python(text: str) -> str:
@@ -90,12 +93,23 @@ def name_from_python(text: str) -> str:
 
 
 def nearest(kernel: Tunable, size: Size, problem: Problems) -> tuple[Tunable, Problem]:
-    """The problem that is asked for. A kernel of tune_kernel's is for one problem, so the nearest one comes too."""
+    """The problem that is asked for. Where each problem has a kernel of its own, it is the nearest, with that."""
     wanted = kernel.problem(one_problem(kernel, size, problem))
-    if not isinstance(kernel, ListedKernel):
+    if not isinstance(kernel, Kernel) or kernel.only_at is None:
         return kernel, wanted
-    found = min(kernel.at_each_problem(), key=lambda one: wanted.distance(one.problem()))
+    found = kernel.as_run_near(wanted)
     return found, found.problem()
+
+
+def runnable(kernel: Kernel, given: Mapping[str, int]) -> Kernel:
+    """For a command that runs it at that problem. One that was stored runs only where it has run before."""
+    if not kernel.stored_versions:
+        return kernel
+    for version in kernel.stored_versions:
+        if given.items() <= version.problem().values.items():
+            return kernel.as_run_near(version.problem())
+    tuned = "; ".join(str(one.problem()) for one in kernel.stored_versions)
+    raise BadInput(f"{kernel.name} has a caller's arrays, so it is only for a problem that was tuned: {tuned}.")
 
 
 def _imported(database: Database, text: str) -> Tunable | None:
@@ -120,6 +134,19 @@ def kernel_with_source(reference: PathLike, workspace: Workspace) -> Kernel:
     if not isinstance(found := tunable(reference, workspace), Kernel):
         raise BadInput(f"{found.name} is imported results, with no source. Name a template's folder instead.")
     return found
+
+
+def for_archs(kernel: _Tunable, archs: Sequence[str]) -> _Tunable:
+    """To be compiled with the a or f that any of these names ends in."""
+    suffixes = {text: text.strip()[-1:].lower() for text in archs if text.strip().lower().endswith(("a", "f"))}
+    for text, suffix in suffixes.items():
+        if not target_name(parse_arch(text).capability, suffix).endswith(suffix):
+            raise BadInput(f"There is no {text.strip()}. The a begins with sm_90, and the f with sm_100.")
+    if len(set(suffixes.values())) > 1:
+        raise BadInput("One export cannot have architectures that end in a and in f. Make two.")
+    if not suffixes or not isinstance(kernel, Kernel):
+        return kernel
+    return with_arch_suffix(kernel, min(suffixes.values()))
 
 
 def require_driver(why: str) -> None:

@@ -12,11 +12,12 @@ from tuner.errors import BadInput, unknown
 from tuner.export.header import NAMESPACE
 from tuner.export.names import check_namespace
 from tuner.measure.listener import Listener
+from tuner.model.kernel import Kernel
 from tuner.select.checked import CheckedResults, Checking
 from tuner.select.named import check_variant_names
 from tuner.select.objective import TIME, objective_named
 from tuner.select.query import VariantQuery
-from tuner.select.target import for_archs, for_installed_nvrtc
+from tuner.select.target import for_installed_nvrtc
 from tuner.workspace import PathLike, Workspace
 
 _EXPORTERS = {"cubin": export_cubins, "wisdom": export_wisdom, "t4": export_t4, "results": export_results}
@@ -64,14 +65,15 @@ def export_files(
     find = choose.tunable if format in ("header", "cubin") else choose.with_results
     named = find(kernel, place, require, constant_time).allowing_timing_leaks(allow_timing_leaks)
     (loaded, wanted), goal = choose.nearest(named, size, problem), objective_named(objective)
-    if not (given := choose.one_problem(named, size, problem)).items() <= wanted.values.items():
-        tuned = "; ".join(str(one.problem()) for one in named.at_each_problem())
-        raise BadInput(f"{named.name} comes from tune_kernel, so it is only for a problem that was tuned: {tuned}.")
+    given = choose.one_problem(named, size, problem)
+    if isinstance(named, Kernel) and named.only_at is not None:
+        loaded = choose.runnable(named, given)
+        wanted = loaded.problem()
     check_variant_names(loaded, [variant])
     if format in ("t4", "results") and (variant != "best" or goal is not TIME):
         raise BadInput(f"--format {format} writes every trial, so it takes no variant and no --objective.")
     archs = [name for text in choose.as_list(arch) for name in text.split(",")]
-    loaded = for_archs(loaded, archs)
+    loaded = choose.for_archs(loaded, archs)
     if format == "cubin":  # A header is for the user's nvcc, and tests that itself.
         loaded = for_installed_nvrtc(loaded)
     query = VariantQuery(variant, wanted, goal, not given, max_variants)

@@ -35,6 +35,7 @@ def load(
     """Compiles it or takes it from the cache. A variant that has not had the finalists' checks gets them now.
 
     `size` or `problem` takes that problem's best, for every size. With neither, each call gets its own size's.
+    A kernel that was tuned from Python takes only arrays of one problem that was tuned, by default the latest.
     """
     opening = start_opening(device)
     from tuner.api import choose  # These imports take about as long as the driver does to start.
@@ -44,6 +45,7 @@ def load(
     place = Workspace.at(workspace)
     loaded = choose.kernel(kernel, require, constant_time, place).allowing_timing_leaks(allow_timing_leaks)
     given = choose.one_problem(loaded, size, problem)
+    loaded = choose.runnable(loaded, given)
     query = VariantQuery(variant, loaded.problem(given), objective_named(objective), not given, max_variants)
     return load_variant(loaded, query, place, device, opening, warn)
 
@@ -76,11 +78,10 @@ def load_variant(
     from tuner.compile.cache import compile_here
     from tuner.compile.footprint import most_shared
     from tuner.compile.program import program_for
-    from tuner.doors.template.workload import ScriptWorkload
     from tuner.model.workload import known_answer
     from tuner.runtime.dispatch import Dispatcher
     from tuner.runtime.function import TunedKernel
-    from tuner.runtime.launcher import Launcher, OfATemplate
+    from tuner.runtime.launcher import HostSide, Launcher
     from tuner.select.checked import CheckedResults, Checking
     from tuner.select.named import check_variant_names, misfit
     from tuner.select.target import for_installed_nvrtc
@@ -88,10 +89,11 @@ def load_variant(
 
     check_variant_names(kernel, [query.text])
     kernel = for_installed_nvrtc(kernel)
-    workload, launchers = ScriptWorkload(kernel), []
+    workload = kernel.workload() if kernel.cases else None
+    launchers = []
     compiler = pkgutil.resolve_name(current_backend().compiler)()
     # While the driver starts, unless the variant decides which problems will do.
-    known = None if kernel.size_rules or kernel.shared_varies else known_answer(workload)
+    known = known_answer(workload) if workload and not (kernel.size_rules or kernel.shared_varies) else None
     with CheckedResults(kernel, workspace, checking=Checking(index, listener=listener)) as known_results:
         device = opening.result()
         variant_set = query.choose(known_results, Target(device.gpu.arch, device.gpu.name))
@@ -104,11 +106,12 @@ def load_variant(
         shared = most_shared(kernel, variant, problem, binary)
         if reason := misfit(kernel, variant, device.gpu.arch, problem, shared):
             raise BadInput(reason)
-        template = OfATemplate(workload, known or known_answer(workload, [variant], problem), warn)
+        host_side = HostSide(workload, known or known_answer(workload, [variant], problem), warn) if workload else None
         with device.current():
-            launchers.append(Launcher(kernel, variant, binary, device, query.problem, best.alignment, template))
+            launchers.append(Launcher(kernel, variant, binary, device, query.problem, best.alignment, host_side))
     function = TunedKernel(
         Dispatcher(launchers, variant_set.selected.selection if variant_set.selected else None), index
     )
-    function.check_known_answer()
+    if workload:
+        function.check_known_answer()
     return function

@@ -5,7 +5,6 @@ from itertools import islice
 from pathlib import Path
 
 from tuner.api import choose
-from tuner.doors.template.workload import ScriptWorkload
 from tuner.errors import BadInput, TunerError
 from tuner.measure.listener import Listener
 from tuner.measure.testbed import Testbed, open_testbed
@@ -58,6 +57,8 @@ def profile(
     place = Workspace.at(workspace)
     loaded = for_installed_nvrtc(choose.kernel_with_source(kernel, place))
     given = choose.one_problem(loaded, size, problem)
+    loaded = choose.runnable(loaded, given)
+    workload = loaded.workload()
     check_variant_names(loaded, [*variants, *filter(None, [baseline])])
     extra = ncu.metric_names(choose.as_list(metrics))
     if extra and not counters:
@@ -65,7 +66,7 @@ def profile(
     if top is not None and not 1 <= top <= MOST_VARIANTS:
         raise BadInput(f"--top goes from 1 to {MOST_VARIANTS}, not {top}.")
     choose.require_driver("profiling needs a GPU")
-    with open_testbed(ScriptWorkload(loaded), given, place, device, jobs, seed, listener) as testbed:
+    with open_testbed(workload, given, place, device, jobs, seed, listener) as testbed:
         chosen = _leaders(testbed, top) if top else {}
         chosen |= variants_on(testbed, variants) if variants or not top else {}
         chosen |= variants_on(testbed, baseline) if baseline and baseline not in chosen else {}

@@ -153,14 +153,14 @@ def _measured_here(database: Database) -> list[str]:
     references = dict[str, str]()
     counts = database.trial_counts()
     imported = {setup.kernel: setup.kernel for setup in database.setups().values() if setup.imported}
-    from_python = {setup.kernel: setup.kernel for *_, setup in database.defined_runs()}
+    stored = {setup.kernel: setup.kernel for *_, setup in database.runs_with_a_kernel()}
     for key, setup in database.setups().items():
-        for run in () if setup.imported or setup.from_python else reversed(database.runs(key)):
+        for run in () if setup.imported or setup.is_of_a_stored_kernel else reversed(database.runs(key)):
             if run.id in counts and setup.kernel not in references:
                 with suppress(BadInput, ValueError, IndexError):
                     reference = shlex.split(run.command)[2]
                     references[load_kernel(reference).name] = reference
-    return [reference for _, reference in sorted((imported | from_python | references).items())]
+    return [reference for _, reference in sorted((imported | stored | references).items())]
 
 
 def _reported(known: KnownResults) -> list[Results]:

@@ -9,7 +9,6 @@ from tuner.api.exports.contents import Contents
 from tuner.api.outcome import Task, Tuned, TunedSelection, conclude, write_header
 from tuner.api.writing import common_tags, writer_for
 from tuner.device.group import GpuAddress
-from tuner.doors.template.workload import ScriptWorkload
 from tuner.export.header import render_header
 from tuner.measure.listener import Listener
 from tuner.measure.testbed import Testbed, open_testbed
@@ -173,7 +172,7 @@ class Series:
     ) -> AbstractContextManager[Testbed]:
         assert isinstance(self.kernel, Kernel)
         settings = self.workspace, gpus, jobs, task.request.seed, self.listener, task.request.warm_cache
-        return open_testbed(ScriptWorkload(self.kernel), given, *settings)
+        return open_testbed(self.kernel.workload(), given, *settings)
 
     @contextmanager
     def _problems(self) -> Iterator[tuple[KnownResults, list[TunedProblem]]]:

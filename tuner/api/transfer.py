@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from tuner.api import choose
 from tuner.api.load import load_variant, start_opening
 from tuner.doors.template.catalog import DEFAULT_KERNEL
-from tuner.doors.template.workload import ScriptWorkload
 from tuner.errors import TunerError
 from tuner.measure.baselines import time_cpu
 from tuner.measure.listener import Listener
@@ -69,7 +68,7 @@ def tune_transfer(
     stream_of(loaded)
     given = choose.one_problem(loaded, size, problem)
     choose.require_driver("timing transfers needs a GPU")
-    with open_testbed(ScriptWorkload(loaded), given, Workspace.at(workspace), device, None, seed, listener) as testbed:
+    with open_testbed(loaded.workload(), given, Workspace.at(workspace), device, None, seed, listener) as testbed:
         variant = variants_on(testbed, "best")["best"]
         options = problem_option(loaded, testbed.problem) | {"transfer": True}
         scheduler = testbed.start_run([variant], "transfer", command_line("tune", loaded, options=options))

@@ -13,7 +13,6 @@ from tuner.api.replay import replay as replay_series
 from tuner.api.series import Series
 from tuner.device.interface import current_backend
 from tuner.doors.template.catalog import DEFAULT_KERNEL
-from tuner.doors.template.workload import ScriptWorkload
 from tuner.errors import BadInput
 from tuner.measure.listener import Listener
 from tuner.model.command_line import command_line
@@ -87,6 +86,10 @@ def tune(
     find = choose.with_results if replay else choose.tunable
     for name in kernels or [DEFAULT_KERNEL]:
         kernel = find(name, place, require, constant_time)
+        if isinstance(kernel, Kernel) and kernel.is_stored:
+            raise BadInput(
+                f"{kernel.name} is tuned by the program that calls it. Run that again, or use `tuner bench`."
+            )
         may_leak = allow_timing_leaks or names_only_leaking_variants(kernel, choose.as_list(settings))
         kernel = kernel.allowing_timing_leaks(may_leak)
         request = Request(
@@ -156,7 +159,7 @@ def _tasks(
     narrowed: Callable[[Problem], Space],
 ) -> list[Task]:
     kernel, tasks = request.kernel, []
-    workload = ScriptWorkload(kernel) if isinstance(kernel, Kernel) else None
+    workload = kernel.workload() if isinstance(kernel, Kernel) else None
     for given in problems:
         if workload:  # A mistake in it is found before any GPU is opened.
             workload.work(kernel.problem(given))

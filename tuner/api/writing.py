@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from tuner.doors.template.files import named_data_files, source_files
+from tuner.model.kernel import Kernel
 from tuner.model.space import Variant
 from tuner.model.tunable import Tunable
 from tuner.outputs.writer import Writer
@@ -14,8 +14,9 @@ def writer_for(
     workspace: Workspace, kernels: Sequence[Tunable], inputs: Iterable[Path] = (), data: Iterable[Path] = ()
 ) -> Writer:
     """For outputs that are made from those kernels. `inputs` and `data` are further files, as for a Writer."""
-    sources = [path for kernel in kernels for path in source_files(kernel)]
-    named = [path for kernel in kernels for path in named_data_files(kernel)]
+    with_source = [kernel for kernel in kernels if isinstance(kernel, Kernel)]
+    sources = [path for kernel in with_source for path in kernel.files]
+    named = [path for kernel in with_source for path in kernel.data_files()]
     return Writer(workspace, [*sources, *inputs], [*named, *data])
 
 

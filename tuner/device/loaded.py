@@ -57,7 +57,7 @@ class LoadedVariant:
         for argument, symbol in zip(self.plan.constants, binary.variables, strict=True):
             self.constants[argument.name], size = device.variable(self._module, symbol)
             if (declared := self.plan.size(argument)) > size:
-                origin = "template.toml declares" if kernel.template else "its array has"
+                origin = "template.toml declares" if kernel.files else "its array has"
                 raise BadInput(f"{argument.name} has {size:,} bytes in the source, but {origin} {declared:,}.")
 
     def unload(self) -> None:
@@ -71,7 +71,7 @@ class LoadedVariant:
             taken = self._device.parameter_sizes(function)
             given = [len(pack(bind([one], nulls), values)) for one in parameters]
             if taken is not None and taken != given:
-                origin = "launch.parameters in template.toml" if self._kernel.template else "the call"
+                origin = "launch.parameters in template.toml" if self._kernel.files else "the call"
                 raise BadInput(
                     f"{launch.entry} takes parameters of {taken} bytes, but {origin} "
                     f"gives {given} ({', '.join(launch.parameters)})."

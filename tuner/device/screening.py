@@ -8,9 +8,8 @@ from tuner.device.case import DeviceCase, footprint
 from tuner.device.checks import Checker
 from tuner.device.outcome import Prepared
 from tuner.digest import digest
-from tuner.doors.template.files import named_data_files
 from tuner.model.case import Bytes, Case
-from tuner.model.data_files import contents_digests, digests_by_name, files_read
+from tuner.model.data_files import contents_digests, files_read
 from tuner.model.problem import Problem
 from tuner.model.workload import Workload, halvings
 
@@ -46,19 +45,10 @@ class Screening:
             self._work,
             self._unit,
             inputs=digest([seeded, contents_digests(self._files) if unseeded else []]),
-            files=self._digests_of_files(),
+            files=self._workload.file_digests(self._files | self._modules),
             problems=tuple(case.problem for case in self.cases),
             cases=digest([case.identity() for case in self.cases]),
         )
-
-    def _digests_of_files(self) -> dict[str, str]:
-        """Less workload.py itself, of which the fingerprint takes only what matters."""
-        kernel = self._workload.kernel
-        if kernel.template is None:
-            return {}
-        found = digests_by_name(self._files | self._modules | named_data_files(kernel), kernel.template.folder)
-        found.pop("workload.py", None)
-        return found
 
     def _inputs_at_seed_zero(self, problem: Problem) -> dict[str, str]:
         """Another seed draws other values of the same sort, and so makes no other setup."""

@@ -11,7 +11,6 @@ from tuner.device.interface import Backend, Gpu
 from tuner.device.outcome import Failure, Prepared, Sustained, Timing
 from tuner.device.stopping import MOST_SAMPLES
 from tuner.errors import TunerError
-from tuner.model.defined import ListedKernel
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
 from tuner.model.status import Status
@@ -47,7 +46,7 @@ class GpuSession:
         self._worker: Remote | None = None
         self._done = dict[tuple[str, ...], tuple[object, object]]()  # Each step's arguments and result.
         self.timing = TimingMethod.EVENTS
-        self._taught = 0  # How many of a ListedKernel's recipes the worker has been sent.
+        self._listed = 0  # How many of a kernel's listed variants the worker has been sent.
 
     def __enter__(self) -> Self:
         return self
@@ -68,7 +67,7 @@ class GpuSession:
         """Frees the GPU. The next call starts a new worker."""
         if self._worker is not None:
             self._worker.close()
-            self._worker, self._done, self._taught = None, {}, 0
+            self._worker, self._done, self._listed = None, {}, 0
 
     def gpu(self) -> Gpu:
         gpu: Gpu = self._set_up("gpu", timeout=_START_TIMEOUT_S)
@@ -163,13 +162,11 @@ class GpuSession:
 
     def _ready_to_check(self) -> None:
         self._once(("begin",), *self._beginning)
-        if (
-            isinstance(kernel := self._beginning[0].kernel, ListedKernel)
-            and len(kernel.definition.listed) > self._taught
-        ):
-            recipes = dict(islice(kernel.definition.listed.items(), self._taught, None))
-            self._set_up("learn", recipes, timeout=_START_TIMEOUT_S)
-            self._taught += len(recipes)
+        listing = self._beginning[0].kernel.listing
+        if listing and len(listing.variants) > self._listed:
+            newer = dict(islice(listing.variants.items(), self._listed, None))
+            self._set_up("add_to_listing", newer, timeout=_START_TIMEOUT_S)
+            self._listed += len(newer)
 
     def _ready_to_time(self) -> None:
         """Apart from that, so that crashes in a row of small checks do not each cost the timed case's reference."""

@@ -24,8 +24,7 @@ from tuner.device.rechecks import Rechecker
 from tuner.device.screening import Screening
 from tuner.device.sustain import Sustainer
 from tuner.device.timer import CallTimer
-from tuner.model.defined import ListedKernel
-from tuner.model.definition import Recipe
+from tuner.model.listing import ListedVariant
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
 from tuner.model.status import Status
@@ -61,10 +60,10 @@ class GpuWorker:
         self._kernel, self._workload, self._checker = workload.kernel, workload, Checker(self._device, checks)
         self._rechecker = Rechecker(self._checker, workload)
 
-    def learn(self, recipes: Mapping[str, Recipe]) -> None:
-        """Of variants that were listed after `begin`."""
-        assert isinstance(self._kernel, ListedKernel)
-        self._kernel.definition.listed.update(recipes)
+    def add_to_listing(self, variants: Mapping[str, ListedVariant]) -> None:
+        """Those that were listed after `begin`."""
+        assert self._kernel.listing is not None
+        self._kernel.listing.variants.update(variants)
 
     def prepare(self, problem: Problem, seed: int, warm_cache: bool = False, launches: int | None = None) -> None:
         """After `begin`, all that timing needs. `launches` fixes how many a trial times."""
@@ -134,7 +133,7 @@ class GpuWorker:
     def time_baseline(self, name: str) -> tuple[str, Timing]:
         """Checks a library's function, and times it as a finalist is. Also returns the library and its version."""
         with judging(self._checker, [self._full]):
-            call = LibraryCall(self._kernel, self._full, name)
+            call = LibraryCall(self._workload, self._full, name)
             call.check()  # The first call may also compile, or tune itself.
             start = time.monotonic()
             call()

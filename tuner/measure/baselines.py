@@ -1,4 +1,4 @@
-"""Timing what a template's baselines.py declares: libraries on the GPU, and the CPU."""
+"""Timing a workload's baselines: libraries on the GPU, and the CPU."""
 
 import importlib.util
 import statistics
@@ -7,18 +7,18 @@ from contextlib import suppress
 
 from tuner.device.outcome import Failure
 from tuner.device.session import GpuSession
-from tuner.doors.template.baselines import LibraryMissing, declared
 from tuner.errors import BadInput
 from tuner.measure.cpu.baselines import CpuBaselines
 from tuner.measure.log import TrialLog
 from tuner.measure.testbed import Testbed
+from tuner.model.baselines import LibraryMissing
 from tuner.store.records import Baseline
 
 
 def time_libraries(testbed: Testbed, log: TrialLog, known: Collection[str] = ()) -> list[Baseline]:
     """The baselines on the GPU, but for the `known` ones. They are stored too."""
     try:
-        wanted = declared(testbed.kernel, testbed.problem).items()
+        wanted = testbed.workload.baselines(testbed.problem).items()
     except LibraryMissing as error:
         found = [Baseline("baselines.py", "", reason=str(error), run=log.run, library=error.module)]
     else:
@@ -33,9 +33,9 @@ def time_cpu(
     """As `time_libraries`, for those on the CPU. They get ready while `first` runs."""
     found, wanted = list[Baseline](), {}
     with suppress(LibraryMissing):  # That has its row among the libraries.
-        everything = declared(testbed.kernel, testbed.problem)
+        everything = testbed.workload.baselines(testbed.problem)
         wanted = {name: one for name, one in everything.items() if one.gpu is None and name not in known}
-    with CpuBaselines(testbed.kernel, testbed.problem, wanted) as baselines:
+    with CpuBaselines(testbed.workload, testbed.problem, wanted) as baselines:
         first()
         for name in wanted:
             testbed.listener.step(f"Timing the CPU: {name}")

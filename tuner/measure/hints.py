@@ -20,8 +20,8 @@ def missing_cluster(kernel: Kernel, variant: Variant) -> str:
 
 
 def launch_hint(kernel: Kernel, variant: Variant, status: Status) -> str:
-    """Empty where the launches are no likely cause."""
-    if kernel.template is None or status not in (Status.WRONG, Status.STRAY_WRITE, Status.CRASH, Status.TIMEOUT):
+    """Empty where the launches are no likely cause, or there is no file to declare them in."""
+    if not kernel.files or status not in (Status.WRONG, Status.STRAY_WRITE, Status.CRASH, Status.TIMEOUT):
         return ""
     if hint := missing_cluster(kernel, variant):
         return hint

@@ -20,7 +20,6 @@ from tuner.measure.listener import Listener
 from tuner.measure.log import TrialLog
 from tuner.measure.scheduler import TrialScheduler
 from tuner.measure.timing import choose_method, fits_the_cache
-from tuner.model.defined import DefinedKernel
 from tuner.model.kernel import Kernel
 from tuner.model.problem import Problem, format_size
 from tuner.model.requirements import Platform, nvrtc_version
@@ -83,11 +82,10 @@ class Testbed:
         def on_a_gpu(session: GpuSession) -> None:
             session.prepare(self.workload, self.problem, self.seed, checks.result(), self.warm_cache, self.launches)
 
-        def on_the_host() -> str:
+        def on_the_host() -> None:
             for variant in first:
                 self.compile(variant)
             meanwhile()
-            return kernel.fingerprint  # It takes a while the first time.
 
         self.gpus.each(on_a_gpu, on_the_host)
         prepared = self.gpus.on_any_lead(lambda: self.session.describe())
@@ -147,10 +145,10 @@ class Testbed:
         identity = TrialIdentity(self.kernel, self.gpu, results.setup, prepared)
         run = self.database.start_run(results.id, kind, command, search, whole_space, self.kernel.limits_digest)
         self.database.add(results.id, (WorkloadFile(path, digest, run) for path, digest in prepared.files.items()))
-        if isinstance(self.kernel, DefinedKernel):
-            self.database.define(run, self.kernel.definition)
+        if self.kernel.is_stored:
+            self.database.store_kernel(run, self.kernel)
         log, stage = TrialLog(results, run, identity, self.listener), Stage.SWEEP if kind == "tune" else Stage.BENCH
-        limits = FailureLimits(patient=isinstance(self.kernel, DefinedKernel))
+        limits = FailureLimits(patient=not self.workload.resizes)  # A new worker need not compute a fixed case.
         return TrialScheduler(
             self.workload, self.problem, self.gpu, self.gpus, self.pool, log, self.listener, stage, limits
         )
@@ -172,6 +170,7 @@ def open_testbed(
         raise BadInput(f"--seed goes from 0 to 2^63 - 1, not {seed}.")
     backend, places = current_backend(), device if isinstance(device, Sequence) else [GpuAddress(device or 0)]
     kernel, listener = workload.kernel, listener or Listener()
+    warm_cache = warm_cache or kernel.warm_cache
     for dimension in kernel.dimensions:
         if dimension.from_data and given.get(dimension.name, dimension.default) != dimension.default:
             raise BadInput(

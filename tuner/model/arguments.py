@@ -38,6 +38,7 @@ class Argument:
     type: ElementType
     count: Expr = _ONE
     shape: tuple[Expr, ...] = ()  # Where it declares one. `count` is then the product.
+    extents: tuple[Expr, ...] = ()  # The same in terms of the dimensions, where `shape` is for one problem only.
     dimension: str = ""  # The one whose value it carries.
     align: int = 1
     in_place: str | None = None  # The input that this output may overwrite.

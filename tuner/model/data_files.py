@@ -5,11 +5,13 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from tuner.locate import shipped
+from tuner.model.kernel import Kernel
 
 _CODE = (".py", ".pyc", ".so", ".cubin")
 _PACKAGES = {"site-packages", "dist-packages", ".cupy", ".triton"}  # The last two hold compiled kernels.
@@ -19,6 +21,20 @@ _OUR_CODE = (Path(__file__).resolve().parents[1], shipped("templates"))
 
 _watchers = list[tuple[set[Path], bool]]()
 _written = set[Path]()  # While watched. A workload's log or cache says nothing of its inputs.
+
+
+@dataclass(frozen=True)
+class OwnData:
+    """What a kernel's cases are made from, besides code and random numbers."""
+
+    files: frozenset[Path]
+    is_used: bool  # It may be with no file known, as where a library fetches it.
+
+    @classmethod
+    def of(cls, kernel: Kernel, read: Iterable[Path]) -> Self:
+        """`read` is what `files_read` saw while those cases and their answers were made."""
+        files = frozenset(kernel.data_files().union(read))
+        return cls(files, bool(files) or any(dimension.from_data for dimension in kernel.dimensions))
 
 
 @contextmanager

@@ -48,6 +48,13 @@ class ElementType:
     def __str__(self) -> str:
         return self.name
 
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _: object, handler: Any) -> Any:
+        """It is stored as its name."""
+        from pydantic_core import core_schema
+
+        return core_schema.no_info_after_validator_function(element_type, handler(str))
+
     @cached_property
     def size(self) -> int:
         return self.lanes * self.number.size
@@ -158,3 +165,18 @@ ELEMENT_TYPES = {
         *_vectors(),
     )
 }
+
+
+def element_type(name: str) -> ElementType:
+    """One of ELEMENT_TYPES, or bytesN for a struct of that size whose fields are not known."""
+    if name in ELEMENT_TYPES:
+        return ELEMENT_TYPES[name]
+    byte = ELEMENT_TYPES["uint8_t"]
+    size = int(name.removeprefix("bytes"))
+    return ElementType(name, name, byte.number, size, members=(Member("bytes", byte, size, 0),))
+
+
+def type_of_dtype(dtype: str) -> str | None:
+    """The name of the element type for one of NumPy's."""
+    plain = (one for one in ELEMENT_TYPES.values() if one.lanes == 1 and not one.opaque)
+    return next((one.name for one in plain if one.number.dtype == dtype), None)

@@ -7,6 +7,7 @@ import ast
 import operator
 import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from tuner.errors import BadInput, shorten
@@ -57,6 +58,13 @@ class Expr:
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return Expr, (self.text,)
 
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _: object, handler: Any) -> Any:
+        """It is stored as its text."""
+        from pydantic_core import core_schema
+
+        return core_schema.no_info_after_validator_function(cls, handler(str))
+
     def __repr__(self) -> str:
         return f"Expr({self.text!r})"
 
@@ -95,6 +103,11 @@ class Expr:
     def cpp(self, known: Scope, spelling: Mapping[str, str]) -> str:
         """C++ for the same value: what depends only on `known` is folded, other names are respelled."""
         return _cpp(self.given(known)._tree, known, spelling)
+
+
+@lru_cache(4096)  # Listed variants share most of their extents, and parsing is slow.
+def constant(value: int) -> Expr:
+    return Expr(str(value))
 
 
 class _Settler(ast.NodeTransformer):

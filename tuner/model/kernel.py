@@ -1,29 +1,37 @@
-"""A kernel: sources, knobs, arguments and launches. Reading a template is one way to build one."""
+"""A kernel: sources, knobs, arguments and launches. Every door makes one."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Protocol, Self
 
 from tuner.digest import digest
-from tuner.doors.template.fingerprint import fingerprint_of
+from tuner.errors import BadInput
 from tuner.model.arguments import Argument, Computed, Derived, Kind, Stream
-from tuner.model.elements import ElementType
-from tuner.model.expr import Expr, Scope, Value
+from tuner.model.expr import Expr, Scope, Value, constant
 from tuner.model.flags import Flag
+from tuner.model.listing import ListedVariant, Listing
 from tuner.model.parameter import Parameter
 from tuner.model.problem import Dimension, Problem
 from tuner.model.space import Variant
 from tuner.model.tunable import Tunable
 
+if TYPE_CHECKING:
+    from tuner.model.workload import Workload
+
 # What a grid expression may know of the GPU.
 DEVICE_NAMES = ("sm_count", "resident_blocks")
 
+# A fingerprint starts with the first if its kernel has no files, so that the database keeps it. It starts with the
+# second if that kernel has no right answer either.
+STORED = "python-"
+UNCHECKED = "python-unchecked-"
+
 Code = tuple[object, ...]  # A variant's macros, flags and functions.
 
-_NOTHING = Expr("0")
+_NOTHING = constant(0)
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,12 @@ class LaunchSpec:
     cluster: tuple[Expr, ...] = ()  # In blocks.
     starts_early: bool = False  # A programmatic dependent launch: it waits for the one before it by itself.
 
+    @classmethod
+    def of(cls, listed: ListedVariant, parameters: tuple[str, ...]) -> Self:
+        block = tuple(map(constant, listed.block))
+        grid = tuple(map(constant, listed.grid))
+        return cls(listed.entry, parameters, block, grid, constant(listed.shared_bytes))
+
     @property
     def has_attributes(self) -> bool:
         return self.cooperative or self.starts_early or bool(self.cluster)
@@ -53,13 +67,20 @@ class LaunchSpec:
 
 
 @dataclass(frozen=True)
-class Template:
-    """The folder that a kernel was read from."""
+class Returned:
+    """How a Python function gives back a kernel's outputs."""
 
-    folder: Path
-    workload: str  # The text of workload.py.
-    structs: tuple[ElementType, ...] = ()
-    files: tuple[Path, ...] = ()  # template.toml with its parts, workload.py, and the sources with their includes.
+    names: tuple[str, ...]
+    container: str  # "tuple", "list", or empty for one array or none.
+
+
+class CaseSource(Protocol):
+    """Where a kernel's inputs and right answers come from: a template's workload.py, or a file of kept arrays."""
+
+    def workload(self, kernel: "Kernel") -> "Workload": ...
+
+    def data_files(self) -> set[Path]:
+        """Those that are known to hold the user's own data. They stay out of what is shared."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -82,30 +103,64 @@ class Kernel(Tunable):
     stream: Stream | None = None
     stream_refused: str = ""  # Why it has no `stream`, where its template says.
     notice: str = ""
-    template: Template | None = None
+    cases: CaseSource | None = None  # None where they last only as long as the call that gave them.
+    files: tuple[Path, ...] = ()  # Those that it was read from.
+    folder: Path = Path()  # The files that its workload reads are named from there.
     only_at: Problem | None = None  # It will run nowhere else, so what failed at other problems does not bar it.
+    fixed_scalars: Mapping[str, int] = field(default_factory=dict)  # Those that decide its arrays' sizes there.
+    listing: Listing | None = None  # Each variant's sources, macros and launch, in place of the formulas above.
+    warm_cache: bool = False  # It is always timed with the L2 as the launch before left it.
+    returned: Returned | None = None
+    stored_versions: tuple["Kernel", ...] = ()  # It as it ran at each problem, the latest first, if it was stored.
+    peers: frozenset[str] = frozenset()  # The fingerprints that it had in its latest runs on other GPUs.
 
-    @cached_property
-    def fingerprint(self) -> str:
-        return fingerprint_of(self)
+    def workload(self) -> "Workload":
+        if self.cases is None:
+            raise BadInput(
+                f"The arrays that {self.name} was tuned with are not kept, so there is nothing to run it on. "
+                "Give keep_data=True where it is tuned, and run that program again."
+            )
+        return self.cases.workload(self)
+
+    def data_files(self) -> set[Path]:
+        return self.cases.data_files() if self.cases else set()
 
     @cached_property
     def limits_digest(self) -> str:
         """Of which problems a template's variants take. Other limits change no time, but may admit unchecked sizes."""
-        if self.template is None:
+        if self.is_stored:
             return ""
         dimensions = [[d.name, d.minimum, d.maximum, d.multiple_of, d.scales] for d in self.dimensions]
         return digest([dimensions, sorted(rule.require.text for rule in (*self.problem_rules, *self.size_rules))])
 
-    def is_current(self, fingerprint: str) -> bool:
-        return fingerprint == self.fingerprint
-
     @property
     def unchecked(self) -> bool:
         """Whether it has no right answer at all, so that its variants are only compared with each other."""
-        return False
+        return self.fingerprint.startswith(UNCHECKED)
+
+    @property
+    def is_stored(self) -> bool:
+        return self.fingerprint.startswith(STORED)
+
+    def is_current(self, fingerprint: str) -> bool:
+        return fingerprint == self.fingerprint or fingerprint in self.peers
+
+    def at_each_problem(self) -> Sequence["Kernel"]:
+        return self.stored_versions if self.only_at is not None and self.stored_versions else [self]
+
+    def as_run_near(self, problem: Problem) -> "Kernel":
+        """Itself, or if it was stored, the version whose arrays have the sizes of the nearest problem."""
+        if not self.stored_versions:
+            return self
+        nearest = min(self.stored_versions, key=lambda one: problem.distance(one.problem()))
+        return replace(nearest, stored_versions=self.stored_versions)
+
+    def _listed(self, scope: Scope) -> ListedVariant | None:
+        return self.listing.of(self.space.knobs, scope) if self.listing else None
 
     def sources_of(self, variant: Variant) -> Mapping[str, str]:
+        if self.listing:
+            return self.listing.sources[self.listing.of(self.space.knobs, variant.values).sources]
         return self.sources
 
     @cached_property
@@ -113,6 +168,8 @@ class Kernel(Tunable):
         return tuple(dict.fromkeys(launch.entry for launch in self.launches))
 
     def launches_of(self, scope: Scope) -> list[LaunchSpec]:
+        if listed := self._listed(scope):
+            return [LaunchSpec.of(listed, self.launches[0].parameters)]
         return [launch for launch in self.launches if launch.when is None or launch.when(scope)]
 
     def entries_of(self, variant: Variant) -> tuple[str, ...]:
@@ -165,13 +222,17 @@ class Kernel(Tunable):
         return [argument for argument in self.arguments if argument.kind is kind]
 
     def macros(self, variant: Variant) -> dict[str, Value]:
+        if listed := self._listed(variant.values):
+            return dict(listed.macros)
         launch_only = {knob.name for knob in self.space.knobs if knob.launch_only}
         scope = self.space.scope(variant)
         return {self.macro_prefix + name: value for name, value in scope.items() if name not in launch_only}
 
     def code_of(self, variant: Variant) -> Code:
         """Equal for variants that differ only in their launches."""
-        return *self.macros(variant).items(), self.flags_of(variant), self.entries_of(variant)
+        listed = self._listed(variant.values)
+        sources = listed.sources if listed else 0
+        return *self.macros(variant).items(), self.flags_of(variant), self.entries_of(variant), sources
 
     def demanding(self, alignment: Mapping[str, int]) -> Self:
         """With those arguments' `align` raised."""

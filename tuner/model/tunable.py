@@ -29,6 +29,7 @@ class Tunable(ABC):
 
     name: str
     reference: str  # What to type to get it again.
+    fingerprint: str  # A digest of all that could change a variant's time or its right answer.
     space: Space
     description: str = ""
     dimensions: tuple[Dimension, ...] = ()
@@ -49,9 +50,9 @@ class Tunable(ABC):
         """Without the cached properties, which another thread may be adding to."""
         return {one.name: getattr(self, one.name) for one in fields(self)}
 
-    @abstractmethod
     def is_current(self, fingerprint: str) -> bool:
         """Whether times that were stored with this fingerprint still hold."""
+        return fingerprint == self.fingerprint
 
     @abstractmethod
     def threads(self, variant: Variant) -> int:
@@ -175,11 +176,6 @@ class Tunable(ABC):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ImportedKernel(Tunable):
     """A kernel that is known only by another tool's results. Those say nothing of its blocks, so it fits any GPU."""
-
-    fingerprint: str
-
-    def is_current(self, fingerprint: str) -> bool:
-        return fingerprint == self.fingerprint
 
     def threads(self, variant: Variant) -> int:
         return 1

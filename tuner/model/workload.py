@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
 from tuner.errors import BadInput
 from tuner.model.arguments import Argument, Kind
+from tuner.model.baselines import BaselineFunction
 from tuner.model.case import Case, Inputs, Piece, Verify, as_bytes, plain_values
 from tuner.model.kernel import Kernel
 from tuner.model.problem import Problem
@@ -15,6 +17,22 @@ from tuner.model.space import Variant
 
 BANDWIDTH_UNIT = "GB/s"
 _KNOWN_ANSWER_BYTES = 2**16  # A manifest holds it in hex, and `load` computes it each time.
+
+
+class HostFunctions(Protocol):
+    """The Python functions that a kernel's `derived`, `warn`, `refuse` and `advance` name."""
+
+    def derive(self, function: str, names: Sequence[str], operands: Sequence[object]) -> bytes:
+        """`names` are those of the operands."""
+
+    def warning(self, argument: Argument, value: object) -> str:
+        """What the argument's `warn` function says of a caller's value."""
+
+    def refuse_if_bad(self, argument: Argument, *operands: object) -> None:
+        """Raises what the argument's `refuse` function says of a caller's value, and of those in `refuse_with`."""
+
+    def advanced(self, problem: Problem, inputs: Inputs, data: memoryview) -> Inputs:
+        """The arguments of the chunk that follows `data`."""
 
 
 class Workload(Protocol):
@@ -26,6 +44,9 @@ class Workload(Protocol):
     @property
     def resizes(self) -> bool:
         """Whether it makes cases at other problems than the one that is tuned."""
+
+    @property
+    def host_functions(self) -> HostFunctions | None: ...
 
     def work(self, problem: Problem) -> float:
         """Divided by the seconds of a call, it gives the throughput in `unit`."""
@@ -43,6 +64,12 @@ class Workload(Protocol):
     def screening_cases(self, problem: Problem, rng: np.random.Generator) -> Iterator[Case]:
         """Those of the edge cases that every variant must pass: the first, and any that are marked so."""
 
+    def baselines(self, problem: Problem) -> dict[str, BaselineFunction]:
+        """By their names. It raises LibraryMissing if they cannot be loaded."""
+
+    def file_digests(self, read: set[Path]) -> dict[str, str]:
+        """Of the files that its cases depend on and the fingerprint does not cover, given those seen to be `read`."""
+
 
 @dataclass(frozen=True)
 class FixedWorkload:
@@ -54,6 +81,7 @@ class FixedWorkload:
     verify: Verify | None = None
     measure: tuple[float, str] | None = None  # The work and the unit, if not bytes moved.
     resizes = False
+    host_functions = None
 
     def __post_init__(self) -> None:
         kernel, problem = self.kernel, self.kernel.problem()
@@ -91,6 +119,12 @@ class FixedWorkload:
         return iter(())
 
     screening_cases = edge_cases
+
+    def baselines(self, problem: Problem) -> dict[str, BaselineFunction]:
+        return {}
+
+    def file_digests(self, read: set[Path]) -> dict[str, str]:
+        return {}
 
 
 def gigabytes_moved(kernel: Kernel, problem: Problem) -> float:

@@ -5,7 +5,6 @@ from concurrent.futures import Future
 from contextlib import suppress
 
 from tuner.compile.program import Binary, labelled_program
-from tuner.doors.template.files import source_files
 from tuner.errors import TunerError
 from tuner.measure.log import TrialLog
 from tuner.measure.testbed import Testbed
@@ -79,7 +78,7 @@ def collect_counters(
             launches, content = started.profile(job)
         else:
             launches, content = session.host.run(ncu.profile, job, extra, short)
-        writer = Writer(testbed.workspace, source_files(testbed.kernel))
+        writer = Writer(testbed.workspace, testbed.kernel.files)
         report = writer.write_or_divert(Output(report, content, PROFILE))
     except NsightError:
         raise

@@ -108,4 +108,4 @@ class Chunks:
     def following(self, plan: SizedCall, values: Inputs, source: int) -> Inputs:
         """The next chunk's arguments."""
         typed = {name: self.launcher.like_the_workloads(name, value) for name, value in values.items()}
-        return self.launcher.template.workload.advanced(plan.problem, typed, view(source, self.sizes(plan)[0]))
+        return self.launcher.host_side.functions.advanced(plan.problem, typed, view(source, self.sizes(plan)[0]))

@@ -46,6 +46,7 @@ class TunedKernel(KernelCallable):
         self._names = [argument.name for argument in kernel.arguments if argument.name not in self._prepared]
         self._bind = Binder(kernel, self._prepared)
         self.secrets = tuple(one.name for one in kernel.given_on_host if one.secret and one.name in self._names)
+        self._fixed_scalars = kernel.fixed_scalars
         self._shaped = [argument.name for argument in kernel.buffers if argument.shape]
         self._dimensions = [(a.name, a.dimension) for a in kernel.of_kind(Kind.DIMENSION)]
         self._outputs, self._verdicts = kernel.outputs, Verdicts(kernel, launcher.device)
@@ -83,7 +84,8 @@ class TunedKernel(KernelCallable):
         planned = self._run(values, keywords.get("stream"))
         raise_if_zero(verdicts, values)
         if planned and not verdicts and "stream" not in keywords and self._may_be_remembered(given):
-            places, fixed = self._bind.places(arguments, named, given), [name for name, _ in self._dimensions]
+            places = self._bind.places(arguments, named, given)
+            fixed = [*(name for name, _ in self._dimensions), *self._fixed_scalars]
             self._tensor_calls.remember(arguments, named, TensorCall(*planned, values, places, fixed, self._result))
         return self._result(values)
 
@@ -115,6 +117,9 @@ class TunedKernel(KernelCallable):
     def _run(self, values: Inputs, stream: Any) -> Planned | None:
         """Adds the outputs that are missing. It returns the plan if the arrays were on the device."""
         values |= self._prepared
+        for name, tuned in self._fixed_scalars.items():
+            if values[name] != tuned:
+                raise BadInput(f"{name} decides the sizes of {self.kernel}'s arrays, so it must be as it was tuned.")
         try:
             dimensions = tuple(
                 [(dimension, operator.index(values[n])) for n, dimension in self._dimensions if n in values]
@@ -230,7 +235,7 @@ class TunedKernel(KernelCallable):
             self._check(launcher)
 
     def _check(self, launcher: Launcher) -> None:
-        known = launcher.template.known
+        known = launcher.host_side.known
         values = {name: known.inputs[name] for name in self._bind.needed} | {ALLOW_REPLAY: True}
         values |= {a.name: known.given(a).copy().view(a.type.numpy()) for a in known.kernel.of_kind(Kind.INOUT)}
         with self._device.current():

@@ -12,7 +12,6 @@ import numpy as np
 from tuner.compile.program import Binary
 from tuner.device.interface import Start, StreamDevice
 from tuner.device.loaded import LoadedVariant, SizedLaunch
-from tuner.doors.template.workload import ScriptWorkload
 from tuner.errors import BadInput
 from tuner.model.arguments import Argument, Derived, Kind
 from tuner.model.case import Bytes, Case, Inputs, as_array
@@ -22,6 +21,7 @@ from tuner.model.plan import SCRATCH_ALIGNMENT
 from tuner.model.problem import Problem
 from tuner.model.sizing import problem_of
 from tuner.model.space import Variant
+from tuner.model.workload import HostFunctions, Workload
 from tuner.runtime.arguments import host_bytes
 from tuner.runtime.derivations import UNGUESSABLE_BYTES, Derive, EncryptedCache
 
@@ -49,12 +49,18 @@ class SizedCall:
     starts: list[Start] = field(default_factory=list)  # One for each launch, from the first call on.
 
 
-class OfATemplate(NamedTuple):
-    """What a template's kernel has besides: functions for derived parameters and warnings, and a known answer."""
+class HostSide(NamedTuple):
+    """What a kernel's workload gives its calls: functions that run on the host, and a known answer."""
 
-    workload: ScriptWorkload
+    workload: Workload
     known: Case
     warn: Callable[[str], None]
+
+    @property
+    def functions(self) -> HostFunctions:
+        """Only for a kernel that names some."""
+        assert self.workload.host_functions is not None
+        return self.workload.host_functions
 
 
 class UnusableArray(BadInput):
@@ -72,10 +78,10 @@ class Launcher:
         device: StreamDevice,
         usual: Problem,
         alignment: Mapping[str, int],
-        template: OfATemplate | None = None,
+        host_side: HostSide | None = None,
     ) -> None:
         """`alignment` is what the variant needs beyond the kernel's `align`."""
-        self.kernel, self.variant, self.device, self.usual, self._template = kernel, variant, device, usual, template
+        self.kernel, self.variant, self.device, self.usual, self._host_side = kernel, variant, device, usual, host_side
         self._loaded = LoadedVariant(device, kernel.demanding(alignment), variant, binary)
         self.arrays, self.refusal = self._loaded.plan.buffers, self._loaded.refusal
         self._hosts = [(a, kernel.bytes_of(a, usual)) for a in kernel.arguments if a.kind.in_host_memory]
@@ -96,9 +102,9 @@ class Launcher:
         self._packed_launches = lru_cache(_PLACEMENTS)(self._pack_launches)
 
     @property
-    def template(self) -> OfATemplate:
-        assert self._template is not None
-        return self._template
+    def host_side(self) -> HostSide:
+        assert self._host_side is not None
+        return self._host_side
 
     def _plan(self, dimensions: Pairs, sizes: Pairs = (), shapes: Shapes = ()) -> SizedCall:
         """`dimensions` are those given, and `sizes` and `shapes` are of the arrays given, the first in bytes."""
@@ -190,7 +196,7 @@ class Launcher:
             names = (array.name, *array.refuse_with)
             if array.refuse and all(name in on_host for name in names if name in arrays):
                 operands = [as_array(arrays[n], on_host[n], scope) if n in arrays else plan.operands[n] for n in names]
-                self.template.workload.refuse_if_bad(array, *operands)
+                self.host_side.functions.refuse_if_bad(array, *operands)
 
     def _launch(
         self, plan: SizedCall, addresses: Pairs, bound: list[Bound], packed: dict[str, bytes], stream: int
@@ -237,7 +243,7 @@ class Launcher:
 
     def like_the_workloads(self, name: str, value: Any) -> Any:
         """A host argument's bytes as the type that the workload's functions expect."""
-        model = self.template.known.inputs.get(name)
+        model = self.host_side.known.inputs.get(name)
         if isinstance(value, bytes) and (scalar := next((a for a in self._scalars if a.name == name), None)):
             return scalar.type.unpack(value)
         if isinstance(model, np.ndarray) and isinstance(value, bytes):
@@ -245,17 +251,17 @@ class Launcher:
         return value
 
     def _derived(self, function: str, names: tuple[str, ...], *operands: Any) -> bytes:
-        return self.template.workload.derive(function, names, list(map(self.like_the_workloads, names, operands)))
+        return self.host_side.functions.derive(function, names, list(map(self.like_the_workloads, names, operands)))
 
     def _look_at(self, argument: Argument, value: Any) -> None:
         """Raises the template's refusal, and gives each of its warnings once."""
         value = self.like_the_workloads(argument.name, value)
         if argument.refuse:
-            self.template.workload.refuse_if_bad(argument, value)
-        warning = argument.warn and self.template.workload.warning(argument, value)
+            self.host_side.functions.refuse_if_bad(argument, value)
+        warning = argument.warn and self.host_side.functions.warning(argument, value)
         if warning and warning not in self._warned:
             self._warned.add(warning)
-            self.template.warn(f"Warning: {warning}")
+            self.host_side.warn(f"Warning: {warning}")
 
     def _host_bytes(self, argument: Argument, value: Any, size: int) -> bytes:
         data = value if type(value) is bytes else host_bytes(argument, value).tobytes()

@@ -23,7 +23,7 @@ class TransferBenchmark:
 
     def __init__(self, launcher: Launcher, problem: Problem, seed: int, stack: ExitStack) -> None:
         self._launcher, self._device, self._problem = launcher, launcher.device, problem
-        stream, kernel, workload = stream_of(launcher.kernel), launcher.kernel, launcher.template.workload
+        stream, kernel, workload = stream_of(launcher.kernel), launcher.kernel, launcher.host_side.workload
         self._dimensions = {name: value for name, value in problem.items if name != stream.dimension}
         self._sizes = {array.name: kernel.bytes_of(array, problem) for array in (stream.input, stream.output)}
         self._source, self._to = (self._pin(size, stack) for size in self._sizes.values())

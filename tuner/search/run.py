@@ -214,5 +214,5 @@ class TuningRun:
         if ranked := self._ranked():
             speed = self.results.setup.describe(self.scheduler.known[ranked[0]].time_ns)
             self.testbed.listener.note(f"Best so far, before the checks of finals: {speed}, {ranked[0]}")
-        again = " The same command carries on from them." if self.testbed.kernel.template else ""
+        again = " The same command carries on from them." if not self.request.fresh else ""
         self.testbed.listener.note(f"Finished trials are kept.{again}")

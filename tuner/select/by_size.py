@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tuner.compile.arch import Arch
-from tuner.model.defined import ListedKernel
 from tuner.model.kernel import Kernel
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
@@ -175,7 +174,7 @@ def size_selection(
 ) -> SizeSelection | None:
     """From the fresh results of the GPU that `best` comes from. None unless several problems were tuned there."""
     kernel, arch = known.kernel, target.arch if target else None
-    if not isinstance(kernel, Kernel) or isinstance(kernel, ListedKernel) or best.stale or best.risk:
+    if not isinstance(kernel, Kernel) or kernel.only_at is not None or best.stale or best.risk:
         return None
     relevant = [
         (match, results)

@@ -93,7 +93,7 @@ class CheckedResults(KnownResults):
         return best.source == "recorded" and not best.stale and not current_backend().driver_present()
 
     def _refusal(self, best: Best, obstacle: str) -> TunerError:
-        can_tune = isinstance(self.kernel, Kernel) and self.kernel.template
+        can_tune = isinstance(self.kernel, Kernel) and self.kernel.files
         remedy = f"Run `tuner tune {self.kernel.reference}` on a GPU" if can_tune else "Tune it again from Python"
         return BadInput(
             f"{best.kernel} as {best.variant} is not known to be right: {best.risk}, and {obstacle}. "
@@ -102,8 +102,8 @@ class CheckedResults(KnownResults):
 
     def _check(self, variant: Variant, target: Target | None, problem: Problem) -> str:
         """Stores whether it passes. Returns why that could not be found out, if it could not."""
-        kernel = self.kernel
-        if not (isinstance(kernel, Kernel) and kernel.template):
+        kernel = self.kernel.as_run_near(problem) if isinstance(self.kernel, Kernel) else None
+        if kernel is None or kernel.cases is None:
             return "the arrays to check it on are not kept"
         if self._checking.device is None or not current_backend().driver_present():
             return "there is no GPU here to check it on"
@@ -114,7 +114,7 @@ class CheckedResults(KnownResults):
                 f"Checking {variant}, which has not passed the finalists' checks as it is now."
             )
         is_built_in = any(results.recorded for results in self.results)  # Or a copy of one.
-        for one in self._problems_to_check(variant, target, problem):
+        for one in [kernel.only_at] if kernel.only_at else self._problems_to_check(variant, target, problem):
             trial = _run_checks(kernel, variant, one, self.workspace, self._checking, is_built_in)
             if not trial.ok:
                 break
@@ -155,14 +155,13 @@ def _copy_of(workspace: Workspace, folder: Path) -> Workspace:
 def _run_checks(
     kernel: Kernel, variant: Variant, problem: Problem, workspace: Workspace, checking: Checking, is_built_in: bool
 ) -> Trial:
-    from tuner.doors.template.workload import ScriptWorkload  # Only now, so that an answer that is stored stays quick.
     from tuner.measure.testbed import open_testbed
     from tuner.verify.awkward_sizes import scaled_to_the_gpu
     from tuner.verify.cross_timing import time_together
 
     usual = kernel.problem().values
     given = {name: value for name, value in problem.items if value != usual[name]}  # The others shrink to fit.
-    workload = ScriptWorkload(kernel)
+    workload = kernel.workload()
     with open_testbed(workload, given, workspace, checking.device, _COMPILERS, listener=checking.listener) as testbed:
         scaled = scaled_to_the_gpu(workload, testbed.problem, variant, testbed.gpu) if is_built_in else testbed.problem
         if scaled != testbed.problem:

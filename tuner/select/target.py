@@ -1,15 +1,12 @@
 """The GPU, architecture and compiler that a variant is chosen for."""
 
 import pkgutil
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 from tuner.compile.arch import ARCHITECTURES, parse_arch
 from tuner.device.interface import current_backend
 from tuner.errors import BadInput, TunerError
-from tuner.model.flags import target_name
-from tuner.model.kernel import Kernel
 from tuner.model.requirements import nvrtc_version
 from tuner.model.tunable import Tunable
 from tuner.select.known import KnownResults
@@ -43,19 +40,6 @@ def target_for(known: KnownResults, arch: str | None, gpu: str | None, or_newer:
         seen = next((results for results in known.results if results.setup.arch == arch), None)
         return Target(seen.target.arch if seen else parse_arch(arch, or_newer))
     return local_target() if gpu is None else known.target_named(gpu)
-
-
-def for_archs(kernel: _Tunable, archs: Sequence[str]) -> _Tunable:
-    """To be compiled with the a or f that any of these names ends in."""
-    suffixes = {text: text.strip()[-1:].lower() for text in archs if text.strip().lower().endswith(("a", "f"))}
-    for text, suffix in suffixes.items():
-        if not target_name(parse_arch(text).capability, suffix).endswith(suffix):
-            raise BadInput(f"There is no {text.strip()}. The a begins with sm_90, and the f with sm_100.")
-    if len(set(suffixes.values())) > 1:
-        raise BadInput("One export cannot have architectures that end in a and in f. Make two.")
-    if not suffixes or not isinstance(kernel, Kernel):
-        return kernel
-    return replace(kernel, arch_suffix=min(suffixes.values()))
 
 
 def for_installed_nvrtc(kernel: _Tunable) -> _Tunable:

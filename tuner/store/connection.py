@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from tuner.errors import TunerError
+from tuner.store.kernel_format_4 import migrated_kernel
 from tuner.store.schema import APPLICATION_ID, MIGRATIONS
 
 _BUSY_TIMEOUT_S = 30.0  # Another tuner holds the lock for one transaction, and the longest is an import.
@@ -136,6 +137,7 @@ class Connection:
 
     def _migrate(self) -> None:
         if self._version() < len(MIGRATIONS):
+            self._connection.create_function("migrated_kernel", 1, migrated_kernel)
             with self.transaction():
                 for script in MIGRATIONS[self._version() :]:
                     for statement in script.split(";\n"):

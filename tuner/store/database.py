@@ -14,11 +14,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tuner.errors import TunerError
-from tuner.model.definition import Definition
+from tuner.model.kernel import Kernel
 from tuner.model.status import Status
 from tuner.model.timing import TimingMethod
 from tuner.store import liveness
 from tuner.store.connection import Connection
+from tuner.store.kernel_format import kernel_as_json, kernel_from_json
 from tuner.store.lines import Origin, SourceLine, read_lines
 from tuner.store.records import (
     Alignment,
@@ -84,14 +85,11 @@ def _decode(record: type[_Record], row: sqlite3.Row) -> _Record:
 
 
 @lru_cache(256)
-def _definition(text: str) -> Definition:
-    from tuner.store.vetting import adapter  # Workers import this module too, and pydantic takes a while to load.
-
+def _kernel(text: str) -> Kernel:
     try:
-        definition: Definition = adapter(Definition).validate_json(text)
+        return kernel_from_json(json.loads(text))
     except ValueError as error:
         raise TunerError("The database has a damaged definition of a kernel. Move it away to start afresh.") from error
-    return definition
 
 
 class Database(Connection):
@@ -154,19 +152,25 @@ class Database(Connection):
         self._query("UPDATE runs SET status = ?, seconds = ? WHERE id = ?", status, round(seconds, 1), run)
         self._running.pop(run, ExitStack()).close()
 
-    def define(self, run: int, definition: Definition) -> None:
-        self._query("REPLACE INTO definitions VALUES (?, ?)", run, json.dumps(asdict(definition)))
+    def store_kernel(self, run: int, kernel: Kernel) -> None:
+        self._query("REPLACE INTO definitions VALUES (?, ?)", run, json.dumps(kernel_as_json(kernel)))
 
-    def definition(self, run: int) -> Definition:
+    def kernel(self, run: int) -> Kernel:
         (row,) = self._query("SELECT definition FROM definitions WHERE run = ?", run)
-        return _definition(row[0])
+        return _kernel(row[0])
 
-    def defined_runs(self, kernel: str | None = None) -> list[tuple[int, int, Setup]]:
-        """Those from Python in which a variant worked, each with its setup's id and its setup. The latest is first."""
+    def kernels(self, setup: int) -> dict[int, Kernel]:
+        """By run, those that were stored."""
+        rows = self._query("SELECT run, definition FROM definitions JOIN runs ON id = run WHERE setup = ?", setup)
+        return {run: _kernel(text) for run, text in rows}
+
+    def runs_with_a_kernel(self, kernel: str | None = None) -> list[tuple[int, int, Setup]]:
+        """Those in which a variant worked, each with its setup's id and its setup. The latest is first."""
         rows = self._query(
             "SELECT run, setups.* FROM definitions JOIN runs ON runs.id = run JOIN setups ON setups.id = runs.setup "
             "WHERE kernel = coalesce(?, kernel) AND status IN ('done', 'interrupted') "
-            "AND EXISTS (SELECT 1 FROM trials WHERE trials.run = runs.id AND trials.status = 'ok') ORDER BY run DESC",
+            "AND EXISTS (SELECT 1 FROM trials WHERE trials.run = runs.id AND trials.status = 'ok') "
+            "ORDER BY started DESC, run DESC",
             kernel,
         )
         return [(row["run"], row["id"], _decode(Setup, row)) for row in rows]

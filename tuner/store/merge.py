@@ -38,10 +38,14 @@ def merge(database: Database, sources: Sequence[Database]) -> list[Merged]:
 def _merge_setup(database: Database, source: Database, theirs: int, setup: Setup) -> Merged:
     ours = _our_setup(database, setup, {run.uid for run in source.runs(theirs)})
     known, runs = {run.uid: run for run in database.runs(ours)}, {}
+    finished = database.kernels(ours).keys() & {run.id for run in known.values() if run.seconds is not None}
     for run in source.runs(theirs):
         runs[run.id] = known[run.uid].id if run.uid in known else database.add_run(ours, run)
         if run.uid in known and known[run.uid].seconds is None and run.seconds is not None:
             database.end_run(runs[run.id], run.status, run.seconds)
+    for run_id, kernel in source.kernels(theirs).items():
+        if runs[run_id] not in finished:  # A search lists more variants until it ends.
+            database.store_kernel(runs[run_id], kernel)
     trials = [replace(trial, run=runs[trial.run]) for trial in source.trials(theirs)]
     present, before = database.trials(ours), _results(database.standings(ours))
     new = _missing(trials, present, _same_trial)

@@ -1,4 +1,4 @@
-"""Results as text, one JSON object a line: a setup, then its runs and what they measured."""
+"""Results as text, one JSON object a line: a setup, then its runs, any stored kernels, and what was measured."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -7,8 +7,10 @@ from typing import Any
 
 from tuner.errors import BadInput
 from tuner.locate import shipped
+from tuner.model.kernel import Kernel
 from tuner.model.status import Status
 from tuner.store.database import Database
+from tuner.store.kernel_format import kernel_as_json, kernel_from_json
 from tuner.store.lines import Origin, SourceLine, read_lines
 from tuner.store.records import MEASUREMENTS, Profile, Run, Setup, Stage, Trial
 from tuner.store.restamped import RESTAMPED
@@ -29,6 +31,8 @@ def dump(database: Database, setups: Iterable[int]) -> str:
     for setup in sorted(setups):
         lines.append(_line("setup", by_id[setup]))
         lines += [_line("run", run) for run in database.runs(setup)]
+        for run, kernel in database.kernels(setup).items():
+            lines.append(json.dumps({"kernel": {"run": run, **kernel_as_json(kernel)}}, separators=(",", ":")))
         lines += [_line("trial", trial) for trial in database.trials(setup)]
         lines += [_line(name, record) for name, kind in MEASUREMENTS.items() for record in database.all(kind, setup)]
     return "\n".join(lines) + "\n"
@@ -47,6 +51,13 @@ def _trusting(kind: Any, values: dict[str, Any]) -> Any:
 
 def _migrated(setup: Setup) -> Setup:
     return replace(setup, fingerprint=RESTAMPED.get(setup.fingerprint, setup.fingerprint))
+
+
+def _kernel_of(setup: Setup, values: dict[str, Any]) -> Kernel:
+    kernel = kernel_from_json(values)
+    if (kernel.name, kernel.fingerprint, str(kernel.only_at)) != (setup.kernel, setup.fingerprint, setup.problem):
+        raise ValueError("its kernel is not that of the setup above it")
+    return kernel
 
 
 def load(database: Database, text: str, build: Callable[[Any, dict[str, Any]], Any] = _trusting) -> None:
@@ -70,6 +81,9 @@ def load(database: Database, text: str, build: Callable[[Any, dict[str, Any]], A
                     runs = {}
                 elif name == "run" and setup:
                     runs[values["id"]] = database.add_run(setup, build(Run, values))
+                elif name == "kernel" and values.get("run") in runs:
+                    run = runs[values.pop("run")]
+                    database.store_kernel(run, _kernel_of(database.setups()[setup], values))
                 elif name not in KINDS or values.get("run") not in runs:
                     raise ValueError(f"{name[:40]!r} belongs to no setup and run above it")
                 else:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from tuner.compile.arch import capability_of
-from tuner.model.definition import FROM_PYTHON, UNCHECKED
+from tuner.model.kernel import STORED, UNCHECKED
 from tuner.model.status import Status
 from tuner.model.timing import TimingMethod
 from tuner.store.lines import Origin, SourceLine
@@ -67,8 +67,8 @@ class Setup:
         return self.fingerprint.startswith(IMPORTED)
 
     @property
-    def from_python(self) -> bool:
-        return self.fingerprint.startswith(FROM_PYTHON)
+    def is_of_a_stored_kernel(self) -> bool:
+        return self.fingerprint.startswith(STORED)
 
     @property
     def unchecked(self) -> bool:

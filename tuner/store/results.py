@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Literal
 
 from tuner.compile import arch as architectures
 from tuner.compile.arch import Arch
 from tuner.model.data_files import has_changed
-from tuner.model.defined import DefinedKernel
 from tuner.model.kernel import Kernel
 from tuner.model.problem import Problem
 from tuner.model.space import Variant, knob_values
@@ -55,11 +55,14 @@ class Results:
     @cached_property
     def _outdated_runs(self) -> set[int]:
         """Those whose workload read a file that has other contents today."""
-        if not isinstance(self.kernel, Kernel) or self.kernel.template is None:
-            return set()
-        folder = self.kernel.template.folder
+        folder = self.kernel.folder if isinstance(self.kernel, Kernel) else Path()
         read = self.database.all(WorkloadFile, self.id)
         return {one.run for one in read if has_changed(folder / one.path, one.digest)}
+
+    @property
+    def lacks_its_arrays(self) -> bool:
+        """Whether the kernel has a source, and still no command can measure more of it here."""
+        return isinstance(self.kernel, Kernel) and self.kernel.as_run_near(self.problem).cases is None
 
     @cached_property
     def problem(self) -> Problem:
@@ -82,7 +85,8 @@ class Results:
         """Another tool's results and stale recordings advise a template that has all their knobs, on a known GPU."""
         if isinstance(self.kernel, ImportedKernel):
             return self.setup.imported
-        if self.setup.from_python or isinstance(self.kernel, DefinedKernel):  # They may share only their name.
+        if self.setup.is_of_a_stored_kernel or (isinstance(self.kernel, Kernel) and self.kernel.is_stored):
+            # They may share only their name.
             return self.kernel.is_current(self.setup.fingerprint)
         if not (self.setup.imported or (self.recorded and self.stale)):
             return True
@@ -156,6 +160,8 @@ class Results:
         """Those of them that did so as the code, the workload, its files and the limits on sizes are today."""
         if self.stale or self.setup.imported or self.setup.unchecked:
             return set()
+        if isinstance(self.kernel, Kernel) and self.kernel.only_at not in (None, self.problem):
+            return set()  # Nothing but a check at its own problem speaks for such a kernel.
         limits = self.kernel.limits_digest if isinstance(self.kernel, Kernel) else ""
         other_limits = {run.id for run in self.database.runs(self.id) if run.limits not in ("", limits)}
         texts = self.database.rechecked(self.id, self._outdated_runs | other_limits)

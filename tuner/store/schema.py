@@ -146,4 +146,7 @@ _VERSION_6 = "".join(
     for old, new in RESTAMPED.items()
 )
 
-MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4, _VERSION_5, _VERSION_6)
+# connection.py supplies the function.
+_VERSION_7 = "UPDATE definitions SET definition = migrated_kernel(definition)"
+
+MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4, _VERSION_5, _VERSION_6, _VERSION_7)

@@ -26,16 +26,20 @@ _POSITIVE = ("work", "time_ns", "duplex_ns", "bytes", "chunk_bytes", "streams", 
 
 
 @cache
-def adapter(kind: type) -> TypeAdapter[Any]:
+def _adapter(kind: type) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
-def vetted(kind: type, values: dict[str, Any]) -> Any:
+def validated(kind: Any, values: object, *place: str) -> Any:
     try:
-        record = adapter(kind).validate_python(values)
+        return _adapter(kind).validate_python(values)
     except ValidationError as error:
         first = error.errors()[0]
-        raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+        raise ValueError(f"{'.'.join(map(str, (*place, *first['loc'])))}: {first['msg']}") from error
+
+
+def vetted(kind: type, values: dict[str, Any]) -> Any:
+    record = validated(kind, values)
     if unknown := values.keys() - vars(record).keys():
         raise ValueError(f"this release knows no {min(unknown)[:40]!r}")
     for name, value in vars(record).items():

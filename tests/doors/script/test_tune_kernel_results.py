@@ -107,10 +107,6 @@ def test_best_report_and_export_work_by_name(emulated, cli, checker):
     assert checker.device.download(addresses[0], C.nbytes) == ANSWER[0].tobytes()
     manifest = json.loads(tuner.export("add", format="cubin", workspace="place").with_suffix(".json").read_text())
     assert (manifest["known_answer"], [one["bytes"] for one in manifest["parameters"]]) == (None, [8, 8, 8, 4])
-    for command in (["tune"], ["bench"], ["check"], ["export", "--example"]):
-        assert "its arrays are not kept" in cli(*command, "add", "--workspace", "place", status=2).err
-    with pytest.raises(tuner.BadInput, match="its arrays are not kept"):
-        tuner.load("add", workspace="place")
     assert A[:4].tobytes() not in Path("place/results/results.db").read_bytes()
 
 

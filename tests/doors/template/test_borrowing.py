@@ -10,7 +10,6 @@ from support.exported import Exported, nvcc
 
 import tuner
 from tuner.doors.template.catalog import load_kernel
-from tuner.doors.template.workload import ScriptWorkload
 from tuner.locate import shipped
 
 TEMPLATE = """
@@ -57,7 +56,7 @@ def borrower():
 def test_it_tunes_in_workers_and_its_header_is_right(emulated, borrower, checker):
     tuner.tune(borrower, energy=False, profile=False)
     kernel, header = load_kernel("borrower"), Path("kernels/borrower.cuh").resolve()
-    case = ScriptWorkload(kernel).case(kernel.problem(), np.random.default_rng(1))
+    case = kernel.workload().case(kernel.problem(), np.random.default_rng(1))
     Exported.emulated(kernel, header).check(checker, case)
     assert tuner.load(borrower)(case.inputs["key"]).tobytes() == case.whole_outputs()["out"]
 

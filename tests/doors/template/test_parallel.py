@@ -12,7 +12,6 @@ import pytest
 import tuner
 from tuner.doors.template.catalog import load_kernel
 from tuner.doors.template.python_file import Script
-from tuner.doors.template.workload import ScriptWorkload
 
 TEXT = """
 import os, time
@@ -100,6 +99,6 @@ def test_a_function_that_no_other_process_could_find_is_refused(function):
 @pytest.mark.usefixtures("at_once")
 def test_sha3s_pieces_join_up():
     kernel = load_kernel("sha3-256")
-    case = ScriptWorkload(kernel).case(kernel.problem({"length": 7, "count": 40_000}), np.random.default_rng(0))
+    case = kernel.workload().case(kernel.problem({"length": 7, "count": 40_000}), np.random.default_rng(0))
     messages = case.inputs["messages"].reshape(-1, 7)
     assert not case.first_wrong({"digests": b"".join(hashlib.sha3_256(one).digest() for one in messages)})

@@ -12,7 +12,6 @@ import tuner
 from tuner.compile.nvrtc import Nvrtc
 from tuner.compile.program import program_for
 from tuner.doors.template.catalog import load_kernel
-from tuner.doors.template.workload import ScriptWorkload
 from tuner.model.workload import known_answer
 
 
@@ -29,7 +28,7 @@ def works_everywhere(toy, checker):
     edit(toy / "toy.cu", "toy(unsigned* in", "toy(const unsigned* in")
     edit(toy / "toy.cu", "in[i] += 1", "out[i] += 1")
     header = tuner.export(toy).resolve()
-    Exported.emulated(kernel, header).check(checker, known_answer(ScriptWorkload(kernel)))
+    Exported.emulated(kernel, header).check(checker, known_answer(kernel.workload()))
     return header.read_text()
 
 

@@ -14,7 +14,6 @@ from support.on_device import OnDevice
 
 import tuner
 from tuner.doors.template.catalog import load_kernel
-from tuner.doors.template.workload import ScriptWorkload
 from tuner.model.arguments import Argument, Kind
 from tuner.model.case import as_bytes
 from tuner.model.elements import ELEMENT_TYPES
@@ -133,7 +132,7 @@ def test_the_example_judges_them(flaw, verdict):
 def test_nvcc_builds_the_example_and_lays_every_type_out_as_we_do(split):
     folder = tuner.export(TYPED, example=True, split=split, unchecked=True)
     types = {one.c_name: one for one in ELEMENT_TYPES.values() if not one.opaque}
-    types |= {f"tuned::typed_types::{one}": one for one in load_kernel(str(TYPED)).template.structs}
+    types |= {f"tuned::typed_types::{one}": one for one in load_kernel(str(TYPED)).cases.structs}
     claims = (f"static_assert(sizeof({n}) == {t.size} && alignof({n}) == {t.alignment});" for n, t in types.items())
     edit(folder / "main.cu", "int main()", "\n".join([*claims, "int main()"]))
     quiet = "-D__NV_NO_VECTOR_DEPRECATION_DIAG"  # CUDA 13 prefers other names for double4 and its like.
@@ -177,7 +176,8 @@ def test_check_sizes_are_less_work_than_the_problem(tmp_path):
     copy = Path(shutil.copytree(TYPED, tmp_path / "copy"))
     edit(copy / "template.toml", "{ default = 40 }", "{ default = 512, multiple_of = 64 }")
     edit(copy / "template.toml", "{ default = 24, min = 1,", "{ default = 512, min = 16, multiple_of = 16,")
-    workload = ScriptWorkload(kernel := load_kernel(str(copy)))
+    kernel = load_kernel(str(copy))
+    workload = kernel.workload()
     problems = [case.problem for case in workload.edge_cases(kernel.problem(), np.random.default_rng(0))]
     assert (len(problems), known_answer(workload).problem) == (4, problems[0])
     assert max(map(workload.work, problems)) <= workload.work(kernel.problem()) / 4

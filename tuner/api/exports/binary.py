@@ -9,18 +9,16 @@ from tuner.compile.arch import capability_of
 from tuner.compile.pool import CompilePool
 from tuner.compile.program import Binary, program_for
 from tuner.device.interface import current_backend
-from tuner.doors.template.files import OwnData
-from tuner.doors.template.workload import ScriptWorkload
 from tuner.errors import BadInput
 from tuner.export.cubin import manifest_of, render_manifest
-from tuner.model.data_files import files_read
+from tuner.model.data_files import OwnData, files_read
 from tuner.model.flags import target_name
 from tuner.model.kernel import Kernel
 from tuner.outputs.formats import CUBIN, MANIFEST
 from tuner.outputs.writer import Output
 from tuner.select.query import ChosenVariant
 
-_NO_KNOWN_ANSWER = "The manifest has no known answer, since that is the template's own data. --with-data puts it in."
+_NO_KNOWN_ANSWER = "The manifest has no known answer, since that is your own data. --with-data puts it in."
 
 
 def export_cubins(job: Job) -> Exported:
@@ -82,5 +80,5 @@ def _manifest(
         **common,
     }
     demanding = kernel.demanding(best.alignment)
-    described = ScriptWorkload(demanding) if kernel.template else demanding
+    described = demanding.workload() if kernel.cases else demanding
     return manifest_of(described, one.variant, binary, about, one.problem)

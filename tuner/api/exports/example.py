@@ -9,14 +9,12 @@ from pathlib import Path
 from tuner.api.exports.contents import Contents
 from tuner.api.exports.job import Exported, Job, Verified
 from tuner.compile.arch import capability_of
-from tuner.doors.template.files import OwnData
-from tuner.doors.template.workload import ScriptWorkload
 from tuner.errors import TunerError
 from tuner.export import toolchain
 from tuner.export.example import ExampleCases, render_example
 from tuner.export.header import nvcc_flags
 from tuner.model.case import Case
-from tuner.model.data_files import files_read
+from tuner.model.data_files import OwnData, files_read
 from tuner.model.kernel import Kernel
 from tuner.outputs.formats import EXAMPLE_CMAKE, EXAMPLE_DATA, EXAMPLE_SOURCE
 from tuner.outputs.writer import Output
@@ -25,9 +23,7 @@ from tuner.store.records import format_throughput
 from tuner.store.results import Best
 from tuner.workspace import write_file
 
-_NO_DATA = (
-    "The example has stand-in inputs and no known answer, to leave the template's own data out. --with-data puts it in."
-)
+_NO_DATA = "The example has stand-in inputs and no known answer, to leave your own data out. --with-data puts it in."
 
 
 def export_example(
@@ -40,13 +36,14 @@ def export_example(
 ) -> Exported:
     """`headers` are the exported function's files, in the project's folder."""
     kernel = job.kernel_with_source()
-    workload = ScriptWorkload(kernel)
+    workload = kernel.as_run_near(job.query.problem).workload()
+    problem = job.query.problem if workload.resizes else workload.kernel.problem()
     folder = headers[0].path.parent
     chosen = contents.choices
-    takers = [choice.variant for choice in chosen if not kernel.refusal(choice.variant, job.query.problem)]
+    takers = [choice.variant for choice in chosen if not kernel.refusal(choice.variant, problem)]
     with files_read() as read:
-        cases = ExampleCases.of(workload, takers, job.query.problem)
-    data = OwnData.of(kernel, read)
+        cases = ExampleCases.of(workload, takers, problem)
+    data = OwnData.of(workload.kernel, read)
     has_a_choice = any(one.branches for one in contents.dispatches) or any(one.fallback is not None for one in chosen)
 
     def project(with_data: bool) -> list[Output]:

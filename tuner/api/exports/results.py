@@ -3,11 +3,12 @@
 from tuner.api.exports.job import Exported, Job, cautions
 from tuner.errors import BadInput, TunerError
 from tuner.export.foreign import MOST_WISDOM_SIZE, render_t4, render_wisdom, wisdom_sizes
+from tuner.model.kernel import Kernel
 from tuner.model.space import Variant
 from tuner.outputs.formats import RESULTS, T4, WISDOM
 from tuner.select.named import named_variant
 from tuner.store import recording
-from tuner.store.records import Trial
+from tuner.store.records import Setup, Trial
 from tuner.store.results import Results
 
 
@@ -20,8 +21,11 @@ def _nothing(job: Job) -> TunerError:
 
 def _available(job: Job) -> list[Results]:
     """The workspace's and then the recorded ones, of the architectures asked for."""
-    wanted = {target.arch.name for target in job.targets() if target} if job.archs else None
-    return [results for results in job.known.results if wanted is None or results.setup.arch in wanted]
+    return [results for results in job.known.results if _is_wanted(job, results.setup)]
+
+
+def _is_wanted(job: Job, setup: Setup) -> bool:
+    return not job.archs or any(target and target.arch.name == setup.arch for target in job.targets())
 
 
 def _origin(results: Results) -> list[str]:
@@ -73,5 +77,10 @@ def export_results(job: Job) -> Exported:
     if not (available := _available(job)):
         raise _nothing(job)
     first = available[0]
-    text = recording.dump(first.database, [results.id for results in available if results.database is first.database])
+    setups = {results.id for results in available if results.database is first.database}
+    for version in job.kernel.stored_versions if isinstance(job.kernel, Kernel) else ():  # Each problem has its own.
+        theirs = first.database.setups(version.name).items()
+        wanted = (key for key, setup in theirs if _is_wanted(job, setup) and version.is_current(setup.fingerprint))
+        setups.update(wanted)
+    text = recording.dump(first.database, setups)
     return job.write(job.workspace.results(job.kernel.name), text, RESULTS, *_origin(first))

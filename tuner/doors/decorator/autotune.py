@@ -31,6 +31,7 @@ def autotune(
     budget: str | int = "10s",
     check_each_shape: bool = True,
     profile: bool = False,
+    keep_data: bool = False,
     quiet: bool = False,
     device: int = 0,
     workspace: PathLike = ".",
@@ -38,13 +39,16 @@ def autotune(
     """Replaces a function with a CUDA kernel, which is tuned at each new shape and checked against that function.
 
     `source` is a path or the text. `parameters` are the kernel's, in order: the function's arguments, `outputs`
-    (by default `out`, which is what it returns), and the dimensions that `shapes` names.
+    (by default `out`, which is what it returns), and the dimensions that `shapes` names. `keep_data` keeps the
+    arrays of each shape's first call in a private file, for `tuner bench` and `tuner profile`.
     """
     kernel: dict[str, Any] = {"parameters": parameters, "block": block, "grid": grid, "knobs": knobs, "shapes": shapes}
     kernel |= {"entry": entry, "outputs": outputs, "rules": rules, "shared_bytes": shared_bytes, "flags": flags}
     kernel |= {"fill": fill, "rtol": rtol, "atol": atol}
     place = Workspace.at(Path(workspace).absolute())  # The program may change its folder before the first call.
-    settings = Settings(place, choose_budget("normal", str(budget)), device, profile, quiet, check_each_shape)
+    settings = Settings(
+        place, choose_budget("normal", str(budget)), device, profile, quiet, check_each_shape, keep_data
+    )
 
     def decorate(body: Callable[..., Any]) -> Autotuned:
         try:

@@ -16,7 +16,7 @@ from tuner.doors.decorator.invocation import Invocation
 from tuner.errors import BadInput
 from tuner.model.arrays import library_of, on_host
 from tuner.model.case import Inputs
-from tuner.model.definition import Returned
+from tuner.model.kernel import Returned
 
 _TIMED_S = 0.1  # Enough calls to hide the wait at their end, and little of the budget.
 _MOST_TIMED = 50

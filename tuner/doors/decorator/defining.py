@@ -1,4 +1,4 @@
-"""From a declaration, a call and what the body did with it, to a Definition."""
+"""From a declaration, a call and what the body did with it, to a Kernel."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -15,11 +15,11 @@ from tuner.doors.decorator.body import Effects
 from tuner.doors.decorator.c_types import CType, parameter_types
 from tuner.doors.decorator.invocation import Invocation, check_shape
 from tuner.errors import BadInput
-from tuner.model.arguments import Kind
-from tuner.model.defined import DefinedKernel, kernel_of, type_of_dtype
-from tuner.model.definition import FROM_PYTHON, Definition, Parameter, Recipe, Returned
-from tuner.model.elements import ELEMENT_TYPES
-from tuner.model.flags import needs_specific_arch
+from tuner.model.arguments import Argument, Kind
+from tuner.model.elements import ELEMENT_TYPES, element_type, type_of_dtype
+from tuner.model.fixed_size import by_formula, fixed_array, fixed_kernel
+from tuner.model.flags import Flag, needs_specific_arch
+from tuner.model.kernel import STORED, Kernel, LaunchSpec, Returned
 
 ALIGNMENT = 16  # The widest load. An array that has less is copied first.
 TYPE_MACRO = "TYPE_"
@@ -36,46 +36,48 @@ def fingerprint(call: Invocation, body: str) -> str:
     shapes = {name: [one.folds, *(extent.text for extent in one.extents)] for name, one in declared.shapes.items()}
     call_facts = [declared.entry, declared.parameters, declared.outputs, declared.in_place, declared.fill, shapes]
     checks = [body, declared.rtol, declared.atol, call.dtypes, call.options]
-    return FROM_PYTHON + digest([code, list(declared.knobs), declared.flags, launch, call_facts, checks])
+    return STORED + digest([code, list(declared.knobs), declared.flags, launch, call_facts, checks])
 
 
-def kernel_for(call: Invocation, known: Definition) -> DefinedKernel:
+def kernel_for(call: Invocation, known: Kernel) -> Kernel:
     """With today's knob values and rules, and what `known` has learnt of the arguments."""
+    kernel = _kernel(call, known.name, known.fingerprint, known.arguments)
+    return replace(kernel, returned=known.returned, fixed_scalars=known.fixed_scalars)
+
+
+def _kernel(call: Invocation, name: str, version: str, arguments: Sequence[Argument]) -> Kernel:
     declared, words = call.declared, call.declared.words
     typed = {
-        TYPE_MACRO + one.name: ELEMENT_TYPES[one.type]
-        for one in known.arguments
+        TYPE_MACRO + one.name: one.type
+        for one in arguments
         if one.kind.on_device and (words is None or TYPE_MACRO + one.name in words)
     }
     (main, text), *others = declared.sources.items()
     headers = sorted({one.number.header or "stdint.h" for one in typed.values() if one.c_name not in _TOLERANCES})
-    included = "".join(f"#include <{name}>\n" for name in headers) + ("#line 1\n" if headers else "")
-    extents = [tuple(one.text for one in own) for own in (declared.block, declared.grid)]
-    macros = {name: one.c_name for name, one in typed.items()}
-    definition = replace(
-        known,
-        knobs=declared.knobs,
-        sources=[{main: included + text, **dict(others)}],
-        parameters=declared.parameters,
-        recipe=Recipe(declared.entry, extents[0], extents[1], declared.shared_bytes.text, macros),
-        rules=tuple(rule.text for rule in declared.rules),
-        launch_only=declared.launch_only,
-        flags=declared.flags,
+    included = "".join(f"#include <{header}>\n" for header in headers) + ("#line 1\n" if headers else "")
+    macros = {macro: one.c_name for macro, one in typed.items()}
+    launch = LaunchSpec(declared.entry, declared.parameters, declared.block, declared.grid, declared.shared_bytes)
+    return fixed_kernel(
+        name,
+        call.problem,
+        {main: included + text, **dict(others)},
+        arguments,
+        fingerprint=version,
+        launches=(launch,),
+        flags=tuple(map(Flag, declared.flags)),
         arch_suffix="a" if needs_specific_arch(declared.sources) else "",
+        **by_formula(declared.knobs, declared.launch_only, declared.rules, macros, call.problem),
     )
-    kernel = kernel_of(definition)
-    return replace(kernel, only_at=kernel.problem())
 
 
 def define(
     call: Invocation, name: str, version: str, effects: Effects, changed: Collection[str], compiler: Compiler, arch: str
-) -> Definition:
+) -> Kernel:
     """`changed` are the arguments whose contents the body changed."""
     declared, written = call.declared, {*changed, *effects.touched, *call.declared.in_place}
     arrays = {key: _array(call, key, Kind.INPUT, array) for key, array in call.arrays.items()}
     outputs = [_array(call, key, Kind.OUTPUT, array) for key, array in effects.outputs.items()]
-    draft = Definition(name, version, call.problem, {}, [], (*arrays.values(), *outputs), (), Recipe("", (), ()))
-    types = _types(kernel_for(call, draft), call, compiler, arch)
+    types = _types(_kernel(call, name, version, [*arrays.values(), *outputs]), call, compiler, arch)
     if not (written or outputs):  # It works in place, and these values happened to stay as they were.
         written = {key for key in arrays if key in types and not types[key].to_const}
     for key in (*written, *effects.outputs):
@@ -89,20 +91,22 @@ def define(
     given = [
         replace(arrays[key], kind=Kind.INOUT if key in written else Kind.INPUT)
         if key in arrays
-        else Parameter(key, Kind.SCALAR, str(types[key].element))
+        else Argument(key, Kind.SCALAR, element_type(str(types[key].element)))
         for key in call.values
         if key in arrays or key in call.scalars
     ]
     sizes = [
-        Parameter(key, Kind.DIMENSION, str(types[key].element) if key in types else "size_t", dimension=key)
+        Argument(
+            key, Kind.DIMENSION, element_type(str(types[key].element) if key in types else "size_t"), dimension=key
+        )
         for key in declared.dimensions
     ]
     for one in (one for one in (*given, *sizes) if not one.kind.is_array):
         _check_value(one, (call.values | call.problem)[one.name])
-    return replace(draft, arguments=(*given, *outputs, *sizes), returned=effects.returned)
+    return replace(_kernel(call, name, version, [*given, *outputs, *sizes]), returned=effects.returned)
 
 
-def mismatched_types(call: Invocation, kernel: DefinedKernel, compiler: Compiler, arch: str) -> str:
+def mismatched_types(call: Invocation, kernel: Kernel, compiler: Compiler, arch: str) -> str:
     """A likely cause where no variant works. By itself it is no mistake, since a kernel may reinterpret memory."""
     types = _types(kernel, call, compiler, arch)
     for array in kernel.buffers:
@@ -123,21 +127,20 @@ def result_of(returned: Returned | None, values: Mapping[str, object]) -> object
     return items if returned.container == "list" else tuple(items)
 
 
-def _array(call: Invocation, name: str, kind: Kind, array: Any) -> Parameter:
+def _array(call: Invocation, name: str, kind: Kind, array: Any) -> Argument:
     declared, shape, dtype = call.declared, tuple(array.shape), call.library.dtype(array)
     if (element := type_of_dtype(dtype)) is None:
         raise BadInput(f"{name} holds {dtype}, which is not supported. Give integers, bool or real floats.")
     if kind is Kind.OUTPUT and name in declared.shapes:
         check_shape(name, declared.shapes[name], shape, call.problem)
-    extents: Sequence[str] = [one.text for one in declared.shapes[name].extents] if name in declared.shapes else ()
     number = ELEMENT_TYPES[element].number
     rtol, atol = _TOLERANCES.get(element, (number.rtol, number.atol))
-    return Parameter(
+    return fixed_array(
         name,
         kind,
-        element,
+        ELEMENT_TYPES[element],
         shape,
-        tuple(extents),
+        extents=tuple(declared.shapes[name].extents) if name in declared.shapes else (),
         align=ALIGNMENT,
         fill=declared.fill.get(name),
         rtol=rtol if declared.rtol is None or not number.is_float else declared.rtol,
@@ -145,7 +148,7 @@ def _array(call: Invocation, name: str, kind: Kind, array: Any) -> Parameter:
     )
 
 
-def _types(kernel: DefinedKernel, call: Invocation, compiler: Compiler, arch: str) -> dict[str, CType]:
+def _types(kernel: Kernel, call: Invocation, compiler: Compiler, arch: str) -> dict[str, CType]:
     declared = call.declared
     if not (variants := list(islice(kernel.space, _MOST_PROBED))):
         raise BadInput(f"The rules of {declared.name} leave no variant.")
@@ -165,8 +168,8 @@ def _types(kernel: DefinedKernel, call: Invocation, compiler: Compiler, arch: st
     return dict(zip(declared.parameters, found, strict=True))
 
 
-def _check_value(scalar: Parameter, value: object) -> None:
-    number = ELEMENT_TYPES[scalar.type].number
+def _check_value(scalar: Argument, value: object) -> None:
+    number = scalar.type.number
     whole = hasattr(value, "__index__") and value.__index__() in number.whole_numbers
     if not (isinstance(value, Real) if number.is_float else whole or isinstance(value, np.bool_)):
         raise BadInput(f"{scalar.name} is no value that {scalar.type} can hold, which the kernel takes it as.")

@@ -20,12 +20,13 @@ from tuner.doors.decorator.declaration import Declaration
 from tuner.doors.decorator.defining import fingerprint, result_of
 from tuner.doors.decorator.history import Choice, History
 from tuner.doors.decorator.invocation import Invocation
-from tuner.doors.decorator.learning import Lesson, Settings, holds_only_zeros, taking_turns
+from tuner.doors.decorator.learning import Settings, ShapeTuning, holds_only_zeros, taking_turns
 from tuner.doors.decorator.serving import Served
 from tuner.errors import BadInput, TunerError
 from tuner.model.case import Inputs
 from tuner.runtime.callable import KernelCallable, Outline, refuse_a_gradient
 from tuner.store.database import Database
+from tuner.store.kept_case import KeptCase
 
 NO_TUNING = "TUNER_NO_TUNING"
 
@@ -71,7 +72,7 @@ class Autotuned(KernelCallable):
             raise TunerError(f"{self._declared.name} cannot be tuned {reason}.")
         with self._lock:
             self._tensor_calls.clear()
-            return str(self._learn(call, afresh=True).variant)
+            return str(self._tune_shape(call, afresh=True).variant)
 
     def report(self, **options: Any) -> Path:
         """Of every shape with the types of the latest new one. The keywords are those of `tuner.report`."""
@@ -128,17 +129,24 @@ class Autotuned(KernelCallable):
         with self._lock:
             reason = self._why_not_now(call)
             if not (reason and call.key in self._unknown):
-                if served := self._remembered(call) or self._keep(call, self._stored(call) or self._unchecked(call)):
+                stored = self._stored(call)
+                if stored and not reason and self._lacks_its_data(stored) and not _why_not_on(call):
+                    return self._tune_shape(call, afresh=True)  # Times belong to the data that they were taken on.
+                if served := self._remembered(call) or self._keep(call, stored or self._unchecked(call)):
                     return served
                 reason = reason or _why_not_on(call)
                 if not reason:
-                    return self._learn(call)
+                    return self._tune_shape(call)
         self._unknown.add(call.key)
         if not self._warned:
             self._warned = True
             shapes = ", ".join(f"{name} {shape}" for name, shape in call.shapes.items())
             warn(f"{self._declared.name} has not been checked for {shapes}, and cannot be {reason}. So its body runs.")
         return None
+
+    def _lacks_its_data(self, choice: Choice) -> bool:
+        settings = self._settings
+        return settings.keep_data and not KeptCase.of(choice.kernel, settings.workspace).is_for(choice.kernel)
 
     def _why_not_now(self, call: Invocation) -> str:
         if os.environ.get(NO_TUNING, "0").lower() not in ("", "0", "false", "no"):
@@ -172,23 +180,23 @@ class Autotuned(KernelCallable):
             return None
         with Database(self._settings.workspace.database) as database:
             history = self._history(database, call)
-            kernel = self._lesson(call).kernel if history else None
+            kernel = self._shape_tuning(call).kernel if history else None
             return next(iter(history.borrowed(call, kernel, math.inf)), None) if kernel else None
 
-    def _learn(self, call: Invocation, afresh: bool = False) -> Served:
+    def _tune_shape(self, call: Invocation, afresh: bool = False) -> Served:
         workspace = self._settings.workspace
         with taking_turns(workspace, self.name):
             if afresh or (choice := self._stored(call)) is None:
-                lesson = self._lesson(call)
+                tuning = self._shape_tuning(call)
                 with Database(workspace.database) as database:
-                    near = [] if afresh else self._history(database, call).borrowed(call, lesson.kernel)
-                choice = lesson.learn(near, self._settings, self._index(call))
+                    near = [] if afresh else self._history(database, call).borrowed(call, tuning.kernel)
+                choice = tuning.run(near, self._settings, self._index(call))
         served = self._keep(call, choice)
         assert served is not None
         return served
 
-    def _lesson(self, call: Invocation) -> Lesson:
-        return Lesson(self._body, call, self.name, self._version(call), self._compiler, self._device(call).gpu)
+    def _shape_tuning(self, call: Invocation) -> ShapeTuning:
+        return ShapeTuning(self._body, call, self.name, self._version(call), self._compiler, self._device(call).gpu)
 
     def _history(self, database: Database, call: Invocation) -> History:
         return History(database, self.name, self._version(call), self._device(call).gpu.name, self._compiler.identity())
@@ -200,7 +208,7 @@ class Autotuned(KernelCallable):
         if self._latest:
             return f"{self.name}@{self._latest.kernel.fingerprint}"
         with Database(self._settings.workspace.database) as database:
-            if not database.defined_runs(self.name):
+            if not database.runs_with_a_kernel(self.name):
                 raise BadInput(f"{self._declared.name} has no results yet. Call it first.")
         return self.name
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from tuner.doors.decorator.defining import kernel_for
 from tuner.doors.decorator.invocation import Invocation
-from tuner.model.defined import DefinedKernel
-from tuner.model.definition import Definition
+from tuner.model.fixed_size import shape_of
+from tuner.model.kernel import Kernel
 from tuner.model.space import Variant
 from tuner.store.database import Database
 from tuner.store.findings import Findings
@@ -21,7 +21,7 @@ _MOST_BORROWED = 3  # Of another shape's finalists.
 class Choice:
     """A variant for one kernel, and what it needs of its arrays' alignment."""
 
-    kernel: DefinedKernel
+    kernel: Kernel
     variant: Variant
     alignment: dict[str, int]
 
@@ -32,7 +32,7 @@ class _Run:
 
     id: int
     setup: int
-    definition: Definition
+    kernel: Kernel
     compiler: str
 
 
@@ -42,8 +42,8 @@ class History:
     def __init__(self, database: Database, name: str, fingerprint: str, gpu: str, compiler: str) -> None:
         self._database, self._compiler = database, compiler
         self._runs = [
-            _Run(run, key, database.definition(run), setup.compiler)
-            for run, key, setup in database.defined_runs(name)
+            _Run(run, key, database.kernel(run), setup.compiler)
+            for run, key, setup in database.runs_with_a_kernel(name)
             if (setup.fingerprint, setup.gpu) == (fingerprint, gpu)
         ]
 
@@ -53,16 +53,16 @@ class History:
     def checked(self, call: Invocation) -> Choice | None:
         """The best variant that has matched the body at this very shape, as this compiler makes it."""
         for run in self._runs:
-            if run.compiler == self._compiler and _distance(run.definition, call) == 0 and is_for(run.definition, call):
-                kernel = kernel_for(call, run.definition)
+            if run.compiler == self._compiler and _distance(run.kernel, call) == 0 and is_for(run.kernel, call):
+                kernel = kernel_for(call, run.kernel)
                 if choice := next(self._usable(run, kernel), None):
                     return choice
         return None
 
-    def borrowed(self, call: Invocation, kernel: DefinedKernel, within: float = CLOSE) -> list[Choice]:
+    def borrowed(self, call: Invocation, kernel: Kernel, within: float = CLOSE) -> list[Choice]:
         """The leaders of the nearest shape that was tuned, if it is that close."""
-        for run in sorted(self._runs, key=lambda run: _distance(run.definition, call)):
-            was_tuned = _distance(run.definition, call) < within and any(one.place for one in self._trials(run))
+        for run in sorted(self._runs, key=lambda run: _distance(run.kernel, call)):
+            was_tuned = _distance(run.kernel, call) < within and any(one.place for one in self._trials(run))
             if was_tuned and (choices := list(self._usable(run, kernel))):
                 return choices[:_MOST_BORROWED]
         return []
@@ -71,7 +71,7 @@ class History:
         proven = (one for one in self._database.trials(run.setup, run.id) if one.ok and one.stage is not Stage.SWEEP)
         return sorted(proven, key=lambda trial: (trial.place or math.inf, trial.time_ns))
 
-    def _usable(self, run: _Run, kernel: DefinedKernel) -> Iterator[Choice]:
+    def _usable(self, run: _Run, kernel: Kernel) -> Iterator[Choice]:
         findings = Findings(kernel, self._database)
         for trial in self._trials(run):
             variant = kernel.space.adopt(trial.variant)
@@ -79,16 +79,16 @@ class History:
                 yield Choice(kernel, variant, findings.alignment(variant))
 
 
-def is_for(definition: Definition, call: Invocation) -> bool:
-    shapes = {one.name: one.shape for one in definition.arguments if one.name in call.shapes}
-    return shapes == call.shapes and definition.problem == call.problem and call.has_settings(definition.settings)
+def is_for(kernel: Kernel, call: Invocation) -> bool:
+    shapes = {one.name: shape_of(one) for one in kernel.buffers if one.name in call.shapes}
+    return shapes == call.shapes and kernel.problem().values == call.problem and call.has_scalars(kernel.fixed_scalars)
 
 
-def _distance(definition: Definition, call: Invocation) -> float:
+def _distance(kernel: Kernel, call: Invocation) -> float:
     def doublings(theirs: tuple[int, ...], ours: tuple[int, ...]) -> float:
         if len(theirs) != len(ours):
             theirs, ours = (math.prod(theirs),), (math.prod(ours),)
         return sum(abs(math.log2(max(a, 1) / max(b, 1))) for a, b in zip(theirs, ours, strict=True))
 
-    of_arrays = (doublings(one.shape, call.shapes[one.name]) for one in definition.arguments if one.name in call.shapes)
-    return max(doublings(tuple(definition.problem.values()), tuple(call.problem.values())), *of_arrays)
+    of_arrays = (doublings(shape_of(one), call.shapes[one.name]) for one in kernel.buffers if one.name in call.shapes)
+    return max(doublings(tuple(kernel.problem().values.values()), tuple(call.problem.values())), *of_arrays)

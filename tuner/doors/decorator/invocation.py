@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -97,9 +98,8 @@ class Invocation:
             check_shape(name, shapes[name], self.shapes[name], found)
         return {name: found[name] for name in declared.dimensions}
 
-    def has_settings(self, settings: dict[str, int]) -> bool:
-        """Those are the scalars that decide the outputs' shapes."""
-        return all(self.values[name] == value for name, value in settings.items())
+    def has_scalars(self, scalars: Mapping[str, int]) -> bool:
+        return all(self.values[name] == value for name, value in scalars.items())
 
 
 def check_shape(name: str, declared: Shape, actual: tuple[int, ...], problem: dict[str, int]) -> None:

@@ -12,14 +12,13 @@ from tuner.api.caller import CallerListener
 from tuner.compile.program import Compiler
 from tuner.device.interface import Gpu
 from tuner.doors.decorator.body import Body, Effects, snapshot
-from tuner.doors.decorator.defining import define, kernel_for, mismatched_types
+from tuner.doors.decorator.defining import define, mismatched_types
 from tuner.doors.decorator.history import Choice
 from tuner.doors.decorator.invocation import Invocation
 from tuner.errors import TunerError
 from tuner.measure.log import TrialLog
 from tuner.measure.testbed import Testbed, open_testbed
 from tuner.model.arguments import Kind
-from tuner.model.defined import DefinedKernel
 from tuner.model.space import Variant
 from tuner.model.timing import TimingMethod
 from tuner.model.workload import FixedWorkload
@@ -27,6 +26,7 @@ from tuner.search.budget import Budget
 from tuner.search.request import Request
 from tuner.search.run import TuningRun
 from tuner.store.findings import Findings
+from tuner.store.kept_case import KeptCase
 from tuner.store.records import Baseline, Stage
 from tuner.verify.rechecks import Rechecks
 from tuner.workspace import Workspace
@@ -45,6 +45,7 @@ class Settings:
     profile: bool
     quiet: bool
     check_each_shape: bool
+    keep_data: bool
 
 
 @contextmanager
@@ -68,7 +69,7 @@ def holds_only_zeros(call: Invocation) -> bool:
     return bool(call.arrays) and not any(_bytes(snapshot(call, array)).any() for array in call.arrays.values())
 
 
-class Lesson:
+class ShapeTuning:
     """One call's arrays with the body's answer, and the kernel that they make."""
 
     def __init__(self, body: Body, call: Invocation, name: str, version: str, compiler: Compiler, gpu: Gpu) -> None:
@@ -77,15 +78,13 @@ class Lesson:
         before = {key: snapshot(call, array) for key, array in call.arrays.items()}
         after = {key: snapshot(call, array) for key, array in (self._effects.copies | self._effects.outputs).items()}
         changed = [key for key in before if not np.array_equal(_bytes(before[key]), _bytes(after[key]))]
-        definition = define(call, name, version, self._effects, changed, compiler, gpu.arch.name)
-        kernel = kernel_for(call, definition)
+        kernel = define(call, name, version, self._effects, changed, compiler, gpu.arch.name)
         integers = [one.name for one in kernel.of_kind(Kind.SCALAR) if not one.type.is_float]
-        settings = body.deciding_shapes(call, self._effects, integers)
-        self.kernel: DefinedKernel = kernel_for(call, replace(definition, settings=settings))
+        self.kernel = replace(kernel, fixed_scalars=body.deciding_shapes(call, self._effects, integers))
         answers = {one.name: after[one.name] for one in kernel.outputs}
         self._workload = FixedWorkload(self.kernel, before | call.scalars, answers)
 
-    def learn(self, near: Sequence[Choice], settings: Settings, index: int) -> Choice:
+    def run(self, near: Sequence[Choice], settings: Settings, index: int) -> Choice:
         """It tunes, unless one of the `near` variants matches the body."""
         call, kernel = self._call, self.kernel
         body_s = self._body.seconds(call, self._effects)
@@ -93,6 +92,8 @@ class Lesson:
             log, variant, how = self._check(testbed, near) or self._tune(testbed, settings)
             log.record_measurements([self._baseline(log, body_s)])
             choice = Choice(kernel, variant, Findings(kernel, testbed.database).alignment(variant))
+        if settings.keep_data:
+            KeptCase.of(kernel, settings.workspace).write(self._workload)
         if not settings.quiet:
             shapes = ", ".join(f"{key} {call.dtypes[key]}{list(shape)}" for key, shape in call.shapes.items())
             ours, theirs = f"{log.known[variant].time_ns / 1e3:,.1f} us", f"{body_s * 1e6:,.1f} us"

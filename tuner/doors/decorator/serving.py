@@ -12,6 +12,7 @@ from tuner.doors.decorator.history import Choice
 from tuner.doors.decorator.invocation import Invocation
 from tuner.model.arguments import Kind
 from tuner.model.case import Inputs
+from tuner.model.fixed_size import shape_of
 from tuner.runtime.dispatch import Dispatcher
 from tuner.runtime.function import TunedKernel
 from tuner.runtime.launcher import Launcher
@@ -27,10 +28,10 @@ class Served:
         with device.current(), device.beside_a_capture():
             self._launcher = Launcher(kernel, variant, binary, device, kernel.problem(), choice.alignment)
         self._function = TunedKernel(Dispatcher([self._launcher]), index)
-        self._shapes = {one.name: one.shape for one in kernel.definition.arguments}
+        self._shapes = {one.name: shape_of(one) for one in kernel.buffers}
 
     def suits(self, call: Invocation) -> bool:
-        return call.has_settings(self.kernel.definition.settings)
+        return call.has_scalars(self.kernel.fixed_scalars)
 
     def __call__(self, call: Invocation, outputs: Inputs) -> tuple[Inputs, bool]:
         """All arrays by name, and whether they were used where they lie. Outputs that are not given are made."""
@@ -49,14 +50,14 @@ class Served:
     def result(self, call: Invocation, arrays: Inputs) -> Any:
         if call.library.name == "numpy":  # Its functions give a scalar, not an array with no axes.
             arrays = {name: one if one.ndim or name in call.arrays else one[()] for name, one in arrays.items()}
-        return result_of(self.kernel.definition.returned, arrays)
+        return result_of(self.kernel.returned, arrays)
 
     def tensor_call(self, call: Invocation, arrays: Inputs, places: Mapping[str, int]) -> TensorCall:
-        definition = self.kernel.definition
-        fixed = [*call.options, *definition.problem, *definition.settings]
+        kernel = self.kernel
+        fixed = [*call.options, *kernel.problem().values, *kernel.fixed_scalars]
         plan = self._launcher.plan(())
         return TensorCall(
-            self._launcher, plan, call.values | arrays, places, fixed, partial(result_of, definition.returned)
+            self._launcher, plan, call.values | arrays, places, fixed, partial(result_of, kernel.returned)
         )
 
     def _unusable(self, call: Invocation, arrays: Inputs) -> list[str]:

@@ -13,15 +13,16 @@ from tuner.doors.script.library import MixedPrecision, util
 from tuner.doors.script.signature import Declared
 from tuner.doors.script.support import unsupported
 from tuner.errors import BadInput, shorten
-from tuner.model.arguments import Kind
+from tuner.model.arguments import Argument, Kind
 from tuner.model.arrays import on_host
 from tuner.model.case import Bytes, Inputs, Verify
-from tuner.model.defined import element_type, type_of_dtype
-from tuner.model.definition import Parameter
+from tuner.model.elements import element_type, type_of_dtype
+from tuner.model.fixed_size import fixed_array
 from tuner.model.tolerance import are_right
 from tuner.verify.alignment import ALLOCATED
 
 _RTOL = 1e-5  # That of numpy.allclose, which Kernel Tuner compares with.
+_VERIFY = "verify"  # It marks the outputs that go to a function on the host.
 _COMPLEX = {"complex64": "float2", "complex128": "double2"}
 _SCALARS = {
     **{"int": "int32", "unsigned": "uint32", "unsigned int": "uint32", "float": "float32", "double": "float64"},
@@ -34,7 +35,7 @@ _SCALARS = {
 class Given:
     """One of the caller's arguments, in host memory."""
 
-    parameter: Parameter
+    argument: Argument
     value: Any  # A NumPy array or scalar.
 
     @property
@@ -44,16 +45,16 @@ class Given:
 
     def flat(self, array: NDArray[Any]) -> NDArray[Any]:
         """An array of its shape and dtype, as the kernel sees it."""
-        return array.ravel(self.order).view(np.uint8).view(element_type(self.parameter.type).numpy())
+        return array.ravel(self.order).view(np.uint8).view(self.argument.type.numpy())
 
     def shaped(self, data: Bytes | bytes) -> NDArray[Any]:
         return np.frombuffer(data, self.value.dtype).reshape(self.value.shape, order=self.order).copy(self.order)
 
     @property
     def input(self) -> Any:
-        if self.parameter.kind.is_array:
+        if self.argument.kind.is_array:
             return self.flat(self.value)
-        return element_type(self.parameter.type).unpack(self.value.tobytes())
+        return self.argument.type.unpack(self.value.tobytes())
 
 
 def read_arguments(
@@ -78,7 +79,7 @@ def read_arguments(
             found.append(Given(replace(_array(name, kind, value), align=ALLOCATED, compared=kind is Kind.INPUT), value))
             continue
         value = _as_declared(value, known)
-        scalar = Parameter(name, Kind.SCALAR, _type(value.dtype) or f"bytes{value.nbytes}")
+        scalar = Argument(name, Kind.SCALAR, element_type(_type(value.dtype) or f"bytes{value.nbytes}"))
         if size := next((d for d, extent in open_sizes.items() if value.dtype.kind in "iu" and value == extent), None):
             scalar = replace(scalar, kind=Kind.DIMENSION, dimension=size)  # So that a header refuses any other.
             del open_sizes[size]
@@ -106,10 +107,10 @@ def _type(dtype: np.dtype[Any]) -> str | None:
     return _COMPLEX.get(dtype.name) or type_of_dtype(dtype.name) if dtype.isnative else None
 
 
-def _array(name: str, kind: Kind, value: NDArray[Any]) -> Parameter:
+def _array(name: str, kind: Kind, value: NDArray[Any]) -> Argument:
     if (element := _type(value.dtype)) is None:
-        return Parameter(name, kind, "void", (value.nbytes,))
-    return Parameter(name, kind, element, value.shape if value.flags.c_contiguous else (value.size,))
+        return fixed_array(name, kind, element_type("void"), (value.nbytes,))
+    return fixed_array(name, kind, element_type(element), value.shape if value.flags.c_contiguous else (value.size,))
 
 
 def _as_declared(value: Any, known: Declared | None) -> Any:
@@ -152,23 +153,25 @@ def with_answers(
     expected = [None if one is None else np.asarray(on_host(one)) for one in answer or [None] * len(given)]
     changed, answers, on_the_host = list(given), Inputs(), dict[str, NDArray[Any]]()
     for index, (one, right) in enumerate(zip(given, expected, strict=True)):
-        parameter = replace(one.parameter, rtol=_RTOL, atol=atol)
-        if not parameter.kind.on_device:
+        argument = replace(one.argument, rtol=_RTOL, atol=atol)
+        if not argument.kind.on_device:
             if right is not None and verify is None:
-                raise BadInput(f"answer[{index}] must be None: {parameter.name} is a scalar, which cannot change.")
+                raise BadInput(f"answer[{index}] must be None: {argument.name} is a scalar, which cannot change.")
             continue
         if verify is not None and (right is not None or not answer):
-            parameter = replace(parameter, kind=Kind.INOUT, compared=False, verified=True)
+            argument = replace(argument, kind=Kind.INOUT, compared=False, verify=_VERIFY)
         elif right is not None:
             if right.size != one.value.size:
                 raise BadInput(f"answer[{index}] has {right.size:,} elements, and its argument {one.value.size:,}.")
             right = right.reshape(one.value.shape)
             if (same := _for_the_gpu(one, right, atol if atol_given else 0)) is not None:
-                answers[parameter.name] = one.flat(same)
+                answers[argument.name] = one.flat(same)
             else:
-                on_the_host[parameter.name] = right
-            parameter = replace(parameter, kind=Kind.INOUT, compared=same is not None, verified=same is None)
-        changed[index] = replace(one, parameter=parameter)
+                on_the_host[argument.name] = right
+            argument = replace(
+                argument, kind=Kind.INOUT, compared=same is not None, verify=_VERIFY if same is None else None
+            )
+        changed[index] = replace(one, argument=argument)
     judge: Verify | None
     if verify is not None:
         judge = _users_judge(changed, expected if answer else None, atol, verify)
@@ -180,7 +183,7 @@ def with_answers(
 def _for_the_gpu(one: Given, right: NDArray[Any], whole_atol: float) -> NDArray[Any] | None:
     """The answer in the argument's type, unless that would change what passes."""
     dtype = one.value.dtype
-    if one.parameter.type == "void" or (dtype.kind in "iub" and whole_atol >= 1):
+    if one.argument.type.opaque or (dtype.kind in "iub" and whole_atol >= 1):
         return None
     if right.dtype == dtype:
         return right
@@ -193,26 +196,26 @@ def _for_the_gpu(one: Given, right: NDArray[Any], whole_atol: float) -> NDArray[
 
 def _host_judge(given: Sequence[Given], answers: Mapping[str, NDArray[Any]], atol: float, whole_atol: float) -> Verify:
     def judge(outputs: Mapping[str, Bytes]) -> tuple[str, str] | None:
-        for one in (one for one in given if one.parameter.name in answers):
-            name = one.parameter.name
+        for one in (one for one in given if one.argument.name in answers):
+            name = one.argument.name
             if not are_right(one.shaped(outputs[name]), answers[name], _RTOL, atol, whole_atol):
                 return name, "It differs from the answer by more than atol allows."
         return None
 
-    for one in (one for one in given if one.parameter.name in answers):
-        if one.value.dtype.names != answers[one.parameter.name].dtype.names:
-            raise BadInput(f"The answer for {one.parameter.name} has other fields than its argument.")
+    for one in (one for one in given if one.argument.name in answers):
+        if one.value.dtype.names != answers[one.argument.name].dtype.names:
+            raise BadInput(f"The answer for {one.argument.name} has other fields than its argument.")
     return judge
 
 
 def _users_judge(given: Sequence[Given], answer: list[Any] | None, atol: float, verify: Callable[..., Any]) -> Verify:
     function, wanted = (
         util.normalize_verify_function(verify),
-        [one.parameter for one in given if one.parameter.verified],
+        [one.argument for one in given if one.argument.verify],
     )
 
     def judge(outputs: Mapping[str, Bytes]) -> tuple[str, str] | None:
-        results = [one.shaped(outputs[one.parameter.name]) if one.parameter.verified else None for one in given]
+        results = [one.shaped(outputs[one.argument.name]) if one.argument.verify else None for one in given]
         name = wanted[0].name if len(wanted) == 1 else "the result"
         try:
             return None if function(answer, results, atol=atol) else (name, "verify returns False.")

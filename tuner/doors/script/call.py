@@ -1,8 +1,8 @@
 """A call of `tune_kernel` or `run_kernel`, as a kernel and its workload."""
 
-import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
+from itertools import count
 from typing import Any
 from urllib.parse import quote
 
@@ -12,11 +12,14 @@ from tuner.doors.script.arguments import read_arguments, read_constants, with_an
 from tuner.doors.script.recipes import Params, Recipes
 from tuner.doors.script.signature import declared_parameters
 from tuner.errors import BadInput
-from tuner.model.defined import kernel_of
-from tuner.model.definition import FROM_PYTHON, UNCHECKED, Definition
 from tuner.model.expr import Value
+from tuner.model.fixed_size import by_listing, fixed_kernel
+from tuner.model.flags import Flag
+from tuner.model.kernel import STORED, UNCHECKED, Kernel
+from tuner.model.listing import Listing
 from tuner.model.space import Variant
 from tuner.model.workload import FixedWorkload
+from tuner.store.database import Database
 
 _LONGEST_VALUE = 64  # Characters. A value may be a whole piece of code, and tables repeat it.
 
@@ -51,29 +54,44 @@ class Call:
         if declared and recipes.is_generated:  # Another configuration's code may write where this one's does not.
             declared = [replace(one, read_only=False) for one in declared]
         constants = read_constants(cmem_args)
-        given = read_arguments(arguments, declared, problem, [one.parameter.name for one in constants])
+        given = read_arguments(arguments, declared, problem, [one.argument.name for one in constants])
         judged = with_answers(given, answer, *atol, verify)
         self.given, everything = judged.given, [*judged.given, *constants]
-        parameters = tuple(one.parameter for one in everything)
-        # Runs on other GPUs share this part. Each run has its own answer, which is not kept, so the rest is unique.
-        family = digest([recipes.sources[0], list(knobs), list(map(asdict, parameters)), recipes.options.flags])
-        prefix = FROM_PYTHON if judged.answers or judged.verify else UNCHECKED
-        definition = Definition(
-            name=name_from_python(recipes.kernel_name.partition("<")[0]),
-            fingerprint=f"{prefix}{family}.{secrets.token_hex(4)}",
-            problem=problem,
-            knobs={str(knob_value(name)): tuple(dict.fromkeys(map(knob_value, own))) for name, own in knobs.items()},
-            sources=recipes.sources,
-            arguments=parameters,
-            parameters=tuple(one.name for one in parameters[: len(declared or arguments)]),
-            recipe=recipe,
-            listed={str(self.named(first)): recipe},
-            flags=recipes.options.flags,
+        described = [one.argument for one in everything]
+        layout = [[one.name, one.kind, one.type.name, one.count.text, one.rtol, one.atol] for one in described]
+        judging = [[one.compared, one.verify] for one in described]
+        code = digest([recipes.sources[0], recipe.entry, list(knobs), layout, judging, recipes.options.flags])
+        self._code = (STORED if judged.answers or judged.verify else UNCHECKED) + code
+        self._listing = Listing({str(self.named(first)): recipe}, recipes.sources)
+        values = {str(knob_value(name)): tuple(dict.fromkeys(map(knob_value, own))) for name, own in knobs.items()}
+        parameters = tuple(one.name for one in described[: len(declared or arguments)])
+        kernel = fixed_kernel(
+            name_from_python(recipes.kernel_name.partition("<")[0]),
+            problem,
+            arguments=described,
+            fingerprint=f"{self._code}.0",
+            flags=tuple(map(Flag, recipes.options.flags)),
             arch_suffix=recipes.arch_suffix,
+            warm_cache=True,  # Kernel Tuner leaves the L2 as it is between launches.
+            **by_listing(values, self._listing, parameters),
         )
-        self.kernel = kernel_of(definition)
-        inputs = {one.parameter.name: one.input for one in everything}
-        self.workload = FixedWorkload(self.kernel, inputs, judged.answers, judged.verify, (1.0, "launches/s"))
+        inputs = {one.argument.name: one.input for one in everything}
+        self.workload = FixedWorkload(kernel, inputs, judged.answers, judged.verify, (1.0, "launches/s"))
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.workload.kernel
+
+    def leave_faults_behind(self, database: Database) -> None:
+        """Makes it a new revision if an earlier call found faults.
+
+        The script may have mended its answer, its `verify` or a grid since, and no digest of those would be complete.
+        """
+        setups = database.setups(self.kernel.name)
+        faulty = {setup.fingerprint for key, setup in setups.items() if database.has_faults(key)}
+        revisions = (f"{self._code}.{number}" for number in count())
+        fingerprint = next(one for one in revisions if one not in faulty)
+        self.workload = replace(self.workload, kernel=replace(self.kernel, fingerprint=fingerprint))
 
     @staticmethod
     def named(params: Params) -> Variant:
@@ -81,15 +99,11 @@ class Call:
 
     def variant(self, params: Params) -> Variant:
         """It can then be compiled and launched."""
-        listed, variant = self.kernel.definition.listed, self.named(params)
-        if str(variant) not in listed:
-            listed[str(variant)] = self._recipes.of(params)
+        variant = self.named(params)
+        if str(variant) not in self._listing.variants:
+            self._listing.variants[str(variant)] = self._recipes.of(params)
         return variant
 
-    def definition_of(self, tried: Iterable[Variant]) -> Definition:
-        """To be stored: with only those variants, and only their sources."""
-        whole = self.kernel.definition
-        listed = {text: whole.listed[text] for text in map(str, [self.kernel.default, *tried])}
-        places = {old: new for new, old in enumerate(dict.fromkeys(one.sources for one in listed.values()))}
-        listed = {text: replace(one, sources=places[one.sources]) for text, one in listed.items()}
-        return replace(whole, listed=listed, sources=[whole.sources[old] for old in places])
+    def kernel_with_only(self, tried: Iterable[Variant]) -> Kernel:
+        """To be stored."""
+        return replace(self.kernel, listing=self._listing.only(map(str, [self.kernel.default, *tried])))

@@ -1,4 +1,4 @@
-"""What Kernel Tuner would compile and launch for each configuration, as a Recipe."""
+"""What Kernel Tuner would compile and launch for each configuration."""
 
 import os
 import re
@@ -14,8 +14,8 @@ from tuner.compile.cpp.tokens import WORD
 from tuner.doors.script.library import util
 from tuner.doors.script.support import unsupported
 from tuner.errors import BadInput, shorten
-from tuner.model.definition import Recipe
 from tuner.model.flags import CompilerOptions, needs_specific_arch, parse_options
+from tuner.model.listing import ListedVariant
 from tuner.text import read_text
 
 Params = Mapping[str, Any]
@@ -72,7 +72,7 @@ class Recipes:
             return {}
         return dict(zip("xyz" if sizes[1:] else ["size"], map(int, sizes), strict=False))
 
-    def of(self, params: Params) -> Recipe:
+    def of(self, params: Params) -> ListedVariant:
         with blaming(f"working out the launch of {util.get_config_string(params)} from problem_size and grid_div"):
             block, grid = util.setup_block_and_grid(
                 self.problem_size, self.grid_divisors, params, self.block_size_names
@@ -88,8 +88,8 @@ class Recipes:
         place, words = self._files(text, not_unrolled)
         entry = util.replace_param_occurrences(self.kernel_name, params)
         macros = {name: value for name, value in macros.items() if name not in not_unrolled}
-        extents = tuple(map(str, block)), tuple(map(str, grid)), str(shared)
-        return Recipe(entry, *extents, _used(macros, words, " ".join([entry, *self.options.flags])), place)
+        used = _used(macros, words, " ".join([entry, *self.options.flags]))
+        return ListedVariant(entry, tuple(map(int, block)), tuple(map(int, grid)), shared, used, place)
 
     @cached_property
     def _given(self) -> list[Any]:

@@ -53,8 +53,8 @@ def run_kernel(
     choose.require_driver("run_kernel needs a GPU")
     written = _run(call, int(device), quiet)
     return [
-        _like(argument, one.shaped(written.get(one.parameter.name) or one.input.tobytes()))
-        if one.parameter.kind.on_device
+        _like(argument, one.shaped(written.get(one.argument.name) or one.input.tobytes()))
+        if one.argument.kind.on_device
         else argument
         for argument, one in zip(arguments, call.given, strict=True)
     ]

@@ -71,11 +71,13 @@ def tune_kernel(
     seed: int | None = None,
     *,
     profile: bool = False,
+    keep_data: bool = False,
     workspace: PathLike = ".",
 ) -> tuple[list[Result], dict[str, Any]]:
     """Kernel Tuner 1.5's call, for CUDA kernels. It returns a result for each configuration, and the environment.
 
     `profile` adds the Nsight Compute comparison and writes a report. The results are also stored in `workspace`.
+    `keep_data` keeps the arguments and the answer there too, in a private file, for `bench` and `profile`.
     """
     started, values = time.perf_counter(), listed_values(tune_params)
     if parallel:
@@ -102,8 +104,8 @@ def tune_kernel(
         objective=list(goals.higher_is_better),
     )
     if simulation_mode:
-        if profile:
-            raise BadInput("profile=True needs a GPU, and simulation_mode uses none.")
+        if profile or keep_data:
+            raise BadInput(f"{'profile' if profile else 'keep_data'}=True needs a GPU, and simulation_mode uses none.")
         space = search_space(values, restrictions, 2**30, building)  # The cache may be of a GPU with other limits.
         runner = SimulationRunner(None, Options(kernel_name=kernel_name), Options(quiet=quiet), iterations, observers)
         runner.dev.name, closing = str(stored.header.get("device_name")), list[str]()
@@ -125,8 +127,15 @@ def tune_kernel(
         recipes = Recipes(kernel_name, kernel_source, problem_size, divisors, names, defines, smem_args, options)
         first, tolerance = dict(zip(values, space.list[-1], strict=True)), (float(atol), atol is not _USUAL_ATOL)
         call = Call(recipes, values, first, arguments, cmem_args, answer, tolerance, verify)
+        if keep_data and call.workload.verify:
+            raise BadInput(
+                "keep_data cannot keep a comparison that runs in Python. "
+                "Give no `verify`, an `answer` with the dtypes of the arguments, and for integers an `atol` below 1."
+            )
         choose.require_driver("tune_kernel needs a GPU, except with simulation_mode")
-        tuning = Tuning(call, space, search, goals, stored, power, metrics, int(iterations), verbose, quiet, profile)
+        tuning = Tuning(
+            call, space, search, goals, stored, power, metrics, int(iterations), verbose, quiet, profile, keep_data
+        )
         results, environment, closing = tuning.run(Workspace.at(workspace), int(device))
         environment["compiler_options"] = list(compiler_options or ())
     if not goals.ranked(results):

@@ -23,6 +23,8 @@ from tuner.model.status import Status
 from tuner.search.finals import LEADERS
 from tuner.search.request import Request
 from tuner.search.run import TuningRun, Winner
+from tuner.store.database import Database
+from tuner.store.kept_case import KeptCase
 from tuner.store.records import Trial
 from tuner.workspace import Workspace
 
@@ -45,9 +47,12 @@ class Tuning:
     verbose: bool
     quiet: bool
     profile: bool
+    keep_data: bool
 
     def run(self, workspace: Workspace, device: int) -> tuple[list[Result], dict[str, Any], list[str]]:
         """The results, the environment, and lines to close with."""
+        with Database(workspace.database) as database:
+            self.call.leave_faults_behind(database)
         kernel, listener = self.call.kernel, CallerListener(print if self.verbose or self.profile else None)
         workload = replace(self.call.workload, measure=self._measure() or self.call.workload.measure)
         request = Request(
@@ -61,8 +66,7 @@ class Tuning:
             profile=self.profile,
             baselines=False,
         )
-        # Kernel Tuner leaves the L2 as it is between launches.
-        with open_testbed(workload, {}, workspace, device, listener=listener, warm_cache=True) as opened, self.cache:
+        with open_testbed(workload, {}, workspace, device, listener=listener) as opened, self.cache:
             testbed = replace(opened, launches=self.iterations)
             self.cache.expect(device_name=testbed.gpu.name, source_digest=digest(kernel.sources))
             if not self.quiet:
@@ -70,7 +74,7 @@ class Tuning:
             if self.power.observables and (reason := testbed.session.why_no_energy()):
                 raise TunerError(f"The observer cannot read power: {reason}.")
             self._compile_early(testbed)
-            run = TuningRun.start(testbed, request, f"tuner.tune_kernel({kernel.definition.recipe.entry!r}, ...)")
+            run = TuningRun.start(testbed, request, f"tuner.tune_kernel({kernel.entries[0]!r}, ...)")
             runner, results = (
                 EngineRunner(self.call, run.scheduler, self.space, self.cache, self.power, self.quiet),
                 list[Result](),
@@ -78,8 +82,10 @@ class Tuning:
             try:
                 winner = run.finish(lambda: self._search(run, runner, results))
             finally:
-                testbed.database.define(run.scheduler.log.run, self.call.definition_of(run.scheduler.known))
+                testbed.database.store_kernel(run.scheduler.log.run, self.call.kernel_with_only(run.scheduler.known))
                 self._strike_failures(run, runner, results)
+            if self.keep_data:
+                KeptCase.of(kernel, workspace).write(workload)
             _warn_of_failures(run.scheduler.known)
             _warn_of_disagreement(run)
             return results, self._environment(testbed), self._closing(winner, workspace)

@@ -22,16 +22,19 @@ from tuner.doors.template.build_space import (
     build_tags,
     with_readers,
 )
+from tuner.doors.template.build_structs import element_types
+from tuner.doors.template.fingerprint import fingerprint_of
 from tuner.doors.template.mistakes import Mistake, applies, distinct, in_file, under
 from tuner.doors.template.parts import read_parts
 from tuner.doors.template.schema import TemplateFile
+from tuner.doors.template.template import Template
 from tuner.errors import BadInput
 from tuner.model.expr import Scope
 from tuner.model.flags import needs_specific_arch
-from tuner.model.kernel import DEVICE_NAMES, Kernel, Template
+from tuner.model.kernel import DEVICE_NAMES, Kernel
 from tuner.model.report_settings import HeatMap, Quote
 from tuner.model.space import Space
-from tuner.model.structs import STRUCTS_FILE, element_types, structs_file
+from tuner.model.structs import STRUCTS_FILE, structs_file
 from tuner.text import read_text
 
 
@@ -82,6 +85,7 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
         kernel = Kernel(
             name=name,
             reference=reference,
+            fingerprint="",
             relatives=tuple(sorted((other for other in file.kernels if other != name), key=differences)),
             description=table.description,
             notice=file.notice,
@@ -114,7 +118,16 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
     structs = tuple(types[one] for one in file.structs)
     own = [*(part.path for part in read_parts(folder / "template.toml")), folder / "workload.py", *collector.paths]
     files = tuple(path.resolve() for path in own)
-    return replace(kernel, template=Template(folder, workload, structs, files=files))
+    template = Template(folder, workload, structs, files)
+    return replace(kernel, fingerprint=fingerprint_of(kernel, workload), cases=template, files=files, folder=folder)
+
+
+def with_arch_suffix(kernel: Kernel, suffix: str) -> Kernel:
+    """To be compiled for sm_90a or its like. A template whose source asks which it is has other results there."""
+    changed = replace(kernel, arch_suffix=suffix)
+    if isinstance(kernel.cases, Template):
+        return replace(changed, fingerprint=fingerprint_of(changed, kernel.cases.script))
+    return changed
 
 
 def _heat_maps(file: TemplateFile, space: Space) -> tuple[HeatMap, ...]:

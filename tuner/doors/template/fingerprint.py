@@ -7,7 +7,6 @@ uses it, which leaves the fingerprints of all others as they are.
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from tuner.compile.cpp.pruning import included_name, pruned
 from tuner.compile.cpp.tokens import WORD, tokenize
@@ -17,14 +16,12 @@ from tuner.doors.template.python_code import essence
 from tuner.model.arguments import Argument, Kind
 from tuner.model.expr import Expr
 from tuner.model.flags import asks_for_features
-
-if TYPE_CHECKING:
-    from tuner.model.kernel import Kernel
+from tuner.model.kernel import Kernel
 
 _WORKLOAD_FUNCTIONS = ("inputs", "reference", "work", "unit", "edge_cases")
 
 
-def names_used(kernel: "Kernel") -> frozenset[str]:
+def names_used(kernel: Kernel) -> frozenset[str]:
     """Those by which the tuner reaches into the sources. A knob's value may be a name too."""
     values = [*kernel.space.constants.values(), *(v for knob in kernel.space.knobs for v in knob.values)]
     texts = [*kernel.entries, *(argument.name for argument in kernel.of_kind(Kind.CONSTANT)), *map(str, values)]
@@ -32,10 +29,10 @@ def names_used(kernel: "Kernel") -> frozenset[str]:
     return frozenset(WORD.findall(" ".join(texts)))
 
 
-def fingerprint_of(kernel: "Kernel") -> str:
+def fingerprint_of(kernel: Kernel, script: str) -> str:
+    """`script` is the text of workload.py."""
     code, words = _code(tuple(kernel.sources.items()), kernel.source, names_used(kernel))
     functions = (*_WORKLOAD_FUNCTIONS, *(item.function for item in kernel.derived), *kernel.verifiers)
-    script = kernel.template.workload if kernel.template else ""
     workload, workload_words = _workload(script, functions)
     others = [_workload(text, names) for text, names in borrowed(script)] if "workload_of" in workload_words else []
     workload_words = workload_words.union(*(own for _, own in others))
@@ -115,7 +112,7 @@ def _workload(text: str, functions: tuple[str, ...]) -> tuple[str, frozenset[str
     return digest(plain), frozenset(WORD.findall(json.dumps(plain)))
 
 
-def _settings(kernel: "Kernel", words: frozenset[str] | None, workload_words: frozenset[str]) -> dict[str, object]:
+def _settings(kernel: Kernel, words: frozenset[str] | None, workload_words: frozenset[str]) -> dict[str, object]:
     """The constants and knobs that something reads. A knob's values do not count, since a variant names its own."""
     space, prefix = kernel.space, kernel.macro_prefix
     macros = {name for name in kernel.macros(kernel.default) if words is None or name in words}

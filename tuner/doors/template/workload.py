@@ -2,22 +2,28 @@
 
 import copy
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, partial
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tuner.doors.template.baselines import read_baselines
+from tuner.doors.template.host_functions import ScriptFunctions
 from tuner.doors.template.python_file import Script
+from tuner.doors.template.template import Template
 from tuner.doors.template.verifiers import Verifier
 from tuner.errors import BadInput
 from tuner.model.arguments import Argument, Kind
 from tuner.model.arrays import on_host
+from tuner.model.baselines import BaselineFunction
 from tuner.model.case import Case, Inputs, Piece, as_bytes, plain_values
+from tuner.model.data_files import digests_by_name
 from tuner.model.kernel import Kernel
 from tuner.model.problem import Problem
-from tuner.model.workload import BANDWIDTH_UNIT, gigabytes_moved, known_answer
+from tuner.model.workload import BANDWIDTH_UNIT, gigabytes_moved
 
 _AWKWARD = (1013, 1, 33, 257)  # Sizes that suit no block, warp or vector.
 _ALWAYS_SMALL_BYTES = 2**16  # Such a case costs nothing, however tiny the tuned problem is.
@@ -34,27 +40,27 @@ class _Edge(NamedTuple):
     every_variant: bool
 
 
-class ScriptWorkload:
+class TemplateWorkload:
     """The Workload that makes cases at any size. The file is run on first use, in the process that uses it."""
 
     resizes = True
 
-    def __init__(self, kernel: Kernel) -> None:
-        if kernel.template is None:
-            raise BadInput(
-                f"{kernel.name} was tuned from Python, and its arrays are not kept, so it has no inputs and no known "
-                "answer. `tuner best`, `report` and `export` of a header or a cubin work. For more, run its script."
-            )
-        self.kernel, self._template = kernel, kernel.template
+    def __init__(self, kernel: Kernel, template: Template) -> None:
+        self.kernel = kernel
+        self._template = template
 
-    def __reduce__(self) -> tuple[type, tuple[Kernel]]:
-        return ScriptWorkload, (self.kernel,)
+    def __reduce__(self) -> tuple[type, tuple[Kernel, Template]]:
+        return TemplateWorkload, (self.kernel, self._template)
+
+    @cached_property
+    def host_functions(self) -> ScriptFunctions:
+        return ScriptFunctions(self.kernel, self._script, self.job)
 
     @cached_property
     def _script(self) -> Script:
         functions = ["inputs", "reference", *(item.function for item in self.kernel.derived), *self.kernel.verifiers]
         functions += [name for one in self.kernel.arguments for name in (one.advance, one.warn, one.refuse) if name]
-        script = Script(self._template.folder / "workload.py", self._template.workload, functions)
+        script = Script(self._template.folder / "workload.py", self._template.script, functions)
         if script.defines("unit") != script.defines("work"):
             missing = "work" if script.defines("unit") else "unit"
             raise BadInput(f"{script.path} does not define the function {missing}. Define unit and work, or neither.")
@@ -129,51 +135,13 @@ class ScriptWorkload:
             edges.append(_Edge(awkward, fixed, bool(marked)))
         return edges
 
-    def derive(self, function: str, names: Sequence[str], operands: Sequence[object]) -> bytes:
-        """`names` are those of the operands."""
-        script = self._script
-        try:
-            return memoryview(getattr(script.module, function)(*operands)).tobytes()
-        except Exception:  # Blame is entered only now, since it takes longer than most such functions.
-            with script.blame(f"{function}()", any(a.secret for a in self.kernel.arguments if a.name in names)):
-                raise
+    def baselines(self, problem: Problem) -> dict[str, BaselineFunction]:
+        return read_baselines(self._template.folder / "baselines.py", self.job, problem)
 
-    def warning(self, argument: Argument, value: object) -> str:
-        """What the argument's `warn` function says of a caller's value."""
-        script = self._script
-        try:
-            return str(getattr(script.module, argument.warn)(value) or "")
-        except Exception:
-            with script.blame(f"{argument.warn}()", argument.secret):
-                raise
-
-    def refuse_if_bad(self, argument: Argument, *operands: object) -> None:
-        """Raises what the argument's `refuse` function says of a caller's value, and of those in `refuse_with`."""
-        script = self._script
-        try:
-            reason = getattr(script.module, argument.refuse)(*operands)
-        except Exception:
-            names = (argument.name, *argument.refuse_with)
-            with script.blame(f"{argument.refuse}()", any(a.secret for a in self.kernel.arguments if a.name in names)):
-                raise
-        if reason:
-            raise BadInput(f"{self.kernel.name} refuses {argument.name}: {reason}")
-
-    def advanced(self, problem: Problem, inputs: Inputs, data: memoryview) -> Inputs:
-        """The arguments of the chunk that follows `data`."""
-        moved = dict(inputs)
-        for argument in self.kernel.arguments:
-            if argument.advance:
-                with self._script.blame(f"{argument.advance}()", argument.secret):
-                    function = getattr(self._script.module, argument.advance)
-                    moved[argument.name] = function(self.job(problem), inputs[argument.name], data)
-        return moved
-
-    def try_out(self) -> None:
-        """Runs each of its functions once, on a small problem, to find mistakes with no GPU."""
-        self.work(self.kernel.problem())
-        self.unit(self.kernel.problem())
-        known_answer(self).whole_outputs()
+    def file_digests(self, read: set[Path]) -> dict[str, str]:
+        found = digests_by_name(read | self._template.data_files(), self._template.folder)
+        found.pop("workload.py", None)
+        return found
 
     def _awkward_sizes(self, problem: Problem) -> Iterator[dict[str, int]]:
         scaling = [dimension for dimension in self.kernel.dimensions if dimension.scales]
@@ -206,7 +174,7 @@ class ScriptWorkload:
             with self._script.blame(f"passing {argument.name} as {argument.type}"):
                 packed[argument.name] = argument.type.pack(value)
         for item in self.kernel.derived:
-            packed[item.name] = self.derive(item.function, item.of, [operands[name] for name in item.of])
+            packed[item.name] = self.host_functions.derive(item.function, item.of, [operands[name] for name in item.of])
         return packed
 
     def _expected(self, problem: Problem, inputs: Inputs) -> Iterator[Piece]:

@@ -8,12 +8,11 @@ from contextlib import ExitStack
 from typing import Any, Self
 
 from tuner.compile.cores import usable_cores
-from tuner.doors.template.baselines import Declared
-from tuner.doors.template.workload import ScriptWorkload
 from tuner.measure.cpu import host
 from tuner.measure.cpu.runner import Unavailable, can_be_small
-from tuner.model.kernel import Kernel
+from tuner.model.baselines import BaselineFunction
 from tuner.model.problem import Problem
+from tuner.model.workload import Workload
 from tuner.process import Worker, WorkerDied, WorkerTimedOut, time_limit
 from tuner.store.records import Baseline
 
@@ -26,11 +25,11 @@ _DELAY_S = 3.0  # ncu's program first computes its reference on all cores, and t
 class CpuBaselines:
     """Where their inputs are small, all get ready at once, in the background and after a delay. Each is timed alone."""
 
-    def __init__(self, kernel: Kernel, problem: Problem, wanted: Mapping[str, Declared]) -> None:
-        self._kernel, self._problem, self._wanted = kernel, problem, wanted
+    def __init__(self, workload: Workload, problem: Problem, wanted: Mapping[str, BaselineFunction]) -> None:
+        self._workload, self._problem, self._wanted = workload, problem, wanted
         self._started = dict[str, _Copies]()
         processes = sum(map(_copies_of, wanted.values()))
-        together = 0 < processes <= _MOST_AHEAD * usable_cores() and can_be_small(kernel, problem)
+        together = 0 < processes <= _MOST_AHEAD * usable_cores() and can_be_small(workload, problem)
         self._ahead, self._timer = list(wanted) if together else [], threading.Timer(_DELAY_S, self._start_ahead)
 
     def __enter__(self) -> Self:
@@ -51,7 +50,7 @@ class CpuBaselines:
             self._start(self._ahead.pop(0))
 
     def _start(self, name: str) -> None:
-        self._started[name] = _Copies(self._kernel, self._problem, name, self._wanted[name])
+        self._started[name] = _Copies(self._workload, self._problem, name, self._wanted[name])
 
     def time(self, name: str, run: int) -> Baseline:
         self._stop_timer()
@@ -67,20 +66,20 @@ class CpuBaselines:
             self._started.pop(name).close()
 
 
-def _copies_of(baseline: Declared) -> int:
+def _copies_of(baseline: BaselineFunction) -> int:
     return max(1, min(baseline.copies, usable_cores(), _MOST_COPIES))
 
 
 class _Copies:
     """One baseline's processes. `size` is done when they have their inputs."""
 
-    def __init__(self, kernel: Kernel, problem: Problem, name: str, baseline: Declared) -> None:
-        self._kernel, self._name, self._workers = kernel, name, list[Worker]()
+    def __init__(self, workload: Workload, problem: Problem, name: str, baseline: BaselineFunction) -> None:
+        self._workload, self._name, self._workers = workload, name, list[Worker]()
         with ExitStack() as stack:
             self._threads = stack.enter_context(ThreadPoolExecutor(_copies_of(baseline) + 1))
             for _ in range(_copies_of(baseline)):
                 worker = Worker(
-                    "tuner.measure.cpu.runner:Runner", kernel, problem, name, environment=baseline.environment
+                    "tuner.measure.cpu.runner:Runner", workload, problem, name, environment=baseline.environment
                 )
                 stack.callback(worker.close)
                 self._workers.append(worker)
@@ -101,6 +100,6 @@ class _Copies:
         counts = self._together("repeat", time_limit("TUNER_ENERGY_WINDOW", 1.0) / 2)
         watts = host.watts(before, host.read_energy(), time.monotonic() - start)
         self._together("check")
-        rate, label = sum(calls / seconds for calls, seconds in counts), size.label(self._kernel.dimensions)
-        throughput = ScriptWorkload(self._kernel).work(size) * rate
+        rate, label = sum(calls / seconds for calls, seconds in counts), size.label(self._workload.kernel.dimensions)
+        throughput = self._workload.work(size) * rate
         return Baseline(self._name, host.cpu_name(), copies, label, throughput, 1e9 * copies / rate, watts, run=run)

@@ -6,12 +6,10 @@ from itertools import takewhile
 
 import numpy as np
 
-from tuner.doors.template.baselines import declared
-from tuner.doors.template.workload import ScriptWorkload
 from tuner.errors import BadInput, TunerError
 from tuner.model.kernel import Kernel
 from tuner.model.problem import Problem
-from tuner.model.workload import halvings
+from tuner.model.workload import Workload, halvings
 
 _LONG_ENOUGH_S = 0.02  # The cost of a call from Python is then lost in it.
 _LARGE_ENOUGH_BYTES = 64 * 2**20  # Past a core's share of the caches, so a larger problem runs no differently.
@@ -21,7 +19,7 @@ class Unavailable(TunerError):
     """This machine lacks what the baseline needs."""
 
 
-def _sizes(workload: ScriptWorkload, whole: Problem) -> list[Problem]:
+def _sizes(workload: Workload, whole: Problem) -> list[Problem]:
     """Smallest first: those whose speed is in the same unit."""
     halved = halvings(workload, whole, lambda _: False)
     return list(takewhile(lambda one: workload.unit(one) == workload.unit(whole), halved))[::-1]
@@ -31,20 +29,20 @@ def _is_large(kernel: Kernel, problem: Problem) -> bool:
     return sum(kernel.bytes_of(argument, problem) for argument in kernel.buffers) >= _LARGE_ENOUGH_BYTES
 
 
-def can_be_small(kernel: Kernel, problem: Problem) -> bool:
+def can_be_small(workload: Workload, problem: Problem) -> bool:
     """Whether a baseline gets by with little memory."""
     with suppress(BadInput):  # The baseline meets the mistake again, and reports it.
-        return not _is_large(kernel, _sizes(ScriptWorkload(kernel), problem)[0])
+        return not _is_large(workload.kernel, _sizes(workload, problem)[0])
     return False
 
 
 class Runner:
     """Sizes, times and checks one baseline."""
 
-    def __init__(self, kernel: Kernel, problem: Problem, name: str) -> None:
-        baseline = declared(kernel, problem)[name]
-        self._script, self._function, self._name = baseline.script, baseline.function, name
-        self._workload, self._whole = ScriptWorkload(kernel), problem
+    def __init__(self, workload: Workload, problem: Problem, name: str) -> None:
+        baseline = workload.baselines(problem)[name]
+        self._baseline, self._name = baseline, name
+        self._workload, self._whole = workload, problem
 
     def choose_size(self) -> Problem:
         """The whole problem, or a smaller one that takes long enough to time."""
@@ -60,17 +58,17 @@ class Runner:
 
     def repeat(self, seconds: float) -> tuple[int, float]:
         """Calls it once, and then until `seconds` have passed. Returns the calls and their seconds."""
-        job, calls, start = self._workload.job(self._case.problem), 0, time.perf_counter()
-        with self._script.blame(f"the baseline {self._name!r}"):
+        job, calls, start = self._baseline.job(self._case.problem), 0, time.perf_counter()
+        with self._baseline.blame(f"the baseline {self._name!r}"):
             while calls == 0 or time.perf_counter() - start < seconds:
                 try:
-                    self._outputs = self._function(job, self._case.inputs)
+                    self._outputs = self._baseline.function(job, self._case.inputs)
                 except (OSError, ImportError) as error:
                     raise Unavailable(str(error)) from error
                 calls += 1
         return calls, time.perf_counter() - start
 
     def check(self) -> None:
-        with self._script.blame(f"reading the result of the baseline {self._name!r}"):
+        with self._baseline.blame(f"reading the result of the baseline {self._name!r}"):
             if wrong := self._case.first_wrong(self._outputs):
                 raise BadInput(f"The baseline {self._name!r} in baselines.py gives a wrong {wrong!r}.")

@@ -12,7 +12,7 @@ _MOST_ROWS = 64  # Room for the finalists and a whole search by energy.
 def build(summary: Summary) -> Section | None:
     results, setup = summary.results, summary.results.setup
     entries = summary.entries_of(list(results.energies))[:_MOST_ROWS]
-    if not entries and setup.from_python:
+    if not entries and results.lacks_its_arrays:
         return None
     if not entries:
         command = f"tuner bench {results.kernel.reference} --energy"

@@ -36,7 +36,7 @@ def most_telling(summary: Summary) -> list[Counters]:
 def build(summary: Summary) -> Section:
     if not (entries := profiled(summary)):
         command = f"tuner profile {summary.results.kernel.reference}"
-        command = "profile=True" if summary.results.setup.from_python else command
+        command = "profile=True" if summary.results.lacks_its_arrays else command
         return Section(TITLE, [Text("No counters were collected. To collect them:", command, soft=True)])
     telling = most_telling(summary)
     origins = {counters.origin for counters in telling}
