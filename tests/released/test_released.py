@@ -95,10 +95,8 @@ def assert_same_kernel(old, kernel):
         (launch,) = kernel.launches_of(variant.values)
         assert (launch.entry, list(launch.parameters)) == (recipe["entry"], old["parameters"])
         assert [extent.text for extent in (*launch.block, *launch.grid)] == recipe["block"] + recipe["grid"]
-        assert (kernel.macros(variant), kernel.sources_of(variant)) == (
-            recipe["macros"],
-            old["sources"][recipe["sources"]],
-        )
+        assert kernel.macros(variant) == recipe["macros"]
+        assert kernel.sources_of(variant) == old["sources"][recipe["sources"]]
 
 
 def test_reading_the_database_gives_the_same_answers_and_leaves_it_alone(release, database, emulated, cli):

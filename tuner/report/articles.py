@@ -22,7 +22,7 @@ def tuning_article(summary: Summary) -> Article:
         notices.append(f"Recorded on {setup.gpu}. Nothing here was measured on the machine that wrote this report.")
     if setup.imported:
         notices.append(f"Imported from {setup.compiler}. This tool has neither checked nor timed these variants.")
-    elif results.stale and not setup.is_of_a_stored_kernel:
+    elif results.stale and not setup.from_python:
         notices.append("Stale: the template has changed since these times were taken. Tune again for current ones.")
     if setup.unchecked:
         notices.append("These results are unchecked: tune_kernel had no `answer` or `verify`, so any may be wrong.")

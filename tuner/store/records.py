@@ -67,7 +67,8 @@ class Setup:
         return self.fingerprint.startswith(IMPORTED)
 
     @property
-    def is_of_a_stored_kernel(self) -> bool:
+    def from_python(self) -> bool:
+        """Its kernel has no files, and is stored with its runs."""
         return self.fingerprint.startswith(STORED)
 
     @property

@@ -6,7 +6,7 @@ from typing import Any
 
 from tuner.doors.decorator.declaration import Extents, Texts, declare
 from tuner.doors.decorator.function import Autotuned
-from tuner.doors.decorator.learning import Settings
+from tuner.doors.decorator.shape_tuning import Settings
 from tuner.errors import BadInput
 from tuner.search.budget import choose_budget
 from tuner.workspace import PathLike, Workspace

@@ -17,11 +17,11 @@ from tuner.compile.program import Compiler
 from tuner.device.interface import StreamDevice, current_backend
 from tuner.doors.decorator.body import Body
 from tuner.doors.decorator.declaration import Declaration
-from tuner.doors.decorator.defining import fingerprint, result_of
 from tuner.doors.decorator.history import Choice, History
 from tuner.doors.decorator.invocation import Invocation
-from tuner.doors.decorator.learning import Settings, ShapeTuning, holds_only_zeros, taking_turns
+from tuner.doors.decorator.kernels import fingerprint, result_of
 from tuner.doors.decorator.serving import Served
+from tuner.doors.decorator.shape_tuning import Settings, ShapeTuning, holds_only_zeros, taking_turns
 from tuner.errors import BadInput, TunerError
 from tuner.model.case import Inputs
 from tuner.runtime.callable import KernelCallable, Outline, refuse_a_gradient

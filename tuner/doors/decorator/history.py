@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tuner.doors.decorator.defining import kernel_for
 from tuner.doors.decorator.invocation import Invocation
+from tuner.doors.decorator.kernels import kernel_for
 from tuner.model.fixed_size import shape_of
 from tuner.model.kernel import Kernel
 from tuner.model.space import Variant

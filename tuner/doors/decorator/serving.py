@@ -7,9 +7,9 @@ from typing import Any
 from tuner.compile.cache import compile_here
 from tuner.compile.program import Compiler, program_for
 from tuner.device.interface import StreamDevice
-from tuner.doors.decorator.defining import result_of
 from tuner.doors.decorator.history import Choice
 from tuner.doors.decorator.invocation import Invocation
+from tuner.doors.decorator.kernels import result_of
 from tuner.model.arguments import Kind
 from tuner.model.case import Inputs
 from tuner.model.fixed_size import shape_of

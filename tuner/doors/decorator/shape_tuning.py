@@ -12,9 +12,9 @@ from tuner.api.caller import CallerListener
 from tuner.compile.program import Compiler
 from tuner.device.interface import Gpu
 from tuner.doors.decorator.body import Body, Effects, snapshot
-from tuner.doors.decorator.defining import define, mismatched_types
 from tuner.doors.decorator.history import Choice
 from tuner.doors.decorator.invocation import Invocation
+from tuner.doors.decorator.kernels import define, mismatched_types
 from tuner.errors import TunerError
 from tuner.measure.log import TrialLog
 from tuner.measure.testbed import Testbed, open_testbed
