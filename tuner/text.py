@@ -33,6 +33,7 @@ def read_text(path: Path) -> str:
 def text_of(path: Path, data: bytes, most_bytes: int) -> str:
     if len(data) > most_bytes:
         raise BadInput(f"{path} is over {most_bytes // 2**20} MiB, the limit for such a file.")
-    if "\0" in (text := decode(data)):
+    text = decode(data)
+    if "\0" in text:
         raise BadInput(f"{path} is not a text file. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -9,12 +9,14 @@ class Agreement:
     """Keeps the first variant's outputs on the device."""
 
     def __init__(self, case: DeviceCase) -> None:
-        self._case, self._outputs = case, dict[str, Buffer]()
+        self._case = case
+        self._outputs: dict[str, Buffer] = {}
         self._first: Variant | None = None
 
     def disagreement(self, variant: Variant) -> str:
         """Directly after the variant's check. Empty if it agrees."""
         if self._first is None:
-            self._first, self._outputs = variant, self._case.copy_outputs()
+            self._first = variant
+            self._outputs = self._case.copy_outputs()
         difference = self._case.difference_from(self._outputs)
         return f"against {self._first}, {difference}" if difference else ""

@@ -11,6 +11,7 @@ from tuner.compile.program import Binary
 from tuner.device.gaps import Gap
 from tuner.device.interface import Device, Launch
 from tuner.model.arguments import Argument
+from tuner.model.elements import Run
 from tuner.model.numbers import DOUBLE, FLOAT
 from tuner.model.plan import Dim3
 
@@ -126,29 +127,26 @@ class Checker:
 
     def gaps(self, argument: Argument, actual: Buffer, expected: Buffer) -> list[Gap]:
         """Empty if every number is right, by the rule of model/tolerance.py."""
-        found, stride = [], argument.type.size
-        for run in argument.type.runs:
-            numbers, size = expected.size // stride * run.length, run.number.size
-            starts = actual.data + run.offset, expected.data + run.offset
-            values = (
-                *starts,
-                numbers,
-                stride,
-                run.length,
-                size,
-                run.number.exponent_bits,
-                argument.rtol,
-                argument.atol,
-            )
-            parameters = tuple(map(struct.pack, "QQQIIIIddQ", (*values, self._verdicts)))
-            self.device.upload(self._verdicts, np.zeros(_GAPS.size, np.uint8))
-            self.device.launch(Launch(self._gaps_function, self._grid(numbers), Dim3(_THREADS), 0, parameters))
-            wrong, worst, atol, rtol = _GAPS.unpack(self.device.download(self._verdicts, _GAPS.size))
-            if wrong:
-                element, lane = divmod(index := worst % 2**_INDEX_BITS, run.length)
-                got, right = (self.device.download(start + element * stride + lane * size, size) for start in starts)
-                found.append(Gap(run, wrong, index, got, right, atol, rtol))
-        return found
+        found = (self._gap(argument, run, actual, expected) for run in argument.type.runs)
+        return [gap for gap in found if gap]
+
+    def _gap(self, argument: Argument, run: Run, actual: Buffer, expected: Buffer) -> Gap | None:
+        stride = argument.type.size
+        size = run.number.size
+        numbers = expected.size // stride * run.length
+        starts = actual.data + run.offset, expected.data + run.offset
+        layout = numbers, stride, run.length, size, run.number.exponent_bits
+        values = (*starts, *layout, argument.rtol, argument.atol, self._verdicts)
+        parameters = tuple(map(struct.pack, "QQQIIIIddQ", values))
+        self.device.upload(self._verdicts, np.zeros(_GAPS.size, np.uint8))
+        self.device.launch(Launch(self._gaps_function, self._grid(numbers), Dim3(_THREADS), 0, parameters))
+        wrong, worst, atol, rtol = _GAPS.unpack(self.device.download(self._verdicts, _GAPS.size))
+        if not wrong:
+            return None
+        index = worst % 2**_INDEX_BITS
+        element, lane = divmod(index, run.length)
+        got, right = (self.device.download(start + element * stride + lane * size, size) for start in starts)
+        return Gap(run, wrong, index, got, right, atol, rtol)
 
     def checksums(self, buffers: Sequence[Buffer]) -> list[int]:
         """They show stray writes. This runs between timings, so it does as little arithmetic as it can."""

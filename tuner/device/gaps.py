@@ -39,8 +39,7 @@ def explain(output: Argument, shape: tuple[int, ...], gaps: list[Gap]) -> str:
 def _rounded_up(value: float) -> str:
     """To two digits."""
     nearest = f"{value:.2g}"
-    return (
-        nearest
-        if float(nearest) > value
-        else f"{float(nearest) + 10.0 ** (int(f'{value:e}'.partition('e')[2]) - 1):.2g}"
-    )
+    if float(nearest) > value:
+        return nearest
+    exponent = int(f"{value:e}".partition("e")[2])
+    return f"{float(nearest) + 10.0 ** (exponent - 1):.2g}"

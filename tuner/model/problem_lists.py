@@ -66,7 +66,8 @@ def _from_file(name: str, dimensions: Sequence[Dimension]) -> _Entries:
 
 def _from_json(name: str, text: str) -> _Entries:
     def once_each(pairs: list[tuple[str, object]]) -> dict[str, object]:
-        if len(found := dict(pairs)) < len(pairs):
+        found = dict(pairs)
+        if len(found) < len(pairs):
             raise ValueError("an object has one key twice")
         return found
 
@@ -114,10 +115,12 @@ def _values(entry: object, dimensions: Sequence[Dimension], fixed: Collection[st
             raise BadInput(f"it needs a value for each of {', '.join(names)}, or their names.")
         entry = dict(zip(names, extents, strict=True))
     spelt = {name.lower(): name for name in (*names, *fixed)} | {name: name for name in (*names, *fixed)}
-    given = {spelt.get(key) or spelt.get(key.lower(), key): entry[k] for k in entry if (key := str(k).strip())}
+    cells = {str(key).strip(): value for key, value in entry.items()}
+    given = {spelt.get(key) or spelt.get(key.lower(), key): value for key, value in cells.items() if key}
     if twice := given.keys() & set(fixed):
         raise BadInput(f"{min(twice)} is given by --size or --problem too.")
-    if (others := given.keys() - set(names)) and not given.keys() >= set(names):
+    others = given.keys() - set(names)
+    if others and not given.keys() >= set(names):
         raise BadInput(f"{unknown('dimension', min(others), names)} Beside other columns, give every dimension.")
     if not given:
         raise BadInput("it gives no dimension.")
