@@ -22,8 +22,8 @@ from support.manifest import launch_of
 
 import tuner
 from tuner.compile.nvrtc import Nvrtc
-from tuner.device.case import DeviceCase
 from tuner.device.checks import Checker
+from tuner.device.device_case import DeviceCase
 from tuner.device.session import checks_program
 from tuner.device.streams import CudaStreams
 from tuner.doors.template.catalog import load_kernel

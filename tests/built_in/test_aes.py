@@ -11,7 +11,7 @@ from support.emulated_variants import check, check_edge_cases, check_published, 
 from support.vectors import aes_vectors
 
 import tuner
-from tuner.device.case import DeviceCase
+from tuner.device.device_case import DeviceCase
 from tuner.doors.template.catalog import builtin_kernels, load_kernel
 from tuner.locate import shipped
 

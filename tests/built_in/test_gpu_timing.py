@@ -6,8 +6,8 @@ import pytest
 import tuner
 from tuner.compile.nvrtc import Nvrtc
 from tuner.compile.program import instrumented_program
-from tuner.device.case import DeviceCase
 from tuner.device.checks import Checker
+from tuner.device.device_case import DeviceCase
 from tuner.device.instrumented_run import counts_by_launch
 from tuner.device.loaded import LoadedVariant
 from tuner.device.session import checks_program

@@ -13,7 +13,7 @@ from support.exported import Exported
 from support.vectors import sha3_vectors
 
 import tuner
-from tuner.device.case import DeviceCase
+from tuner.device.device_case import DeviceCase
 from tuner.doors.template.catalog import builtin_kernels, load_kernel
 
 pytestmark = pytest.mark.usefixtures("thin_guards")

@@ -13,7 +13,7 @@ from emulator.streams import EmulatedStreams
 from tuner.compile.nvrtc import Nvrtc
 from tuner.compile.program import program_for
 from tuner.device.interface import CUDA
-from tuner.device.outcome import Failure
+from tuner.device.replies import Failure
 from tuner.device.session import checks_program
 from tuner.device.worker import GpuWorker
 from tuner.errors import BadInput

@@ -103,7 +103,7 @@ def hold_to_the_rule(checker, element):
         for buffer, array in zip(buffers, arrays, strict=True):
             checker.device.upload(buffer.data, array)
         passes_at_once = not checker.compare(output, *buffers).wrong_bytes
-        passes_number_by_number = not checker.gaps(output, *buffers)
+        passes_number_by_number = not checker.mismatches(output, *buffers)
         for buffer in buffers:
             checker.device.release(buffer.base)
         is_right = bytes_are_right(output, *arrays)

@@ -5,7 +5,7 @@ import pytest
 from conftest import query
 
 import tuner
-from tuner.device.graphs import Repeated
+from tuner.device.graphs import RepeatedCall
 from tuner.device.interface import Conditions
 from tuner.device.power import Reading, window
 from tuner.device.sustain import Sustainer
@@ -53,7 +53,7 @@ class Throttling:
 
 
 def test_a_card_at_its_limit_is_given_time_to_slow_down():
-    held = Sustainer(Throttling(limit=1000)).hold(Repeated([]), [], seconds=0.05, settling=0.2)
+    held = Sustainer(Throttling(limit=1000)).hold(RepeatedCall([]), [], seconds=0.05, settling=0.2)
     assert (held.time_ns, held.watts) == (120, pytest.approx(1000, rel=0.08))
 
 

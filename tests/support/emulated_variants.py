@@ -7,9 +7,9 @@ import pytest
 from emulator.compiler import compile_together
 
 from tuner.compile.program import program_for
-from tuner.device.case import DeviceCase, check_untouched
+from tuner.device.device_case import DeviceCase, check_untouched
 from tuner.device.loaded import LoadedVariant
-from tuner.device.outcome import Failure
+from tuner.device.replies import Failure
 from tuner.export.flatten import shared_includes
 from tuner.model.case import Piece
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from emulator.compiler import build, open_library, run_program, runtime
 
-from tuner.device.case import DeviceCase
+from tuner.device.device_case import DeviceCase
 from tuner.export.toolchain import find_nvcc
 
 WARNINGS = ["-Wall", "-Wextra", "-Werror"]

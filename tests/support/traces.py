@@ -10,7 +10,7 @@ from conftest import TESTS
 from emulator.compiler import build, open_library, runtime
 from support.exported import Exported, arguments_of
 
-from tuner.device.case import DeviceCase
+from tuner.device.device_case import DeviceCase
 from tuner.export.header import Choice, render_header
 
 TAGS = ("constant-time", "timing-safe")  # In the order of trace.cpp's hashes.

@@ -1,7 +1,7 @@
 """Where there is no right answer: comparing each variant's outputs with those of the first that ran."""
 
-from tuner.device.case import DeviceCase
 from tuner.device.checks import Buffer
+from tuner.device.device_case import DeviceCase
 from tuner.model.space import Variant
 
 

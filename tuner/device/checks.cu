@@ -90,7 +90,7 @@ extern "C" __global__ void poison_shared(u32 words, u32 fill) {
 
 // What follows runs only on an output whose bytes `check` found wrong, to judge it number by number.
 
-struct Gaps {
+struct Mismatch {
   u64 wrong;
   u64 worst;  // The top 24 bits of how far it is out of tolerance, and 40 of its index.
   u64 atol;   // The bits of the least that would pass,
@@ -137,10 +137,10 @@ __device__ double decoded(u64 word, u32 size, u32 exponent_bits) {
 __device__ u64 larger(u64 a, u64 b) { return a > b ? a : b; }
 
 // Each element has `length` numbers of `size` bytes, and the next begins `stride` bytes on. Integers have no exponent.
-extern "C" __global__ void measure_gaps(const unsigned char* actual, const unsigned char* expected, u64 numbers,
-                                        u32 stride, u32 length, u32 size, u32 exponent_bits, double rtol, double atol,
-                                        Gaps* gaps) {
-  Gaps mine = {0, 0, 0, 0};
+extern "C" __global__ void measure_mismatch(const unsigned char* actual, const unsigned char* expected, u64 numbers,
+                                            u32 stride, u32 length, u32 size, u32 exponent_bits, double rtol,
+                                            double atol, Mismatch* total) {
+  Mismatch mine = {0, 0, 0, 0};
   for (u64 i = u64(blockIdx.x) * blockDim.x + threadIdx.x; i < numbers; i += u64(gridDim.x) * blockDim.x) {
     const u64 at = i / length * stride + i % length * size;
     const u64 got = load(actual + at, size), want = load(expected + at, size);
@@ -160,8 +160,8 @@ extern "C" __global__ void measure_gaps(const unsigned char* actual, const unsig
             larger(mine.rtol, least_rtol)};
   }
   if (mine.wrong == 0) return;
-  atomicAdd(&gaps->wrong, mine.wrong);
-  atomicMax(&gaps->worst, mine.worst);
-  atomicMax(&gaps->atol, mine.atol);
-  atomicMax(&gaps->rtol, mine.rtol);
+  atomicAdd(&total->wrong, mine.wrong);
+  atomicMax(&total->worst, mine.worst);
+  atomicMax(&total->atol, mine.atol);
+  atomicMax(&total->rtol, mine.rtol);
 }

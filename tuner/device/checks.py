@@ -8,8 +8,8 @@ from enum import IntEnum
 import numpy as np
 
 from tuner.compile.program import Binary
-from tuner.device.gaps import Gap
 from tuner.device.interface import Device, Launch
+from tuner.device.mismatch import Mismatch
 from tuner.model.arguments import Argument
 from tuner.model.elements import Run
 from tuner.model.numbers import DOUBLE, FLOAT
@@ -22,8 +22,8 @@ _THREADS = 256  # Divides the threads of every architecture's SM.
 WAIT_S = 50e-6  # About as long as so many steps take.
 _WAIT_STEPS = 6000
 _VERDICT = struct.Struct("QQQ")
-_GAPS = struct.Struct("QQdd")
-_INDEX_BITS = 40  # Of Gaps::worst.
+_MISMATCH = struct.Struct("QQdd")
+_INDEX_BITS = 40  # Of Mismatch::worst.
 _SHARED_POISON_WAVES = 2  # On some GPUs an SM holds two of the largest blocks.
 _VERDICTS = 64  # Launches that can be waited for at once. A sweep has a handful of buffers.
 
@@ -77,9 +77,9 @@ class Checker:
     def __init__(self, device: Device, binary: Binary) -> None:
         self.device = device
         module = device.load(binary)
-        check, gaps, poison_shared = binary.functions
+        check, mismatches, poison_shared = binary.functions
         self._function = device.function(module, check.symbol, 0)
-        self._gaps_function = device.function(module, gaps.symbol, 0)
+        self._mismatch_function = device.function(module, mismatches.symbol, 0)
         self._shared_function = device.function(module, poison_shared.symbol, device.gpu.arch.shared_per_block)
         self._verdicts = device.allocate(_VERDICTS * _VERDICT.size)
 
@@ -125,12 +125,12 @@ class Checker:
     def changes(self, actual: Buffer, original: Buffer) -> Difference:
         return Difference(*self._run([self._launch(_Operation.COMPARE_EXACTLY, actual, original)])[0])
 
-    def gaps(self, argument: Argument, actual: Buffer, expected: Buffer) -> list[Gap]:
+    def mismatches(self, argument: Argument, actual: Buffer, expected: Buffer) -> list[Mismatch]:
         """Empty if every number is right, by the rule of model/tolerance.py."""
-        found = (self._gap(argument, run, actual, expected) for run in argument.type.runs)
-        return [gap for gap in found if gap]
+        found = (self._mismatch(argument, run, actual, expected) for run in argument.type.runs)
+        return [one for one in found if one]
 
-    def _gap(self, argument: Argument, run: Run, actual: Buffer, expected: Buffer) -> Gap | None:
+    def _mismatch(self, argument: Argument, run: Run, actual: Buffer, expected: Buffer) -> Mismatch | None:
         stride = argument.type.size
         size = run.number.size
         numbers = expected.size // stride * run.length
@@ -138,15 +138,15 @@ class Checker:
         layout = numbers, stride, run.length, size, run.number.exponent_bits
         values = (*starts, *layout, argument.rtol, argument.atol, self._verdicts)
         parameters = tuple(map(struct.pack, "QQQIIIIddQ", values))
-        self.device.upload(self._verdicts, np.zeros(_GAPS.size, np.uint8))
-        self.device.launch(Launch(self._gaps_function, self._grid(numbers), Dim3(_THREADS), 0, parameters))
-        wrong, worst, atol, rtol = _GAPS.unpack(self.device.download(self._verdicts, _GAPS.size))
+        self.device.upload(self._verdicts, np.zeros(_MISMATCH.size, np.uint8))
+        self.device.launch(Launch(self._mismatch_function, self._grid(numbers), Dim3(_THREADS), 0, parameters))
+        wrong, worst, atol, rtol = _MISMATCH.unpack(self.device.download(self._verdicts, _MISMATCH.size))
         if not wrong:
             return None
         index = worst % 2**_INDEX_BITS
         element, lane = divmod(index, run.length)
         got, right = (self.device.download(start + element * stride + lane * size, size) for start in starts)
-        return Gap(run, wrong, index, got, right, atol, rtol)
+        return Mismatch(run, wrong, index, got, right, atol, rtol)
 
     def checksums(self, buffers: Sequence[Buffer]) -> list[int]:
         """They show stray writes. This runs between timings, so it does as little arithmetic as it can."""

@@ -15,7 +15,7 @@ Timer = Callable[[Sequence[Timed]], list[float]]
 
 
 @dataclass(frozen=True)
-class Repeated:
+class RepeatedCall:
     """What to put between two events, and how many calls that is."""
 
     timed: Timed
@@ -34,13 +34,13 @@ class GraphMaker:
         self._resets_ns = dict[tuple[int, tuple[Launch, ...]], float]()
 
     @contextmanager
-    def repeating(self, call: Sequence[Queued], once_ns: float, resets: Sequence[Launch]) -> Iterator[Repeated]:
+    def repeating(self, call: Sequence[Queued], once_ns: float, resets: Sequence[Launch]) -> Iterator[RepeatedCall]:
         """`once_ns` is about what one call takes."""
         calls = max(1, min(_MOST_CALLS, int(_LONGEST_GRAPH_NS / max(once_ns, 1))))
         if (key := (calls, tuple(resets))) not in self._resets_ns:
             self._resets_ns[key] = self._time_alone(list(resets) * (calls - 1))
         with self._device.graph([*call, *[*resets, *call] * (calls - 1)]) as graph:
-            yield Repeated(graph, calls, self._resets_ns[key])
+            yield RepeatedCall(graph, calls, self._resets_ns[key])
 
     def _time_alone(self, resets: Sequence[Launch]) -> float:
         if not resets:

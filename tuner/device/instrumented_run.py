@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tuner.compile.program import COUNT_COPIES, COUNTS
-from tuner.device.case import DeviceCase
+from tuner.device.device_case import DeviceCase
 from tuner.device.loaded import LoadedVariant
 from tuner.device.timer import CallTimer
 from tuner.model.problem import Problem

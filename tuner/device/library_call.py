@@ -2,7 +2,7 @@
 
 import importlib
 
-from tuner.device.case import DeviceCase
+from tuner.device.device_case import DeviceCase
 from tuner.errors import BadInput
 from tuner.model.arrays import GPU_LIBRARIES
 from tuner.model.case import Inputs

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from tuner.device.case import DeviceCase, footprint
 from tuner.device.checks import Checker
-from tuner.device.outcome import Prepared
+from tuner.device.device_case import DeviceCase, footprint
+from tuner.device.replies import PreparedCases
 from tuner.digest import digest
 from tuner.model.case import Bytes, Case
 from tuner.model.data_files import contents_digests, files_read
@@ -37,11 +37,11 @@ class Screening:
         self.probe = smaller or self.full
         self.cases = [case for case in (*self.small, smaller, self.full) if case]
 
-    def describe(self) -> Prepared:
+    def describe(self) -> PreparedCases:
         """An argument that differs from call to call, whatever the seed, is known only by the files that are read."""
         unseeded, inputs = self._unseeded(), self._inputs or self.full.inputs
         seeded = {name: value for name, value in inputs.items() if name not in unseeded}
-        return Prepared(
+        return PreparedCases(
             self._work,
             self._unit,
             inputs=digest([seeded, contents_digests(self._files) if unseeded else []]),

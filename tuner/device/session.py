@@ -8,7 +8,7 @@ from typing import Any, Self
 from tuner.compile.program import Binary, Program
 from tuner.device.instrumented_run import Counts, LaunchShape
 from tuner.device.interface import Backend, Gpu
-from tuner.device.outcome import Failure, Prepared, Sustained, Timing
+from tuner.device.replies import Failure, PreparedCases, Sustained, Timing
 from tuner.device.stopping import MOST_SAMPLES
 from tuner.errors import TunerError
 from tuner.model.problem import Problem
@@ -31,7 +31,7 @@ def checks_program(arch: str) -> Program:
         "checks.cu",
         (("checks.cu", Path(__file__).with_name("checks.cu").read_text()), ("tolerance.cuh", rule_in_cpp())),
         (),
-        ("check", "measure_gaps", "poison_shared"),
+        ("check", "measure_mismatch", "poison_shared"),
         arch,
     )
 
@@ -97,8 +97,8 @@ class GpuSession:
         self._ready_to_time()
         return self.free_memory()
 
-    def describe(self) -> Prepared:
-        prepared: Prepared = self._set_up("describe", timeout=_PREPARE_TIMEOUT_S)
+    def describe(self) -> PreparedCases:
+        prepared: PreparedCases = self._set_up("describe", timeout=_PREPARE_TIMEOUT_S)
         return prepared
 
     def trial(self, variant: Variant, binary: Binary, best_ns: float | None) -> Timing:

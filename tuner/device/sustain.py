@@ -6,10 +6,10 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from tuner.device.graphs import Repeated
+from tuner.device.graphs import RepeatedCall
 from tuner.device.interface import Device, Launch, NoEnergyCounter
-from tuner.device.outcome import Sustained
 from tuner.device.power import NEAR_THE_LIMIT, Reading, window
+from tuner.device.replies import Sustained
 
 _BATCH_S = 0.03  # Long against the gap between batches, and short against a window.
 _LARGEST_BATCH = 2000  # Each call takes two events.
@@ -25,7 +25,7 @@ class Sustainer:
         self._device = device
         self._at_limit_until = float("-inf")
 
-    def hold(self, call: Repeated, resets: Sequence[Launch], seconds: float, settling: float) -> Sustained:
+    def hold(self, call: RepeatedCall, resets: Sequence[Launch], seconds: float, settling: float) -> Sustained:
         """Measures for `seconds`, after waiting `settling` more if this load is what takes the card to its limit."""
         start, count, reason = time.monotonic(), 1, self.why_no_energy()
         begin, settled = start + _LEAD_IN * settling, start - self._at_limit_until < _LEAD_IN * settling

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
-from tuner.device.case import DeviceCase
 from tuner.device.checks import WAIT_S
-from tuner.device.graphs import GraphMaker, Repeated
+from tuner.device.device_case import DeviceCase
+from tuner.device.graphs import GraphMaker, RepeatedCall
 from tuner.device.interface import Call, Launch, Timed
 from tuner.device.library_call import LibraryCall
 from tuner.model.timing import TimingMethod
@@ -32,17 +32,17 @@ class CallTimer:
     def use(self, method: TimingMethod) -> None:
         self._graphs = GraphMaker(self._device, self.by_events) if method is TimingMethod.GRAPH else None
 
-    def repeating(self, call: Call | LibraryCall, checked_last: bool = False) -> AbstractContextManager[Repeated]:
+    def repeating(self, call: Call | LibraryCall, checked_last: bool = False) -> AbstractContextManager[RepeatedCall]:
         """The call as the method times it."""
         if self._graphs is None:
-            return nullcontext(Repeated(call))
+            return nullcontext(RepeatedCall(call))
         (once_ns,) = self.by_events([call], checked_last=checked_last)
         work = [call.queue_on] if isinstance(call, LibraryCall) else call
         return self._graphs.repeating(work, once_ns, self._case.resets(checked_last))
 
-    def time(self, calls: Sequence[Repeated], host_s: float = 0.0, checked_last: bool = False) -> list[float]:
+    def time(self, calls: Sequence[RepeatedCall], host_s: float = 0.0, checked_last: bool = False) -> list[float]:
         between_events = self.by_events([call.timed for call in calls], host_s, checked_last)
-        return list(map(Repeated.call_ns, calls, between_events))
+        return list(map(RepeatedCall.call_ns, calls, between_events))
 
     def by_events(self, calls: Sequence[Timed], host_s: float = 0.0, checked_last: bool = False) -> list[float]:
         """The lead-in lasts while the host queues one launch. For more, or for `host_s` of Python, a wait is added."""
@@ -53,7 +53,7 @@ class CallTimer:
         self._busy_at = time.monotonic()
         return samples
 
-    def in_bursts(self, calls: Sequence[Repeated], host_s: float = 0.0) -> list[float]:
+    def in_bursts(self, calls: Sequence[RepeatedCall], host_s: float = 0.0) -> list[float]:
         """Rests for a third of the time, or a high-power variant's throttling would depend on its neighbours."""
         samples = list[float]()
         for first in range(0, len(calls), _BURST_LAUNCHES):
@@ -67,7 +67,9 @@ class CallTimer:
         cold = self._busy_at is None or time.monotonic() - self._busy_at > _COOLS_AFTER_S
         return cold and checking_s < _FIRST_WARM_UP * self._warm_up_s
 
-    def warm_up(self, calls: Sequence[Repeated], timer: Callable[[Sequence[Repeated]], list[float]]) -> list[float]:
+    def warm_up(
+        self, calls: Sequence[RepeatedCall], timer: Callable[[Sequence[RepeatedCall]], list[float]]
+    ) -> list[float]:
         """Returns their last times."""
         end = time.monotonic() + self._warm_up_s * (_FIRST_WARM_UP if self._busy_at is None else 1)
         while True:

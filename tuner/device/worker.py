@@ -12,15 +12,15 @@ import numpy as np
 from tuner.compile.program import Binary
 from tuner.device import instrumented_run, stopping
 from tuner.device.agreement import Agreement
-from tuner.device.case import DeviceCase
+from tuner.device.blame import blaming, loading
 from tuner.device.checks import Checker
-from tuner.device.graphs import Repeated
+from tuner.device.device_case import DeviceCase
+from tuner.device.graphs import RepeatedCall
 from tuner.device.interface import Conditions, Device, Gpu
-from tuner.device.judging import judging, loading
 from tuner.device.library_call import LibraryCall
 from tuner.device.loaded import LoadedVariant
-from tuner.device.outcome import Failure, Prepared, Sustained, Timing
-from tuner.device.rechecks import Rechecker
+from tuner.device.rechecker import Rechecker
+from tuner.device.replies import Failure, PreparedCases, Sustained, Timing
 from tuner.device.screening import Screening
 from tuner.device.sustain import Sustainer
 from tuner.device.timer import CallTimer
@@ -81,7 +81,7 @@ class GpuWorker:
         """After `prepare`."""
         self._timer.use(method)
 
-    def describe(self) -> Prepared:
+    def describe(self) -> PreparedCases:
         return self._screening.describe()
 
     def trial(self, variant: Variant, binary: Binary, best_ns: float | None) -> Timing:
@@ -98,7 +98,7 @@ class GpuWorker:
             checked, call = time.monotonic(), self._full.call_of(loaded)
             timer = partial(self._timer.time, checked_last=True)
             if self._timer.needs_warm_up(checked - start):
-                self._timer.warm_up([Repeated(call)], timer)
+                self._timer.warm_up([RepeatedCall(call)], timer)
             with self._timer.repeating(call, checked_last=True) as repeated:
                 samples = timer([repeated] * self._launches) if self._launches else []
                 while not self._launches and (count := stopping.more_launches(samples, best_ns)):
@@ -115,7 +115,7 @@ class GpuWorker:
     def interleave(self, entrants: Sequence[tuple[Variant, Binary]]) -> list[Timing]:
         """Times checked variants in turns, so that drift falls on all alike."""
         self._look_for_a_rival()
-        with judging(self._checker, [self._full]), ExitStack() as stack:
+        with blaming(self._checker, [self._full]), ExitStack() as stack:
             loaded = [LoadedVariant(self._device, self._kernel, variant, binary) for variant, binary in entrants]
             calls = [stack.enter_context(self._timer.repeating(call)) for call in self._full.calls_of(loaded)]
             rounds = list(map(stopping.interleaved_rounds, self._timer.warm_up(calls, self._timer.in_bursts)))
@@ -132,7 +132,7 @@ class GpuWorker:
 
     def time_baseline(self, name: str) -> tuple[str, Timing]:
         """Checks a library's function, and times it as a finalist is. Also returns the library and its version."""
-        with judging(self._checker, [self._full]):
+        with blaming(self._checker, [self._full]):
             call = LibraryCall(self._workload, self._full, name)
             call.check()  # The first call may also compile, or tune itself.
             start = time.monotonic()
@@ -172,7 +172,7 @@ class GpuWorker:
             return instrumented_run.counts_by_launch(self._full, copy)
 
     def copy_speed(self, moved_bytes: int) -> float:
-        with judging(self._checker, []):
+        with blaming(self._checker, []):
             return instrumented_run.copy_speed(self._full, self._timer, moved_bytes)
 
     def _look_for_a_rival(self) -> None:
@@ -196,7 +196,7 @@ class GpuWorker:
 
     @contextmanager
     def _running(self, variant: Variant, binary: Binary, cases: Sequence[DeviceCase]) -> Iterator[LoadedVariant]:
-        with judging(self._checker, cases), loading(self._device, self._kernel, variant, binary) as loaded:
+        with blaming(self._checker, cases), loading(self._device, self._kernel, variant, binary) as loaded:
             loaded.check_parameters(self._full.parameters)
             if reason := loaded.refusal(self._full.problem):
                 raise Failure(Status.UNFIT, reason)

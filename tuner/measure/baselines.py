@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
-from tuner.device.outcome import Failure
+from tuner.device.replies import Failure
 from tuner.device.session import GpuSession
 from tuner.errors import BadInput
 from tuner.measure.cpu.baselines import CpuBaselines

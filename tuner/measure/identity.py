@@ -4,7 +4,7 @@ import hashlib
 
 from tuner.compile.program import Binary
 from tuner.device.interface import Gpu
-from tuner.device.outcome import Prepared
+from tuner.device.replies import PreparedCases
 from tuner.digest import digest
 from tuner.model.kernel import Kernel
 from tuner.model.plan import PLAIN, CallPlan
@@ -16,7 +16,7 @@ from tuner.store.records import Setup
 class TrialIdentity:
     """Gives two trials the same digest only if the GPU would do the very same in both, whatever their knobs are."""
 
-    def __init__(self, kernel: Kernel, gpu: Gpu, setup: Setup, prepared: Prepared) -> None:
+    def __init__(self, kernel: Kernel, gpu: Gpu, setup: Setup, prepared: PreparedCases) -> None:
         self.kernel, self._gpu, self._problems = kernel, gpu, prepared.problems
         self._shared = [prepared.cases, setup.gpu, setup.driver, setup.sm_count, setup.mig, setup.warm_cache]
         if setup.timing is not TimingMethod.EVENTS:  # Stored digests of that method stay as they are.

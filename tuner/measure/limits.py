@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from tuner.device.outcome import Failure
+from tuner.device.replies import Failure
 from tuner.errors import TunerError
 from tuner.model.space import Variant
 from tuner.model.status import Status

@@ -7,7 +7,7 @@ from typing import Self
 
 from tuner.compile.footprint import most_shared
 from tuner.compile.program import Binary
-from tuner.device.outcome import Failure, Timing
+from tuner.device.replies import Failure, Timing
 from tuner.measure.identity import TrialIdentity
 from tuner.measure.listener import Listener
 from tuner.model.space import Variant

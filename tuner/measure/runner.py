@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 
 from tuner.compile.program import Binary
-from tuner.device.outcome import Failure, Timing
+from tuner.device.replies import Failure, Timing
 from tuner.device.session import GpuSession
 from tuner.measure.drift import DriftWatch
 from tuner.model.space import Variant

@@ -13,7 +13,7 @@ from tuner.compile.pool import CompilePool
 from tuner.compile.program import Binary, CompileError, program_for
 from tuner.device.group import GpuGroup
 from tuner.device.interface import Gpu
-from tuner.device.outcome import Failure
+from tuner.device.replies import Failure
 from tuner.device.session import GpuSession
 from tuner.errors import TunerError
 from tuner.measure.hints import launch_hint

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 from tuner.compile.pool import CompilePool
 from tuner.compile.program import Binary, CompileError, program_for
-from tuner.device.case import footprint
+from tuner.device.device_case import footprint
 from tuner.device.group import GpuAddress, GpuGroup
 from tuner.device.interface import Backend, Gpu, current_backend
-from tuner.device.outcome import Failure, Prepared
+from tuner.device.replies import Failure, PreparedCases
 from tuner.device.session import GpuSession, checks_program
 from tuner.errors import BadInput
 from tuner.measure.identity import TrialIdentity
@@ -75,7 +75,7 @@ class Testbed:
     def compile(self, variant: Variant) -> Future[Binary]:
         return self.pool.submit(program_for(self.kernel, variant, self.gpu.arch.name))
 
-    def _prepare(self, first: Sequence[Variant], meanwhile: Callable[[], object]) -> tuple[Results, Prepared]:
+    def _prepare(self, first: Sequence[Variant], meanwhile: Callable[[], object]) -> tuple[Results, PreparedCases]:
         self.listener.step(f"Computing the reference for {self.problem.label(self.kernel.dimensions)}")
         kernel, gpu, checks = self.kernel, self.gpu, self.checks()
 

@@ -6,7 +6,7 @@ from functools import cache
 
 from tuner.compile.program import Binary, Site, instrumented_program
 from tuner.device.instrumented_run import Counts, LaunchShape
-from tuner.device.outcome import Failure
+from tuner.device.replies import Failure
 from tuner.errors import TunerError
 from tuner.measure.log import TrialLog
 from tuner.measure.testbed import Testbed

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
-from tuner.device.outcome import Failure
+from tuner.device.replies import Failure
 from tuner.errors import BadInput, TunerError
 from tuner.measure.baselines import time_cpu, time_libraries
 from tuner.measure.log import TrialLog

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from dataclasses import replace
 
 from tuner.compile.program import Binary
-from tuner.device.outcome import Failure
+from tuner.device.replies import Failure
 from tuner.errors import TunerError
 from tuner.measure.scheduler import TrialScheduler, binary_of
 from tuner.model.space import Variant

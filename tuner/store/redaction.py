@@ -3,9 +3,9 @@
 import re
 
 _WITH_VALUES = (
-    # device/gaps.py. The tolerances that would pass tell the values too.
+    # device/mismatch.py. The tolerances that would pass tell the values too.
     re.compile(r"(The worst is \S+(?: \d\S*)*) = .*, where the reference has .*", re.DOTALL),
-    # An exception in the user's Python, whose text may quote anything: spec/script.py and compat/arguments.py.
+    # An exception in the user's Python, whose text may quote anything: template/python_file.py and script/arguments.py.
     re.compile(r"(\.py(?::\d+)?: .*? failed: \w+|verify raises \w+): .*", re.DOTALL),
 )
 

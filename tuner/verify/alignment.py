@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
-from tuner.device.case import footprint
-from tuner.device.outcome import Failure
+from tuner.device.device_case import footprint
+from tuner.device.replies import Failure
 from tuner.measure.scheduler import TrialScheduler
 from tuner.model.expr import Value
 from tuner.model.kernel import Code

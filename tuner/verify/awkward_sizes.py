@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from tuner.device.case import footprint
+from tuner.device.device_case import footprint
 from tuner.device.interface import Gpu
 from tuner.model.kernel import Kernel
 from tuner.model.problem import Dimension, Problem

@@ -7,8 +7,8 @@ from functools import cached_property, partial
 from itertools import accumulate
 
 from tuner.compile.program import Binary
-from tuner.device.case import footprint
-from tuner.device.outcome import Failure
+from tuner.device.device_case import footprint
+from tuner.device.replies import Failure
 from tuner.errors import TunerError
 from tuner.measure.scheduler import TrialScheduler
 from tuner.model.problem import Problem

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tuner.compile.program import program_for
-from tuner.device.outcome import Failure
+from tuner.device.replies import Failure
 from tuner.errors import TunerError
 from tuner.measure.scheduler import TrialScheduler
 from tuner.measure.testbed import Testbed

@@ -29,7 +29,7 @@ def gaps(checker, name, got, right, rtol=0.0, atol=0.0):
     buffers = [checker.allocate(array.nbytes) for array in (got, right)]
     for buffer, array in zip(buffers, (got, right), strict=True):
         checker.device.upload(buffer.data, array.view(np.uint8))
-    return checker.gaps(argument, *buffers)
+    return checker.mismatches(argument, *buffers)
 
 
 @pytest.mark.parametrize("name", ["half", "bfloat16", "fp8_e4m3", "fp8_e5m2", "float", "double"])

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from tuner.compile.program import Binary
-from tuner.device.case import DeviceCase, check_untouched
 from tuner.device.checks import Checker
+from tuner.device.device_case import DeviceCase, check_untouched
 from tuner.device.interface import Device, DeviceError, LaunchRefused, OutOfMemory
 from tuner.device.loaded import LoadedVariant
-from tuner.device.outcome import Failure
+from tuner.device.replies import Failure
 from tuner.model.kernel import Kernel
 from tuner.model.space import Variant
 from tuner.model.status import Status
@@ -28,7 +28,7 @@ def loading(device: Device, kernel: Kernel, variant: Variant, binary: Binary) ->
 
 
 @contextmanager
-def judging(checker: Checker, cases: Sequence[DeviceCase]) -> Iterator[None]:
+def blaming(checker: Checker, cases: Sequence[DeviceCase]) -> Iterator[None]:
     """Blames the variant for driver errors, and for any change to what `cases` only let it read."""
     try:
         try:

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from tuner.device.checks import Buffer, Checker, Difference
-from tuner.device.gaps import explain
 from tuner.device.interface import Call, Launch
 from tuner.device.loaded import LoadedVariant
-from tuner.device.outcome import Failure
+from tuner.device.mismatch import explain
+from tuner.device.replies import Failure
 from tuner.device.scratch import Scratch
 from tuner.digest import digest
 from tuner.errors import BadInput
@@ -185,10 +185,10 @@ class DeviceCase:
         """Empty if it is within its tolerance."""
         if found.wrong_bytes and output.type.is_exact:
             return f"{found.wrong_bytes:,} bytes at {self}, first at byte {found.first_wrong:,}{hint}"
-        if found.wrong_bytes and (gaps := self.checker.gaps(output, self._buffers[output.name], right)):
+        if found.wrong_bytes and (mismatches := self.checker.mismatches(output, self._buffers[output.name], right)):
             scope = {**self._kernel.space.constants, **self.problem.values}
-            worst = explain(output, tuple(one.number(scope) for one in output.shape or [output.count]), gaps)
-            return f"{sum(gap.wrong for gap in gaps):,} numbers at {self}{hint}. {worst}"
+            worst = explain(output, tuple(one.number(scope) for one in output.shape or [output.count]), mismatches)
+            return f"{sum(one.wrong for one in mismatches):,} numbers at {self}{hint}. {worst}"
         return ""
 
     def copy_outputs(self) -> dict[str, Buffer]:

@@ -8,10 +8,10 @@ from itertools import islice
 import numpy as np
 
 from tuner.compile.program import Binary
-from tuner.device.case import DeviceCase, footprint
+from tuner.device.blame import blaming, loading
 from tuner.device.checks import Checker
+from tuner.device.device_case import DeviceCase, footprint
 from tuner.device.interface import LaunchRefused, OutOfMemory
-from tuner.device.judging import judging, loading
 from tuner.errors import BadInput
 from tuner.model.case import Case
 from tuner.model.problem import Problem
@@ -37,7 +37,7 @@ class Rechecker:
         if seed != self._edges_seed:
             _release(self._edges)
             may_overwrite = any(argument.in_place for argument in self._kernel.arguments)
-            with judging(self._checker, []):
+            with blaming(self._checker, []):
                 for case in self._workload.edge_cases(problem, np.random.default_rng(seed)):
                     small = footprint(self._kernel, case.problem) <= _LARGEST_IN_PLACE_BYTES
                     for in_place in (False, True) if may_overwrite and small else (False,):
@@ -57,7 +57,7 @@ class Rechecker:
         return skipped
 
     def check_sizes(self, variant: Variant, binary: Binary) -> None:
-        with judging(self._checker, self._sized), loading(self._checker.device, self._kernel, variant, binary) as one:
+        with blaming(self._checker, self._sized), loading(self._checker.device, self._kernel, variant, binary) as one:
             for case in self._sized:
                 with suppress(LaunchRefused):  # A grid that is too large gives a caller an error, not a wrong answer.
                     case.check(one, every_poison=True)
@@ -91,11 +91,11 @@ class Rechecker:
 
     def _make_shifted(self, wanted: Sequence[tuple[Case, Mapping[str, int]]]) -> None:
         _release(self._shifted)
-        with judging(self._checker, []):
+        with blaming(self._checker, []):
             self._shifted += [DeviceCase(self._checker, case, shifts=shifts) for case, shifts in wanted]
 
     def _check(self, variant: Variant, binary: Binary, cases: Sequence[DeviceCase]) -> None:
-        with judging(self._checker, cases), loading(self._checker.device, self._kernel, variant, binary) as loaded:
+        with blaming(self._checker, cases), loading(self._checker.device, self._kernel, variant, binary) as loaded:
             for case in cases:
                 case.check(loaded, every_poison=True)
 

@@ -10,7 +10,7 @@ from tuner.model.elements import Run
 
 
 @dataclass(frozen=True)
-class Gap:
+class Mismatch:
     """What is out of tolerance in one run of numbers, over all of an output's elements."""
 
     run: Run
@@ -22,15 +22,15 @@ class Gap:
     rtol: float  # and the other way round.
 
 
-def explain(output: Argument, shape: tuple[int, ...], gaps: list[Gap]) -> str:
+def explain(output: Argument, shape: tuple[int, ...], mismatches: list[Mismatch]) -> str:
     """`shape` is the output's, in elements."""
-    worst = max(gaps, key=lambda gap: gap.atol)
+    worst = max(mismatches, key=lambda one: one.atol)
     element, lane = divmod(worst.worst, worst.run.length)
     place = f"{output.name}[{', '.join(map(str, np.unravel_index(element, shape)))}]{worst.run.path}"
     if worst.run.length > 1:
         place += f"[{lane}]"
     actual, expected = (np.frombuffer(data, worst.run.number.numpy())[0] for data in (worst.actual, worst.expected))
-    least = {"atol": max(gap.atol for gap in gaps), "rtol": max(gap.rtol for gap in gaps)}
+    least = {"atol": max(one.atol for one in mismatches), "rtol": max(one.rtol for one in mismatches)}
     passing = " or ".join(f"{name} = {_rounded_up(value)}" for name, value in least.items() if value < math.inf)
     values = f"{place} = {actual!s}, where the reference has {expected!s}"
     return f"The worst is {values}. {passing or 'No tolerance'} would pass"

@@ -20,7 +20,7 @@ class Failure(TunerError):
 
 
 @dataclass(frozen=True)
-class Prepared:
+class PreparedCases:
     """What the worker has put on the GPU for a sweep."""
 
     work: float
