@@ -12,6 +12,7 @@ from pathlib import Path
 
 from tuner.compile.instrument.inline_ptx import counting_files
 from tuner.compile.program import COUNTS, Binary, CompileError, Function, Site
+from tuner.compile.signature import SYNTAX_ONLY
 from tuner.locate import user_cache
 
 HERE = Path(__file__).parent
@@ -136,6 +137,10 @@ class HostCompiler:
         return ""
 
     def compile(self, program):
+        if SYNTAX_ONLY in program.flags:  # As NVRTC, it gives the function's mangled name and no code.
+            name = program.entries[0].partition("<")[0].encode()
+            symbol = re.search(rb"_Z\w*%b\w*" % name, compile_together([program])[0].image)[0]
+            return Binary(b"", (Function(symbol.decode(), 0, 0, 0),))
         return instrumented(program) if program.instrumented else compile_together([program])[0]
 
 

@@ -14,9 +14,6 @@ from support.exported import Exported, nvcc
 
 import tuner
 from tuner.api import choose
-from tuner.compile.nvrtc import Nvrtc
-from tuner.compile.program import Program
-from tuner.doors.decorator.c_types import parameter_types
 from tuner.process import child_environment
 from tuner.workspace import Workspace
 
@@ -237,18 +234,6 @@ def test_the_ranks_of_a_job_share_one_tuning(emulated):
     code = "from support.decorated import *; x, w = arrays(); assert np.array_equal(scaler()(x, w), 2 * x * w)"
     ranks = [subprocess.Popen([sys.executable, "-c", code], env=child_environment()) for _ in range(3)]
     assert ([rank.wait() for rank in ranks], runs()) == ([0] * 3, ["tune"])
-
-
-@pytest.mark.parametrize("arch", ["sm_90", "sm_990"])
-def test_nvrtc_tells_the_types_of_the_parameters(arch):
-    source = """#include <cuda_bf16.h>
-    using real = double;
-    extern "C" __global__ void k(const __nv_bfloat16* __restrict__ a, float4* b, const real c, size_t d, short e) {}"""
-    found = parameter_types(Nvrtc(), [Program("k.cu", (("k.cu", source),), (), ("k",), arch)])
-    assert [(one.element, one.is_pointer, one.to_const) for one in found] == [
-        ("bfloat16", True, True), (None, True, False), ("double", False, False), ("uint64_t", False, False),
-        ("int16_t", False, False),
-    ]  # fmt: skip
 
 
 @pytest.mark.parametrize(

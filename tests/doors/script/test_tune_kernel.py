@@ -220,7 +220,7 @@ def test_restrictions(emulated, restrictions):
 def test_a_knob_that_the_source_does_not_read_needs_no_compile(emulated, monkeypatch, tmp_path):
     monkeypatch.setenv("TUNER_CACHE_DIR", str(tmp_path / "cache"))
     tune({"block_size_x": [32, 64, 128, 256]})
-    assert len(list((tmp_path / "cache/binaries").iterdir())) == 2  # With the checks.
+    assert len(list((tmp_path / "cache/binaries").iterdir())) == 3  # With the checks and the signature.
 
 
 @pytest.mark.parametrize("strategy", ["random_sample", "genetic_algorithm", "greedy_ils"])
@@ -322,3 +322,25 @@ def test_with_no_gpu_both_say_so():
         tune()
     with pytest.raises(tuner.TunerError, match="run_kernel needs a GPU"):
         tuner.run_kernel("add", SOURCE, N, ARGUMENTS, {})
+
+
+def test_the_compiler_tells_the_types_even_if_some_configurations_do_not_compile(emulated):
+    source = """using Real = float;
+    using Input = const Real*;
+    static_assert(block_size_x < 128);
+    __global__ void scale(Real* y, Input x, Real factor) { y[threadIdx.x % 8] = factor * x[threadIdx.x % 8]; }"""
+    arguments, answer = [np.zeros(8, np.float32), A[:8], np.int32(3)], [3 * A[:8], None, None]
+    with (
+        pytest.warns(UserWarning, match="factor is float, so its int32 argument is converted"),
+        pytest.warns(UserWarning, match="1 of 2 configurations ended as compile"),
+    ):
+        tune({"block_size_x": [64, 128]}, "scale", source, 8, arguments, answer=answer)
+    assert "float* y, const float* x, float factor" in tuner.export("scale").read_text()
+
+
+def test_the_bits_of_a_half_are_passed_as_they_are(emulated):
+    source = "#include <cuda_fp16.h>\n__global__ void widen(float* out, __half value) { *out = float(value); }"
+    out, bits = np.zeros(1, np.float32), np.float16(1.5).view(np.uint16)
+    assert tuner.run_kernel("widen", source, 1, [out, bits], {})[0] == 1.5
+    with pytest.raises(tuner.BadInput, match="value has 2 bytes, and its argument 4"):
+        tuner.run_kernel("widen", source, 1, [out, np.float32(1.5)], {})

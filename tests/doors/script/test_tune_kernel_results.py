@@ -170,7 +170,7 @@ extern "C" __global__ void total(uint32_t* out, int n) {
 def test_nvrtc_unrolls_as_it_is_told_and_zero_drops_the_pragma():
     options, name = read_compiler_options(["-std=c++11", "-Xptxas", "-O2"]), "loop_unroll_factor_i"
     recipes = Recipes("total", UNROLLED, 1, (None,) * 3, util.default_block_size_names, None, None, options)
-    call = Call(recipes, {name: [0, 1, 64]}, {name: 0}, [np.zeros(64, np.uint32), np.int32(3)], None)
+    call = Call(recipes, {name: [0, 1, 64]}, [{name: 0}], [np.zeros(64, np.uint32), np.int32(3)], None)
     programs = [program_for(call.kernel, call.variant({name: factor}), "sm_90") for factor in (0, 1, 64)]
     usual, rolled, unrolled = (len(Nvrtc().compile(program).image) for program in programs)
     assert rolled < usual < unrolled

@@ -2,17 +2,19 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from tuner.compile.cache import compile_here
 from tuner.compile.cpp.tokens import tokenize
 from tuner.compile.program import CompileError, Compiler, program_for
+from tuner.compile.signature import MOST_PROBED, ParameterType, read_signature
 from tuner.digest import digest
 from tuner.doors.decorator.body import Effects
-from tuner.doors.decorator.c_types import CType, parameter_types
 from tuner.doors.decorator.invocation import Invocation, check_shape
 from tuner.errors import BadInput
 from tuner.model.arguments import Argument, Kind
@@ -25,7 +27,6 @@ ALIGNMENT = 16  # The widest load. An array that has less is copied first.
 TYPE_MACRO = "TYPE_"
 # A reordered sum passes, as in PyTorch's tests. The narrow types have tolerances of their own.
 _TOLERANCES = {"float": (1e-5, 1e-5), "double": (1e-7, 1e-7)}
-_MOST_PROBED = 8  # Variants, since a source may refuse some with a static_assert.
 
 
 def fingerprint(call: Invocation, body: str) -> str:
@@ -111,7 +112,7 @@ def mismatched_types(call: Invocation, kernel: Kernel, compiler: Compiler, arch:
     types = _types(kernel, call, compiler, arch)
     for array in kernel.buffers:
         element = types[array.name].element if array.name in types else None
-        if element and ELEMENT_TYPES[element].number != array.type.number:
+        if element and element.number != array.type.number:
             return (
                 f"\n{array.name} holds {array.type.number.dtype}, and the kernel takes a pointer to {element}. "
                 f"The macro {TYPE_MACRO}{array.name} gives the source the array's type."
@@ -148,12 +149,13 @@ def _array(call: Invocation, name: str, kind: Kind, array: Any) -> Argument:
     )
 
 
-def _types(kernel: Kernel, call: Invocation, compiler: Compiler, arch: str) -> dict[str, CType]:
+def _types(kernel: Kernel, call: Invocation, compiler: Compiler, arch: str) -> dict[str, ParameterType]:
     declared = call.declared
-    if not (variants := list(islice(kernel.space, _MOST_PROBED))):
+    if not (variants := list(islice(kernel.space, MOST_PROBED))):
         raise BadInput(f"The rules of {declared.name} leave no variant.")
+    programs = (program_for(kernel, variant, arch) for variant in variants)
     try:
-        found = parameter_types(compiler, (program_for(kernel, variant, arch) for variant in variants))
+        found = read_signature(partial(compile_here, compiler), programs)
     except CompileError as error:
         raise BadInput(f"The kernel {declared.entry} does not compile:\n{error}") from error
     if len(found) != len(declared.parameters):

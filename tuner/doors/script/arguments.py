@@ -24,11 +24,6 @@ from tuner.verify.alignment import ALLOCATED
 _RTOL = 1e-5  # That of numpy.allclose, which Kernel Tuner compares with.
 _VERIFY = "verify"  # It marks the outputs that go to a function on the host.
 _COMPLEX = {"complex64": "float2", "complex128": "double2"}
-_SCALARS = {
-    **{"int": "int32", "unsigned": "uint32", "unsigned int": "uint32", "float": "float32", "double": "float64"},
-    **{"long": "int64", "long long": "int64", "size_t": "uint64", "unsigned long": "uint64", "bool": "bool"},
-    **{f"{sign}int{bits}_t": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)},
-}
 
 
 @dataclass(frozen=True)
@@ -75,10 +70,10 @@ def read_arguments(
         names.add(name)
         value = _in_numpy(argument, f"arguments[{index}]")
         if isinstance(value, np.ndarray):
-            kind = Kind.INPUT if known and known.read_only else Kind.INOUT
+            kind = Kind.INPUT if known and known.type.to_const else Kind.INOUT
             found.append(Given(replace(_array(name, kind, value), align=ALLOCATED, compared=kind is Kind.INPUT), value))
             continue
-        value = _as_declared(value, known)
+        value = _as_declared(value, known) if known else value
         scalar = Argument(name, Kind.SCALAR, element_type(_type(value.dtype) or f"bytes{value.nbytes}"))
         if size := next((d for d, extent in open_sizes.items() if value.dtype.kind in "iu" and value == extent), None):
             scalar = replace(scalar, kind=Kind.DIMENSION, dimension=size)  # So that a header refuses any other.
@@ -113,20 +108,26 @@ def _array(name: str, kind: Kind, value: NDArray[Any]) -> Argument:
     return fixed_array(name, kind, element_type(element), value.shape if value.flags.c_contiguous else (value.size,))
 
 
-def _as_declared(value: Any, known: Declared | None) -> Any:
+def _as_declared(value: Any, known: Declared) -> Any:
     """Kernel Tuner warns, and passes the bytes as they are, which is right only for small whole numbers."""
-    if known and "*" in known.type:
+    if known.type.is_pointer:
         raise BadInput(f"The kernel's {known.name} is a pointer, and its argument is a scalar. Give an array.")
-    wanted = _SCALARS.get(known.type) if known else None
-    if not known or wanted in (None, value.dtype.name) or value.dtype.kind not in "iufb":
+    element = known.type.element
+    # An integer may hold the bits of a half or a bfloat16, so those are passed as they are, like structs.
+    if element is None or element.number.header or value.dtype.kind not in "iufb":
+        if value.nbytes != known.type.size:
+            raise BadInput(f"The kernel's {known.name} has {known.type.size} bytes, and its argument {value.nbytes}.")
+        return value
+    wanted = element.number.dtype
+    if value.dtype.name == wanted:
         return value
     with np.errstate(all="ignore"):
         converted = value.astype(wanted)
     if converted.dtype.kind != "f" and converted != value:
         if value.dtype.kind in "iu" and value.itemsize == converted.itemsize:
             return value
-        raise BadInput(f"The kernel's {known.name} is {known.type}, which cannot hold its {value.dtype} argument.")
-    warn(f"The kernel's {known.name} is {known.type}, so its {value.dtype} argument is converted.")
+        raise BadInput(f"The kernel's {known.name} is {element}, which cannot hold its {value.dtype} argument.")
+    warn(f"The kernel's {known.name} is {element}, so its {value.dtype} argument is converted.")
     return converted
 
 

@@ -39,20 +39,19 @@ class Call:
         self,
         recipes: Recipes,
         knobs: Mapping[str, Iterable[Any]],
-        first: Params,
+        samples: Sequence[Params],
         arguments: Sequence[Any],
         cmem_args: Mapping[str, Any] | None,
         answer: Sequence[Any] | None = None,
         atol: tuple[float, bool] = (0.0, False),
         verify: Callable[..., Any] | None = None,
     ) -> None:
-        """`atol` comes with whether the caller gave it."""
+        """`samples` are a few configurations, its own first. `atol` comes with whether the caller gave it."""
         if not isinstance(arguments, list | tuple):
             raise BadInput(f"arguments must be a list, not {type(arguments).__name__}.")
+        first = samples[0]
         self._recipes, recipe, problem = recipes, recipes.of(first), recipes.problem()
-        declared = declared_parameters(recipes.sources[0].values(), recipe.entry, len(arguments))
-        if declared and recipes.is_generated:  # Another configuration's code may write where this one's does not.
-            declared = [replace(one, read_only=False) for one in declared]
+        declared = declared_parameters(recipes, samples)
         constants = read_constants(cmem_args)
         given = read_arguments(arguments, declared, problem, [one.argument.name for one in constants])
         judged = with_answers(given, answer, *atol, verify)
@@ -64,7 +63,7 @@ class Call:
         self._code = (STORED if judged.answers or judged.verify else UNCHECKED) + code
         self._listing = Listing({str(self.named(first)): recipe}, recipes.sources)
         values = {str(knob_value(name)): tuple(dict.fromkeys(map(knob_value, own))) for name, own in knobs.items()}
-        parameters = tuple(one.name for one in described[: len(declared or arguments)])
+        parameters = tuple(one.name for one in described[: len(arguments if declared is None else declared)])
         kernel = fixed_kernel(
             name_from_python(recipes.kernel_name.partition("<")[0]),
             problem,

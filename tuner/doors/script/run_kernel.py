@@ -49,7 +49,7 @@ def run_kernel(
     names, divisors = block_names(block_size_names, params, tuning=False), (grid_div_x, grid_div_y, grid_div_z)
     options = read_compiler_options(compiler_options)
     recipes = Recipes(kernel_name, kernel_source, problem_size, divisors, names, defines, smem_args, options)
-    call = Call(recipes, {name: [value] for name, value in params.items()}, params, arguments, cmem_args)
+    call = Call(recipes, {name: [value] for name, value in params.items()}, [params], arguments, cmem_args)
     choose.require_driver("run_kernel needs a GPU")
     written = _run(call, int(device), quiet)
     return [

@@ -1,58 +1,54 @@
-"""A kernel's parameters, as far as its text tells. They give the header its names, and show which arrays are const."""
+"""The parameters of a script's kernel. They give the header its names, and show which arrays are const."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+import pkgutil
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
-from tuner.compile.cpp.tokens import WORD, Token, tokenize
+from tuner.compile.cpp.parameters import parameter_names
+from tuner.compile.pool import CompilePool
+from tuner.compile.program import CompileError, Program
+from tuner.compile.signature import ParameterType, read_signature
+from tuner.device.interface import current_backend
+from tuner.doors.script.recipes import Params, Recipes
+from tuner.process import WorkerDied, WorkerTimedOut
 
-_NESTING = {"(": 1, "[": 1, "<": 1, ")": -1, "]": -1, ">": -1, ">>": -2}
-_QUALIFIERS = ("const", "volatile", "__restrict__", "__restrict", "__grid_constant__")
+_USUAL_CAPABILITY = 90  # Where only opening the GPU would tell its own. That is slow, and seldom changes a signature.
 
 
-@dataclass(frozen=True)
-class Declared:
+class Declared(NamedTuple):
     """One parameter."""
 
     name: str
-    type: str  # Without its qualifiers, such as "unsigned int" or "float *".
-    read_only: bool  # It points to const.
+    type: ParameterType
 
 
-def declared_parameters(sources: Iterable[str], entry: str, count: int) -> list[Declared] | None:
-    """None where macros or overloads leave them in doubt. `count` is the number of arguments that the caller has."""
-    name = entry.partition("<")[0].rpartition("::")[2].strip()
-    found = {one for text in sources for one in _declarations(tokenize(text), name)}
-    fitting = [one for one in found if one and len(one) == count] if len(found) > 1 else list(found)
-    return list(fitting[0]) if len(fitting) == 1 and fitting[0] is not None else None
+def declared_parameters(recipes: Recipes, configs: Sequence[Params]) -> list[Declared] | None:
+    """As the first of these configurations that compiles has them. If none does, the trials will say why."""
+    backend = current_backend()
+    seen = pkgutil.resolve_name(backend.glance)(0) if backend.driver_present() else None
+    arch = f"sm_{seen[1] if seen else _USUAL_CAPABILITY}"
+    programs = (_program(recipes, params, arch) for params in configs)
+    with CompilePool(backend.compiler, 1) as pool:
+        try:
+            types = read_signature(lambda program: pool.submit(program).result(), programs)
+        except (CompileError, WorkerDied, WorkerTimedOut):
+            return None
+    if recipes.is_generated:  # Another configuration's code may write where this one's does not.
+        types = [replace(one, to_const=False) for one in types]
+    names = parameter_names(recipes.sources[0].values(), recipes.of(configs[0]).entry, len(types))
+    return [Declared(names[index] if names else f"argument_{index}", one) for index, one in enumerate(types)]
 
 
-def _declarations(tokens: Sequence[Token], name: str) -> Iterator[tuple[Declared, ...] | None]:
-    texts, is_kernel = [token.text for token in tokens], False
-    for at, text in enumerate(texts):
-        is_kernel = text == "__global__" or (is_kernel and text not in (";", "{"))
-        if is_kernel and text == name and texts[at + 1 : at + 2] == ["("]:
-            parameters = list(map(_parameter, _split(texts[at + 2 :])))
-            yield None if None in parameters else tuple(filter(None, parameters))
-
-
-def _split(texts: Sequence[str]) -> Iterator[list[str]]:
-    """At its commas, up to the bracket that closes the list."""
-    depth, words = 0, list[str]()
-    for text in texts:
-        depth += _NESTING.get(text, 0)
-        if depth < 0 or (depth == 0 and text == ","):
-            yield words
-            words = []
-            if depth < 0:
-                return
-        else:
-            words.append(text)
-
-
-def _parameter(words: list[str]) -> Declared | None:
-    if words[-2:] == ["[", "]"]:
-        words = [*words[:-3], "*", *words[-3:-2]]
-    if len(words) < 2 or not WORD.fullmatch(words[-1]) or any(word[0] in "#=" for word in words):
-        return None
-    read_only = words.count("*") == 1 and "const" in words[: words.index("*")]
-    return Declared(words[-1], " ".join(word for word in words[:-1] if word not in _QUALIFIERS), read_only)
+def _program(recipes: Recipes, params: Params, arch: str) -> Program:
+    variant = recipes.of(params)
+    files = recipes.sources[variant.sources]
+    return Program(
+        next(iter(files)),
+        tuple(files.items()),
+        tuple(variant.macros.items()),
+        (variant.entry,),
+        arch,
+        flags=recipes.options.flags,
+        arch_suffix=recipes.arch_suffix,
+    )

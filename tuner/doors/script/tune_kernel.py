@@ -9,6 +9,7 @@ from typing import Any
 
 from tuner.api import choose
 from tuner.compile.arch import MAX_THREADS
+from tuner.compile.signature import MOST_PROBED
 from tuner.doors.script.cache_file import CacheFile, Result
 from tuner.doors.script.call import Call
 from tuner.doors.script.library import Options, SimulationRunner, util
@@ -125,8 +126,10 @@ def tune_kernel(
         names, divisors = block_names(block_size_names, values, tuning=True), (grid_div_x, grid_div_y, grid_div_z)
         options = read_compiler_options(compiler_options)
         recipes = Recipes(kernel_name, kernel_source, problem_size, divisors, names, defines, smem_args, options)
-        first, tolerance = dict(zip(values, space.list[-1], strict=True)), (float(atol), atol is not _USUAL_ATOL)
-        call = Call(recipes, values, first, arguments, cmem_args, answer, tolerance, verify)
+        spread = space.list[:: -math.ceil(len(space.list) / MOST_PROBED)]  # From the last one back.
+        samples = [dict(zip(values, config, strict=True)) for config in spread]
+        tolerance = float(atol), atol is not _USUAL_ATOL
+        call = Call(recipes, values, samples, arguments, cmem_args, answer, tolerance, verify)
         if keep_data and call.workload.verify:
             raise BadInput(
                 "keep_data cannot keep a comparison that runs in Python. "

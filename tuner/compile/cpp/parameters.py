@@ -1,0 +1,50 @@
+"""The names of a function's parameters, which are in none of the compiler's output."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby, takewhile
+
+import tree_sitter_cuda
+from tree_sitter import Language, Node, Parser
+
+from tuner.compile.cpp.tokens import tokenize
+
+_CUDA = Language(tree_sitter_cuda.language())
+_NOT_THE_NAME = ("type", "size", "parameters", "default_value")  # Fields of a parameter's nodes.
+
+
+def parameter_names(sources: Iterable[str], entry: str, count: int) -> tuple[str, ...] | None:
+    """None where macros or other declarations leave them in doubt. `count` is how many the compiler has found."""
+    name = entry.partition("<")[0].rpartition("::")[2].strip()
+    declared = (_names(listed) for text in sources for listed in _parameter_lists(text, name))
+    fitting = {names for names in declared if len(names) == count and all(names)}
+    return fitting.pop() if len(fitting) == 1 else None
+
+
+def _parameter_lists(text: str, name: str) -> Iterator[str]:
+    """What follows `name(`, up to a body. Macros before the name would throw the grammar off."""
+    words = [token.text for token in tokenize(text) if token.directive is None]
+    for at, word in enumerate(words[:-1]):
+        if word == name and words[at + 1] == "(":
+            yield " ".join(takewhile(lambda word: word not in ("{", ";"), words[at + 2 :]))
+
+
+def _names(parameter_list: str) -> tuple[str, ...]:
+    """With `int` in front, the grammar cannot take `A* B c` for a product."""
+    root = Parser(_CUDA).parse(f"void function(int, {parameter_list} {{}}".encode()).root_node
+    function = root.children[0].child_by_field_name("declarator")
+    listed = function.child_by_field_name("parameters") if function else None
+    if listed is None:
+        return ()
+    parts = groupby(listed.children[2:-1], lambda node: node.type == ",")
+    return tuple(_last_identifier(list(nodes)) for is_comma, nodes in parts if not is_comma)
+
+
+def _last_identifier(nodes: list[Node]) -> str:
+    """It may be in an error's node, after a macro that stands for a qualifier."""
+    for node in reversed(nodes):
+        if node.type == "identifier":
+            return (node.text or b"").decode()
+        others = [node.child_by_field_name(field) for field in _NOT_THE_NAME]
+        if found := _last_identifier([child for child in node.children if child not in others]):
+            return found
+    return ""
