@@ -18,7 +18,7 @@ _HOMES = {
     for name in ("bench", "best", "check", "export", "load", "new", "profile", "report", "run", "tune")
 }
 _HOMES |= {"compare": "tuner.api.report", "trials": "tuner.api.report", "import_files": "tuner.api.imports"}
-_HOMES |= {"export_files": "tuner.api.export", "tune_transfer": "tuner.api.transfer"}
+_HOMES |= {"tune_transfer": "tuner.api.transfer"}
 _HOMES |= {"Listener": "tuner.measure.listener", "autotune": "tuner.doors.decorator.autotune"}
 _HOMES |= {"workload_of": "tuner.doors.template.borrowing", "on_all_cores": "tuner.doors.template.parallel"}
 _HOMES |= {name: f"tuner.doors.script.{name}" for name in ("run_kernel", "tune_kernel")}
@@ -27,7 +27,7 @@ _HOMES |= dict.fromkeys(("create_device_targets", "file_utils", "store_results",
 
 __all__ = [
     "BadInput", "Listener", "Rejected", "TunerError", "autotune", "bench", "best", "check", "compare", "export",
-    "export_files", "import_files", "load", "new", "on_all_cores", "profile", "report", "run", "run_kernel", "trials",
+    "import_files", "load", "new", "on_all_cores", "profile", "report", "run", "run_kernel", "trials",
     "tune", "tune_kernel", "tune_transfer", "workload_of",
 ]  # fmt: skip
 
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from tuner.api.bench import bench
     from tuner.api.best import best
     from tuner.api.check import check
-    from tuner.api.export import export, export_files
+    from tuner.api.export import export
     from tuner.api.imports import import_files
     from tuner.api.load import load
     from tuner.api.new import new

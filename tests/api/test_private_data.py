@@ -72,7 +72,7 @@ def test_an_export_leaves_out_the_templates_data(scanned):
 
 def test_the_example_runs_without_the_data_and_is_verified_with_it(scanned, monkeypatch):
     monkeypatch.setattr(toolchain, "build_and_run", lambda project: (run_example(project).stdout, {}))
-    made = tuner.export_files(scanned, verify=True, output="shipped")
+    made = tuner.export(scanned, verify=True, output="shipped")
     assert "known answer: right" in made.notes
     assert leaks("shipped") == []
     done = run_example(made.path)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import pickle
 import subprocess
 from importlib.resources import files
 from pathlib import Path
@@ -169,3 +170,11 @@ def test_damaged_results_are_refused_whole(cli, toy, old, new, message):
     edit(tuner.export(toy, format="results", output="r.jsonl"), old, new)
     assert message in cli("import", "r.jsonl", "--workspace", "other", status=2).err
     assert not Path("other").exists()
+
+
+def test_what_export_returns_is_its_first_path_and_tells_of_the_rest():
+    made = tuner.export("transpose", arch="sm_90", split=True)
+    for one in (made, pickle.loads(pickle.dumps(made))):
+        assert (one, one.path, one.verified) == (one.files[0], one.files[0], None)
+        assert sorted(path.name for path in one.files) == ["transpose.cu", "transpose.h"]
+        assert one.read_text() == one.with_suffix(one.suffix).read_text() != ""

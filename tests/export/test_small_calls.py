@@ -48,7 +48,7 @@ extern "C" int on_stack(decltype(&plain) function, const uint8_t* key, void* dat
 
 def aes_library(*flags, split=False, change=None):
     runtime()
-    paths = tuner.export_files("aes128-ctr", "classic", split=split).files
+    paths = tuner.export("aes128-ctr", "classic", split=split).files
     if change:
         edit(paths[0], *change)
     files = {path.name.replace(".cu", ".cpp") if split else path.name: path.read_text() for path in paths}

@@ -24,6 +24,7 @@ TEMPLATES = ("plain", "sharing")
 QUICK = {"effort": "quick", "baselines": False}
 # `load` returns its kernel and its launcher, whose parts belong to the internal modules.
 OPAQUE = {"kernel": ("name", "identifier", "description", "entry", "folder", "fingerprint"), "launcher": ()}
+OPAQUE["export"] = ("path", "files", "notes", "verified", "selection_files")  # The rest is any Path's.
 
 
 def copy_templates():
@@ -100,7 +101,7 @@ def returned_fields():
         "check": tuner.check("./sharing"),
         "compare": tuner.compare(1, 2),
         "profile": tuner.profile("./sharing", top=2),
-        "export_files": tuner.export_files("./sharing"),
+        "export": tuner.export("./sharing"),
         "import_files": tuner.import_files(tuner.export("./sharing", format="results"), workspace="other"),
         "tune_transfer": tuner.tune_transfer("./sharing"),
         "run": tuner.run("./sharing", "in", "out"),

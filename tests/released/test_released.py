@@ -59,10 +59,17 @@ def rows(path, columns=None):
     return columns, found
 
 
+def as_upgraded(promises):
+    """After the changelog's step: `export` takes and returns all that `export_files` did."""
+    for name in [name for name in promises if "export_files" in name]:
+        promises[name.replace("export_files", "export")] = promises.pop(name)
+    return {name: [word for word in words if word != "export_files"] for name, words in promises.items()}
+
+
 @pytest.mark.parametrize("part", surface.PARTS, ids=lambda part: part.__name__)
 @pytest.mark.usefixtures("fake_ncu")
 def test_the_interface_only_grows(release, part):
-    released, today = json.loads((release / f"{part.__name__}.json").read_text()), part()
+    released, today = as_upgraded(json.loads((release / f"{part.__name__}.json").read_text())), part()
     lost = {name: sorted(set(words) - set(today.get(name, ()))) for name, words in released.items()}
     assert {name: words for name, words in lost.items() if words} == {}
 

@@ -159,7 +159,7 @@ def test_a_header_runs_the_best_that_its_build_and_gpu_allow(tuned, checker, siz
 
 
 def test_a_header_says_which_and_keeps_to_the_tags(tuned, checker):
-    exported = tuner.export_files(tuned, size=4096, require="discreet")
+    exported = tuner.export(tuned, size=4096, require="discreet")
     text, needs = exported.path.read_text(), "needs sm_80 or later and nvcc 13.3 or later"
     assert f"//   It {needs}: its instruction is new.\n//   Otherwise variant 1 runs in its place." in text
     assert f"The header's variant 0 {needs}. Otherwise variant 1 runs in its place." in exported.notes

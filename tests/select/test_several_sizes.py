@@ -116,7 +116,7 @@ def test_a_cap_of_one_gives_the_compromise_everywhere(result, monkeypatch, cli):
     assert set(who_runs(tuner.export("./crossing", max_variants=1)).values()) == {"middle"}
     assert set(who_is_called(monkeypatch, tuner.load("./crossing", max_variants=1)).values()) == {"middle"}
     assert (
-        json.loads(tuner.export_files("./crossing", format="cubin", max_variants=1).files[1].read_text())["variant"]
+        json.loads(tuner.export("./crossing", format="cubin", max_variants=1).files[1].read_text())["variant"]
         == "method=middle"
     )
     assert "1 or more" in cli("export", "./crossing", "--max-variants", 0, status=2).err
@@ -124,8 +124,8 @@ def test_a_cap_of_one_gives_the_compromise_everywhere(result, monkeypatch, cli):
 
 @pytest.mark.slow
 def test_the_manifest_keeps_its_keys_and_adds_the_selection(result):
-    alone = json.loads(tuner.export_files("./crossing", format="cubin", size=16384).files[1].read_text())
-    exported = tuner.export_files("./crossing", format="cubin")
+    alone = json.loads(tuner.export("./crossing", format="cubin", size=16384).files[1].read_text())
+    exported = tuner.export("./crossing", format="cubin")
     files = exported.files
     assert [path.name for path in files] == ["crossing.sm_90.cubin", "crossing.sm_90.json"]
     assert [path.name for path in exported.selection_files] == ["crossing.sm_90.v1.cubin"]
@@ -257,7 +257,7 @@ def test_a_header_keeps_to_one_set_of_flags_and_load_need_not(crossing):
     flags = "[compiler]\nflags = [{ flag = '-DUNUSED', when = \"method == 'light'\" }]\n"
     edit(crossing / "template.toml", "[launch]", f"{flags}[launch]")
     tuner.tune(crossing, size="64,16384", **QUICK)
-    exported = tuner.export_files(crossing)
+    exported = tuner.export(crossing)
     assert (who_runs(exported.path, [64, 9999]), "other compiler flags" in exported.notes[0]) == (
         {64: "middle", 9999: "heavy"},
         True,

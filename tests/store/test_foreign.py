@@ -237,7 +237,7 @@ def test_wisdom():
 
 def test_sizes_in_wisdom_fit_32_bits():
     tuner.import_files(saved(cache(problem_size=[2**32, 7])))
-    made = tuner.export_files("stencil", format="wisdom")
+    made = tuner.export("stencil", format="wisdom")
     assert json.loads(made.path.read_text().splitlines()[1])["problem_size"] == [2**32 - 1, 7]
     assert "32 bits" in made.notes[0]
 

@@ -1,8 +1,5 @@
 """A tuned kernel, or the results, to take away."""
 
-from pathlib import Path
-from typing import Any
-
 from tuner.api import choose
 from tuner.api.exports.binary import export_cubins
 from tuner.api.exports.job import Exported, Job
@@ -24,12 +21,7 @@ _EXPORTERS = {"cubin": export_cubins, "wisdom": export_wisdom, "t4": export_t4, 
 FORMATS = ("header", *_EXPORTERS)
 
 
-def export(kernel: PathLike, variant: str = "best", **options: Any) -> Path:
-    """As `export_files`, and returns the first file or the example's folder."""
-    return export_files(kernel, variant, **options).path
-
-
-def export_files(
+def export(
     kernel: PathLike,
     variant: str = "best",
     *,

@@ -33,9 +33,9 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Write a tuned kernel, or the results, to take away. Needs no GPU."""
-    from tuner.api.export import export_files
+    from tuner.api.export import export
 
-    made = export_files(
+    made = export(
         kernel,
         variant,
         workspace=workspace,
@@ -62,4 +62,4 @@ def command(
         printer.line(f"Wrote {path}")
     for note in made.notes:
         printer.line(note)
-    printer.document(made)
+    printer.document({key: getattr(made, key) for key in ("path", "files", "notes", "verified", "selection_files")})

@@ -62,7 +62,7 @@ def export_cubins(job: Job) -> Exported:
     writer = job.writer(data_files)
     written = writer.write(*pairs, *others)
     told = tuple(dict.fromkeys([*notes, *writer.notes]))
-    return Exported(written[0], written[: len(pairs)], told, selection_files=written[len(pairs) :])
+    return Exported.at(written[0], written[: len(pairs)], told, selection_files=written[len(pairs) :])
 
 
 def _manifest(

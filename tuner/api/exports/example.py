@@ -3,7 +3,6 @@
 import re
 import tempfile
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from tuner.api.exports.contents import Contents
@@ -66,7 +65,7 @@ def export_example(
     files = writer.write(*project(with_data=not is_withheld))
     for name in cases.files if is_withheld else ():  # An earlier export may have left them.
         writer.remove(folder / name, EXAMPLE_DATA)
-    made = Exported(folder, files, (*contents.notes, *([_NO_DATA] if is_withheld else []), *writer.notes))
+    made = Exported.at(folder, files, (*contents.notes, *([_NO_DATA] if is_withheld else []), *writer.notes))
     if not verify:
         return made
     bests = [one.best for variant_set in variant_sets for one in variant_set.members]
@@ -95,9 +94,9 @@ def _verify(made: Exported, project: Path, known: Case, bests: Sequence[Best]) -
     speed, unit = float(match[1]), match[2]
     tuned = next((b.throughput for b in bests if (b.problem, b.gpu, b.stale) == (match[3], match[4], False)), None)
     against = f"That is {speed / tuned:.1%} of the tuned {format_throughput(tuned)} {unit}." if tuned else ""
-    notes = (
-        *made.notes,
+    made.notes += (
         *output.splitlines(),
         against or "There is no tuned speed for this GPU and problem to compare with.",
     )
-    return replace(made, notes=notes, verified=Verified(speed, tuned, unit))
+    made.verified = Verified(speed, tuned, unit)
+    return made

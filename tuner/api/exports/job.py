@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PosixPath
+from typing import Self
 
 from tuner.api.writing import writer_for
 from tuner.errors import BadInput
@@ -30,15 +31,29 @@ class Verified:
     unit: str
 
 
-@dataclass(frozen=True)
-class Exported:
-    """The files that an export wrote."""
+class Exported(PosixPath):
+    """The first file that an export wrote, or the example's folder. It also tells of all the rest."""
 
-    path: Path  # The first file, or the example's folder.
-    files: tuple[Path, ...]
+    files: tuple[Path, ...] = ()
     notes: tuple[str, ...] = ()
     verified: Verified | None = None
     selection_files: tuple[Path, ...] = ()  # A selection's other cubins. `files` has a cubin and a manifest in turn.
+
+    @classmethod
+    def at(cls, path: Path, files: Iterable[Path], notes: Iterable[str], selection_files: Iterable[Path] = ()) -> Self:
+        made = cls(path)
+        made.files = tuple(files)
+        made.notes = tuple(notes)
+        made.selection_files = tuple(selection_files)
+        return made
+
+    @property
+    def path(self) -> Path:
+        return Path(self)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A copy or a pickle of a Path would keep only its name."""
+        return type(self), (str(self),), vars(self)
 
 
 @dataclass(frozen=True)
@@ -98,7 +113,7 @@ class Job:
     def write(self, usual: Path, text: str, format: Format, *notes: str) -> Exported:
         writer = self.writer()
         files = writer.write(Output(self.workspace.output(self.output, usual), text, format))
-        return Exported(files[0], files, (*notes, *writer.notes))
+        return Exported.at(files[0], files, (*notes, *writer.notes))
 
 
 def cautions(best: Best) -> list[str]:

@@ -29,4 +29,4 @@ def export_source(job: Job, namespace: str, split: bool, example: bool, verify: 
         return export_example(job, variant_sets, contents, namespace, headers, verify)
     writer = job.writer()
     files = writer.write(*headers)
-    return Exported(files[0], files, (*contents.notes, *writer.notes))
+    return Exported.at(files[0], files, (*contents.notes, *writer.notes))
