@@ -73,6 +73,6 @@ def test_names_come_from_the_source_unless_it_leaves_doubt(source, names):
 
 
 def test_the_probe_adds_no_warning():
-    files = (("k.cu", "static __global__ void k(int) {}"),)
-    strict = Program("k.cu", files, (), ("k",), "sm_90", flags=("-Werror=all-warnings",))
+    files = (("k.cu", "template <int A> static __global__ void k(int) {}"),)
+    strict = Program("k.cu", files, (), ("k<1>",), "sm_90", flags=("--diag-error=177",))
     assert described(Nvrtc, strict) == [(4, "int", False, False)]

@@ -12,6 +12,7 @@ from tuner.compile.program import Binary, CompileError, Program
 from tuner.model.elements import ELEMENT_TYPES, ElementType
 
 SYNTAX_ONLY = "-fdevice-syntax-only"
+_ALLOW_UNUSED = "--diag-suppress=177"  # The probe does not use the entry, and flags may make that an error.
 MOST_PROBED = 8  # Variants that are worth trying, since a source may refuse some with a static_assert.
 
 # Each parameter becomes one number: the sum of its element's place here, from 1, and the terms below.
@@ -93,7 +94,7 @@ def _with_probe(program: Program) -> Program:
         program,
         files=tuple(files.items()),
         entries=("tuner_probe<TunerSignature>",),
-        flags=(*program.flags, SYNTAX_ONLY, "-w"),  # The entry is unused here, which -Werror would refuse.
+        flags=(*program.flags, SYNTAX_ONLY, _ALLOW_UNUSED),
         variables=(),
         early=(),
     )

@@ -14,7 +14,7 @@ BY_NUMBER = weakref.WeakValueDictionary[int, "KernelCallable"]()  # A compiled g
 _NUMBERS = itertools.count()
 
 
-class Outline(NamedTuple):
+class TracedCall(NamedTuple):
     """A call on tensors that have shapes and no data."""
 
     values: Inputs  # By name, with new tensors for the outputs.
@@ -60,9 +60,9 @@ class KernelCallable(ABC):
         """The long way, for any arrays."""
 
     @abstractmethod
-    def outline(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Outline:
-        """While torch.compile traces."""
+    def outline(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> TracedCall:
+        """The call's outputs with no launch, while torch.compile traces."""
 
     @abstractmethod
     def fill(self, values: Inputs) -> None:
-        """The call that an Outline stands for, now on real tensors."""
+        """The call that a TracedCall stands for, now on real tensors."""

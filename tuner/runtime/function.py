@@ -14,13 +14,13 @@ from tuner.model.case import Bytes, Inputs
 from tuner.model.problem import requested_problems
 from tuner.runtime.arguments import check_type, host_bytes, new_output
 from tuner.runtime.binding import Binder
-from tuner.runtime.callable import KernelCallable, Outline, refuse_a_gradient
+from tuner.runtime.callable import KernelCallable, TracedCall, refuse_a_gradient
 from tuner.runtime.dispatch import Dispatcher
 from tuner.runtime.launcher import ALLOW_REPLAY, Launcher, Pairs, Shapes, SizedCall
-from tuner.runtime.outlining import outlined_output
 from tuner.runtime.staging import BYTES_LIKE, small_input, upload
+from tuner.runtime.success_flags import SuccessFlags, raise_if_zero
 from tuner.runtime.tensor_calls import TensorCall
-from tuner.runtime.verdicts import Verdicts, raise_if_zero
+from tuner.runtime.traced_outputs import traced_output
 
 Planned = tuple[Launcher, SizedCall]
 
@@ -49,7 +49,8 @@ class TunedKernel(KernelCallable):
         self._fixed_scalars = kernel.fixed_scalars
         self._shaped = [argument.name for argument in kernel.buffers if argument.shape]
         self._dimensions = [(a.name, a.dimension) for a in kernel.of_kind(Kind.DIMENSION)]
-        self._outputs, self._verdicts = kernel.outputs, Verdicts(kernel, launcher.device)
+        self._outputs = kernel.outputs
+        self._success_flags = SuccessFlags(kernel, launcher.device)
         self._returned = [output.name for output in kernel.outputs if not output.error_if_zero]
 
     @property
@@ -80,24 +81,25 @@ class TunedKernel(KernelCallable):
         named = {word: value for word, value in keywords.items() if word != "stream"}
         values = self._bind(arguments, named)
         refuse_a_gradient(self.kernel, values)
-        given, verdicts = dict(values), self._verdicts.left_out(values)
+        given = dict(values)
+        flags = self._success_flags.left_out(values)
         planned = self._run(values, keywords.get("stream"))
-        raise_if_zero(verdicts, values)
-        if planned and not verdicts and "stream" not in keywords and self._may_be_remembered(given):
+        raise_if_zero(flags, values)
+        if planned and not flags and "stream" not in keywords and self._may_be_remembered(given):
             places = self._bind.places(arguments, named, given)
             fixed = [*(name for name, _ in self._dimensions), *self._fixed_scalars]
             self._tensor_calls.remember(arguments, named, TensorCall(*planned, values, places, fixed, self._result))
         return self._result(values)
 
-    def outline(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Outline:
+    def outline(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> TracedCall:
         values = self._bind(arguments, keywords)
         refuse_a_gradient(self.kernel, values)
-        if verdicts := self._verdicts.left_out(values):
-            raise self._verdicts.cannot_wait(verdicts[0], "in a graph of torch.compile")
+        if flags := self._success_flags.left_out(values):
+            raise self._success_flags.cannot_wait(flags[0], "in a graph of torch.compile")
         values |= {
-            one.name: outlined_output(self._dispatcher, one, values) for one in self._outputs if one.name not in values
+            one.name: traced_output(self._dispatcher, one, values) for one in self._outputs if one.name not in values
         }
-        return Outline(values, [output.name for output in self._outputs], self._result(values))
+        return TracedCall(values, [output.name for output in self._outputs], self._result(values))
 
     def fill(self, values: Inputs) -> None:
         self._run(values, None)
@@ -154,9 +156,9 @@ class TunedKernel(KernelCallable):
     def _on_device(
         self, values: Inputs, dimensions: Pairs, arrays: dict[str, DeviceArray], small: dict[str, Bytes], stream: int
     ) -> Planned:
-        verdicts = self._verdicts.left_out(values)
-        if verdicts and self._device.is_capturing(stream):
-            raise self._verdicts.cannot_wait(verdicts[0], "while a CUDA graph is captured")
+        flags = self._success_flags.left_out(values)
+        if flags and self._device.is_capturing(stream):
+            raise self._success_flags.cannot_wait(flags[0], "while a CUDA graph is captured")
         shapes = tuple([(name, arrays[name].shape) for name in self._shaped if name in arrays])
         sizes = tuple([(name, array.size) for name, array in (arrays | small).items()])
         launcher, plan = self._dispatcher.plan(dimensions, sizes, shapes)
@@ -180,13 +182,13 @@ class TunedKernel(KernelCallable):
         for other in others:
             self._device.follow(stream, other)
         addresses = {name: array.address for name, array in arrays.items()}
-        if small or verdicts:
+        if small or flags:
             with ExitStack() as stack:
                 addresses |= upload(self._device, small, stream, stack)
                 for secret in (one.name for one in launcher.arrays if one.secret and one.name in small):
                     stack.callback(self._device.fill, addresses[secret], 0, small[secret].size, stream)
-                if verdicts:
-                    addresses |= stack.enter_context(self._verdicts.awaited(verdicts, values, stream))
+                if flags:
+                    addresses |= stack.enter_context(self._success_flags.awaited(flags, values, stream))
                 launcher.enqueue(plan, tuple(addresses.items()), values, stream)
         else:  # Most calls, which an ExitStack would slow down.
             launcher.enqueue(plan, tuple(addresses.items()), values, stream)
@@ -212,8 +214,8 @@ class TunedKernel(KernelCallable):
             stack.callback(device.wait, LEGACY_STREAM)
             for secret in (one.name for one in launcher.arrays if one.secret):
                 stack.callback(device.fill, addresses[secret], 0, plan.sizes[secret], LEGACY_STREAM)
-            for verdict in self._verdicts.left_out(values):  # New memory may hold an earlier call's.
-                device.fill(addresses[verdict.name], 0, verdict.type.size, LEGACY_STREAM)
+            for flag in self._success_flags.left_out(values):  # New memory may hold an earlier call's.
+                device.fill(addresses[flag.name], 0, flag.type.size, LEGACY_STREAM)
             launcher.enqueue(plan, tuple(addresses.items()), values, LEGACY_STREAM)
             for name, data in results.items():
                 device.copy(data.ctypes.data, addresses[name], data.size, LEGACY_STREAM)

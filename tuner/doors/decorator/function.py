@@ -20,11 +20,11 @@ from tuner.doors.decorator.declaration import Declaration
 from tuner.doors.decorator.history import Choice, History
 from tuner.doors.decorator.invocation import Invocation
 from tuner.doors.decorator.kernels import fingerprint, result_of
-from tuner.doors.decorator.serving import Served
+from tuner.doors.decorator.shape_kernel import ShapeKernel
 from tuner.doors.decorator.shape_tuning import Settings, ShapeTuning, holds_only_zeros, taking_turns
 from tuner.errors import BadInput, TunerError
 from tuner.model.case import Inputs
-from tuner.runtime.callable import KernelCallable, Outline, refuse_a_gradient
+from tuner.runtime.callable import KernelCallable, TracedCall, refuse_a_gradient
 from tuner.store.database import Database
 from tuner.store.kept_case import KeptCase
 
@@ -42,9 +42,10 @@ class Autotuned(KernelCallable):
         super().__init__()
         functools.update_wrapper(self, body, updated=())
         self.body, self._body, self._declared, self._settings = body, Body(body), declared, settings
-        self._served, self._unknown = dict[tuple[object, ...], list[Served]](), set[tuple[object, ...]]()
+        self._loaded = dict[tuple[object, ...], list[ShapeKernel]]()
+        self._unknown = set[tuple[object, ...]]()
         self._devices, self._lock = dict[int, StreamDevice](), threading.RLock()
-        self._latest: Served | None = None
+        self._latest: ShapeKernel | None = None
         self._warned = False
 
     def __repr__(self) -> str:
@@ -62,8 +63,8 @@ class Autotuned(KernelCallable):
         """The one that such a call runs, or None if none has been checked for it."""
         call = self._invocation(self._body.bind(arguments, keywords))
         with self._lock:
-            served = self._remembered(call) or self._keep(call, self._stored(call))
-        return str(served.variant) if served else None
+            loaded = self._remembered(call) or self._keep(call, self._stored(call))
+        return str(loaded.variant) if loaded else None
 
     def tune(self, *arguments: Any, **keywords: Any) -> str:
         """Searches afresh for such a call, as after adding knob values, and returns the winner."""
@@ -89,29 +90,29 @@ class Autotuned(KernelCallable):
     def call(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         call = self._invocation(self._body.bind(arguments, keywords))
         refuse_a_gradient(self._declared.name, call.arrays)
-        if (served := self._serving(call)) is None:
+        if (loaded := self._kernel_for(call)) is None:
             return self._body(call.values)
-        arrays, as_they_lie = served(call, {})
+        arrays, as_they_lie = loaded(call, {})
         if as_they_lie and call.library.name == "torch" and call.model.is_cuda:
             places = {name: at for at, name in enumerate([*list(call.values)[: len(arguments)], *keywords])}
             if call.arrays.keys() <= places.keys():
-                self._tensor_calls.remember(arguments, keywords, served.tensor_call(call, arrays, places))
-        return served.result(call, arrays)
+                self._tensor_calls.remember(arguments, keywords, loaded.tensor_call(call, arrays, places))
+        return loaded.result(call, arrays)
 
-    def outline(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Outline:
+    def outline(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> TracedCall:
         """The body gives the shapes. Nothing uses its results, so the compiler drops its work."""
         call = self._invocation(self._body.bind(arguments, keywords))
         refuse_a_gradient(self._declared.name, call.arrays)
         effects = self._body.effects(call)
         outputs = {name: call.model.new_empty(one.shape, dtype=one.dtype) for name, one in effects.outputs.items()}
         written = [*sorted({*effects.touched, *self._declared.in_place}), *outputs]
-        return Outline(call.values | outputs, written, result_of(effects.returned, call.values | outputs))
+        return TracedCall(call.values | outputs, written, result_of(effects.returned, call.values | outputs))
 
     def fill(self, values: Inputs) -> None:
         outputs = {name: values[name] for name in self._declared.outputs}
         call = self._invocation({name: values[name] for name in self._body.names})
-        if served := self._serving(call):
-            served(call, outputs)
+        if loaded := self._kernel_for(call):
+            loaded(call, outputs)
             return
         effects = self._body.effects(call)
         for name in (*effects.touched, *self._declared.in_place, *outputs):
@@ -120,10 +121,10 @@ class Autotuned(KernelCallable):
     def _invocation(self, values: Inputs) -> Invocation:
         return Invocation.of(self._declared, values)
 
-    def _serving(self, call: Invocation) -> Served | None:
+    def _kernel_for(self, call: Invocation) -> ShapeKernel | None:
         """None where the body is to run."""
-        if served := self._remembered(call):
-            return served
+        if loaded := self._remembered(call):
+            return loaded
         if not all(map(math.prod, call.shapes.values())):  # There is nothing to check a variant on.
             return None
         with self._lock:
@@ -132,8 +133,8 @@ class Autotuned(KernelCallable):
                 stored = self._stored(call)
                 if stored and not reason and self._lacks_its_data(stored) and not _why_not_on(call):
                     return self._tune_shape(call, afresh=True)  # Times belong to the data that they were taken on.
-                if served := self._remembered(call) or self._keep(call, stored or self._unchecked(call)):
-                    return served
+                if loaded := self._remembered(call) or self._keep(call, stored or self._unchecked(call)):
+                    return loaded
                 reason = reason or _why_not_on(call)
                 if not reason:
                     return self._tune_shape(call)
@@ -157,15 +158,15 @@ class Autotuned(KernelCallable):
         with (device := self._device(call)).current():
             return device.is_capturing(call.library.stream(call.device))
 
-    def _remembered(self, call: Invocation) -> Served | None:
-        return next((served for served in self._served.get(call.key, ()) if served.suits(call)), None)
+    def _remembered(self, call: Invocation) -> ShapeKernel | None:
+        return next((loaded for loaded in self._loaded.get(call.key, ()) if loaded.suits(call)), None)
 
-    def _keep(self, call: Invocation, choice: Choice | None) -> Served | None:
+    def _keep(self, call: Invocation, choice: Choice | None) -> ShapeKernel | None:
         if choice is None:
             return None
-        self._latest = served = Served(choice, self._compiler, self._device(call), self._index(call))
-        self._served[call.key] = [served, *self._served.get(call.key, ())]
-        return served
+        self._latest = loaded = ShapeKernel(choice, self._compiler, self._device(call), self._index(call))
+        self._loaded[call.key] = [loaded, *self._loaded.get(call.key, ())]
+        return loaded
 
     def _stored(self, call: Invocation) -> Choice | None:
         _ = call.problem  # A wrong shape is refused, whatever then runs.
@@ -183,7 +184,7 @@ class Autotuned(KernelCallable):
             kernel = self._shape_tuning(call).kernel if history else None
             return next(iter(history.borrowed(call, kernel, math.inf)), None) if kernel else None
 
-    def _tune_shape(self, call: Invocation, afresh: bool = False) -> Served:
+    def _tune_shape(self, call: Invocation, afresh: bool = False) -> ShapeKernel:
         workspace = self._settings.workspace
         with taking_turns(workspace, self.name):
             if afresh or (choice := self._stored(call)) is None:
@@ -191,9 +192,9 @@ class Autotuned(KernelCallable):
                 with Database(workspace.database) as database:
                     near = [] if afresh else self._history(database, call).borrowed(call, tuning.kernel)
                 choice = tuning.run(near, self._settings, self._index(call))
-        served = self._keep(call, choice)
-        assert served is not None
-        return served
+        loaded = self._keep(call, choice)
+        assert loaded is not None
+        return loaded
 
     def _shape_tuning(self, call: Invocation) -> ShapeTuning:
         return ShapeTuning(self._body, call, self.name, self._version(call), self._compiler, self._device(call).gpu)

@@ -27,7 +27,7 @@ _COMPLEX = {"complex64": "float2", "complex128": "double2"}
 
 
 @dataclass(frozen=True)
-class Given:
+class ScriptArgument:
     """One of the caller's arguments, in host memory."""
 
     argument: Argument
@@ -54,14 +54,14 @@ class Given:
 
 def read_arguments(
     arguments: Sequence[Any], declared: list[Declared] | None, problem: Mapping[str, int], taken: Sequence[str]
-) -> list[Given]:
+) -> list[ScriptArgument]:
     """`taken` are names that no argument may have."""
     if declared is not None and len(declared) != len(arguments):
         mismatch = f"The kernel has {len(declared)} parameters, and arguments has {len(arguments)}"
         if len(declared) > len(arguments):
             raise BadInput(f"{mismatch}.")
         warn(f"{mismatch}. The rest are not passed.")
-    found, names, open_sizes = list[Given](), {"stream", *taken}, dict(problem)
+    found, names, open_sizes = list[ScriptArgument](), {"stream", *taken}, dict(problem)
     for index, argument in enumerate(arguments):
         known = declared[index] if declared and index < len(declared) else None
         name = known.name if known else f"argument_{index}"
@@ -71,20 +71,22 @@ def read_arguments(
         value = _in_numpy(argument, f"arguments[{index}]")
         if isinstance(value, np.ndarray):
             kind = Kind.INPUT if known and known.type.to_const else Kind.INOUT
-            found.append(Given(replace(_array(name, kind, value), align=ALLOCATED, compared=kind is Kind.INPUT), value))
+            found.append(
+                ScriptArgument(replace(_array(name, kind, value), align=ALLOCATED, compared=kind is Kind.INPUT), value)
+            )
             continue
         value = _as_declared(value, known) if known else value
         scalar = Argument(name, Kind.SCALAR, element_type(_type(value.dtype) or f"bytes{value.nbytes}"))
         if size := next((d for d, extent in open_sizes.items() if value.dtype.kind in "iu" and value == extent), None):
             scalar = replace(scalar, kind=Kind.DIMENSION, dimension=size)  # So that a header refuses any other.
             del open_sizes[size]
-        found.append(Given(scalar, value))
+        found.append(ScriptArgument(scalar, value))
     return found
 
 
-def read_constants(cmem_args: Mapping[str, Any] | None) -> list[Given]:
+def read_constants(cmem_args: Mapping[str, Any] | None) -> list[ScriptArgument]:
     values = {name: np.asarray(_in_numpy(value, f"cmem_args[{name!r}]")) for name, value in (cmem_args or {}).items()}
-    return [Given(_array(name, Kind.CONSTANT, value), value) for name, value in values.items()]
+    return [ScriptArgument(_array(name, Kind.CONSTANT, value), value) for name, value in values.items()]
 
 
 def _in_numpy(value: Any, what: str) -> Any:
@@ -132,21 +134,21 @@ def _as_declared(value: Any, known: Declared) -> Any:
 
 
 @dataclass(frozen=True)
-class Judged:
+class Comparisons:
     """The arguments, with what their outputs are compared with."""
 
-    given: list[Given]
+    given: list[ScriptArgument]
     answers: Inputs  # Those that the GPU compares.
     verify: Verify | None
 
 
 def with_answers(
-    given: Sequence[Given],
+    given: Sequence[ScriptArgument],
     answer: Sequence[Any] | None,
     atol: float,
     atol_given: bool,
     verify: Callable[..., Any] | None,
-) -> Judged:
+) -> Comparisons:
     if isinstance(answer, MixedPrecision):
         raise unsupported("An answer from kernel_tuner.accuracy")
     if answer is not None and (not isinstance(answer, list | tuple) or len(answer) != len(given)):
@@ -178,10 +180,10 @@ def with_answers(
         judge = _users_judge(changed, expected if answer else None, atol, verify)
     else:
         judge = _host_judge(changed, on_the_host, atol, atol if atol_given else 0) if on_the_host else None
-    return Judged(changed, answers, ParentFunction(judge) if judge else None)
+    return Comparisons(changed, answers, ParentFunction(judge) if judge else None)
 
 
-def _for_the_gpu(one: Given, right: NDArray[Any], whole_atol: float) -> NDArray[Any] | None:
+def _for_the_gpu(one: ScriptArgument, right: NDArray[Any], whole_atol: float) -> NDArray[Any] | None:
     """The answer in the argument's type, unless that would change what passes."""
     dtype = one.value.dtype
     if one.argument.type.opaque or (dtype.kind in "iub" and whole_atol >= 1):
@@ -195,7 +197,9 @@ def _for_the_gpu(one: Given, right: NDArray[Any], whole_atol: float) -> NDArray[
     return converted if dtype in (np.float32, np.float64) or np.array_equal(converted, right) else None
 
 
-def _host_judge(given: Sequence[Given], answers: Mapping[str, NDArray[Any]], atol: float, whole_atol: float) -> Verify:
+def _host_judge(
+    given: Sequence[ScriptArgument], answers: Mapping[str, NDArray[Any]], atol: float, whole_atol: float
+) -> Verify:
     def judge(outputs: Mapping[str, Bytes]) -> tuple[str, str] | None:
         for one in (one for one in given if one.argument.name in answers):
             name = one.argument.name
@@ -209,7 +213,9 @@ def _host_judge(given: Sequence[Given], answers: Mapping[str, NDArray[Any]], ato
     return judge
 
 
-def _users_judge(given: Sequence[Given], answer: list[Any] | None, atol: float, verify: Callable[..., Any]) -> Verify:
+def _users_judge(
+    given: Sequence[ScriptArgument], answer: list[Any] | None, atol: float, verify: Callable[..., Any]
+) -> Verify:
     function, wanted = (
         util.normalize_verify_function(verify),
         [one.argument for one in given if one.argument.verify],

@@ -12,8 +12,8 @@ from tuner.model.case import Inputs, as_bytes
 from tuner.model.kernel import Kernel
 
 
-class Verdicts:
-    """A function's such outputs, and the device memory that it keeps for them."""
+class SuccessFlags:
+    """A function's `error_if_zero` outputs, and the device memory that it keeps for them."""
 
     def __init__(self, kernel: Kernel, device: StreamDevice) -> None:
         self._name, self._device = kernel.name, device
@@ -24,14 +24,14 @@ class Verdicts:
     def left_out(self, values: Inputs) -> list[Argument]:
         return [output for output in self._all if output.name not in values]
 
-    def cannot_wait(self, verdict: Argument, where: str) -> BadInput:
+    def cannot_wait(self, flag: Argument, where: str) -> BadInput:
         return BadInput(
-            f"{self._name} waits to see whether {verdict.name} is zero, and cannot wait {where}. Pass {verdict.name}, "
-            f"an array of one {verdict.type} on the GPU, and look at it yourself."
+            f"{self._name} waits to see whether {flag.name} is zero, and cannot wait {where}. Pass {flag.name}, "
+            f"an array of one {flag.type} on the GPU, and look at it yourself."
         )
 
     @contextmanager
-    def awaited(self, verdicts: Sequence[Argument], values: Inputs, stream: int) -> Iterator[Mapping[str, int]]:
+    def awaited(self, flags: Sequence[Argument], values: Inputs, stream: int) -> Iterator[Mapping[str, int]]:
         """Their addresses, for the work that is queued inside it. Then it waits, and adds them to `values`."""
         device = self._device
         try:
@@ -39,10 +39,10 @@ class Verdicts:
         except IndexError:
             addresses = {output.name: device.allocate(output.type.size) for output in self._all}
         try:
-            for one in verdicts:  # No call may pass on an earlier one's verdict.
+            for one in flags:  # No call may pass on an earlier one's flag.
                 device.fill(addresses[one.name], 0, one.type.size, stream)
-            yield {one.name: addresses[one.name] for one in verdicts}
-            for one in verdicts:
+            yield {one.name: addresses[one.name] for one in flags}
+            for one in flags:
                 values[one.name] = np.zeros(1, one.type.numpy())
                 device.copy(values[one.name].ctypes.data, addresses[one.name], one.type.size, stream)
         finally:
@@ -50,8 +50,8 @@ class Verdicts:
             self._spare.append(addresses)
 
 
-def raise_if_zero(verdicts: Sequence[Argument], values: Inputs) -> None:
+def raise_if_zero(flags: Sequence[Argument], values: Inputs) -> None:
     """They are in host memory by now."""
-    for one in verdicts:
+    for one in flags:
         if not one.type.unpack(as_bytes(one, values[one.name]).tobytes()):
             raise Rejected(one.error_if_zero)

@@ -8,7 +8,7 @@ from tuner.runtime.arguments import new_output
 from tuner.runtime.dispatch import Dispatcher
 
 
-def outlined_output(dispatcher: Dispatcher, output: Argument, values: Inputs) -> Any:
+def traced_output(dispatcher: Dispatcher, output: Argument, values: Inputs) -> Any:
     """An extent that is one dimension stays a symbol. Any other makes the graph hold for these sizes only."""
     kernel, arrays = dispatcher.first.kernel, [array for array in dispatcher.first.arrays if array.name in values]
     given = {one.dimension: values[one.name] for one in kernel.of_kind(Kind.DIMENSION) if one.name in values}

@@ -36,13 +36,13 @@ def test_host_arrays_give_the_data_or_raise(checksum):
 
 
 @pytest.mark.parametrize("make", [lambda: np.ones(1, bool), lambda: np.ones((), bool), lambda: bytearray(b"\1")])
-def test_a_verdict_that_is_passed_is_written_and_not_returned(checksum, make):
+def test_a_flag_that_is_passed_is_written_and_not_returned(checksum, make):
     ok = make()
     assert (checksum(HEAD, DATA, WRONG, ok=ok), bytes(memoryview(ok))) == (bytes(3), b"\0")
     assert (checksum(HEAD, DATA, RIGHT, None, ok), bytes(memoryview(ok))) == (DATA, b"\1")
 
 
-def test_device_arrays_are_waited_for_only_without_a_verdict(checksum):
+def test_device_arrays_are_waited_for_only_without_a_flag(checksum):
     data, out = OnDevice(checksum, DATA, stream=7), OnDevice(checksum, b"old", stream=7)
     assert (checksum(HEAD, data, RIGHT, out), out.read()) == (out, DATA)
     with pytest.raises(tuner.Rejected):
@@ -81,7 +81,7 @@ def test_only_small_inputs_may_be_bytes_beside_device_arrays(checksum):
         checksum(HEAD, data, RIGHT, data, bytearray(1))
 
 
-def test_a_capture_takes_a_passed_verdict_and_no_bytes_but_empty_ones(checksum, monkeypatch):
+def test_a_capture_takes_a_passed_flag_and_no_bytes_but_empty_ones(checksum, monkeypatch):
     data, total, ok = OnDevice(checksum, DATA), OnDevice(checksum, b"\x0c"), OnDevice(checksum, b"\0", typestr="|b1")
     monkeypatch.setenv("EMULATOR_CAPTURING", "1")
     with pytest.raises(tuner.BadInput, match=r"cannot wait while a CUDA graph is captured\. Pass ok"):
@@ -93,7 +93,7 @@ def test_a_capture_takes_a_passed_verdict_and_no_bytes_but_empty_ones(checksum, 
     assert ok.read() == b"\1"
 
 
-def test_tensors_take_the_short_way_only_with_a_passed_verdict(torch, checksum):  # noqa: F811
+def test_tensors_take_the_short_way_only_with_a_passed_flag(torch, checksum):  # noqa: F811
     data, right, wrong, ok = tensor(DATA), tensor(b"\x0c"), tensor(WRONG), tensor(b"\1", bool)
     for total, wanted in ((right, DATA), (wrong, bytes(3)), (right, DATA)):
         assert (checksum(b"", data, total, ok=ok).tobytes(), ok[0]) == (wanted, total is right)
@@ -105,7 +105,7 @@ def test_tensors_take_the_short_way_only_with_a_passed_verdict(torch, checksum):
     assert checksum(tensor(HEAD), DATA, RIGHT).tobytes() == DATA
 
 
-def test_a_traced_call_needs_its_verdict_passed(torch, checksum, monkeypatch):  # noqa: F811
+def test_a_traced_call_needs_its_flag_passed(torch, checksum, monkeypatch):  # noqa: F811
     for name, field in (("dim", "ndim"), ("numel", "size"), ("element_size", "itemsize")):
         monkeypatch.setattr(Tensor, name, lambda self, field=field: getattr(self, field), raising=False)
     with pytest.raises(tuner.BadInput, match=r"cannot wait in a graph of torch\.compile"):

@@ -19,8 +19,11 @@ from tuner.runtime.launcher import Launcher
 from tuner.runtime.tensor_calls import TensorCall
 
 
-class Served:
-    """An array that is strided, poorly aligned or shared with an output is copied, since no check has covered that."""
+class ShapeKernel:
+    """The variant that is loaded for one set of shapes and types.
+
+    An array that is strided, poorly aligned or shared with an output is copied, since no check has covered that.
+    """
 
     def __init__(self, choice: Choice, compiler: Compiler, device: StreamDevice, index: int) -> None:
         self.kernel, self.variant = kernel, variant = choice.kernel, choice.variant
