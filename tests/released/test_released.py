@@ -22,6 +22,8 @@ from tuner.store.schema import MIGRATIONS
 RELEASES = sorted(path.parent for path in surface.HERE.glob("*/results.db"))
 DATABASE = Path("results/results.db")
 KERNELS = {"./plain:plain": "plain.jsonl", "./sharing": "sharing.jsonl"}
+# Each is in the changelog. This one is time still, except for results that were tuned for another objective.
+NEW_DEFAULTS = {"objective='time'": "objective=None"}
 
 FIRST = "4b76cbc"  # Its fingerprints hashed a template's whole text, so its results are stale.
 NAME = {"ids": lambda path: path.name}
@@ -70,6 +72,7 @@ def as_upgraded(promises):
 @pytest.mark.usefixtures("fake_ncu")
 def test_the_interface_only_grows(release, part):
     released, today = as_upgraded(json.loads((release / f"{part.__name__}.json").read_text())), part()
+    released = {name: [NEW_DEFAULTS.get(word, word) for word in words] for name, words in released.items()}
     lost = {name: sorted(set(words) - set(today.get(name, ()))) for name, words in released.items()}
     assert {name: words for name, words in lost.items() if words} == {}
 

@@ -19,7 +19,7 @@ from tuner.runtime.launcher import Launcher
 from tuner.search.request import Request
 from tuner.select.by_size import TunedProblem
 from tuner.select.known import KnownResults
-from tuner.select.objective import TIME
+from tuner.select.leaders import leaders
 from tuner.store.records import Stage
 from tuner.workspace import Workspace
 
@@ -291,7 +291,7 @@ def test_the_aes_selection_does_without_constant_memory(variant, has_constant_me
 def test_a_winner_keeps_a_tie_in_the_selection(rival_ns, tied, slowdowns):
     with KnownResults(kernel := load_kernel("aes128-ctr"), Workspace.at(".")) as known:
         results = known.by_relevance(None, kernel.problem())[0][1]
-        (winner, trial), (rival, other) = islice(TIME.leaders(results), 2)
+        (winner, trial), (rival, other) = islice(leaders(results), 2)
         latest = max(run.id for run in results.database.runs(results.id))
         timed = [(trial, 1000, True), (other, rival_ns, tied)]
         again = [replace(one, samples_ns=(ns,), tied=tie, stage=Stage.FINAL, run=latest) for one, ns, tie in timed]

@@ -189,15 +189,15 @@ def with_energy(tool):
 
 @pytest.mark.parametrize("tool", ["cache", "t4"])
 def test_a_file_that_was_tuned_for_energy(cli, tool):
-    assert "objective of stencil.json is energy" in cli("import", saved(json.dumps(with_energy(tool)))).out
+    cli("import", saved(json.dumps(with_energy(tool))))
     shown = cli("best", "stencil", "--objective", "energy").out
     assert (shown.splitlines()[0], "0.20 J" in shown, "Sustained" in shown) == ("x=64", True, False)
-    assert tuner.best("stencil").variant == "x=32"
+    assert (tuner.best("stencil").variant, tuner.best("stencil", objective="time").variant) == ("x=64", "x=32")
 
 
 def test_other_objectives_and_missing_times_are_named():
     notes = tuner.import_files(saved(cache(TIMES | {(8, "a"): None}, objective="loss"))).notes
-    assert ["no time for 1 trials" in notes[0], "'loss', but this tool ranks it by time" in notes[1]] == [True, True]
+    assert ["no time for 1 trials" in notes[0], "no value of its objective 'loss'" in notes[1]] == [True, True]
     with pytest.raises(tuner.BadInput, match=r"has no times.*'loss'"):
         tuner.import_files(saved(cache({(8, "a"): None}, objective="loss")))
 

@@ -1,4 +1,4 @@
-"""The best known variant, and where that known comes from."""
+"""The best known variant, and where its figures come from."""
 
 from dataclasses import replace
 
@@ -7,11 +7,10 @@ from tuner.doors.template.catalog import DEFAULT_KERNEL
 from tuner.measure.listener import Listener
 from tuner.model.kernel import Kernel
 from tuner.model.tunable import Tunable
+from tuner.select.best import Best
 from tuner.select.checked import CheckedResults, Checking
-from tuner.select.objective import TIME, objective_named
 from tuner.select.query import VariantQuery
 from tuner.select.target import for_installed_nvrtc, target_for
-from tuner.store.results import Best
 from tuner.workspace import PathLike, Workspace
 
 
@@ -26,7 +25,7 @@ def best(
     require: choose.Texts = (),
     constant_time: bool = False,
     warm_cache: bool = False,
-    objective: str = "time",
+    objective: str | None = None,
     max_variants: int | None = None,
     allow_timing_leaks: bool = False,
     unchecked: bool = False,
@@ -34,21 +33,16 @@ def best(
 ) -> Best:
     """For an architecture, a GPU by name, or else the GPU at hand. Of the problems tuned, the nearest answers.
 
-    With no problem, it is the default one's, and its `selection` has what a header would hold.
+    With no problem, it is what a header runs at the default one, and its `selection` has all that a header holds.
     """
     place = Workspace.at(workspace)
     named = choose.with_results(kernel, place, require, constant_time).allowing_timing_leaks(allow_timing_leaks)
     loaded, wanted = choose.nearest(named, size, problem)
-    query = VariantQuery(
-        "best", wanted, objective_named(objective), not choose.one_problem(loaded, size, problem), max_variants
-    )
-    with _knowledge(loaded, place, unchecked, listener, warm_cache) as known:
+    query = VariantQuery("best", wanted, objective, not choose.one_problem(loaded, size, problem), max_variants)
+    with _checked(loaded, place, unchecked, listener, warm_cache) as known:
         target = target_for(known, arch, gpu, or_newer=True)
-        found = known.best(target, wanted, query.objective)
-        selected = query.selected(known, target, found)
-    if passed_over := query.passed_over(known.kernel, place, target, warm_cache):
-        found = replace(found, passed_over=passed_over)
-    return replace(found, selection=selected.table) if selected else found
+        found = query.best(known, target)
+    return replace(found, passed_over=query.passed_over(known.kernel, place, target, warm_cache))
 
 
 def best_everywhere(
@@ -57,6 +51,7 @@ def best_everywhere(
     workspace: PathLike = ".",
     require: choose.Texts = (),
     constant_time: bool = False,
+    objective: str | None = None,
     allow_timing_leaks: bool = False,
     unchecked: bool = False,
     listener: Listener | None = None,
@@ -64,13 +59,12 @@ def best_everywhere(
     """One for each GPU and problem that has been tuned."""
     place, found = Workspace.at(workspace), list[Best]()
     for loaded in choose.with_results(kernel, place, require, constant_time).at_each_problem():
-        with _knowledge(loaded.allowing_timing_leaks(allow_timing_leaks), place, unchecked, listener) as known:
-            tuned = {(one.target, one.problem): None for one in known.results if any(TIME.leaders(one))}
-            found += [known.best(target, problem) for target, problem in tuned]
+        with _checked(loaded.allowing_timing_leaks(allow_timing_leaks), place, unchecked, listener) as known:
+            found += [known.best(target, problem, objective) for target, problem in known.tuned(objective)]
     return found
 
 
-def _knowledge(
+def _checked(
     kernel: Tunable, workspace: Workspace, unchecked: bool, listener: Listener | None, warm_cache: bool = False
 ) -> CheckedResults:
     """A script that gave tune_kernel no answer asked for an unchecked winner, and has been told which it is."""

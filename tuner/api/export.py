@@ -11,8 +11,9 @@ from tuner.export.names import check_namespace
 from tuner.measure.listener import Listener
 from tuner.model.kernel import Kernel
 from tuner.select.checked import CheckedResults, Checking
+from tuner.select.leaders import check_objective
 from tuner.select.named import check_variant_names
-from tuner.select.objective import TIME, objective_named
+from tuner.select.objective import TIME
 from tuner.select.query import VariantQuery
 from tuner.select.target import for_installed_nvrtc
 from tuner.workspace import PathLike, Workspace
@@ -33,7 +34,7 @@ def export(
     problem: choose.Problems = (),
     require: choose.Texts = (),
     constant_time: bool = False,
-    objective: str = "time",
+    objective: str | None = None,
     namespace: str = NAMESPACE,
     split: bool = False,
     example: bool = False,
@@ -56,24 +57,25 @@ def export(
     place = Workspace.at(workspace)
     find = choose.tunable if format in ("header", "cubin") else choose.with_results
     named = find(kernel, place, require, constant_time).allowing_timing_leaks(allow_timing_leaks)
-    (loaded, wanted), goal = choose.nearest(named, size, problem), objective_named(objective)
+    loaded, wanted = choose.nearest(named, size, problem)
     given = choose.one_problem(named, size, problem)
     if isinstance(named, Kernel) and named.only_at is not None:
         loaded = choose.runnable(named, given)
         wanted = loaded.problem()
     check_variant_names(loaded, [variant])
-    if format in ("t4", "results") and (variant != "best" or goal is not TIME):
+    if format in ("t4", "results") and (variant != "best" or objective not in (None, TIME.name)):
         raise BadInput(f"--format {format} writes every trial, so it takes no variant and no --objective.")
     archs = [name for text in choose.as_list(arch) for name in text.split(",")]
     loaded = choose.for_archs(loaded, archs)
     if format == "cubin":  # A header is for the user's nvcc, and tests that itself.
         loaded = for_installed_nvrtc(loaded)
-    query = VariantQuery(variant, wanted, goal, not given, max_variants)
+    query = VariantQuery(variant, wanted, objective, not given, max_variants)
     if max_variants and format not in ("header", "cubin"):
         raise BadInput("--max-variants goes with --format header or cubin.")
-    options: dict[str, object] = {"objective": goal is not TIME and objective, "format": format != "header" and format}
+    options: dict[str, object] = {"objective": objective, "format": format != "header" and format}
     options |= {**of_headers, "max-variants": max_variants, "unchecked": unchecked, "with-data": with_data}
     with CheckedResults(loaded, place, checking=Checking(waived=unchecked, listener=listener)) as known:
+        check_objective(objective, known.results)
         job = Job(known, query, archs, place, output, options, with_data)
         if format == "header":
             return export_source(job, namespace, split, example or verify, verify)

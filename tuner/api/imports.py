@@ -23,9 +23,11 @@ from tuner.profile.nsight.failure import NsightError
 from tuner.profile.nsight.pages import read_launches
 from tuner.profile.nsight.printed_numbers import MARKS
 from tuner.profile.nsight.report_lines import MOST_LAUNCHES, imported_lines
+from tuner.select.ranking import store_champion
 from tuner.store import imported, recording
 from tuner.store.database import Database
-from tuner.store.foreign.entries import Foreign, is_energy
+from tuner.store.foreign.entries import Foreign
+from tuner.store.foreign.objectives import TIME_NAMES
 from tuner.store.foreign.reading import is_foreign, read_foreign
 from tuner.store.lines import SourceLine
 from tuner.store.merge import Merged, merge
@@ -56,13 +58,14 @@ def import_files(
     kernel: str | None = None,
     gpu: str | None = None,
     arch: str | None = None,
+    objective_higher_is_better: bool | None = None,
     format: str | None = None,
     output: PathLike | None = None,
 ) -> Imported:
     """Stores ncu's CSV or .ncu-rep files and reports on them, and merges results. One bad file stores nothing.
 
     `decimal` is "point" or "comma", for a file whose own numbers do not tell. `kernel`, `gpu` and `arch` name what
-    another tuner's file is of.
+    another tuner's file is of, and `objective_higher_is_better` says which way its objective goes.
     """
     place, format = Workspace.at(workspace), choose_format(format, output)
     if not files:
@@ -89,6 +92,7 @@ def import_files(
                     found = read_foreign(text)
                     if kernel and len({str(one.kernel) for one in found}) > 1:
                         raise BadInput("it has several kernels, so --kernel cannot name it.")
+                    found = [one.with_direction(objective_higher_is_better) for one in found]
                     notes += [note for one in found for note in _load_foreign(sources[-1], path, one, *names)]
                 else:
                     read |= _launches(path, text, asked, mark, notes)
@@ -102,6 +106,9 @@ def import_files(
         writer.check(*reports)
         with Database(place.database, write=True) as database, database.transaction():
             merged = tuple(merge(database, sources))
+            for key, setup in database.setups().items():
+                if (setup.kernel, setup.gpu, setup.problem) in {(one.kernel, one.gpu, one.problem) for one in merged}:
+                    store_champion(database, key)
             for digest, launches in read.items():
                 database.add_import(digest, launches)
     profiles = tuple(Counters.of(launch.name, launch.metrics, launch.lines) for launch in together)
@@ -129,11 +136,9 @@ def _load_foreign(
         notes.append(f"The architecture of {setup.gpu} is unknown. To say which it is, import {path} with --arch.")
     if foreign.untimed:
         notes.append(f"{path} gives no time for {foreign.untimed:,} trials, which count as failed.")
-    if is_energy(foreign.objective) and any(entry.joules for entry in foreign.entries):
-        notes.append(f"The objective of {path} is energy. To rank by that: tuner best {name} --objective energy")
-    elif str(foreign.objective or "time").lower() not in ("time", setup.unit.lower()):
-        objective = shorten(str(foreign.objective), 40)
-        notes.append(f"The objective of {path} is {objective!r}, but this tool ranks it by time.")
+    for objective in foreign.objectives[:1]:
+        if objective.lower() not in TIME_NAMES and not any(objective in entry.scores for entry in foreign.entries):
+            notes.append(f"{path} gives no value of its objective {shorten(objective, 40)!r}, so it ranks by time.")
     return notes
 
 

@@ -28,7 +28,7 @@ def load(
     problem: "Problems" = (),
     require: str | Sequence[str] = (),
     constant_time: bool = False,
-    objective: str = "time",
+    objective: str | None = None,
     max_variants: int | None = None,
     allow_timing_leaks: bool = False,
 ) -> "TunedKernel":
@@ -39,14 +39,13 @@ def load(
     """
     opening = start_opening(device)
     from tuner.api import choose  # These imports take about as long as the driver does to start.
-    from tuner.select.objective import objective_named
     from tuner.select.query import VariantQuery
 
     place = Workspace.at(workspace)
     loaded = choose.kernel(kernel, require, constant_time, place).allowing_timing_leaks(allow_timing_leaks)
     given = choose.one_problem(loaded, size, problem)
     loaded = choose.runnable(loaded, given)
-    query = VariantQuery(variant, loaded.problem(given), objective_named(objective), not given, max_variants)
+    query = VariantQuery(variant, loaded.problem(given), objective, not given, max_variants)
     return load_variant(loaded, query, place, device, opening, warn)
 
 

@@ -18,10 +18,10 @@ from tuner.report.html import render_html
 from tuner.report.summary import Summary
 from tuner.search.request import Request
 from tuner.search.run import Winner
+from tuner.select.best import Best, SelectionRow
 from tuner.select.checked import STORED_ONLY, CheckedResults
 from tuner.select.query import ChosenVariant, VariantSet
 from tuner.store.records import Baseline
-from tuner.store.results import Best, SelectionRow
 from tuner.workspace import Workspace
 
 
@@ -98,7 +98,7 @@ def write_header(task: Task, winner: Winner, writer: Writer, command: str) -> Pa
     """It needs only the finals, so a user can have it while the profiles are taken."""
     results = winner.results
     with CheckedResults(results.kernel, writer.workspace, results.setup.warm_cache, STORED_ONLY) as known:
-        _, path = _write_header(task, winner, results.best(winner.variant, winner.trial), known, writer, command)
+        _, path = _write_header(task, winner, winner.best, known, writer, command)
     return path
 
 
@@ -118,11 +118,11 @@ def conclude(task: Task, winner: Winner, writer: Writer, command: str) -> Tuned:
     """Writes the report and the header."""
     workspace = writer.workspace
     results, trial, suffix = winner.results, winner.trial, task.suffix
-    kernel, best = results.kernel, results.best(winner.variant, trial)
+    kernel, best = results.kernel, winner.best
     with CheckedResults(kernel, workspace, results.setup.warm_cache, STORED_ONLY) as known:
         best = known.judged(best, winner.variant)
         others = [other for other in known.results if (other.recorded, other.id) != (results.recorded, results.id)]
-        summary = Summary(results, trial, others, task.request.objective)
+        summary = Summary(results, trial, others, winner.objective)
         page = render_html([tuning_article(summary)])
         files = [writer.write_or_divert(Output(workspace.report(kernel.name + suffix, "html"), page, REPORTS["html"]))]
         chosen, warnings = [], tuple[str, ...]()

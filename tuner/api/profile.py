@@ -16,8 +16,9 @@ from tuner.profile.metrics import Counters
 from tuner.profile.nsight import ncu
 from tuner.profile.without_counters import count_variants
 from tuner.select.known import KnownResults
+from tuner.select.leaders import leaders
 from tuner.select.named import check_variant_names, variants_on
-from tuner.select.objective import TIME
+from tuner.select.ranking import tuned_for
 from tuner.select.target import for_installed_nvrtc
 from tuner.workspace import PathLike, Workspace
 
@@ -100,7 +101,9 @@ def profile(
 def _leaders(testbed: Testbed, count: int) -> dict[str, Variant]:
     with KnownResults(testbed.kernel, testbed.workspace) as known_results:
         for _, results in known_results.by_relevance(testbed.target, testbed.problem):
-            if ranked := [variant for variant, _ in islice(TIME.leaders(results, testbed.gpu.arch), count)]:
+            if ranked := [
+                variant for variant, _ in islice(leaders(results, tuned_for(results.scores), testbed.gpu.arch), count)
+            ]:
                 return {f"top {place}" if place > 1 else "best": variant for place, variant in enumerate(ranked, 1)}
     raise BadInput(
         f"--top needs results of {testbed.kernel.name}. Run `tuner tune {testbed.kernel.reference}`, or name variants."

@@ -18,6 +18,8 @@ from tuner.search.request import Request
 from tuner.search.run import Winner
 from tuner.search.warm_start import earlier_leaders
 from tuner.select.known import KnownResults
+from tuner.select.leaders import check_objective, first_to_ship, leaders, objective_for
+from tuner.select.objective import TIME
 from tuner.select.target import for_installed_nvrtc
 from tuner.store.records import Trial
 from tuner.store.results import Results
@@ -40,7 +42,9 @@ def _replay_one(
     if not known.results:
         raise TunerError(f"{kernel.name} has no recorded results to replay. `tuner check` compiles it with no GPU.")
     relevant = [one for _, one in known.by_relevance(None if gpu is None else known.target_named(gpu), problem)]
-    searched = (one for one in relevant if one.setup.gpu == relevant[0].setup.gpu and any(one.database.ranking(one.id)))
+    searched = (
+        one for one in relevant if one.setup.gpu == relevant[0].setup.gpu and any(one.database.fastest_first(one.id))
+    )
     results = next(searched, relevant[0])  # At some problems, variants were only compared.
     setup, label = results.setup, results.label
     listener.note(f"{kernel.name}, {label}, as recorded on {setup.gpu} ({setup.arch})")
@@ -51,25 +55,24 @@ def _replay_one(
     request, passed_over = request.on(for_installed_nvrtc(kernel).platform(setup.capability))
     for note in passed_over if is_first else ():
         listener.note(note)
-    ranked = request.objective.leaders(results)
-    leaders = {variant: trial for variant, trial in ranked if variant in request.space}
+    check_objective(request.objective, [results])
+    objective = objective_for(results, request.objective) or TIME
+    ranked = [(variant, trial) for variant, trial in leaders(results, objective) if variant in request.space]
     if request.own_search:
         seeds = request.seeds(earlier_leaders(request, workspace, results.target, results.problem, own_gpu=False))
         found = _search_again(request, results, seeds, listener)
-        leaders = {variant: trial for variant, trial in leaders.items() if variant in found}
-    if not leaders:
-        kind = (
-            "working variants" if request.objective.in_every_trial else f"variants with their {request.objective.name}"
-        )
+        ranked = [(variant, trial) for variant, trial in ranked if variant in found]
+    if not ranked:
+        kind = "working variants" if objective is TIME else f"variants with their {objective.name}"
         raise BadInput(f"None of the {kind} recorded on {setup.gpu} is within these settings.")
-    proven = None if request.own_search else request.objective.to_ship(results, iter(leaders.items()))
-    winner, trial = proven or next(iter(leaders.items()))
+    proven = None if request.own_search else first_to_ship(results, objective, iter(ranked))
+    winner, trial = proven or ranked[0]
     if isinstance(kernel, Kernel):
         with CompilePool(current_backend().compiler, 1) as pool:
             binary = pool.submit(program_for(kernel, winner, setup.arch)).result()
         size = f"{binary.registers} registers, {len(binary.image):,} bytes"
         listener.note(f"Compiled the winner for {setup.arch}: {size}.")
-    return Winner(results, winner, trial, measured=0)
+    return Winner(results, winner, trial, measured=0, objective=objective)
 
 
 def _search_again(

@@ -5,7 +5,7 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,6 +26,7 @@ from tuner.report.selection import selection_article
 from tuner.report.summary import Summary
 from tuner.select.by_size import SizeSelection, size_selection
 from tuner.select.known import KnownResults
+from tuner.select.leaders import check_objective, objective_for, winner
 from tuner.select.objective import TIME
 from tuner.store.database import Database
 from tuner.store.records import ImportedLaunch
@@ -50,12 +51,16 @@ class Contents:
     kernels: Sequence[KnownResults] = ()
     imports: Sequence[Sequence[ImportedLaunch]] = ()
     comparison: Comparison | None = None
+    objective: str | None = None  # By default, what each kernel was tuned for.
 
     def articles(self) -> list[Article]:
         articles = [comparison_article(self.comparison)] if self.comparison else []
         for known in self.kernels:
-            summaries = _summaries(known)
-            articles += [*map(tuning_article, summaries), *map(selection_article, _selections(known, summaries))]
+            summaries = _summaries(known, self.objective)
+            selections = _selections(known, summaries, self.objective)
+            by_problem = list(map(tuning_article, summaries))
+            by_size = list(map(selection_article, selections))
+            articles += by_size + by_problem if _replaces(selections, summaries[0]) else by_problem + by_size
         return articles + [imported_article(launches) for launches in self.imports]
 
     def frame(self) -> "pd.DataFrame":
@@ -99,6 +104,7 @@ def report(
     output: PathLike | None = None,
     against: int | None = None,
     run: int | None = None,
+    objective: str | None = None,
     listener: Listener | None = None,
 ) -> Path:
     """Covers each GPU and problem that the workspace has results for, or else the recorded ones.
@@ -107,6 +113,8 @@ def report(
     """
     place, format = Workspace.at(workspace), choose_format(format, output)
     say = (listener or Listener()).note
+    if against is not None and objective not in (None, TIME.name):
+        raise BadInput("--against compares times, so it cannot go with --objective.")
     if against is not None:
         comparison = compare(against, run, workspace=workspace)
         new, setup = comparison.after
@@ -119,7 +127,10 @@ def report(
     with _contents(kernels, place) as contents:
         alone = len({known.kernel.name for known in contents.kernels}) == 1 and not contents.imports
         name = contents.kernels[0].kernel.name if alone else "comparison"
-        return contents.write(place, place.output(output, place.report(name, format)), format, say)
+        if objective is not None:
+            check_objective(objective, (results for known in contents.kernels for results in known.results))
+        path = place.output(output, place.report(name, format))
+        return replace(contents, objective=objective).write(place, path, format, say)
 
 
 def compare(against: int, run: int | None = None, *, workspace: PathLike = ".") -> Comparison:
@@ -171,17 +182,25 @@ def _reported(known: KnownResults) -> list[Results]:
     return [results for results in usable if not results.recorded] or usable
 
 
-def _selections(known: KnownResults, summaries: Sequence[Summary]) -> list[SizeSelection]:
+def _selections(known: KnownResults, summaries: Sequence[Summary], objective: str | None) -> list[SizeSelection]:
     """One for each GPU that has several problems in the report."""
     targets = Counter(summary.results.target for summary in summaries if summary.winner_trial.place)
     found, usual = list[SizeSelection | None](), known.kernel.problem
     for target in (target for target, count in targets.items() if count > 1):
         with suppress(BadInput):  # No variant takes the default problem, so an export needs another.
-            found.append(size_selection(known, target, known.best(target, usual())))
+            found.append(size_selection(known, target, known.best(target, usual(), objective)))
     return list(filter(None, found))
 
 
-def _summaries(known: KnownResults) -> list[Summary]:
+def _replaces(selections: Sequence[SizeSelection], first: Summary) -> bool:
+    """Whether an export runs another variant at the default problem than its winner. A report must lead with that."""
+    results = first.results
+    own = (one for one in selections if one.tuned[0].results.target == results.target)
+    is_default = results.problem == results.kernel.problem()
+    return is_default and any(str(one.variant_at(results.problem)) != first.winner_trial.variant for one in own)
+
+
+def _summaries(known: KnownResults, objective: str | None) -> list[Summary]:
     """One for each GPU and problem that was tuned or profiled. A GPU with neither gets one for its last comparison.
 
     The default problem is first.
@@ -193,13 +212,22 @@ def _summaries(known: KnownResults) -> list[Summary]:
         working = [trial for trial in results.latest_trials.values() if trial.ok]
         if (results.setup.gpu, results.label) in latest or not working:
             continue
-        leader = TIME.winner(results)
-        summary = Summary(results, leader[1] if leader else min(working, key=lambda trial: trial.time_ns), others)
+        goal = objective_for(results, objective)
+        leader = winner(results, goal) if goal else None
+        if goal is None or (leader is None and objective not in (None, TIME.name)):
+            continue
+        summary = (
+            Summary(results, leader[1], others, goal)
+            if leader
+            else Summary(results, min(working, key=TIME.cost), others)
+        )
         if leader or summary.profiles:
             latest[results.setup.gpu, results.label] = summary
         else:
             compared.setdefault(results.setup.gpu, summary)
     found = [*latest.values(), *(summary for gpu, summary in compared.items() if all(gpu != key[0] for key in latest))]
+    if not found and objective not in (None, TIME.name):
+        raise TunerError(f"No variant of {known.kernel.name} has had its {objective} measured here.")
     if not found:
         raise TunerError(f"No variant of {known.kernel.name} has worked here. --format csv lists the failures.")
     return sorted(found, key=lambda summary: summary.results.problem != known.kernel.problem())

@@ -122,7 +122,8 @@ class Series:
 
     @property
     def _selects(self) -> bool:
-        return len(self.tasks) > 1 and isinstance(self.kernel, Kernel) and self.tasks[0].request.objective is TIME
+        by_time = all(winner.objective is TIME for winner, _ in self._done.values())
+        return len(self.tasks) > 1 and isinstance(self.kernel, Kernel) and by_time
 
     def _problem(self, place: int) -> Problem:
         return self.kernel.problem(self.tasks[place].given)

@@ -22,7 +22,8 @@ from tuner.model.problem_lists import ProblemList
 from tuner.model.space import Space
 from tuner.search.budget import choose_budget
 from tuner.search.request import Request, names_only_leaking_variants, narrowed_space
-from tuner.select.objective import ENERGY, TIME, objective_named
+from tuner.select.leaders import check_objective
+from tuner.select.objective import ENERGY
 from tuner.select.query import check_cap
 from tuner.workspace import PathLike, Workspace
 
@@ -37,7 +38,7 @@ def tune(
     effort: str = "normal",
     budget: str | int | None = None,
     strategy: str | None = None,
-    objective: str = "time",
+    objective: str | None = None,
     settings: choose.Texts = (),
     max_shared: choose.Size = None,
     require: choose.Texts = (),
@@ -65,8 +66,9 @@ def tune(
     """
     place, listener = Workspace.at(workspace), listener or Listener()
     allowance = choose_budget(effort, None if budget is None else str(budget))
-    goal = objective_named(objective)
-    if goal is ENERGY and not energy:
+    if not replay:  # Results that are replayed may have objectives of their own.
+        check_objective(objective)
+    if objective == ENERGY.name and not energy:
         raise BadInput("--objective energy cannot go with --no-energy.")
     if strategy is not None:
         from tuner.search.kernel_tuner import check_strategy
@@ -75,7 +77,7 @@ def tune(
     options: dict[str, object] = {"set": choose.as_list(settings), "max-shared": max_shared, "budget": budget}
     options |= {"effort": effort != "normal" and effort, "strategy": strategy, "seed": seed or None}
     options |= {
-        "objective": goal is not TIME and objective,
+        "objective": objective,
         "no-history": not history,
         "warm-cache": warm_cache,
         "sanitize": sanitize,
@@ -102,7 +104,7 @@ def tune(
             history=history,
             fresh=fresh,
             warm_cache=warm_cache,
-            objective=goal,
+            objective=objective,
             energy=energy,
             profile=profile,
             sanitize=sanitize,

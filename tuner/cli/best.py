@@ -8,7 +8,7 @@ from tuner.cli.selection import show_selection
 from tuner.errors import BadInput
 
 if TYPE_CHECKING:
-    from tuner.store.results import Best
+    from tuner.select.best import Best
 
 _MATCHES = {
     "gpu": "",
@@ -29,12 +29,12 @@ def command(
     allow_timing_leaks: options.AllowTimingLeaks = False,
     unchecked: options.Unchecked = False,
     warm_cache: options.WarmCache = False,
-    objective: options.Objective = "time",
+    objective: options.Objective = None,
     max_variants: options.MaxVariants = None,
     workspace: options.Workspace = options.HERE,
     as_json: options.Json = False,
 ) -> None:
-    """Show the best known variant, and where that knowledge comes from."""
+    """Show the best known variant, and where its figures come from."""
     from tuner.api.best import best, best_everywhere
     from tuner.doors.template.catalog import DEFAULT_KERNEL
 
@@ -56,11 +56,9 @@ def command(
         raise BadInput("--all covers every GPU and problem, so it cannot go with --arch, --gpu, --size or --problem.")
     elif max_variants is not None:
         raise BadInput("--all lists each problem's own best. Ask for one GPU to see a selection.")
-    elif objective != "time":
-        raise BadInput("--all lists the fastest variants. Ask for one GPU to rank by energy.")
     else:
         answers = best_everywhere(
-            name, workspace=workspace, require=require or [], constant_time=constant_time,
+            name, workspace=workspace, require=require or [], constant_time=constant_time, objective=objective,
             allow_timing_leaks=allow_timing_leaks, unchecked=unchecked, listener=NotesOnStderr(),
         )  # fmt: skip
         printer.line("\n\n".join(map(_describe, answers)) or f"There are no results of {name}.")
@@ -84,6 +82,7 @@ def _describe(best: "Best") -> str:
     stale += "".join(f" It needs {name} aligned to {size} bytes." for name, size in best.alignment.items())
     tags = f" Tags: {', '.join(best.tags)}." if best.tags else ""
     facts = f"{best.kernel}, {best.problem}: {speed}, {origin} on {best.gpu} ({best.arch})."
+    facts += f" {best.chosen_by}" if best.chosen_by else ""
     match = _MATCHES[best.match]
     if best.match == "nearest" and best.source == "imported":
         match = (

@@ -20,7 +20,7 @@ def command(
     constant_time: options.ConstantTime = False,
     allow_timing_leaks: options.AllowTimingLeaks = False,
     unchecked: options.Unchecked = False,
-    objective: options.Objective = "time",
+    objective: options.Objective = None,
     max_variants: options.MaxVariants = None,
     namespace: Annotated[str, Option(metavar="NAME", help="The C++ namespace of the function.")] = "tuned",
     split: Annotated[bool, Option("--split", help="A plain .h and a .cu, for callers built without nvcc.")] = False,

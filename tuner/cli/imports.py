@@ -14,6 +14,9 @@ def command(
     kernel: Annotated[str | None, Option(metavar="NAME", help="What to call another tuner's kernel.")] = None,
     gpu: Annotated[str | None, Option(metavar="NAME", help="The GPU of such a file.")] = None,
     arch: options.Arch = None,
+    higher_is_better: Annotated[
+        bool | None, Option("--higher-is-better/--lower-is-better", help="Which way such a file's objective goes.")
+    ] = None,
     format: options.ReportFormat = None,
     output: options.Output = None,
     workspace: options.Workspace = options.HERE,
@@ -32,6 +35,7 @@ def command(
         kernel=kernel,
         gpu=gpu,
         arch=arch,
+        objective_higher_is_better=higher_is_better,
         format=format,
         output=output,
     )

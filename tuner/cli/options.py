@@ -26,7 +26,9 @@ AllowTimingLeaks = Annotated[
 ]
 Unchecked = Annotated[bool, Option("--unchecked", help="Give a variant even if it has not passed the checks.")]
 WarmCache = Annotated[bool, Option("--warm-cache", help="Let data stay in the L2 between timed launches.")]
-Objective = Annotated[str, Option("--objective", metavar="time|energy", help="What the best has least of.")]
+Objective = Annotated[
+    str | None, Option("--objective", metavar="NAME", help="time, energy, or one that the results have stored.")
+]
 MaxVariants = Annotated[
     int | None, Option("--max-variants", metavar="N", help="The most that one export chooses among by size.")
 ]

@@ -14,6 +14,7 @@ def command(
     against: Annotated[int | None, Option(metavar="RUN", help="Compare a later run with this one.")] = None,
     run: Annotated[int | None, Option("--run", metavar="RUN", help="That later run. Default: the latest.")] = None,
     fail_on_slower: Annotated[bool, Option("--fail-on-slower", help="Exit with 1 if a variant got slower.")] = False,
+    objective: options.Objective = None,
     workspace: options.Workspace = options.HERE,
     as_json: options.Json = False,
 ) -> None:
@@ -32,6 +33,7 @@ def command(
         output=output,
         against=against,
         run=run,
+        objective=objective,
         listener=CallerListener(printer.line),
     )
     if against is None:

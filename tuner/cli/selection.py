@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from tuner.cli.output import Printer
 
 if TYPE_CHECKING:
-    from tuner.store.results import SelectionRow
+    from tuner.select.best import SelectionRow
 
 
 def show_selection(printer: Printer, table: Sequence["SelectionRow"]) -> None:

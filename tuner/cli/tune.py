@@ -26,7 +26,7 @@ def command(
     transfer: Annotated[
         bool, Option("--transfer", help="Tune chunk size and streams for `tuner run` instead.")
     ] = False,
-    objective: options.Objective = "time",
+    objective: options.Objective = None,
     settings: Annotated[list[str] | None, Option("--set", metavar="KNOB=A,B", help="Search only these values.")] = None,
     max_shared: Annotated[str | None, Option(metavar="SIZE", help="The most dynamic shared memory a block.")] = None,
     require: options.Require = None,
@@ -63,7 +63,7 @@ def command(
 
         if (
             effort != "normal"
-            or objective != "time"
+            or objective not in (None, "time")
             or any(
                 [budget, strategy, settings, max_shared, replay, warm_cache, sanitize, problems, typical, max_variants]
             )
@@ -161,6 +161,8 @@ def _show(printer: Printer, tuned: "Tuned", replayed: bool) -> None:
     for baseline in (one for one in tuned.baselines if one.reason):
         printer.line(f"{baseline.name} is not run: {baseline.reason}")
     printer.line(f"\nbest: {best.variant}")
+    if best.chosen_by:
+        printer.line(best.chosen_by)
     if counters := tuned.rows[0].counters:
         printer.line(verdict(counters))
     counts = ", ".join(f"{count:,} {status.replace('_', ' ')}" for status, count in tuned.outcomes.items())

@@ -67,17 +67,24 @@ def render_t4(results: Results) -> str:
     kernel, setup = results.kernel, results.setup
     admitted = kernel.allowing_timing_leaks().admitted  # These are measurements, and nothing is served from them.
     started = {run.id: run.started for run in results.database.runs(results.id)}
+    scores = {name: results.scores.values(name) for name in results.scores.higher_is_better if name != "time"}
+    objectives = list(dict.fromkeys([results.scores.tuned_for or "time", *scores]))
     records = [
         {
             "timestamp": started[trial.run],
             "configuration": _configuration(kernel, variant),
-            "objectives": ["time"],
+            "objectives": objectives,
             "times": {"runtimes": [sample / 1e6 for sample in trial.samples_ns]},
             "invalidity": _INVALIDITY[trial.status],
             "correctness": int(trial.ok),
             "measurements": [
                 {"name": "time", "value": trial.time_ns / 1e6, "unit": "ms"},
                 {"name": "throughput", "value": setup.throughput(trial.time_ns), "unit": setup.unit},
+                *(
+                    {"name": name, "value": own[trial.variant], "unit": ""}
+                    for name, own in scores.items()
+                    if trial.variant in own
+                ),
             ]
             if trial.ok
             else [{"name": "time", "value": trial.reason or trial.status, "unit": ""}],
@@ -87,6 +94,8 @@ def render_t4(results: Results) -> str:
     ]
     metadata = {"timeunit": "milliseconds", "kernel": kernel.name, "problem": results.problem.values, "gpu": setup.gpu}
     metadata |= {"arch": setup.arch, "driver": setup.driver, "compiler": setup.compiler}
+    if results.scores.higher_is_better:
+        metadata["higher_is_better"] = results.scores.higher_is_better
     return (
         json.dumps(
             {"schema_version": "1.0.0", "metadata": metadata | {"stale": results.stale}, "results": records}, indent=1

@@ -9,9 +9,9 @@ from tuner.columns import in_columns
 from tuner.model.problem import Dimension, format_size
 from tuner.model.space import Variant
 from tuner.report.document import Article, Block, Cell, Chart, Figure, Point, Row, Section, Table, Text
+from tuner.select.best import SelectionRow
 from tuner.select.by_size import SizeSelection, TunedProblem, with_search_times
 from tuner.store.records import format_throughput
-from tuner.store.results import SelectionRow
 
 _HEADER = ["tuned at", "variant", "speed", "of its best", "rule"]
 _ALIGN = "<>>><"
@@ -41,7 +41,12 @@ def selection_article(selected: SizeSelection) -> Article:
     rules = Table(_HEADER, list(map(_cells, selected.table)), _ALIGN)
     knobs = Table([], [[names[variant], Cell(str(variant), code=True)] for variant in shown], "<<")
     take = Text("A header and tuner.load follow these rules:", f"tuner export {selected.kernel.reference}", soft=True)
-    sections = [Section("", [rules, knobs, take]), Section("Each variant against size", _against_size(selected, names))]
+    best = selected.best_at(selected.kernel.problem())
+    lead = Text("At the default problem, an export runs:", best.variant)
+    sections = [
+        Section("", [lead, rules, knobs, take]),
+        Section("Each variant against size", _against_size(selected, names)),
+    ]
     recorded = [one.results.label for one in selected.tuned if one.results.recorded]
     notices = [f"Recorded on {results.setup.gpu}, and not measured here: {'; '.join(recorded)}."] if recorded else []
     return Article(f"{results.setup.kernel} on {results.setup.gpu}", "at every size", sections, figures, notices)

@@ -9,7 +9,7 @@ from tuner.model.status import Status
 from tuner.model.tags import Tag
 from tuner.profile.cures import diagnosed
 from tuner.profile.metrics import Counters
-from tuner.select.objective import TIME, AnyObjective
+from tuner.select.objective import TIME, AnyObjective, MetricObjective
 from tuner.store.records import Baseline, Energy, Profile, Run, Stage, Trial
 from tuner.store.results import Results
 
@@ -51,6 +51,11 @@ class Summary:
     def trials(self) -> dict[str, Trial]:
         """The last word on every variant, those that were only compared included."""
         return self.results.latest_trials | {self.winner_trial.variant: self.winner_trial}
+
+    @cached_property
+    def scores(self) -> dict[str, float]:
+        """By variant, where the winner won by an objective of a script or of another tuner."""
+        return self.results.scores.values(self.objective.name) if isinstance(self.objective, MetricObjective) else {}
 
     @cached_property
     def run(self) -> Run:

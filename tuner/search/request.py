@@ -13,7 +13,7 @@ from tuner.model.requirements import Platform
 from tuner.model.space import Rule, Space, Variant, split_assignments
 from tuner.model.tunable import Tunable
 from tuner.search.budget import EFFORTS, Budget
-from tuner.select.objective import TIME, AnyObjective
+from tuner.select.objective import ENERGY
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Request:
     history: bool = True
     fresh: bool = False
     warm_cache: bool = False
-    objective: AnyObjective = TIME
+    objective: str | None = None  # By default time, or in a replay what the results were tuned for.
     energy: bool = True
     profile: bool = True
     baselines: bool = True
@@ -38,6 +38,10 @@ class Request:
     leaders: tuple[Variant, ...] = ()
     compiled: tuple[Variant, ...] = ()
     brief: bool = False  # Only the winner gets energy and counters, and nothing is measured only for the report.
+
+    @property
+    def by_energy(self) -> bool:
+        return self.objective == ENERGY.name
 
     @property
     def whole_space(self) -> bool:

@@ -18,8 +18,12 @@ from tuner.search.finals import Finals
 from tuner.search.ledger import Search
 from tuner.search.plan import run_search
 from tuner.search.request import Request
+from tuner.search.scored import best_scoring
 from tuner.search.warm_start import earlier_leaders
-from tuner.select.objective import ENERGY, TIME
+from tuner.select.best import Best
+from tuner.select.leaders import leaders
+from tuner.select.objective import ENERGY, TIME, AnyObjective
+from tuner.select.ranking import store_champion
 from tuner.store.findings import Findings
 from tuner.store.records import Energy, Trial
 from tuner.store.results import Results
@@ -40,6 +44,11 @@ class Winner:
     variant: Variant
     trial: Trial
     measured: int  # Variants that this run measured for the first time.
+    objective: AnyObjective = TIME  # What it won by.
+
+    @property
+    def best(self) -> Best:
+        return Best.measured(self.results, self.variant, self.trial, objective=self.objective)
 
 
 @dataclass(frozen=True)
@@ -58,7 +67,7 @@ class TuningRun:
         cls, testbed: Testbed, request: Request, command: str = "", meanwhile: Callable[[], object] = object
     ) -> Self:
         """Puts the inputs and the reference on the GPU. `command` is stored, as the way to repeat the run."""
-        if request.objective is ENERGY and (reason := testbed.session.why_no_energy()):
+        if request.by_energy and (reason := testbed.session.why_no_energy()):
             raise TunerError(f"Cannot rank by energy: {reason}. Use --objective time.")
         if request.sanitize:
             testbed.session.host.run(require_sanitizer)
@@ -79,14 +88,15 @@ class TuningRun:
 
         scheduler = testbed.start_run(seeds, "tune", command, request.search, whole_space, while_preparing)
         results = scheduler.log.results
-        incumbent = next((v for v, trial in TIME.leaders(results) if trial.place == 1 and v in request.space), None)
+        incumbent = next((v for v, trial in leaders(results) if trial.place == 1 and v in request.space), None)
         return cls(testbed, request, results, scheduler, seeds, incumbent)
 
     def finish(
         self, search: Callable[[], Variant | None] | None = None, decided: Callable[[Winner], object] | None = None
     ) -> Winner:
-        """`search` takes the place of the request's, and returns the variant that is to win a tie.
+        """`search` takes the place of the request's, and returns the variant that is to win a tie in time.
 
+        If it stores scores, the winner is the best by those that passes the finalists' checks.
         `decided` gets the winner as soon as the finals end, before baselines and profiles.
         """
         with closing(Explainer(self.testbed, self.request, self.scheduler)) as explainer:
@@ -94,20 +104,21 @@ class TuningRun:
                 try:
                     favourite = (search or self._search)()
                     measured = self.scheduler.measured
-                    winner = self.testbed.gpus.on_any_lead(lambda: self._decide(favourite, explainer))
+                    variant, objective = self.testbed.gpus.on_any_lead(lambda: self._decide(favourite, explainer))
                 except KeyboardInterrupt:
                     self._say_what_is_kept()
                     raise
                 finally:
                     self._warn_of_barred_winners()
+            store_champion(self.results.database, self.results.id)
             if decided:
-                decided(self._winner(winner, measured))
-            explainer.explain(winner)
-        return self._winner(winner, measured)
+                decided(self._winner(variant, measured, objective))
+            explainer.explain(variant)
+        return self._winner(variant, measured, objective)
 
-    def _winner(self, variant: Variant, measured: int) -> Winner:
+    def _winner(self, variant: Variant, measured: int, objective: AnyObjective) -> Winner:
         results = replace(self.results, findings=self._findings())
-        return Winner(results, variant, self.scheduler.known[variant], measured)
+        return Winner(results, variant, self.scheduler.known[variant], measured, objective)
 
     def _findings(self) -> Findings:
         return Findings(self.request.kernel, self.results.database)
@@ -175,7 +186,7 @@ class TuningRun:
             groups = (space.neighbours(ranked[0]), *planes)
             self.scheduler.measure_all(variant for group in groups for variant in group[:_MOST_SURVEYED])
 
-    def _decide(self, incumbent: Variant | None, explainer: Explainer) -> Variant:
+    def _decide(self, incumbent: Variant | None, explainer: Explainer) -> tuple[Variant, AnyObjective]:
         request, scheduler = self.request, self.scheduler
         self.testbed.listener.step("Finals: checking the leaders again and timing them in turns")
         finals = Finals(scheduler, request, Sanitizer(self.testbed, scheduler) if request.sanitize else None)
@@ -189,9 +200,9 @@ class TuningRun:
             raise TunerError("Every finalist failed when it was launched back to back. Run this again for others.")
         for note in finals.notes(winner):
             self.testbed.listener.note(note)
-        if request.objective is ENERGY:
-            return least_energy(finals, [variant for variant in placed if scheduler.known[variant].ok])
-        return winner
+        if request.by_energy:
+            return least_energy(finals, [variant for variant in placed if scheduler.known[variant].ok]), ENERGY
+        return best_scoring(finals) or (winner, TIME)
 
     def _known_energies(self) -> dict[str, Energy]:
         stored = self.results.database.all(Energy, self.results.id)
@@ -203,7 +214,7 @@ class TuningRun:
         early = {name: energy for name, energy in known.items() if energy.run == self.scheduler.log.run}
         presets = {preset.variant for preset in self.request.kernel.presets.values()}
         windows = {v: LONG if t.place == 1 else SHORT if v in presets else USUAL for v, t in finals.items()}
-        if self.request.brief and self.request.objective is TIME:
+        if self.request.brief and not self.request.by_energy:
             windows = {variant: USUAL for variant, trial in finals.items() if trial.place == 1}
         wanted = {v: one for v, one in windows.items() if str(v) not in known or (str(v) in early and one == LONG)}
         found = measure_energy(self.scheduler, wanted)

@@ -8,7 +8,7 @@ from tuner.model.problem import Problem
 from tuner.model.space import Variant
 from tuner.search.request import Request
 from tuner.select.known import KnownResults
-from tuner.select.objective import TIME
+from tuner.select.leaders import leaders
 from tuner.store.results import Results, Target
 from tuner.workspace import Workspace
 
@@ -30,7 +30,7 @@ def earlier_leaders(
                 found += filter(None, [_leaders(request, _ranked(request, results, target))])
         if len(found) == _MOST_SOURCES:
             break
-    return [variant for leaders in found for variant in leaders]
+    return [variant for own in found for variant in own]
 
 
 def after_neighbours(request: Request, neighbours: Sequence[Results]) -> Request:
@@ -47,7 +47,7 @@ def after_neighbours(request: Request, neighbours: Sequence[Results]) -> Request
 
 
 def _ranked(request: Request, results: Results, target: Target) -> list[Variant]:
-    ranked = islice(TIME.leaders(results, target.arch), _MOST_RANKED)
+    ranked = islice(leaders(results, arch=target.arch), _MOST_RANKED)
     return [variant for variant, _ in ranked if variant in request.space]
 
 

@@ -10,11 +10,13 @@ from tuner.compile.arch import Arch
 from tuner.model.kernel import Kernel
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
+from tuner.select.best import Best, Match, SelectionRow
 from tuner.select.known import KnownResults
+from tuner.select.leaders import winner
 from tuner.select.objective import TIME
 from tuner.select.selection import Selection, select
 from tuner.store.records import Stage, Trial
-from tuner.store.results import Best, Match, Results, SelectionRow, Target
+from tuner.store.results import Results, Target
 
 
 @dataclass(frozen=True)
@@ -51,15 +53,18 @@ class TunedProblem:
         found = {other: (trial, max(trial.time_ns / self.trial.time_ns, 1.0)) for other, trial in usable}
         found[self.winner] = self.trial, 1.0
         for _, trials in sorted(by_run.items()):
-            if winner := trials.pop(self.trial.variant, None):
+            if own := trials.pop(self.trial.variant, None):
                 adopted = ((results.kernel.admitted.adopt(text), trial) for text, trial in trials.items())
-                found |= {v: (t, _slowdown(t, winner)) for v, t in adopted if v and self.may_ship(v, t)}
+                found |= {v: (t, _slowdown(t, own)) for v, t in adopted if v and self.may_ship(v, t)}
         return found
 
     @cached_property
     def slowdowns(self) -> dict[Variant, float]:
         least = min(ratio for _, ratio in self.rivals.values())
         return {variant: ratio / least for variant, (_, ratio) in self.rivals.items()}
+
+    def best(self, variant: Variant) -> Best:
+        return Best.measured(self.results, variant, self.rivals[variant][0], self.match)
 
     def may_ship(self, variant: Variant, trial: Trial) -> bool:
         """It must not make callers align their arrays more than the winner does."""
@@ -111,15 +116,17 @@ class SizeSelection:
             """Only winners meet compute-sanitizer, and whoever asked for that wants no other."""
             return admits(variant) and (sanitized is None or variant in sanitized)
 
-        def selection(problems: Sequence[TunedProblem], cap: int | None) -> Selection:
-            slowdowns = {one.problem: {v: loss for v, loss in one.slowdowns.items() if may(v)} for one in problems}
-            return select(slowdowns, told, cap)
+        def slowdowns(problems: Sequence[TunedProblem]) -> dict[Problem, dict[Variant, float]]:
+            return {one.problem: {v: loss for v, loss in one.slowdowns.items() if may(v)} for one in problems}
 
-        uncapped = selection(kept, None)
+        # The default problem keeps its own winner, which `tune` names, unless that takes one more variant.
+        own = {one.problem: {one.winner: 1.0} for one in kept if one.problem == kernel.problem() and may(one.winner)}
+        rows = slowdowns(kept)
+        uncapped = min(select(rows | own, told), select(rows, told), key=lambda one: len(one.variants))
         if most is None or len(uncapped.variants) <= most:
             return cls(kernel, kept, uncapped, admits)
         kept = with_search_times(kept)
-        return cls(kernel, kept, selection(kept, most), admits)
+        return cls(kernel, kept, select(slowdowns(kept), told, most), admits)
 
     def anew(self, most: int | None, admits: Callable[[Variant], bool] = lambda _: True) -> "SizeSelection":
         return self.among(self.tuned, most, lambda variant: self.admits(variant) and admits(variant))
@@ -143,8 +150,14 @@ class SizeSelection:
         return min((one for one in self.tuned if one.problem in own), key=lambda one: usual.distance(one.problem))
 
     def best(self, variant: Variant) -> Best:
-        home = self.home(variant)
-        return home.results.best(variant, home.rivals[variant][0], home.match)
+        return self.home(variant).best(variant)
+
+    def best_at(self, problem: Problem) -> Best:
+        """What runs there, with its figures at the nearest problem where it was timed."""
+        variant = self.variant_at(problem)
+        timed = (one for one in self.tuned if variant in one.rivals)
+        nearest = min(timed, key=lambda one: problem.distance(one.problem))
+        return replace(nearest.best(variant), selection=self.table)
 
     def variant_at(self, problem: Problem) -> Variant:
         return self.selection.variant_at(problem, self.kernel.refusal)
@@ -176,6 +189,8 @@ def size_selection(
     kernel, arch = known.kernel, target.arch if target else None
     if not isinstance(kernel, Kernel) or kernel.only_at is not None or best.stale or best.risk:
         return None
+    if not best.is_fastest:  # Only time is measured across problems.
+        return None
     relevant = [
         (match, results)
         for match, results in known.by_relevance(target, kernel.problem())
@@ -187,8 +202,8 @@ def size_selection(
     for match, results in relevant:
         if results.problem in tuned or (results.setup.warm_cache, results.setup.mig) != (first.warm_cache, first.mig):
             continue
-        winner = TIME.winner(results, arch) if results.database.had_finals(results.id) else None
-        if winner and winner[0] in results.passed:
-            tuned[results.problem] = TunedProblem(results, *winner, arch, match)
+        leader = winner(results, TIME, arch) if results.database.had_finals(results.id) else None
+        if leader and leader[0] in results.passed:
+            tuned[results.problem] = TunedProblem(results, *leader, arch, match)
     selected = SizeSelection.among(list(tuned.values()), most, known.has_passed) if len(tuned) > 1 else None
     return selected if selected and len(selected.tuned) > 1 else None

@@ -20,11 +20,11 @@ from tuner.model.requirements import Platform
 from tuner.model.space import Variant
 from tuner.model.status import Status
 from tuner.model.tunable import Tunable
+from tuner.select.best import Best
 from tuner.select.known import KnownResults
 from tuner.select.named import misfit
-from tuner.select.objective import AnyObjective
 from tuner.store.records import Trial
-from tuner.store.results import Best, Target
+from tuner.store.results import Target
 from tuner.workspace import Workspace
 
 _MOST_CHECKED = 4  # Each takes seconds, and if so many leaders fail, the fault is in code that they share.
@@ -63,16 +63,16 @@ class CheckedResults(KnownResults):
             raise self._refusal(best, obstacle or "its files changed while it was checked")
         return best
 
-    def _best(
+    def best(
         self,
         target: Target | None,
         problem: Problem,
-        objective: AnyObjective,
-        platform: Platform,
+        objective: str | None = None,
         admits: Callable[[Variant], bool] = lambda _: True,
+        platform: Platform | None = None,
     ) -> Best:
         """A leader that fails its check is barred, and so the next one takes its place."""
-        leader_among = partial(super()._best, target, problem, objective, platform)
+        leader_among = partial(super().best, target, problem, objective, platform=platform)
         best = leader_among(admits)
         obstacle = ""
         for _ in range(_MOST_CHECKED):

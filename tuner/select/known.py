@@ -11,15 +11,17 @@ from tuner.compile.arch import Arch
 from tuner.errors import BadInput, TunerError, unknown
 from tuner.model.kernel import Kernel
 from tuner.model.problem import Problem
-from tuner.model.requirements import OLDEST, Platform
+from tuner.model.requirements import Platform
 from tuner.model.space import Variant
 from tuner.model.tunable import ImportedKernel, Tunable
-from tuner.select.objective import TIME, AnyObjective
+from tuner.select.best import Best, Match
+from tuner.select.leaders import check_objective, first_to_ship, leaders, objective_for
+from tuner.select.objective import ENERGY, TIME
 from tuner.store.database import Database
 from tuner.store.findings import Findings
 from tuner.store.recording import recorded
 from tuner.store.records import Setup
-from tuner.store.results import Best, Match, Results, Target
+from tuner.store.results import Results, Target
 from tuner.workspace import Workspace
 
 NO_FINALS = "it has not had the finalists' checks, at awkward sizes, in place and less aligned"
@@ -31,6 +33,15 @@ _MOST_GUESSES = 1000  # With no results, a variant that fits is looked for among
 def _main_gpu_first(setups: dict[int, Setup]) -> list[tuple[int, Setup]]:
     """Of the recorded ones. The GPU that was loaded first has every size, so it leads however old it is."""
     return sorted(setups.items(), key=lambda item: item[1].gpu != setups[min(setups)].gpu)
+
+
+def _only_leaking_winners(results: Results) -> bool:
+    """Whether the variants that won its finals may not be served by default, since they are not timing-safe."""
+    kernel = results.kernel
+    if kernel.required or not kernel.safety_rule:
+        return False
+    winners = results.database.winners_of_finals(results.id)
+    return bool(winners) and not any(kernel.admitted.adopt(trial.variant) for trial in winners)
 
 
 class KnownResults:
@@ -80,6 +91,12 @@ class KnownResults:
             raise BadInput(f"{text!r} matches several GPUs: {', '.join(found)}. Give more of the name.")
         return known[found[0]].target
 
+    def tuned(self, objective: str | None) -> list[tuple[Target, Problem]]:
+        """Each GPU and problem that has a leader by that objective."""
+        check_objective(objective, self.results)
+        goals = ((results, objective_for(results, objective)) for results in self.results)
+        return list({(one.target, one.problem): None for one, goal in goals if goal and any(leaders(one, goal))})
+
     def by_relevance(self, target: Target | None, problem: Problem) -> list[tuple[Match, Results]]:
         """With no target, any of the workspace's GPUs is as good as another, and the latest comes first.
 
@@ -103,50 +120,59 @@ class KnownResults:
             other_cache = results.setup.warm_cache != self._warm_cache
             doubts = results.stale, target is None and results.setup.gpu not in own_gpus, not results.thorough
             # Their best timing-safe variant is one that the search passed by, so the recorded one is likely faster.
-            sidelined = any_model_will_do and not results.recorded and results.only_leaking_winners
+            sidelined = any_model_will_do and not results.recorded and _only_leaking_winners(results)
             rank = max(_MATCHES.index(match(results)), _MATCHES.index("arch" if sidelined else "gpu"))
             return rank, away, sidelined, other_cache, nearness, doubts
 
         return [(match(results), results) for results in sorted(self.results, key=relevance)]
 
-    def best(self, target: Target | None, problem: Problem, objective: AnyObjective = TIME) -> Best:
-        """Where the most relevant results have no variant that had its finals, fresh ones that do come first."""
-        return self._best(target, problem, objective, self.kernel.platform(target.arch.capability if target else None))
-
-    def best_with_no_requirement(
-        self, target: Target | None, problem: Problem, admits: Callable[[Variant], bool] = lambda _: True
-    ) -> Best:
-        return self._best(target, problem, TIME, OLDEST, admits)
-
-    def _best(
+    def best(
         self,
         target: Target | None,
         problem: Problem,
-        objective: AnyObjective,
-        platform: Platform,
+        objective: str | None = None,
         admits: Callable[[Variant], bool] = lambda _: True,
+        platform: Platform | None = None,
     ) -> Best:
-        kernel, arch, unproven = self.kernel, target.arch if target else None, None
+        """By the objective of that name, or else by the one that the results were tuned for.
+
+        Its requirements are met by `platform`, or else by the target and the kernel's NVRTC. Where the most relevant
+        results have no variant that had its finals, fresh ones that do come first.
+        """
+        check_objective(objective, self.results)
+        kernel = self.kernel
+        arch = target.arch if target else None
+        platform = platform or kernel.platform(arch.capability if arch else None)
+        unproven = None
 
         def may_run(variant: Variant) -> bool:
             return not kernel.unmet(variant, platform) and admits(variant) and self._takes(variant, problem, arch)
 
         for match, results in self.by_relevance(target, problem):
-            leaders = (one for one in objective.leaders(results, arch) if may_run(one[0]))
-            if not (unproven and results.stale) and (winner := objective.to_ship(results, leaders)):
-                best = results.best(*winner, match)
-                if winner[1].variant in results.rechecked or isinstance(kernel, ImportedKernel):
-                    return self.judged(best, winner[0])
-                unproven = unproven or self.judged(best, winner[0])
-                if unproven.source == "imported":  # Whoever imports results for a template wants their advice.
-                    break
+            goal = objective_for(results, objective)
+            if goal is None or (unproven and results.stale):
+                continue
+            winner = first_to_ship(results, goal, (one for one in leaders(results, goal, arch) if may_run(one[0])))
+            if winner is None:
+                continue
+            best = self.judged(Best.measured(results, *winner, match, goal), winner[0])
+            if winner[1].variant in results.rechecked or isinstance(kernel, ImportedKernel):
+                return best
+            unproven = unproven or best
+            if unproven.source == "imported":  # Whoever imports results for a template wants their leader.
+                break
         if unproven:
             return unproven
-        if not objective.in_every_trial:
-            command = f"tuner tune {kernel.reference} --objective {objective.name}"
-            raise TunerError(
-                f"No variant of {kernel.name} that fits has had its {objective.name} measured. Run `{command}`."
-            )
+        if objective not in (None, TIME.name):
+            remedy = f"Run `tuner tune {kernel.reference} --objective energy`" if objective == ENERGY.name else "Tune"
+            raise TunerError(f"No variant of {kernel.name} that fits has had its {objective} measured. {remedy} first.")
+        return self._from_the_template(problem, arch, platform, admits)
+
+    def _from_the_template(
+        self, problem: Problem, arch: Arch | None, platform: Platform, admits: Callable[[Variant], bool]
+    ) -> Best:
+        """With no results, its default or a preset."""
+        kernel = self.kernel
         barred = ""
         for variant in filter(admits, self._guesses(problem, platform)):
             if not (arch and arch.misfit(kernel.threads(variant), kernel.shared_bytes(variant, problem))):
@@ -195,7 +221,7 @@ class KnownResults:
         """What is known of one variant."""
         for match, results in self.by_relevance(target, problem):
             if trial := results.trial_of(variant):
-                return self.judged(results.best(variant, trial, match), variant, results.setup.fingerprint)
+                return self.judged(Best.measured(results, variant, trial, match), variant, results.setup.fingerprint)
         return self._unmeasured(variant, problem)
 
     def _unmeasured(self, variant: Variant, problem: Problem) -> Best:

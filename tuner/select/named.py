@@ -10,7 +10,6 @@ from tuner.model.problem import Problem
 from tuner.model.space import Variant
 from tuner.model.tunable import Tunable
 from tuner.select.known import KnownResults
-from tuner.select.objective import TIME, AnyObjective
 from tuner.store.results import Target
 
 if TYPE_CHECKING:
@@ -47,7 +46,7 @@ def named_variants(
     texts: str | Sequence[str],
     target: Target | None,
     problem: Problem,
-    objective: AnyObjective = TIME,
+    objective: str | None = None,
 ) -> dict[str, Variant]:
     """By the names they were given. With none, the best and the presets that fit."""
     kernel = known.kernel

@@ -7,11 +7,11 @@ from tuner.errors import BadInput
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
 from tuner.model.tunable import Tunable
+from tuner.select.best import Best
 from tuner.select.by_size import SizeSelection, size_selection
 from tuner.select.known import KnownResults
 from tuner.select.named import misfit, named_variants
-from tuner.select.objective import TIME, AnyObjective
-from tuner.store.results import Best, Target
+from tuner.store.results import Target
 from tuner.workspace import Workspace
 
 
@@ -52,7 +52,7 @@ class VariantQuery:
 
     text: str  # best, a preset, or knob values.
     problem: Problem
-    objective: AnyObjective = TIME
+    objective: str | None = None  # By default, what the results were tuned for.
     any_size: bool = False  # No problem was given, so `problem` is the default.
     max_variants: int | None = None
 
@@ -77,6 +77,11 @@ class VariantQuery:
             raise BadInput(reason)
         return VariantSet(target, [ChosenVariant(chosen, known.about(chosen, target, problem), problem)])
 
+    def best(self, known: KnownResults, target: Target | None) -> Best:
+        """The variant that an export or `load` runs at the problem."""
+        chosen = self.choose(known, target)
+        return chosen.selected.best_at(self.problem) if chosen.selected else chosen.best
+
     def passed_over(
         self, kernel: Tunable, workspace: Workspace, target: Target | None, warm_cache: bool = False
     ) -> str:
@@ -90,6 +95,5 @@ class VariantQuery:
         return f"{better} {reason}" if reason else ""
 
     def selected(self, known: KnownResults, target: Target | None, best: Best) -> SizeSelection | None:
-        """Only time is measured across problems."""
-        is_wanted = self.is_for_the_best and self.any_size and self.objective is TIME
+        is_wanted = self.is_for_the_best and self.any_size
         return size_selection(known, target, best, self.max_variants) if is_wanted else None

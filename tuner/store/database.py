@@ -29,6 +29,7 @@ from tuner.store.records import (
     Measurement,
     Profile,
     Run,
+    Score,
     Setup,
     Stage,
     Transfer,
@@ -50,6 +51,7 @@ _DECODERS: dict[type, dict[str, Callable[[Any], Any]]] = {
         "sanitized": bool,
         "samples_ns": lambda text: tuple(json.loads(text)),
     },
+    Score: {"higher_is_better": bool, "ranks": bool},
     Baseline: {"reason": without_values},
     Profile: {
         "metrics": json.loads,
@@ -62,13 +64,14 @@ _DECODERS: dict[type, dict[str, Callable[[Any], Any]]] = {
 _TABLES: dict[type, str] = {
     Profile: "profiles",
     Energy: "energies",
+    Score: "scores",
     Baseline: "baselines",
     Transfer: "transfers",
     Alignment: "alignments",
     WorkloadFile: "workload_files",
 }
 _Record = TypeVar(
-    "_Record", Setup, Run, Trial, Profile, Energy, Baseline, Transfer, Alignment, WorkloadFile, ImportedLaunch
+    "_Record", Setup, Run, Trial, Profile, Energy, Score, Baseline, Transfer, Alignment, WorkloadFile, ImportedLaunch
 )
 
 
@@ -245,9 +248,21 @@ class Database(Connection):
         )
         return {row["digest"]: _decode(Trial, row) for row in rows}
 
-    def ranking(self, setup: int) -> Iterator[Trial]:
-        rows = self._query("SELECT * FROM rankings WHERE setup = ? ORDER BY rank", setup)
+    def fastest_first(self, setup: int) -> Iterator[Trial]:
+        """The standings that worked. Each is decoded when it is asked for, since most callers want only a few."""
+        rows = self._query("SELECT * FROM standings WHERE setup = ? AND status = 'ok' ORDER BY time_ns, id", setup)
         return (_decode(Trial, row) for row in rows)
+
+    def winners_of_finals(self, setup: int) -> dict[Trial, bool]:
+        """Oldest first, each with whether it is still the last word on its variant."""
+        sql = "SELECT *, id IN (SELECT id FROM standings) AS stands FROM trials WHERE setup = ? AND place = 1"
+        return {_decode(Trial, row): bool(row["stands"]) for row in self._query(f"{sql} ORDER BY id", setup)}
+
+    def set_champion(self, setup: int, variant: str | None, objective: str) -> None:
+        if variant is None:
+            self._query("DELETE FROM winners WHERE setup = ?", setup)
+        else:
+            self._query("REPLACE INTO winners VALUES (?, ?, ?)", setup, variant, objective)
 
     def add(self, setup: int, records: Iterable[Measurement]) -> None:
         with self.transaction():

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -20,7 +20,8 @@ from tuner.model.status import Status
 from tuner.model.tunable import ImportedKernel
 from tuner.store.database import Database
 from tuner.store.foreign.entries import Entry, Foreign
-from tuner.store.records import IMPORTED, Energy, Run, Setup, Trial
+from tuner.store.foreign.objectives import TIME_NAMES, is_higher_better
+from tuner.store.records import IMPORTED, Energy, Run, Score, Setup, Trial
 
 _LONGEST_TEXT = 200  # Of a name or a value, which tables and messages repeat.
 _LARGEST = 2**62  # Well within the 64 bits of an integer in SQLite.
@@ -59,7 +60,25 @@ def store(
     database.add_trials(key, trials)
     spent = [(trial, entry.joules) for trial, entry in zip(trials, foreign.entries, strict=True) if entry.joules]
     database.add(key, (Energy(t.variant, t.time_ns, 0.0, j * 1e9 / t.time_ns, j, run=run) for t, j in spent))
+    database.add(key, _scores(foreign, trials))
     return setup
+
+
+def _scores(foreign: Foreign, trials: Sequence[Trial]) -> Iterator[Score]:
+    """By each objective but the least time. One that only comes second is left out if its direction is unknown."""
+    for place, name in enumerate(foreign.objectives):
+        scored = [
+            (trial, one.scores[name]) for trial, one in zip(trials, foreign.entries, strict=True) if name in one.scores
+        ]
+        higher = is_higher_better(name, foreign.higher_is_better.get(name))
+        if scored and higher is None and place == 0:
+            raise BadInput(
+                f"it was tuned for {shorten(name, 40)!r}, and does not say which way that goes. "
+                "Give --higher-is-better or --lower-is-better."
+            )
+        if higher is not None and (higher or name.lower() not in TIME_NAMES):
+            for trial, value in scored:
+                yield Score(trial.variant, _plain(name), value, higher, place == 0, trial.time_ns, trial.run)
 
 
 def _digest(value: object) -> str:

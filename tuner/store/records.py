@@ -172,6 +172,19 @@ class Energy:
 
 
 @dataclass(frozen=True)
+class Score:
+    """One variant's value of an objective that a script or another tuner gave."""
+
+    variant: str
+    objective: str
+    value: float
+    higher_is_better: bool = False
+    ranks: bool = True  # Its run chose the winner by this objective. The run's others are only there to be asked for.
+    time_ns: float | None = None  # Of another tuner's trial. When a later file replaces that, the score goes with it.
+    run: int = 0
+
+
+@dataclass(frozen=True)
 class Baseline:
     """The same job by other code: on the CPU from host memory to host memory, or by a library on the GPU."""
 
@@ -218,10 +231,11 @@ class WorkloadFile:
     run: int = 0
 
 
-Measurement = Profile | Energy | Baseline | Transfer | Alignment | WorkloadFile
+Measurement = Profile | Energy | Score | Baseline | Transfer | Alignment | WorkloadFile
 MEASUREMENTS: dict[str, Any] = {
     "profile": Profile,
     "energy": Energy,
+    "score": Score,
     "baseline": Baseline,
     "transfer": Transfer,
     "alignment": Alignment,

@@ -1,10 +1,8 @@
 """One setup's stored trials, read in the terms of today's kernel."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
 from tuner.compile import arch as architectures
 from tuner.compile.arch import Arch
@@ -17,9 +15,7 @@ from tuner.store.database import Database
 from tuner.store.findings import Findings
 from tuner.store.lines import Origin
 from tuner.store.records import Energy, Profile, Setup, Stage, Trial, WorkloadFile
-
-Match = Literal["gpu", "arch", "nearest", "default"]
-NO_ANSWER = "it is unchecked, since tune_kernel was given no `answer` or `verify`"
+from tuner.store.scores import StoredScores
 
 
 @dataclass(frozen=True)
@@ -110,14 +106,6 @@ class Results:
         return any(run.whole_space and run.status == "done" for run in self.database.runs(self.id))
 
     @cached_property
-    def only_leaking_winners(self) -> bool:
-        """Whether the variants that won its finals may not be served by default, since they are not timing-safe."""
-        if self.kernel.required or not self.kernel.safety_rule:
-            return False
-        winners = [trial for trial in self.database.trials(self.id, stage=Stage.FINAL) if trial.place == 1]
-        return bool(winners) and not any(self.kernel.admitted.adopt(trial.variant) for trial in winners)
-
-    @cached_property
     def latest_trials(self) -> dict[str, Trial]:
         """The standings as they were stored, and the variants that were only ever compared."""
         compared = self.database.trials(self.id, stage=Stage.BENCH)
@@ -135,20 +123,9 @@ class Results:
             ]
         return {energy.variant: energy for energy in found}
 
-    def ranking(self, arch: Arch | None = None) -> Iterator[tuple[Variant, Trial]]:
-        """The champion and then the rest by time, of the variants that are admitted, not barred, and fit `arch`.
-
-        Their requirements are met by `arch` and the kernel's NVRTC.
-        """
-        platform = self.kernel.platform(arch.capability if arch else None)
-        for trial in self.database.ranking(self.id):
-            variant = self.kernel.admitted.adopt(trial.variant)
-            if variant is None or self.kernel.unmet(variant, platform):
-                continue
-            if self.findings.faults(variant, self.setup.fingerprint):
-                continue
-            if not (arch and arch.misfit(self.kernel.threads(variant), self.shared_bytes(variant, trial))):
-                yield variant, trial
+    @cached_property
+    def scores(self) -> StoredScores:
+        return StoredScores(self.database, self.id)
 
     @cached_property
     def rechecked(self) -> set[str]:
@@ -177,92 +154,3 @@ class Results:
 
     def shared_bytes(self, variant: Variant, trial: Trial) -> int:
         return max(trial.shared_bytes, self.kernel.shared_bytes(variant, self.problem))
-
-    def best(self, variant: Variant, trial: Trial, match: Match = "gpu") -> "Best":
-        energy = self.energies.get(trial.variant)
-        best = Best(
-            kernel=self.kernel.name,
-            variant=str(variant),
-            throughput=self.setup.throughput(trial.time_ns),
-            unit=self.setup.unit,
-            gpu=self.setup.gpu,
-            arch=self.setup.arch,
-            shared_bytes=self.shared_bytes(variant, trial),
-            match=match,
-            problem=self.label,
-            source="recorded" if self.recorded else "imported" if self.setup.imported else "workspace",
-            stale=self.stale,
-            tied=trial.tied,
-            tags=self.kernel.tags_of(variant),
-            sustained=self.setup.throughput(energy.time_ns) if energy and not self.setup.imported else None,
-            watts=energy.watts if energy else None,
-            per_watt=self.setup.per_watt(energy),
-            time_ns=trial.time_ns,
-            joules=energy.joules if energy else None,
-            warning=trial.doubt,
-            alignment=self.alignment(variant),
-            unchecked=self.setup.unchecked,
-            timing=None if self.setup.imported else self.setup.timing.value,
-        )
-        return best.with_risk(NO_ANSWER) if best.unchecked else best
-
-
-@dataclass(frozen=True)
-class SelectionRow:
-    """One tuned problem, and what a selection runs there."""
-
-    problem: str
-    rule: str  # Which also sends untuned problems to this variant.
-    variant: str
-    number: int  # The variant's, from 0.
-    throughput: float | None  # None where this variant has not been timed.
-    unit: str
-    share: float | None  # Of the speed of that problem's own best.
-
-
-@dataclass(frozen=True)
-class Best:
-    """A variant, and where the knowledge of it comes from. `gpu` and `arch` are what it was measured on."""
-
-    kernel: str
-    variant: str
-    throughput: float | None
-    unit: str | None
-    gpu: str | None
-    arch: str | None
-    shared_bytes: int
-    match: Match
-    problem: str | None = None
-    source: Literal["workspace", "recorded", "imported", "template"] = "template"
-    stale: bool = False
-    tied: bool = False
-    tags: tuple[str, ...] = ()
-    sustained: float | None = None  # `throughput` is that of a burst.
-    watts: float | None = None
-    per_watt: float | None = None
-    time_ns: float | None = None
-    warning: str = ""  # Why the time may be off, and its `risk`.
-    risk: str = ""  # Why its answers may be wrong.
-    joules: float | None = None  # Of one call.
-    # By argument, where it needs more than its template says. Its exports and `load` demand this.
-    alignment: dict[str, int] = field(default_factory=dict, hash=False)
-    unchecked: bool = False  # It had no right answer to be compared with.
-    # Where no problem was asked for and several were tuned: what a header or `load` runs at each.
-    selection: tuple[SelectionRow, ...] = field(default=(), compare=False)
-    timing: str | None = None  # The method behind `time_ns`: "events" or "graph".
-    passed_over: str = ""  # Of `best`: a better variant that the installed NVRTC cannot compile, and why.
-
-    @property
-    def caution(self) -> str:
-        """For whoever ships it, if there is a risk."""
-        return f"Warning: {self.kernel} as {self.variant} may be wrong: {self.risk}." if self.risk else ""
-
-    def with_risk(self, risk: str) -> "Best":
-        return replace(
-            self, risk="; ".join(filter(None, [self.risk, risk])), warning="; ".join(filter(None, [self.warning, risk]))
-        )
-
-    @classmethod
-    def unmeasured(cls, kernel: Tunable, variant: Variant, problem: Problem) -> "Best":
-        shared, tags = kernel.shared_bytes(variant, problem), kernel.tags_of(variant)
-        return cls(kernel.name, str(variant), None, None, None, None, shared, "default", tags=tags)

@@ -149,4 +149,18 @@ _VERSION_6 = "".join(
 # connection.py supplies the function.
 _VERSION_7 = "UPDATE definitions SET definition = migrated_kernel(definition)"
 
-MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4, _VERSION_5, _VERSION_6, _VERSION_7)
+# Objectives other than time. The view `champions` shows the winner that was stored, and chooses none itself.
+_VERSION_8 = """
+CREATE TABLE scores (
+    id INTEGER PRIMARY KEY, setup INTEGER NOT NULL REFERENCES setups, run INTEGER NOT NULL REFERENCES runs,
+    variant TEXT NOT NULL, objective TEXT NOT NULL, value REAL NOT NULL, higher_is_better INTEGER NOT NULL,
+    ranks INTEGER NOT NULL, time_ns REAL
+);
+CREATE TABLE winners (setup INTEGER PRIMARY KEY REFERENCES setups, variant TEXT NOT NULL, objective TEXT NOT NULL);
+INSERT INTO winners SELECT champions.setup, variant, 'time' FROM champions JOIN trials USING (id);
+DROP VIEW champions;
+CREATE VIEW champions AS
+SELECT setup, id, time_ns, objective FROM winners JOIN standings USING (setup, variant) WHERE status = 'ok';
+"""
+
+MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4, _VERSION_5, _VERSION_6, _VERSION_7, _VERSION_8)

@@ -66,5 +66,6 @@ def _is_sound(name: str, value: object) -> bool:
     if isinstance(value, str):
         return bool(re.fullmatch(_PATTERNS.get(name, r"[^\ud800-\udfff]*"), value, re.ASCII))
     if isinstance(value, int | float):
-        return abs(value) < 2**63 and math.isfinite(value) and (value > 0 or name not in _POSITIVE)
+        fits = name == "value" or abs(value) < 2**63  # A score is stored as a float.
+        return fits and math.isfinite(value) and (value > 0 or name not in _POSITIVE)
     return True

@@ -12,11 +12,13 @@ from tuner.export.guards import Guard
 from tuner.export.header import Choice, Dispatch, nvcc_flags
 from tuner.model.kernel import Kernel
 from tuner.model.problem import Problem
+from tuner.model.requirements import OLDEST
 from tuner.model.space import Variant
 from tuner.report.selection import selection_lines
+from tuner.select.best import Best
 from tuner.select.known import KnownResults
 from tuner.select.query import ChosenVariant, VariantSet
-from tuner.store.results import Best, Target
+from tuner.store.results import Target
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,7 @@ def _with_no_requirement(
     """What takes that variant's place in a build, or on a GPU, that does not meet its requirements."""
     flags = _flags(kernel, one.variant)
     try:
-        best = known.best_with_no_requirement(target, one.problem, lambda other: _flags(kernel, other) == flags)
+        best = known.best(target, one.problem, None, lambda other: _flags(kernel, other) == flags, OLDEST)
     except BadInput:
         return None  # The template has no such variant, and the header says so.
     found = _choice(kernel.space.parse(best.variant), best, target)
@@ -122,7 +124,7 @@ def _for_less_shared_memory(
     target, (variant, best, _) = variant_set.target, variant_set.members[0]
     like = portable(target.arch.capability if target else capability_of(best.arch or "sm_75"))
     try:
-        best = known.best_with_no_requirement(Target(like, target.gpu if target else None), problem)
+        best = known.best(Target(like, target.gpu if target else None), problem, platform=OLDEST)
     except BadInput:
         return None  # The template has no such variant. On a smaller GPU the function returns an error.
     found = _choice(kernel.space.parse(best.variant), best, None)

@@ -17,9 +17,9 @@ from tuner.model.data_files import OwnData, files_read
 from tuner.model.kernel import Kernel
 from tuner.outputs.formats import EXAMPLE_CMAKE, EXAMPLE_DATA, EXAMPLE_SOURCE
 from tuner.outputs.writer import Output
+from tuner.select.best import Best
 from tuner.select.query import VariantSet
 from tuner.store.records import format_throughput
-from tuner.store.results import Best
 from tuner.workspace import write_file
 
 _NO_DATA = "The example has stand-in inputs and no known answer, to leave your own data out. --with-data puts it in."

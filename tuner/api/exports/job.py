@@ -13,12 +13,13 @@ from tuner.model.kernel import Kernel
 from tuner.model.tunable import Tunable
 from tuner.outputs.formats import Format
 from tuner.outputs.writer import Output, Writer
+from tuner.select.best import Best
 from tuner.select.known import KnownResults
 from tuner.select.named import misfit
 from tuner.select.query import VariantQuery, VariantSet
 from tuner.select.target import local_target, target_for
 from tuner.store.records import format_throughput
-from tuner.store.results import Best, Target
+from tuner.store.results import Target
 from tuner.workspace import PathLike, Workspace
 
 
@@ -130,6 +131,8 @@ def provenance(best: Best, arch: str | None) -> str:
     if best.throughput is None:
         return risk.strip() or "Checked on a GPU, but not tuned."
     text = f"{format_throughput(best.throughput)} {best.unit} on {best.gpu} ({best.arch}), {best.problem}."
+    if best.chosen_by:
+        text += f" {best.chosen_by}"
     if best.stale:
         text += " Stale: that time is of an earlier version of the template or its data."
     return text + (f" Never run on {arch}." if arch and arch != best.arch else "") + risk

@@ -6,6 +6,7 @@ from tuner.export.foreign import MOST_WISDOM_SIZE, render_t4, render_wisdom, wis
 from tuner.model.kernel import Kernel
 from tuner.model.space import Variant
 from tuner.outputs.formats import RESULTS, T4, WISDOM
+from tuner.select.leaders import objective_for, winner
 from tuner.select.named import named_variant
 from tuner.store import recording
 from tuner.store.records import Setup, Trial
@@ -40,7 +41,8 @@ def export_wisdom(job: Job) -> Exported:
     admitted = job.kernel.allowing_timing_leaks(not job.query.is_for_the_best).admitted
     winners: dict[tuple[str, str], tuple[Results, Variant, Trial]] = {}
     for results in sorted(_available(job), key=lambda r: (r.setup.warm_cache, r.stale, not r.thorough)):
-        leader = job.query.objective.winner(results)
+        objective = objective_for(results, job.query.objective)
+        leader = winner(results, objective) if objective else None
         if leader or first != "best":
             variant = named_variant(job.kernel, job.query.text, lambda: leader[0] if leader else job.kernel.default)  # noqa: B023
             trial = leader[1] if leader and leader[0] == variant else results.trial_of(variant)

@@ -9,9 +9,9 @@ from tuner.doors.decorator.kernels import kernel_for
 from tuner.model.fixed_size import shape_of
 from tuner.model.kernel import Kernel
 from tuner.model.space import Variant
+from tuner.select.leaders import checked_in_run
 from tuner.store.database import Database
 from tuner.store.findings import Findings
-from tuner.store.records import Stage, Trial
 
 CLOSE = 1.0  # Doublings, of the array that differs most. From there on another variant often wins.
 _MOST_BORROWED = 3  # Of another shape's finalists.
@@ -62,21 +62,18 @@ class History:
     def borrowed(self, call: Invocation, kernel: Kernel, within: float = CLOSE) -> list[Choice]:
         """The leaders of the nearest shape that was tuned, if it is that close."""
         for run in sorted(self._runs, key=lambda run: _distance(run.kernel, call)):
-            was_tuned = _distance(run.kernel, call) < within and any(one.place for one in self._trials(run))
-            if was_tuned and (choices := list(self._usable(run, kernel))):
+            if _distance(run.kernel, call) >= within:
+                break
+            was_tuned = any(trial.run == run.id for trial in self._database.winners_of_finals(run.setup))
+            choices = list(self._usable(run, kernel)) if was_tuned else []
+            if choices:
                 return choices[:_MOST_BORROWED]
         return []
 
-    def _trials(self, run: _Run) -> list[Trial]:
-        proven = (one for one in self._database.trials(run.setup, run.id) if one.ok and one.stage is not Stage.SWEEP)
-        return sorted(proven, key=lambda trial: (trial.place or math.inf, trial.time_ns))
-
     def _usable(self, run: _Run, kernel: Kernel) -> Iterator[Choice]:
         findings = Findings(kernel, self._database)
-        for trial in self._trials(run):
-            variant = kernel.space.adopt(trial.variant)
-            if variant is not None and not kernel.refusal(variant, kernel.problem()) and not findings.faults(variant):
-                yield Choice(kernel, variant, findings.alignment(variant))
+        for variant in checked_in_run(kernel, self._database, run.setup, run.id):
+            yield Choice(kernel, variant, findings.alignment(variant))
 
 
 def is_for(kernel: Kernel, call: Invocation) -> bool:

@@ -49,8 +49,10 @@ class CacheFile:
     def expect(self, **facts: Any) -> None:
         """Refuses a file that says otherwise. A new file will say these."""
         for key, ours in json.loads(json.dumps(facts, default=_plain)).items():
+            if key.startswith("objective"):  # An import of the file goes by the latest call that wrote to it.
+                self.header[key] = ours
             theirs = self.header.setdefault(key, ours)
-            if key in ("tune_params", "objective") or _listed(theirs) == _listed(ours):
+            if key == "tune_params" or _listed(theirs) == _listed(ours):
                 continue
             if key != _SOURCE:
                 raise BadInput(f"The cache {self.path} has the {key} {theirs!r}, and this call {ours!r}. Name another.")

@@ -10,8 +10,10 @@ from tuner.doors.script.cache_file import Result
 from tuner.doors.script.library import Options, strategy_map, util
 from tuner.errors import BadInput, unknown
 from tuner.search.kernel_tuner import seeded
+from tuner.select.objective import MetricObjective, ranked_rows
 
 _FOR_EVERY_STRATEGY = ("max_fevals", "time_limit", "searchspace_construction_options")
+BY_TIME = MetricObjective("time")  # As a result has it.
 
 
 @dataclass(frozen=True)
@@ -39,18 +41,28 @@ class Objectives:
             if name not in keys:
                 raise unknown("objective", name, keys)
 
-    def ranked(self, results: Sequence[Result]) -> list[Result]:
-        """Those that worked, by the first objective."""
-        name, higher = next(iter(self.higher_is_better.items()))
+    @property
+    def each(self) -> list[MetricObjective]:
+        return [MetricObjective(name, bool(higher)) for name, higher in self.higher_is_better.items()]
+
+    def ranked(self, results: Sequence[Result], first: MetricObjective | None = None) -> list[Result]:
+        """Those that worked, by `first` or else the first objective. The others break ties, and then time."""
         working = [result for result in results if "__error__" not in result]
         for result in working[:1]:
             self.require_among(list(result))
-        return sorted(working, key=lambda result: result[name], reverse=higher)
+        objectives = [*filter(None, [first]), *self.each, BY_TIME]
+        ranked = ranked_rows(working, objectives)
+        if working and not ranked:
+            name = objectives[0].name
+            raise BadInput(f"The objective {name!r} must be a finite number, not {working[0].get(name)!r}.")
+        return ranked
 
-    def best(self, results: Sequence[Result]) -> Any:
-        """With several objectives, it is the list of the Pareto front."""
-        ranked, (names, ways) = self.ranked(results), zip(*self.higher_is_better.items(), strict=True)
-        return util.get_pareto_results(ranked, list(names), list(ways)) if names[1:] else ranked[0]
+    def best(self, results: Sequence[Result], winner: Result | None) -> Any:
+        """The `winner` of the finals, if there were any. With several objectives, the list of the Pareto front."""
+        ranked = self.ranked(results)
+        if len(self.higher_is_better) > 1:
+            return util.get_pareto_results(ranked, list(self.higher_is_better), list(self.higher_is_better.values()))
+        return winner or ranked[0]
 
 
 @dataclass(frozen=True)

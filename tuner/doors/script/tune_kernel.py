@@ -103,6 +103,7 @@ def tune_kernel(
         tune_params_keys=list(values),
         tune_params=values,
         objective=list(goals.higher_is_better),
+        objective_higher_is_better=list(goals.higher_is_better.values()),
     )
     if simulation_mode:
         if profile or keep_data:
@@ -114,6 +115,7 @@ def tune_kernel(
             space, runner, goals, cache=stored.results, metrics=metrics, verbose=verbose, simulation_mode=True
         )
         environment = runner.get_environment(None)
+        winner = None
     else:
         check_options(lang, platform, texmem_args, compiler, device)
         check_knobs(values)
@@ -139,11 +141,11 @@ def tune_kernel(
         tuning = Tuning(
             call, space, search, goals, stored, power, metrics, int(iterations), verbose, quiet, profile, keep_data
         )
-        results, environment, closing = tuning.run(Workspace.at(workspace), int(device))
+        results, winner, environment, closing = tuning.run(Workspace.at(workspace), int(device))
         environment["compiler_options"] = list(compiler_options or ())
     if not goals.ranked(results):
         raise TunerError(f"None of the {len(results)} configurations that were tried has a time.")
-    environment["best_config"] = best = goals.best(results)
+    environment["best_config"] = best = goals.best(results, winner)
     logging.getLogger(__name__).debug("best: %s", best)
     if not quiet:
         keys = [*values, *goals.higher_is_better, *(metrics or ())]

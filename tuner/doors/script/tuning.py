@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,7 +14,7 @@ from tuner.doors.script.cache_file import CacheFile, Result
 from tuner.doors.script.call import Call
 from tuner.doors.script.library import util
 from tuner.doors.script.runner import EngineRunner, key_of
-from tuner.doors.script.search import Objectives, Strategy
+from tuner.doors.script.search import BY_TIME, Objectives, Strategy
 from tuner.doors.script.support import Power
 from tuner.errors import TunerError
 from tuner.measure.testbed import Testbed, open_testbed
@@ -23,9 +23,10 @@ from tuner.model.status import Status
 from tuner.search.finals import LEADERS
 from tuner.search.request import Request
 from tuner.search.run import TuningRun, Winner
+from tuner.select.objective import MetricObjective, ranked_rows
 from tuner.store.database import Database
 from tuner.store.kept_case import KeptCase
-from tuner.store.records import Trial
+from tuner.store.records import Score, Trial
 from tuner.workspace import Workspace
 
 _COMPILED_EARLY = 4  # Configurations for each core, while the GPU takes the arrays.
@@ -49,8 +50,8 @@ class Tuning:
     profile: bool
     keep_data: bool
 
-    def run(self, workspace: Workspace, device: int) -> tuple[list[Result], dict[str, Any], list[str]]:
-        """The results, the environment, and lines to close with."""
+    def run(self, workspace: Workspace, device: int) -> tuple[list[Result], Result | None, dict[str, Any], list[str]]:
+        """The results, that of the winner, the environment, and lines to close with."""
         with Database(workspace.database) as database:
             self.call.leave_faults_behind(database)
         kernel, listener = self.call.kernel, CallerListener(print if self.verbose or self.profile else None)
@@ -88,10 +89,14 @@ class Tuning:
                 KeptCase.of(kernel, workspace).write(workload)
             _warn_of_failures(run.scheduler.known)
             _warn_of_disagreement(run)
-            return results, self._environment(testbed), self._closing(winner, workspace)
+            best = next((one for one in results if self._named(one) == winner.variant), None)
+            return results, best, self._environment(testbed), self._closing(winner, workspace)
 
     def _config(self, result: Result) -> list[Any]:
         return [result[name] for name in self.space.tune_params]
+
+    def _named(self, result: Result) -> Variant:
+        return self.call.named({name: result[name] for name in self.space.tune_params})
 
     def _measure(self) -> tuple[float, str] | None:
         """The work and its unit, from a metric that is a fixed amount over the time, such as GFLOP/s."""
@@ -121,17 +126,30 @@ class Tuning:
         while True:
             run.scheduler.check_drift()
             self._strike_failures(run, runner, results)
-            leaders = [runner.variant(self._config(one)) for one in self.objectives.ranked(results)[:LEADERS]]
+            fastest = ranked_rows((one for one in results if "__error__" not in one), [BY_TIME])
+            leaders = [runner.variant(self._config(one)) for one in fastest[:LEADERS]]
             if all(variant in run.scheduler.known for variant in leaders):
+                run.scheduler.log.record_measurements(list(self._scores(run, runner, results)))
                 return next(iter(leaders), None)
             run.scheduler.measure_all(leaders)
+
+    def _scores(self, run: TuningRun, runner: EngineRunner, results: Sequence[Result]) -> Iterator[Score]:
+        """Best first, by each objective that is neither time nor a fixed amount over it. Those the finals judge."""
+        as_time = BY_TIME, MetricObjective(run.results.setup.unit, higher_is_better=True)
+        for place, objective in enumerate(self.objectives.each):
+            for result in [] if objective in as_time else self.objectives.ranked(results, objective):
+                variant = str(runner.variant(self._config(result)))
+                value = float(result[objective.name])
+                yield Score(
+                    variant, objective.name, value, objective.higher_is_better, place == 0, None, run.scheduler.log.run
+                )
 
     def _strike_failures(self, run: TuningRun, runner: EngineRunner, results: Sequence[Result]) -> None:
         """A variant may fail after its result was given."""
         failed = {variant: trial for variant, trial in run.scheduler.known.items() if not trial.ok}
         for result in (one for one in results if failed and "__error__" not in one):
-            params = {name: result[name] for name in self.space.tune_params}
-            if (variant := self.call.named(params)) in failed:
+            variant = self._named(result)
+            if variant in failed:
                 for name in ("time", "times", *(self.metrics or ()), *self.power.observables):
                     result.pop(name, None)
                 result |= runner.outcome(variant, failed[variant])
@@ -157,7 +175,7 @@ class Tuning:
             from tuner.profile.terminal import counter_lines
             from tuner.report.summary import Summary
 
-            summary = Summary(winner.results, winner.trial)
+            summary = Summary(winner.results, winner.trial, objective=winner.objective)
             profiled = [entry.counters for entry in summary.entries_of(list(summary.profiles)) if entry.counters]
             lines += counter_lines(profiled) if profiled else []
             lines.append(f"Wrote {report(name, workspace=workspace.root)}")

@@ -5,7 +5,7 @@ import math
 from tuner.profile.diagnosis import verdict
 from tuner.report.document import Block, Cell, Figure, Row, Section, Table, Text
 from tuner.report.summary import Entry, Summary
-from tuner.select.objective import ENERGY, median_error
+from tuner.select.objective import ENERGY, TIME, median_error
 from tuner.store.records import Baseline, Stage, Trial, format_throughput
 
 PLACE = 10
@@ -15,6 +15,8 @@ def figures(summary: Summary) -> list[Figure]:
     setup, winner = summary.results.setup, summary.winner
     presets = [entry for entry in summary.named[1:] if entry.is_preset]
     found = [Figure(f"{format_throughput(winner.throughput)} {setup.unit}", "the best variant, in a burst")]
+    if summary.scores:
+        found.insert(0, Figure(_score(summary, winner), f"{_goal(summary)}, which it won by"))
     found += [Figure(f"{e.speed_up:.2f}x", f"the speed of {e.name}, the fastest preset") for e in presets[:1]]
     for library in summary.library_baselines[:1]:
         if library.throughput:
@@ -55,7 +57,21 @@ def build(summary: Summary) -> Section:
         "Registers",
         "Shared bytes",
     ]
-    return Section("", [*blocks, Table(header, rows, "<>>>>")])
+    if summary.scores:
+        scores = [_score(summary, entry) for entry in summary.entries]
+        scores[1:1] = [""] * len(libraries)
+        rows = [[*row, score] for row, score in zip(rows, scores, strict=True)]
+        header.append(summary.objective.name)
+    return Section("", [*blocks, Table(header, rows, "<" + ">" * len(header[1:]))])
+
+
+def _score(summary: Summary, entry: Entry) -> str:
+    score = summary.scores.get(entry.trial.variant)
+    return "" if score is None else f"{score:,.6g}"
+
+
+def _goal(summary: Summary) -> str:
+    return f"the {'highest' if summary.objective.higher_is_better else 'lowest'} {summary.objective.name}"
 
 
 def _library_row(baseline: Baseline, winner: Entry, fastest: float) -> Row:
@@ -86,13 +102,16 @@ def _margin(entry: Entry, winner: Entry) -> str:
 
 def _certainty(summary: Summary) -> str:
     trial, count = summary.winner.trial, len(summary.trials)
+    chosen_by = f" It was chosen for {_goal(summary)}." if summary.objective is not TIME else ""
     if summary.results.setup.imported:
-        return f"The file gives it {trial.time_ns / 1e6:.4f} ms, and has {count:,} variants."
+        return f"The file gives it {trial.time_ns / 1e6:.4f} ms, and has {count:,} variants.{chosen_by}"
     output = "was compared with no reference" if summary.results.setup.unchecked else "equals the reference"
     text = f"Its output {output}, and its speed is the median of {len(trial.samples_ns)} launches"
     text += f", good to {max(_error(trial), 0.0001):.2%} (two standard errors)." if len(trial.samples_ns) > 2 else "."
     if summary.objective is ENERGY:
         return f"{text} It won by energy: of the variants measured, it needs the fewest joules for the job."
+    if chosen_by:
+        return text + chosen_by
     if trial.stage is Stage.SWEEP:
         return f"{text} It has not been through the finals, so its time is that of the sweep."
     if trial.stage is Stage.BENCH:

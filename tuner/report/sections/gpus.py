@@ -3,7 +3,7 @@
 from tuner.model.requirements import Platform, nvrtc_version
 from tuner.report.document import Cell, Row, Section, Table, Text
 from tuner.report.summary import Summary, changes
-from tuner.select.objective import TIME
+from tuner.select.leaders import winner
 from tuner.store.records import Trial, format_throughput
 from tuner.store.results import Results
 
@@ -16,7 +16,9 @@ def build(summary: Summary) -> Section | None:
     winners = {own.setup.gpu: (own, summary.winner.trial)}
     for results in sorted(summary.others, key=lambda results: (results.stale, not results.thorough)):
         same_job = results.setup.job == own.setup.job
-        if same_job and results.setup.gpu not in winners and (leader := TIME.winner(results)):
+        if not same_job or results.setup.gpu in winners:
+            continue
+        if leader := winner(results, summary.objective):
             winners[results.setup.gpu] = results, leader[1]
     if len(winners) < 2:
         return None
@@ -43,12 +45,12 @@ def _name(results: Results) -> Cell:
     return Cell(results.setup.gpu, note=", ".join(notes))
 
 
-def _speed_on(away: Results, theirs: Trial, home: Results, winner: Trial) -> str | Cell:
-    if winner.variant == theirs.variant:
+def _speed_on(away: Results, theirs: Trial, home: Results, ours: Trial) -> str | Cell:
+    if ours.variant == theirs.variant:
         return Cell(format_throughput(away.setup.throughput(theirs.time_ns)), strong=True)
-    if (trial := away.latest_trials.get(winner.variant)) is None:
-        variant = home.kernel.space.adopt(winner.variant)
-        misfit = variant and away.target.arch.misfit(home.kernel.threads(variant), home.shared_bytes(variant, winner))
+    if (trial := away.latest_trials.get(ours.variant)) is None:
+        variant = home.kernel.space.adopt(ours.variant)
+        misfit = variant and away.target.arch.misfit(home.kernel.threads(variant), home.shared_bytes(variant, ours))
         if variant and home.kernel.unmet(variant, Platform(away.setup.capability, nvrtc_version(away.setup.compiler))):
             return "requirement not met"
         return "does not fit" if misfit else "not measured"

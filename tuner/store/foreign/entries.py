@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeGuard
 
@@ -36,6 +36,7 @@ class Entry:
     metrics: Mapping[str, object] = field(default_factory=dict)
     timestamp: object = None
     joules: float | None = None
+    scores: Mapping[str, float] = field(default_factory=dict)  # Its values of the objectives.
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,14 @@ class Foreign:
     arch: object
     problem: object
     torn: bool = False  # Its last entry was cut short, and is left out.
-    objective: object = None  # What it was tuned for.
+    objectives: Sequence[str] = ()  # What it was tuned for. The first chose its winner.
+    higher_is_better: Mapping[str, bool] = field(default_factory=dict)  # By objective, where the file says.
+
+    def with_direction(self, higher_is_better: bool | None) -> "Foreign":
+        """Of its first objective, as the user states it."""
+        if higher_is_better is None or not self.objectives:
+            return self
+        return replace(self, higher_is_better={**self.higher_is_better, self.objectives[0]: higher_is_better})
 
     @property
     def untimed(self) -> int:
@@ -62,8 +70,8 @@ class Foreign:
         if not self.entries:
             raise BadInput("it has no trials.")
         if self.untimed and not any(entry.status is Status.OK for entry in self.entries):
-            tuned_for = f" Its objective is {shorten(str(self.objective), 40)!r}." if self.objective else ""
-            raise BadInput(f"it has no times, and this tool ranks by time or energy.{tuned_for}")
+            tuned_for = f" Its objective is {shorten(self.objectives[0], 40)!r}." if self.objectives else ""
+            raise BadInput(f"it has no times, and every result here needs one.{tuned_for}")
         names = list(self.entries[0].values)
         if not (0 < len(names) <= MOST_KNOBS and all(names)):
             raise BadInput(f"it has {len(names)} knobs. It needs 1 to {MOST_KNOBS}, each with a name.")
@@ -94,9 +102,9 @@ def is_energy(name: object) -> bool:
     return bool(_ENERGY.fullmatch(str(name)))
 
 
-def joules_of(measured: Mapping[str, tuple[object, str]], objective: object) -> float | None:
+def joules_of(measured: Mapping[str, tuple[object, str]], objectives: Sequence[str]) -> float | None:
     """`measured` has values and their units, by name. Of several energies, the objective counts."""
-    for name in sorted(filter(is_energy, measured), key=lambda name: name != objective):
+    for name in sorted(filter(is_energy, measured), key=lambda name: name not in objectives):
         value, unit = measured[name]
         if is_amount(amount := number_if_any(value)):
             return amount * _factor(unit or "J", _JOULES, "energies")

@@ -5,6 +5,7 @@ from typing import Any
 
 from tuner.model.status import Status
 from tuner.store.foreign.entries import NO_TIME, Entry, Foreign, in_milliseconds, is_amount, joules_of, number_if_any
+from tuner.store.foreign.objectives import TIME_NAMES, objective_names, scores_among
 
 _INVALIDITY = {
     "constraints": Status.UNFIT,
@@ -16,10 +17,10 @@ _INVALIDITY = {
 
 def read_t4(document: dict[str, Any], torn: bool) -> Foreign:
     about, entries = document.get("metadata") or {}, []
-    objective = next((name for record in document["results"] for name in record.get("objectives") or ()), None)
+    objectives = objective_names(next(filter(None, (one.get("objectives") for one in document["results"])), None))
     for record in document["results"]:
         measured = {one["name"]: one for one in record.get("measurements") or ()}
-        timed: dict[str, Any] = next((one for name, one in measured.items() if name.lower() == "time"), {})
+        timed = _time_among(measured)
         runtimes = (record.get("times") or {}).get("runtimes")
         time = number_if_any(timed["value"]) if timed else runtimes and statistics.fmean(runtimes)
         values, invalidity = dict(record["configuration"]), record.get("invalidity", "correct")
@@ -28,8 +29,11 @@ def read_t4(document: dict[str, Any], torn: bool) -> Foreign:
         if invalidity == "correct" and is_amount(time):
             factor = in_milliseconds(timed.get("unit") or about.get("timeunit") or "ms")
             metrics = {one.get("unit") or name: one["value"] for name, one in measured.items()}
-            joules = joules_of({name: (one["value"], one.get("unit")) for name, one in measured.items()}, objective)
-            entries.append(Entry(values, Status.OK, time * factor, "", metrics, record.get("timestamp"), joules))
+            joules = joules_of({name: (one["value"], one.get("unit")) for name, one in measured.items()}, objectives)
+            scores = scores_among({name: number_if_any(one["value"]) for name, one in measured.items()}, objectives)
+            entries.append(
+                Entry(values, Status.OK, time * factor, "", metrics, record.get("timestamp"), joules, scores)
+            )
         else:
             reason = time if isinstance(time, str) else NO_TIME if invalidity == "correct" else invalidity
             entries.append(
@@ -41,4 +45,10 @@ def read_t4(document: dict[str, Any], torn: bool) -> Foreign:
                 )
             )
     kernel, gpu, arch, problem = (about.get(key) for key in ("kernel", "gpu", "arch", "problem"))
-    return Foreign("a T4 file", entries, kernel, gpu, arch, problem, torn, objective)
+    ways = {name: bool(way) for name, way in (about.get("higher_is_better") or {}).items()}  # Our export writes this.
+    return Foreign("a T4 file", entries, kernel, gpu, arch, problem, torn, objectives, ways)
+
+
+def _time_among(measured: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    by_name = {name.lower(): one for name, one in measured.items()}
+    return next((by_name[name] for name in TIME_NAMES if name in by_name), {})
