@@ -26,10 +26,10 @@ class Declared(NamedTuple):
 def declared_parameters(recipes: Recipes, configs: Sequence[Params]) -> list[Declared] | None:
     """As the first of these configurations that compiles has them. If none does, the trials will say why."""
     backend = current_backend()
-    seen = pkgutil.resolve_name(backend.glance)(0) if backend.driver_present() else None
-    arch = f"sm_{seen[1] if seen else _USUAL_CAPABILITY}"
-    programs = (_program(recipes, params, arch) for params in configs)
-    with CompilePool(backend.compiler, 1) as pool:
+    with CompilePool(backend.compiler, 1) as pool:  # Its compiler loads while the driver is asked.
+        seen = pkgutil.resolve_name(backend.glance)(0) if backend.driver_present() else None
+        arch = f"sm_{seen[1] if seen else _USUAL_CAPABILITY}"
+        programs = (_program(recipes, params, arch) for params in configs)
         try:
             types = read_signature(lambda program: pool.submit(program).result(), programs)
         except (CompileError, WorkerDied, WorkerTimedOut):
