@@ -29,6 +29,9 @@ def prune(text, use="", **others):
         "enum class Colour : int { red, green };",
         "template <int N> __constant__ int table[N] = {1, 2};",
         "using Word = unsigned;",
+        # Valid C++ that tree-sitter's grammar cannot read. Stored fingerprints leave it out.
+        "struct A : B { using B::x, B::y; };",
+        "__device__ void LIBRARYS_MACRO f() {}",
         "__device__ int f() {\n#ifdef A\n  return '}';\n#else\n  return 2;  // }\n#endif\n}",
     ],
 )

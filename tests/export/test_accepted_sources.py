@@ -61,6 +61,19 @@ SOURCES = {
         "#ifndef __CUDACC_RTC__\ninline int on_host() { return half_of(cudaDeviceSynchronize()); }\n#endif",
         "half_of(i)",
     ),
+    "macro_specifiers": (
+        "#define INLINE inline\n#define NOTHROW noexcept\nstatic INLINE float h(float v) NOTHROW { return v; }",
+        "h(in[i])",
+    ),
+    "function_table": (
+        "unsigned up(unsigned v) { return v + 1; }\nunsigned (*steps[])(unsigned) = {up, up};",
+        "steps[i % 2](in[i])",
+    ),
+    "host_only_by_a_longer_condition": (
+        "#if defined(__NVCC__) && !defined(QUIET)\ninline int wait() { return cudaDeviceSynchronize(); }\n#endif",
+        "1",
+    ),
+    "commented_include": ('/*\n#include "portable.cuh"\n#include <cuda_fp16.h>\n*/', "1"),
     "own_integers": ("typedef unsigned long long uint64_t;\ntypedef unsigned long uint32_t;", "uint64_t(uint32_t(i))"),
 }
 

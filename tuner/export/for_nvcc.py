@@ -8,14 +8,12 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from tuner.compile.cpp.tokens import WORD, tokenize
-from tuner.export.entities import Entity, Sort, entities
-
-CONDITIONS = ("if", "ifdef", "ifndef", "elif")
+from tuner.compile.cpp.entities import Entity, Sort, entities
+from tuner.compile.cpp.grammar import holds
+from tuner.compile.cpp.tokens import CONDITIONS, Token, directives, rewritten, tokenize
 
 _MARKS = frozenset(("__device__", "__global__", "__host__", "__constant__", "__shared__", "__managed__"))
-_NOT_FOR_NVRTC = re.compile(r"#(ifndef|if ! defined( \()?) __CUDA(CC_RTC|CC|_ARCH)__( \))?")
-_ONLY_FOR_NVRTC = re.compile(r"#(ifdef|if defined( \()?) __CUDA(CC_RTC|CC|_ARCH)__( \))?")
+_DEFINED_BY_NVRTC = {"__CUDACC_RTC__": True, "__CUDACC__": True, "__CUDA_ARCH__": True, "__NVCC__": False}
 _AS_UNDER_NVRTC = {"__CUDACC_RTC__": "__CUDACC__", "__NVCC__": "__TUNER_NOT_NVCC__"}
 _COMPILERS = re.compile(rf"\b({'|'.join(_AS_UNDER_NVRTC)})\b")
 _MATHS = (
@@ -31,13 +29,19 @@ _OF_CUDA = re.compile(
 class _Branch(NamedTuple):
     """The text between an #if, #elif or #else and the next."""
 
-    condition: str  # Of its #if.
-    holds: bool
+    passed: tuple[str, ...]  # The directives of the branches before it.
+    directive: str
     span: range
 
     @property
     def unseen_by_nvrtc(self) -> bool:
-        return bool((_NOT_FOR_NVRTC if self.holds else _ONLY_FOR_NVRTC).fullmatch(self.condition))
+        if any(holds(one, _DEFINED_BY_NVRTC) for one in self.passed):
+            return True
+        return holds(self.directive, _DEFINED_BY_NVRTC) is False
+
+    @property
+    def by_architecture(self) -> bool:
+        return any("__CUDA_ARCH__" in one for one in (*self.passed, self.directive))
 
 
 def adapted(sources: Mapping[str, str], host_sources: Collection[str], host_text: str) -> dict[str, str]:
@@ -49,7 +53,7 @@ def adapted(sources: Mapping[str, str], host_sources: Collection[str], host_text
     changed = {}
     for name, text in sources.items():
         # There, such a function stands in for CUDA's on old GPUs, and would clash with it in nvcc's host pass.
-        by_architecture = [one.span for one in _branches(text) if "__CUDA_ARCH__" in one.condition]
+        by_architecture = [one.span for one in _branches(text) if one.by_architecture]
         for entity in sorted(entities(text), key=lambda one: -one.start):
             if any(entity.start in part for part in hidden[name]) or entity.name in macros:
                 continue
@@ -69,11 +73,13 @@ def _with_nvrtcs_branches(text: str) -> str:
         return text
     functions = [one for one in entities(text) if one.sort is Sort.FUNCTION and "__host__" not in one.head]
     spans = [range(one.start, one.end) for one in functions if not _MARKS.isdisjoint(one.head)]
-    for token in reversed(tokenize(text)):
-        if token.directive in CONDITIONS and any(token.start in span for span in spans):
-            condition = _COMPILERS.sub(lambda match: _AS_UNDER_NVRTC[match[0]], text[token.start : token.end])
-            text = text[: token.start] + condition + text[token.end :]
-    return text
+
+    def condition(token: Token) -> str | None:
+        if token.directive not in CONDITIONS or not any(token.start in span for span in spans):
+            return None
+        return _COMPILERS.sub(lambda match: _AS_UNDER_NVRTC[match[0]], text[token.start : token.end])
+
+    return rewritten(text, condition)
 
 
 def top_level_names(text: str) -> set[str]:
@@ -94,7 +100,7 @@ def _mark(entity: Entity, host_may_use_it: bool) -> str:
 
 def _macros(sources: Mapping[str, str]) -> tuple[frozenset[str], set[str]]:
     """The words that say where code runs, with the macros that stand for them; and the names of all macros."""
-    defines = [WORD.findall(t.text)[1:] for text in sources.values() for t in tokenize(text) if t.directive == "define"]
+    defines = [token.operands for text in sources.values() for token in directives(text, "define")]
     marks = _MARKS
     while more := {words[0] for words in defines if not marks.isdisjoint(words[1:])} - marks:
         marks |= more
@@ -102,12 +108,12 @@ def _macros(sources: Mapping[str, str]) -> tuple[frozenset[str], set[str]]:
 
 
 def _branches(text: str) -> Iterator[_Branch]:
-    opened = list[tuple[str, bool, int]]()
-    for token in tokenize(text):
+    opened = list[tuple[tuple[str, ...], Token]]()
+    for token in directives(text, *CONDITIONS, "else", "endif"):
         if token.directive in ("if", "ifdef", "ifndef"):
-            opened.append((token.text, True, token.end))
-        elif token.directive in ("elif", "else", "endif") and opened:
-            condition, holds, start = opened.pop()
-            yield _Branch(condition, holds, range(start, token.start))
+            opened.append(((), token))
+        elif opened:
+            passed, start = opened.pop()
+            yield _Branch(passed, start.text, range(start.end, token.start))
             if token.directive != "endif":
-                opened.append((condition, False, token.end))
+                opened.append(((*passed, start.text), token))

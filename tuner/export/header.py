@@ -11,10 +11,10 @@ import jinja2
 
 from tuner.compile.arch import PORTABLE_SHARED
 from tuner.compile.cpp.pruning import pruned
-from tuner.compile.cpp.tokens import WORD
+from tuner.compile.cpp.tokens import WORD, defined_macros
 from tuner.doors.template.fingerprint import names_used
 from tuner.errors import BadInput, shorten
-from tuner.export.flatten import Flattener, defined_macros, shared_includes
+from tuner.export.flatten import Flattener, shared_includes
 from tuner.export.for_nvcc import adapted
 from tuner.export.guards import Guard
 from tuner.export.isolation import macros_to_hide

@@ -1,6 +1,9 @@
 """A file of CUDA C++ as a list of declarations, found by brackets alone.
 
 Where it is unsure what a declaration declares, it says "nothing", and such a one is never left out.
+
+What is left out decides a kernel's fingerprint, so these rules are part of the stored format. The grammar cannot
+stand in for them: it fails on some valid C++, such as `using A::x, A::y;`, and its next version may fail elsewhere.
 """
 
 from collections.abc import Collection, Iterator, Sequence

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tuner.compile.cpp.declarations import Declaration, Unclear, declarations
-from tuner.compile.cpp.tokens import WORD, Token, tokenize
+from tuner.compile.cpp.tokens import WORD, Token, defined_macros, tokenize
 
 _COMMENTS_ABOVE = re.compile(r"(?:^[ \t]*//.*\n)*[ \t]*\Z", re.MULTILINE)
 _REST_OF_LINE = re.compile(r"[ \t]*(?://.*)?\n")
@@ -21,7 +21,7 @@ def pruned(files: Mapping[str, str], roots: Iterable[str]) -> dict[str, str]:
     directives = [token for own in tokens.values() for token in own if token.directive]
     if any(_may_use_unseen(directive, files) for directive in directives):
         return dict(files)
-    macros = {match[0] for d in directives if d.directive == "define" and (match := WORD.search(d.text, 8))}
+    macros = {name for text in files.values() for name in defined_macros(text)}
     try:
         found = {name: declarations(own, macros) for name, own in tokens.items()}
     except (Unclear, RecursionError):
@@ -32,14 +32,11 @@ def pruned(files: Mapping[str, str], roots: Iterable[str]) -> dict[str, str]:
     return {name: _cut(text, tokens[name], _unused(found[name], used)) for name, text in files.items()}
 
 
-def included_name(token: Token) -> str | None:
-    return token.text.removeprefix("#include ")[1:-1] if token.directive == "include" else None
-
-
 def _may_use_unseen(directive: Token, files: Mapping[str, str]) -> bool:
     """A macro can paste a name together, and a C++ library can call the members of a class that it is given."""
-    name = included_name(directive)
-    return " ## " in directive.text or not (name is None or name in files or _C_HEADER.fullmatch(name))
+    if directive.directive == "include":
+        return not (directive.included in files or _C_HEADER.fullmatch(directive.included))
+    return " ## " in directive.text
 
 
 def _includes_a_fragment(found: Sequence[Declaration], tokens: Sequence[Token], files: Mapping[str, str]) -> bool:
@@ -48,7 +45,7 @@ def _includes_a_fragment(found: Sequence[Declaration], tokens: Sequence[Token], 
         if one.is_namespace:
             if _includes_a_fragment(one.members, tokens, files):
                 return True
-        elif len(one.span) > 1 and any(included_name(tokens[index]) in files for index in one.span):
+        elif len(one.span) > 1 and any(tokens[index].included in files for index in one.span):
             return True
     return False
 

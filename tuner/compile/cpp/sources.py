@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
+from tuner.compile.cpp.tokens import tokenize
 from tuner.locate import shipped
 from tuner.text import read_text
 
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">].*$', re.MULTILINE)
-COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _CONFIGURES_A_LIBRARY = re.compile(r"_|NDEBUG|(CUB|CCCL|THRUST|CUDA|LIBCUDACXX)_")
 
 
@@ -86,12 +86,5 @@ def hidden_from_libraries(macros: Iterable[str]) -> list[str]:
 
 def words_read(sources: Mapping[str, str]) -> set[str] | None:
     """The names in the code, bar those in an #ifndef. None if it may paste others together."""
-    code = "\n".join(
-        re.sub(rf'"(\\.|[^"\\\n])*"|{COMMENT.pattern}', _unless_comment, text, flags=re.DOTALL)
-        for text in sources.values()
-    )
-    return None if "##" in code else set(re.findall(r"\w+", re.sub(r"#[ \t]*ifndef[ \t]+\w+", "", code)))
-
-
-def _unless_comment(match: re.Match[str]) -> str:
-    return match[0] if match[0].startswith('"') else " "
+    code = " ".join(token.text for text in sources.values() for token in tokenize(text) if token.directive != "ifndef")
+    return None if "##" in code else set(re.findall(r"\w+", code))

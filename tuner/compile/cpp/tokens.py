@@ -1,10 +1,15 @@
-"""CUDA C++ as tokens, so that comments and layout make no difference."""
+"""CUDA C++ as preprocessing tokens, so that comments and layout make no difference.
+
+A grammar cannot give these: it takes a macro's body for plain text. Stored fingerprints are hashes of them.
+"""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
 WORD = re.compile(r"(?<!\w)[A-Za-z_]\w*")
+CONDITIONS = ("if", "ifdef", "ifndef", "elif")
 
 _TOKEN = re.compile(
     r"""
@@ -28,6 +33,16 @@ class Token(NamedTuple):
     end: int
     directive: str | None = None  # Its name, such as "include".
 
+    @property
+    def operands(self) -> list[str]:
+        """The names in a directive, after its own. The first of a #define is the macro."""
+        return WORD.findall(self.text)[1:]
+
+    @property
+    def included(self) -> str:
+        """The file that an #include names. Empty for any other token."""
+        return self.text.removeprefix("#include ")[1:-1] if self.directive == "include" else ""
+
 
 @lru_cache(256)  # The kernels of a template share their files.
 def tokenize(text: str) -> tuple[Token, ...]:
@@ -39,6 +54,26 @@ def tokenize(text: str) -> tuple[Token, ...]:
         elif not match["gap"]:
             line.append(Token(match[0], *match.span()))
     return (*tokens, *line)
+
+
+def directives(text: str, *names: str) -> list[Token]:
+    return [token for token in tokenize(text) if token.directive in names]
+
+
+def defined_macros(text: str) -> list[str]:
+    return list(dict.fromkeys(name for token in directives(text, "define") for name in token.operands[:1]))
+
+
+def rewritten(text: str, replacement: Callable[[Token], str | None]) -> str:
+    """With each token replaced, in order, but for those that get None."""
+    pieces = []
+    at = 0
+    for token in tokenize(text):
+        new = replacement(token)
+        if new is not None:
+            pieces += [text[at : token.start], new]
+            at = token.end
+    return "".join([*pieces, text[at:]])
 
 
 def _directive(line: list[Token]) -> Token:

@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 
-from tuner.compile.cpp.pruning import included_name, pruned
+from tuner.compile.cpp.pruning import pruned
 from tuner.compile.cpp.tokens import WORD, tokenize
 from tuner.digest import digest
 from tuner.doors.template.borrowing import borrowed
@@ -81,11 +81,11 @@ def _flattened(files: Mapping[str, str], name: str, seen: set[str], conditional:
     for token in tokenize(files[name]):
         if token.directive in ("if", "ifdef", "ifndef", "endif"):
             open_conditions += -1 if token.directive == "endif" else 1
-        included = included_name(token)
+        included = token.included
         if token.text == "#pragma once":
             if not (conditional or open_conditions):
                 once.add(name)
-        elif included is None or included not in files:
+        elif included not in files:
             yield token.text
         elif included not in seen:
             yield from _flattened(files, included, seen, conditional or open_conditions > 0, once)
