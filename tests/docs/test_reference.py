@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import typer.main
+from conftest import query
 from released import surface
 
 import tuner
@@ -42,7 +43,7 @@ def test_every_flag_is_listed_with_its_commands():
         (name, flag)
         for name, command in COMMANDS.items()
         for parameter in command.params
-        for flag in parameter.opts
+        for flag in (*parameter.opts, *parameter.secondary_opts)
         if flag.startswith("-")
     }
     assert listed == real
@@ -102,6 +103,16 @@ def test_every_json_key_and_column_is_named():
             missing |= {(title, key) for key in keys - named}
     columns = {re.sub(r"^knob_.*", "knob_NAME", name) for name in tuner.trials("./sharing").columns}
     assert (missing, columns - named_in("Results")) == (set(), set())
+
+
+def test_every_table_column_and_view_is_named():
+    tuner.import_files(tuner.export("transpose", format="results"))
+    listed = {quoted(row[0])[0]: row for row in rows(section(REFERENCE, "The database")) if quoted(row[0])}
+    kinds = dict(query("SELECT name, type FROM sqlite_master WHERE type != 'index'"))
+    assert set(listed) == set(kinds)
+    for table in (name for name, kind in kinds.items() if kind == "table"):
+        columns = {column[1] for column in query(f"PRAGMA table_info({table})")}
+        assert set(quoted(listed[table][2])) == columns - {"id", "setup", "run"}, table
 
 
 def test_every_quoted_message_is_in_the_code():
