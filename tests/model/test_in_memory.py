@@ -10,11 +10,12 @@ from conftest import query
 from emulator.compiler import HostCompiler
 from support.exported import Exported
 
-from tuner.api.outcome import Task, conclude
+from tuner.api.tune_outputs import SeriesOutputs
 from tuner.compile.nvrtc import Nvrtc
 from tuner.compile.program import labelled_program, program_for
 from tuner.errors import BadInput
 from tuner.export.cubin import manifest_of, render_manifest
+from tuner.measure.listener import Listener
 from tuner.measure.testbed import open_testbed
 from tuner.model.arguments import Argument, Kind
 from tuner.model.elements import ELEMENT_TYPES
@@ -22,9 +23,10 @@ from tuner.model.expr import Expr
 from tuner.model.kernel import Kernel, LaunchSpec
 from tuner.model.space import Knob, Space
 from tuner.model.workload import FixedWorkload, known_answer
-from tuner.outputs.writer import Writer
-from tuner.search.request import Request
+from tuner.search.request import Measuring, Request
 from tuner.search.run import TuningRun
+from tuner.search.series import Series
+from tuner.search.task import Task
 from tuner.workspace import Workspace
 
 SOURCE = """
@@ -69,9 +71,12 @@ TWO_LAUNCHES = FixedWorkload(
 
 
 def tune(workload, **options):
-    request, workspace = Request(workload.kernel, workload.kernel.space, **options), Workspace.at(".")
+    task = Task(Request(workload.kernel, workload.kernel.space, measuring=Measuring(**options)), {}, {})
+    workspace = Workspace.at(".")
+    outputs = SeriesOutputs(Series([task], None, workspace, Listener()), "")
     with open_testbed(workload, {}, workspace) as testbed:
-        return conclude(Task(request, {}, {}), TuningRun.start(testbed, request).finish(), Writer(workspace), "")
+        outputs.finished(task, TuningRun.start(testbed, task.request).finish(), "")
+    return outputs.tuned[0]
 
 
 @pytest.mark.slow

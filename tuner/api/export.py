@@ -1,13 +1,13 @@
 """A tuned kernel, or the results, to take away."""
 
 from tuner.api import choose
-from tuner.api.exports.binary import export_cubins
-from tuner.api.exports.job import Exported, Job
-from tuner.api.exports.results import export_results, export_t4, export_wisdom
-from tuner.api.exports.source import export_source
 from tuner.errors import BadInput, unknown
 from tuner.export.header import NAMESPACE
+from tuner.export.job import Exported, Job
 from tuner.export.names import check_namespace
+from tuner.export.write_cubins import export_cubins
+from tuner.export.write_results import export_results, export_t4, export_wisdom
+from tuner.export.write_source import export_source
 from tuner.measure.listener import Listener
 from tuner.model.kernel import Kernel
 from tuner.select.checked import CheckedResults, Checking

@@ -9,12 +9,12 @@ from typing import Any
 
 from tuner.api import choose
 from tuner.api.load import load_variant, start_opening
-from tuner.api.writing import writer_for
 from tuner.errors import BadInput, hiding_keys
 from tuner.measure.listener import Listener
 from tuner.model.arguments import Kind
 from tuner.model.kernel import Kernel
 from tuner.model.problem import parse_size
+from tuner.outputs.of_kernels import writer_for
 from tuner.runtime.chunks import Chunks, Pace, stream_of
 from tuner.runtime.files import open_sink, open_source
 from tuner.runtime.pipeline import pump

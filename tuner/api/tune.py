@@ -1,27 +1,27 @@
 """The main job: sweep, check, store, profile, and write the report and the header."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import product
 
 from tuner.api import choose
-from tuner.api.fleet import Devices, fleet, parse_devices
-from tuner.api.outcome import Task, TuneResult
-from tuner.api.replay import replay as replay_series
-from tuner.api.series import Series
+from tuner.api.outcome import TuneResult
+from tuner.api.tune_outputs import SeriesOutputs
+from tuner.device.group import GpuAddress
 from tuner.device.interface import current_backend
 from tuner.doors.template.catalog import DEFAULT_KERNEL
 from tuner.errors import BadInput
+from tuner.measure.fleet import Devices, fleet, parse_devices
 from tuner.measure.listener import Listener
 from tuner.model.command_line import command_line
 from tuner.model.kernel import Kernel
-from tuner.model.problem import Problem
 from tuner.model.problem_lists import ProblemList
-from tuner.model.space import Space
+from tuner.model.tunable import Tunable
 from tuner.search.budget import choose_budget
-from tuner.search.request import Request, names_only_leaking_variants, narrowed_space
+from tuner.search.request import Measuring, Request, SearchOptions, names_only_leaking_variants, narrowed_space
+from tuner.search.series import Series
+from tuner.search.task import tasks_at
 from tuner.select.leaders import check_objective
 from tuner.select.objective import ENERGY
 from tuner.select.query import check_cap
@@ -64,86 +64,96 @@ def tune(
     `replay` is a recorded GPU's name, True for any, False for never, or None for "only with no driver". `problems` is
     a file, or a list with a dict for each problem.
     """
-    place, listener = Workspace.at(workspace), listener or Listener()
+    place = Workspace.at(workspace)
+    listener = listener or Listener()
     allowance = choose_budget(effort, None if budget is None else str(budget))
-    if not replay:  # Results that are replayed may have objectives of their own.
-        check_objective(objective)
-    if objective == ENERGY.name and not energy:
-        raise BadInput("--objective energy cannot go with --no-energy.")
-    if strategy is not None:
-        from tuner.search.kernel_tuner import check_strategy
-
-        check_strategy(strategy)
-    options: dict[str, object] = {"set": choose.as_list(settings), "max-shared": max_shared, "budget": budget}
-    options |= {"effort": effort != "normal" and effort, "strategy": strategy, "seed": seed or None}
-    options |= {
+    search = SearchOptions(allowance, strategy, budget is not None or strategy is not None, seed, history, fresh)
+    # With a scheduler, this machine's CPU is not the GPU's host.
+    measuring = Measuring(warm_cache, energy, profile, baselines and scheduler is None, sanitize)
+    _check_options(search, measuring, objective, bool(replay))
+    check_cap(max_variants)
+    settings = choose.as_list(settings)
+    options: dict[str, object] = {
+        "set": settings,
+        "max-shared": max_shared,
+        "budget": budget,
+        "effort": effort != "normal" and effort,
+        "strategy": strategy,
+        "seed": seed or None,
         "objective": objective,
         "no-history": not history,
         "warm-cache": warm_cache,
         "sanitize": sanitize,
         "replay": replay if isinstance(replay, str) else None,
     }
-    series = list[Series]()
-    check_cap(max_variants)
+    whole_job = _problem_options(size, problem, problems, typical) | {"max-variants": max_variants} | options
     find = choose.with_results if replay else choose.tunable
+    planned = list[tuple[Series, str]]()
     for name in kernels or [DEFAULT_KERNEL]:
         kernel = find(name, place, require, constant_time)
-        if isinstance(kernel, Kernel) and kernel.is_stored:
-            raise BadInput(
-                f"{kernel.name} is tuned by the program that calls it. Run that again, or use `tuner bench`."
-            )
-        may_leak = allow_timing_leaks or names_only_leaking_variants(kernel, choose.as_list(settings))
-        kernel = kernel.allowing_timing_leaks(may_leak)
-        request = Request(
-            kernel,
-            kernel.admitted,
-            budget=allowance,
-            strategy=strategy,
-            own_search=budget is not None or strategy is not None,
-            seed=seed,
-            history=history,
-            fresh=fresh,
-            warm_cache=warm_cache,
-            objective=objective,
-            energy=energy,
-            profile=profile,
-            sanitize=sanitize,
-            baselines=baselines and scheduler is None,  # With a scheduler, this machine's CPU is not the GPU's host.
-        )
-        narrowed = partial(narrowed_space, kernel, choose.as_list(settings), max_shared)
-        tasks = _tasks(request, choose.all_problems(kernel, size, problem, problems, typical), options, narrowed)
-        asked = _problem_options(size, problem, problems, typical) | {"max-variants": max_variants}
-        command = command_line("tune", kernel, options=asked | options)
-        series.append(Series(tasks, command, max_variants, place, listener))
-        if (
-            not isinstance(kernel, Kernel)
-            and not replay
-            and (scheduler is not None or current_backend().driver_present())
-        ):
-            raise BadInput(f"{kernel.name} is imported results, with no source to measure. Add --replay GPU.")
+        _check_kernel(kernel, bool(replay), scheduler)
+        kernel = kernel.allowing_timing_leaks(allow_timing_leaks or names_only_leaking_variants(kernel, settings))
+        request = Request(kernel, kernel.admitted, search, measuring, objective)
+        asked = choose.all_problems(kernel, size, problem, problems, typical)
+        tasks = tasks_at(asked, request, options, partial(narrowed_space, kernel, settings, max_shared))
+        planned.append((Series(tasks, max_variants, place, listener), command_line("tune", kernel, options=whole_job)))
 
     indices = parse_devices(("all" if scheduler is not None else 0) if device is None else device)
     if _must_replay(replay, device, scheduler, listener):
         if sanitize:
             raise BadInput("--sanitize runs the winner on a GPU, and a replay uses none.")
-        gpu = replay if isinstance(replay, str) else None
-        for one in series:
-            replay_series(one, gpu)
-        return _result(True, series)
+        return _replay(planned, replay if isinstance(replay, str) else None)
     with fleet(indices, scheduler, listener) as groups:
-        series = [replace(one, suffix=model) for model, one in product(groups, series)]
-        while current := next((one for one in series if not one.is_done), None):
-            try:
-                current.advance(groups[current.suffix], jobs)
-            finally:  # What it found wrong is wrong at every problem and on every GPU.
-                for one in (one for one in series if one.kernel is current.kernel and one.tuned):
+        outputs = _measure(planned, groups, jobs)
+    return _result(False, outputs)
+
+
+def _check_options(search: SearchOptions, measuring: Measuring, objective: str | None, is_replay: bool) -> None:
+    if not is_replay:  # Results that are replayed may have objectives of their own.
+        check_objective(objective)
+    if objective == ENERGY.name and not measuring.energy:
+        raise BadInput("--objective energy cannot go with --no-energy.")
+    if search.strategy is not None:
+        from tuner.search.kernel_tuner import check_strategy
+
+        check_strategy(search.strategy)
+
+
+def _check_kernel(kernel: Tunable, is_replay: bool, scheduler: str | None) -> None:
+    if isinstance(kernel, Kernel):
+        if kernel.is_stored:
+            raise BadInput(
+                f"{kernel.name} is tuned by the program that calls it. Run that again, or use `tuner bench`."
+            )
+    elif not is_replay and (scheduler is not None or current_backend().driver_present()):
+        raise BadInput(f"{kernel.name} is imported results, with no source to measure. Add --replay GPU.")
+
+
+def _replay(planned: Sequence[tuple[Series, str]], gpu: str | None) -> TuneResult:
+    outputs = [SeriesOutputs(series, command) for series, command in planned]
+    for one in outputs:
+        one.series.replay(gpu, one)
+    return _result(True, outputs)
+
+
+def _measure(
+    planned: Sequence[tuple[Series, str]], groups: dict[str, list[GpuAddress]], jobs: int | None
+) -> list[SeriesOutputs]:
+    """Each kernel on each model of GPU."""
+    outputs = [SeriesOutputs(replace(series), command, model) for model in groups for series, command in planned]
+    while current := next((one for one in outputs if not one.series.is_done), None):
+        try:
+            current.series.advance(groups[current.gpu_suffix], jobs, current)
+        finally:  # What it found wrong is wrong at every problem and on every GPU.
+            for one in outputs:
+                if one.series.kernel is current.series.kernel:
                     one.drop_barred()
-    return _result(False, series)
+    return outputs
 
 
-def _result(replayed: bool, series: Sequence[Series]) -> TuneResult:
-    tuned = tuple(tuned for one in series for tuned in one.tuned)
-    return TuneResult(replayed, tuned, tuple(selection for one in series for selection in one.conclude()))
+def _result(replayed: bool, outputs: Sequence[SeriesOutputs]) -> TuneResult:
+    tuned = tuple(tuned for one in outputs for tuned in one.tuned)
+    return TuneResult(replayed, tuned, tuple(filter(None, (one.write_selection() for one in outputs))))
 
 
 def _problem_options(
@@ -152,23 +162,6 @@ def _problem_options(
     """As the command line spells them. A list that came from Python has no file to name."""
     file = os.fspath(problems) if isinstance(problems, str | os.PathLike) else None if problems is None else "FILE"
     return {"size": size, "problem": choose.problem_texts(problem), "problems": file, "typical": typical}
-
-
-def _tasks(
-    request: Request,
-    problems: Sequence[dict[str, int]],
-    options: dict[str, object],
-    narrowed: Callable[[Problem], Space],
-) -> list[Task]:
-    kernel, tasks = request.kernel, []
-    workload = kernel.workload() if isinstance(kernel, Kernel) else None
-    for given in problems:
-        if workload:  # A mistake in it is found before any GPU is opened.
-            workload.work(kernel.problem(given))
-        label = kernel.problem(given).label(kernel.dimensions).replace("=", "").replace(",", "-")
-        own = replace(request, space=narrowed(kernel.problem(given)))
-        tasks.append(Task(own, given, options, f"-{label}" if len(problems) > 1 else ""))
-    return tasks
 
 
 def _must_replay(replay: str | bool | None, device: Devices, scheduler: str | None, listener: Listener) -> bool:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def show_selection(printer: Printer, table: Sequence["SelectionRow"]) -> None:
-    from tuner.report.selection import selection_lines
+    from tuner.select.table import selection_lines
 
     for line in selection_lines(table):
         printer.line(line)

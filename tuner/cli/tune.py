@@ -57,9 +57,9 @@ def command(
         raise BadInput("Give --replay or --no-replay, not both.")
     printer = Printer(as_json)
     if transfer:
-        from tuner.api.fleet import parse_devices
         from tuner.api.transfer import tune_transfer
         from tuner.cli.transfer import show_transfer
+        from tuner.measure.fleet import parse_devices
 
         if (
             effort != "normal"

@@ -1,4 +1,4 @@
-"""Choosing the variants that say why a winner wins, and collecting their counters."""
+"""Collecting the counters of chosen variants with ncu."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
@@ -9,7 +9,6 @@ from tuner.errors import TunerError
 from tuner.measure.log import TrialLog
 from tuner.measure.testbed import Testbed
 from tuner.model.space import Variant
-from tuner.model.tunable import Tunable
 from tuner.outputs.formats import PROFILE
 from tuner.outputs.writer import Output, Writer
 from tuner.process import HERE
@@ -17,25 +16,9 @@ from tuner.profile.metrics import DURATION
 from tuner.profile.nsight import ncu
 from tuner.profile.nsight.failure import NsightError
 from tuner.profile.nsight.target import Job
-from tuner.select.objective import TIME
-from tuner.store.records import Profile, Trial
+from tuner.store.records import Profile
 
-_NEIGHBOURS = 3  # Each costs ncu about two seconds, and a column of the report's table.
 _LONGEST_PATCHED_NS = 25e6  # Of all the calls. Patched, they may take 400 times as long, and so 10 s.
-
-
-def telling_variants(kernel: Tunable, known: Mapping[Variant, Trial], winner: Variant) -> list[Variant]:
-    """The best finalist of another family, and the next best value of the knobs where that loses most."""
-    other_families = set(kernel.families) - set(winner.items)
-    finalists = TIME.ranked({variant: trial for variant, trial in known.items() if trial.place})
-    rivals = [variant for variant in finalists if other_families.intersection(variant.items)]
-    runners_up = [  # Another family would change too much to tell what one knob does.
-        variant
-        for knob, neighbours in kernel.space.neighbours_by_knob(winner).items()
-        for variant in TIME.ranked({v: known[v] for v in neighbours if v in known})[:1]
-        if not kernel.space.knob(knob).family and variant.values.keys() == winner.values.keys()
-    ]
-    return [*rivals[:1], *sorted(runners_up, key=lambda variant: -known[variant].time_ns)[:_NEIGHBOURS]]
 
 
 def compile_labelled(testbed: Testbed, variants: Iterable[Variant]) -> dict[Variant, Future[Binary]]:

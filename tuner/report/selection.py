@@ -5,28 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from tuner.columns import in_columns
 from tuner.model.problem import Dimension, format_size
 from tuner.model.space import Variant
 from tuner.report.document import Article, Block, Cell, Chart, Figure, Point, Row, Section, Table, Text
-from tuner.select.best import SelectionRow
+from tuner.select import table
 from tuner.select.by_size import SizeSelection, TunedProblem, with_search_times
-from tuner.store.records import format_throughput
-
-_HEADER = ["tuned at", "variant", "speed", "of its best", "rule"]
-_ALIGN = "<>>><"
-
-
-def selection_lines(table: Sequence[SelectionRow], first: int = 0) -> list[str]:
-    """In columns. Variants are numbered from `first`."""
-    return in_columns([_HEADER, *(_cells(row, first) for row in table)], _ALIGN)
-
-
-def _cells(row: SelectionRow, first: int = 0) -> list[str]:
-    speed = (
-        [f"{format_throughput(row.throughput)} {row.unit}", f"{row.share:.1%}"] if row.throughput else ["not timed", ""]
-    )
-    return [row.problem, str(first + row.number), *speed, row.rule]
 
 
 def selection_article(selected: SizeSelection) -> Article:
@@ -38,7 +21,7 @@ def selection_article(selected: SizeSelection) -> Article:
     figures += _loss(selected, "more time than each problem's own best, at most")
     if count > 1:
         figures += _loss(alone, "more at worst, with the best single variant")
-    rules = Table(_HEADER, list(map(_cells, selected.table)), _ALIGN)
+    rules = Table(table.HEADER, list(map(table.cells, selected.table)), table.ALIGN)
     knobs = Table([], [[names[variant], Cell(str(variant), code=True)] for variant in shown], "<<")
     take = Text("A header and tuner.load follow these rules:", f"tuner export {selected.kernel.reference}", soft=True)
     best = selected.best_at(selected.kernel.problem())

@@ -1,6 +1,6 @@
 """What follows the finals of a tuning run: baselines and profiles, which say why the winner wins."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
@@ -12,15 +12,18 @@ from tuner.measure.log import TrialLog
 from tuner.measure.scheduler import TrialScheduler
 from tuner.measure.testbed import Testbed
 from tuner.model.space import Variant
+from tuner.model.tunable import Tunable
 from tuner.process import HostLost
 from tuner.profile.collecting import compile_ahead, count_possible_cures, try_counters
 from tuner.profile.nsight.ncu import NcuRun
-from tuner.profile.with_ncu import start_ncu, telling_variants
+from tuner.profile.with_ncu import start_ncu
 from tuner.profile.without_counters import count_variants
 from tuner.search.request import Request
+from tuner.select.objective import TIME
 from tuner.store.lines import Origin
-from tuner.store.records import Baseline, Profile
+from tuner.store.records import Baseline, Profile, Trial
 
+_NEIGHBOURS = 3  # Each costs ncu about two seconds, and a column of the report's table.
 _Record = TypeVar("_Record", Baseline, Profile)
 
 
@@ -45,7 +48,7 @@ class Explainer:
 
     def explain(self, winner: Variant) -> None:
         """No failure here costs the search."""
-        if self.request.baselines and self._compare_with(time_libraries) and not self.request.brief:
+        if self.request.measuring.baselines and self._compare_with(time_libraries) and not self.request.brief:
             self.testbed.pool.stop_idle()  # The baselines' processes take their place in the host's memory.
             self._compare_with(partial(time_cpu, first=partial(self._try_profiling, winner)))
         else:
@@ -53,7 +56,7 @@ class Explainer:
 
     def _try_profiling(self, winner: Variant) -> None:
         try:
-            if self.request.profile:
+            if self.request.measuring.profile:
                 self._profile(winner)
         except HostLost as error:
             self.testbed.listener.note(str(error))
@@ -97,4 +100,18 @@ class Explainer:
         return [variant for variant in dict.fromkeys(wanted) if variant == winner or str(variant) not in have]
 
     def _stored(self, kind: type[_Record]) -> list[_Record]:
-        return [] if self.request.fresh else self.testbed.database.all(kind, self.scheduler.log.results.id)
+        return [] if self.request.search.fresh else self.testbed.database.all(kind, self.scheduler.log.results.id)
+
+
+def telling_variants(kernel: Tunable, known: Mapping[Variant, Trial], winner: Variant) -> list[Variant]:
+    """The best finalist of another family, and the next best value of the knobs where that loses most."""
+    other_families = set(kernel.families) - set(winner.items)
+    finalists = TIME.ranked({variant: trial for variant, trial in known.items() if trial.place})
+    rivals = [variant for variant in finalists if other_families.intersection(variant.items)]
+    runners_up = [  # Another family would change too much to tell what one knob does.
+        variant
+        for knob, neighbours in kernel.space.neighbours_by_knob(winner).items()
+        for variant in TIME.ranked({v: known[v] for v in neighbours if v in known})[:1]
+        if not kernel.space.knob(knob).family and variant.values.keys() == winner.values.keys()
+    ]
+    return [*rivals[:1], *sorted(runners_up, key=lambda variant: -known[variant].time_ns)[:_NEIGHBOURS]]

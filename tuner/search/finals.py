@@ -111,7 +111,7 @@ class Finals:
         ):  # Only the sanitizer's faults outlive an edit.
             return self._sanitizer is not None
         same_check = fault.is_at(self._results.setup) and checks >= fault.checks
-        return same_check and (self._request.fresh or fault.variant != variant)
+        return same_check and (self._request.search.fresh or fault.variant != variant)
 
     def _why_none(self) -> str:
         tried = {variant: trial for variant, trial in self.scheduler.known.items() if variant in self.space}

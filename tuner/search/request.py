@@ -17,27 +17,51 @@ from tuner.select.objective import ENERGY
 
 
 @dataclass(frozen=True)
-class Request:
-    """What to search, how hard, and what to measure beside the search."""
+class SearchOptions:
+    """How to search, and how hard."""
 
-    kernel: Tunable
-    space: Space
     budget: Budget = EFFORTS["normal"]
     strategy: str | None = None
-    own_search: bool = False  # The user named a budget or a strategy. Nothing is added to it, and a replay follows it.
+    is_given: bool = False  # The user named a budget or a strategy. Nothing is added to it, and a replay follows it.
     seed: int = 0
-    history: bool = True
-    fresh: bool = False
+    history: bool = True  # It starts from the leaders of earlier results.
+    fresh: bool = False  # It measures again what is stored.
+
+
+@dataclass(frozen=True)
+class Measuring:
+    """How variants are timed, and what else is measured of the finalists."""
+
     warm_cache: bool = False
-    objective: str | None = None  # By default time, or in a replay what the results were tuned for.
     energy: bool = True
     profile: bool = True
     baselines: bool = True
     sanitize: bool = False
-    # For a later problem of a job: the leaders of its neighbours, and other variants that they have compiled.
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """What a later problem of a job takes from those that are done."""
+
     leaders: tuple[Variant, ...] = ()
     compiled: tuple[Variant, ...] = ()
-    brief: bool = False  # Only the winner gets energy and counters, and nothing is measured only for the report.
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to search, how, and what to measure beside the search."""
+
+    kernel: Tunable
+    space: Space
+    search: SearchOptions = SearchOptions()
+    measuring: Measuring = Measuring()
+    objective: str | None = None  # By default time, or in a replay what the results were tuned for.
+    neighbours: Neighbours | None = None
+
+    @property
+    def brief(self) -> bool:
+        """At a later problem, only the winner gets energy and counters. Nothing is measured just for the report."""
+        return self.neighbours is not None
 
     @property
     def by_energy(self) -> bool:
@@ -55,14 +79,15 @@ class Request:
     @property
     def is_plain(self) -> bool:
         """Whether the run may add work of its own to the search."""
-        return not (self.own_search or self.brief)
+        return not (self.search.is_given or self.brief)
 
     @property
-    def search(self) -> str:
+    def search_digest(self) -> str:
         """Equal for requests that would make the same search."""
         knobs = [(knob.name, knob.values, knob.when, knob.family) for knob in self.space.knobs]
         rules = [rule.require for rule in self.space.rules]
-        facts = (knobs, rules, self.seeds(()), self.budget, self.strategy, self.seed, self.history)
+        search = self.search
+        facts = (knobs, rules, self.seeds(()), search.budget, search.strategy, search.seed, search.history)
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
     def at(self, problem: Problem) -> "Request":
@@ -87,7 +112,7 @@ class Request:
         return replace(self, space=space), [f"Passed over: {verdict}." for verdict in verdicts]
 
     def seeds(self, leaders: Iterable[Variant]) -> list[Variant]:
-        """Where the search starts: advice, the default and the presets, each moved into the space if need be."""
+        """Where the search starts: `leaders`, the default and the presets, each moved into the space if need be."""
         kernel, space = self.kernel, self.space
         seeds = []
         for variant in (*leaders, kernel.default, *(preset.variant for preset in kernel.presets.values())):

@@ -69,16 +69,15 @@ class TuningRun:
         """Puts the inputs and the reference on the GPU. `command` is stored, as the way to repeat the run."""
         if request.by_energy and (reason := testbed.session.why_no_energy()):
             raise TunerError(f"Cannot rank by energy: {reason}. Use --objective time.")
-        if request.sanitize:
+        if request.measuring.sanitize:
             testbed.session.host.run(require_sanitizer)
         whole_space, request = request.whole_space, request.at(testbed.problem)
         request, passed_over = request.on(testbed.platform)
         if not request.brief:  # The first problem of the job has said it.
             for note in passed_over:
                 testbed.listener.note(note)
-        seeds = request.seeds(
-            [*request.leaders, *earlier_leaders(request, testbed.workspace, testbed.target, testbed.problem)]
-        )
+        earlier = earlier_leaders(request, testbed.workspace, testbed.target, testbed.problem)
+        seeds = request.seeds([*request.neighbours.leaders, *earlier] if request.neighbours else earlier)
 
         def while_preparing() -> None:
             if request.is_plain:  # The climb will probably begin with these.
@@ -86,7 +85,7 @@ class TuningRun:
                     testbed.compile(variant)
             meanwhile()
 
-        scheduler = testbed.start_run(seeds, "tune", command, request.search, whole_space, while_preparing)
+        scheduler = testbed.start_run(seeds, "tune", command, request.search_digest, whole_space, while_preparing)
         results = scheduler.log.results
         incumbent = next((v for v, trial in leaders(results) if trial.place == 1 and v in request.space), None)
         return cls(testbed, request, results, scheduler, seeds, incumbent)
@@ -138,12 +137,12 @@ class TuningRun:
 
     def _search(self) -> Variant | None:
         request, scheduler, listener = self.request, self.scheduler, self.testbed.listener
-        earlier = {} if request.fresh else self.results.standings()
+        earlier = {} if request.search.fresh else self.results.standings()
         scheduler.known.update({variant: trial for variant, trial in earlier.items() if trial.settled})
-        if not request.fresh:
+        if not request.search.fresh:
             scheduler.log.recall_equal_trials()
-        alike = [run for run in self.results.database.runs(self.results.id) if run.search == request.search]
-        if not request.fresh and any(run.status == "done" for run in alike):
+        alike = [run for run in self.results.database.runs(self.results.id) if run.search == request.search_digest]
+        if not request.search.fresh and any(run.status == "done" for run in alike):
             again = [variant for variant, trial in earlier.items() if not trial.settled and variant in request.space]
             retries = f" and {len(again)} trials that may go better now" if again else ""
             listener.note(f"This search has been done, so only the finals{retries} are repeated. --fresh starts over.")
@@ -161,12 +160,14 @@ class TuningRun:
         listener.step(f"Searching {request.space.size} variants")
         candidates = Candidates(request.space, fits=scheduler.fits)
         jobs, describe = self.testbed.pool.jobs, self.results.setup.describe
-        search = Search(scheduler.measure, request.budget, candidates.size, jobs, listener.progress, describe)
-        if request.is_plain and request.energy:
+        search = Search(scheduler.measure, request.search.budget, candidates.size, jobs, listener.progress, describe)
+        if request.is_plain and request.measuring.energy:
             known = self._known_energies()
             presets = (one for one in scheduler.presets if one in seeds and str(one) not in known)
             scheduler.when_idle = EarlyEnergy(scheduler, presets).measure_one
-        run_search(search, candidates, seeds, request.strategy, request.seed, request.compiled, not request.own_search)
+        options = request.search
+        compiled = request.neighbours.compiled if request.neighbours else ()
+        run_search(search, candidates, seeds, options.strategy, options.seed, compiled, not options.is_given)
         scheduler.when_idle = None
         if request.is_plain:
             self._survey()
@@ -189,11 +190,11 @@ class TuningRun:
     def _decide(self, incumbent: Variant | None, explainer: Explainer) -> tuple[Variant, AnyObjective]:
         request, scheduler = self.request, self.scheduler
         self.testbed.listener.step("Finals: checking the leaders again and timing them in turns")
-        finals = Finals(scheduler, request, Sanitizer(self.testbed, scheduler) if request.sanitize else None)
+        finals = Finals(scheduler, request, Sanitizer(self.testbed, scheduler) if request.measuring.sanitize else None)
         timed = finals.hold(incumbent)
-        if request.profile:  # It needs only the host, so the GPU can measure energy meanwhile.
+        if request.measuring.profile:  # It needs only the host, so the GPU can measure energy meanwhile.
             explainer.get_ready(next(iter(timed)))
-        if request.energy:
+        if request.measuring.energy:
             self._measure_energy(timed)
         placed = [variant for variant, trial in timed.items() if trial.place and scheduler.known[variant].ok]
         if (winner := next(filter(finals.approves, placed), None)) is None:
@@ -206,7 +207,9 @@ class TuningRun:
 
     def _known_energies(self) -> dict[str, Energy]:
         stored = self.results.database.all(Energy, self.results.id)
-        return {one.variant: one for one in stored if one.run == self.scheduler.log.run or not self.request.fresh}
+        return {
+            one.variant: one for one in stored if one.run == self.scheduler.log.run or not self.request.search.fresh
+        }
 
     def _measure_energy(self, finals: Mapping[Variant, Trial]) -> None:
         """And sustained speed, where they are not known yet. A preset that has won gets the winner's window."""
@@ -225,5 +228,5 @@ class TuningRun:
         if ranked := self._ranked():
             speed = self.results.setup.describe(self.scheduler.known[ranked[0]].time_ns)
             self.testbed.listener.note(f"Best so far, before the checks of finals: {speed}, {ranked[0]}")
-        again = " The same command carries on from them." if not self.request.fresh else ""
+        again = " The same command carries on from them." if not self.request.search.fresh else ""
         self.testbed.listener.note(f"Finished trials are kept.{again}")

@@ -6,7 +6,7 @@ from itertools import islice
 
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
-from tuner.search.request import Request
+from tuner.search.request import Neighbours, Request
 from tuner.select.known import KnownResults
 from tuner.select.leaders import leaders
 from tuner.store.results import Results, Target
@@ -23,8 +23,8 @@ def earlier_leaders(
 ) -> list[Variant]:
     """From the most relevant results, of this kernel or else its relatives, that fit the target."""
     kernel, found = request.kernel, list[list[Variant]]()
-    for name in (kernel.name, *kernel.relatives) if request.history else ():
-        with KnownResults(replace(kernel, name=name), workspace, request.warm_cache) as known:
+    for name in (kernel.name, *kernel.relatives) if request.search.history else ():
+        with KnownResults(replace(kernel, name=name), workspace, request.measuring.warm_cache) as known:
             relevant = [r for _, r in known.by_relevance(target, problem) if own_gpu or r.setup.gpu != target.gpu]
             for results in relevant[: _MOST_SOURCES - len(found)]:
                 found += filter(None, [_leaders(request, _ranked(request, results, target))])
@@ -38,12 +38,13 @@ def after_neighbours(request: Request, neighbours: Sequence[Results]) -> Request
     if not neighbours:
         return request
     rankings = [_ranked(request, results, results.target) for results in neighbours[:_MOST_SOURCES]]
-    request = replace(request, leaders=tuple(v for one in rankings for v in _leaders(request, one)), brief=True)
-    if request.own_search:
-        return request
-    seconds = request.budget.seconds and request.budget.seconds * _LATER_SHARE
+    best = tuple(variant for ranking in rankings for variant in _leaders(request, ranking))
+    if request.search.is_given:
+        return replace(request, neighbours=Neighbours(best))
+    budget = request.search.budget
+    shorter = replace(budget, seconds=budget.seconds and budget.seconds * _LATER_SHARE)
     compiled = tuple(dict.fromkeys(variant for ranking in rankings for variant in ranking))
-    return replace(request, budget=replace(request.budget, seconds=seconds), compiled=compiled)
+    return replace(request, search=replace(request.search, budget=shorter), neighbours=Neighbours(best, compiled))
 
 
 def _ranked(request: Request, results: Results, target: Target) -> list[Variant]:

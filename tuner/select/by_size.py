@@ -14,7 +14,7 @@ from tuner.select.best import Best, Match, SelectionRow
 from tuner.select.known import KnownResults
 from tuner.select.leaders import winner
 from tuner.select.objective import TIME
-from tuner.select.selection import Selection, select
+from tuner.select.selection import Selection, fewest, select
 from tuner.store.records import Stage, Trial
 from tuner.store.results import Results, Target
 
@@ -84,6 +84,32 @@ def _slowdown(trial: Trial, winner: Trial) -> float:
     return max(ratio, 1.0) if trial.tied and winner.tied else ratio
 
 
+def contenders(tuned: Sequence[TunedProblem], admits: Callable[[Variant], bool], most: int | None) -> list[Variant]:
+    """The winners, and what the searches' short timings suggest: a variant that wins nowhere may be good at several."""
+    rows = []
+    for one in tuned:
+        standings = one.results.standings().items()
+        times = {v: t.time_ns for v, t in standings if t.ok and admits(v) and one.may_ship(v, t)}
+        least = min(times.values(), default=1)
+        rows.append({variant: time / least for variant, time in times.items()})
+    return list(dict.fromkeys([*(one.winner for one in tuned), *fewest(rows, most), *fewest(rows, 1)]))
+
+
+def untimed(one: TunedProblem, variants: Sequence[Variant], fresh: bool) -> list[Variant]:
+    """Those that take its problem, and have neither failed there nor been timed in turns with its winner."""
+    results = one.results
+    since = one.trial.run if fresh else 0
+    trials = (trial for trial in results.database.trials(results.id) if trial.run >= since)
+    failed = {trial.variant for trial in trials if not trial.ok and trial.settled}
+    timed = {variant for variant, (trial, _) in one.rivals.items() if trial.run >= since}
+    return [
+        variant
+        for variant in variants
+        if not (variant in timed or str(variant) in failed or results.kernel.refusal(variant, one.problem))
+        and not results.findings.faults(variant)
+    ]
+
+
 def with_search_times(tuned: Sequence[TunedProblem]) -> list[TunedProblem]:
     """With a time for each other's finalists where a search has one. Such a time is too rough to tell 3%."""
     finalists = tuple(dict.fromkeys(variant for one in tuned for variant in one.rivals))
@@ -127,6 +153,14 @@ class SizeSelection:
             return cls(kernel, kept, uncapped, admits)
         kept = with_search_times(kept)
         return cls(kernel, kept, select(slowdowns(kept), told, most), admits)
+
+    @classmethod
+    def of_several(
+        cls, tuned: Sequence[TunedProblem], most: int | None, admits: Callable[[Variant], bool]
+    ) -> "SizeSelection | None":
+        """None unless a call can tell several of those problems apart."""
+        selected = cls.among(tuned, most, admits) if len(tuned) > 1 else None
+        return selected if selected and len(selected.tuned) > 1 else None
 
     def anew(self, most: int | None, admits: Callable[[Variant], bool] = lambda _: True) -> "SizeSelection":
         return self.among(self.tuned, most, lambda variant: self.admits(variant) and admits(variant))
@@ -205,5 +239,4 @@ def size_selection(
         leader = winner(results, TIME, arch) if results.database.had_finals(results.id) else None
         if leader and leader[0] in results.passed:
             tuned[results.problem] = TunedProblem(results, *leader, arch, match)
-    selected = SizeSelection.among(list(tuned.values()), most, known.has_passed) if len(tuned) > 1 else None
-    return selected if selected and len(selected.tuned) > 1 else None
+    return SizeSelection.of_several(list(tuned.values()), most, known.has_passed)

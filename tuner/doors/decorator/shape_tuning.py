@@ -23,7 +23,7 @@ from tuner.model.space import Variant
 from tuner.model.timing import TimingMethod
 from tuner.model.workload import FixedWorkload
 from tuner.search.budget import Budget
-from tuner.search.request import Request
+from tuner.search.request import Measuring, Request, SearchOptions
 from tuner.search.run import TuningRun
 from tuner.store.findings import Findings
 from tuner.store.kept_case import KeptCase
@@ -120,22 +120,15 @@ class ShapeTuning:
 
     def _tune(self, testbed: Testbed, settings: Settings) -> tuple[TrialLog, Variant, str]:
         kernel, budget = self.kernel, settings.budget
-        request = Request(
-            kernel,
-            kernel.space,
-            budget,
-            own_search=True,
-            fresh=True,
-            energy=False,
-            profile=settings.profile,
-            baselines=False,
-        )
+        search = SearchOptions(budget, is_given=True, fresh=True)
+        measuring = Measuring(energy=False, profile=settings.profile, baselines=False)
+        request = Request(kernel, kernel.space, search, measuring)
         run = TuningRun.start(testbed, request, self._command)
         if budget.seconds:
             left = (1 - _FOR_THE_FINALS) * budget.seconds - (time.monotonic() - self._started)
             budget = replace(budget, seconds=max(left, _LEAST_FOR_THE_SEARCH * budget.seconds))
         try:
-            winner = replace(run, request=replace(run.request, budget=budget)).finish()
+            winner = replace(run, request=replace(run.request, search=replace(search, budget=budget))).finish()
         except TunerError as error:
             if hint := mismatched_types(self._call, kernel, self._compiler, self._gpu.arch.name):
                 raise TunerError(f"{error}{hint}") from error

@@ -21,7 +21,7 @@ from tuner.measure.testbed import Testbed, open_testbed
 from tuner.model.space import Variant
 from tuner.model.status import Status
 from tuner.search.finals import LEADERS
-from tuner.search.request import Request
+from tuner.search.request import Measuring, Request, SearchOptions
 from tuner.search.run import TuningRun, Winner
 from tuner.select.objective import MetricObjective, ranked_rows
 from tuner.store.database import Database
@@ -56,17 +56,8 @@ class Tuning:
             self.call.leave_faults_behind(database)
         kernel, listener = self.call.kernel, CallerListener(print if self.verbose or self.profile else None)
         workload = replace(self.call.workload, measure=self._measure() or self.call.workload.measure)
-        request = Request(
-            kernel,
-            kernel.space,
-            own_search=True,
-            history=False,
-            fresh=True,
-            warm_cache=True,
-            energy=False,
-            profile=self.profile,
-            baselines=False,
-        )
+        measuring = Measuring(warm_cache=True, energy=False, profile=self.profile, baselines=False)
+        request = Request(kernel, kernel.space, SearchOptions(is_given=True, history=False, fresh=True), measuring)
         with open_testbed(workload, {}, workspace, device, listener=listener) as opened, self.cache:
             testbed = replace(opened, launches=self.iterations)
             self.cache.expect(device_name=testbed.gpu.name, source_digest=digest(kernel.sources))

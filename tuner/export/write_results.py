@@ -1,8 +1,8 @@
 """Results: for Kernel Launcher, as T4, or as our own text."""
 
-from tuner.api.exports.job import Exported, Job, cautions
 from tuner.errors import BadInput, TunerError
 from tuner.export.foreign import MOST_WISDOM_SIZE, render_t4, render_wisdom, wisdom_sizes
+from tuner.export.job import Exported, Job, cautions
 from tuner.model.kernel import Kernel
 from tuner.model.space import Variant
 from tuner.outputs.formats import RESULTS, T4, WISDOM

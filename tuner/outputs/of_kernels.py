@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from tuner.model.kernel import Kernel
-from tuner.model.space import Variant
 from tuner.model.tunable import Tunable
 from tuner.outputs.writer import Writer
 from tuner.workspace import Workspace
@@ -18,7 +17,3 @@ def writer_for(
     sources = [path for kernel in with_source for path in kernel.files]
     named = [path for kernel in with_source for path in kernel.data_files()]
     return Writer(workspace, [*sources, *inputs], [*named, *data])
-
-
-def common_tags(kernel: Tunable, variants: Sequence[Variant]) -> list[str]:
-    return [tag for tag in kernel.tags if all(tag in kernel.tags_of(variant) for variant in variants)]

@@ -5,13 +5,13 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from tuner.api.exports.contents import Contents
-from tuner.api.exports.job import Exported, Job, Verified
 from tuner.compile.arch import capability_of
 from tuner.errors import TunerError
 from tuner.export import toolchain
+from tuner.export.contents import Contents
 from tuner.export.example import ExampleCases, render_example
 from tuner.export.header import nvcc_flags
+from tuner.export.job import Exported, Job, Verified
 from tuner.model.case import Case
 from tuner.model.data_files import OwnData, files_read
 from tuner.model.kernel import Kernel

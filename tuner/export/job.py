@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PosixPath
 from typing import Self
 
-from tuner.api.writing import writer_for
 from tuner.errors import BadInput
 from tuner.model.command_line import command_line, problem_option
 from tuner.model.flags import target_name
 from tuner.model.kernel import Kernel
+from tuner.model.space import Variant
 from tuner.model.tunable import Tunable
 from tuner.outputs.formats import Format
+from tuner.outputs.of_kernels import writer_for
 from tuner.outputs.writer import Output, Writer
 from tuner.select.best import Best
 from tuner.select.known import KnownResults
@@ -136,3 +137,7 @@ def provenance(best: Best, arch: str | None) -> str:
     if best.stale:
         text += " Stale: that time is of an earlier version of the template or its data."
     return text + (f" Never run on {arch}." if arch and arch != best.arch else "") + risk
+
+
+def common_tags(kernel: Tunable, variants: Sequence[Variant]) -> list[str]:
+    return [tag for tag in kernel.tags if all(tag in kernel.tags_of(variant) for variant in variants)]

@@ -5,25 +5,25 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import Self
 
-from tuner.api.exports.job import cautions, provenance
 from tuner.compile.arch import PORTABLE_SHARED, capability_of, portable
 from tuner.errors import BadInput
 from tuner.export.guards import Guard
 from tuner.export.header import Choice, Dispatch, nvcc_flags
+from tuner.export.job import cautions, common_tags, provenance
 from tuner.model.kernel import Kernel
 from tuner.model.problem import Problem
 from tuner.model.requirements import OLDEST
 from tuner.model.space import Variant
-from tuner.report.selection import selection_lines
 from tuner.select.best import Best
 from tuner.select.known import KnownResults
 from tuner.select.query import ChosenVariant, VariantSet
+from tuner.select.table import selection_lines
 from tuner.store.results import Target
 
 
 @dataclass(frozen=True)
 class Contents:
-    """One header's."""
+    """The variants of one header, and the rules that choose among them."""
 
     choices: list[Choice]
     dispatches: list[Dispatch]
@@ -63,6 +63,10 @@ class Contents:
         if flags := nvcc_flags(kernel, choices):
             notes.append(f"Compile it with: {' '.join(flags)}")
         return cls(choices, dispatches, tuple(dict.fromkeys(notes)))
+
+    def tags(self, kernel: Kernel) -> list[str]:
+        """Those that all its variants have."""
+        return common_tags(kernel, [choice.variant for choice in self.choices])
 
 
 def _flags(kernel: Kernel, variant: Variant) -> tuple[object, ...]:

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from tuner.api.outcome import Task
-from tuner.api.series import Series
 from tuner.compile.pool import CompilePool
 from tuner.compile.program import program_for
 from tuner.device.interface import current_backend
@@ -16,6 +14,7 @@ from tuner.search.ledger import fastest_first
 from tuner.search.plan import replay_search
 from tuner.search.request import Request
 from tuner.search.run import Winner
+from tuner.search.task import Task
 from tuner.search.warm_start import earlier_leaders
 from tuner.select.known import KnownResults
 from tuner.select.leaders import check_objective, first_to_ship, leaders, objective_for
@@ -23,20 +22,10 @@ from tuner.select.objective import TIME
 from tuner.select.target import for_installed_nvrtc
 from tuner.store.records import Trial
 from tuner.store.results import Results
-from tuner.workspace import Workspace
 
 
-def replay(series: Series, gpu: str | None) -> None:
-    for place, task in enumerate(series.tasks):
-        request = task.request
-        with KnownResults(request.kernel, series.workspace, request.warm_cache) as known:
-            winner = _replay_one(task, gpu, known, series.workspace, series.listener, is_first=place == 0)
-            series.keep(place, winner, task.command(request.kernel.problem(task.given)))
-
-
-def _replay_one(
-    task: Task, gpu: str | None, known: KnownResults, workspace: Workspace, listener: Listener, is_first: bool
-) -> Winner:
+def replay(task: Task, gpu: str | None, known: KnownResults, listener: Listener, is_first: bool) -> Winner:
+    """On the recorded GPU of that name, or else on the most relevant one."""
     request, given = task.request, task.given
     kernel, problem = request.kernel, request.kernel.problem(given)
     if not known.results:
@@ -58,14 +47,14 @@ def _replay_one(
     check_objective(request.objective, [results])
     objective = objective_for(results, request.objective) or TIME
     ranked = [(variant, trial) for variant, trial in leaders(results, objective) if variant in request.space]
-    if request.own_search:
-        seeds = request.seeds(earlier_leaders(request, workspace, results.target, results.problem, own_gpu=False))
+    if request.search.is_given:
+        seeds = request.seeds(earlier_leaders(request, known.workspace, results.target, results.problem, own_gpu=False))
         found = _search_again(request, results, seeds, listener)
         ranked = [(variant, trial) for variant, trial in ranked if variant in found]
     if not ranked:
         kind = "working variants" if objective is TIME else f"variants with their {objective.name}"
         raise BadInput(f"None of the {kind} recorded on {setup.gpu} is within these settings.")
-    proven = None if request.own_search else first_to_ship(results, objective, iter(ranked))
+    proven = None if request.search.is_given else first_to_ship(results, objective, iter(ranked))
     winner, trial = proven or ranked[0]
     if isinstance(kernel, Kernel):
         with CompilePool(current_backend().compiler, 1) as pool:
@@ -80,9 +69,14 @@ def _search_again(
 ) -> dict[Variant, Trial]:
     trials = {variant: trial for variant, trial in results.standings().items() if variant in request.space}
     found = replay_search(
-        Candidates(request.space, list(trials)), trials, request.budget, seeds, request.strategy, request.seed
+        Candidates(request.space, list(trials)),
+        trials,
+        request.search.budget,
+        seeds,
+        request.search.strategy,
+        request.search.seed,
     )
-    name = request.strategy or "The default search"
+    name = request.search.strategy or "The default search"
     listener.note(f"{name} tried {len(found):,} of the {len(trials):,} recorded variants.")
     if ranked := fastest_first(found):
         share = min(trial.time_ns for trial in trials.values()) / found[ranked[0]].time_ns

@@ -3,14 +3,13 @@
 import hashlib
 from pathlib import Path
 
-from tuner.api.exports.job import Exported, Job, cautions, provenance
-from tuner.api.writing import common_tags
 from tuner.compile.arch import capability_of
 from tuner.compile.pool import CompilePool
 from tuner.compile.program import Binary, program_for
 from tuner.device.interface import current_backend
 from tuner.errors import BadInput
 from tuner.export.cubin import manifest_of, render_manifest
+from tuner.export.job import Exported, Job, cautions, common_tags, provenance
 from tuner.model.data_files import OwnData, files_read
 from tuner.model.flags import target_name
 from tuner.model.kernel import Kernel

@@ -1,0 +1,167 @@
+"""Tuning one kernel's problems as one job, on one model of GPU."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
+
+from tuner.device.group import GpuAddress
+from tuner.measure.listener import Listener
+from tuner.measure.testbed import Testbed, open_testbed
+from tuner.model.command_line import command_line, problem_option
+from tuner.model.kernel import Kernel
+from tuner.model.problem import Problem
+from tuner.model.space import Variant
+from tuner.model.tunable import Tunable
+from tuner.search.replay import replay
+from tuner.search.request import Request
+from tuner.search.run import TuningRun, Winner
+from tuner.search.task import Task
+from tuner.search.warm_start import after_neighbours
+from tuner.select.by_size import SizeSelection, TunedProblem, contenders, untimed
+from tuner.select.checked import STORED_ONLY, CheckedResults
+from tuner.select.known import KnownResults
+from tuner.select.objective import TIME
+from tuner.store.database import Database
+from tuner.store.findings import Findings
+from tuner.verify.cross_timing import time_together
+from tuner.workspace import Workspace
+
+
+class WinnerListener:
+    """Hears of each task's winner while its results are open. `command` repeats that task."""
+
+    def prepare(self) -> None:
+        """While the GPU is being set up."""
+
+    def decided(self, task: Task, winner: Winner, command: str) -> None:
+        """As soon as the finals end, before baselines and profiles."""
+
+    def finished(self, task: Task, winner: Winner, command: str) -> None:
+        """When all is measured."""
+
+
+@dataclass
+class Series:
+    """The tasks, and their winners so far."""
+
+    tasks: list[Task]
+    max_variants: int | None
+    workspace: Workspace
+    listener: Listener
+    _winners: dict[Task, Winner] = field(default_factory=dict, init=False)
+    _requests: dict[Task, Request] = field(default_factory=dict, init=False)  # For a task's second finals.
+    _measured: Counter[Task] = field(default_factory=Counter, init=False)
+    _to_compare: list[tuple[Problem, list[Variant]]] = field(default_factory=list, init=False)
+
+    @property
+    def kernel(self) -> Tunable:
+        return self._request.kernel
+
+    @property
+    def is_done(self) -> bool:
+        return len(self._winners) == len(self.tasks) and not self._to_compare
+
+    def advance(self, gpus: Sequence[GpuAddress], jobs: int | None, hears: WinnerListener) -> None:
+        """Tunes the next problem, or after the last, times the others' winners at one."""
+        if waiting := [task for task in self.tasks if task not in self._winners]:
+            self._tune(min(waiting, key=self._distance), gpus, jobs, hears)
+            self._to_compare = self._still_to_compare() if len(waiting) == 1 and self._selects else []
+            return
+        problem, variants = self._to_compare.pop()
+        options = problem_option(self.kernel, problem) | {"warm-cache": self._request.measuring.warm_cache}
+        with self._testbed(problem.values, gpus, jobs) as testbed:
+            time_together(testbed, variants, command_line("bench", self.kernel, list(map(str, variants)), options))
+
+    def replay(self, gpu: str | None, hears: WinnerListener) -> None:
+        """All tasks, over recorded trials."""
+        for task in self.tasks:
+            with KnownResults(self.kernel, self.workspace, self._request.measuring.warm_cache) as known:
+                self._winners[task] = replay(task, gpu, known, self.listener, is_first=task is self.tasks[0])
+                hears.finished(task, self._winners[task], task.command(task.problem))
+
+    def reopen_if_barred(self, task: Task, shipped: Iterable[Variant]) -> bool:
+        """If one of them has since proved wrong elsewhere, the task gets new finals."""
+        with Database(self.workspace.database) as database:
+            findings = Findings(self.kernel, database)
+            faults = [fault for variant in shipped for fault in findings.faults(variant)]
+        is_barred = any(fault.run.id > self._winners[task].trial.run for fault in faults)
+        if is_barred:
+            del self._winners[task]
+        return is_barred
+
+    @contextmanager
+    def selection(self) -> Iterator[tuple[KnownResults, SizeSelection] | None]:
+        """The best at every size. With one problem there is none."""
+        if not self._selects:
+            yield None
+            return
+        with self._problems() as (known, tuned):
+            proven = [one for one in tuned if one.winner in one.results.passed]
+            proven = [one for one in proven if one.results.target == proven[0].results.target]  # A replay may mix GPUs.
+            selected = SizeSelection.of_several(
+                proven, self.max_variants, lambda variant: self._admits(variant) and known.has_passed(variant)
+            )
+            yield (known, selected) if selected else None
+
+    @property
+    def _request(self) -> Request:
+        """For what all tasks share."""
+        return self.tasks[0].request
+
+    @property
+    def _selects(self) -> bool:
+        by_time = all(winner.objective is TIME for winner in self._winners.values())
+        return len(self.tasks) > 1 and isinstance(self.kernel, Kernel) and by_time
+
+    def _distance(self, task: Task) -> float:
+        """From the nearest that is tuned. The first, which gets the most effort, is the nearest to the default."""
+        tuned = [done.problem for done in self._winners] or [self.kernel.problem()]
+        return min(map(task.problem.distance, tuned))
+
+    def _tune(self, task: Task, gpus: Sequence[GpuAddress], jobs: int | None, hears: WinnerListener) -> None:
+        request = self._requests.get(task) or self._first_request(task)
+        self._requests[task] = replace(request, search=replace(request.search, fresh=False))
+        with self._testbed(task.given, gpus, jobs) as testbed:
+            command = task.command(testbed.problem)
+            run = TuningRun.start(testbed, request, command, hears.prepare)
+            as_run = replace(task, request=request)
+            winner = run.finish(decided=lambda decided: hears.decided(as_run, decided, command))
+            self._measured[task] += winner.measured
+            winner = replace(winner, measured=self._measured[task])
+            self.listener.step("Writing the report")
+            hears.finished(task, winner, command)
+            self._winners[task] = winner
+
+    def _first_request(self, task: Task) -> Request:
+        if not self._winners:
+            return task.request
+        with self._problems() as (_, tuned):
+            nearest = sorted((one.results for one in tuned), key=lambda results: task.problem.distance(results.problem))
+            return after_neighbours(task.request, nearest)
+
+    def _still_to_compare(self) -> list[tuple[Problem, list[Variant]]]:
+        with self._problems() as (_, tuned):
+            variants = contenders(tuned, self._admits, self.max_variants)
+            missing = [(one, untimed(one, variants, self._request.search.fresh)) for one in tuned]
+            return [(one.problem, [one.winner, *others]) for one, others in missing if others]
+
+    def _admits(self, variant: Variant) -> bool:
+        return any(variant in task.request.space for task in self.tasks)
+
+    def _testbed(
+        self, given: dict[str, int], gpus: Sequence[GpuAddress], jobs: int | None
+    ) -> AbstractContextManager[Testbed]:
+        assert isinstance(self.kernel, Kernel)
+        seed = self._request.search.seed
+        warm_cache = self._request.measuring.warm_cache
+        return open_testbed(self.kernel.workload(), given, self.workspace, gpus, jobs, seed, self.listener, warm_cache)
+
+    @contextmanager
+    def _problems(self) -> Iterator[tuple[KnownResults, list[TunedProblem]]]:
+        """Those that are done, as they are stored now."""
+        with CheckedResults(self.kernel, self.workspace, self._request.measuring.warm_cache, STORED_ONLY) as known:
+            stored = {(results.recorded, results.id): results for results in known.results}
+            winners = {(one.results.recorded, one.results.id): one for one in self._winners.values()}
+            found = [(stored[key], winner) for key, winner in winners.items()]
+            yield known, [TunedProblem(own, winner.variant, winner.trial, own.target.arch) for own, winner in found]
