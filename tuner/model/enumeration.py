@@ -19,9 +19,8 @@ _CHARACTERS_A_STEP = 100  # A long rule takes longer to evaluate, and so counts 
 _WALKS_TO_ESTIMATE = 2000  # The estimate is shown to two digits only, and `tuner list` must answer at once.
 
 Items = tuple[tuple[str, Value], ...]
-_Layer = dict[
-    Items, list[tuple[Items, Items]]
-]  # From a state: what each choice adds to the variant, and where it leads.
+# From a state: what each choice adds to the variant, and where it leads.
+_Layer = dict[Items, list[tuple[Items, Items]]]
 
 
 class VariantCounter:
