@@ -19,8 +19,9 @@ _CHARACTERS_A_STEP = 100  # A long rule takes longer to evaluate, and so counts 
 _WALKS_TO_ESTIMATE = 2000  # The estimate is shown to two digits only, and `tuner list` must answer at once.
 
 Items = tuple[tuple[str, Value], ...]
-# From a state: what each choice adds to the variant, and where it leads.
-_Layer = dict[Items, list[tuple[Items, Items]]]
+_Layer = dict[
+    Items, list[tuple[Items, Items]]
+]  # From a state: what each choice adds to the variant, and where it leads.
 
 
 class VariantCounter:

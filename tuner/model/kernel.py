@@ -55,6 +55,10 @@ class LaunchSpec:
         return cls(listed.entry, parameters, block, grid, constant(listed.shared_bytes))
 
     @property
+    def has_attributes(self) -> bool:
+        return self.cooperative or self.starts_early or bool(self.cluster)
+
+    @property
     def expressions(self) -> tuple[Expr, ...]:
         return *self.block, *self.grid, self.shared_bytes, *filter(None, [self.when]), *self.cluster
 
