@@ -5,11 +5,10 @@ from dataclasses import replace
 import pytest
 from support.covering import covering
 
-from tuner.compile.cpp.pruning import pruned
+from tuner.compile.cpp.pruning import names_used, pruned
 from tuner.compile.pool import CompilePool
 from tuner.compile.program import program_for
 from tuner.doors.template.catalog import load_kernel
-from tuner.doors.template.fingerprint import names_used
 
 KERNEL = "\n__global__ void kernel(int* out) { USE; }\n"
 

@@ -10,9 +10,8 @@ from pathlib import Path
 import jinja2
 
 from tuner.compile.arch import PORTABLE_SHARED
-from tuner.compile.cpp.pruning import pruned
+from tuner.compile.cpp.pruning import names_used, pruned
 from tuner.compile.cpp.tokens import WORD, defined_macros
-from tuner.doors.template.fingerprint import names_used
 from tuner.errors import BadInput, shorten
 from tuner.export.flatten import Flattener, shared_includes
 from tuner.export.for_nvcc import adapted

@@ -22,10 +22,14 @@ class Declarator(NamedTuple):
     is_qualified: bool  # As in `A::name`, so it was declared before.
 
 
+def parse(text: str) -> Node:
+    return Parser(_CUDA).parse(text.encode()).root_node
+
+
 @lru_cache(1024)
-def _parse(text: str) -> Node | None:
+def _valid(text: str) -> Node | None:
     """None where the grammar reports an error."""
-    root = Parser(_CUDA).parse(text.encode()).root_node
+    root = parse(text)
     return None if root.has_error else root.children[0]
 
 
@@ -43,7 +47,7 @@ def _without_macros(words: Sequence[str]) -> Iterator[str]:
 
 def declarator(words: Sequence[str], in_class: bool) -> Declarator | None:
     texts = (f"struct S {{ {text} }};" if in_class else text for text in _without_macros(words))
-    node = next(filter(None, map(_parse, texts)), None)
+    node = next(filter(None, map(_valid, texts)), None)
     if node and in_class:
         node = node.children[-1].named_child(0)
     if node is None or node.type not in _DECLARATIONS:
@@ -69,7 +73,7 @@ def holds(directive: str, defined: Mapping[str, bool]) -> bool | None:
     """Whether an #if, #ifdef, #ifndef or #elif holds, given which macros are `defined`. None if others decide."""
     name, _, rest = directive.partition(" ")
     condition = {"#ifdef": f"defined {rest}", "#ifndef": f"!defined {rest}"}.get(name, rest)
-    node = _parse(f"#if {condition}\n#endif\n")
+    node = _valid(f"#if {condition}\n#endif\n")
     return _value(node.named_children[0], defined) if node else None
 
 

@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Iterator
 from itertools import groupby, takewhile
 
-import tree_sitter_cuda
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
 
+from tuner.compile.cpp.grammar import parse
 from tuner.compile.cpp.tokens import tokenize
 
-_CUDA = Language(tree_sitter_cuda.language())
 _NOT_THE_NAME = ("type", "size", "parameters", "default_value")  # Fields of a parameter's nodes.
 
 
@@ -30,7 +29,7 @@ def _parameter_lists(text: str, name: str) -> Iterator[str]:
 
 def _names(parameter_list: str) -> tuple[str, ...]:
     """With `int` in front, the grammar cannot take `A* B c` for a product."""
-    root = Parser(_CUDA).parse(f"void function(int, {parameter_list} {{}}".encode()).root_node
+    root = parse(f"void function(int, {parameter_list} {{}}")
     function = root.children[0].child_by_field_name("declarator")
     listed = function.child_by_field_name("parameters") if function else None
     if listed is None:

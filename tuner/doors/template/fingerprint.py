@@ -8,25 +8,17 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 
-from tuner.compile.cpp.pruning import pruned
+from tuner.compile.cpp.pruning import names_used, pruned
 from tuner.compile.cpp.tokens import WORD, tokenize
 from tuner.digest import digest
 from tuner.doors.template.borrowing import borrowed
 from tuner.doors.template.python_code import essence
-from tuner.model.arguments import Argument, Kind
+from tuner.model.arguments import Argument
 from tuner.model.expr import Expr
 from tuner.model.flags import asks_for_features
 from tuner.model.kernel import Kernel
 
 _WORKLOAD_FUNCTIONS = ("inputs", "reference", "work", "unit", "edge_cases")
-
-
-def names_used(kernel: Kernel) -> frozenset[str]:
-    """Those by which the tuner reaches into the sources. A knob's value may be a name too."""
-    values = [*kernel.space.constants.values(), *(v for knob in kernel.space.knobs for v in knob.values)]
-    texts = [*kernel.entries, *(argument.name for argument in kernel.of_kind(Kind.CONSTANT)), *map(str, values)]
-    texts += [flag.text.partition("=")[2] for flag in kernel.flags]
-    return frozenset(WORD.findall(" ".join(texts)))
 
 
 def fingerprint_of(kernel: Kernel, script: str) -> str:
