@@ -1,13 +1,15 @@
 """A template's files as one text, inside a namespace."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
+from tuner.compile.cpp.entities import Sort, entities
 from tuner.compile.cpp.sources import hidden_from_libraries
-from tuner.compile.cpp.tokens import WORD, Token, rewritten, tokenize
-from tuner.export.for_nvcc import top_level_names
+from tuner.compile.cpp.tokens import CONDITIONS, WORD, Token, defined_macros, directives, rewritten, tokenize
+from tuner.compile.headers import STANDARD_HEADER
 
 _C_LINKAGE = re.compile(r'extern\s+"C"')  # In a macro's body too.
+_OF_THE_TOOLKIT = re.compile(r"CUDART_|NV_")  # Beyond the macros that configure its libraries.
 _ALREADY_INCLUDED = ("stddef.h", "stdint.h", "cuda_runtime.h")
 
 
@@ -68,4 +70,19 @@ def shared_includes(files: Mapping[str, str], entry: str, macros: Collection[str
     flattener = Flattener(files, ())
     common = "".join(map(flattener.inline, shared))
     # A variant has a namespace of its own, where a second declaration of a name would hide the first.
-    return shared if top_level_names(common).isdisjoint(top_level_names(flattener.inline(entry))) else []
+    return shared if _top_level_names(common).isdisjoint(_top_level_names(flattener.inline(entry))) else []
+
+
+def _top_level_names(text: str) -> set[str]:
+    """Of what a later declaration can add to: overloads, specializations, definitions and a namespace's members."""
+    return {one.name for one in entities(text) if one.top_level and one.sort is not Sort.VARIABLE}
+
+
+def macros_to_hide(sources: Mapping[str, str], knobs: Collection[str], flags: Iterable[str]) -> list[str]:
+    """The sources' defaults, as under an #ifndef, by which an includer could compile other code than was checked."""
+    tested = {name for text in sources.values() for token in directives(text, *CONDITIONS) for name in token.operands}
+    defined = {name for text in sources.values() for name in defined_macros(text)}
+    standard = defined_macros(STANDARD_HEADER.read_text())
+    of_flags = [name for flag in flags for name in WORD.findall(flag.removeprefix("-D"))]
+    own = (tested & defined).difference(knobs, standard, of_flags)
+    return sorted(name for name in hidden_from_libraries(own) if not _OF_THE_TOOLKIT.match(name))

@@ -29,19 +29,9 @@ _OF_CUDA = re.compile(
 class _Branch(NamedTuple):
     """The text between an #if, #elif or #else and the next."""
 
-    passed: tuple[str, ...]  # The directives of the branches before it.
-    directive: str
     span: range
-
-    @property
-    def unseen_by_nvrtc(self) -> bool:
-        if any(holds(one, _DEFINED_BY_NVRTC) for one in self.passed):
-            return True
-        return holds(self.directive, _DEFINED_BY_NVRTC) is False
-
-    @property
-    def by_architecture(self) -> bool:
-        return any("__CUDA_ARCH__" in one for one in (*self.passed, self.directive))
+    unseen_by_nvrtc: bool
+    by_architecture: bool
 
 
 def adapted(sources: Mapping[str, str], host_sources: Collection[str], host_text: str) -> dict[str, str]:
@@ -82,11 +72,6 @@ def _with_nvrtcs_branches(text: str) -> str:
     return rewritten(text, condition)
 
 
-def top_level_names(text: str) -> set[str]:
-    """Of what a later declaration can add to: overloads, specializations, definitions and a namespace's members."""
-    return {one.name for one in entities(text) if one.top_level and one.sort is not Sort.VARIABLE}
-
-
 def _mark(entity: Entity, host_may_use_it: bool) -> str:
     head = entity.head
     if entity.sort is Sort.FUNCTION and entity.name != "main" and head[-2] not in ("default", "delete"):
@@ -108,12 +93,14 @@ def _macros(sources: Mapping[str, str]) -> tuple[frozenset[str], set[str]]:
 
 
 def _branches(text: str) -> Iterator[_Branch]:
-    opened = list[tuple[tuple[str, ...], Token]]()
+    opened = list[tuple[tuple[str, ...], Token]]()  # The directives of the branches that were passed, and its own.
     for token in directives(text, *CONDITIONS, "else", "endif"):
         if token.directive in ("if", "ifdef", "ifndef"):
             opened.append(((), token))
         elif opened:
             passed, start = opened.pop()
-            yield _Branch(passed, start.text, range(start.end, token.start))
+            *earlier, own = (holds(one, _DEFINED_BY_NVRTC) for one in (*passed, start.text))
+            by_architecture = any("__CUDA_ARCH__" in one for one in (*passed, start.text))
+            yield _Branch(range(start.end, token.start), any(earlier) or own is False, by_architecture)
             if token.directive != "endif":
                 opened.append(((*passed, start.text), token))

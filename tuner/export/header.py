@@ -13,10 +13,9 @@ from tuner.compile.arch import PORTABLE_SHARED
 from tuner.compile.cpp.pruning import names_used, pruned
 from tuner.compile.cpp.tokens import WORD, defined_macros
 from tuner.errors import BadInput, shorten
-from tuner.export.flatten import Flattener, shared_includes
+from tuner.export.flatten import Flattener, macros_to_hide, shared_includes
 from tuner.export.for_nvcc import adapted
 from tuner.export.guards import Guard
-from tuner.export.isolation import macros_to_hide
 from tuner.export.names import RESERVED, function_name, with_cpp_arguments
 from tuner.export.preparation import Preparation
 from tuner.model.arguments import Argument, Kind
