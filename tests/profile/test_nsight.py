@@ -8,8 +8,8 @@ from conftest import query, until
 
 import tuner
 from tuner.api.doctor import counter_permission
-from tuner.profile import with_ncu
-from tuner.profile.with_ncu import start_ncu
+from tuner.profile import collecting
+from tuner.profile.collecting import start_ncu
 from tuner.search import run
 
 SETTINGS = ["--set", "flaw=none,speed=3,4,threads=64,shared_kib=0"]
@@ -27,6 +27,17 @@ def test_counters_follow_their_variant_whatever_the_order(cli, toy, fake_ncu):
 
 
 @pytest.mark.slow
+def test_a_profile_that_cannot_take_its_usual_name_is_named_where_it_is(cli, toy, fake_ncu):
+    mine = Path("profiles/toy-run1.ncu-rep")
+    mine.parent.mkdir()
+    mine.write_text("mine")
+    out = cli("profile", toy, "slow").out
+    assert "is no profile of ours. It stays as it is" in out
+    assert "Wrote profiles/toy-run1.new.ncu-rep" in out
+    assert mine.read_text() == "mine"
+
+
+@pytest.mark.slow
 def test_the_top_few_against_a_baseline_with_more_metrics(cli, toy, fake_ncu):
     assert "--top needs results" in cli("profile", toy, "--top", 2, status=2).err
     tuner.tune(toy, settings="flaw=none,threads=64,shared_kib=0", profile=False)
@@ -41,7 +52,7 @@ def test_the_top_few_against_a_baseline_with_more_metrics(cli, toy, fake_ncu):
 
 @pytest.mark.parametrize(("longest_ns", "asked"), [(1e12, True), (1, False)])
 def test_what_patches_most_instructions_is_not_asked_of_long_calls(cli, toy, fake_ncu, monkeypatch, longest_ns, asked):
-    monkeypatch.setattr(with_ncu, "_LONGEST_PATCHED_NS", longest_ns)
+    monkeypatch.setattr(collecting, "_LONGEST_PATCHED_NS", longest_ns)
     out = cli("profile", toy, "slow").out
     assert ("thread_inst_executed_true" in Path("metrics.txt").read_text()) == asked
     assert ("too long for ncu to count sectors" in out) != asked

@@ -13,8 +13,7 @@ from tuner.compile.pool import CompilePool
 from tuner.device.interface import Backend, Gpu, current_backend
 from tuner.device.session import GpuSession, checks_program
 from tuner.errors import BadInput, TunerError
-from tuner.profile.nsight.failure import PERMISSION_REMEDY
-from tuner.profile.nsight.ncu import INSTALL_REMEDY, find_ncu, run_ncu
+from tuner.profile.nsight.ncu import INSTALL_REMEDY, PERMISSION_REMEDY, find_ncu, run_ncu
 from tuner.store.database import Database
 from tuner.workspace import PathLike, Workspace
 
@@ -97,7 +96,7 @@ def _ncu() -> Finding:
     if (ncu := find_ncu()) is None:
         return Finding("ncu", False, "not found", f"{_WITHOUT_COUNTERS} {INSTALL_REMEDY}")
     try:
-        version = re.search(r"Version (\S+)", run_ncu(ncu, "--version"))
+        version = re.search(r"Version (\S+)", run_ncu("--version"))
     except TunerError as error:
         return Finding("ncu", False, str(error), INSTALL_REMEDY)
     return Finding("ncu", True, f"{version[1] if version else 'unknown version'} at {ncu}")

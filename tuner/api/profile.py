@@ -94,7 +94,7 @@ def profile(
             testbed.listener.note(f"ncu has no value for {name} on this GPU. `ncu --query-metrics` lists those it has.")
     fastest = min(chosen, key=lambda name: scheduler.known[chosen[name]].time_ns)
     names = {name: str(variant) for name, variant in chosen.items()}
-    report = place.profile(loaded.name, log.run) if by_ncu else None
+    report = place.root / by_ncu[distinct[0]].report if by_ncu else None
     return Profiled(profiles, names, baseline or next(iter(chosen)), fastest, report)
 
 

@@ -4,14 +4,14 @@ import hashlib
 import os
 import stat
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
 from tuner.errors import BadInput, TunerError
-from tuner.outputs.digests import is_remembered, remember
-from tuner.outputs.formats import Format, checksum_matches
-from tuner.outputs.required_tags import also_requiring, required_in
+from tuner.locate import user_cache
+from tuner.outputs.formats import Format, also_requiring, checksum_matches, required_in
 from tuner.workspace import Workspace, is_stream, write_file
 
 _MOST_READ_BYTES = 2**30  # A larger file, in the way of a smaller output, is taken for the user's without being read.
@@ -125,7 +125,7 @@ class Writer:
         if plan.to_back_up:
             self._back_up(plan.path, plan.to_back_up)
         if plan.format.is_replaced and not plan.format.footer:
-            remember(plan.content)
+            _remember(plan.content)
         return write_file(plan.path, plan.content, self._inputs)
 
     def _back_up(self, path: Path, content: bytes) -> None:
@@ -160,13 +160,25 @@ def _is_unedited(path: Path, content: bytes, format: Format, companions: Sequenc
     """False for a file that looks like the tuner's, with nothing to tell by. It raises for one that is the user's."""
     matches = checksum_matches(content)
     digest = hashlib.sha256(content).hexdigest().encode()  # A manifest has those of its cubins.
-    if matches or is_remembered(content) or any(digest in other for other in companions):
+    if matches or os.path.lexists(_marker(content)) or any(digest in other for other in companions):
         return True
     if matches is False:
         raise _InTheWay(f"{path} has been edited since it was written.")
     if not format.resembles(content):
         raise _InTheWay(f"{path} is there already, and is no {format.name} of ours.")
     return False
+
+
+def _marker(content: bytes) -> Path:
+    """An output whose format has no room for a checksum is remembered by this empty file."""
+    return user_cache() / "outputs" / hashlib.sha256(content).hexdigest()
+
+
+def _remember(content: bytes) -> None:
+    with suppress(OSError):  # The file then counts as one that may have been edited.
+        marker = _marker(content)
+        marker.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        marker.touch()
 
 
 def _is_same_file(path: Path, other: Path) -> bool:

@@ -7,6 +7,7 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import Any
 
+from tuner.model.space import Variant
 from tuner.store.lines import Origin, SourceLine, by_line
 from tuner.store.records import Profile
 
@@ -21,6 +22,23 @@ _ELAPSED, _ACTIVE = ".avg.pct_of_peak_sustained_elapsed", ".avg.pct_of_peak_sust
 _PIPE = re.compile(rf"sm__(?:pipe_([a-z0-9]+)_cycles_active|inst_executed_pipe_([a-z0-9]+))({_ELAPSED}|{_ACTIVE})")
 _COUNTED_STALL = re.compile(r"smsp__average_warps_issue_stalled_(\w+)_per_issue_active\.ratio")
 _SAMPLED_STALL = re.compile(r"smsp__pcsamp_warps_issue_stalled_(\w+)(?<!_not_issued)")
+
+
+@dataclass(frozen=True)
+class ProfiledLaunch:
+    """One launch's figures, from a page of ncu's or from counting."""
+
+    name: str
+    metrics: dict[str, float]  # By ncu's names, in base units.
+    lines: Sequence[SourceLine] = ()
+    gpu: str = ""  # Its name or else its architecture, if a page has either.
+
+
+def profile_of(variant: Variant, run: int, launches: Sequence[ProfiledLaunch], main: ProfiledLaunch) -> Profile:
+    """As it is stored. `main` is the launch that stands for the call."""
+    each = tuple((launch.name, launch.metrics) for launch in launches) if launches[1:] else ()
+    lines = tuple(line for launch in launches for line in launch.lines)
+    return Profile(str(variant), main.metrics, run=run, launches=each, lines=lines)
 
 
 def _metric(name: str, *labels: str, ask: bool = False) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import cache
 
 from tuner.compile.program import Binary, Site, instrumented_program
@@ -14,7 +15,8 @@ from tuner.model.arguments import Kind
 from tuner.model.plan import CallPlan
 from tuner.model.space import Variant
 from tuner.process import HostLost
-from tuner.profile import counted_metrics
+from tuner.profile.counted_metrics import call_metrics, launch_metrics
+from tuner.profile.metrics import ProfiledLaunch, profile_of
 from tuner.store.lines import Origin, SourceLine, numbered, with_text
 from tuner.store.records import Profile, Trial
 
@@ -39,34 +41,23 @@ def count_variants(testbed: Testbed, log: TrialLog, trials: Mapping[Variant, Tri
         binary = binaries[variant].result()
         functions = dict(zip(CallPlan.of(kernel, variant).entries, binary.functions, strict=True))
         shapes = testbed.session.launch_shapes(variant, binary)
-        lines = _lines_by_launch(testbed, trial, variant, binary, instrumented[variant], shapes)
+        counted = _lines_by_launch(testbed, trial, variant, binary, instrumented[variant], shapes)
         launches = [
-            (shape.entry, counted_metrics.launch_metrics(gpu, shape, functions[shape.entry], own), own or [])
-            for shape, own in zip(shapes, lines, strict=True)
+            ProfiledLaunch(shape.entry, launch_metrics(gpu, shape, functions[shape.entry], lines), lines or [])
+            for shape, lines in zip(shapes, counted, strict=True)
             if shape.blocks
         ]
-        if launches:
-            every_line = [line for _, _, own in launches for line in own]
-            whole_call = counted_metrics.call_metrics(gpu, trial, array_bytes, copy_speed(array_bytes), every_line)
-            profiles[variant] = _profile(variant, log.run, launches, whole_call, kernel.sources_of(variant))
-            log.record_measurements([profiles[variant]])
+        if not launches:
+            continue
+        # No launch is timed alone, so the one with the most instructions stands for the call.
+        main = max(launches, key=lambda launch: sum(line.instructions for line in launch.lines))
+        every_line = [line for launch in launches for line in launch.lines]
+        main.metrics.update(call_metrics(gpu, trial, array_bytes, copy_speed(array_bytes), every_line))
+        texts = {name: numbered(text) for name, text in kernel.sources_of(variant).items()}
+        launches = [replace(one, lines=with_text(one.lines, texts, index)) for index, one in enumerate(launches)]
+        profiles[variant] = replace(profile_of(variant, log.run, launches, main), origin=Origin.COUNTING)
+        log.record_measurements([profiles[variant]])
     return profiles
-
-
-def _profile(
-    variant: Variant,
-    run: int,
-    launches: Sequence[tuple[str, dict[str, float], list[SourceLine]]],
-    whole_call: Mapping[str, float],
-    sources: Mapping[str, str],
-) -> Profile:
-    """No launch is timed alone, so the one with the most instructions stands for the call."""
-    _, main, _ = max(launches, key=lambda launch: sum(line.instructions for line in launch[2]))
-    main |= whole_call
-    texts = {name: numbered(text) for name, text in sources.items()}
-    lines = tuple(line for index, (_, _, own) in enumerate(launches) for line in with_text(own, texts, index))
-    each = tuple((entry, metrics) for entry, metrics, _ in launches) if launches[1:] else ()
-    return Profile(str(variant), main, "", run, each, lines, Origin.COUNTING)
 
 
 def _lines_by_launch(

@@ -14,9 +14,8 @@ from tuner.measure.testbed import Testbed
 from tuner.model.space import Variant
 from tuner.model.tunable import Tunable
 from tuner.process import HostLost
-from tuner.profile.collecting import compile_ahead, count_possible_cures, try_counters
+from tuner.profile.collecting import compile_ahead, count_possible_cures, start_ncu, try_counters
 from tuner.profile.nsight.ncu import NcuRun
-from tuner.profile.with_ncu import start_ncu
 from tuner.profile.without_counters import count_variants
 from tuner.search.request import Request
 from tuner.select.objective import TIME

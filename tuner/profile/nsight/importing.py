@@ -6,7 +6,6 @@ from pathlib import Path
 from tuner.errors import BadInput
 from tuner.profile.metrics import Counters
 from tuner.profile.nsight import ncu
-from tuner.profile.nsight.failure import NsightError
 from tuner.profile.nsight.pages import read_launches
 from tuner.profile.nsight.report_lines import MOST_LAUNCHES, imported_lines
 from tuner.store.lines import SourceLine
@@ -21,13 +20,12 @@ def is_report(path: Path) -> bool:
 
 def report_text(path: Path) -> str:
     """A .ncu-rep as CSV, with a point for its decimal mark."""
-    program = ncu.find_ncu()
-    if program is None:
+    if ncu.find_ncu() is None:
         raise BadInput(
             f"Reading {path} takes ncu. {ncu.INSTALL_REMEDY} Or, where it is installed, "
             "make a CSV: ncu --import REPORT --csv --page raw"
         )
-    return ncu.raw_page(program, path)
+    return ncu.raw_page(path)
 
 
 def imported_launches(
@@ -56,10 +54,9 @@ def imported_launches(
 
 def _lines(path: Path, launches: int, notes: list[str]) -> list[tuple[SourceLine, ...]]:
     """Of a .ncu-rep's first launches."""
-    program, limit = ncu.require_ncu(), ("--launch-count", str(MOST_LAUNCHES))
     try:
-        lines = imported_lines(path, lambda view: ncu.source_page(program, path, view, *limit))
-    except NsightError:
+        lines = imported_lines(path, lambda view: ncu.source_page(path, view, "--launch-count", str(MOST_LAUNCHES)))
+    except ncu.NsightError:
         lines = []
     if not any(lines) or len(lines) != min(launches, MOST_LAUNCHES):
         notes.append(f"{path} has no figures by line. To get them: nvcc -lineinfo, ncu --set full --import-source yes")

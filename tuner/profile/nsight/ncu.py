@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 from tuner.compile.cores import usable_cores
@@ -20,27 +20,24 @@ from tuner.locate import toolkit_program
 from tuner.model.plan import CallPlan
 from tuner.model.space import Variant
 from tuner.process import RunningProgram, python_command, time_limit
-from tuner.profile.metrics import LINE_METRICS, METRICS, SECTIONS, by_metric
-from tuner.profile.nsight.failure import NsightError, explain_failure
-from tuner.profile.nsight.pages import ParsedLaunch, read_launches
+from tuner.profile.metrics import LINE_METRICS, METRICS, SECTIONS, ProfiledLaunch, by_metric
+from tuner.profile.nsight.pages import read_launches
 from tuner.profile.nsight.report_lines import own_lines
 from tuner.profile.nsight.source_page import Sass, read_code
 from tuner.profile.nsight.target import Job
-from tuner.store.lines import SourceLine
 from tuner.workspace import write_file
 
 INSTALL_REMEDY = "Install Nsight Compute (it comes with the CUDA toolkit), and put ncu on PATH or in TUNER_NCU."
+PERMISSION_REMEDY = (
+    "Run as root (in a container, add --cap-add SYS_ADMIN), or have an administrator put "
+    "`options nvidia NVreg_RestrictProfilingToAdminUsers=0` in /etc/modprobe.d/ and reboot."
+)
 _VARIANTS_A_READER = 2  # ncu prints a source page on one core, and starts in the time that it takes for a few.
 _DISASSEMBLERS = 2  # They keep ahead of ncu's replays. More would slow the reference that its program starts with.
 
 
-@dataclass(frozen=True)
-class ProfiledLaunch:
-    """One launch of a variant's call."""
-
-    entry: str
-    metrics: dict[str, float]
-    lines: list[SourceLine]
+class NsightError(TunerError):
+    """No counters. The message says how to get them."""
 
 
 def find_ncu() -> str | None:
@@ -57,12 +54,13 @@ def label_of(variant: Variant) -> str:
     return "variant_" + hashlib.sha256(str(variant).encode()).hexdigest()[:10]
 
 
-def run_ncu(ncu: str, *arguments: str) -> str:
+def run_ncu(*arguments: str) -> str:
     """Returns what it printed, in the C locale."""
-    return _finish(_start(ncu, *arguments))
+    return _finish(_start(*arguments))
 
 
-def _start(ncu: str, *arguments: str) -> RunningProgram:
+def _start(*arguments: str) -> RunningProgram:
+    ncu = require_ncu()
     try:
         return RunningProgram([ncu, *arguments])
     except OSError as error:
@@ -79,8 +77,19 @@ def _finish(ncu: RunningProgram) -> str:
                 f"No Nsight Compute counters: ncu took over {seconds:g} s. TUNER_NCU_TIMEOUT sets the limit."
             ) from error
     if status != 0:
-        raise NsightError(f"No Nsight Compute counters: {explain_failure(log)}")
+        raise NsightError(f"No Nsight Compute counters: {_explain_failure(log)}")
     return log
+
+
+def _explain_failure(log: str) -> str:
+    if "ERR_NVGPUCTRPERM" in log:
+        return f"this user may not read the GPU's counters (ERR_NVGPUCTRPERM). {PERMISSION_REMEDY}"
+    if "resource was unavailable" in log or "ResourceUnavailable" in log:
+        return "another program holds the GPU's counters. If it is DCGM, run `dcgmi profile --pause` first."
+    lines = [line.strip() for line in log.splitlines() if line.strip() and not line.startswith("==PROF==")]
+    errors = [line.removeprefix("==ERROR==").strip() for line in lines if line.startswith("==ERROR==")]
+    own = [line for line in lines if not line.startswith("==")]
+    return "ncu failed: " + " ".join([*errors[:2], *own[-1:]] or lines[-1:] or ["it printed nothing."])[:500]
 
 
 def metric_names(texts: Sequence[str]) -> list[str]:
@@ -96,13 +105,13 @@ def metric_names(texts: Sequence[str]) -> list[str]:
     return names
 
 
-def raw_page(ncu: str, report: Path) -> str:
-    return run_ncu(ncu, "--import", str(report.absolute()), "--csv", "--page", "raw", "--print-units", "base")
+def raw_page(report: Path) -> str:
+    return run_ncu("--import", str(report.absolute()), "--csv", "--page", "raw", "--print-units", "base")
 
 
-def source_page(ncu: str, report: Path, view: str, *more: str) -> str:
+def source_page(report: Path, view: str, *more: str) -> str:
     page = ("--page", "source", "--print-source", view, "--print-kernel-base", "mangled", "--print-units", "base")
-    return run_ncu(ncu, "--import", str(report.absolute()), "--csv", *page, *more)
+    return run_ncu("--import", str(report.absolute()), "--csv", *page, *more)
 
 
 Profiled = tuple[dict[Variant, list[ProfiledLaunch]], bytes]  # Each variant's launches in order, and the .ncu-rep.
@@ -112,14 +121,14 @@ class NcuRun:
     """ncu and the program that it watches. They take a second to start, and leave the GPU alone until `profile`."""
 
     def __init__(self, sources: Mapping[str, str], extra: Sequence[str], line_metrics: bool) -> None:
-        self._line_metrics, self._extra, self._ncu = line_metrics, extra, require_ncu()
+        self._line_metrics = line_metrics
+        self._extra = extra
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tuner-")))
             self._job_file, self._report = folder / "job", folder / "report.ncu-rep"
             for name, text in sources.items():  # The report takes them in, for the GUI to show.
                 write_file(folder / "sources" / Path(name).name, text)
             self._program = _start(
-                self._ncu,
                 *("--clock-control", "none"),
                 *("--kernel-name", "regex:_variant_[0-9a-f]{10}"),
                 *(word for section in SECTIONS for word in ("--section", section)),
@@ -138,18 +147,19 @@ class NcuRun:
 
     def profile(self, job: Job) -> Profiled:
         """Once only. The job's binaries must carry `label_of` their variant."""
-        ncu, report = self._ncu, self._report
+        report = self._report
         readers = min(math.ceil(len(job.entrants) / _VARIANTS_A_READER), usable_cores())
         with closing(self), ThreadPoolExecutor(readers) as pool, ExitStack() as stack:
-            stack.callback((aside := ThreadPoolExecutor(_DISASSEMBLERS)).shutdown, cancel_futures=True)
-            calls = [aside.submit(_calls, binary) for _, binary in job.entrants]
+            disassemblers = ThreadPoolExecutor(_DISASSEMBLERS)
+            stack.callback(disassemblers.shutdown, cancel_futures=True)
+            calls = [disassemblers.submit(_calls, binary) for _, binary in job.entrants]
             self._job_file.write_bytes(pickle.dumps(job))
             log = _finish(self._program)
             if not report.is_file():
-                raise NsightError(f"No Nsight Compute counters: {explain_failure(log)}")
+                raise NsightError(f"No Nsight Compute counters: {_explain_failure(log)}")
             labels = [label_of(variant) for variant, _ in job.entrants]
-            pages = [pool.submit(_code, ncu, report, labels[first::readers]) for first in range(readers)]
-            launches = read_launches(raw_page(ncu, report), self._extra)
+            pages = [pool.submit(_code, report, labels[first::readers]) for first in range(readers)]
+            launches = read_launches(raw_page(report), self._extra)
             code = [one for page in pages for one in page.result()]
             found = {
                 variant: _launches_of(job, variant, binary, launches, code, own.result())
@@ -170,9 +180,9 @@ def _calls(binary: Binary) -> dict[str, dict[int, Calls]]:
         return {}
 
 
-def _code(ncu: str, report: Path, labels: Sequence[str]) -> list[Sass]:
+def _code(report: Path, labels: Sequence[str]) -> list[Sass]:
     try:
-        return read_code(source_page(ncu, report, "sass", "--kernel-name", f"regex:{'|'.join(labels)}"))
+        return read_code(source_page(report, "sass", "--kernel-name", f"regex:{'|'.join(labels)}"))
     except NsightError:
         return []
 
@@ -181,7 +191,7 @@ def _launches_of(
     job: Job,
     variant: Variant,
     binary: Binary,
-    launches: Sequence[ParsedLaunch],
+    launches: Sequence[ProfiledLaunch],
     code: Sequence[Sass],
     calls: dict[str, dict[int, Calls]],
 ) -> list[ProfiledLaunch]:
@@ -197,7 +207,7 @@ def _launches_of(
             symbol = code[index].symbol
             metrics = metrics | by_metric(spill_bytes=spills[symbol])
             lines = own_lines(code[index], calls[symbol], kernel.sources_of(variant), index) if symbol in calls else []
-        found.append(ProfiledLaunch(_entry_of(launch.name, variant, entries), metrics, lines))
+        found.append(replace(launch, name=_entry_of(launch.name, variant, entries), metrics=metrics, lines=lines))
     return found
 
 

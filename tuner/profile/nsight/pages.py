@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from tuner.errors import BadInput, shorten
-from tuner.profile.metrics import DURATION, is_standard
+from tuner.profile.metrics import DURATION, ProfiledLaunch, is_standard
 from tuner.profile.nsight import printed_numbers as numbers
 from tuner.profile.nsight.console_page import console_launches
 from tuner.profile.nsight.csv_pages import csv_tables, gui_export
@@ -27,18 +26,9 @@ _STAND_INS = {
 }
 
 
-@dataclass(frozen=True)
-class ParsedLaunch:
-    """One profiled launch, as a page of ncu's has it."""
-
-    name: str
-    gpu: str  # Its name or else its architecture; empty if the file has neither.
-    metrics: dict[str, float]  # By ncu's names, in base units.
-
-
 def read_launches(
     text: str, asked: Sequence[str] | None = None, decimal: str | None = None, notes: list[str] | None = None
-) -> list[ParsedLaunch]:
+) -> list[ProfiledLaunch]:
     """Keeps the standard metrics and those `asked` for; a name with no suffix stands for all of its suffixes.
 
     `decimal` is the mark before a fraction. Without it, each table's own numbers must tell. `notes` gets a line for
@@ -51,7 +41,9 @@ def read_launches(
     return [launch for printed in tables for launch in _convert(printed, asked, decimal)]
 
 
-def _convert(printed: list[PrintedLaunch], asked: Sequence[str] | None, decimal: str | None) -> Iterator[ParsedLaunch]:
+def _convert(
+    printed: list[PrintedLaunch], asked: Sequence[str] | None, decimal: str | None
+) -> Iterator[ProfiledLaunch]:
     names = [name for name in {name: None for one in printed for name in one.cells} if not _NO_MEASURE.match(name)]
     others = [name for name in names if METRIC_NAME.fullmatch(name) and not is_standard(name)]
     if asked is not None or len(others) > _MOST_UNASKED:
@@ -76,4 +68,4 @@ def _convert(printed: list[PrintedLaunch], asked: Sequence[str] | None, decimal:
                 metrics[kept[name]] = float(numbers.value(text, marks, what) * numbers.to_base(unit))
         capability = re.fullmatch(r"([0-9]+)[.,]?([0-9])?", one.capability)
         architecture = f"sm_{capability[1]}{capability[2] or 0}" if capability else ""
-        yield ParsedLaunch(kernel, one.cells.get(GPU_NAME, (architecture, ""))[0], metrics)
+        yield ProfiledLaunch(kernel, metrics, gpu=one.cells.get(GPU_NAME, (architecture, ""))[0])
