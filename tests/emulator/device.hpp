@@ -35,7 +35,10 @@ struct Kernel {
   int parameter_sizes[32];
 };
 
-uint8_t* dynamic_shared();
+extern uint8_t* shared_memory;
+
+inline uint8_t* dynamic_shared() { return shared_memory; }
+
 uint32_t shuffle(uint32_t value, unsigned source_lane);
 
 // Emulated time passes only by the threads launched and by this, so a test decides who is fastest.

@@ -8,6 +8,7 @@
 #include "device.hpp"
 
 dim3 threadIdx, blockIdx, blockDim, gridDim;
+uint8_t* emulator::shared_memory;
 
 namespace {
 
@@ -39,7 +40,6 @@ Fiber* running;
 Place scheduler;
 const emulator::Kernel* kernel;
 void** parameters;
-uint8_t* shared;
 uint64_t elapsed;
 uint8_t left_in_shared;  // The first byte, as the last launch with dynamic shared memory left it.
 
@@ -149,8 +149,6 @@ uint8_t* end_of_shared() {
 
 void __syncthreads() { yield(State::at_barrier); }
 
-uint8_t* emulator::dynamic_shared() { return shared; }
-
 void emulator::spend(uint64_t nanoseconds) { elapsed += nanoseconds; }
 
 uint32_t emulator::shuffle(uint32_t value, unsigned source_lane) {
@@ -164,7 +162,7 @@ uint64_t emulator_launch(const emulator::Kernel* launched, const dim3* grid, con
                          void** values) {
   kernel = launched, parameters = values, gridDim = *grid, blockDim = *block, elapsed = 1000;
   shared_bytes = (shared_bytes + 15) / 16 * 16;
-  shared = end_of_shared() - shared_bytes;
+  uint8_t* const shared = emulator::shared_memory = end_of_shared() - shared_bytes;
   const unsigned count = number_threads();
   for (uint64_t i = 0; i < uint64_t(grid->x) * grid->y * grid->z; ++i, elapsed += count) {
     blockIdx = {unsigned(i % grid->x), unsigned(i / grid->x % grid->y), unsigned(i / grid->x / grid->y)};

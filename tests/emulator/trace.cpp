@@ -15,9 +15,22 @@ namespace {
 constexpr uint32_t kWarp = 32, kBanks = 32;
 constexpr uintptr_t kMaxShared = 256 << 10;  // The emulator keeps all other memory further from its start.
 
-uint64_t constant_time, timing_safe;
-
 void mix(uint64_t& hash, uint64_t value) { hash = (hash ^ hash >> 29 ^ value) * 0x9e3779b97f4a7c15; }
+
+// Values go to its parts in turn, so that none waits for the multiplication before it.
+struct WideHash {
+  uint64_t parts[8], count;
+
+  void add(uint64_t value) { mix(parts[count++ % 8], value); }
+
+  uint64_t mixed_into(uint64_t hash) const {
+    for (const uint64_t part : parts) mix(hash, part);
+    return hash;
+  }
+};
+
+WideHash in_both;
+uint64_t constant_time, timing_safe;  // What each has besides.
 
 // The offsets at which each lane has run one load or store. The lanes' n-th runs make the warp's n-th access.
 struct Instruction {
@@ -68,15 +81,14 @@ void note_shared_accesses() {
 }
 
 // The emulator runs a warp's lanes in order, each as far as the next shuffle or barrier. Blocks are one-dimensional.
-void follow_warp() {
+[[gnu::noinline]] void follow_warp() {
   if (threadIdx.x < last_thread || threadIdx.x / kWarp != last_thread / kWarp) note_shared_accesses();
   last_thread = threadIdx.x;
 }
 
-void note(const void* address) {
-  follow_warp();
-  mix(constant_time, uintptr_t(address));
-  mix(timing_safe, uintptr_t(address));
+inline void note(const void* address) {
+  in_both.add(uintptr_t(address));
+  if (threadIdx.x != last_thread) follow_warp();
 }
 
 // A GPU's compiler joins the halves of an aligned 16 bytes into one access. test_gpu_timing.py sees that it does.
@@ -86,18 +98,21 @@ bool is_second_half(uint32_t offset, uint32_t width) {
   return !own.empty() && own.back() == offset - 8;
 }
 
-void access(const void* address, uint32_t width, const void* place) {
-  const uintptr_t offset = uintptr_t(address) - uintptr_t(emulator::dynamic_shared());
-  if (offset >= kMaxShared) return note(address);
+[[gnu::noinline]] void access_shared(uint32_t offset, uint32_t width, const void* place) {
   note(place);
-  mix(constant_time, uintptr_t(address));
-  if (is_second_half(uint32_t(offset), width)) {
+  mix(constant_time, offset);
+  if (is_second_half(offset, width)) {
     last_instruction->width = 16;
     return;
   }
   last_instruction = &instructions[place];
   last_instruction->width = width;
-  last_instruction->offsets[threadIdx.x % kWarp].push_back(uint32_t(offset));
+  last_instruction->offsets[threadIdx.x % kWarp].push_back(offset);
+}
+
+inline void access(const void* address, uint32_t width, const void* place) {
+  const uintptr_t offset = uintptr_t(address) - uintptr_t(emulator::dynamic_shared());
+  offset < kMaxShared ? access_shared(uint32_t(offset), width, place) : note(address);
 }
 
 }  // namespace
@@ -118,7 +133,8 @@ void __sanitizer_cov_trace_pc() { note(__builtin_return_address(0)); }
 // Both hashes since the last call.
 void take_traces(uint64_t hashes[2]) {
   note_shared_accesses();
-  hashes[0] = std::exchange(constant_time, 0);
-  hashes[1] = std::exchange(timing_safe, 0);
+  hashes[0] = in_both.mixed_into(std::exchange(constant_time, 0));
+  hashes[1] = in_both.mixed_into(std::exchange(timing_safe, 0));
+  in_both = {};
 }
 }
