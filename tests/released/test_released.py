@@ -70,10 +70,13 @@ def as_upgraded(promises):
 
 @pytest.mark.parametrize("part", surface.PARTS, ids=lambda part: part.__name__)
 @pytest.mark.usefixtures("fake_ncu")
-def test_the_interface_only_grows(release, part):
-    released, today = as_upgraded(json.loads((release / f"{part.__name__}.json").read_text())), part()
-    released = {name: [NEW_DEFAULTS.get(word, word) for word in words] for name, words in released.items()}
-    lost = {name: sorted(set(words) - set(today.get(name, ()))) for name, words in released.items()}
+def test_the_interface_only_grows(part):
+    today = part()
+    lost = {}
+    for release in RELEASES:
+        released = as_upgraded(json.loads((release / f"{part.__name__}.json").read_text()))
+        for name, words in released.items():
+            lost[release.name, name] = {NEW_DEFAULTS.get(word, word) for word in words} - set(today.get(name, ()))
     assert {name: words for name, words in lost.items() if words} == {}
 
 
