@@ -16,8 +16,8 @@ from tuner.compile.signature import SYNTAX_ONLY
 from tuner.locate import user_cache
 
 HERE = Path(__file__).parent
-# A misaligned access traps, as it does on a GPU.
-FLAGS = ["-std=c++17", "-O1", "-fPIC", "-fno-strict-aliasing", "-fno-gnu-unique", f"-I{HERE}"]
+# A misaligned access traps, as it does on a GPU. -Og compiles in half the time of -O1, and most code runs briefly.
+FLAGS = ["-std=c++17", "-Og", "-fPIC", "-fno-strict-aliasing", "-fno-gnu-unique", f"-I{HERE}"]
 FLAGS += ["-fno-plt", "-fno-semantic-interposition"]
 FLAGS += ["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]
 VERSION = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(HERE.glob("*.[ch]*")))).hexdigest()
@@ -40,25 +40,25 @@ def _gxx(folder, *arguments):
     return Path(folder, "built")
 
 
-def _built_once(name, *flags):
-    """What g++ makes of one of the emulator's own files. All processes share it, in the folder EMULATOR_BUILDS."""
+def _built_once(names, *flags):
+    """What g++ makes of some of the emulator's own files. All processes share it, in the folder EMULATOR_BUILDS."""
     builds = Path(os.environ.get("EMULATOR_BUILDS") or user_cache() / "emulator")
-    path = builds / hashlib.sha256(f"{VERSION} {name} {flags}".encode()).hexdigest()
+    path = builds / hashlib.sha256(f"{VERSION} {names} {flags}".encode()).hexdigest()
     if not path.exists():
         builds.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=builds) as folder:
-            _gxx(folder, *flags, HERE / name).replace(path)
+            _gxx(folder, *flags, *(HERE / name for name in names)).replace(path)
     return path
 
 
 def _runtime_library():
-    return _built_once("runtime.cpp", *FLAGS, "-shared", "-O2", "-fno-sanitize=alignment")
+    return _built_once(["runtime.cpp", "cuda_streams.cpp"], *FLAGS, "-shared", "-O2", "-fno-sanitize=alignment")
 
 
 def _first_include(folder, header, flags):
     """The flags that include `header` precompiled, since parsing it takes longer than compiling a small kernel."""
     shaping = [flag for flag in flags if flag.startswith(("-std", "-O", "-f", "--param"))]
-    Path(folder, f"{header}.gch").symlink_to(_built_once(header, *shaping, "-w", "-xc++-header"))
+    Path(folder, f"{header}.gch").symlink_to(_built_once([header], *shaping, "-w", "-xc++-header"))
     return ["-include", header]
 
 
@@ -99,7 +99,7 @@ def runtime():
     return library
 
 
-def compile_together(programs, headers=(), flags=()):
+def compile_together(programs, headers=()):
     """One compile for many variants of a template. `headers` are those that they share."""
     lines = [*STATIC_SHARED, *(f'#include "{name}"' for name in headers)]
     for index, program in enumerate(programs):
@@ -114,7 +114,8 @@ def compile_together(programs, headers=(), flags=()):
     # System headers go first, so that including them again inside a namespace does nothing.
     lines[:0] = {found: None for _, text in programs[0].files for found in re.findall(r"#include <.*>", text)}
     files = {name: DYNAMIC_SHARED.sub(DYNAMIC_POINTER, text) for name, text in programs[0].files}
-    image = build({**files, "together.cpp": "\n".join(lines)}, *KERNEL_FLAGS, *flags, header="device.hpp")
+    optimization = "-O1" if len(programs) == 1 else "-Og"  # One alone may be timed, and so launched many times.
+    image = build({**files, "together.cpp": "\n".join(lines)}, *KERNEL_FLAGS, optimization, header="device.hpp")
     # The size is not known here. One byte says that there is some.
     static_shared = int(any(re.search(r"(?<!extern )__shared__", text) for text in files.values()))
     return [

@@ -76,15 +76,12 @@ cudaError_t cudaMemcpyToSymbolAsync(T& to, const void* from, size_t size, size_t
                                     cudaStream_t stream) {
   if (size > sizeof to) return cudaErrorInvalidValue;
   if (stream == nullptr) return memcpy(&to, from, size), cudaSuccess;
-  return emulator::issue(stream, [&to, from, size](cudaStream_t on) {  // A graph reads `from` at each launch.
-    const std::vector<char> staged(static_cast<const char*>(from), static_cast<const char*>(from) + size);
-    emulator::queue(on, [&to, staged] { memcpy(&to, staged.data(), staged.size()); });
-  });
+  return emulator::issue_copy(&to, from, size, stream);
 }
 
 inline cudaError_t cudaMemsetAsync(void* to, int byte, size_t size, cudaStream_t stream) {
   if (stream == nullptr) return memset(to, byte, size), cudaSuccess;
-  return emulator::issue(stream, [=](cudaStream_t on) { emulator::queue(on, [=] { memset(to, byte, size); }); });
+  return emulator::issue_fill(to, byte, size, stream);
 }
 
 inline cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int) {
@@ -120,16 +117,7 @@ cudaError_t cudaLaunchKernel(Function* function, dim3 grid, dim3 block, void** p
   const emulator::Kernel kernel = emulator::kernel_of(function);
   last_shared_bytes = int(shared);
   if (stream == nullptr) return emulator_launch(&kernel, &grid, &block, shared, parameters), cudaSuccess;
-  std::vector<std::vector<char>> values;
-  for (int i = 0; i < int(kernel.parameter_count); ++i) {
-    values.emplace_back(static_cast<char*>(parameters[i]), static_cast<char*>(parameters[i]) + kernel.parameter_sizes[i]);
-  }
-  const auto run = [=] {
-    std::vector<void*> pointers;
-    for (const auto& value : values) pointers.push_back(const_cast<char*>(value.data()));
-    emulator_launch(&kernel, &grid, &block, shared, pointers.data());
-  };
-  return emulator::issue(stream, [run](cudaStream_t on) { emulator::queue(on, run); });
+  return emulator::issue_launch(kernel, grid, block, parameters, shared, stream);
 }
 
 enum cudaLaunchAttributeID {

@@ -11,9 +11,6 @@ import sys
 import time
 from pathlib import Path
 
-from tuner.model.plan import CallPlan
-from tuner.profile.nsight.ncu import label_of
-
 arguments, mode = sys.argv[1:], os.environ.get("FAKE_NCU")
 if arguments == ["--version"]:
     print("Version 2025.3.1.0 (build 1)")
@@ -27,6 +24,9 @@ elif mode == "forbidden":
 elif mode == "hangs":
     time.sleep(60)
 else:
+    from tuner.model.plan import CallPlan  # Most calls need neither, and they take most of a call's time.
+    from tuner.profile.nsight.ncu import label_of
+
     assert arguments[arguments.index("--clock-control") + 1] == "none"
     with Path("starts.txt").open("a") as starts:
         print("started", file=starts)
