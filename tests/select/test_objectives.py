@@ -48,6 +48,7 @@ def test_an_imported_objective_holds_for_every_command_and_travels(cli, file):
     assert json.loads(tuner.export("stencil", format="wisdom").read_text().splitlines()[1])["config"] == [4]
     assert tuner.tune("stencil", replay=True).best[0].variant == "tile=4"
     assert query("SELECT variant FROM best_configs") == [("tile=4",)]
+    assert list(tuner.trials("stencil")["score_GFLOP/s"]) == [100, 150, 400]
     assert tuner.best("stencil", objective="time").variant == "tile=1"
     assert "chosen for" not in tuner.report("stencil", format="md", objective="time").read_text()
     assert "Unknown objective 'loss'" in cli("best", "stencil", "--objective", "loss", status=2).err
@@ -89,6 +90,9 @@ def test_a_scripts_objective_chooses_among_checked_variants_for_every_command(em
     assert report.index(variant) < report.index("chosen for the highest merit") < report.index("speed=2")
     assert query("SELECT variant, objective FROM champions JOIN trials USING (id)") == [(variant, "merit")]
     assert "speed=2" in tuner.best("add", objective="time").variant
+    assert tuner.load("add").variant == variant
+    tuner.import_files(tuner.export("add", format="results"), workspace="there")
+    assert (tuner.best("add", workspace="there").variant, tuner.best("add", workspace="there").score) == (variant, 1128)
     tuner.import_files("add.json", workspace="other")  # Our cache says which way it goes.
     assert tuner.best("add", workspace="other").variant == variant
 
@@ -104,3 +108,14 @@ def test_the_latest_call_says_what_ranks_and_other_objectives_can_be_named(emula
     assert (tuner.best("add").variant, tuner.best("add").objective) == ("speed=2", "time")
     with pytest.raises(tuner.BadInput, match="'kind' must be a finite number"):
         tune(knobs, metrics={"kind": lambda _: "a"}, objective="kind", objective_higher_is_better=True)
+
+
+@pytest.mark.slow
+def test_a_leader_from_the_cache_is_checked_before_it_wins(emulated):
+    """It is too slow to be run again for the finals by time, and this workspace has no trial of it."""
+    knobs = {"block_size_x": [32, 64, 96, 128], "speed": [1, 2, 3]}
+    tune(knobs, cache="add.json", workspace="elsewhere")
+    metrics = {"merit": "block_size_x + 1000 * speed"}
+    _, environment = tune(knobs, cache="add.json", metrics=metrics, objective="merit", objective_higher_is_better=True)
+    best = tuner.best("add")
+    assert (environment["best_config"]["merit"], best.variant, best.risk) == (3128, "block_size_x=128,speed=3", "")

@@ -35,7 +35,9 @@ def _trial_rows(results: Results) -> Iterator[dict[str, object]]:
     energies = {id(last.get((e.run, e.variant))): e for e in database.all(Energy, results.id)}
     counters = {id(last.get((p.run, p.variant))): Counters.of_profile("", p) for p in database.all(Profile, results.id)}
     shared = {name: getattr(setup, name) for name in _OF_A_SETUP} | {"recorded": results.recorded}
+    scores = {name: results.scores.values(name) for name in results.scores.higher_is_better}
     for trial in trials:
+        stands = results.scores.trials.get(trial.variant) == trial
         energy, profile = energies.get(id(trial)), counters.get(id(trial))
         yield {
             **shared,
@@ -53,6 +55,7 @@ def _trial_rows(results: Results) -> Iterator[dict[str, object]]:
             "timing": setup.timing.value,
             "profile_origin": profile.origin.value if profile else None,
             "profile_exact": profile.exact if profile else None,
+            **{f"score_{name}": values.get(trial.variant) if stands else None for name, values in scores.items()},
         }
 
 

@@ -59,8 +59,8 @@ def _against_size(selected: SizeSelection, names: dict[Variant, str]) -> list[Bl
     blocks.append(Table(["", *names.values()], rows, "<" + ">" * len(names), "Share of each problem's best speed"))
     in_turns = [replace(one, from_search=()) for one in tuned]
     if any(v not in one.slowdowns and not kernel.refusal(v, one.problem) for one in in_turns for v in names):
-        advice = "Some times are missing, or a search's short ones. Tuning the problems in one command mends that."
-        blocks.append(Text(advice, soft=True))
+        remedy = "Some times are missing, or a search's short ones. Tuning the problems in one command mends that."
+        blocks.append(Text(remedy, soft=True))
     return blocks
 
 

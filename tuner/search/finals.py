@@ -20,7 +20,7 @@ from tuner.verify.rechecks import Rechecks
 from tuner.verify.sanitizing import Sanitizer
 
 LEADERS = 6  # The sweep's short timings can misorder the first few, but seldom by more places than this.
-# What other GPUs give a block. Their advice, and an exported header's fallback, come from these classes' leaders.
+# What other GPUs give a block. Their best variant, and a header's fallback, come from these classes' leaders.
 _SHARED_CLASSES = sorted({PORTABLE_SHARED, *(arch.shared_per_block for arch in ARCHITECTURES.values())})
 
 
@@ -97,7 +97,7 @@ class Finals:
         known = self.scheduler.known
         faster = [v for v in fastest_first(known) if known[v].time_ns < known[winner].time_ns and v in self.space]
         barred = [f"{v} is faster, but is passed over: {reason}." for v in faster if (reason := self._bar(v))]
-        return [*barred[:1], *filter(None, [self.rechecks.alignment.advice(winner), _throttling(known[winner])])]
+        return [*barred[:1], *filter(None, [self.rechecks.alignment.note(winner), _throttling(known[winner])])]
 
     def _bar(self, variant: Variant) -> str:
         faults = [fault for fault in self._earlier.faults(variant) if not self._tries_again(variant, fault)]

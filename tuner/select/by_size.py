@@ -132,9 +132,9 @@ class SizeSelection:
         """Of problems that a call's arguments cannot tell apart, the nearest to the default stands for all."""
         kernel = tuned[0].results.kernel
         assert isinstance(kernel, Kernel)
-        told = [dimension.name for dimension in kernel.dimensions if dimension not in kernel.implicit_dimensions]
+        observable = [dimension.name for dimension in kernel.dimensions if dimension not in kernel.implicit_dimensions]
         nearest_last = sorted(tuned, key=lambda one: -kernel.problem().distance(one.problem))
-        distinct = {tuple(one.problem.values[name] for name in told): one for one in nearest_last}
+        distinct = {tuple(one.problem.values[name] for name in observable): one for one in nearest_last}
         kept = [one for _, one in sorted(distinct.items())]
         sanitized = {one.winner for one in kept} if all(one.is_sanitized for one in kept) else None
 
@@ -148,11 +148,11 @@ class SizeSelection:
         # The default problem keeps its own winner, which `tune` names, unless that takes one more variant.
         own = {one.problem: {one.winner: 1.0} for one in kept if one.problem == kernel.problem() and may(one.winner)}
         rows = slowdowns(kept)
-        uncapped = min(select(rows | own, told), select(rows, told), key=lambda one: len(one.variants))
+        uncapped = min(select(rows | own, observable), select(rows, observable), key=lambda one: len(one.variants))
         if most is None or len(uncapped.variants) <= most:
             return cls(kernel, kept, uncapped, admits)
         kept = with_search_times(kept)
-        return cls(kernel, kept, select(slowdowns(kept), told, most), admits)
+        return cls(kernel, kept, select(slowdowns(kept), observable, most), admits)
 
     @classmethod
     def of_several(

@@ -164,8 +164,9 @@ class KnownResults:
         if unproven:
             return unproven
         if objective not in (None, TIME.name):
-            remedy = f"Run `tuner tune {kernel.reference} --objective energy`" if objective == ENERGY.name else "Tune"
-            raise TunerError(f"No variant of {kernel.name} that fits has had its {objective} measured. {remedy} first.")
+            by_energy = f"Run `tuner tune {kernel.reference} --objective energy`"
+            remedy = by_energy if objective == ENERGY.name else "Name another --objective, or another GPU"
+            raise TunerError(f"No variant of {kernel.name} that fits has had its {objective} measured. {remedy}.")
         return self._from_the_template(problem, arch, platform, admits)
 
     def _from_the_template(

@@ -41,7 +41,7 @@ class Results:
 
     @property
     def stale(self) -> bool:
-        """Measured with another version of the template, or with other data: advice, not a time."""
+        """Measured with another version of the template, or with other data: a place to start from, not a time."""
         return self.superseded or not self.kernel.is_current(self.setup.fingerprint) or self._files_have_changed
 
     @property

@@ -63,7 +63,7 @@ class AlignmentSurvey:
             if self._scheduler.known[failing].ok:
                 self._blame_knobs(failing, witness)
 
-    def advice(self, winner: Variant) -> str:
+    def note(self, winner: Variant) -> str:
         """For the user, if the winner needs more, or a faster variant does."""
         known = self._scheduler.known
         if needs := self.needs(winner):
