@@ -4,7 +4,7 @@ import pytest
 
 from tuner.device.stopping import MOST_SAMPLES, SAMPLES, more_launches
 from tuner.errors import BadInput
-from tuner.measure.drift import DriftWatch
+from tuner.measure.runner import DriftWatch
 from tuner.model.space import Variant
 from tuner.model.status import Status
 from tuner.search.budget import Budget, choose_budget

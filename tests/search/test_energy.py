@@ -5,10 +5,9 @@ import pytest
 from conftest import query
 
 import tuner
-from tuner.device.graphs import RepeatedCall
 from tuner.device.interface import Conditions
-from tuner.device.power import Reading, window
-from tuner.device.sustain import Sustainer
+from tuner.device.sustain import Reading, Sustainer, window
+from tuner.device.timer import RepeatedCall
 from tuner.measure.cpu import host
 
 SETTINGS = ["--set", "flaw=none,speed=3,4,threads=64,shared_kib=0,60"]

@@ -26,5 +26,5 @@ with CompilePool(CUDA.compiler) as pool:
     check_binary = pool.submit(checks_program(arch)).result()
     for seed, (kernel, variant, binary) in enumerate(jobs):
         worker.begin(kernel.workload(), check_binary)
-        worker.recheck("check_edge_cases", variant, binary.result(), kernel.problem(SMALL), seed)
+        worker.check_edge_cases(variant, binary.result(), kernel.problem(SMALL), seed)
         print("ran", kernel.name, flush=True)

@@ -119,9 +119,9 @@ def cluster_hosts(scheduler: str, note: Callable[[str], None]) -> Iterator[list[
     except ImportError as error:
         raise TunerError("--scheduler needs Dask: pip install 'kernel-variant-tuner[dask]'") from error
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
-    link, stop, hosts = _Link(time_limit("TUNER_CLUSTER_TIMEOUT", 60)), threading.Event(), list[DaskHost]()
     if scheduler.endswith(".json") and not Path(scheduler).is_file():
         raise BadInput(f"There is no scheduler file {shorten(scheduler, 200)}.")
+    link, stop, hosts = _Link(time_limit("TUNER_CLUSTER_TIMEOUT", 60)), threading.Event(), list[DaskHost]()
     where = {"scheduler_file" if scheduler.endswith(".json") else "address": scheduler}
     try:
         try:

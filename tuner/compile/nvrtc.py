@@ -86,10 +86,10 @@ class Nvrtc:
         return list(_call(nvrtc.nvrtcGetSupportedArchs))
 
     def stamp(self, toolkit: bool) -> str:
-        return f"{self._build} {headers_stamp(toolkit)} {instrumenter_stamp()}"
+        return f"{self._build_number} {headers_stamp(toolkit)} {instrumenter_stamp()}"
 
     @cached_property
-    def _build(self) -> str:
+    def _build_number(self) -> str:
         """Its patch level and build number, which only the comments that open its PTX give."""
         handle = _call(nvrtc.nvrtcCreateProgram, b"", b"empty.cu", 0, [], [])
         try:

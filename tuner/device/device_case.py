@@ -19,6 +19,7 @@ from tuner.model.case import Bytes, Case, Inputs, as_array
 from tuner.model.kernel import Kernel
 from tuner.model.plan import CallPlan
 from tuner.model.problem import Problem
+from tuner.model.space import Variant
 from tuner.model.status import Status
 
 # An output has its right answer beside it, and an array that is read first has its first contents too.
@@ -69,6 +70,7 @@ class DeviceCase:
         reset = (*case.kernel.of_kind(Kind.INOUT), *(array for array, _ in plan.fills))
         self._resets = {array.name: self._poisoning(array, 0) for array in reset}
         self._unwritten = set[str]()  # Of those that are not compared, by the variant that was checked last.
+        self._first: tuple[Variant, dict[str, Buffer]] | None = None  # With its outputs, for `disagreement`.
         self.addresses = {name: buffer.data for name, buffer in self._buffers.items()}
         self._overwritten = self._overlay_inputs(case) if in_place else {}
 
@@ -191,20 +193,23 @@ class DeviceCase:
             return f"{sum(one.wrong for one in mismatches):,} numbers at {self}{hint}. {worst}"
         return ""
 
-    def copy_outputs(self) -> dict[str, Buffer]:
-        """As the last check left them, where none is compared. One that was not written needs no memory."""
+    def disagreement(self, variant: Variant) -> str:
+        """Where there is no right answer: how the outputs just checked differ from the first variant's, if they do."""
+        self._first = self._first or (variant, self._copy_outputs())
+        first, copies = self._first
+        for output in self._outputs:
+            found = self.checker.compare(output, self._buffers[output.name], copies[output.name])
+            if how := self._how_it_differs(output, copies[output.name], found):
+                return f"against {first}, {output.name!r} differs in {how}"
+        return ""
+
+    def _copy_outputs(self) -> dict[str, Buffer]:
+        """One that was not written needs no memory."""
         copies = dict(self._originals)
         for name in copies.keys() - self._unwritten:
             copies[name] = self.checker.allocate(self._buffers[name].size)
             self._device.launch(self.checker.restoring(copies[name], self._buffers[name]))
         return copies
-
-    def difference_from(self, copies: Mapping[str, Buffer]) -> str:
-        for output in self._outputs:
-            found = self.checker.compare(output, self._buffers[output.name], copies[output.name])
-            if how := self._how_it_differs(output, copies[output.name], found):
-                return f"{output.name!r} differs in {how}"
-        return ""
 
     def _download(self, array: Argument) -> Bytes:
         buffer = self._buffers[array.name]

@@ -1,21 +1,23 @@
-"""The worker's side of the checks that only finalists get. None of them needs the timed case."""
+"""The worker's checks that need no timed case, and how whatever goes wrong in a variant becomes its Failure."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
 from tuner.compile.program import Binary
-from tuner.device.blame import blaming, loading
 from tuner.device.checks import Checker
-from tuner.device.device_case import DeviceCase, footprint
-from tuner.device.interface import LaunchRefused, OutOfMemory
+from tuner.device.device_case import DeviceCase, check_untouched, footprint
+from tuner.device.interface import Device, DeviceError, LaunchRefused, OutOfMemory
+from tuner.device.loaded import LoadedVariant
+from tuner.device.replies import Failure
 from tuner.errors import BadInput
 from tuner.model.case import Case
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
+from tuner.model.status import Status
 from tuner.model.workload import Workload
 
 _LARGEST_IN_PLACE_BYTES = 2**24  # An in-place case keeps its input on the host, and uploads it for each check.
@@ -23,10 +25,14 @@ _SHARE_FOR_SHIFTED = 0.05  # Of free memory. The timed case may still have to fi
 
 
 class Rechecker:
-    """Edge cases, awkward sizes, and arrays that are less aligned. Each is checked under every poison."""
+    """The part of a GpuWorker that checks edge cases, awkward sizes and less aligned arrays, under every poison."""
 
-    def __init__(self, checker: Checker, workload: Workload) -> None:
-        self._checker, self._workload, self._kernel = checker, workload, workload.kernel
+    def __init__(self, device: Device) -> None:
+        self._device = device
+
+    def begin(self, workload: Workload, checks: Binary) -> None:
+        self._kernel, self._workload = workload.kernel, workload
+        self._checker = Checker(self._device, checks)
         self._edges, self._sized = list[DeviceCase](), list[DeviceCase]()
         self._edges_seed: int | None = None
         self._samples = list[Case]()
@@ -37,7 +43,7 @@ class Rechecker:
         if seed != self._edges_seed:
             _release(self._edges)
             may_overwrite = any(argument.in_place for argument in self._kernel.arguments)
-            with blaming(self._checker, []):
+            with self._blaming():
                 for case in self._workload.edge_cases(problem, np.random.default_rng(seed)):
                     small = footprint(self._kernel, case.problem) <= _LARGEST_IN_PLACE_BYTES
                     for in_place in (False, True) if may_overwrite and small else (False,):
@@ -57,10 +63,10 @@ class Rechecker:
         return skipped
 
     def check_sizes(self, variant: Variant, binary: Binary) -> None:
-        with blaming(self._checker, self._sized), loading(self._checker.device, self._kernel, variant, binary) as one:
+        with self._loaded(variant, binary, self._sized) as loaded:
             for case in self._sized:
                 with suppress(LaunchRefused):  # A grid that is too large gives a caller an error, not a wrong answer.
-                    case.check(one, every_poison=True)
+                    case.check(loaded, every_poison=True)
 
     def make_samples(self, problem: Problem, smaller: Problem) -> None:
         """For `check_shifted`: an awkward case, and a round one, since wide loads often serve only whole tiles."""
@@ -79,7 +85,7 @@ class Rechecker:
         if list(shifts) != self._shifts:
             _release(self._shifted)
             self._shifts, size = [], sum(footprint(self._kernel, case.problem) for case, _ in wanted)
-            if size > _SHARE_FOR_SHIFTED * self._checker.device.free_memory():
+            if size > _SHARE_FOR_SHIFTED * self._device.free_memory():
                 for one in wanted:
                     self._make_shifted([one])
                     self._check(variant, binary, self._shifted)
@@ -91,13 +97,43 @@ class Rechecker:
 
     def _make_shifted(self, wanted: Sequence[tuple[Case, Mapping[str, int]]]) -> None:
         _release(self._shifted)
-        with blaming(self._checker, []):
+        with self._blaming():
             self._shifted += [DeviceCase(self._checker, case, shifts=shifts) for case, shifts in wanted]
 
     def _check(self, variant: Variant, binary: Binary, cases: Sequence[DeviceCase]) -> None:
-        with blaming(self._checker, cases), loading(self._checker.device, self._kernel, variant, binary) as loaded:
+        with self._loaded(variant, binary, cases) as loaded:
             for case in cases:
                 case.check(loaded, every_poison=True)
+
+    @contextmanager
+    def _loaded(self, variant: Variant, binary: Binary, cases: Sequence[DeviceCase]) -> Iterator[LoadedVariant]:
+        with self._blaming(cases):
+            loaded = LoadedVariant(self._device, self._kernel, variant, binary)
+            try:
+                if 0 in loaded.resident_blocks:
+                    raise Failure(Status.UNFIT, f"with {binary.registers} registers a thread, no block fits an SM")
+                yield loaded
+            except (Failure, LaunchRefused):  # After any other error the context is lost, and the module with it.
+                loaded.unload()
+                raise
+            loaded.unload()
+
+    @contextmanager
+    def _blaming(self, cases: Sequence[DeviceCase] = ()) -> Iterator[None]:
+        """Blames the variant for driver errors, and for any change to what `cases` only let it read."""
+        try:
+            try:
+                yield
+            except Failure:
+                check_untouched(self._checker, cases)
+                raise
+            check_untouched(self._checker, cases)
+        except LaunchRefused as error:
+            raise Failure(Status.UNFIT, f"the driver refused the launch: {error}") from error
+        except OutOfMemory as error:
+            raise Failure(Status.OUT_OF_MEMORY, str(error)) from error
+        except DeviceError as error:
+            raise Failure(Status.TIMEOUT if "TIMEOUT" in str(error) else Status.CRASH, str(error)) from error
 
 
 def _release(cases: list[DeviceCase]) -> None:

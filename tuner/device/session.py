@@ -1,15 +1,16 @@
 """The parent's side of the GPU worker: a crash or a hang costs one trial and a new worker."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Self, TypeVar, cast
 
 from tuner.compile.program import Binary, Program
 from tuner.device.instrumented_run import Counts, LaunchShape
 from tuner.device.interface import Backend, Gpu
 from tuner.device.replies import Failure, PreparedCases, Sustained, Timing
 from tuner.device.stopping import MOST_SAMPLES
+from tuner.device.worker import GpuWorker
 from tuner.errors import TunerError
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
@@ -25,6 +26,8 @@ _BASELINE_PATIENCE = 10  # Times a trial's limit, since a library may first comp
 _COUNTING_PATIENCE = 10  # Times a trial's limit, since an instrumented copy may be a hundred times slower.
 _RECHECK_PATIENCE = 4  # Times a trial's limit, since a finalist meets many more cases.
 
+_Reply = TypeVar("_Reply")
+
 
 def checks_program(arch: str) -> Program:
     return Program(
@@ -37,14 +40,14 @@ def checks_program(arch: str) -> Program:
 
 
 class GpuSession:
-    """Its methods are GpuWorker's and Rechecker's, and raise Failure for a variant's fault."""
+    """Its methods are GpuWorker's, and raise Failure for a variant's fault."""
 
     def __init__(self, backend: Backend, index: int, host: Host = HERE) -> None:
         self.index, self.host, self._ended = index, host, False
         self._arguments = backend.device, index
         self._timeout = time_limit("TUNER_TRIAL_TIMEOUT", 30)
         self._worker: Remote | None = None
-        self._done = dict[tuple[str, ...], tuple[object, object]]()  # Each step's arguments and result.
+        self._done = dict[object, tuple[object, object]]()  # Each step's arguments and result.
         self.timing = TimingMethod.EVENTS
         self._listed = 0  # How many of a kernel's listed variants the worker has been sent.
 
@@ -70,14 +73,13 @@ class GpuSession:
             self._worker, self._done, self._listed = None, {}, 0
 
     def gpu(self) -> Gpu:
-        gpu: Gpu = self._set_up("gpu", timeout=_START_TIMEOUT_S)
-        return gpu
+        return self._set_up(GpuWorker.gpu)
 
     def try_binary(self, binary: Binary) -> None:
-        self._set_up("try_binary", binary, timeout=_START_TIMEOUT_S)
+        self._set_up(GpuWorker.try_binary, binary)
 
     def free_memory(self) -> int:
-        return int(self._set_up("free_memory", timeout=_START_TIMEOUT_S))
+        return self._set_up(GpuWorker.free_memory)
 
     def prepare(
         self,
@@ -98,103 +100,92 @@ class GpuSession:
         return self.free_memory()
 
     def describe(self) -> PreparedCases:
-        prepared: PreparedCases = self._set_up("describe", timeout=_PREPARE_TIMEOUT_S)
-        return prepared
+        return self._set_up(GpuWorker.describe, timeout=_PREPARE_TIMEOUT_S)
 
     def trial(self, variant: Variant, binary: Binary, best_ns: float | None) -> Timing:
-        self._ready_to_time()
-        timing: Timing = self._attempt("trial", variant, binary, best_ns, patience=self._trial_patience)
-        return timing
+        return self._on_timed_case(GpuWorker.trial, variant, binary, best_ns, patience=self._trial_patience)
 
     def check_edge_cases(self, variant: Variant, binary: Binary, problem: Problem, seed: int) -> None:
         self._ready_to_check()
-        self._attempt("recheck", "check_edge_cases", variant, binary, problem, seed, patience=_RECHECK_PATIENCE)
+        self._attempt(GpuWorker.check_edge_cases, variant, binary, problem, seed, patience=_RECHECK_PATIENCE)
 
     def make_sizes(self, problems: Sequence[Problem], seed: int) -> dict[Problem, str]:
         self._ready_to_check()
-        skipped: dict[Problem, str] = self._once(("recheck", "make_sizes"), problems, seed)
-        return skipped
+        return self._once(GpuWorker.make_sizes, problems, seed)
 
     def check_sizes(self, variant: Variant, binary: Binary) -> None:
         """Directly after `make_sizes`."""
-        self._attempt("recheck", "check_sizes", variant, binary, patience=_RECHECK_PATIENCE)
+        self._attempt(GpuWorker.check_sizes, variant, binary, patience=_RECHECK_PATIENCE)
 
     def check_shifted(
         self, variant: Variant, binary: Binary, problems: tuple[Problem, Problem], shifts: Sequence[Mapping[str, int]]
     ) -> None:
         """`problems` are the tuned one, and a smaller one to check at."""
         self._ready_to_check()
-        self._once(("recheck", "make_samples"), *problems)
-        self._attempt("recheck", "check_shifted", variant, binary, shifts, patience=_RECHECK_PATIENCE)
+        self._once(GpuWorker.make_samples, *problems)
+        self._attempt(GpuWorker.check_shifted, variant, binary, shifts, patience=_RECHECK_PATIENCE)
 
     def interleave(self, entrants: Sequence[tuple[Variant, Binary]]) -> list[Timing]:
-        self._ready_to_time()
-        timings: list[Timing] = self._attempt("interleave", entrants, patience=1 + 2 * len(entrants))
-        return timings
+        return self._on_timed_case(GpuWorker.interleave, entrants, patience=1 + 2 * len(entrants))
 
     def time_baseline(self, name: str) -> tuple[str, Timing]:
-        self._ready_to_time()
-        timed: tuple[str, Timing] = self._attempt("time_baseline", name, patience=_BASELINE_PATIENCE)
-        return timed
+        return self._on_timed_case(GpuWorker.time_baseline, name, patience=_BASELINE_PATIENCE)
 
     def launch_shapes(self, variant: Variant, binary: Binary) -> list[LaunchShape]:
-        self._ready_to_time()
-        shapes: list[LaunchShape] = self._attempt("launch_shapes", variant, binary)
-        return shapes
+        return self._on_timed_case(GpuWorker.launch_shapes, variant, binary)
 
     def count(self, variant: Variant, binary: Binary, instrumented: Binary) -> list[Counts]:
-        self._ready_to_time()
-        counts: list[Counts] = self._attempt("count", variant, binary, instrumented, patience=_COUNTING_PATIENCE)
-        return counts
+        return self._on_timed_case(GpuWorker.count, variant, binary, instrumented, patience=_COUNTING_PATIENCE)
 
     def copy_speed(self, moved_bytes: int) -> float:
-        self._ready_to_time()
-        return float(self._attempt("copy_speed", moved_bytes))
+        return self._on_timed_case(GpuWorker.copy_speed, moved_bytes)
 
     def why_no_energy(self) -> str:
-        return str(self._set_up("why_no_energy", timeout=_START_TIMEOUT_S))
+        return self._set_up(GpuWorker.why_no_energy)
 
     def sustain(self, variant: Variant, binary: Binary, seconds: float, settling: float) -> Sustained:
-        self._ready_to_time()
         patience = 2 + int((seconds + settling) / self._timeout)
-        held: Sustained = self._attempt("sustain", variant, binary, seconds, settling, patience=patience)
-        return held
+        return self._on_timed_case(GpuWorker.sustain, variant, binary, seconds, settling, patience=patience)
 
     def _ready_to_check(self) -> None:
-        self._once(("begin",), *self._beginning)
+        self._once(GpuWorker.begin, *self._beginning)
         listing = self._beginning[0].kernel.listing
         if listing and len(listing.variants) > self._listed:
             newer = dict(islice(listing.variants.items(), self._listed, None))
-            self._set_up("add_to_listing", newer, timeout=_START_TIMEOUT_S)
+            self._set_up(GpuWorker.add_to_listing, newer)
             self._listed += len(newer)
 
     def _ready_to_time(self) -> None:
         """Apart from that, so that crashes in a row of small checks do not each cost the timed case's reference."""
         self._ready_to_check()
-        self._once(("prepare",), *self._preparation)
-        self._once(("time_by",), self.timing)
+        self._once(GpuWorker.prepare, *self._preparation)
+        self._once(GpuWorker.time_by, self.timing)
 
-    def _once(self, step: tuple[str, ...], *arguments: object) -> Any:
+    def _on_timed_case(self, method: Callable[..., _Reply], *arguments: object, patience: int = 1) -> _Reply:
+        self._ready_to_time()
+        return self._attempt(method, *arguments, patience=patience)
+
+    def _once(self, step: Callable[..., _Reply], *arguments: object) -> _Reply:
         """A step of set-up, unless today's worker last did it with the same arguments."""
         if step not in self._done or self._done[step][0] != arguments:
-            self._done[step] = arguments, self._set_up(*step, *arguments, timeout=_PREPARE_TIMEOUT_S)
-        return self._done[step][1]
+            self._done[step] = arguments, self._set_up(step, *arguments, timeout=_PREPARE_TIMEOUT_S)
+        return cast(_Reply, self._done[step][1])
 
-    def _set_up(self, method: str, *arguments: object, timeout: float) -> Any:
+    def _set_up(self, method: Callable[..., _Reply], *arguments: object, timeout: float = _START_TIMEOUT_S) -> _Reply:
         """A step that runs no variant, so that a failure is the run's."""
         if self._worker is None:
             self._worker = self.host.start("tuner.device.worker:GpuWorker", *self._arguments)
         if self._ended:
             raise TunerError(f"The work on {self} has been stopped.")
         try:
-            return self._worker.call(method, *arguments, timeout=timeout)
+            return cast(_Reply, self._worker.call(method.__name__, *arguments, timeout=timeout))
         except (WorkerDied, WorkerTimedOut) as error:
             raise TunerError(f"Cannot set up the GPU: {error}. `tuner doctor` may say why.") from error
 
-    def _attempt(self, method: str, *arguments: object, patience: int = 1) -> Any:
+    def _attempt(self, method: Callable[..., _Reply], *arguments: object, patience: int) -> _Reply:
         assert self._worker is not None
         try:
-            return self._worker.call(method, *arguments, timeout=self._timeout * patience)
+            return cast(_Reply, self._worker.call(method.__name__, *arguments, timeout=self._timeout * patience))
         except Failure as error:
             failure = error
         except WorkerTimedOut as error:

@@ -5,17 +5,57 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import pairwise
 
-from tuner.device.graphs import RepeatedCall
 from tuner.device.interface import Device, Launch, NoEnergyCounter
-from tuner.device.power import NEAR_THE_LIMIT, Reading, window
 from tuner.device.replies import Sustained
+from tuner.device.timer import RepeatedCall
 
 _BATCH_S = 0.03  # Long against the gap between batches, and short against a window.
 _LARGEST_BATCH = 2000  # Each call takes two events.
 _POLL_S = 0.002  # How closely a tick of the energy counter is placed in time.
 _PATIENCE_S = 3.0  # For a counter that does not move.
 _LEAD_IN = 0.1  # Of the settling time: what a card that is not at its limit needs.
+# Near its limit, a card runs at full speed for about a second before it lowers its clock.
+_NEAR_THE_LIMIT = 0.95
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One look at the energy counter, which ticks about ten times a second. It was read between two moments."""
+
+    asked: float  # Seconds, on any steady clock.
+    answered: float
+    joules: float
+
+
+@dataclass(frozen=True)
+class Window:
+    """The mean power between two ticks of the counter."""
+
+    start: float
+    end: float
+    watts: float
+
+
+def window(readings: Sequence[Reading], after: float) -> Window | None:
+    """From the first tick that came `after` to the last. None until there are two.
+
+    Measuring between ticks, and not between reads, keeps a tick's worth of energy out of the error. A tick seen by
+    a read that stalled has no sharp time, and is passed over.
+    """
+    ticks = [
+        (before.asked, now.answered, now.joules)
+        for before, now in pairwise(readings)
+        if now.joules > before.joules and before.asked >= after
+    ]
+    usual = statistics.median([late - early for early, late, _ in ticks] or [0])
+    sharp = [((early + late) / 2, joules) for early, late, joules in ticks if late - early <= 2 * usual]
+    if len(sharp) < 2:
+        return None
+    (start, first), (end, last) = sharp[0], sharp[-1]
+    return Window(start, end, (last - first) / (end - start))
 
 
 class Sustainer:
@@ -62,7 +102,7 @@ class Sustainer:
         return ""
 
     def _near_limit(self, watts: float) -> bool:
-        return watts >= NEAR_THE_LIMIT * (self._device.power_limit() or float("inf"))
+        return watts >= _NEAR_THE_LIMIT * (self._device.power_limit() or float("inf"))
 
     @contextmanager
     def _polling(self, enabled: bool) -> Iterator[list[Reading]]:

@@ -1,13 +1,14 @@
 """Timing calls on the timed case: warming up, what runs before each, and by which method."""
 
+import statistics
 import time
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 from tuner.device.checks import WAIT_S
 from tuner.device.device_case import DeviceCase
-from tuner.device.graphs import GraphMaker, RepeatedCall
-from tuner.device.interface import Call, Launch, Timed
+from tuner.device.interface import Call, Launch, Queued, Timed
 from tuner.device.library_call import LibraryCall
 from tuner.model.timing import TimingMethod
 from tuner.process import time_limit
@@ -17,6 +18,21 @@ _COOLS_AFTER_S = 0.25  # After a longer pause the clocks may have dropped.
 _BURST_LAUNCHES = 8  # Few, so that the card stays under its power limit.
 _HEAD_START = 3  # Times what a library's call took the host once, since that varies.
 _LONGEST_REST_S = 0.01  # Far below the pause after which the clocks may drop.
+_MOST_CALLS = 50  # The events and the graph's own start then add about 0.1 us to each.
+_LONGEST_GRAPH_NS = 5e6  # A slow variant gets fewer calls. It is far from the best anyway.
+_RESET_SAMPLES = 15
+
+
+@dataclass(frozen=True)
+class RepeatedCall:
+    """What to put between two events, and how many calls that is."""
+
+    timed: Timed
+    calls: int = 1
+    resets_ns: float = 0.0  # Of the launches between those calls, which are not the variant's.
+
+    def call_ns(self, between_events: float) -> float:
+        return (between_events - self.resets_ns) / self.calls
 
 
 class CallTimer:
@@ -27,26 +43,37 @@ class CallTimer:
         self._case, self._lead_in, self._device = case, lead_in, case.checker.device
         self._warm_up_s = time_limit("TUNER_WARM_UP", 0.1)
         self._busy_at: float | None = None
-        self._graphs: GraphMaker | None = None
+        self._resets_ns = dict[tuple[Launch, ...], float]()
+        self.method = TimingMethod.EVENTS
 
-    def use(self, method: TimingMethod) -> None:
-        self._graphs = GraphMaker(self._device, self.by_events) if method is TimingMethod.GRAPH else None
+    @contextmanager
+    def repeating(self, call: Call | LibraryCall, checked_last: bool = False) -> Iterator[RepeatedCall]:
+        """The call as the method times it: alone, or as its share of many in a CUDA graph."""
+        if self.method is TimingMethod.EVENTS:
+            yield RepeatedCall(call)
+            return
+        (once_ns,) = self._by_events([call], checked_last=checked_last)
+        calls = max(1, min(_MOST_CALLS, int(_LONGEST_GRAPH_NS / max(once_ns, 1))))
+        work: Sequence[Queued] = [call.queue_on] if isinstance(call, LibraryCall) else call
+        resets = self._case.resets(checked_last)
+        resets_ns = self._time_resets(tuple(resets * (calls - 1)))
+        with self._device.graph([*work, *[*resets, *work] * (calls - 1)]) as graph:
+            yield RepeatedCall(graph, calls, resets_ns)
 
-    def repeating(self, call: Call | LibraryCall, checked_last: bool = False) -> AbstractContextManager[RepeatedCall]:
-        """The call as the method times it."""
-        if self._graphs is None:
-            return nullcontext(RepeatedCall(call))
-        (once_ns,) = self.by_events([call], checked_last=checked_last)
-        work = [call.queue_on] if isinstance(call, LibraryCall) else call
-        return self._graphs.repeating(work, once_ns, self._case.resets(checked_last))
+    def _time_resets(self, resets: tuple[Launch, ...]) -> float:
+        """In a graph of their own, and only once, so that all variants lose the same."""
+        if resets and resets not in self._resets_ns:
+            with self._device.graph(resets) as graph:
+                self._resets_ns[resets] = statistics.median(self._by_events([graph] * _RESET_SAMPLES))
+        return self._resets_ns.get(resets, 0.0)
 
     def time(self, calls: Sequence[RepeatedCall], host_s: float = 0.0, checked_last: bool = False) -> list[float]:
-        between_events = self.by_events([call.timed for call in calls], host_s, checked_last)
+        between_events = self._by_events([call.timed for call in calls], host_s, checked_last)
         return list(map(RepeatedCall.call_ns, calls, between_events))
 
-    def by_events(self, calls: Sequence[Timed], host_s: float = 0.0, checked_last: bool = False) -> list[float]:
+    def _by_events(self, calls: Sequence[Timed], host_s: float = 0.0, checked_last: bool = False) -> list[float]:
         """The lead-in lasts while the host queues one launch. For more, or for `host_s` of Python, a wait is added."""
-        further = max(int(self._graphs is not None) if callable(call) else len(call) - 1 for call in calls)
+        further = max(int(self.method is TimingMethod.GRAPH) if callable(call) else len(call) - 1 for call in calls)
         wait_s = _HEAD_START * host_s + further * WAIT_S
         waits = [self._case.checker.waiting(wait_s)] if wait_s else []
         samples = self._device.time(calls, [*self._case.resets(checked_last), *waits, self._lead_in])

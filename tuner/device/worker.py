@@ -11,25 +11,20 @@ import numpy as np
 
 from tuner.compile.program import Binary
 from tuner.device import instrumented_run, stopping
-from tuner.device.agreement import Agreement
-from tuner.device.blame import blaming, loading
-from tuner.device.checks import Checker
 from tuner.device.device_case import DeviceCase
-from tuner.device.graphs import RepeatedCall
-from tuner.device.interface import Conditions, Device, Gpu
+from tuner.device.interface import Conditions, Gpu
 from tuner.device.library_call import LibraryCall
 from tuner.device.loaded import LoadedVariant
 from tuner.device.rechecker import Rechecker
 from tuner.device.replies import Failure, PreparedCases, Sustained, Timing
 from tuner.device.screening import Screening
 from tuner.device.sustain import Sustainer
-from tuner.device.timer import CallTimer
+from tuner.device.timer import CallTimer, RepeatedCall
 from tuner.model.listing import ListedVariant
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
 from tuner.model.status import Status
 from tuner.model.timing import TimingMethod
-from tuner.model.workload import Workload
 
 _LONGEST_LAUNCH_S = 5.0  # A trial makes several calls, and all must end within its time limit.
 _LONGEST_LAUNCH_UNDER_WATCHDOG_S = 1.0  # Windows allows 2 s.
@@ -38,11 +33,11 @@ _SHARE_FOR_LOOKING = 0.03  # and rarer still where a look is slow.
 _LONGEST_HEAD_START_S = 0.002  # A call that holds the host for longer is waiting for the GPU.
 
 
-class GpuWorker:
+class GpuWorker(Rechecker):
     """A variant's fault raises Failure. After one that spoils the worker, the parent starts another."""
 
     def __init__(self, device_class: str, index: int) -> None:
-        self._device: Device = pkgutil.resolve_name(device_class)(index)
+        super().__init__(pkgutil.resolve_name(device_class)(index))
         self._sustainer = Sustainer(self._device)
         self._rival, self._next_look = "", 0.0
 
@@ -54,11 +49,6 @@ class GpuWorker:
 
     def free_memory(self) -> int:
         return self._device.free_memory()
-
-    def begin(self, workload: Workload, checks: Binary) -> None:
-        """All that `recheck` needs."""
-        self._kernel, self._workload, self._checker = workload.kernel, workload, Checker(self._device, checks)
-        self._rechecker = Rechecker(self._checker, workload)
 
     def add_to_listing(self, variants: Mapping[str, ListedVariant]) -> None:
         """Those that were listed after `begin`."""
@@ -75,11 +65,10 @@ class GpuWorker:
         self._screening = Screening(self._checker, self._workload, problem, seed)
         self._full, self._launches = self._screening.full, launches
         self._timer = CallTimer(self._full, self._lead_in)
-        self._agreement = Agreement(self._full) if self._kernel.unchecked else None
 
     def time_by(self, method: TimingMethod) -> None:
         """After `prepare`."""
-        self._timer.use(method)
+        self._timer.method = method
 
     def describe(self) -> PreparedCases:
         return self._screening.describe()
@@ -94,7 +83,7 @@ class GpuWorker:
             self._refuse_if_too_slow(loaded)
             start = time.monotonic()
             self._full.check(loaded)
-            disagreement = self._agreement.disagreement(variant) if self._agreement else ""
+            disagreement = self._full.disagreement(variant) if self._kernel.unchecked else ""
             checked, call = time.monotonic(), self._full.call_of(loaded)
             timer = partial(self._timer.time, checked_last=True)
             if self._timer.needs_warm_up(checked - start):
@@ -108,14 +97,10 @@ class GpuWorker:
             self._full.compare()  # Once more, for races that show only now and then.
             return timing
 
-    def recheck(self, method: str, *arguments: object) -> object:
-        """Calls a method of the Rechecker."""
-        return getattr(self._rechecker, method)(*arguments)
-
     def interleave(self, entrants: Sequence[tuple[Variant, Binary]]) -> list[Timing]:
         """Times checked variants in turns, so that drift falls on all alike."""
         self._look_for_a_rival()
-        with blaming(self._checker, [self._full]), ExitStack() as stack:
+        with self._blaming([self._full]), ExitStack() as stack:
             loaded = [LoadedVariant(self._device, self._kernel, variant, binary) for variant, binary in entrants]
             calls = [stack.enter_context(self._timer.repeating(call)) for call in self._full.calls_of(loaded)]
             rounds = list(map(stopping.interleaved_rounds, self._timer.warm_up(calls, self._timer.in_bursts)))
@@ -132,7 +117,7 @@ class GpuWorker:
 
     def time_baseline(self, name: str) -> tuple[str, Timing]:
         """Checks a library's function, and times it as a finalist is. Also returns the library and its version."""
-        with blaming(self._checker, [self._full]):
+        with self._blaming([self._full]):
             call = LibraryCall(self._workload, self._full, name)
             call.check()  # The first call may also compile, or tune itself.
             start = time.monotonic()
@@ -172,7 +157,7 @@ class GpuWorker:
             return instrumented_run.counts_by_launch(self._full, copy)
 
     def copy_speed(self, moved_bytes: int) -> float:
-        with blaming(self._checker, []):
+        with self._blaming():
             return instrumented_run.copy_speed(self._full, self._timer, moved_bytes)
 
     def _look_for_a_rival(self) -> None:
@@ -196,7 +181,7 @@ class GpuWorker:
 
     @contextmanager
     def _running(self, variant: Variant, binary: Binary, cases: Sequence[DeviceCase]) -> Iterator[LoadedVariant]:
-        with blaming(self._checker, cases), loading(self._device, self._kernel, variant, binary) as loaded:
+        with self._loaded(variant, binary, cases) as loaded:
             loaded.check_parameters(self._full.parameters)
             if reason := loaded.refusal(self._full.problem):
                 raise Failure(Status.UNFIT, reason)

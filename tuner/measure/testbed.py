@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, replace
 
 from tuner.compile.pool import CompilePool
-from tuner.compile.program import Binary, CompileError, program_for
+from tuner.compile.program import Binary, program_for
 from tuner.device.device_case import footprint
 from tuner.device.group import GpuAddress, GpuGroup
 from tuner.device.interface import Backend, Gpu, current_backend
@@ -18,7 +18,7 @@ from tuner.measure.identity import TrialIdentity
 from tuner.measure.limits import FailureLimits
 from tuner.measure.listener import Listener
 from tuner.measure.log import TrialLog
-from tuner.measure.scheduler import TrialScheduler
+from tuner.measure.scheduler import TrialScheduler, binary_of
 from tuner.measure.timing import choose_method, fits_the_cache
 from tuner.model.kernel import Kernel
 from tuner.model.problem import Problem, format_size
@@ -26,7 +26,6 @@ from tuner.model.requirements import Platform, nvrtc_version
 from tuner.model.space import Variant
 from tuner.model.timing import TimingMethod
 from tuner.model.workload import Workload
-from tuner.process import WorkerDied, WorkerTimedOut
 from tuner.store.database import Database
 from tuner.store.findings import Findings
 from tuner.store.records import Setup, Stage, WorkloadFile
@@ -126,9 +125,9 @@ class Testbed:
             return None
         self.session.timing = TimingMethod.EVENTS
         try:
-            binary = self.compile(variant).result()
+            binary = binary_of(self.compile(variant))
             return statistics.median(self.session.trial(variant, binary, None).samples_ns)
-        except (Failure, CompileError, WorkerTimedOut, WorkerDied):  # The run meets this again, and stores it.
+        except Failure:  # The run meets this again, and stores it.
             return None
 
     def start_run(

@@ -24,7 +24,7 @@ from tuner.select.known import KnownResults
 from tuner.select.objective import TIME
 from tuner.store.database import Database
 from tuner.store.findings import Findings
-from tuner.verify.cross_timing import time_together
+from tuner.verify.rechecks import time_together
 from tuner.workspace import Workspace
 
 

@@ -157,7 +157,7 @@ def _run_checks(
 ) -> Trial:
     from tuner.measure.testbed import open_testbed
     from tuner.verify.awkward_sizes import scaled_to_the_gpu
-    from tuner.verify.cross_timing import time_together
+    from tuner.verify.rechecks import time_together
 
     usual = kernel.problem().values
     given = {name: value for name, value in problem.items if value != usual[name]}  # The others shrink to fit.

@@ -11,6 +11,7 @@ from tuner.device.device_case import footprint
 from tuner.device.replies import Failure
 from tuner.errors import TunerError
 from tuner.measure.scheduler import TrialScheduler
+from tuner.measure.testbed import Testbed
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
 from tuner.model.status import Status
@@ -118,3 +119,13 @@ class Rechecks:
     @cached_property
     def _room(self) -> float:
         return _MEMORY_SHARE * self._scheduler.session.spare_memory()
+
+
+def time_together(testbed: Testbed, variants: Sequence[Variant], command: str) -> dict[Variant, Trial]:
+    """With the checks of finals. The times and any failures are stored."""
+    scheduler = testbed.start_run(variants, "bench", command)
+    with scheduler.log as log:
+        testbed.listener.step("Checking and timing the other problems' winners")
+        fitting = list(filter(scheduler.fits, variants))
+        log.record(Rechecks(scheduler).compare(lambda: [v for v in fitting if v not in log.known], Stage.BENCH))
+    return log.known
