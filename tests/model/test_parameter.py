@@ -46,6 +46,7 @@ JOB = Struct((Value("factor"), PADDING, SPAN, Pointer("staged", 16)))
 KERNEL = Kernel(
     name="fold",
     reference="fold",
+    fingerprint="fold",
     space=Space((Knob("threads", (64,), 64, launch_only=True),), (), {}),
     source="fold.cu",
     sources={"fold.cu": SOURCE},
