@@ -1,14 +1,14 @@
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from tuner.cli import options
-from tuner.cli.output import NotesOnStderr, Printer
-from tuner.cli.selection import show_selection
+from tuner.cli.output import Printer
 from tuner.errors import BadInput
 
 if TYPE_CHECKING:
-    from tuner.select.best import Best
+    from tuner.select.best import Best, SelectionRow
 
 _MATCHES = {
     "gpu": "",
@@ -18,7 +18,7 @@ _MATCHES = {
 
 
 def command(
-    kernel: Annotated[str | None, Argument(metavar="KERNEL", help="A built-in name, or a template's path.")] = None,
+    kernel: options.OptionalKernel = None,
     arch: options.Arch = None,
     gpu: Annotated[str | None, Option(metavar="NAME", help="A GPU with results, by part of its name.")] = None,
     everywhere: Annotated[bool, Option("--all", help="Every GPU and problem with results.")] = False,
@@ -38,12 +38,14 @@ def command(
     from tuner.api.best import best, best_everywhere
     from tuner.doors.template.catalog import DEFAULT_KERNEL
 
-    printer, name = Printer(as_json), DEFAULT_KERNEL if kernel is None else kernel
+    printer = Printer(as_json)
+    notes = Printer(on_stderr=True)  # Scripts read the variant from stdout.
+    name = DEFAULT_KERNEL if kernel is None else kernel
     if not everywhere:
         found = best(
             name, workspace=workspace, arch=arch, gpu=gpu, size=size, problem=problem or [], warm_cache=warm_cache,
             require=require or [], constant_time=constant_time, objective=objective, max_variants=max_variants,
-            allow_timing_leaks=allow_timing_leaks, unchecked=unchecked, listener=NotesOnStderr(),
+            allow_timing_leaks=allow_timing_leaks, unchecked=unchecked, listener=notes,
         )  # fmt: skip
         printer.line(_describe(found))
         if found.passed_over:
@@ -59,10 +61,18 @@ def command(
     else:
         answers = best_everywhere(
             name, workspace=workspace, require=require or [], constant_time=constant_time, objective=objective,
-            allow_timing_leaks=allow_timing_leaks, unchecked=unchecked, listener=NotesOnStderr(),
+            allow_timing_leaks=allow_timing_leaks, unchecked=unchecked, listener=notes,
         )  # fmt: skip
         printer.line("\n\n".join(map(_describe, answers)) or f"There are no results of {name}.")
         printer.document(answers)
+
+
+def show_selection(printer: Printer, table: Sequence["SelectionRow"]) -> None:
+    from tuner.select.table import selection_lines
+
+    printer.lines(selection_lines(table))
+    for number, variant in sorted({row.number: row.variant for row in table}.items()):
+        printer.line(f"variant {number}: {variant}")
 
 
 def _describe(best: "Best") -> str:

@@ -30,11 +30,10 @@ def command(
         outcome = "skipped" if row.skipped else "ok" if row.ok else "FAILS"
         table.append([row.name, outcome, row.registers, f"{row.shared_bytes:,}", row.spill_bytes, occupancy])
     printer.table(table, "<<>>>>")
-    for reason in dict.fromkeys(row.reason for row in checked if row.reason):
-        printer.line(f"\n{reason}")
-    if (tried := [row for row in checked if not row.skipped]) and all(row.header for row in tried):
+    printer.lines(dict.fromkeys(f"\n{row.reason}" for row in checked if row.reason))
+    tried = [row for row in checked if not row.skipped]
+    if tried and all(row.header for row in tried):
         printer.line("nvcc compiles the exported headers.")
-    for note in dict.fromkeys(row.note for row in checked if row.note):
-        printer.line(note)
+    printer.lines(dict.fromkeys(row.note for row in checked if row.note))
     printer.document(checked)
     raise Exit(0 if all(row.ok for row in checked) else 1)

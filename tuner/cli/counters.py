@@ -1,18 +1,11 @@
-"""Profiles, printed and as JSON."""
+"""Profiles in a table's cells, and as JSON."""
 
 from collections.abc import Sequence
 
-from tuner.cli.output import Printer
 from tuner.profile.diagnosis import diagnose
 from tuner.profile.faults import faults
 from tuner.profile.metrics import Counters
-from tuner.profile.terminal import counter_lines
 from tuner.store.lines import SourceLine
-
-
-def show_counters(printer: Printer, profiles: Sequence[Counters], baseline: int = 0) -> None:
-    for line in counter_lines(profiles, baseline):
-        printer.line(line)
 
 
 def conflicts_and_occupancy(counters: Counters | None) -> list[str]:

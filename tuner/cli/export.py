@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tuner.cli import options
-from tuner.cli.output import NotesOnStderr, Printer
+from tuner.cli.output import Printer
 
 
 def command(
@@ -54,12 +54,11 @@ def command(
         example=example,
         verify=verify,
         with_data=with_data,
-        listener=NotesOnStderr(),
+        listener=Printer(on_stderr=True),
         max_variants=max_variants,
     )
     printer = Printer(as_json)
-    for path in [made.path] if example or verify else [*made.files, *made.selection_files]:
-        printer.line(f"Wrote {path}")
-    for note in made.notes:
-        printer.line(note)
+    paths = [made.path] if example or verify else [*made.files, *made.selection_files]
+    printer.wrote(*paths)
+    printer.lines(made.notes)
     printer.document({key: getattr(made, key) for key in ("path", "files", "notes", "verified", "selection_files")})

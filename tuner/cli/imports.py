@@ -24,7 +24,8 @@ def command(
 ) -> None:
     """Read Nsight Compute output of any kernel, or the results of another machine or tuner."""
     from tuner.api.imports import import_files
-    from tuner.cli.counters import counters_document, show_counters
+    from tuner.cli.counters import counters_document
+    from tuner.profile.terminal import counter_lines
 
     printer = Printer(as_json)
     result = import_files(
@@ -43,15 +44,13 @@ def command(
     for one in result.results:
         counts = f"{one.trials:,} trials, {one.failed:,} failed, {one.new:,} new"
         printer.line(f"{', '.join(filter(None, [one.kernel, one.problem]))}, on {one.gpu}: {counts}")
-    for note in result.notes:
-        printer.line(note)
+    printer.lines(result.notes)
     if result.results or not result.profiles:
-        document |= {
-            name: ", ".join({getattr(one, name): None for one in result.results}) for name in ("kernel", "gpu")
-        }
+        for name in ("kernel", "gpu"):
+            document[name] = ", ".join(dict.fromkeys(getattr(one, name) for one in result.results))
         document |= {name: sum(getattr(one, name) for one in result.results) for name in ("trials", "failed", "new")}
     if result.profiles:
-        show_counters(printer, result.profiles)
-        printer.line(f"Wrote {result.report}")
+        printer.lines(counter_lines(result.profiles))
+        printer.wrote(result.report)
         document |= {"profiles": counters_document(result.profiles) if as_json else [], "report": result.report}
     printer.document(document | {"results": result.results, "notes": result.notes})

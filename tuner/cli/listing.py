@@ -1,13 +1,9 @@
-from typing import Annotated
-
-from typer import Argument
-
 from tuner.cli import options
 from tuner.cli.output import Printer
 
 
 def command(
-    kernel: Annotated[str | None, Argument(metavar="KERNEL", help="A built-in name, or a template's path.")] = None,
+    kernel: options.OptionalKernel = None,
     workspace: options.Workspace = options.HERE,
     as_json: options.Json = False,
 ) -> None:

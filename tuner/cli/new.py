@@ -16,9 +16,9 @@ def command(
     """Write a small working template to edit."""
     from tuner.api.new import new
 
-    printer, files = Printer(as_json), new(folder)
-    for path in files:
-        printer.line(f"Wrote {path}")
+    printer = Printer(as_json)
+    files = new(folder)
+    printer.wrote(*files)
     reference = shlex.quote(str(folder) if folder.is_absolute() else f"./{folder}")
     printer.line(f"Edit them, and then:\n  tuner check {reference}\n  tuner tune {reference}")
     printer.document({"path": folder, "files": files})

@@ -4,43 +4,40 @@ import dataclasses
 import json
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from tuner.columns import in_columns
 from tuner.measure.listener import Listener
 
 
-class NotesOnStderr(Listener):
-    """For a command that seldom has anything to say on the way, and whose output scripts read."""
+class Printer(Listener):
+    """With --json, stdout gets the document alone. As a listener, it prints notes and shows no progress."""
 
-    def note(self, text: str) -> None:
-        print(printable(text), file=sys.stderr, flush=True)
-
-
-class Printer:
-    """With --json, stdout gets the document alone."""
-
-    def __init__(self, as_json: bool) -> None:
-        self.as_json = as_json
-        self.stream = sys.stderr if as_json else sys.stdout
+    def __init__(self, as_json: bool = False, on_stderr: bool = False) -> None:
+        self._as_json = as_json
+        self._stream = sys.stderr if as_json or on_stderr else sys.stdout
 
     def line(self, text: str = "") -> None:
-        print(printable(text), file=self.stream, flush=True)
+        print(printable(text), file=self._stream, flush=True)
+
+    note = line
+
+    def lines(self, texts: Iterable[str]) -> None:
+        for text in texts:
+            self.line(text)
+
+    def wrote(self, *paths: Path | None) -> None:
+        self.lines(f"Wrote {path}" for path in paths if path)
 
     def table(self, rows: Sequence[Sequence[object]], align: str) -> None:
         """`align` has a < or a > for each column."""
         cells = [["" if cell is None else str(cell) for cell in row] for row in rows]
-        for line in in_columns(cells, align):
-            self.line(line)
+        self.lines(in_columns(cells, align))
 
     def document(self, value: object) -> None:
-        if self.as_json:
+        if self._as_json:
             print(json.dumps(value, indent=2, default=_plain))
-
-    def written(self, path: Path) -> None:
-        self.line(f"Wrote {path}")
-        self.document({"path": path})
 
 
 def printable(text: str) -> str:

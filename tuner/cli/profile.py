@@ -27,9 +27,10 @@ def command(
 ) -> None:
     """Compare variants' counters, and name their worst lines."""
     from tuner.api.profile import profile
-    from tuner.cli.counters import counters_document, show_counters
+    from tuner.cli.counters import counters_document
     from tuner.cli.progress import showing_progress
     from tuner.profile.diagnosis import verdict
+    from tuner.profile.terminal import counter_lines
 
     printer = Printer(as_json)
     with showing_progress(printer) as listener:
@@ -39,10 +40,8 @@ def command(
             counters=not no_counters,
         )  # fmt: skip
     names = list(result.variants)
-    show_counters(printer, result.profiles, names.index(result.baseline))
-    printer.line(
-        f"\nFastest outside the profiler: {result.fastest}. {verdict(result.profiles[names.index(result.fastest)])}"
-    )
-    if result.report:
-        printer.line(f"Wrote {result.report}")
+    fastest = result.profiles[names.index(result.fastest)]
+    printer.lines(counter_lines(result.profiles, names.index(result.baseline)))
+    printer.line(f"\nFastest outside the profiler: {result.fastest}. {verdict(fastest)}")
+    printer.wrote(result.report)
     printer.document(vars(result) | {"profiles": counters_document(result.profiles)})

@@ -19,9 +19,8 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Write a comparison report from stored results."""
-    from tuner.api.caller import CallerListener
     from tuner.api.report import compare, report
-    from tuner.store.records import format_throughput
+    from tuner.report.against import change_cells
 
     if fail_on_slower and against is None:
         raise BadInput("--fail-on-slower needs --against RUN. `tuner runs` lists the runs.")
@@ -34,18 +33,17 @@ def command(
         against=against,
         run=run,
         objective=objective,
-        listener=CallerListener(printer.line),
+        listener=printer,
     )
     if against is None:
-        printer.written(path)
+        printer.wrote(path)
+        printer.document({"path": path})
         return
     comparison = compare(against, run, workspace=workspace)
     later, setup = comparison.after
     table = [[setup.unit, f"run {against}", f"run {later.id}", "", ""]]
-    for change in comparison.changes:
-        speeds = ["failed" if speed is None else format_throughput(speed) for speed in (change.before, change.after)]
-        table.append([change.verdict, *speeds, "" if change.change is None else f"{change.change:+.1%}", change.name])
+    table += [[change.verdict, *change_cells(change), change.name] for change in comparison.changes]
     printer.table(table, "<>>><")
-    printer.line(f"Wrote {path}")
+    printer.wrote(path)
     printer.document({"path": path, "against": against, "run": later.id, "changes": comparison.changes})
     raise Exit(int(fail_on_slower and any(change.verdict == "slower" for change in comparison.changes)))

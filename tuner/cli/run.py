@@ -1,4 +1,3 @@
-import sys
 from typing import Annotated
 
 from typer import Argument, Context, Option
@@ -37,8 +36,7 @@ def command(
         raise BadInput("There are words after KERNEL IN OUT. Give each argument as --arg NAME=VALUE.")
     if as_json and destination == "-":
         raise BadInput("--json and the output cannot both go to the standard output.")
-    printer = Printer(as_json)
-    printer.stream = sys.stderr
+    printer = Printer(as_json, on_stderr=True)
     with showing_progress(printer) as listener:
         ran = run(
             kernel, source, destination, arguments or [], variant=variant, workspace=workspace, device=device or 0,

@@ -3,8 +3,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from tuner.cli import options
+from tuner.cli.best import show_selection
 from tuner.cli.output import Printer
-from tuner.cli.selection import show_selection
 from tuner.errors import BadInput
 
 if TYPE_CHECKING:
@@ -61,13 +61,8 @@ def command(
         from tuner.cli.transfer import show_transfer
         from tuner.measure.fleet import parse_devices
 
-        if (
-            effort != "normal"
-            or objective not in (None, "time")
-            or any(
-                [budget, strategy, settings, max_shared, replay, warm_cache, sanitize, problems, typical, max_variants]
-            )
-        ):
+        search = [budget, strategy, settings, max_shared, replay, warm_cache, sanitize, problems, typical, max_variants]
+        if any(search) or effort != "normal" or objective not in (None, "time"):
             raise BadInput("--transfer uses the best known variant, so it takes none of the options of a search.")
         index, *more = parse_devices(0 if device is None else device) or [0, 0]
         if more or scheduler is not None:
@@ -122,8 +117,8 @@ def command(
     for selection in result.selections:
         printer.line(f"\n{selection.kernel} at every size, {'recorded ' if result.replayed else ''}on {selection.gpu}")
         show_selection(printer, selection.table)
-        for line in (*selection.warnings, *(f"Wrote {path}" for path in selection.files)):
-            printer.line(line)
+        printer.lines(selection.warnings)
+        printer.wrote(*selection.files)
     documents = [vars(one) | {"rows": list(map(_row_document, one.rows))} for one in result.tuned]
     printer.document(
         {"replayed": result.replayed, "best": result.best, "tuned": documents, "selections": result.selections}
@@ -145,21 +140,17 @@ def _show(printer: Printer, tuned: "Tuned", replayed: bool) -> None:
     printer.line(f"\n{best.kernel}, {best.problem}, {'recorded ' if replayed else ''}on {best.gpu}")
     table: list[list[object]] = [["", best.unit, "best is", "sustained", "watts", "bank conflicts", "occupancy"]]
     for row in tuned.rows:
-        cells = [
-            format_throughput(row.sustained) if row.sustained else "n/a",
-            f"{row.watts:,.0f}" if row.watts else "n/a",
-        ]
-        cells += conflicts_and_occupancy(row.counters)
+        sustained = format_throughput(row.sustained) if row.sustained else "n/a"
+        watts = f"{row.watts:,.0f}" if row.watts else "n/a"
+        cells = [sustained, watts, *conflicts_and_occupancy(row.counters)]
         table.append([row.name, format_throughput(row.throughput), f"{row.speed_up:.2f}x", *cells])
-    speeds = [(one.name, one.throughput) for one in tuned.baselines if one.throughput]
-    table[2:2] = [
-        [name, format_throughput(own), f"{best.throughput / own:.2f}x", *[""] * 4]
-        for name, own in speeds
-        if best.throughput
+    table[2:2] = [  # Libraries stand right under the winner.
+        [one.name, format_throughput(one.throughput), f"{best.throughput / one.throughput:.2f}x", *[""] * 4]
+        for one in tuned.baselines
+        if one.throughput and best.throughput
     ]
     printer.table(table, "<>>>>>>")
-    for baseline in (one for one in tuned.baselines if one.reason):
-        printer.line(f"{baseline.name} is not run: {baseline.reason}")
+    printer.lines(f"{one.name} is not run: {one.reason}" for one in tuned.baselines if one.reason)
     printer.line(f"\nbest: {best.variant}")
     if best.chosen_by:
         printer.line(best.chosen_by)
@@ -168,7 +159,5 @@ def _show(printer: Printer, tuned: "Tuned", replayed: bool) -> None:
     counts = ", ".join(f"{count:,} {status.replace('_', ' ')}" for status, count in tuned.outcomes.items())
     ties = f" The best is tied with {tuned.ties} of them." if tuned.ties else ""
     printer.line(f"Variants: {counts}.{ties}")
-    for warning in tuned.warnings:
-        printer.line(warning)
-    for path in tuned.files:
-        printer.line(f"Wrote {path}")
+    printer.lines(tuned.warnings)
+    printer.wrote(*tuned.files)

@@ -6,7 +6,7 @@ from typing import Literal
 from tuner.errors import BadInput, unknown
 from tuner.select.objective import TIME
 from tuner.store.database import Database
-from tuner.store.records import Run, Setup, Stage, Trial
+from tuner.store.records import Run, Setup, Stage, Trial, format_throughput
 
 NOISE = 0.02  # Two runs are not interleaved, so the GPU's temperature and clock may differ.
 
@@ -32,6 +32,12 @@ class Comparison:
     before: tuple[Run, Setup]
     after: tuple[Run, Setup]
     changes: tuple[Change, ...]
+
+
+def change_cells(change: Change) -> list[str]:
+    """Before, after and the difference, the same in a terminal and a report."""
+    speeds = ["failed" if speed is None else format_throughput(speed) for speed in (change.before, change.after)]
+    return [*speeds, "" if change.change is None else f"{change.change:+.1%}"]
 
 
 def verdict(before: Trial, after: Trial) -> Verdict:
