@@ -18,7 +18,7 @@ LEAST_GAIN = 1.02  # A smaller one may be noise.
 
 @dataclass(frozen=True)
 class Fault:
-    """One of them, in one profile."""
+    """A fault that one profile shows, and its line of source if it has one."""
 
     kind: FaultKind
     sentence: str  # Empty if there is no line to name, and the limit says all else.

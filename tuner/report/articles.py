@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from tuner.errors import shorten
 from tuner.profile.diagnosis import diagnose
 from tuner.profile.metrics import Counters
-from tuner.report.against import NOISE, Comparison
+from tuner.report.against import NOISE, Comparison, change_cells
 from tuner.report.counters import counter_charts, counter_tables
 from tuner.report.document import Article, Block, Cell, Figure, Row, Section, Table, Text
 from tuner.report.listings import source_blocks
-from tuner.report.sections import all_sections, answer, nsight, trials
-from tuner.report.summary import Summary
-from tuner.store.records import ImportedLaunch, format_throughput
+from tuner.report.sections import all_sections, answer, trials
+from tuner.report.summary import MOST_PROFILED, Summary
+from tuner.store.records import ImportedLaunch
 
 _LONGEST_NAME = 300  # Names of C++ templates run to thousands of characters.
 
@@ -44,14 +44,12 @@ def imported_article(launches: Sequence[ImportedLaunch]) -> Article:
         ]
         for launch, one in zip(launches, counters, strict=True)
     ]
-    listed: list[list[str | Cell]] = [
-        [n, Cell(name, code=True), *rest] for n, name, *rest in rows[: trials.MOST_LISTED]
-    ]
-    everything = rows if len(rows) > len(listed) else [] if len(rows) > nsight.MOST_PROFILED else None
+    listed: list[Row] = [[number, Cell(name, code=True), *rest] for number, name, *rest in rows[: trials.MOST_LISTED]]
+    everything = rows if len(rows) > len(listed) else [] if len(rows) > MOST_PROFILED else None
     overview: list[Block] = [Table(["", "Kernel", "Duration, us", "Diagnosis"], listed, "<<><", all_rows=everything)]
     if everything:
         overview.insert(0, Text(f"{trials.MOST_LISTED} are listed at once. The CSV format has them all.", soft=True))
-    longest = sorted(counters, key=lambda one: -(one.duration_ns or 0))[: nsight.MOST_PROFILED]
+    longest = sorted(counters, key=lambda one: -(one.duration_ns or 0))[:MOST_PROFILED]
     chosen = counters if len(longest) == len(counters) else longest
     charts = counter_charts(chosen)
     caption = "All launches" if chosen is counters else f"The {len(chosen)} longest launches"
@@ -70,8 +68,7 @@ def comparison_article(comparison: Comparison) -> Article:
     rows: list[Row] = [
         [
             Cell(change.name, code=True),
-            *("failed" if speed is None else format_throughput(speed) for speed in (change.before, change.after)),
-            "" if change.change is None else f"{change.change:+.1%}",
+            *change_cells(change),
             Cell(change.verdict, strong=change.verdict == "faster", note=change.reason),
         ]
         for change in comparison.changes
@@ -86,12 +83,10 @@ def comparison_article(comparison: Comparison) -> Article:
     }
     runs = [f"Run {old_run.id}", f"Run {new_run.id}"]
     how = Text(f"In {new.unit}. A change within {NOISE:.0%}, or within two standard errors, is noise.", soft=True)
+    differences = [[name, before, after if before != after else "the same"] for name, (before, after) in facts.items()]
     sections = [
         Section("", [how, Table(["Variant", *runs, "Change", "Verdict"], rows, "<>>><")]),
-        Section(
-            "What differs",
-            [Table(["", *runs], [[n, a, b if a != b else "the same"] for n, (a, b) in facts.items()], "<<<")],
-        ),
+        Section("What differs", [Table(["", *runs], differences, "<<<")]),
     ]
     verdicts = [change.verdict for change in comparison.changes]
     figures = [Figure(str(verdicts.count(verdict)), verdict) for verdict in ("faster", "within noise", "slower")]

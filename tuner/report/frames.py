@@ -60,24 +60,20 @@ def _trial_rows(results: Results) -> Iterator[dict[str, object]]:
 
 
 def launches_frame(launches: Iterable[ImportedLaunch]) -> pd.DataFrame:
-    rows = []
-    for launch in launches:
-        counters = Counters.of(launch.name, launch.metrics, launch.lines)
-        plain = {name: value for name, value in vars(counters).items() if not isinstance(value, dict | tuple)}
-        shares = {f"pipe_{n}": v for n, v in counters.pipes.items()} | {
-            f"stall_{n}": v for n, v in counters.stalls.items()
-        }
-        rows.append(
-            {
-                "file": launch.file,
-                "gpu": launch.gpu,
-                **plain,
-                "diagnosis": diagnose(counters),
-                **shares,
-                **counters.others,
-            }
-        )
-    return pd.DataFrame(rows)
+    return pd.DataFrame(map(_launch_row, launches))
+
+
+def _launch_row(launch: ImportedLaunch) -> dict[str, object]:
+    counters = Counters.of(launch.name, launch.metrics, launch.lines)
+    return {
+        "file": launch.file,
+        "gpu": launch.gpu,
+        **{name: value for name, value in vars(counters).items() if not isinstance(value, dict | tuple)},
+        "diagnosis": diagnose(counters),
+        **{f"pipe_{name}": percent for name, percent in counters.pipes.items()},
+        **{f"stall_{name}": percent for name, percent in counters.stalls.items()},
+        **counters.others,
+    }
 
 
 def changes_frame(comparison: Comparison) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""A selection as lines of text, and as an article: each variant against size, and what one alone would lose."""
+"""A selection as an article: each variant against size, and what one alone would lose."""
 
 import math
 from collections.abc import Iterator, Sequence

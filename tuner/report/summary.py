@@ -13,6 +13,8 @@ from tuner.select.objective import TIME, AnyObjective, MetricObjective
 from tuner.store.records import Baseline, Energy, Profile, Run, Stage, Trial
 from tuner.store.results import Results
 
+MOST_PROFILED = 32  # Four tables of them.
+
 
 def changes(variant: str, base: str) -> str:
     """The values of `variant` that `base` does not have."""
@@ -147,6 +149,13 @@ class Summary:
     @property
     def named(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.name]
+
+    @cached_property
+    def profiled(self) -> list[Entry]:
+        """Those with counters. Of too many, the named ones and the latest."""
+        named = [entry.trial.variant for entry in self.named if entry.counters]
+        latest = sorted(self.profiles, key=lambda variant: -self.profiles[variant].run)
+        return self.entries_of(list(dict.fromkeys([*named, *latest]))[:MOST_PROFILED])
 
     @property
     def ties(self) -> int:

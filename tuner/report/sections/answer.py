@@ -36,27 +36,10 @@ def build(summary: Summary) -> Section:
     blocks.append(Text(_certainty(summary)))
     libraries = summary.library_baselines
     fastest = max(*(entry.throughput for entry in summary.entries), 0, *(one.throughput or 0 for one in libraries))
-    rows: list[Row] = [
-        [
-            Cell(entry.label, code=not entry.name, strong=entry is winner, note=", ".join(_marks(summary, entry))),
-            Cell(format_throughput(entry.throughput), strong=entry is winner, bar=entry.throughput / fastest),
-            "" if entry is winner else Cell(f"{entry.speed_up:.3f}x", note=_margin(entry, winner)),
-            *(
-                ["", ""]
-                if entry.trial.registers is None
-                else [str(entry.trial.registers), f"{entry.trial.shared_bytes:,}"]
-            ),
-        ]
-        for entry in summary.entries
-    ]
+    rows = [_variant_row(summary, entry, fastest) for entry in summary.entries]
     rows[1:1] = [_library_row(one, winner, fastest) for one in libraries]
-    header = [
-        f"{'Library, preset' if libraries else 'Preset'}, or how a finalist differs from the best",
-        unit,
-        "The best is",
-        "Registers",
-        "Shared bytes",
-    ]
+    rivals = f"{'Library, preset' if libraries else 'Preset'}, or how a finalist differs from the best"
+    header = [rivals, unit, "The best is", "Registers", "Shared bytes"]
     if summary.scores:
         scores = [_score(summary, entry) for entry in summary.entries]
         scores[1:1] = [""] * len(libraries)
@@ -72,6 +55,16 @@ def _score(summary: Summary, entry: Entry) -> str:
 
 def _goal(summary: Summary) -> str:
     return f"the {'highest' if summary.objective.higher_is_better else 'lowest'} {summary.objective.name}"
+
+
+def _variant_row(summary: Summary, entry: Entry, fastest: float) -> Row:
+    is_best = entry is summary.winner
+    trial = entry.trial
+    name = Cell(entry.label, code=not entry.name, strong=is_best, note=", ".join(_marks(summary, entry)))
+    speed = Cell(format_throughput(entry.throughput), strong=is_best, bar=entry.throughput / fastest)
+    lead = "" if is_best else Cell(f"{entry.speed_up:.3f}x", note=_margin(entry, summary.winner))
+    resources = ["", ""] if trial.registers is None else [str(trial.registers), f"{trial.shared_bytes:,}"]
+    return [name, speed, lead, *resources]
 
 
 def _library_row(baseline: Baseline, winner: Entry, fastest: float) -> Row:

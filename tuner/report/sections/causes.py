@@ -1,7 +1,6 @@
 """Throughput against the two usual suspects."""
 
 from tuner.report.document import Chart, Point, Section, Tiles
-from tuner.report.sections.nsight import profiled
 from tuner.report.summary import Summary
 
 PLACE = 30
@@ -13,12 +12,12 @@ _AXES = {
 
 
 def build(summary: Summary) -> Section | None:
-    charts, entries = [], profiled(summary)
-    few = sum(not entry.name for entry in entries) <= _MOST_UNNAMED_LABELS
+    charts = []
+    few = sum(not entry.name for entry in summary.profiled) <= _MOST_UNNAMED_LABELS
     for name, (attribute, axis) in _AXES.items():
         points = [
             Point(x, entry.throughput, entry.label, entry is summary.winner, labelled=bool(entry.name) or few)
-            for entry in entries
+            for entry in summary.profiled
             if (x := getattr(entry.counters, attribute)) is not None and entry.counters and entry.counters.exact
         ]
         if len(points) > 1:

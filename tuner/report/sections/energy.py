@@ -1,6 +1,6 @@
 """Burst and sustained speed, and what each costs in energy."""
 
-from tuner.report.document import Block, Cell, Chart, Point, Section, Table, Text
+from tuner.report.document import Block, Cell, Chart, Point, Row, Section, Table, Text
 from tuner.report.summary import Summary
 from tuner.store.records import format_throughput
 
@@ -18,24 +18,19 @@ def build(summary: Summary) -> Section | None:
         command = f"tuner bench {results.kernel.reference} --energy"
         return Section(TITLE, [Text("No energy was measured. To measure it:", command, soft=True)])
     most = max(setup.per_watt(entry.energy) or 0 for entry in entries)
-    rows, points = list[list[str | Cell]](), []
+    rows, points = list[Row](), []
     for entry, energy in ((entry, entry.energy) for entry in entries if entry.energy):
-        speed, per_watt = setup.throughput(energy.time_ns), setup.per_watt(energy)
-        rows.append([Cell(entry.label, code=not entry.name, strong=entry is summary.winner)])
-        rows[-1] += [format_throughput(entry.throughput), Cell(format_throughput(speed), note=energy.throttle)]
-        if per_watt is None:
-            rows[-1] += [Cell("unknown", note=energy.reason), "unknown"]
-        else:
-            rows[-1] += [
-                f"{energy.watts:,.0f}",
-                Cell(format_throughput(per_watt), strong=per_watt == most, bar=per_watt / most),
-            ]
-            points.append(
-                Point(
-                    per_watt, speed, entry.label, entry is summary.winner, format_throughput(per_watt), bool(entry.name)
-                )
-            )
-        rows[-1].append(f"{energy.seconds:.1f} s")
+        speed = setup.throughput(energy.time_ns)
+        per_watt = setup.per_watt(energy)
+        is_best = entry is summary.winner
+        power: Row = [Cell("unknown", note=energy.reason), "unknown"]
+        if per_watt is not None:
+            text = format_throughput(per_watt)
+            power = [f"{energy.watts:,.0f}", Cell(text, strong=per_watt == most, bar=per_watt / most)]
+            points.append(Point(per_watt, speed, entry.label, is_best, text, labelled=bool(entry.name)))
+        name = Cell(entry.label, code=not entry.name, strong=is_best)
+        sustained = Cell(format_throughput(speed), note=energy.throttle)
+        rows.append([name, format_throughput(entry.throughput), sustained, *power, f"{energy.seconds:.1f} s"])
     how = "Sustained is the mean of launches back to back. Watts are the whole card's, from NVML's energy counter."
     header = ["Variant", f"Burst, {setup.unit}", "Sustained", "Watts", f"{setup.unit}/W", "Window"]
     blocks: list[Block] = [Text(how, soft=True), Table(header, rows, "<>>>>>")]

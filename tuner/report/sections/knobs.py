@@ -105,18 +105,11 @@ def _best_with_each_value(summary: Summary) -> list[Table]:
     for knob in summary.results.kernel.space.knobs:
         times = {str(value): fastest[part] for value in knob.values if (part := f"{knob.name}={value}") in fastest}
         shown = sorted(times, key=times.__getitem__)[:_MOST_VALUES]
-        rows: list[Row] = [
-            [
-                value,
-                Cell(
-                    format_throughput(setup.throughput(time)),
-                    strong=f"{knob.name}={value}" in winning,
-                    bar=shortest / time,
-                ),
-            ]
-            for value, time in times.items()
-            if value in shown
-        ]
+        rows = list[Row]()
+        for value, time in times.items():
+            if value in shown:
+                speed = format_throughput(setup.throughput(time))
+                rows.append([value, Cell(speed, strong=f"{knob.name}={value}" in winning, bar=shortest / time)])
         if len(rows) > 1:
             tables.append(Table([knob.name, ""], rows, "<>"))
     return tables

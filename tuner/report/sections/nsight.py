@@ -13,13 +13,6 @@ from tuner.store.records import format_throughput
 
 PLACE = 20
 TITLE = "Why: Nsight Compute"
-MOST_PROFILED = 32  # Four tables of them.
-
-
-def profiled(summary: Summary) -> list[Entry]:
-    named = [entry.trial.variant for entry in summary.named if entry.counters]
-    latest = sorted(summary.profiles, key=lambda variant: -summary.profiles[variant].run)
-    return summary.entries_of(list(dict.fromkeys([*named, *latest]))[:MOST_PROFILED])
 
 
 def most_telling(summary: Summary) -> list[Counters]:
@@ -29,12 +22,12 @@ def most_telling(summary: Summary) -> list[Counters]:
         own = faults(counters.main_launch())
         return not any(fault.file for fault in own), not counters.cures, not own, not entry.name
 
-    found = [(entry, entry.counters) for entry in profiled(summary) if entry.counters]
+    found = [(entry, entry.counters) for entry in summary.profiled if entry.counters]
     return [counters for _, counters in (*found[:1], *sorted(found[1:], key=lambda one: rank(*one)))]
 
 
 def build(summary: Summary) -> Section:
-    if not (entries := profiled(summary)):
+    if not (entries := summary.profiled):
         command = f"tuner profile {summary.results.kernel.reference}"
         command = "profile=True" if summary.results.lacks_its_arrays else command
         return Section(TITLE, [Text("No counters were collected. To collect them:", command, soft=True)])

@@ -34,21 +34,14 @@ def build(summary: Summary) -> Section | None:
         named |= {entry.name: times.get(entry.trial.variant) for entry in summary.named}
         for name, time in named.items():
             if time is not None:
-                point = Point(
-                    size, results.setup.throughput(time), name, name == summary.winner.name, dimension.format(size)
-                )
-                lines[name].append(point)
+                speed = results.setup.throughput(time)
+                lines[name].append(Point(size, speed, name, name == summary.winner.name, dimension.format(size)))
     pairs = zip(lines.get(_FASTEST, []), lines.get(summary.winner.name, []), strict=False)
     if sum(fastest.y < 1.01 * best.y and fastest.x == best.x for fastest, best in pairs) == len(along):
         del lines[_FASTEST]  # It would lie under the winner's line.
     drawn = [line for line in lines.values() if len(line) > 1][: 2 + _MOST_PRESETS]
-    chart = Chart(
-        f"best is the winner at {own.label}",
-        dimension.name,
-        own.setup.unit,
-        [point for line in drawn for point in line],
-        lines=True,
-    )
+    points = [point for line in drawn for point in line]
+    chart = Chart(f"best is the winner at {own.label}", dimension.name, own.setup.unit, points, lines=True)
     return Section("Throughput against size", [chart, *_two_methods(along, dimension)])
 
 
