@@ -4,6 +4,7 @@ import importlib.util
 import os
 import shutil
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -14,6 +15,7 @@ def user_cache() -> Path:
     return Path(os.environ.get("TUNER_CACHE_DIR") or platformdirs.user_cache_dir("kernel-variant-tuner"))
 
 
+@cache
 def shipped(folder: Literal["templates", "templates/include", "results/recorded"]) -> Path:
     package = Path(__file__).resolve().parent
     packed = package / "_data"

@@ -2,8 +2,9 @@
 
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -48,10 +49,16 @@ def read_parts(path: Path, seen: set[Path] | None = None) -> list[Part]:
     return [*earlier, part]
 
 
+@lru_cache(MAX_PARTS)
+def _toml_values(text: str) -> Mapping[str, Any]:
+    """Each look-up of a kernel by its name reads the built-in templates again."""
+    return tomllib.loads(text)
+
+
 def _parse(path: Path) -> Part:
     text = read_text(path)
     try:
-        return Part(path, text, tomllib.loads(text))
+        return Part(path, text, dict(_toml_values(text)))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         line = re.search(r"at line (\d+)", str(error))
         raise BadInput(f"{path}{f':{line[1]}' if line else ''}: {error}.") from error
