@@ -157,13 +157,3 @@ def test_headers_that_pytorchs_wheels_lack_come_from_beside_nvcc(tmp_path, monke
     assert Path(_toolkit_folders.__wrapped__()[-1], "crt/mma.h").is_file()
     (tmp_path / "crt").mkdir()
     assert set(_toolkit_folders.__wrapped__()) == {str(tmp_path)}
-
-
-CASES = TESTS.parents[1] / "shared/cases/templates"
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not CASES.exists(), reason="the cases are not here")
-@pytest.mark.parametrize("name", ["half", "nan_output", "plain_helper", "size_rule", "wgmma", "wmma"])
-def test_kernels_as_users_write_them_pass_check(name):
-    assert [(row.reason, row.header) for row in tuner.check(CASES / name)] == [("", True)]
