@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from conftest import start_tuner
+from support.exported import UNOPTIMIZED, nvcc
 
 import tuner
 from tuner.compile.arch import ARCHITECTURES
@@ -80,9 +81,21 @@ def test_every_kernel_has_a_current_recording_and_advice_that_fits(name):
 @pytest.mark.parametrize("name", builtin_kernels())
 def test_every_recorded_best_compiles_and_fits_its_gpu(name):
     best = tuner.best(name)
-    assert [(row.variant, row.ok) for row in tuner.check(name, best.variant, arch=best.arch, jobs=1)] == [
-        (best.variant, True)
-    ]
+    (row,) = tuner.check(name, best.variant, arch=best.arch, jobs=1, header=False)
+    assert (row.variant, row.ok) == (best.variant, True)
+
+
+@pytest.mark.slow
+def test_nvcc_builds_the_recorded_best_of_every_mode():
+    """Kernels that differ only in the size of a key or a digest have one source, so the last stands for them all."""
+    modes = {re.sub(r"\d+", "", name): name for name in builtin_kernels()}
+    bests = [tuner.best(name) for name in modes.values()]
+    (arch,) = {best.arch for best in bests}
+    headers = [tuner.export(best.kernel, best.variant, arch=arch, unchecked=True) for best in bests]
+    Path("all.cu").write_text("".join(f'#include "{header}"\n' for header in headers))
+    nvcc(f"-arch={arch}", UNOPTIMIZED, "-c", "all.cu")
+    built = Path("all.o").read_bytes()
+    assert [header.stem for header in headers if f"{header.stem}_detail".encode() not in built] == []
 
 
 def test_the_recordings_stay_small():

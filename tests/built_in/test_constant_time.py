@@ -152,7 +152,7 @@ def test_the_recorded_winners_are_timing_safe_and_have_had_their_finals(name):
     kernel = load_kernel(name)
     for arch in (None, "sm_86"):
         best = tuner.best(name, arch=arch)
-        assert (best.source, best.stale, best.risk) == ("recorded", False, "")
+        assert ("timing-safe" in best.tags, best.source, best.stale, best.risk) == (True, "recorded", False, "")
         served = {kernel.space.parse(one.variant) for one in (best, *best.selection)}
         assert [str(variant) for variant in served if "timing-safe" not in kernel.tags_of(variant)] == []
 

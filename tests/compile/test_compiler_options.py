@@ -5,7 +5,7 @@ import sysconfig
 from pathlib import Path
 
 import pytest
-from conftest import TESTS, edit, query
+from conftest import edit, query
 
 import tuner
 from tuner.compile.headers import _toolkit_folders

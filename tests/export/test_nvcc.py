@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from conftest import TESTS, edit
-from support.exported import WARNINGS, nvcc
+from support.exported import UNOPTIMIZED, WARNINGS, nvcc
 
 import tuner
 from tuner.device.nvml import driver_present
@@ -21,7 +21,7 @@ def test_headers_compile_without_warnings(arch):
     headers = [tuner.export(name, arch=arch) for name in ONE_OF_EACH]
     headers += [tuner.export("aes256-ctr", arch=arch, constant_time=True)]
     Path("all.cu").write_text("".join(f'#include "{header}"\n' for header in headers))
-    nvcc(f"-arch={arch}", "-c", "all.cu", "-o", "all.o")
+    nvcc(f"-arch={arch}", "-c", "all.cu", "-o", "all.o", *[] if arch == "sm_90" else [UNOPTIMIZED])
     assert Path("all.o").stat().st_size > 200_000
 
 
@@ -64,7 +64,7 @@ def test_headers_build_together_in_two_translation_units(toy):
         f"{includes}int other(); int main() {{ int THREE = 3, speed = 1; return {use} + THREE + speed + other(); }}"
     )
     Path("b.cu").write_text(f"{includes}int other() {{ return {use}; }}")
-    nvcc("-arch=sm_75", "a.cu", "b.cu", "-o", "program")
+    nvcc("-arch=sm_75", UNOPTIMIZED, "a.cu", "b.cu", "-o", "program")
     assert Path("program").exists()
 
 

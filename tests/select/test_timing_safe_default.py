@@ -12,7 +12,7 @@ import tuner
 from tuner.doors.template.catalog import builtin_kernels, load_kernel
 
 QUICK = {"settings": "flaw=none,threads=64,shared_kib=0", "energy": False, "profile": False}
-WITH_SECRETS = [name for name in builtin_kernels() if re.match("aes(?!.*search)|sha", name)]
+HASHES = [name for name in builtin_kernels() if name.startswith("sha")]
 
 
 def tag(template, name, secrets='["in"]'):
@@ -67,8 +67,9 @@ def test_results_that_only_leaking_variants_won_go_behind_the_recorded_ones():
     assert tuner.best("aes128-ctr", arch="sm_90", allow_timing_leaks=True).source == "workspace"
 
 
-@pytest.mark.parametrize("name", [pytest.param(one, marks=pytest.mark.slow) for one in WITH_SECRETS])
-def test_each_built_in_kernel_has_a_recorded_timing_safe_finalist(name):
+@pytest.mark.parametrize("name", HASHES)
+def test_each_hash_has_a_recorded_timing_safe_finalist(name):
+    """test_constant_time.py asks this and more of the ciphers."""
     best = tuner.best(name)
     assert ("timing-safe" in best.tags, best.source, best.stale, best.risk) == (True, "recorded", False, "")
 

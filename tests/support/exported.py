@@ -10,6 +10,7 @@ from tuner.device.device_case import DeviceCase
 from tuner.export.toolchain import find_nvcc
 
 WARNINGS = ["-Wall", "-Wextra", "-Werror"]
+UNOPTIMIZED = "--Ofast-compile=max"  # For nvcc, where the code is never run or read. It halves a cipher's build.
 
 # Each set of arguments gets a thread and a stream. The first round warms up.
 _TIMER = """
