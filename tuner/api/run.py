@@ -14,7 +14,7 @@ from tuner.measure.listener import Listener
 from tuner.model.arguments import Kind
 from tuner.model.kernel import Kernel
 from tuner.model.problem import parse_size
-from tuner.outputs.of_kernels import writer_for
+from tuner.outputs.writer import writer_for
 from tuner.runtime.chunks import Chunks, Pace, stream_of
 from tuner.runtime.files import open_sink, open_source
 from tuner.runtime.pipeline import pump

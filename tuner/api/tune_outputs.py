@@ -7,8 +7,7 @@ from tuner.export.contents import Contents
 from tuner.export.write_source import tuned_header
 from tuner.model.kernel import Kernel
 from tuner.outputs.formats import HEADER, REPORTS
-from tuner.outputs.of_kernels import writer_for
-from tuner.outputs.writer import Output, Writer
+from tuner.outputs.writer import Output, Writer, writer_for
 from tuner.report.articles import tuning_article
 from tuner.report.document import Article
 from tuner.report.html import load_renderers, render_html

@@ -12,8 +12,7 @@ from tuner.model.kernel import Kernel
 from tuner.model.space import Variant
 from tuner.model.tunable import Tunable
 from tuner.outputs.formats import Format
-from tuner.outputs.of_kernels import writer_for
-from tuner.outputs.writer import Output, Writer
+from tuner.outputs.writer import Output, Writer, writer_for
 from tuner.select.best import Best
 from tuner.select.known import KnownResults
 from tuner.select.named import misfit

@@ -11,6 +11,8 @@ from pathlib import Path
 
 from tuner.errors import BadInput, TunerError
 from tuner.locate import user_cache
+from tuner.model.kernel import Kernel
+from tuner.model.tunable import Tunable
 from tuner.outputs.formats import Format, also_requiring, checksum_matches, required_in
 from tuner.workspace import Workspace, is_stream, write_file
 
@@ -139,6 +141,16 @@ class Writer:
     def _note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
+
+
+def writer_for(
+    workspace: Workspace, kernels: Sequence[Tunable], inputs: Iterable[Path] = (), data: Iterable[Path] = ()
+) -> Writer:
+    """For outputs that are made from those kernels. `inputs` and `data` are further files, as for a Writer."""
+    with_source = [kernel for kernel in kernels if isinstance(kernel, Kernel)]
+    sources = [path for kernel in with_source for path in kernel.files]
+    named = [path for kernel in with_source for path in kernel.data_files()]
+    return Writer(workspace, [*sources, *inputs], [*named, *data])
 
 
 def _plan(output: Output, earlier: bytes, companions: Sequence[bytes] = ()) -> _Plan:

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 
 from tuner.errors import BadInput, TunerError, unknown
 from tuner.outputs.formats import REPORTS
-from tuner.outputs.of_kernels import writer_for
-from tuner.outputs.writer import Output
+from tuner.outputs.writer import Output, writer_for
 from tuner.report.against import Comparison
 from tuner.report.articles import comparison_article, imported_article, tuning_article
 from tuner.report.document import Article
