@@ -126,3 +126,16 @@ def test_every_quoted_message_is_in_the_code():
     parts = [part.strip() for cell in cells for message in quoted(cell) for part in message.split("...")]
     assert parts
     assert [part for part in parts if part not in texts] == []
+
+
+def test_the_packages_files_and_classes_in_the_internals_exist():
+    package = Path(tuner.__file__).parent
+    page = DOCS / "internals.md"
+    headings = ("The packages", "One trial", "What a time belongs to", "Design decisions")
+    names = {name for heading in headings for name in quoted(section(page, heading))}
+    paths = {name for name in names if re.fullmatch(r"\w+/[\w/.]*", name)}
+    assert {path for path in paths if not ((package / path).exists() or (DOCS.parent / path).exists())} == {"recorded/"}
+    source = "\n".join(path.read_text() for path in package.rglob("*.py"))
+    classes = {name for name in names if re.fullmatch(r"[A-Z][a-z]\w+", name)}
+    libraries = {"FileLock", "StridedMemoryView"}
+    assert classes - set(re.findall(r"^(?:class |type )?(\w+)", source, re.MULTILINE)) == libraries
