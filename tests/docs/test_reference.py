@@ -134,7 +134,8 @@ def test_the_packages_files_and_classes_in_the_internals_exist():
     headings = ("The packages", "One trial", "What a time belongs to", "Design decisions")
     names = {name for heading in headings for name in quoted(section(page, heading))}
     paths = {name for name in names if re.fullmatch(r"\w+/[\w/.]*", name)}
-    assert {path for path in paths if not ((package / path).exists() or (DOCS.parent / path).exists())} == {"recorded/"}
+    assert paths
+    assert [path for path in paths if not ((package / path).exists() or (DOCS.parent / path).exists())] == []
     source = "\n".join(path.read_text() for path in package.rglob("*.py"))
     classes = {name for name in names if re.fullmatch(r"[A-Z][a-z]\w+", name)}
     libraries = {"FileLock", "StridedMemoryView"}
