@@ -1,17 +1,12 @@
 """From a valid template.toml to one of its kernels: conditions resolved, every name checked."""
 
+import os
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from tuner.compile.cpp.sources import SourceCollector, without_definitions
-from tuner.doors.template.build_call import (
-    build_arguments,
-    build_derived,
-    build_stream,
-    build_stream_refusal,
-    require_dimension_arguments,
-)
-from tuner.doors.template.build_compiler import build_flags, include_folders
+from tuner.doors.template.build_call import build_arguments, build_derived, build_stream, require_dimension_arguments
 from tuner.doors.template.build_launches import CallBuilder
 from tuner.doors.template.build_problem import build_dimensions, build_typical
 from tuner.doors.template.build_space import (
@@ -24,13 +19,12 @@ from tuner.doors.template.build_space import (
 )
 from tuner.doors.template.build_structs import element_types
 from tuner.doors.template.fingerprint import fingerprint_of
-from tuner.doors.template.mistakes import Mistake, applies, distinct, in_file, under
+from tuner.doors.template.mistakes import Mistake, distinct, from_each, in_file, knob_condition, under
 from tuner.doors.template.parts import read_parts
-from tuner.doors.template.schema import TemplateFile
+from tuner.doors.template.schema import HeatMapTable, QuoteTable, TemplateFile
 from tuner.doors.template.template import Template
-from tuner.errors import BadInput
-from tuner.model.expr import Scope
-from tuner.model.flags import needs_specific_arch
+from tuner.errors import BadInput, shorten
+from tuner.model.flags import Flag, check_flag, needs_specific_arch
 from tuner.model.kernel import DEVICE_NAMES, Kernel
 from tuner.model.report_settings import HeatMap, Quote
 from tuner.model.space import Space
@@ -67,7 +61,8 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
             raise Mistake(("kernels", name, "entry"), "this key is needed.")
         launches, scratch = call.launches(table.entry), call.scratch
         computed = call.computed(launches)
-        flags, folders = build_flags(file, space), include_folders(file, folder)
+        flags = _flags(file, space)
+        folders = _include_folders(file, folder)
         with under("kernels", name, "source") if table.source else under("source"):
             if not (source := table.source or file.source):
                 raise BadInput("the entry file must be named, at the top or for each kernel.")
@@ -82,6 +77,7 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
         space = with_readers(space, file.macro_prefix, sources, read)
         specific = needs_specific_arch(sources) if file.compiler.arch_specific is None else file.compiler.arch_specific
         refuses_on_host = any(argument.refuse and not argument.kind.on_device for argument in arguments)
+        stream, stream_refused = build_stream(file.stream, table.constants, sizes, arguments)
         kernel = Kernel(
             name=name,
             reference=reference,
@@ -107,10 +103,10 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
             computed=computed,
             flags=flags,
             arch_suffix="a" if specific else "",
-            stream=build_stream(file, table.constants, sizes, arguments),
-            stream_refused=build_stream_refusal(file, table.constants),
-            heat_maps=_heat_maps(file, space),
-            quoted=_quoted(file, table.constants),
+            stream=stream,
+            stream_refused=stream_refused,
+            heat_maps=from_each("heat_maps", file.heat_maps, space.constants, partial(_heat_map, space)),
+            quoted=from_each("quoted", file.quoted, table.constants, _quote),
         )
         require_dimension_arguments(kernel)
         kernel = replace(kernel, typical=build_typical(file, kernel))
@@ -130,21 +126,31 @@ def with_arch_suffix(kernel: Kernel, suffix: str) -> Kernel:
     return changed
 
 
-def _heat_maps(file: TemplateFile, space: Space) -> tuple[HeatMap, ...]:
-    heat_maps = []
-    for index, table in enumerate(file.heat_maps):
-        with under("heat_maps", index):
-            if applies(table, space.constants):
-                distinct([table.rows, table.columns, *table.given], "rows, columns and given knobs")
-                given = tuple((name, space.knob(name).parse(str(value))) for name, value in table.given.items())
-                heat_maps.append(HeatMap(space.knob(table.rows).name, space.knob(table.columns).name, given))
-    return tuple(heat_maps)
+def _flags(file: TemplateFile, space: Space) -> tuple[Flag, ...]:
+    flags = list[Flag]()
+    names = [*space.constants, *(knob.name for knob in space.knobs)]
+    for index, table in enumerate(file.compiler.flags):
+        with under("compiler", "flags", index):
+            check_flag(table.flag, names, "For sm_90a, set arch_specific.", "Give folders as include_folders.")
+            when = knob_condition(table, space.constants, space.knobs)
+            if when is None or when.names:
+                flags.append(Flag(table.flag, when))
+    return tuple(flags)
 
 
-def _quoted(file: TemplateFile, constants: Scope) -> tuple[Quote, ...]:
-    quotes = []
-    for index, table in enumerate(file.quoted):
-        with under("quoted", index):
-            if applies(table, constants):
-                quotes.append(Quote(**table.model_dump(exclude={"when"})))
-    return tuple(quotes)
+def _include_folders(file: TemplateFile, folder: Path) -> list[Path]:
+    folders = [folder / name for name in file.compiler.include_folders]
+    for index, one in enumerate(folders):
+        if not os.path.isdir(one):  # noqa: PTH112  (it takes a name that is too long, or has a NUL, for no folder)
+            raise Mistake(("compiler", "include_folders", index), f"there is no folder {shorten(str(one), 200)}.")
+    return folders
+
+
+def _heat_map(space: Space, table: HeatMapTable) -> HeatMap:
+    distinct([table.rows, table.columns, *table.given], "rows, columns and given knobs")
+    given = tuple((name, space.knob(name).parse(str(value))) for name, value in table.given.items())
+    return HeatMap(space.knob(table.rows).name, space.knob(table.columns).name, given)
+
+
+def _quote(table: QuoteTable) -> Quote:
+    return Quote(**table.model_dump(exclude={"when"}))

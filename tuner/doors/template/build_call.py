@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from tuner.doors.template import schema
-from tuner.doors.template.mistakes import Mistake, applies, distinct, expression, known, under
+from tuner.doors.template.mistakes import Mistake, applies, distinct, expression, from_each, known, under
 from tuner.errors import BadInput, shorten
 from tuner.model.arguments import Argument, Derived, Kind, Stream
 from tuner.model.elements import ElementType
@@ -20,21 +20,20 @@ def build_arguments(
             if table.kind != Kind.SCRATCH and applies(table, constants):
                 arguments.append(_argument(table, constants, sizes, types))
                 distinct([*(one.name for one in arguments), "stream"], "arguments (exported functions add `stream`)")
-    for argument in arguments:
-        if argument.in_place:
-            place = next(
-                i for i, t in enumerate(file.arguments) if (t.name, t.in_place) == (argument.name, argument.in_place)
-            )
-            with under("arguments", place, "in_place"):
-                known(argument.in_place, [other.name for other in arguments if other.kind is Kind.INPUT], "input")
+    inputs = [one.name for one in arguments if one.kind is Kind.INPUT]
     operands = [one.name for one in arguments if one.kind in (Kind.INPUT, Kind.INOUT, Kind.DIMENSION)]
-    for index, table in enumerate(file.arguments):
-        with under("arguments", index, "refuse_with"):
-            for name in table.refuse_with if applies(table, constants) else ():
+
+    def check_references(table: schema.ArgumentTable) -> None:
+        if table.in_place and table.kind != Kind.SCRATCH:
+            with under("in_place"):
+                known(table.in_place, inputs, "input")
+        with under("refuse_with"):
+            for name in table.refuse_with:
                 known(name, operands, "input or dimension argument")
-    with under("arguments"):
-        if not any(argument.kind.is_written for argument in arguments):
-            raise BadInput("there is no output to check.")
+
+    from_each("arguments", file.arguments, constants, check_references)
+    if not any(argument.kind.is_written for argument in arguments):
+        raise Mistake(("arguments",), "there is no output to check.")
     return tuple(arguments)
 
 
@@ -85,7 +84,7 @@ def _argument(
         raise BadInput("only an output can be partial.")
     if table.error_if_zero is not None:
         with under("error_if_zero"):
-            _check_verdict(table, element, count, constants)
+            _check_error_if_zero(table, element, count, constants)
     as_written = table.model_dump(include={"name", "in_place", "fill", "help", "secret", "advance", "warn", "verify"})
     as_written |= {"error_if_zero": table.error_if_zero or "", "partial": table.partial}
     as_written |= {"refuse": table.refuse, "refuse_with": tuple(table.refuse_with), "nonce": table.nonce}
@@ -96,7 +95,7 @@ def _argument(
     )
 
 
-def _check_verdict(table: schema.ArgumentTable, element: ElementType, count: Expr, constants: Scope) -> None:
+def _check_error_if_zero(table: schema.ArgumentTable, element: ElementType, count: Expr, constants: Scope) -> None:
     if table.kind != Kind.OUTPUT or table.in_place:
         raise BadInput("only an output that is not in place can have it.")
     if not count.names <= constants.keys() or count.number(constants) != 1:
@@ -107,34 +106,30 @@ def _check_verdict(table: schema.ArgumentTable, element: ElementType, count: Exp
         raise BadInput("give the error's message.")
 
 
-def build_stream_refusal(file: schema.TemplateFile, constants: Scope) -> str:
-    if file.stream is None or file.stream.refused is None:
-        return ""
-    with under("stream"):
-        if others := file.stream.model_fields_set & {"dimension", "step"}:
-            raise Mistake((min(others),), "a stream that is `refused` has no dimension and no step.")
-        if not file.stream.refused.strip():
-            raise Mistake(("refused",), "give the reason.")
-        return file.stream.refused.strip() if applies(file.stream, constants) else ""
-
-
 def build_stream(
-    file: schema.TemplateFile, constants: Scope, sizes: Sequence[str], arguments: tuple[Argument, ...]
-) -> Stream | None:
+    table: schema.StreamTable | None, constants: Scope, sizes: Sequence[str], arguments: tuple[Argument, ...]
+) -> tuple[Stream | None, str]:
+    """How it is cut into chunks, or else the template's reason that it cannot be, if it gives one."""
+    if table is None:
+        return None, ""
     with under("stream"):
-        if file.stream is None or file.stream.refused is not None:
-            return None
-        if file.stream.dimension is None:
+        if table.refused is not None:
+            if needless := table.model_fields_set & {"dimension", "step"}:
+                raise Mistake((min(needless),), "a stream that is `refused` has no dimension and no step.")
+            if not table.refused.strip():
+                raise Mistake(("refused",), "give the reason.")
+            return None, table.refused.strip() if applies(table, constants) else ""
+        if table.dimension is None:
             raise Mistake(("dimension",), "this key is needed, unless `refused` says why there are no chunks.")
-        if not applies(file.stream, constants):
-            return None
-        cut = known(file.stream.dimension, sizes, "dimension")
+        if not applies(table, constants):
+            return None, ""
+        cut = known(table.dimension, sizes, "dimension")
         arrays = sorted((a for a in arguments if a.kind.on_device), key=lambda array: array.kind.is_written)
         kinds = [array.kind for array in arrays]
         if kinds != [Kind.INPUT, Kind.OUTPUT] or any(cut not in array.count.names for array in arrays):
             raise BadInput(f"it takes a kernel with one input and one output, both of which grow with {cut}.")
         others = [size for size in sizes if size != cut]
-        return Stream(arrays[0], arrays[1], cut, expression(file.stream.step, constants, others))
+        return Stream(arrays[0], arrays[1], cut, expression(table.step, constants, others)), ""
 
 
 def build_derived(file: schema.TemplateFile, constants: Scope, arguments: tuple[Argument, ...]) -> tuple[Derived, ...]:

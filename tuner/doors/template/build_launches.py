@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from tuner.doors.template import schema
-from tuner.doors.template.mistakes import Mistake, applies, distinct, expression, known, under
+from tuner.doors.template.mistakes import Mistake, applies, distinct, expression, knob_condition, known, under
 from tuner.errors import BadInput, shorten
 from tuner.model.arguments import Argument, Computed, Derived, Kind
 from tuner.model.elements import ElementType
@@ -82,7 +82,8 @@ class CallBuilder:
         launches = list[LaunchSpec]()
         for index, table in enumerate(file.launches):
             with under("launches", index):
-                if (when := knob_condition(table, space)) is None or when.names:
+                when = knob_condition(table, space.constants, space.knobs)
+                if when is None or when.names:
                     launches.append(self._launch(table, table.entry or entry, when))
         scope = space.scope(space.complete({}))
         if not any(launch.when is None or launch.when(scope) for launch in launches):
@@ -120,14 +121,3 @@ class CallBuilder:
         present = {*(one.name for one in self._given), *(one.name for one in self.scratch), *self._computed}
         declared = [*(one.name for one in self._file.arguments), *(one.name for one in self._file.derived)]
         return tuple(name for name in names if known(name, [*declared, *self._computed], "parameter") in present)
-
-
-def knob_condition(table: schema.Conditional, space: Space) -> Expr | None:
-    """None if it always holds in this kernel. One that never does has no names."""
-    if table.when is None:
-        return None
-    with under("when"):
-        when = expression(table.when, space.constants, [knob.name for knob in space.knobs])
-        if when.names <= space.constants.keys():
-            return None if when(space.constants) else Expr("0")
-        return when

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from tuner.compile.cpp.sources import words_read
-from tuner.doors.template.mistakes import Mistake, applies, distinct, expression, known, under
+from tuner.doors.template.mistakes import Mistake, applies, distinct, expression, knob_condition, known, under
 from tuner.doors.template.schema import RequirementTable, TemplateFile
 from tuner.errors import BadInput, shorten, unknown
 from tuner.model.expr import Expr, Scope
@@ -15,12 +15,14 @@ from tuner.model.tags import Tag, with_timing_safe
 from tuner.model.tunable import Preset
 
 
-def build_rules(file: TemplateFile, job: Scope, sizes: list[str]) -> tuple[dict[int, Rule], list[Rule], list[Rule]]:
+def build_rules(
+    file: TemplateFile, constants: Scope, sizes: list[str]
+) -> tuple[dict[int, Rule], list[Rule], list[Rule]]:
     """Those on variants, by their place in the file; those on problems; and those on both together."""
     on_variants, on_problems, on_both = dict[int, Rule](), list[Rule](), list[Rule]()
     for index, table in enumerate(file.rules):
         with under("rules", index, "require"):
-            require = expression(table.require, job, [*file.knobs, *sizes])
+            require = expression(table.require, constants, [*file.knobs, *sizes])
             if require.names.isdisjoint(sizes):
                 on_variants[index] = Rule(require, table.because)
             elif require.names.isdisjoint(file.knobs):
@@ -30,21 +32,20 @@ def build_rules(file: TemplateFile, job: Scope, sizes: list[str]) -> tuple[dict[
     return on_variants, on_problems, on_both
 
 
-def build_space(file: TemplateFile, job: Scope, rules: Mapping[int, Rule]) -> Space:
-    constants, knobs = dict(job), list[Knob]()
+def build_space(file: TemplateFile, constants: Scope, rules: Mapping[int, Rule]) -> Space:
+    constants = dict(constants)
+    knobs = list[Knob]()
     for name, table in file.knobs.items():
         default = table.values[0] if table.default is None else table.default
-        with under("knobs", name, "values"):
-            distinct([str(value) for value in table.values], "values")
-        if default not in table.values:
-            raise Mistake(("knobs", name, "default"), str(unknown("default", str(default), table.values)))
-        with under("knobs", name, "when"):
-            when = None if table.when is None else expression(table.when, constants, [knob.name for knob in knobs])
-            if when and when.names <= constants.keys():
-                if not when(constants):  # Never a choice in this kernel, though the source still needs its macro.
-                    constants[name] = default
-                    continue
-                when = None
+        with under("knobs", name):
+            with under("values"):
+                distinct([str(value) for value in table.values], "values")
+            if default not in table.values:
+                raise Mistake(("default",), str(unknown("default", str(default), table.values)))
+            when = knob_condition(table, constants, knobs)
+        if when and not when.names:  # Never a choice in this kernel, though the source still needs its macro.
+            constants[name] = default
+            continue
         knobs.append(Knob(name, tuple(table.values), default, when, table.launch_only, table.family, table.help))
     space = Space(tuple(knobs), tuple(rules.values()), constants)
     with under("knobs"):
@@ -104,10 +105,12 @@ def build_presets(file: TemplateFile, space: Space) -> dict[str, Preset]:
 
 def build_tags(file: TemplateFile, space: Space, arguments: Collection[str]) -> dict[str, Tag]:
     """`arguments` are this kernel's. A secret may also be an argument of the template's other kernels only."""
-    tags, of_any_kernel = {}, dict.fromkeys(table.name for table in file.arguments if table.kind != "scratch")
+    tags = {}
+    knobs = [knob.name for knob in space.knobs]
+    of_any_kernel = dict.fromkeys(table.name for table in file.arguments if table.kind != "scratch")
     for name, table in file.tags.items():
         with under("tags", name, "when"):
-            when = _over_knobs(table.when, space)
+            when = expression(1 if table.when is None else table.when, space.constants, knobs)
         with under("tags", name, "secrets"):
             secrets = dict.fromkeys(known(secret, of_any_kernel, "argument") for secret in table.secrets)
         tags[name] = Tag(name, when, table.help, tuple(secret for secret in secrets if secret in arguments))
@@ -120,19 +123,12 @@ def build_requirements(file: TemplateFile, space: Space) -> tuple[Requirement, .
     for index, table in enumerate(file.requirements):
         with under("requirements", index):
             needs = _needs(table)
+            when = knob_condition(table, space.constants, space.knobs) or Expr("1")
             with under("when"):
-                when = _over_knobs(table.when, space)
                 holds = when(space.scope(space.complete({})))
-            because = table.because.strip().rstrip(".")
-            if not when.names <= space.constants.keys():
-                requirements.append(Requirement(when, needs, because))
-            elif holds:
-                requirements.append(Requirement(Expr("1"), needs, because))
+            if when.names or holds:
+                requirements.append(Requirement(when, needs, table.because.strip().rstrip(".")))
     return tuple(requirements)
-
-
-def _over_knobs(when: str | None, space: Space) -> Expr:
-    return expression(1 if when is None else when, space.constants, [knob.name for knob in space.knobs])
 
 
 def _needs(table: RequirementTable) -> Needs:

@@ -1,6 +1,7 @@
 """Finding a kernel by what the user typed: a built-in name or the path of a template."""
 
 import difflib
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,9 +10,8 @@ from pydantic import ValidationError
 
 from tuner.doors.template.build import build_kernel
 from tuner.doors.template.mistakes import Mistake, in_file
-from tuner.doors.template.parts import merged, read_parts
+from tuner.doors.template.parts import Keys, merged, read_parts
 from tuner.doors.template.schema import Conditional, Table, TemplateFile
-from tuner.doors.template.toml_lines import Keys
 from tuner.errors import BadInput, shorten, unknown
 from tuner.locate import shipped
 from tuner.model.kernel import Kernel
@@ -92,7 +92,4 @@ def load_kernel(reference: str) -> Kernel:
 
 
 def _exists(place: str) -> bool:
-    try:
-        return bool(place) and Path(place).exists()
-    except (OSError, ValueError):
-        return False
+    return os.path.exists(place)  # noqa: PTH110  (it takes any name)

@@ -1,14 +1,18 @@
 """Mistakes in template.toml, and the lines that they stand on."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
-from tuner.doors.template.parts import place_of, read_parts
+from tuner.doors.template.parts import Keys, place_of, read_parts
 from tuner.doors.template.schema import Conditional, Expression
-from tuner.doors.template.toml_lines import Keys
 from tuner.errors import BadInput, shorten, unknown
 from tuner.model.expr import Expr, Scope
+from tuner.model.space import Knob
+
+_Table = TypeVar("_Table", bound=Conditional)
+_Built = TypeVar("_Built")
 
 
 class Mistake(BadInput):
@@ -61,6 +65,29 @@ def expression(text: Expression, constants: Scope, names: Collection[str] = ()) 
 def applies(table: Conditional, constants: Scope) -> bool:
     with under("when"):
         return table.when is None or bool(_checked(Expr(table.when), constants)(constants))
+
+
+def from_each(
+    key: str, tables: Sequence[_Table], constants: Scope, build: Callable[[_Table], _Built]
+) -> tuple[_Built, ...]:
+    """What `build` makes of each table under that key which applies to this kernel."""
+    built = []
+    for index, table in enumerate(tables):
+        with under(key, index):
+            if applies(table, constants):
+                built.append(build(table))
+    return tuple(built)
+
+
+def knob_condition(table: Conditional, constants: Scope, knobs: Sequence[Knob]) -> Expr | None:
+    """None if it always holds in this kernel. One that never does has no names."""
+    if table.when is None:
+        return None
+    with under("when"):
+        when = expression(table.when, constants, [knob.name for knob in knobs])
+        if when.names <= constants.keys():
+            return None if when(constants) else Expr("0")
+        return when
 
 
 def _checked(parsed: Expr, names: Collection[str]) -> Expr:

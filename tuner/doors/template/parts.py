@@ -1,18 +1,23 @@
-"""A template.toml and the files that it includes, read as one."""
+"""A template.toml and the files that it includes, read as one, and the line on which each key is set."""
 
+import bisect
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from tuner.doors.template.toml_lines import Keys, depth, line_of
 from tuner.errors import BadInput
 from tuner.text import read_text
 
+Keys = tuple[str | int, ...]
+
 MAX_PARTS = 64  # Far more than a template has tables.
+_OPENING = re.compile(r"""^[ \t]*(\[|[\w"'. -]+=)""", re.MULTILINE)
+_MOST_FALSE_OPENINGS = 50  # Lines inside one long value that look like keys. Each costs a parse of the file.
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class Part:
     values: dict[str, Any]
 
     def place(self, keys: Keys) -> str:
-        return f"{self.path}:{line_of(self.text, keys)}"
+        return f"{self.path}:{_line_of(self.text, keys)}"
 
 
 def read_parts(path: Path, seen: set[Path] | None = None) -> list[Part]:
@@ -91,4 +96,28 @@ def place_of(parts: Sequence[Part], keys: Keys) -> str:
                 if index < len(part.values[name]):
                     return part.place((name, index, *rest))
                 index -= len(part.values[name])
-    return max(reversed(parts), key=lambda part: depth(part.values, keys)).place(keys)
+    return max(reversed(parts), key=lambda part: _depth(part.values, keys)).place(keys)
+
+
+def _line_of(text: str, keys: Keys) -> int:
+    """Where that key, or else its table, is set. The parser keeps no places, so this asks it about ever less text."""
+    cuts = [*(match.start() for match in _OPENING.finditer(text)), len(text)]
+
+    def depth_after(index: int) -> int:
+        for cut in cuts[index + 1 : index + 1 + _MOST_FALSE_OPENINGS]:
+            with suppress(tomllib.TOMLDecodeError):  # The cut is inside a value of several lines.
+                return _depth(tomllib.loads(text[:cut]), keys)
+        return 0
+
+    index = bisect.bisect_left(range(len(cuts) - 1), _depth(tomllib.loads(text), keys), key=depth_after)
+    return 1 + text.count("\n", 0, cuts[index])
+
+
+def _depth(value: Any, keys: Keys) -> int:
+    """How many of the keys lead somewhere."""
+    for found, key in enumerate(keys):
+        try:
+            value = value[key]
+        except (LookupError, TypeError):
+            return found
+    return len(keys)

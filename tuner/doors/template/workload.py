@@ -6,30 +6,29 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from tuner.doors.template.baselines import read_baselines
 from tuner.doors.template.host_functions import ScriptFunctions
 from tuner.doors.template.python_file import Script
 from tuner.doors.template.template import Template
 from tuner.doors.template.verifiers import Verifier
-from tuner.errors import BadInput
+from tuner.errors import BadInput, unknown
 from tuner.model.arguments import Argument, Kind
-from tuner.model.arrays import on_host
-from tuner.model.baselines import BaselineFunction
+from tuner.model.arrays import Library, on_host
+from tuner.model.baselines import BaselineFunction, LibraryMissing
 from tuner.model.case import Case, Inputs, Piece, as_bytes, plain_values
 from tuner.model.data_files import digests_by_name
 from tuner.model.kernel import Kernel
 from tuner.model.problem import Problem
 from tuner.model.workload import BANDWIDTH_UNIT, gigabytes_moved
+from tuner.text import read_text
 
 _AWKWARD = (1013, 1, 33, 257)  # Sizes that suit no block, warp or vector.
 _ALWAYS_SMALL_BYTES = 2**16  # Such a case costs nothing, however tiny the tuned problem is.
-_SMALL_SHARE = (
-    0.25  # Of the problem's bytes and work: the most that a larger one may take. Every variant meets the first.
-)
+# Of the problem's bytes and work: the most that a larger one may take. Every variant meets the first.
+_SMALL_SHARE = 0.25
 
 
 class _Edge(NamedTuple):
@@ -136,7 +135,23 @@ class TemplateWorkload:
         return edges
 
     def baselines(self, problem: Problem) -> dict[str, BaselineFunction]:
-        return read_baselines(self._template.folder / "baselines.py", self.job, problem)
+        path = self._template.folder / "baselines.py"
+        if not path.exists():
+            return {}
+        try:
+            script = Script(path, read_text(path), ["baselines"])
+        except BadInput as error:
+            if isinstance(error.__cause__, ModuleNotFoundError):
+                raise LibraryMissing(str(error.__cause__.name)) from error
+            raise
+        with script.blame("baselines()"):
+            given = dict(script.module.baselines(self.job(problem)))
+            options = {str(name): {"function": one} if callable(one) else one for name, one in given.items()}
+            found = {name: BaselineFunction(self.job, script.blame, **own) for name, own in options.items()}
+        for name, one in found.items():
+            if one.gpu not in (None, *get_args(Library)):
+                raise BadInput(f"{path}: {name!r}: {unknown('GPU library', str(one.gpu), get_args(Library))}")
+        return found
 
     def file_digests(self, read: set[Path]) -> dict[str, str]:
         found = digests_by_name(read | self._template.data_files(), self._template.folder)
