@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 
 from tuner.errors import BadInput
-from tuner.model.arguments import Argument
+from tuner.model.arguments import Argument, Kind
 from tuner.model.arrays import dtype_name, library_of
 from tuner.model.case import Bytes
+
+BYTES_LIKE = (bytes, bytearray, memoryview)
+_MOST_SMALL_BYTES = 2**16  # The driver queues a copy of so little without waiting for the stream.
 
 
 def host_bytes(argument: Argument, value: Any) -> Bytes:
@@ -57,3 +60,14 @@ def new_output(output: Argument, on_gpu: Mapping[str, Any], shape: tuple[int, ..
     if output.type.members:
         shape = (*shape, output.type.size)
     return library.new(model, shape, output.type.number, output.partial)
+
+
+def small_input(argument: Argument, value: Any, on_gpu: str) -> Bytes:
+    """One that is given as bytes beside device arrays. `on_gpu` names one of those, for the error."""
+    is_bytes = argument.kind is Kind.INPUT and isinstance(value, BYTES_LIKE)
+    if is_bytes and (data := host_bytes(argument, value)).size <= _MOST_SMALL_BYTES:
+        return data
+    raise BadInput(
+        f"{on_gpu} is on the GPU and {argument.name} is not. Put all arrays on one side. "
+        f"Only an input of up to {_MOST_SMALL_BYTES // 1024} KiB may be given as bytes beside device arrays."
+    )

@@ -15,6 +15,7 @@ from tuner.model.kernel import Kernel
 from tuner.model.problem import format_size
 from tuner.model.sizing import bytes_a_step
 from tuner.runtime.launcher import Launcher, SizedCall
+from tuner.runtime.memory import allocate
 
 MOST_STREAMS = 16  # Each has its own buffers, and a GPU has only a few copy engines.
 MOST_PINNED_BYTES = 512 * 2**20  # Pinned memory cannot be swapped out, so it is taken from all else on the host.
@@ -62,10 +63,7 @@ class Lane:
     """A stream with its own device buffers. Its work runs in order, so the buffers can be used again at once."""
 
     def __init__(self, device: StreamDevice, sizes: Mapping[str, int], stack: ExitStack) -> None:
-        self.addresses = {}
-        for name, size in sizes.items():
-            self.addresses[name] = device.allocate(size)
-            stack.callback(device.release, self.addresses[name])
+        self.addresses = allocate(device, sizes, stack)
         self.stream = device.new_stream()
         stack.callback(device.drop_stream, self.stream)
         stack.callback(device.wait, self.stream)
@@ -107,5 +105,5 @@ class Chunks:
 
     def following(self, plan: SizedCall, values: Inputs, source: int) -> Inputs:
         """The next chunk's arguments."""
-        typed = {name: self.launcher.like_the_workloads(name, value) for name, value in values.items()}
+        typed = {name: self.launcher.with_its_type(name, value) for name, value in values.items()}
         return self.launcher.host_side.functions.advanced(plan.problem, typed, view(source, self.sizes(plan)[0]))

@@ -8,16 +8,16 @@ import numpy as np
 
 from tuner.device.arrays import DeviceArray, device_array, stream_handle
 from tuner.errors import BadInput, TunerError
-from tuner.model.arguments import Argument, Kind
+from tuner.model.arguments import Kind
 from tuner.model.arrays import LEGACY_STREAM, PYTORCH, library_of
 from tuner.model.case import Bytes, Inputs
 from tuner.model.problem import requested_problems
-from tuner.runtime.arguments import check_type, host_bytes, new_output
+from tuner.runtime.arguments import BYTES_LIKE, check_type, host_bytes, new_output, small_input
 from tuner.runtime.binding import Binder
 from tuner.runtime.callable import KernelCallable, TracedCall, refuse_a_gradient
 from tuner.runtime.dispatch import Dispatcher
 from tuner.runtime.launcher import ALLOW_REPLAY, Launcher, Pairs, Shapes, SizedCall
-from tuner.runtime.staging import BYTES_LIKE, small_input, upload
+from tuner.runtime.memory import allocate, upload
 from tuner.runtime.success_flags import SuccessFlags, raise_if_zero
 from tuner.runtime.tensor_calls import TensorCall
 from tuner.runtime.traced_outputs import traced_output
@@ -134,9 +134,12 @@ class TunedKernel(KernelCallable):
                 continue
             if (array := device_array(argument.name, values[argument.name], handle)) is None:
                 on_host.append(argument)
-            else:
-                self._vet(argument, array)
-                arrays[argument.name], handle = array, handle or array.stream
+                continue
+            check_type(argument, array.dtype)
+            if argument.kind.is_written and not array.writable:
+                raise BadInput(f"{argument.name} is read-only.")
+            arrays[argument.name] = array
+            handle = handle or array.stream
         with self._device.current():
             if arrays:
                 small = {one.name: small_input(one, values[one.name], next(iter(arrays))) for one in on_host}
@@ -147,11 +150,6 @@ class TunedKernel(KernelCallable):
             shapes = ((name, getattr(values.get(name), "shape", ())) for name in self._shaped)
             self._on_host(self._dispatcher, values, dimensions, tuple((name, tuple(shape)) for name, shape in shapes))
         return None
-
-    def _vet(self, argument: Argument, array: DeviceArray) -> None:
-        check_type(argument, array.dtype)
-        if argument.kind.is_written and not array.writable:
-            raise BadInput(f"{argument.name} is read-only.")
 
     def _on_device(
         self, values: Inputs, dimensions: Pairs, arrays: dict[str, DeviceArray], small: dict[str, Bytes], stream: int
@@ -205,12 +203,9 @@ class TunedKernel(KernelCallable):
         uploads = {name: flat[name] for name in self._bind.needed if name in flat}
         uploads |= {output.name: results[output.name] for output in self._outputs if output.partial}
         with ExitStack() as stack:
-            addresses = {}
-            for name, size in plan.sizes.items():
-                addresses[name] = device.allocate(size)
-                stack.callback(device.release, addresses[name])
-                if name in uploads:
-                    device.copy(addresses[name], uploads[name].ctypes.data, size, LEGACY_STREAM)
+            addresses = allocate(device, plan.sizes, stack)
+            for name, data in uploads.items():
+                device.copy(addresses[name], data.ctypes.data, data.size, LEGACY_STREAM)
             stack.callback(device.wait, LEGACY_STREAM)
             for secret in (one.name for one in launcher.arrays if one.secret):
                 stack.callback(device.fill, addresses[secret], 0, plan.sizes[secret], LEGACY_STREAM)

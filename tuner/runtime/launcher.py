@@ -146,7 +146,7 @@ class Launcher:
             element, data = argument.type, packed[argument.name]
             operands[argument.name] = element.unpack(data) if element.code else data  # A cache's key must hash.
         for argument in self._watched:
-            self._look_at(argument, operands[argument.name])
+            self._refuse_or_warn(argument, operands[argument.name])
         for item, derive in values.get(_PREPARED, self._derivations):
             packed[item.name] = derive(item.function, item.of, *map(operands.get, item.of))
         if self._last_call is None:
@@ -176,7 +176,7 @@ class Launcher:
         for argument, size in self._hosts:
             if argument.secret:
                 kept[argument.name] = self._host_bytes(argument, secrets[argument.name], size)
-                self._look_at(argument, kept[argument.name])
+                self._refuse_or_warn(argument, kept[argument.name])
         return kept | {_PREPARED: [(item, lru_cache(REMEMBERED)(self._derived)) for item in self.kernel.derived]}
 
     def _derivation(self, item: Derived) -> Derive:
@@ -241,7 +241,7 @@ class Launcher:
             addresses[argument.name] = scratch + span.start
         return [bind(launch.parameters, addresses) for launch in plan.launches]
 
-    def like_the_workloads(self, name: str, value: Any) -> Any:
+    def with_its_type(self, name: str, value: Any) -> Any:
         """A host argument's bytes as the type that the workload's functions expect."""
         model = self.host_side.known.inputs.get(name)
         if isinstance(value, bytes) and (scalar := next((a for a in self._scalars if a.name == name), None)):
@@ -251,11 +251,11 @@ class Launcher:
         return value
 
     def _derived(self, function: str, names: tuple[str, ...], *operands: Any) -> bytes:
-        return self.host_side.functions.derive(function, names, list(map(self.like_the_workloads, names, operands)))
+        return self.host_side.functions.derive(function, names, list(map(self.with_its_type, names, operands)))
 
-    def _look_at(self, argument: Argument, value: Any) -> None:
+    def _refuse_or_warn(self, argument: Argument, value: Any) -> None:
         """Raises the template's refusal, and gives each of its warnings once."""
-        value = self.like_the_workloads(argument.name, value)
+        value = self.with_its_type(argument.name, value)
         if argument.refuse:
             self.host_side.functions.refuse_if_bad(argument, value)
         warning = argument.warn and self.host_side.functions.warning(argument, value)

@@ -9,6 +9,7 @@ from queue import SimpleQueue
 from tuner.errors import BadInput, TunerError
 from tuner.model.case import Inputs
 from tuner.runtime.chunks import MOST_PINNED_BYTES, Chunks, Lane, same_bytes, view
+from tuner.runtime.memory import pin
 
 _WRITER_GRACE_S = 1.0  # After an error. The writer may be stuck on a pipe that nobody reads.
 
@@ -38,22 +39,17 @@ def pump(
             f"A chunk needs {each:,} pinned bytes, and the limit is {MOST_PINNED_BYTES:,}. Give a smaller --chunk."
         )
     with device.current(), ExitStack() as stack:
-
-        def pin(size: int) -> int:
-            address = device.pin(size)
-            stack.callback(device.unpin, address)
-            return address
-
         writer, done, written = _Writer(chunks, write, report), 0, 0
         spare_slots = min(streams, MOST_PINNED_BYTES // each)
         writer.start()
         try:
             while writer.error is None:
                 if spare_slots and writer.free.empty():  # Made as needed: pinning is slow, and many files are short.
-                    spare_slots, buffers = spare_slots - 1, [pin(chunks.out_bytes) for _ in range(copies)]
-                    writer.free.put(
-                        _Slot(pin(chunks.in_bytes), [(Lane(device, chunks.full.sizes, stack), at) for at in buffers])
-                    )
+                    spare_slots -= 1
+                    # Pinned first, so that the lanes have been waited for when these are freed.
+                    source = pin(device, chunks.in_bytes, stack)
+                    buffers = [pin(device, chunks.out_bytes, stack) for _ in range(copies)]
+                    writer.free.put(_Slot(source, [(Lane(device, chunks.full.sizes, stack), at) for at in buffers]))
                 if (slot := writer.free.get()) is None or not (size := read(view(slot.source, chunks.in_bytes))):
                     break
                 plan = chunks.plan(size)

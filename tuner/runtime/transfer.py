@@ -13,6 +13,7 @@ from tuner.errors import TunerError
 from tuner.model.problem import Problem
 from tuner.runtime.chunks import Chunks, Lane, Pace, same_bytes, stream_of, view
 from tuner.runtime.launcher import Launcher
+from tuner.runtime.memory import pin
 
 _SAMPLES = 3  # The fewest with a median that ignores an outlier. Each moves the whole problem.
 _COPY_CHUNKS = (16 * 2**20, 64 * 2**20, 2**62)  # Plain copies get their best of these.
@@ -26,13 +27,12 @@ class TransferBenchmark:
         stream, kernel, workload = stream_of(launcher.kernel), launcher.kernel, launcher.host_side.workload
         self._dimensions = {name: value for name, value in problem.items if name != stream.dimension}
         self._sizes = {array.name: kernel.bytes_of(array, problem) for array in (stream.input, stream.output)}
-        self._source, self._to = (self._pin(size, stack) for size in self._sizes.values())
-        source, self._output = (
-            np.frombuffer(view(address, size), np.uint8)
-            for address, size in zip((self._source, self._to), self._sizes.values(), strict=True)
-        )
+        in_bytes, out_bytes = self._sizes.values()
+        self._source = pin(self._device, in_bytes, stack)
+        self._to = pin(self._device, out_bytes, stack)
+        self._output = np.frombuffer(view(self._to, out_bytes), np.uint8)
         case = workload.case(problem, np.random.default_rng(seed))
-        source[:] = case.given(stream.input)
+        np.frombuffer(view(self._source, in_bytes), np.uint8)[:] = case.given(stream.input)
         self._values = {a.name: case.inputs[a.name] for a in kernel.given_on_host}
         self._time(Pace(), 0)
         if case.first_wrong({stream.output.name: self._output.view(stream.output.type.numpy())}):
@@ -80,11 +80,6 @@ class TransferBenchmark:
                     self._device.wait(lane.stream)
 
             return _median_ns(send_all, samples)
-
-    def _pin(self, size: int, stack: ExitStack) -> int:
-        address = self._device.pin(size)
-        stack.callback(self._device.unpin, address)
-        return address
 
 
 def _median_ns(job: Callable[[], None], samples: int) -> float:
