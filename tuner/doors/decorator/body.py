@@ -29,7 +29,7 @@ class Effects:
     copies: Inputs
     outputs: Inputs  # The new arrays, by their names.
     returned: Returned
-    touched: set[str]  # Arguments that it returned, or that their library knows it wrote to.
+    written: set[str]  # Arguments that it returned, that `outputs` names, or that their library knows it wrote to.
 
 
 class Body:
@@ -68,7 +68,7 @@ class Body:
         unused = iter(names)
         returned = Returned(tuple(own.get(id(item)) or next(unused) for item in items), container)
         written = {name for name, copy in copies.items() if library.writes(copy) != before[name]}
-        return Effects(copies, outputs, returned, written | (copies.keys() & set(returned.names)))
+        return Effects(copies, outputs, returned, written.union(copies.keys() & returned.names, call.declared.in_place))
 
     def deciding_shapes(self, call: Invocation, effects: Effects, integers: Collection[str]) -> dict[str, int]:
         """Those of these scalars with which the outputs' shapes change, as the k of a top-k does."""

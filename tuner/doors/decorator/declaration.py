@@ -13,6 +13,7 @@ from typing import Any
 
 from tuner.compile.cpp.sources import SourceCollector, as_a_file, without_definitions, words_read
 from tuner.compile.cpp.tokens import WORD
+from tuner.doors.template.schema import ENTRY_PATTERN, MOST_KNOBS, MOST_VALUES
 from tuner.errors import BadInput, shorten, unknown
 from tuner.model.expr import Expr, Value
 from tuner.model.flags import check_flag
@@ -20,7 +21,6 @@ from tuner.model.kernel import DEVICE_NAMES
 
 Extents = str | int | Sequence[str | int]
 Texts = str | Sequence[str]
-_MOST_KNOBS, _MOST_VALUES = 64, 4096  # As for a template.
 
 
 @dataclass(frozen=True)
@@ -135,19 +135,19 @@ def _sources(source: Any, body: Callable[..., Any], knobs: Collection[str]) -> d
 
 
 def _entry(text: object) -> str:
-    if not isinstance(text, str) or not re.fullmatch(r"[A-Za-z_][\w:]*(<[\w:<>, ]*>)?", text, re.ASCII):
+    if not isinstance(text, str) or not re.fullmatch(ENTRY_PATTERN, text):
         raise BadInput(f"{shorten(str(text))!r} is no name of a __global__ function. Give one as `entry`.")
     return text
 
 
 def _knobs(given: Any) -> dict[str, tuple[Value, ...]]:
-    if not isinstance(given, Mapping) or len(given) > _MOST_KNOBS:
-        raise BadInput(f'knobs must be a dict of up to {_MOST_KNOBS} lists, such as {{"BLOCK": [128, 256]}}.')
+    if not isinstance(given, Mapping) or len(given) > MOST_KNOBS:
+        raise BadInput(f'knobs must be a dict of up to {MOST_KNOBS} lists, such as {{"BLOCK": [128, 256]}}.')
     knobs = {}
     for name in _names(list(given), "knobs"):
         values = given[name]
-        if isinstance(values, str) or not isinstance(values, Collection) or not 0 < len(values) <= _MOST_VALUES:
-            raise BadInput(f"the knob {name} must be a list of 1 to {_MOST_VALUES:,} values.")
+        if isinstance(values, str) or not isinstance(values, Collection) or not 0 < len(values) <= MOST_VALUES:
+            raise BadInput(f"the knob {name} must be a list of 1 to {MOST_VALUES:,} values.")
         knobs[name] = tuple(dict.fromkeys(_value(name, value) for value in values))
     return knobs
 

@@ -21,7 +21,7 @@ from tuner.doors.decorator.history import Choice, History
 from tuner.doors.decorator.invocation import Invocation
 from tuner.doors.decorator.kernels import fingerprint, result_of
 from tuner.doors.decorator.shape_kernel import ShapeKernel
-from tuner.doors.decorator.shape_tuning import Settings, ShapeTuning, holds_only_zeros, taking_turns
+from tuner.doors.decorator.shape_tuning import Settings, ShapeTuning, taking_turns, why_not_on
 from tuner.errors import BadInput, TunerError
 from tuner.model.case import Inputs
 from tuner.runtime.callable import KernelCallable, TracedCall, refuse_a_gradient
@@ -29,10 +29,6 @@ from tuner.store.database import Database
 from tuner.store.kept_case import KeptCase
 
 NO_TUNING = "TUNER_NO_TUNING"
-
-
-def _why_not_on(call: Invocation) -> str:
-    return "on arrays of zeros, which hide most mistakes" if holds_only_zeros(call) else ""
 
 
 class Autotuned(KernelCallable):
@@ -61,15 +57,15 @@ class Autotuned(KernelCallable):
 
     def variant(self, *arguments: Any, **keywords: Any) -> str | None:
         """The one that such a call runs, or None if none has been checked for it."""
-        call = self._invocation(self._body.bind(arguments, keywords))
+        call = self._invocation(arguments, keywords)
         with self._lock:
             loaded = self._remembered(call) or self._keep(call, self._stored(call))
         return str(loaded.variant) if loaded else None
 
     def tune(self, *arguments: Any, **keywords: Any) -> str:
         """Searches afresh for such a call, as after adding knob values, and returns the winner."""
-        call = self._invocation(self._body.bind(arguments, keywords))
-        if reason := self._why_not_now(call) or _why_not_on(call):
+        call = self._invocation(arguments, keywords)
+        if reason := self._why_not_now(call) or why_not_on(call):
             raise TunerError(f"{self._declared.name} cannot be tuned {reason}.")
         with self._lock:
             self._tensor_calls.clear()
@@ -88,7 +84,7 @@ class Autotuned(KernelCallable):
         return export(self._reference(), variant, workspace=self._settings.workspace.root, **options)
 
     def call(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        call = self._invocation(self._body.bind(arguments, keywords))
+        call = self._invocation(arguments, keywords)
         refuse_a_gradient(self._declared.name, call.arrays)
         if (loaded := self._kernel_for(call)) is None:
             return self._body(call.values)
@@ -101,25 +97,25 @@ class Autotuned(KernelCallable):
 
     def outline(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> TracedCall:
         """The body gives the shapes. Nothing uses its results, so the compiler drops its work."""
-        call = self._invocation(self._body.bind(arguments, keywords))
+        call = self._invocation(arguments, keywords)
         refuse_a_gradient(self._declared.name, call.arrays)
         effects = self._body.effects(call)
         outputs = {name: call.model.new_empty(one.shape, dtype=one.dtype) for name, one in effects.outputs.items()}
-        written = [*sorted({*effects.touched, *self._declared.in_place}), *outputs]
+        written = [*sorted(effects.written), *outputs]
         return TracedCall(call.values | outputs, written, result_of(effects.returned, call.values | outputs))
 
     def fill(self, values: Inputs) -> None:
         outputs = {name: values[name] for name in self._declared.outputs}
-        call = self._invocation({name: values[name] for name in self._body.names})
+        call = Invocation.of(self._declared, {name: values[name] for name in self._body.names})
         if loaded := self._kernel_for(call):
             loaded(call, outputs)
             return
         effects = self._body.effects(call)
-        for name in (*effects.touched, *self._declared.in_place, *outputs):
+        for name in (*effects.written, *outputs):
             values[name].copy_((effects.copies | effects.outputs)[name])
 
-    def _invocation(self, values: Inputs) -> Invocation:
-        return Invocation.of(self._declared, values)
+    def _invocation(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Invocation:
+        return Invocation.of(self._declared, self._body.bind(arguments, keywords))
 
     def _kernel_for(self, call: Invocation) -> ShapeKernel | None:
         """None where the body is to run."""
@@ -131,11 +127,11 @@ class Autotuned(KernelCallable):
             reason = self._why_not_now(call)
             if not (reason and call.key in self._unknown):
                 stored = self._stored(call)
-                if stored and not reason and self._lacks_its_data(stored) and not _why_not_on(call):
+                if stored and not reason and self._lacks_its_data(stored) and not why_not_on(call):
                     return self._tune_shape(call, afresh=True)  # Times belong to the data that they were taken on.
                 if loaded := self._remembered(call) or self._keep(call, stored or self._unchecked(call)):
                     return loaded
-                reason = reason or _why_not_on(call)
+                reason = reason or why_not_on(call)
                 if not reason:
                     return self._tune_shape(call)
         self._unknown.add(call.key)

@@ -75,7 +75,8 @@ def define(
     call: Invocation, name: str, version: str, effects: Effects, changed: Collection[str], compiler: Compiler, arch: str
 ) -> Kernel:
     """`changed` are the arguments whose contents the body changed."""
-    declared, written = call.declared, {*changed, *effects.touched, *call.declared.in_place}
+    declared = call.declared
+    written = effects.written.union(changed)
     arrays = {key: _array(call, key, Kind.INPUT, array) for key, array in call.arrays.items()}
     outputs = [_array(call, key, Kind.OUTPUT, array) for key, array in effects.outputs.items()]
     types = _types(_kernel(call, name, version, [*arrays.values(), *outputs]), call, compiler, arch)

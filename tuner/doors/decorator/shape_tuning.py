@@ -64,9 +64,10 @@ def taking_turns(workspace: Workspace, name: str) -> Iterator[None]:
         yield
 
 
-def holds_only_zeros(call: Invocation) -> bool:
-    """Such arrays hide most mistakes, so no variant is checked on them."""
-    return bool(call.arrays) and not any(_bytes(snapshot(call, array)).any() for array in call.arrays.values())
+def why_not_on(call: Invocation) -> str:
+    """Why no variant is checked on this call's arrays, if none is."""
+    has_data = any(_bytes(snapshot(call, array)).any() for array in call.arrays.values())
+    return "" if has_data else "on arrays of zeros, which hide most mistakes"
 
 
 class ShapeTuning:

@@ -26,6 +26,13 @@ _VERIFY = "verify"  # It marks the outputs that go to a function on the host.
 _COMPLEX = {"complex64": "float2", "complex128": "double2"}
 
 
+class _Unset(float):
+    """A default that can be told from the same number as a caller gives it."""
+
+
+USUAL_ATOL = _Unset(1e-6)
+
+
 @dataclass(frozen=True)
 class ScriptArgument:
     """One of the caller's arguments, in host memory."""
@@ -71,9 +78,8 @@ def read_arguments(
         value = _in_numpy(argument, f"arguments[{index}]")
         if isinstance(value, np.ndarray):
             kind = Kind.INPUT if known and known.type.to_const else Kind.INOUT
-            found.append(
-                ScriptArgument(replace(_array(name, kind, value), align=ALLOCATED, compared=kind is Kind.INPUT), value)
-            )
+            array = replace(_array(name, kind, value), align=ALLOCATED, compared=kind is Kind.INPUT)
+            found.append(ScriptArgument(array, value))
             continue
         value = _as_declared(value, known) if known else value
         scalar = Argument(name, Kind.SCALAR, element_type(_type(value.dtype) or f"bytes{value.nbytes}"))
@@ -146,13 +152,14 @@ def with_answers(
     given: Sequence[ScriptArgument],
     answer: Sequence[Any] | None,
     atol: float,
-    atol_given: bool,
     verify: Callable[..., Any] | None,
 ) -> Comparisons:
     if isinstance(answer, MixedPrecision):
         raise unsupported("An answer from kernel_tuner.accuracy")
     if answer is not None and (not isinstance(answer, list | tuple) or len(answer) != len(given)):
         raise BadInput(f"answer must be a list with an array or None for each of the {len(given)} arguments.")
+    whole_atol = 0 if atol is USUAL_ATOL else float(atol)  # Integers are exact, unless the caller says otherwise.
+    atol = float(atol)
     expected = [None if one is None else np.asarray(on_host(one)) for one in answer or [None] * len(given)]
     changed, answers, on_the_host = list(given), Inputs(), dict[str, NDArray[Any]]()
     for index, (one, right) in enumerate(zip(given, expected, strict=True)):
@@ -167,7 +174,7 @@ def with_answers(
             if right.size != one.value.size:
                 raise BadInput(f"answer[{index}] has {right.size:,} elements, and its argument {one.value.size:,}.")
             right = right.reshape(one.value.shape)
-            if (same := _for_the_gpu(one, right, atol if atol_given else 0)) is not None:
+            if (same := _for_the_gpu(one, right, whole_atol)) is not None:
                 answers[argument.name] = one.flat(same)
             else:
                 on_the_host[argument.name] = right
@@ -179,7 +186,7 @@ def with_answers(
     if verify is not None:
         judge = _users_judge(changed, expected if answer else None, atol, verify)
     else:
-        judge = _host_judge(changed, on_the_host, atol, atol if atol_given else 0) if on_the_host else None
+        judge = _host_judge(changed, on_the_host, atol, whole_atol) if on_the_host else None
     return Comparisons(changed, answers, ParentFunction(judge) if judge else None)
 
 
@@ -200,26 +207,25 @@ def _for_the_gpu(one: ScriptArgument, right: NDArray[Any], whole_atol: float) ->
 def _host_judge(
     given: Sequence[ScriptArgument], answers: Mapping[str, NDArray[Any]], atol: float, whole_atol: float
 ) -> Verify:
+    judged = {one.argument.name: one for one in given if one.argument.name in answers}
+    for name, one in judged.items():
+        if one.value.dtype.names != answers[name].dtype.names:
+            raise BadInput(f"The answer for {name} has other fields than its argument.")
+
     def judge(outputs: Mapping[str, Bytes]) -> tuple[str, str] | None:
-        for one in (one for one in given if one.argument.name in answers):
-            name = one.argument.name
+        for name, one in judged.items():
             if not are_right(one.shaped(outputs[name]), answers[name], _RTOL, atol, whole_atol):
                 return name, "It differs from the answer by more than atol allows."
         return None
 
-    for one in (one for one in given if one.argument.name in answers):
-        if one.value.dtype.names != answers[one.argument.name].dtype.names:
-            raise BadInput(f"The answer for {one.argument.name} has other fields than its argument.")
     return judge
 
 
 def _users_judge(
     given: Sequence[ScriptArgument], answer: list[Any] | None, atol: float, verify: Callable[..., Any]
 ) -> Verify:
-    function, wanted = (
-        util.normalize_verify_function(verify),
-        [one.argument for one in given if one.argument.verify],
-    )
+    function = util.normalize_verify_function(verify)
+    wanted = [one.argument for one in given if one.argument.verify]
 
     def judge(outputs: Mapping[str, Bytes]) -> tuple[str, str] | None:
         results = [one.shaped(outputs[one.argument.name]) if one.argument.verify else None for one in given]

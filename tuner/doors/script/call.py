@@ -43,10 +43,10 @@ class Call:
         arguments: Sequence[Any],
         cmem_args: Mapping[str, Any] | None,
         answer: Sequence[Any] | None = None,
-        atol: tuple[float, bool] = (0.0, False),
+        atol: float = 0.0,
         verify: Callable[..., Any] | None = None,
     ) -> None:
-        """`samples` are a few configurations, its own first. `atol` comes with whether the caller gave it."""
+        """`samples` are a few configurations, its own first."""
         if not isinstance(arguments, list | tuple):
             raise BadInput(f"arguments must be a list, not {type(arguments).__name__}.")
         first = samples[0]
@@ -54,7 +54,7 @@ class Call:
         declared = declared_parameters(recipes, samples)
         constants = read_constants(cmem_args)
         given = read_arguments(arguments, declared, problem, [one.argument.name for one in constants])
-        judged = with_answers(given, answer, *atol, verify)
+        judged = with_answers(given, answer, atol, verify)
         self.given, everything = judged.given, [*judged.given, *constants]
         described = [one.argument for one in everything]
         layout = [[one.name, one.kind, one.type.name, one.count.text, one.rtol, one.atol] for one in described]

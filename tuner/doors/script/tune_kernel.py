@@ -10,6 +10,7 @@ from typing import Any
 from tuner.api import choose
 from tuner.compile.arch import MAX_THREADS
 from tuner.compile.signature import MOST_PROBED
+from tuner.doors.script.arguments import USUAL_ATOL
 from tuner.doors.script.cache_file import CacheFile, Result
 from tuner.doors.script.call import Call
 from tuner.doors.script.library import Options, SimulationRunner, util
@@ -25,13 +26,6 @@ from tuner.workspace import PathLike, Workspace
 MOST_ITERATIONS = 100_000  # Each has two events, and all are queued at once.
 
 
-class _Unset(float):
-    """A default that can be told from the same number as a caller gives it."""
-
-
-_USUAL_ATOL = _Unset(1e-6)
-
-
 def tune_kernel(
     kernel_name: str,
     kernel_source: Any,
@@ -43,7 +37,7 @@ def tune_kernel(
     grid_div_z: Any = None,
     restrictions: Any = None,
     answer: Sequence[Any] | None = None,
-    atol: float = _USUAL_ATOL,
+    atol: float = USUAL_ATOL,
     verify: Callable[..., Any] | None = None,
     verbose: bool = False,
     lang: str | None = None,
@@ -92,14 +86,10 @@ def tune_kernel(
     stored = CacheFile(cache)
     if simulation_mode and not stored.results:
         raise BadInput(f"simulation_mode needs a cache with results, and {stored.path or 'this call'} has none.")
-    sized = (
-        {}
-        if callable(problem_size) and stored.header
-        else {"problem_size": "callable" if callable(problem_size) else problem_size}
-    )
+    size = stored.header.get("problem_size", "callable") if callable(problem_size) else problem_size
     stored.expect(
         kernel_name=kernel_name,
-        **sized,
+        problem_size=size,
         tune_params_keys=list(values),
         tune_params=values,
         objective=list(goals.higher_is_better),
@@ -130,8 +120,7 @@ def tune_kernel(
         recipes = Recipes(kernel_name, kernel_source, problem_size, divisors, names, defines, smem_args, options)
         spread = space.list[:: -math.ceil(len(space.list) / MOST_PROBED)]  # From the last one back.
         samples = [dict(zip(values, config, strict=True)) for config in spread]
-        tolerance = float(atol), atol is not _USUAL_ATOL
-        call = Call(recipes, values, samples, arguments, cmem_args, answer, tolerance, verify)
+        call = Call(recipes, values, samples, arguments, cmem_args, answer, atol, verify)
         if keep_data and call.workload.verify:
             raise BadInput(
                 "keep_data cannot keep a comparison that runs in Python. "

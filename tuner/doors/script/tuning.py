@@ -13,6 +13,7 @@ from tuner.digest import digest
 from tuner.doors.script.cache_file import CacheFile, Result
 from tuner.doors.script.call import Call
 from tuner.doors.script.library import util
+from tuner.doors.script.recipes import Params
 from tuner.doors.script.runner import EngineRunner, key_of
 from tuner.doors.script.search import BY_TIME, Objectives, Strategy
 from tuner.doors.script.support import Power
@@ -67,10 +68,8 @@ class Tuning:
                 raise TunerError(f"The observer cannot read power: {reason}.")
             self._compile_early(testbed)
             run = TuningRun.start(testbed, request, f"tuner.tune_kernel({kernel.entries[0]!r}, ...)")
-            runner, results = (
-                EngineRunner(self.call, run.scheduler, self.space, self.cache, self.power, self.quiet),
-                list[Result](),
-            )
+            runner = EngineRunner(self.call, run.scheduler, self.space, self.cache, self.power, self.quiet)
+            results = list[Result]()
             try:
                 winner = run.finish(lambda: self._search(run, runner, results))
             finally:
@@ -80,14 +79,11 @@ class Tuning:
                 KeptCase.of(kernel, workspace).write(workload)
             _warn_of_failures(run.scheduler.known)
             _warn_of_disagreement(run)
-            best = next((one for one in results if self._named(one) == winner.variant), None)
+            best = next((one for one in results if self.call.named(self._params(one)) == winner.variant), None)
             return results, best, self._environment(testbed), self._closing(winner, workspace)
 
-    def _config(self, result: Result) -> list[Any]:
-        return [result[name] for name in self.space.tune_params]
-
-    def _named(self, result: Result) -> Variant:
-        return self.call.named({name: result[name] for name in self.space.tune_params})
+    def _params(self, result: Result) -> Params:
+        return {name: result[name] for name in self.space.tune_params}
 
     def _measure(self) -> tuple[float, str] | None:
         """The work and its unit, from a metric that is a fixed amount over the time, such as GFLOP/s."""
@@ -118,18 +114,18 @@ class Tuning:
             run.scheduler.check_drift()
             self._strike_failures(run, runner, results)
             fastest = ranked_rows((one for one in results if "__error__" not in one), [BY_TIME])
-            leaders = [runner.variant(self._config(one)) for one in fastest[:LEADERS]]
+            leaders = [self.call.variant(self._params(one)) for one in fastest[:LEADERS]]
             if all(variant in run.scheduler.known for variant in leaders):
-                run.scheduler.log.record_measurements(list(self._scores(run, runner, results)))
+                run.scheduler.log.record_measurements(list(self._scores(run, results)))
                 return next(iter(leaders), None)
             run.scheduler.measure_all(leaders)
 
-    def _scores(self, run: TuningRun, runner: EngineRunner, results: Sequence[Result]) -> Iterator[Score]:
+    def _scores(self, run: TuningRun, results: Sequence[Result]) -> Iterator[Score]:
         """Best first, by each objective that is neither time nor a fixed amount over it. Those the finals judge."""
         as_time = BY_TIME, MetricObjective(run.results.setup.unit, higher_is_better=True)
         for place, objective in enumerate(self.objectives.each):
             for result in [] if objective in as_time else self.objectives.ranked(results, objective):
-                variant = str(runner.variant(self._config(result)))
+                variant = str(self.call.variant(self._params(result)))
                 value = float(result[objective.name])
                 yield Score(
                     variant, objective.name, value, objective.higher_is_better, place == 0, None, run.scheduler.log.run
@@ -139,12 +135,12 @@ class Tuning:
         """A variant may fail after its result was given."""
         failed = {variant: trial for variant, trial in run.scheduler.known.items() if not trial.ok}
         for result in (one for one in results if failed and "__error__" not in one):
-            variant = self._named(result)
+            variant = self.call.named(self._params(result))
             if variant in failed:
                 for name in ("time", "times", *(self.metrics or ()), *self.power.observables):
                     result.pop(name, None)
                 result |= runner.outcome(variant, failed[variant])
-                self.cache.add(key_of(self._config(result)), result)
+                self.cache.add(key_of(list(self._params(result).values())), result)
 
     def _environment(self, testbed: Testbed) -> dict[str, Any]:
         gpu = testbed.gpu

@@ -6,9 +6,14 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_vali
 
 from tuner.model.arguments import Kind
 
+# The decorator has these limits too.
+MOST_KNOBS = 64
+MOST_VALUES = 4096
+ENTRY_PATTERN = r"^[A-Za-z_][A-Za-z0-9_:]*(<[A-Za-z0-9_:<>, ]*>)?$"
+
 Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=64)]
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_-]*$", max_length=64)]
-Entry = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_:]*(<[A-Za-z0-9_:<>, ]*>)?$", max_length=256)]
+Entry = Annotated[str, StringConstraints(pattern=ENTRY_PATTERN, max_length=256)]
 Word = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.]+$", max_length=64)]
 Value = int | Word
 KnobValue = int | Annotated[float, Field(allow_inf_nan=False)] | Word
@@ -55,7 +60,7 @@ class DimensionTable(Conditional):
 class KnobTable(Conditional):
     """[knobs.NAME]: one choice that is tuned."""
 
-    values: list[KnobValue] = Field(min_length=1, max_length=4096)
+    values: list[KnobValue] = Field(min_length=1, max_length=MOST_VALUES)
     default: KnobValue | None = None
     launch_only: bool = False
     family: bool = False
@@ -211,7 +216,7 @@ class TemplateFile(Table):
     kernels: dict[Name, KernelTable] = Field(min_length=1)
     problem: dict[Identifier, DimensionTable] = Field({}, max_length=16)
     typical: list[TypicalTable] = []
-    knobs: dict[Identifier, KnobTable] = Field(min_length=1, max_length=64)
+    knobs: dict[Identifier, KnobTable] = Field(min_length=1, max_length=MOST_KNOBS)
     rules: list[RuleTable] = []
     requirements: list[RequirementTable] = Field([], max_length=64)
     tags: dict[Name, TagTable] = {}
