@@ -25,8 +25,7 @@ from tuner.model.space import Knob, Space
 from tuner.model.workload import FixedWorkload, known_answer
 from tuner.search.request import Measuring, Request
 from tuner.search.run import TuningRun
-from tuner.search.series import Series
-from tuner.search.task import Task
+from tuner.search.series import Series, Task
 from tuner.workspace import Workspace
 
 SOURCE = """

@@ -91,6 +91,8 @@ def test_a_scripts_objective_chooses_among_checked_variants_for_every_command(em
     assert query("SELECT variant, objective FROM champions JOIN trials USING (id)") == [(variant, "merit")]
     assert "speed=2" in tuner.best("add", objective="time").variant
     assert tuner.load("add").variant == variant
+    with pytest.raises(tuner.BadInput, match="constant-time"):  # It has no tags, so it cannot promise one.
+        tuner.load("add", constant_time=True)
     tuner.import_files(tuner.export("add", format="results"), workspace="there")
     assert (tuner.best("add", workspace="there").variant, tuner.best("add", workspace="there").score) == (variant, 1128)
     tuner.import_files("add.json", workspace="other")  # Our cache says which way it goes.

@@ -13,8 +13,8 @@ from tuner.search.energy import USUAL, measure_energy
 from tuner.select.named import check_variant_names, variants_on
 from tuner.select.objective import TIME
 from tuner.select.target import for_installed_nvrtc
-from tuner.store.records import Baseline, Stage
-from tuner.verify.rechecks import Rechecks
+from tuner.store.records import Baseline
+from tuner.verify.rechecks import bench_variants
 from tuner.workspace import PathLike, Workspace
 
 
@@ -71,17 +71,11 @@ def bench(
 def _bench_one(testbed: Testbed, variants: Sequence[str], energy: bool, baselines: bool) -> Iterator[Benched]:
     chosen = variants_on(testbed, variants)
     distinct = list(dict.fromkeys(chosen.values()))
-    options = problem_option(testbed.kernel, testbed.problem) | {
-        "warm-cache": testbed.warm_cache,
-        "energy": energy,
-    }
+    options = problem_option(testbed.kernel, testbed.problem) | {"warm-cache": testbed.warm_cache, "energy": energy}
     scheduler = testbed.start_run(distinct, "bench", command_line("bench", testbed.kernel, variants, options))
     with scheduler.log:
         testbed.listener.step("Checking and timing")
-        timed = Rechecks(scheduler).compare(
-            lambda: [variant for variant in distinct if variant not in scheduler.known], Stage.BENCH
-        )
-        scheduler.log.record(timed)
+        timed = bench_variants(scheduler, distinct)
         held = measure_energy(scheduler, dict.fromkeys(timed, USUAL)) if energy else {}
     tied = {variant for variant, trial in TIME.award_places(timed, None).items() if trial.tied}
     setup, label = scheduler.log.results.setup, scheduler.log.results.label

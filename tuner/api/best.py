@@ -36,7 +36,7 @@ def best(
     With no problem, it is what a header runs at the default one, and its `selection` has all that a header holds.
     """
     place = Workspace.at(workspace)
-    named = choose.with_results(kernel, place, require, constant_time).allowing_timing_leaks(allow_timing_leaks)
+    named = choose.admitting(choose.with_results(kernel, place), require, constant_time, allow_timing_leaks)
     loaded, wanted = choose.nearest(named, size, problem)
     query = VariantQuery("best", wanted, objective, not choose.one_problem(loaded, size, problem), max_variants)
     with _checked(loaded, place, unchecked, listener, warm_cache) as known:
@@ -58,8 +58,10 @@ def best_everywhere(
 ) -> list[Best]:
     """One for each GPU and problem that has been tuned."""
     place, found = Workspace.at(workspace), list[Best]()
-    for loaded in choose.with_results(kernel, place, require, constant_time).at_each_problem():
-        with _checked(loaded.allowing_timing_leaks(allow_timing_leaks), place, unchecked, listener) as known:
+    for loaded in choose.with_results(kernel, place).at_each_problem():
+        with _checked(
+            choose.admitting(loaded, require, constant_time, allow_timing_leaks), place, unchecked, listener
+        ) as known:
             found += [known.best(target, problem, objective) for target, problem in known.tuned(objective)]
     return found
 

@@ -34,24 +34,22 @@ def as_list(texts: Texts) -> list[str]:
     return [texts] if isinstance(texts, str) else list(texts)
 
 
-def kernel(
-    reference: PathLike, require: Texts = (), constant_time: bool = False, workspace: Workspace | None = None
-) -> Kernel:
+def kernel(reference: PathLike, workspace: Workspace | None = None) -> Kernel:
     """A template's, or else one that was tuned from Python in `workspace`."""
     try:
-        return load_kernel(os.fspath(reference)).requiring(_tags(require, constant_time))
+        return load_kernel(os.fspath(reference))
     except NoSuchKernel:
         if workspace and (stored := _stored(os.fspath(reference), workspace)):
             return stored
         raise
 
 
-def tunable(reference: PathLike, workspace: Workspace, require: Texts = (), constant_time: bool = False) -> Tunable:
+def tunable(reference: PathLike, workspace: Workspace) -> Tunable:
     """A name that no template has may be that of a kernel that was tuned from Python, or of imported results."""
     if stored := _stored(os.fspath(reference), workspace):
-        return stored.requiring(_tags(require, constant_time))
+        return stored
     try:
-        return kernel(reference, require, constant_time)
+        return kernel(reference)
     except BadInput as error:
         text = os.fspath(reference)
         if not isinstance(error, NoSuchKernel) and not (_is_bare_name(text) and not _is_template(text)):
@@ -60,22 +58,26 @@ def tunable(reference: PathLike, workspace: Workspace, require: Texts = (), cons
             if (imported := _imported(database, text)) is None:
                 names = ", ".join(sorted({setup.kernel for setup in database.setups().values() if setup.imported}))
                 raise BadInput(f"{error} Imported here: {names}." if names else str(error)) from error
-        return imported.requiring(_tags(require, constant_time))
+        return imported
 
 
-def with_results(
-    reference: PathLike, workspace: Workspace, require: Texts = (), constant_time: bool = False
-) -> Tunable:
+def with_results(reference: PathLike, workspace: Workspace) -> Tunable:
     """For a command that only reads results: a template that has none here gives way to imported ones."""
-    found, text = tunable(reference, workspace, require, constant_time), os.fspath(reference)
+    found, text = tunable(reference, workspace), os.fspath(reference)
     if isinstance(found, Kernel) and found.files and _is_bare_name(text):
         with Database(workspace.database) as database:
             imported = _imported(database, text)
         if imported:
             with KnownResults(found, workspace) as known:
                 if all(results.recorded for results in known.results):
-                    return imported.requiring(_tags(require, constant_time))
+                    return imported
     return found
+
+
+def admitting(kernel: _Tunable, require: Texts, constant_time: bool, allow_timing_leaks: bool) -> _Tunable:
+    """With the user's say on which of its variants may win."""
+    tags = [*as_list(require), CONSTANT_TIME] if constant_time else as_list(require)
+    return kernel.requiring(tags).allowing_timing_leaks(allow_timing_leaks)
 
 
 def _stored(text: str, workspace: Workspace) -> Kernel | None:
@@ -124,10 +126,6 @@ def _is_bare_name(text: str) -> bool:
 
 def _is_template(text: str) -> bool:
     return Path(text, "template.toml").is_file()
-
-
-def _tags(require: Texts, constant_time: bool) -> list[str]:
-    return [*as_list(require), CONSTANT_TIME] if constant_time else as_list(require)
 
 
 def kernel_with_source(reference: PathLike, workspace: Workspace) -> Kernel:

@@ -56,7 +56,7 @@ def export(
         raise BadInput("--with-data goes with --format cubin or --example.")
     place = Workspace.at(workspace)
     find = choose.tunable if format in ("header", "cubin") else choose.with_results
-    named = find(kernel, place, require, constant_time).allowing_timing_leaks(allow_timing_leaks)
+    named = choose.admitting(find(kernel, place), require, constant_time, allow_timing_leaks)
     loaded, wanted = choose.nearest(named, size, problem)
     given = choose.one_problem(named, size, problem)
     if isinstance(named, Kernel) and named.only_at is not None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tuner.api import choose
-from tuner.api.load import load_variant, start_opening
+from tuner.api.load import start_opening
 from tuner.errors import BadInput, hiding_keys
 from tuner.measure.listener import Listener
 from tuner.model.arguments import Kind
@@ -17,6 +17,7 @@ from tuner.model.problem import parse_size
 from tuner.outputs.writer import writer_for
 from tuner.runtime.chunks import Chunks, Pace, stream_of
 from tuner.runtime.files import open_sink, open_source
+from tuner.runtime.loading import load_variant
 from tuner.runtime.pipeline import pump
 from tuner.runtime.values import file_of, read_values, split_arguments
 from tuner.select.query import VariantQuery
@@ -58,7 +59,7 @@ def run(
     listener: Listener | None = None,
 ) -> Ran:
     """`arguments` has bytes and numbers by name, or is the texts of --arg. "-" is the standard input or output."""
-    loaded = choose.kernel(kernel, require, constant_time).allowing_timing_leaks(allow_timing_leaks)
+    loaded = choose.admitting(choose.kernel(kernel), require, constant_time, allow_timing_leaks)
     place = Workspace.at(workspace)
     hears = listener or Listener()
     cut = stream_of(loaded).dimension

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from tuner.api import choose
-from tuner.api.load import load_variant, start_opening
+from tuner.api.load import start_opening
 from tuner.doors.template.catalog import DEFAULT_KERNEL
 from tuner.errors import TunerError
 from tuner.measure.baselines import time_cpu
@@ -13,12 +13,13 @@ from tuner.measure.testbed import Testbed, open_testbed
 from tuner.model.command_line import command_line, problem_option
 from tuner.model.space import Variant
 from tuner.runtime.chunks import Pace, stream_of
+from tuner.runtime.loading import load_variant
 from tuner.runtime.transfer import TransferBenchmark
 from tuner.select.named import variants_on
 from tuner.select.query import VariantQuery
 from tuner.select.target import for_installed_nvrtc
-from tuner.store.records import Baseline, Stage, Transfer
-from tuner.verify.rechecks import Rechecks
+from tuner.store.records import Baseline, Transfer
+from tuner.verify.rechecks import bench_variants
 from tuner.workspace import PathLike, Workspace
 
 CHUNK_MIB = (1, 4, 8, 16, 32)  # Smaller ones cost too many calls, and larger ones overlap too little.
@@ -63,7 +64,7 @@ def tune_transfer(
     allow_timing_leaks: bool = False,
 ) -> TransferTuned:
     """With the best known variant. `run` then uses the fastest pace."""
-    loaded = choose.kernel(kernel, require, constant_time).allowing_timing_leaks(allow_timing_leaks)
+    loaded = choose.admitting(choose.kernel(kernel), require, constant_time, allow_timing_leaks)
     loaded = for_installed_nvrtc(loaded)
     stream_of(loaded)
     given = choose.one_problem(loaded, size, problem)
@@ -73,8 +74,7 @@ def tune_transfer(
         options = problem_option(loaded, testbed.problem) | {"transfer": True}
         scheduler = testbed.start_run([variant], "transfer", command_line("tune", loaded, options=options))
         with scheduler.log as log:
-            log.record(Rechecks(scheduler).compare(lambda: [] if variant in log.known else [variant], Stage.BENCH))
-            if not scheduler.known[variant].ok:
+            if not bench_variants(scheduler, [variant]):
                 raise TunerError(f"{variant} fails here: {scheduler.known[variant].reason}. Run `tuner tune` first.")
             transfers = _time_paces(testbed, variant, log.run)
             log.record_measurements(transfers)

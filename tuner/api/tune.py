@@ -6,8 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from tuner.api import choose
-from tuner.api.outcome import TuneResult
-from tuner.api.tune_outputs import SeriesOutputs
+from tuner.api.tune_outputs import SeriesOutputs, TuneResult
 from tuner.device.group import GpuAddress
 from tuner.device.interface import current_backend
 from tuner.doors.template.catalog import DEFAULT_KERNEL
@@ -20,8 +19,7 @@ from tuner.model.problem_lists import ProblemList
 from tuner.model.tunable import Tunable
 from tuner.search.budget import choose_budget
 from tuner.search.request import Measuring, Request, SearchOptions, names_only_leaking_variants, narrowed_space
-from tuner.search.series import Series
-from tuner.search.task import tasks_at
+from tuner.search.series import Series, tasks_at
 from tuner.select.leaders import check_objective
 from tuner.select.objective import ENERGY
 from tuner.select.query import check_cap
@@ -90,9 +88,9 @@ def tune(
     find = choose.with_results if replay else choose.tunable
     planned = list[tuple[Series, str]]()
     for name in kernels or [DEFAULT_KERNEL]:
-        kernel = find(name, place, require, constant_time)
+        kernel = choose.admitting(find(name, place), require, constant_time, allow_timing_leaks)
         _check_kernel(kernel, bool(replay), scheduler)
-        kernel = kernel.allowing_timing_leaks(allow_timing_leaks or names_only_leaking_variants(kernel, settings))
+        kernel = kernel.allowing_timing_leaks(names_only_leaking_variants(kernel, settings))
         request = Request(kernel, kernel.admitted, search, measuring, objective)
         asked = choose.all_problems(kernel, size, problem, problems, typical)
         tasks = tasks_at(asked, request, options, partial(narrowed_space, kernel, settings, max_shared))

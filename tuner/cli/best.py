@@ -68,7 +68,7 @@ def command(
 
 
 def show_selection(printer: Printer, table: Sequence["SelectionRow"]) -> None:
-    from tuner.select.table import selection_lines
+    from tuner.select.best import selection_lines
 
     printer.lines(selection_lines(table))
     for number, variant in sorted({row.number: row.variant for row in table}.items()):

@@ -8,7 +8,7 @@ from tuner.cli.output import Printer
 from tuner.errors import BadInput
 
 if TYPE_CHECKING:
-    from tuner.api.outcome import Row, Tuned
+    from tuner.api.tune_outputs import Row, Tuned
 
 
 def command(

@@ -14,10 +14,9 @@ from tuner.model.kernel import Kernel
 from tuner.model.problem import Problem
 from tuner.model.requirements import OLDEST
 from tuner.model.space import Variant
-from tuner.select.best import Best
+from tuner.select.best import Best, selection_lines
 from tuner.select.known import KnownResults
 from tuner.select.query import ChosenVariant, VariantSet
-from tuner.select.table import selection_lines
 from tuner.store.results import Target
 
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 from tuner.model.problem import Dimension, format_size
 from tuner.model.space import Variant
 from tuner.report.document import Article, Block, Cell, Chart, Figure, Point, Row, Section, Table, Text
-from tuner.select import table
+from tuner.select.best import SELECTION_ALIGN, SELECTION_HEADER
 from tuner.select.by_size import SizeSelection, TunedProblem, with_search_times
 
 
@@ -21,7 +21,7 @@ def selection_article(selected: SizeSelection) -> Article:
     figures += _loss(selected, "more time than each problem's own best, at most")
     if count > 1:
         figures += _loss(alone, "more at worst, with the best single variant")
-    rules = Table(table.HEADER, list(map(table.cells, selected.table)), table.ALIGN)
+    rules = Table(SELECTION_HEADER, [row.cells() for row in selected.table], SELECTION_ALIGN)
     knobs = Table([], [[names[variant], Cell(str(variant), code=True)] for variant in shown], "<<")
     take = Text("A header and tuner.load follow these rules:", f"tuner export {selected.kernel.reference}", soft=True)
     best = selected.best_at(selected.kernel.problem())

@@ -13,8 +13,7 @@ from tuner.model.space import Variant
 from tuner.search.candidates import Candidates
 from tuner.search.climb import Climb
 from tuner.search.convergence import has_converged, has_gained
-from tuner.search.features import Features, Positions
-from tuner.search.first_sample import odd_sizes, spread_out
+from tuner.search.features import Features, Positions, odd_sizes, spread_out
 from tuner.search.ledger import Search, fastest_first
 from tuner.search.surrogate import Matrix, Priors, Surrogate
 

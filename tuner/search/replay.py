@@ -14,7 +14,6 @@ from tuner.search.ledger import fastest_first
 from tuner.search.plan import replay_search
 from tuner.search.request import Request
 from tuner.search.run import Winner
-from tuner.search.task import Task
 from tuner.search.warm_start import earlier_leaders
 from tuner.select.known import KnownResults
 from tuner.select.leaders import check_objective, first_to_ship, leaders, objective_for
@@ -24,9 +23,10 @@ from tuner.store.records import Trial
 from tuner.store.results import Results
 
 
-def replay(task: Task, gpu: str | None, known: KnownResults, listener: Listener, is_first: bool) -> Winner:
+def replay(
+    request: Request, given: dict[str, int], gpu: str | None, known: KnownResults, listener: Listener, is_first: bool
+) -> Winner:
     """On the recorded GPU of that name, or else on the most relevant one."""
-    request, given = task.request, task.given
     kernel, problem = request.kernel, request.kernel.problem(given)
     if not known.results:
         raise TunerError(f"{kernel.name} has no recorded results to replay. `tuner check` compiles it with no GPU.")

@@ -14,11 +14,10 @@ from tuner.model.space import Variant
 from tuner.search.after_finals import Explainer
 from tuner.search.candidates import Candidates
 from tuner.search.energy import LONG, SHORT, USUAL, EarlyEnergy, least_energy, measure_energy
-from tuner.search.finals import Finals
+from tuner.search.finals import Finals, best_scoring
 from tuner.search.ledger import Search
 from tuner.search.plan import run_search
 from tuner.search.request import Request
-from tuner.search.scored import best_scoring
 from tuner.search.warm_start import earlier_leaders
 from tuner.select.best import Best
 from tuner.select.leaders import leaders

@@ -1,7 +1,7 @@
 """Tuning one kernel's problems as one job, on one model of GPU."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -11,12 +11,11 @@ from tuner.measure.testbed import Testbed, open_testbed
 from tuner.model.command_line import command_line, problem_option
 from tuner.model.kernel import Kernel
 from tuner.model.problem import Problem
-from tuner.model.space import Variant
+from tuner.model.space import Space, Variant
 from tuner.model.tunable import Tunable
 from tuner.search.replay import replay
 from tuner.search.request import Request
 from tuner.search.run import TuningRun, Winner
-from tuner.search.task import Task
 from tuner.search.warm_start import after_neighbours
 from tuner.select.by_size import SizeSelection, TunedProblem, contenders, untimed
 from tuner.select.checked import STORED_ONLY, CheckedResults
@@ -26,6 +25,44 @@ from tuner.store.database import Database
 from tuner.store.findings import Findings
 from tuner.verify.rechecks import time_together
 from tuner.workspace import Workspace
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A request, with its problem and what its outputs are named by."""
+
+    request: Request
+    given: dict[str, int]  # The dimensions that the user set.
+    options: dict[str, object]  # As the command line spells them.
+    suffix: str = ""  # Tells apart the files of one kernel's several problems.
+
+    @property
+    def problem(self) -> Problem:
+        return self.request.kernel.problem(self.given)
+
+    def command(self, problem: Problem) -> str:
+        """`problem` is the one that was run, which may have had to shrink to fit the GPU."""
+        kernel = self.request.kernel
+        return command_line("tune", kernel, options=problem_option(kernel, problem) | self.options)
+
+
+def tasks_at(
+    problems: Sequence[dict[str, int]],
+    request: Request,
+    options: dict[str, object],
+    space_at: Callable[[Problem], Space],
+) -> list[Task]:
+    kernel = request.kernel
+    workload = kernel.workload() if isinstance(kernel, Kernel) else None
+    tasks = []
+    for given in problems:
+        problem = kernel.problem(given)
+        if workload:  # A mistake in it is found before any GPU is opened.
+            workload.work(problem)
+        label = problem.label(kernel.dimensions).replace("=", "").replace(",", "-")
+        suffix = f"-{label}" if len(problems) > 1 else ""
+        tasks.append(Task(replace(request, space=space_at(problem)), given, options, suffix))
+    return tasks
 
 
 class WinnerListener:
@@ -77,7 +114,8 @@ class Series:
         """All tasks, over recorded trials."""
         for task in self.tasks:
             with KnownResults(self.kernel, self.workspace, self._request.measuring.warm_cache) as known:
-                self._winners[task] = replay(task, gpu, known, self.listener, is_first=task is self.tasks[0])
+                is_first = task is self.tasks[0]
+                self._winners[task] = replay(task.request, task.given, gpu, known, self.listener, is_first)
                 hears.finished(task, self._winners[task], task.command(task.problem))
 
     def reopen_if_barred(self, task: Task, shipped: Iterable[Variant]) -> bool:

@@ -1,17 +1,21 @@
 """The answer to "which variant": its figures, and where they come from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from tuner.columns import in_columns
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
 from tuner.model.tunable import Tunable
 from tuner.select.objective import TIME, AnyObjective, MetricObjective
-from tuner.store.records import Trial
+from tuner.store.records import Trial, format_throughput
 from tuner.store.results import Results
 
 Match = Literal["gpu", "arch", "nearest", "default"]
 NO_ANSWER = "it is unchecked, since tune_kernel was given no `answer` or `verify`"
+SELECTION_HEADER = ["tuned at", "variant", "speed", "of its best", "rule"]
+SELECTION_ALIGN = "<>>><"
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,18 @@ class SelectionRow:
     throughput: float | None  # None where this variant has not been timed.
     unit: str
     share: float | None  # Of the speed of that problem's own best.
+
+    def cells(self, first: int = 0) -> list[str]:
+        """Under SELECTION_HEADER, the same in a terminal, a header and a report."""
+        speed = ["not timed", ""]
+        if self.throughput:
+            speed = [f"{format_throughput(self.throughput)} {self.unit}", f"{self.share:.1%}"]
+        return [self.problem, str(first + self.number), *speed, self.rule]
+
+
+def selection_lines(table: Sequence[SelectionRow], first: int = 0) -> list[str]:
+    """In columns. Variants are numbered from `first`."""
+    return in_columns([SELECTION_HEADER, *(row.cells(first) for row in table)], SELECTION_ALIGN)
 
 
 @dataclass(frozen=True)

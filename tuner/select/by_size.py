@@ -12,7 +12,7 @@ from tuner.model.problem import Problem
 from tuner.model.space import Variant
 from tuner.select.best import Best, Match, SelectionRow
 from tuner.select.known import KnownResults
-from tuner.select.leaders import winner
+from tuner.select.leaders import may_run, winner
 from tuner.select.objective import TIME
 from tuner.select.selection import Selection, fewest, select
 from tuner.store.records import Stage, Trial
@@ -69,13 +69,9 @@ class TunedProblem:
     def may_ship(self, variant: Variant, trial: Trial) -> bool:
         """It must not make callers align their arrays more than the winner does."""
         results = self.results
-        if results.kernel.unmet(variant, results.kernel.platform(self.arch.capability if self.arch else None)):
-            return False
-        if self.arch and self.arch.misfit(results.kernel.threads(variant), results.shared_bytes(variant, trial)):
-            return False
         allowed = results.alignment(self.winner)
         asks_more = any(size > allowed.get(name, 0) for name, size in results.alignment(variant).items())
-        return not (asks_more or results.findings.faults(variant, results.setup.fingerprint))
+        return not asks_more and may_run(results, variant, trial, self.arch)
 
 
 def _slowdown(trial: Trial, winner: Trial) -> float:

@@ -145,14 +145,14 @@ class KnownResults:
         platform = platform or kernel.platform(arch.capability if arch else None)
         unproven = None
 
-        def may_run(variant: Variant) -> bool:
+        def is_wanted(variant: Variant) -> bool:
             return not kernel.unmet(variant, platform) and admits(variant) and self._takes(variant, problem, arch)
 
         for match, results in self.by_relevance(target, problem):
             goal = objective_for(results, objective)
             if goal is None or (unproven and results.stale):
                 continue
-            winner = first_to_ship(results, goal, (one for one in leaders(results, goal, arch) if may_run(one[0])))
+            winner = first_to_ship(results, goal, (one for one in leaders(results, goal, arch) if is_wanted(one[0])))
             if winner is None:
                 continue
             best = self.judged(Best.measured(results, *winner, match, goal), winner[0])

@@ -72,16 +72,20 @@ def checked_in_run(kernel: Tunable, database: Database, setup: int, run: int) ->
             yield variant
 
 
-def _eligible(results: Results, trials: Iterable[Trial], arch: Arch | None) -> Iterator[Leader]:
+def may_run(results: Results, variant: Variant, trial: Trial, arch: Arch | None) -> bool:
+    """Whether it is not barred, and `arch` with the kernel's NVRTC has all that it needs."""
     kernel = results.kernel
-    platform = kernel.platform(arch.capability if arch else None)
+    if kernel.unmet(variant, kernel.platform(arch.capability if arch else None)):
+        return False
+    if arch and arch.misfit(kernel.threads(variant), results.shared_bytes(variant, trial)):
+        return False
+    return not results.findings.faults(variant, results.setup.fingerprint)
+
+
+def _eligible(results: Results, trials: Iterable[Trial], arch: Arch | None) -> Iterator[Leader]:
     for trial in trials:
-        variant = kernel.admitted.adopt(trial.variant)
-        if variant is None or kernel.unmet(variant, platform):
-            continue
-        if results.findings.faults(variant, results.setup.fingerprint):
-            continue
-        if not (arch and arch.misfit(kernel.threads(variant), results.shared_bytes(variant, trial))):
+        variant = results.kernel.admitted.adopt(trial.variant)
+        if variant is not None and may_run(results, variant, trial, arch):
             yield variant, trial
 
 

@@ -126,6 +126,14 @@ def time_together(testbed: Testbed, variants: Sequence[Variant], command: str) -
     scheduler = testbed.start_run(variants, "bench", command)
     with scheduler.log as log:
         testbed.listener.step("Checking and timing the other problems' winners")
-        fitting = list(filter(scheduler.fits, variants))
-        log.record(Rechecks(scheduler).compare(lambda: [v for v in fitting if v not in log.known], Stage.BENCH))
+        bench_variants(scheduler, list(filter(scheduler.fits, variants)))
     return log.known
+
+
+def bench_variants(
+    scheduler: TrialScheduler, variants: Sequence[Variant], most: int | None = None
+) -> dict[Variant, Trial]:
+    """Checks, times and stores them, or at `most` so many. Returns the trials of those that passed."""
+    timed = Rechecks(scheduler).compare(lambda: [v for v in variants if v not in scheduler.known][:most], Stage.BENCH)
+    scheduler.log.record(timed)
+    return timed

@@ -27,8 +27,8 @@ from tuner.search.request import Measuring, Request, SearchOptions
 from tuner.search.run import TuningRun
 from tuner.store.findings import Findings
 from tuner.store.kept_case import KeptCase
-from tuner.store.records import Baseline, Stage
-from tuner.verify.rechecks import Rechecks
+from tuner.store.records import Baseline
+from tuner.verify.rechecks import bench_variants
 from tuner.workspace import Workspace
 
 _FOR_THE_FINALS = 0.15  # Of a budget in seconds.
@@ -114,9 +114,7 @@ class ShapeTuning:
         variants = [choice.variant for choice in near]
         scheduler = testbed.start_run(variants[:1], "bench", self._command)
         with scheduler.log as log:
-            fitting = list(filter(scheduler.fits, variants))
-            timed = Rechecks(scheduler).compare(lambda: [v for v in fitting if v not in log.known][:1], Stage.BENCH)
-            log.record(timed)
+            timed = bench_variants(scheduler, list(filter(scheduler.fits, variants)), most=1)
         return (log, next(iter(timed)), "It comes from a nearby shape, and matches the body here.") if timed else None
 
     def _tune(self, testbed: Testbed, settings: Settings) -> tuple[TrialLog, Variant, str]:
