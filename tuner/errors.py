@@ -33,6 +33,15 @@ def shorten(text: str, limit: int = 80) -> str:
 
 
 @contextmanager
+def os_errors_as(kind: type[TunerError], failure: str) -> Iterator[None]:
+    """`failure` is what could not be done, as in "Cannot read x". The system gives the cause."""
+    try:
+        yield
+    except OSError as error:
+        raise kind(f"{failure}: {error.strerror}.") from error
+
+
+@contextmanager
 def hiding_keys() -> Iterator[None]:
     """For a job that takes keys, where one may have been typed in any other word's place."""
     try:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from tuner.errors import BadInput
+from tuner.errors import BadInput, os_errors_as
 
 MAX_BYTES = 8 * 2**20  # Of a template's file. Generated tables fit, and a file given by mistake is refused at once.
 UNICODE = ("utf_16", "utf_8")
@@ -20,14 +20,11 @@ def decode(data: bytes, encodings: Sequence[str] = ENCODINGS) -> str:
     return data.decode(encoding, errors="replace").removeprefix("\ufeff")
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most_bytes: int = MAX_BYTES) -> str:
     """Reads UTF-8, UTF-16 or Windows-1252, with or without a BOM, with any line ends."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise BadInput(f"Cannot read {path}: {error.strerror}.") from error
-    return text_of(path, data, MAX_BYTES)
+    with os_errors_as(BadInput, f"Cannot read {path}"), path.open("rb") as file:
+        data = file.read(most_bytes + 1)
+    return text_of(path, data, most_bytes)
 
 
 def text_of(path: Path, data: bytes, most_bytes: int) -> str:

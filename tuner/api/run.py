@@ -73,7 +73,7 @@ def run(
     asked = {"chunk_bytes": None if chunk is None else parse_size(str(chunk)), "streams": streams}
     changes = {name: value for name, value in asked.items() if value is not None}
     Pace(**changes)
-    with open_source(os.fspath(source)) as reader, open_sink(os.fspath(destination), force, reader) as writer:
+    with open_source(os.fspath(source)) as reader, open_sink(os.fspath(destination), force, reader) as write:
         hears.step("Opening the GPU")
         query = VariantQuery(variant, loaded.problem(dimensions))
         tuned = load_variant(loaded, query, place, device, start_opening(device), hears.note, hears)
@@ -90,7 +90,7 @@ def run(
             pace.streams,
             verify,
             reader.read,
-            writer.write,
+            write,
             lambda done: hears.streamed(done, reader.size),
         )
     return Ran(*sizes, time.monotonic() - start, tuned.variant, chunks.in_bytes, pace.streams)

@@ -2,12 +2,13 @@
 
 import os
 import stat
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from tuner.atomic_file import atomic_write
-from tuner.errors import BadInput, TunerError
+from tuner.errors import BadInput, TunerError, os_errors_as
 
 STANDARD = "-"
 
@@ -22,11 +23,9 @@ class Source:
 
     def read(self, buffer: memoryview) -> int:
         filled = 0
-        try:
+        with os_errors_as(TunerError, f"Cannot read {self._name}"):
             while filled < len(buffer) and (count := os.readv(self._descriptor, [buffer[filled:]])):
                 filled += count
-        except OSError as error:
-            raise TunerError(f"Cannot read {self._name}: {error.strerror}.") from error
         return filled
 
 
@@ -35,43 +34,28 @@ def open_source(name: str) -> Iterator[Source]:
     if name == STANDARD:
         yield Source("the standard input", 0)
         return
-    try:
+    with os_errors_as(BadInput, f"Cannot read {name}"):
         file = Path(name).open("rb", buffering=0)  # noqa: SIM115  (closed below)
-    except OSError as error:
-        raise BadInput(f"Cannot read {name}: {error.strerror}.") from error
     with file:
         yield Source(name, file.fileno())
 
 
-class Sink:
-    """The file or pipe that output is written to."""
+def _write(name: str, descriptor: int, data: memoryview) -> None:
+    with _writing(name):
+        while data:
+            data = data[os.write(descriptor, data) :]
 
-    def __init__(self, name: str, descriptor: int) -> None:
-        self._name, self._descriptor = name, descriptor
 
-    def write(self, data: memoryview) -> None:
-        with _writing(self._name):
-            while data:
-                data = data[os.write(self._descriptor, data) :]
+def _writing(name: str) -> AbstractContextManager[None]:
+    return os_errors_as(TunerError, f"Cannot write {name}")
 
 
 @contextmanager
-def _writing(name: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise TunerError(f"Cannot write {name}: {error.strerror}.") from error
-
-
-@contextmanager
-def open_sink(name: str, force: bool, source: Source) -> Iterator[Sink]:
-    """A pipe or a device is written as it goes, and so cannot be whole or nothing."""
-    try:
+def open_sink(name: str, force: bool, source: Source) -> Iterator[Callable[[memoryview], None]]:
+    """The function that writes there. A pipe or a device is written as it goes, so it cannot be whole or nothing."""
+    status = None
+    with os_errors_as(BadInput, f"Cannot write {name}"), suppress(FileNotFoundError):
         status = os.fstat(1) if name == STANDARD else Path(name).stat()
-    except FileNotFoundError:
-        status = None
-    except OSError as error:
-        raise BadInput(f"Cannot write {name}: {error.strerror}.") from error
     if name.endswith("/") or (status and stat.S_ISDIR(status.st_mode)):
         raise BadInput(f"{name} is a folder. Name the file to write.")
     holds_data = status is not None and (stat.S_ISREG(status.st_mode) or stat.S_ISBLK(status.st_mode))
@@ -79,7 +63,7 @@ def open_sink(name: str, force: bool, source: Source) -> Iterator[Sink]:
         raise BadInput(f"{name} exists. Give --force to replace it.")
     if status is None or (stat.S_ISREG(status.st_mode) and name != STANDARD):
         with _replacing(name, force, source) as descriptor:
-            yield Sink(name, descriptor)
+            yield partial(_write, name, descriptor)
     elif holds_data and os.path.samestat(status, source.status):
         raise BadInput(
             "The output would be written into the input as it is read. Name another, or a plain file with --force."
@@ -87,12 +71,12 @@ def open_sink(name: str, force: bool, source: Source) -> Iterator[Sink]:
     elif name == STANDARD:
         if os.isatty(1):
             raise BadInput("The output is binary, and the standard output is a terminal. Redirect it, or name a file.")
-        yield Sink("the standard output", 1)
+        yield partial(_write, "the standard output", 1)
     else:
         with _writing(name):
             file = Path(name).open("wb", buffering=0)  # noqa: SIM115  (closed below)
         with file:
-            yield Sink(name, file.fileno())
+            yield partial(_write, name, file.fileno())
 
 
 @contextmanager

@@ -7,12 +7,12 @@ from typing import Any, Self
 
 from tuner.api.caller import warn
 from tuner.doors.script.library import util
-from tuner.errors import BadInput, TunerError, shorten
+from tuner.errors import BadInput, TunerError, os_errors_as, shorten
 from tuner.outputs.formats import OLD_CACHE
 from tuner.outputs.writer import Output, Writer
 from tuner.store.foreign.entries import is_amount
 from tuner.store.foreign.reading import parse_document
-from tuner.text import text_of
+from tuner.text import read_text
 from tuner.workspace import PathLike, Workspace, write_file
 
 Result = dict[str, Any]
@@ -33,15 +33,12 @@ class CacheFile:
             self._read(self.path)
 
     def _read(self, path: Path) -> None:
+        text = read_text(path, _MOST_BYTES)
         try:
-            with path.open("rb") as file:
-                text = text_of(path, file.read(_MOST_BYTES + 1), _MOST_BYTES)
             if text.strip():
                 closing = "}}" if text.rstrip().endswith("{") else ""  # Kernel Tuner stopped before its first result.
                 self.header = parse_document(text + closing)[0]
                 self.results = {key: _with_its_error(one) for key, one in self.header.pop("cache").items()}
-        except OSError as error:
-            raise BadInput(f"Cannot read {path}: {error.strerror}.") from error
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else shorten(str(error), 200)
             raise BadInput(f"{path} is no cache of Kernel Tuner's, or is damaged: {cause}.") from error
@@ -75,11 +72,8 @@ class CacheFile:
             self._write(",")
             self._is_open = True
             return
-        try:
-            with self.path.open("a") as file:
-                file.write(f"{_line(key, result)},")
-        except OSError as error:
-            raise TunerError(f"Cannot write {self.path}: {error.strerror}.") from error
+        with os_errors_as(TunerError, f"Cannot write {self.path}"), self.path.open("a") as file:
+            file.write(f"{_line(key, result)},")
 
     def _write(self, ending: str) -> None:
         """Kernel Tuner tells by the last characters whether a file is open, and can read it either way."""
