@@ -73,8 +73,8 @@ def _kernel(call: Invocation, name: str, version: str, arguments: Sequence[Argum
 
 def define(
     call: Invocation, name: str, version: str, effects: Effects, changed: Collection[str], compiler: Compiler, arch: str
-) -> Kernel:
-    """`changed` are the arguments whose contents the body changed."""
+) -> tuple[Kernel, str]:
+    """With a hint for when no variant works. `changed` are the arguments whose contents the body changed."""
     declared = call.declared
     written = effects.written.union(changed)
     arrays = {key: _array(call, key, Kind.INPUT, array) for key, array in call.arrays.items()}
@@ -105,12 +105,12 @@ def define(
     ]
     for one in (one for one in (*given, *sizes) if not one.kind.is_array):
         _check_value(one, (call.values | call.problem)[one.name])
-    return replace(_kernel(call, name, version, [*given, *outputs, *sizes]), returned=effects.returned)
+    kernel = _kernel(call, name, version, [*given, *outputs, *sizes])
+    return replace(kernel, returned=effects.returned), _mismatched_types(kernel, types)
 
 
-def mismatched_types(call: Invocation, kernel: Kernel, compiler: Compiler, arch: str) -> str:
+def _mismatched_types(kernel: Kernel, types: Mapping[str, ParameterType]) -> str:
     """A likely cause where no variant works. By itself it is no mistake, since a kernel may reinterpret memory."""
-    types = _types(kernel, call, compiler, arch)
     for array in kernel.buffers:
         element = types[array.name].element if array.name in types else None
         if element and element.number != array.type.number:

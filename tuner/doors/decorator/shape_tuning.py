@@ -14,7 +14,7 @@ from tuner.device.interface import Gpu
 from tuner.doors.decorator.body import Body, Effects, snapshot
 from tuner.doors.decorator.history import Choice
 from tuner.doors.decorator.invocation import Invocation
-from tuner.doors.decorator.kernels import define, mismatched_types
+from tuner.doors.decorator.kernels import define
 from tuner.errors import TunerError
 from tuner.measure.log import TrialLog
 from tuner.measure.testbed import Testbed, open_testbed
@@ -74,12 +74,14 @@ class ShapeTuning:
     """One call's arrays with the body's answer, and the kernel that they make."""
 
     def __init__(self, body: Body, call: Invocation, name: str, version: str, compiler: Compiler, gpu: Gpu) -> None:
-        self._started, self._body, self._call, self._compiler, self._gpu = time.monotonic(), body, call, compiler, gpu
+        self._started = time.monotonic()
+        self._body, self._call = body, call
+        self._command = f"@tuner.autotune on {call.declared.name}()"
         self._effects: Effects = body.effects(call)
         before = {key: snapshot(call, array) for key, array in call.arrays.items()}
         after = {key: snapshot(call, array) for key, array in (self._effects.copies | self._effects.outputs).items()}
         changed = [key for key in before if not np.array_equal(_bytes(before[key]), _bytes(after[key]))]
-        kernel = define(call, name, version, self._effects, changed, compiler, gpu.arch.name)
+        kernel, self._hint = define(call, name, version, self._effects, changed, compiler, gpu.arch.name)
         integers = [one.name for one in kernel.of_kind(Kind.SCALAR) if not one.type.is_float]
         self.kernel = replace(kernel, fixed_scalars=body.deciding_shapes(call, self._effects, integers))
         answers = {one.name: after[one.name] for one in kernel.outputs}
@@ -100,13 +102,9 @@ class ShapeTuning:
             ours, theirs = f"{log.known[variant].time_ns / 1e3:,.1f} us", f"{body_s * 1e6:,.1f} us"
             if log.results.setup.timing is TimingMethod.GRAPH:
                 ours, theirs = f"{ours} in a graph", f"{theirs} from Python"
-            speeds = f"{ours} on {self._gpu.name}, and the body {theirs}"
+            speeds = f"{ours} on {log.results.setup.gpu}, and the body {theirs}"
             print(f"{kernel.name}({shapes}): {str(variant) or 'the kernel'} takes {speeds}. {how}", file=sys.stderr)
         return choice
-
-    @property
-    def _command(self) -> str:
-        return f"@tuner.autotune on {self._call.declared.name}()"
 
     def _check(self, testbed: Testbed, near: Sequence[Choice]) -> tuple[TrialLog, Variant, str] | None:
         if not near:
@@ -129,8 +127,8 @@ class ShapeTuning:
         try:
             winner = replace(run, request=replace(run.request, search=replace(search, budget=budget))).finish()
         except TunerError as error:
-            if hint := mismatched_types(self._call, kernel, self._compiler, self._gpu.arch.name):
-                raise TunerError(f"{error}{hint}") from error
+            if self._hint:
+                raise TunerError(f"{error}{self._hint}") from error
             raise
         trials = run.scheduler.known.values()
         failed = f", of which {faults} failed" if (faults := sum(one.status.is_fault for one in trials)) else ""
