@@ -13,7 +13,7 @@ from support.exported import WARNINGS, Exported, nvcc
 
 import tuner
 from tuner.doors.template.catalog import load_kernel
-from tuner.export.preparation import Preparation
+from tuner.export.header import Preparation
 
 # FIPS 197's example, and its last round key.
 KEY, LAST_ROUND_KEY = map(bytes.fromhex, ("2b7e151628aed2a6abf7158809cf4f3c", "d014f9a8c9ee2589e13f0cc8b6630ca6"))

@@ -31,28 +31,25 @@ class Contents:
     @classmethod
     def of(cls, kernel: Kernel, known: KnownResults, wanted: Sequence[VariantSet], problem: Problem) -> Self:
         variant_sets = [_compiled_alike(kernel, variant_set) for variant_set in wanted]
-        choices = [
-            _choice(one.variant, one.best, variant_set.target)
-            for variant_set in variant_sets
-            for one in variant_set.members
-        ]
+        shipped = [(one, variant_set.target) for variant_set in variant_sets for one in variant_set.members]
+        choices = [_choice(one.variant, one.best, target) for one, target in shipped]
+        starts = list(accumulate((len(variant_set.members) for variant_set in variant_sets), initial=0))
         if len({_flags(kernel, choice.variant) for choice in choices}) > 1:
             raise BadInput(
                 "These architectures' variants need different compiler flags or sources. Export each to its own header."
             )
-        shipped = [(one, variant_set.target) for variant_set in variant_sets for one in variant_set.members]
         for place, (one, target) in enumerate(shipped):
             if kernel.needs(one.variant) and (fallback := _with_no_requirement(kernel, known, one, target)):
                 choices[place] = replace(choices[place], fallback=_place_of(fallback, choices))
         spare = list[int]()
-        if not _serves_every_gpu(kernel, variant_sets, choices):
+        if not any(_serves_every_gpu(kernel, choices[start:end], choices) for start, end in pairwise(starts)):
             small = _for_less_shared_memory(kernel, known, variant_sets[0], problem)
             spare = [_place_of(small, choices)] if small else []
-        dispatches, first = list[Dispatch](), 0
-        for variant_set in variant_sets:
-            if variant_set.selected:
-                dispatches.append(_dispatch(kernel, variant_set, choices, first, spare))
-            first += len(variant_set.members)
+        dispatches = [
+            _dispatch(kernel, variant_set, choices, first, spare)
+            for variant_set, first in zip(variant_sets, starts, strict=False)
+            if variant_set.selected
+        ]
         notes = [note for choice in choices for note in choice.cautions]
         for place, choice in enumerate(choices):
             if guard := Guard.of(kernel, choice.variant, choice.fallback):
@@ -62,6 +59,11 @@ class Contents:
         if flags := nvcc_flags(kernel, choices):
             notes.append(f"Compile it with: {' '.join(flags)}")
         return cls(choices, dispatches, tuple(dict.fromkeys(notes)))
+
+    @property
+    def has_a_choice(self) -> bool:
+        """Whether the problem or the build chooses among its variants."""
+        return any(one.branches for one in self.dispatches) or any(one.fallback is not None for one in self.choices)
 
     def tags(self, kernel: Kernel) -> list[str]:
         """Those that all its variants have."""
@@ -109,15 +111,10 @@ def _with_no_requirement(
     return replace(found, capability=None, provenance=f"For older compilers and architectures. {found.provenance}")
 
 
-def _serves_every_gpu(kernel: Kernel, variant_sets: Sequence[VariantSet], choices: Sequence[Choice]) -> bool:
+def _serves_every_gpu(kernel: Kernel, own: Sequence[Choice], choices: Sequence[Choice]) -> bool:
     """Whether all of one set's variants do, or their fallbacks. A selection's small one may be slow at other sizes."""
-
-    def serves(choice: Choice) -> bool:
-        plain = choice if choice.fallback is None else choices[choice.fallback]
-        return plain.shared_bytes <= PORTABLE_SHARED and not kernel.needs(plain.variant)
-
-    spans = pairwise(accumulate((len(variant_set.members) for variant_set in variant_sets), initial=0))
-    return any(all(map(serves, choices[start:end])) for start, end in spans)
+    plain = (choice if choice.fallback is None else choices[choice.fallback] for choice in own)
+    return all(one.shared_bytes <= PORTABLE_SHARED and not kernel.needs(one.variant) for one in plain)
 
 
 def _for_less_shared_memory(

@@ -108,11 +108,10 @@ def _in_hex(known: Case, plan: CallPlan) -> dict[str, object]:
 
 def _describe(plan: CallPlan, argument: Argument) -> dict[str, object]:
     facts: dict[str, object] = {"kind": argument.kind, "type": argument.type.name, "help": argument.help}
-    if argument.kind.is_array:
+    if argument.kind.is_array or argument.kind is Kind.SCRATCH:
         facts["count"] = _formula(plan, argument.count)
     if argument.kind is Kind.SCRATCH:
-        facts |= {"count": _formula(plan, argument.count), "element_bytes": argument.type.size}
-        facts |= {"align": SCRATCH_ALIGNMENT, "fill": argument.fill}
+        facts |= {"element_bytes": argument.type.size, "align": SCRATCH_ALIGNMENT, "fill": argument.fill}
     if argument.shape:
         facts["shape"] = [_formula(plan, extent) for extent in argument.shape]
     if argument.type.members:

@@ -7,7 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from tuner.export.header import c_type, environment
+from tuner.export.contents import Contents
+from tuner.export.header import c_type, environment, nvcc_flags
 from tuner.export.names import function_name
 from tuner.model.arguments import Argument, Kind
 from tuner.model.case import Case
@@ -76,16 +77,13 @@ def render_example(
     namespace: str,
     exported: Sequence[str],
     capabilities: Sequence[int],
-    flags: Sequence[str],
-    selected: int,
+    contents: Contents,
     with_data: bool,
 ) -> dict[str, str]:
-    """The program and its CMake file, around the `exported` files. Without data, they hold no value of `cases`.
-
-    `selected` is the number of variants, where the problem or the build chooses. The known answer goes to each.
-    """
+    """The program and its CMake file, around the `exported` files. Without data, they hold no value of `cases`."""
     kernel = workload.kernel
     problem = cases.timed.problem
+    flags = nvcc_flags(kernel, contents.choices)
 
     def call(case: Case) -> str:
         values = {a.name: str(case.problem.values[a.dimension]) for a in kernel.of_kind(Kind.DIMENSION)}
@@ -101,7 +99,7 @@ def render_example(
         "kernel": kernel,
         "tolerance_rule": rule_in_cpp(),
         "with_data": with_data,
-        "selected": selected if with_data else 0,
+        "selected": len(contents.choices) if with_data and contents.has_a_choice else 0,  # Each gets the known answer.
         "problem": problem,
         "stored": _stored(kernel),
         "known_call": call(cases.known),

@@ -96,9 +96,5 @@ def render_t4(results: Results) -> str:
     metadata |= {"arch": setup.arch, "driver": setup.driver, "compiler": setup.compiler}
     if results.scores.higher_is_better:
         metadata["higher_is_better"] = results.scores.higher_is_better
-    return (
-        json.dumps(
-            {"schema_version": "1.0.0", "metadata": metadata | {"stale": results.stale}, "results": records}, indent=1
-        )
-        + "\n"
-    )
+    document = {"schema_version": "1.0.0", "metadata": metadata | {"stale": results.stale}, "results": records}
+    return json.dumps(document, indent=1) + "\n"

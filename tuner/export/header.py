@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
+from typing import Self
 
 import jinja2
 
@@ -17,8 +18,7 @@ from tuner.export.flatten import Flattener, macros_to_hide, shared_includes
 from tuner.export.for_nvcc import adapted
 from tuner.export.guards import Guard
 from tuner.export.names import RESERVED, function_name, with_cpp_arguments
-from tuner.export.preparation import Preparation
-from tuner.model.arguments import Argument, Kind
+from tuner.model.arguments import Argument, Derived, Kind
 from tuner.model.elements import ElementType
 from tuner.model.expr import Expr
 from tuner.model.flags import target_name
@@ -66,6 +66,24 @@ class Dispatch:
     @property
     def places(self) -> list[int]:
         return sorted({places[0] for _, places in self.branches})
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """Secrets that a caller may turn into their derived parameters once, for many calls. It may be empty."""
+
+    secrets: tuple[Argument, ...] = ()
+    derived: tuple[Derived, ...] = ()
+
+    @classmethod
+    def of(cls, kernel: Kernel) -> Self:
+        """A secret must be needed for nothing else, and be mixed with no argument that changes from call to call."""
+        secrets = {one.name: one for one in kernel.of_kind(Kind.HOST) if one.secret}
+        derived = tuple(item for item in kernel.derived if secrets.keys() & set(item.of))
+        operands = {name for item in derived for name in item.of}
+        if derived and operands - kernel.space.constants.keys() == secrets.keys():
+            return cls(tuple(secrets.values()), derived)
+        return cls()
 
 
 def nvcc_flags(kernel: Kernel, choices: Sequence[Choice]) -> list[str]:

@@ -36,13 +36,13 @@ def function_name(kernel: Kernel) -> str:
 
 def with_cpp_arguments(kernel: Kernel) -> Kernel:
     """An argument or a derived parameter with a keyword's or a macro's name gets underscores after it."""
-    taken = [item.name for item in (*kernel.arguments, *kernel.scratch)] + [item.name for item in kernel.derived]
-    taken += [item.name for item in kernel.computed]
+    taken = {
+        item.name for items in (kernel.arguments, kernel.scratch, kernel.derived, kernel.computed) for item in items
+    }
+    clashing = (taken & (RESERVED | _IN_USE)) - {"main", "std"}  # Those two may be the source's own.
 
     def spelt(name: str) -> str:
-        if (
-            (name in RESERVED or name in _IN_USE) and name in taken and name not in ("main", "std")
-        ):  # Those two may be the source's own.
+        if name in clashing:
             while name in taken:
                 name += "_"
         return name

@@ -10,7 +10,6 @@ from tuner.errors import TunerError
 from tuner.export import toolchain
 from tuner.export.contents import Contents
 from tuner.export.example import ExampleCases, render_example
-from tuner.export.header import nvcc_flags
 from tuner.export.job import Exported, Job, Verified
 from tuner.model.case import Case
 from tuner.model.data_files import OwnData, files_read
@@ -38,24 +37,15 @@ def export_example(
     workload = kernel.as_run_near(job.query.problem).workload()
     problem = job.query.problem if workload.resizes else workload.kernel.problem()
     folder = headers[0].path.parent
-    chosen = contents.choices
-    takers = [choice.variant for choice in chosen if not kernel.refusal(choice.variant, problem)]
+    takers = [choice.variant for choice in contents.choices if not kernel.refusal(choice.variant, problem)]
     with files_read() as read:
         cases = ExampleCases.of(workload, takers, problem)
     data = OwnData.of(workload.kernel, read)
-    has_a_choice = any(one.branches for one in contents.dispatches) or any(one.fallback is not None for one in chosen)
+    exported = [header.path.name for header in headers]
+    capabilities = _capabilities(kernel, variant_sets)
 
     def project(with_data: bool) -> list[Output]:
-        texts = render_example(
-            workload,
-            cases,
-            namespace,
-            [header.path.name for header in headers],
-            _capabilities(kernel, variant_sets),
-            nvcc_flags(kernel, chosen),
-            len(chosen) if has_a_choice else 0,
-            with_data,
-        )
+        texts = render_example(workload, cases, namespace, exported, capabilities, contents, with_data)
         arrays = [Output(folder / name, array, EXAMPLE_DATA) for name, array in cases.files.items() if with_data]
         formats = {name: EXAMPLE_CMAKE if name == "CMakeLists.txt" else EXAMPLE_SOURCE for name in texts}
         return [*headers, *arrays, *(Output(folder / name, text, formats[name]) for name, text in texts.items())]
