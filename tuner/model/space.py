@@ -9,6 +9,8 @@ from tuner.errors import BadInput, shorten, unknown
 from tuner.model.enumeration import VariantCounter
 from tuner.model.expr import Expr, Scope, Value
 
+MOST_KNOBS = 64  # Of a template, a decorated function or imported results.
+MOST_VALUES = 4096  # Of each knob.
 _MOST_VALUES_AROUND = 64  # Listing every neighbour of longer knobs would take longer than a short search.
 _GLIMPSE = 1000  # Variants that stand for a space which is too tangled to list.
 

@@ -13,11 +13,12 @@ from typing import Any
 
 from tuner.compile.cpp.sources import SourceCollector, as_a_file, without_definitions, words_read
 from tuner.compile.cpp.tokens import WORD
-from tuner.doors.template.schema import ENTRY_PATTERN, MOST_KNOBS, MOST_VALUES
+from tuner.doors.template.schema import ENTRY_PATTERN
 from tuner.errors import BadInput, shorten, unknown
 from tuner.model.expr import Expr, Value
 from tuner.model.flags import check_flag
 from tuner.model.kernel import DEVICE_NAMES
+from tuner.model.space import MOST_KNOBS, MOST_VALUES
 
 Extents = str | int | Sequence[str | int]
 Texts = str | Sequence[str]

@@ -5,10 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator
 
 from tuner.model.arguments import Kind
+from tuner.model.space import MOST_KNOBS, MOST_VALUES
 
-# The decorator has these limits too.
-MOST_KNOBS = 64
-MOST_VALUES = 4096
 ENTRY_PATTERN = r"^[A-Za-z_][A-Za-z0-9_:]*(<[A-Za-z0-9_:<>, ]*>)?$"
 
 Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=64)]

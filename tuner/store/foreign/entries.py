@@ -9,10 +9,9 @@ from functools import cached_property
 from typing import Any, TypeGuard
 
 from tuner.errors import BadInput, shorten
+from tuner.model.space import MOST_KNOBS, MOST_VALUES
 from tuner.model.status import Status
 
-MOST_KNOBS = 64  # As for a template.
-MOST_VALUES = 4096  # As for a template.
 NO_TIME = "the file gives no time"
 _LARGEST = 1e19  # Old caches give a failure 1e20.
 _MILLISECONDS = {
