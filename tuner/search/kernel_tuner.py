@@ -56,20 +56,27 @@ def check_strategy(name: str) -> None:
         raise BadInput(f"Kernel Tuner's {name} is not supported here. Choices: {', '.join(STRATEGIES)}.")
 
 
-class _SearchRunner(Runner):  # type: ignore[misc]
-    """Stands in for Kernel Tuner's runner, and answers a strategy's requests from our search."""
+class StandInRunner(Runner):  # type: ignore[misc]
+    """All that a strategy needs of Kernel Tuner's runner, but `run`."""
 
-    def __init__(self, search: Search, names: list[str], variants: dict[Config, Variant], until: float) -> None:
+    def __init__(self, gpu: str = "") -> None:
         super().__init__()
-        self.dev = SimpleNamespace(max_threads=MAX_THREADS)
-        self._search, self._names, self._variants, self._until = search, names, variants, until
-        self._idle_requests = 0
+        self.dev = SimpleNamespace(name=gpu, max_threads=MAX_THREADS)
 
     def get_device_info(self) -> SimpleNamespace:
         return self.dev
 
     def get_environment(self, tuning_options: Any) -> dict[str, Any]:
         return {}
+
+
+class _SearchRunner(StandInRunner):
+    """Answers a strategy's requests from our search."""
+
+    def __init__(self, search: Search, names: list[str], variants: dict[Config, Variant], until: float) -> None:
+        super().__init__()
+        self._search, self._names, self._variants, self._until = search, names, variants, until
+        self._idle_requests = 0
 
     def run(self, parameter_space: Sequence[Sequence[int]], tuning_options: Any) -> list[dict[str, Any] | None]:
         search, configs = self._search, [tuple(map(int, config)) for config in parameter_space]

@@ -8,11 +8,10 @@ with without_torch():
     from kernel_tuner.accuracy import Tunable as MixedPrecision
     from kernel_tuner.integration import create_device_targets, store_results
     from kernel_tuner.interface import Options, strategy_map
-    from kernel_tuner.runners.runner import Runner
     from kernel_tuner.runners.simulation import SimulationRunner
     from kernel_tuner.searchspace import Searchspace
 
 __all__ = [
-    "Constraint", "FunctionConstraint", "MixedPrecision", "Options", "Runner", "Searchspace", "SimulationRunner",
+    "Constraint", "FunctionConstraint", "MixedPrecision", "Options", "Searchspace", "SimulationRunner",
     "create_device_targets", "file_utils", "store_results", "strategy_map", "util",
 ]  # fmt: skip

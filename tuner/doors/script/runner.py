@@ -9,7 +9,6 @@ from concurrent.futures import Future
 from contextlib import closing
 from datetime import UTC, datetime
 from itertools import islice
-from types import SimpleNamespace
 from typing import Any
 
 from tuner.api.caller import blaming
@@ -17,13 +16,14 @@ from tuner.compile.arch import MAX_THREADS
 from tuner.compile.program import Binary, program_for
 from tuner.doors.script.cache_file import CacheFile, Result
 from tuner.doors.script.call import Call
-from tuner.doors.script.library import Runner, util
+from tuner.doors.script.library import util
 from tuner.doors.script.support import Power
 from tuner.errors import TunerError
 from tuner.measure.scheduler import TrialScheduler
 from tuner.model.space import Variant
 from tuner.model.status import Status
 from tuner.search.energy import measure_energy
+from tuner.search.kernel_tuner import StandInRunner
 from tuner.search.ledger import LARGEST_BATCH
 from tuner.store.records import Trial
 
@@ -36,24 +36,17 @@ def key_of(config: Sequence[Any]) -> str:
     return ",".join(map(str, config))
 
 
-class EngineRunner(Runner):  # type: ignore[misc]
+class EngineRunner(StandInRunner):
     """Each request is compiled on all cores. Every configuration that is asked for counts against the budget."""
 
     def __init__(
         self, call: Call, scheduler: TrialScheduler, space: Any, cache: CacheFile, power: Power, quiet: bool
     ) -> None:
-        super().__init__()
-        self.dev = SimpleNamespace(name=scheduler.gpu.name, max_threads=MAX_THREADS)
+        super().__init__(scheduler.gpu.name)
         self.units, self.quiet, self.simulation_mode = UNITS, quiet, False
         self._call, self._scheduler, self._space, self._cache, self._power = call, scheduler, space, cache, power
         self._guesses = list[Future[Binary]]()
         self.accumulated_strategy_time: float = 0.0
-
-    def get_device_info(self) -> SimpleNamespace:
-        return self.dev
-
-    def get_environment(self, tuning_options: Any) -> dict[str, Any]:
-        return {}
 
     def available_parallelism(self) -> int:
         return self._scheduler.pool.jobs
