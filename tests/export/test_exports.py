@@ -3,7 +3,6 @@
 import hashlib
 import json
 import pickle
-import subprocess
 from importlib.resources import files
 from pathlib import Path
 
@@ -37,7 +36,7 @@ def test_the_example_checks_its_known_answer(name, problem, options):
     assert f" at {problem}" in done.stdout
     right = (folder / "data/right.out").read_bytes()
     (folder / "data/right.out").write_bytes(right[:-1] + bytes([right[-1] ^ 1]))
-    assert subprocess.run(["./example"], capture_output=True, text=True).stdout == "known answer: WRONG\n"
+    assert run_example(folder).stdout == "known answer: WRONG\n"
 
 
 def test_an_example_replaces_only_its_own_kind(cli, toy):
