@@ -34,9 +34,12 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/lint-imports
 
 # Installs the wheel into a new environment, tunes in an empty folder, and then compiles for Maxwell with cu12.
-wheel-check: $(VENV)/.installed-dev
+wheel-check:
 	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
-	$(BIN)/python -m build --outdir "$$scratch" . > "$$scratch/build.log" 2>&1 || { cat "$$scratch/build.log"; exit 1; }; \
+	$(PYTHON) -m venv "$$scratch/builder"; \
+	"$$scratch/builder/bin/pip" install -q --disable-pip-version-check build; \
+	"$$scratch/builder/bin/python" -m build --outdir "$$scratch" . > "$$scratch/build.log" 2>&1 \
+		|| { cat "$$scratch/build.log"; exit 1; }; \
 	$(PYTHON) -m venv "$$scratch/venv"; \
 	"$$scratch/venv/bin/pip" install -q --disable-pip-version-check --no-compile "$$scratch"/*.whl; \
 	mkdir "$$scratch/empty"; cd "$$scratch/empty"; \
