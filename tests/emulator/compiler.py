@@ -23,6 +23,7 @@ FLAGS += ["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]
 VERSION = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(HERE.glob("*.[ch]*")))).hexdigest()
 # The process that loads a kernel has the C library already, and linking takes a third of a small kernel's build.
 KERNEL_FLAGS = ["-fno-exceptions", "-fno-threadsafe-statics", "-nodefaultlibs", "-lgcc"]
+MOST_OPTIMIZED = 8  # Variants in one build. With more, -O1 costs more time than it saves in running them.
 # So that runtime.cpp can find a module's __shared__ variables, and leave in them what a GPU would.
 STATIC_SHARED = [
     "#undef __shared__",
@@ -114,8 +115,9 @@ def compile_together(programs, headers=()):
     # System headers go first, so that including them again inside a namespace does nothing.
     lines[:0] = {found: None for _, text in programs[0].files for found in re.findall(r"#include <.*>", text)}
     files = {name: DYNAMIC_SHARED.sub(DYNAMIC_POINTER, text) for name, text in programs[0].files}
-    optimization = "-O1" if len(programs) == 1 else "-Og"  # One alone may be timed, and so launched many times.
-    image = build({**files, "together.cpp": "\n".join(lines)}, *KERNEL_FLAGS, optimization, header="device.hpp")
+    files["together.cpp"] = "\n".join(lines)
+    optimization = "-O1" if len(programs) <= MOST_OPTIMIZED else "-Og"
+    image = build(files, *KERNEL_FLAGS, optimization, header="device.hpp")
     # The size is not known here. One byte says that there is some.
     static_shared = int(any(re.search(r"(?<!extern )__shared__", text) for text in files.values()))
     return [

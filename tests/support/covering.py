@@ -7,6 +7,7 @@ import zlib
 import pytest
 
 HOPPER_SHARED_BYTES = 227 * 1024
+_IN_PAIRS = {"sliced_percent": [8, 18, 19, 36]}  # Its ends and middle. All 15 would be most of the variants.
 
 
 def covering(space, seed=0, pairs=False, admits_all=True, fits=lambda variant: True):
@@ -39,5 +40,6 @@ def depths(names, quick, glanced_at):
 def variants_at(kernel, depth):
     """The default first. Each kernel has its own mix of the others."""
     seed, fits = zlib.crc32(kernel.name.encode()), lambda variant: kernel.shared_bytes(variant) <= HOPPER_SHARED_BYTES
-    others = [] if depth == "default" else covering(kernel.space, seed, depth == "pairs", fits=fits)
+    space = kernel.space.narrow(_IN_PAIRS) if depth == "pairs" else kernel.space
+    others = [] if depth == "default" else covering(space, seed, depth == "pairs", fits=fits)
     return list(dict.fromkeys([kernel.default, *others]))

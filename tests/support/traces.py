@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -34,6 +35,12 @@ def _take_traces():
     return dict(zip(TAGS, hashes, strict=True))
 
 
+def _with_plain_gates(header):
+    """Off a GPU, gpu::logic makes eight calls for its one instruction, and those would be most of a trace."""
+    header = re.sub(r"  const auto where = \[\]\(int row, uint32_t places\) .*\n", "", header)
+    return re.sub(r"\bwhere\((\d), ([~abc &]+)\)", r"(table >> \1 & 1 ? \2 : 0)", header)
+
+
 def _with_unequal_halves(key):
     return bytes([key[0] ^ 1]) + key[1:]
 
@@ -51,7 +58,7 @@ def leaking(checker, kernel, variants, sizes=({},)):
     """For each tag, those of `variants` that break its promise."""
     header = Path("traced.cuh").resolve()
     choices = [Choice(variant, 10 * major, 0, "") for major, variant in enumerate(variants, 1)]
-    header.write_text(render_header(kernel, choices, ""))
+    header.write_text(_with_plain_gates(render_header(kernel, choices, "")))
     _tracer()
     function = Exported.emulated(kernel, header, *TRACED)
     workload = kernel.workload()
