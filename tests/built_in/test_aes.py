@@ -18,13 +18,12 @@ from tuner.locate import shipped
 pytestmark = pytest.mark.usefixtures("thin_guards")
 
 KERNELS = [name for name in builtin_kernels() if name.startswith("aes") and "gcm" not in name]
-QUICK = ("aes128-ctr",)
-GLANCED_AT = ("aes192-keystream", "aes256-ecb-decrypt", "aes192-cbc-decrypt", "aes128-xts-decrypt", "aes256-ctr")
+QUICK = ("aes192-ecb", "aes256-xts-decrypt")
 
 
 @pytest.mark.parametrize(
     ("name", "depth"),
-    [*depths(KERNELS, QUICK, GLANCED_AT), pytest.param("aes128-ctr", "pairs", marks=pytest.mark.slow)],
+    [*depths(KERNELS, QUICK), pytest.param("aes128-ctr", "pairs", marks=pytest.mark.slow)],
 )
 def test_every_knob_value_gives_the_right_answer(checker, name, depth):
     kernel = load_kernel(name)

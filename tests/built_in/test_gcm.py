@@ -20,10 +20,10 @@ from tuner.locate import shipped
 pytestmark = pytest.mark.usefixtures("thin_guards")
 
 KERNELS = [name for name in builtin_kernels() if "gcm" in name]
-GLANCED_AT = ("aes128-gcm", "aes256-gcm-decrypt", "aes192-gcm-batch", "aes128-gcm-batch-decrypt")
+QUICK = ("aes192-gcm-batch-decrypt",)
 
 
-@pytest.mark.parametrize(("name", "depth"), depths(KERNELS, (), GLANCED_AT))
+@pytest.mark.parametrize(("name", "depth"), depths(KERNELS, QUICK))
 def test_every_knob_value_gives_the_right_answer(checker, name, depth):
     kernel = load_kernel(name)
     loaded = list(load(checker, kernel, variants_at(kernel, depth)))

@@ -20,10 +20,9 @@ pytestmark = pytest.mark.usefixtures("thin_guards")
 
 KERNELS = [name for name in builtin_kernels() if name.startswith("sha")]
 QUICK = ("sha3-256", "shake256-mixed")
-GLANCED_AT = ("sha3-224", "sha3-384-mixed", "sha3-512", "shake128")
 
 
-@pytest.mark.parametrize(("name", "depth"), depths(KERNELS, QUICK, GLANCED_AT))
+@pytest.mark.parametrize(("name", "depth"), depths(KERNELS, QUICK))
 def test_every_knob_value_gives_the_right_answer(checker, name, depth):
     kernel = load_kernel(name)
     variants = variants_at(kernel, depth)

@@ -59,13 +59,15 @@ def test_an_existing_file_compiles_under_nvrtc_and_its_knobs_take_effect(own):
     assert (arguments["image"]["kind"], arguments["weights"]["symbol"]) == ("inout", "weights")
 
 
+HEADERS = ["cuda_fp16.h", "cooperative_groups.h", "cuda/std/type_traits", "cfloat", "portable.cuh"]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "header", ["cuda_fp16.h", "cooperative_groups.h", "cuda/std/type_traits", "cfloat", "portable.cuh"]
-)
-def test_toolkit_and_standard_headers_are_found(own, header):
-    edit(own / "blur.cu", "#include <math.h>", f"#include <{header}>")
-    assert tuner.check(own)[0].reason == ""
+@pytest.mark.parametrize("headers", [*([one] for one in HEADERS), HEADERS], ids="+".join)
+def test_toolkit_and_standard_headers_are_found(own, headers):
+    """NVRTC gets each alone, and nvcc all together."""
+    edit(own / "blur.cu", "#include <math.h>", "\n".join(f"#include <{header}>" for header in headers))
+    assert tuner.check(own, header=headers == HEADERS)[0].reason == ""
 
 
 @pytest.mark.slow

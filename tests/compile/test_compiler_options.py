@@ -148,8 +148,17 @@ def test_the_toolkits_libraries_compile_beside_portable_cuh(sly, library, order)
     names = filter(None, order.format(f" {' '.join(names)} ").split())
     edit(sly / "sly.cu", "enum Flaw", "".join(f"#include <{name}>\n" for name in names) + "enum Flaw")
     edit(sly / "sly.cu", "out[i] = v;", f"{LIBRARIES[library]} out[i] = v;")
-    (row,) = tuner.check(sly, "default", header=order.endswith(".h"))
+    (row,) = tuner.check(sly, "default", header=False)
     assert row.reason == ""
+
+
+@pytest.mark.slow
+def test_nvcc_builds_a_header_with_all_of_those_libraries(sly):
+    includes = "".join(f"#include <{name}>\n" for name in ("portable.cuh", *LIBRARIES, "stdint.h"))
+    edit(sly / "sly.cu", "enum Flaw", f"{includes}enum Flaw")
+    edit(sly / "sly.cu", "out[i] = v;", "".join(f"{{ {code} }}\n" for code in LIBRARIES.values()) + "out[i] = v;")
+    (row,) = tuner.check(sly, "default")
+    assert (row.reason, row.header) == ("", True)
 
 
 def test_headers_that_pytorchs_wheels_lack_come_from_beside_nvcc(tmp_path, monkeypatch):

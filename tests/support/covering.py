@@ -7,7 +7,8 @@ import zlib
 import pytest
 
 HOPPER_SHARED_BYTES = 227 * 1024
-_IN_PAIRS = {"sliced_percent": [8, 18, 19, 36]}  # Its ends and middle. All 15 would be most of the variants.
+# These only share out the data, whatever the key's size, and their many values would be half of the variants.
+_SHARING_OUT = ("sliced_percent", "bytes_per_thread")
 
 
 def covering(space, seed=0, pairs=False, admits_all=True, fits=lambda variant: True):
@@ -31,15 +32,28 @@ def covering(space, seed=0, pairs=False, admits_all=True, fits=lambda variant: T
     return chosen
 
 
-def depths(names, quick, glanced_at):
-    """Each kernel at every value, which is a slow test unless it is `quick`, and some also at their default alone."""
-    deep = [pytest.param(name, "values", marks=[] if name in quick else [pytest.mark.slow]) for name in names]
-    return deep + [(name, "default") for name in glanced_at]
+def depths(names, quick):
+    """Each kernel at every value, which is a slow test unless it is `quick`."""
+    return [pytest.param(name, "values", marks=[] if name in quick else [pytest.mark.slow]) for name in names]
+
+
+def _with_fewer_shares(space):
+    """Those knobs keep their default, their ends and their middle."""
+    kept = {}
+    for knob in space.knobs:
+        if knob.name in _SHARING_OUT:
+            values = space.offered(knob)
+            kept[knob.name] = [knob.default, *values[:1], *values[len(values) // 2 :][:1], *values[-1:]]
+    return space.narrow(kept)
 
 
 def variants_at(kernel, depth):
-    """The default first. Each kernel has its own mix of the others."""
+    """The default first. Each kernel has its own mix of the others.
+
+    Of a cipher's key sizes, only the shortest has every value of the knobs in _SHARING_OUT.
+    """
     seed, fits = zlib.crc32(kernel.name.encode()), lambda variant: kernel.shared_bytes(variant) <= HOPPER_SHARED_BYTES
-    space = kernel.space.narrow(_IN_PAIRS) if depth == "pairs" else kernel.space
-    others = [] if depth == "default" else covering(space, seed, depth == "pairs", fits=fits)
+    has_every_value = depth == "values" and kernel.space.constants.get("key_bits", 128) == 128
+    space = kernel.space if has_every_value else _with_fewer_shares(kernel.space)
+    others = covering(space, seed, depth == "pairs", fits=fits)
     return list(dict.fromkeys([kernel.default, *others]))
