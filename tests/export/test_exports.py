@@ -93,7 +93,8 @@ def test_a_cubin_for_each_architecture(cli):
 
 
 @pytest.mark.parametrize("name", [pytest.param("aes128-search", marks=pytest.mark.slow), "sha3-256-mixed"])
-def test_the_manifest_is_enough_to_launch_it(emulated, checker, name):
+def test_the_manifest_is_enough_to_launch_it(emulated, checker, monkeypatch, name):
+    monkeypatch.setenv("EMULATOR_L2", "1")  # Or a search's two words fit, and each timing is a graph of 50 calls.
     assert run_known_answer(checker.device, tuner.export(name, "default", format="cubin"))
 
 
