@@ -41,25 +41,25 @@ def _gxx(folder, *arguments):
     return Path(folder, "built")
 
 
-def _built_once(names, *flags):
-    """What g++ makes of some of the emulator's own files. All processes share it, in the folder EMULATOR_BUILDS."""
+def _built_once(name, *flags):
+    """What g++ makes of one of the emulator's own files. All processes share it, in the folder EMULATOR_BUILDS."""
     builds = Path(os.environ.get("EMULATOR_BUILDS") or user_cache() / "emulator")
-    path = builds / hashlib.sha256(f"{VERSION} {names} {flags}".encode()).hexdigest()
+    path = builds / hashlib.sha256(f"{VERSION} {name} {flags}".encode()).hexdigest()
     if not path.exists():
         builds.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=builds) as folder:
-            _gxx(folder, *flags, *(HERE / name for name in names)).replace(path)
+            _gxx(folder, *flags, HERE / name).replace(path)
     return path
 
 
 def _runtime_library():
-    return _built_once(["runtime.cpp", "cuda_streams.cpp"], *FLAGS, "-shared", "-O2", "-fno-sanitize=alignment")
+    return _built_once("runtime.cpp", *FLAGS, "-shared", "-O2", "-fno-sanitize=alignment")
 
 
 def _first_include(folder, header, flags):
     """The flags that include `header` precompiled, since parsing it takes longer than compiling a small kernel."""
     shaping = [flag for flag in flags if flag.startswith(("-std", "-O", "-f", "--param"))]
-    Path(folder, f"{header}.gch").symlink_to(_built_once([header], *shaping, "-w", "-xc++-header"))
+    Path(folder, f"{header}.gch").symlink_to(_built_once(header, *shaping, "-w", "-xc++-header"))
     return ["-include", header]
 
 

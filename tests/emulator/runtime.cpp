@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
+#include "cuda_streams.cpp"  // So that this one file is all that a program must be linked with.
 #include "device.hpp"
 
 dim3 threadIdx, blockIdx, blockDim, gridDim;
