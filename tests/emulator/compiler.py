@@ -115,9 +115,8 @@ def compile_together(programs, headers=()):
     # System headers go first, so that including them again inside a namespace does nothing.
     lines[:0] = {found: None for _, text in programs[0].files for found in re.findall(r"#include <.*>", text)}
     files = {name: DYNAMIC_SHARED.sub(DYNAMIC_POINTER, text) for name, text in programs[0].files}
-    files["together.cpp"] = "\n".join(lines)
     optimization = "-O1" if len(programs) <= MOST_OPTIMIZED else "-Og"
-    image = build(files, *KERNEL_FLAGS, optimization, header="device.hpp")
+    image = build({**files, "together.cpp": "\n".join(lines)}, *KERNEL_FLAGS, optimization, header="device.hpp")
     # The size is not known here. One byte says that there is some.
     static_shared = int(any(re.search(r"(?<!extern )__shared__", text) for text in files.values()))
     return [
