@@ -1,7 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PYTEST = $(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist loadgroup
+PYTEST = $(BIN)/python -m pytest -q --maxprocesses 8 --dist loadgroup
+# Many slow tests wait for a time limit or another process, so the cores keep one more worker busy.
+BUSY_WORKERS = $$(($$(getconf _NPROCESSORS_ONLN) + 1))
 
 .PHONY: tune test slow-test all-tests pytorch bytecode lint wheel-check recorded
 
@@ -13,15 +15,15 @@ bytecode: $(VENV)/.installed-dev
 	@$(BIN)/python -m compileall -q tuner tests/emulator tests/support
 
 test: bytecode
-	$(PYTEST) -m 'not slow' $(ARGS)
+	$(PYTEST) -n auto -m 'not slow' $(ARGS)
 
 # The rest of the tests: nvcc and CMake, every knob value of every kernel, clusters, killed runs, and long tuning jobs.
 slow-test: bytecode
-	$(PYTEST) -m slow $(ARGS)
+	$(PYTEST) -n $(BUSY_WORKERS) -m slow $(ARGS)
 
 # Both in one run, which compiles each variant once.
 all-tests: bytecode
-	$(PYTEST) $(ARGS)
+	$(PYTEST) -n $(BUSY_WORKERS) $(ARGS)
 
 # Adds PyTorch for the CPU, without which its tests skip. Needs micromamba.
 pytorch: $(VENV)/.pytorch

@@ -64,6 +64,7 @@ def test_a_template_with_no_recording_cannot_replay(cli, toy):
     assert "no recorded results" in cli("tune", toy, status=1).err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", builtin_kernels())
 def test_every_kernel_has_a_current_recording_and_advice_that_fits(name):
     best = tuner.best(name)

@@ -18,7 +18,7 @@ from tuner.locate import shipped
 pytestmark = pytest.mark.usefixtures("thin_guards")
 
 KERNELS = [name for name in builtin_kernels() if name.startswith("aes") and "gcm" not in name]
-QUICK = ("aes192-ecb", "aes256-xts-decrypt")
+QUICK = ("aes192-ecb",)
 
 
 @pytest.mark.parametrize(
@@ -85,6 +85,7 @@ def test_every_layout_of_planes_passes_the_published_vectors(checker, name):
         check_published(checker, kernel, [loaded], published[index::30])
 
 
+@pytest.mark.slow
 def test_an_honest_search_is_timed(emulated, monkeypatch):
     monkeypatch.setenv("EMULATOR_L2", "1")  # Or its two words fit, and each timing is a graph of 50 calls.
     (row,) = tuner.bench("aes192-search", "default", problem="keys=8000")

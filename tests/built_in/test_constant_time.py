@@ -147,6 +147,7 @@ def test_the_default_is_timing_safe_and_both_tags_name_every_secret(name):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CIPHERS)
 def test_the_recorded_winners_are_timing_safe_and_have_had_their_finals(name):
     kernel = load_kernel(name)

@@ -90,6 +90,7 @@ def test_only_force_replaces_a_file_and_in_may_be_out(cli):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_run_leaves_what_was_there(how):
     Path("out").write_bytes(b"old")

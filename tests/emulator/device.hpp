@@ -44,6 +44,9 @@ uint32_t shuffle(uint32_t value, unsigned source_lane);
 // Emulated time passes only by the threads launched and by this, so a test decides who is fastest.
 void spend(uint64_t nanoseconds);
 
+// For a kernel that hangs, to leave the CPU to other tests.
+void rest();
+
 template <class T>
 T parameter(const void* bytes) {
   T value;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 #include "cuda_streams.cpp"  // So that this one file is all that a program must be linked with.
 #include "device.hpp"
@@ -151,6 +152,8 @@ uint8_t* end_of_shared() {
 void __syncthreads() { yield(State::at_barrier); }
 
 void emulator::spend(uint64_t nanoseconds) { elapsed += nanoseconds; }
+
+void emulator::rest() { usleep(10'000); }
 
 uint32_t emulator::shuffle(uint32_t value, unsigned source_lane) {
   current->offered = value;

@@ -18,13 +18,17 @@ def exported(name, *variant, **options):
     return Exported.emulated(load_kernel(name), tuner.export(name, *variant, **options).resolve())
 
 
+OTHER_MODES = ["aes128-ecb", "aes192-keystream", "aes192-ecb-decrypt", "aes256-cbc-decrypt", "aes128-xts"]
+OTHER_MODES += ["aes192-search", "sha3-224-mixed"]
+
+
 @pytest.mark.parametrize(
     "name",
     [
-        "aes128-ctr", "aes128-ecb", "aes192-keystream", "aes192-ecb-decrypt", "aes256-cbc-decrypt", "aes128-xts",
-        "aes256-xts-decrypt", "aes192-search", "shake128", "sha3-224-mixed", "transpose",
+        *("aes128-ctr", "aes256-xts-decrypt", "shake128", "transpose"),
+        *(pytest.param(name, marks=pytest.mark.slow) for name in OTHER_MODES),
     ],
-)  # fmt: skip
+)
 def test_the_function_gives_the_reference(checker, name):
     kernel, function, rng = load_kernel(name), exported(name), np.random.default_rng(0)
     workload = kernel.workload()

@@ -70,6 +70,7 @@ def test_a_prepared_key_gives_the_same_and_is_not_changed_by_other_calls(split):
         assert (library[function](key if function == "plain" else None, data), data.raw) == (0, keystream(key))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
 def test_no_key_is_left_on_the_stack(level):
     def left_by(library, function):

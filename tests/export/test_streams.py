@@ -100,6 +100,7 @@ def test_load_captures_a_nonce_only_if_the_replay_is_meant(cupy, monkeypatch, na
         assert captured[0].tobytes() == expected[0].tobytes()
 
 
+@pytest.mark.slow
 def test_what_has_no_nonce_or_decrypts_is_captured(cupy, monkeypatch):  # noqa: F811
     key = os.urandom(16)
     nonce = os.urandom(12)

@@ -68,6 +68,7 @@ def as_upgraded(promises):
     return {name: [word for word in words if word != "export_files"] for name, words in promises.items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", surface.PARTS, ids=lambda part: part.__name__)
 @pytest.mark.usefixtures("fake_ncu")
 def test_the_interface_only_grows(part):

@@ -178,7 +178,8 @@ def test_dimensions_follow_from_the_arrays_where_they_can():
 
 
 @pytest.mark.slow
-def test_outputs_with_a_fill_are_set_before_each_call():
+def test_outputs_with_a_fill_are_set_before_each_call(monkeypatch):
+    monkeypatch.setenv("EMULATOR_L2", "1")  # Or its two words fit, and each timing is a graph of 50 calls.
     search, plain = tuner.load("aes128-search", "block_size=64"), DATA[:16]
     cipher = Cipher(algorithms.AES(KEY), modes.ECB()).encryptor().update(plain)
     found, tried = search(plain, cipher, KEY[:-1] + b"\0", 100)

@@ -103,6 +103,7 @@ def test_a_losing_method_is_also_climbed_from_its_runner_up(seed):
     assert any(trial.time_ns == 9000 for trial in search.trials.values())
 
 
+@pytest.mark.slow
 def test_a_search_that_has_converged_ends_at_half_its_budget_unless_that_was_named():
     ended, whole = (run(WIDE, Budget(420), time=lambda _: 1, until_converged=may).charged for may in (True, False))
     assert 210 <= ended < 240

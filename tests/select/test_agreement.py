@@ -14,6 +14,7 @@ from tuner.workspace import Workspace
 RECORDED = sorted({path.name.partition(".")[0] for path in shipped("results/recorded").glob("*.jsonl")})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RECORDED)
 def test_best_leads_with_what_runs_at_the_default_problem(name):
     kernel = load_kernel(name)

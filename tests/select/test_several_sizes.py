@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from conftest import copy_of, edit, query, stand_in
 from support.emulated_variants import check_edge_cases, load
-from support.exported import Exported, nvcc, run_example
+from support.exported import UNOPTIMIZED, Exported, nvcc, run_example
 
 import tuner
 from tuner.doors.template.catalog import load_kernel
@@ -265,6 +265,7 @@ def test_a_header_keeps_to_one_set_of_flags_and_load_need_not(crossing):
     assert tuner.load(crossing).variants == ("method=heavy", "method=light")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["aes128-ctr", "reduce", "rmsnorm", "sha3-256"])
 def test_the_recorded_selections_compute_the_reference(name, checker, thin_guards):
     kernel, table = load_kernel(name), tuner.best(name).selection
@@ -307,7 +308,7 @@ def test_nvcc_builds_the_recorded_selections(name):
     Path("main.cu").write_text(
         f'#include "{tuner.export(name, arch="sm_90,sm_75")}"\nauto* used = &tuned::{name.replace("-", "_")};\n'
     )
-    nvcc("-gencode=arch=compute_75,code=sm_75", "-gencode=arch=compute_90,code=sm_90", "-c", "main.cu")
+    nvcc("-gencode=arch=compute_75,code=sm_75", "-gencode=arch=compute_90,code=sm_90", UNOPTIMIZED, "-c", "main.cu")
     assert Path("main.o").stat().st_size
 
 

@@ -21,6 +21,7 @@ def saved(data, name="stencil.json"):
     return name
 
 
+@pytest.mark.slow
 @with_samples
 @pytest.mark.parametrize(
     ("file", "name", "milliseconds"),

@@ -55,6 +55,7 @@ def test_it_has_no_gradient_and_says_so(device):
             function(*((x, w) if function is scale else ()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["eager", "inductor"])
 def test_it_compiles_into_one_graph(device, backend):
     scale = pure_scaler()
@@ -65,6 +66,7 @@ def test_it_compiles_into_one_graph(device, backend):
     assert query("SELECT kind FROM runs") == [("tune",), ("bench",)]
 
 
+@pytest.mark.slow
 def test_an_argument_changes_in_place_under_compile_too(device, monkeypatch):
     source = f"__global__ void bump(float* x, float* out, int by, int n) {{ {EACH} x[i] += by, out[i] = -x[i]; }}"
 
@@ -80,6 +82,7 @@ def test_an_argument_changes_in_place_under_compile_too(device, monkeypatch):
         assert (model(y := torch.ones(7, device=device), 1)[0], y[0]) == (-4, 2)
 
 
+@pytest.mark.slow
 def test_load_compiles_into_one_graph_for_any_size(device):
     total, key = tuner.load("reduce", "default"), bytes(range(16))
     encrypt = tuner.load("aes128-ctr", "classic")

@@ -274,6 +274,7 @@ def test_run_kernel_returns_every_argument_in_its_own_layout(emulated):
     assert (np.array_equal(kept, A), kept is A, arguments[0].any()) == (True, False, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("flaw", "message"), [(2, "add failed"), (3, "add hung"), ("?", "error")])
 def test_run_kernel_survives_its_kernel(emulated, monkeypatch, flaw, message):
     monkeypatch.setenv("TUNER_TRIAL_TIMEOUT", "2")

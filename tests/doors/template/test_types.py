@@ -119,6 +119,7 @@ def test_device_arrays_tell_their_dimensions_by_their_shapes(emulated):
     assert y.read()[:12] == (2 * X.T).astype(ml_dtypes.bfloat16).tobytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("flaw", "verdict"), [("none", "right"), ("one_bfloat", "WRONG"), ("one_integer", "WRONG")])
 def test_the_example_judges_them(flaw, verdict):
     assert (

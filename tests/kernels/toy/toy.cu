@@ -23,6 +23,9 @@ __device__ void stall() {
   }
 #else
   for (volatile bool forever = true; forever;) {
+#ifndef __CUDACC__
+    emulator::rest();
+#endif
   }
 #endif
 }
