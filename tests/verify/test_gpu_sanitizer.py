@@ -21,12 +21,19 @@ pytestmark = [
     pytest.mark.parametrize("tool", ["memcheck", "racecheck"]),
 ]
 
-# The kernels of a group share a process, since the sanitizer is slow to start.
-KERNELS = {
-    "tables": [name for name in builtin_kernels() if not name.startswith("sha") and "gcm" not in name],
-    **{name: [name] for name in builtin_kernels() if "gcm" in name},
-    "sponges": [name for name in builtin_kernels() if name.startswith("sha")],
-}
+
+def group_of(name):
+    """The kernels of a group share a process, since the sanitizer is slow to start. racecheck is slow on AES."""
+    if name.startswith("sha"):
+        return "sponges"
+    if "gcm" in name:
+        return name
+    return name.partition("-")[2] or "memory-bound"
+
+
+KERNELS = {}
+for built_in in builtin_kernels():
+    KERNELS.setdefault(group_of(built_in), []).append(built_in)
 OTHER_METHODS = {
     "planes": [
         "aes128-ctr method=bitsliced,counter_cache=planes,unroll=none",
