@@ -44,7 +44,8 @@ def test_a_mistake_in_the_toml_names_file_line_and_cause(cli, toy, old, new, lin
 def test_a_compile_error_is_shown_once_with_its_line(cli, toy):
     edit(toy / "toy.cu", "3 * in[i] + 1) ^", "3 * undeclared) ^")
     out = cli("check", toy, "speed=1", "speed=2", "speed=3", status=1).out
-    assert out.count('toy.cu(40): error: identifier "undeclared" is undefined') == 1
+    line = (toy / "toy.cu").read_text().partition("undeclared")[0].count("\n") + 1
+    assert out.count(f'toy.cu({line}): error: identifier "undeclared" is undefined') == 1
 
 
 @pytest.mark.parametrize(
