@@ -249,3 +249,22 @@ def test_nothing_of_the_same_name_hides_an_imported_kernel(make):
     make(Path("stencil"))
     assert tuner.best("stencil").variant == tuner.best("stencil-imported").variant == "x=32,mode=b"
     assert "x=32,mode=b" in tuner.report("stencil", format="md").read_text()
+
+
+@pytest.mark.parametrize("name", ["runtime", "kernel duration"])
+@pytest.mark.parametrize("is_the_objective", [True, False])
+def test_a_t4_measurement_has_its_unit_under_any_name(name, is_the_objective):
+    def result(x, value, unit):
+        measured = [("compiling", 9, "s"), (name, value, unit), ("consumption", 200, "mJ")]
+        return {
+            "configuration": {"x": x},
+            "times": {"runtimes": [value]},
+            "measurements": [dict(zip(("name", "value", "unit"), one, strict=True)) for one in measured],
+            "objectives": [name] if is_the_objective else [],
+        }
+
+    results = [result(1, 0.9, "ms"), result(2, 750, "microseconds")]
+    tuner.import_files(saved(json.dumps({"results": results})), kernel="stencil", gpu="NVIDIA A100")
+    best = tuner.best("stencil", arch="sm_80")
+    assert (best.variant, best.time_ns) == ("x=2", 750_000)
+    assert query("SELECT DISTINCT joules FROM energies") == [(0.2,)]

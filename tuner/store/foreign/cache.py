@@ -27,7 +27,7 @@ def read_cache(document: dict[str, Any], torn: bool) -> Foreign:
         )
         time = others.get("time") if "time" in others or not others.get("times") else statistics.fmean(others["times"])
         if is_amount(time := number_if_any(time)) and failure is None:
-            joules = joules_of({name: (value, "J") for name, value in others.items()}, objectives)
+            joules = joules_of({name: (value, "") for name, value in others.items()}, objectives)
             scores = scores_among(record, objectives)
             entries.append(Entry(values, Status.OK, time, "", others, others.get("timestamp"), joules, scores))
         else:

@@ -97,13 +97,18 @@ def in_milliseconds(unit: str) -> float:
     return _factor(unit, _MILLISECONDS, "times")
 
 
+def is_unit_of_time(unit: object) -> bool:
+    return _factor_if_any(unit, _MILLISECONDS) is not None
+
+
 def is_energy(name: object) -> bool:
     return bool(_ENERGY.fullmatch(str(name)))
 
 
 def joules_of(measured: Mapping[str, tuple[object, str]], objectives: Sequence[str]) -> float | None:
     """`measured` has values and their units, by name. Of several energies, the objective counts."""
-    for name in sorted(filter(is_energy, measured), key=lambda name: name not in objectives):
+    energies = [name for name, (_, unit) in measured.items() if is_energy(name) or _factor_if_any(unit, _JOULES)]
+    for name in sorted(energies, key=lambda name: name not in objectives):
         value, unit = measured[name]
         if is_amount(amount := number_if_any(value)):
             return amount * _factor(unit or "J", _JOULES, "energies")
@@ -111,7 +116,12 @@ def joules_of(measured: Mapping[str, tuple[object, str]], objectives: Sequence[s
 
 
 def _factor(unit: str, factors: Mapping[str, float], what: str) -> float:
-    for spellings, factor in factors.items():
-        if re.fullmatch(spellings, unit.strip().lower()):
-            return factor
-    raise BadInput(f"its {what} are in {shorten(unit)!r}, which is no unit that this release knows.")
+    factor = _factor_if_any(unit, factors)
+    if factor is None:
+        raise BadInput(f"its {what} are in {shorten(unit)!r}, which is no unit that this release knows.")
+    return factor
+
+
+def _factor_if_any(unit: object, factors: Mapping[str, float]) -> float | None:
+    spelt = str(unit).strip().lower()
+    return next((factor for spellings, factor in factors.items() if re.fullmatch(spellings, spelt)), None)

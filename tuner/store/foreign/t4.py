@@ -1,10 +1,21 @@
 """The T4 format of results."""
 
+import re
 import statistics
+from collections.abc import Sequence
 from typing import Any
 
 from tuner.model.status import Status
-from tuner.store.foreign.entries import NO_TIME, Entry, Foreign, in_milliseconds, is_amount, joules_of, number_if_any
+from tuner.store.foreign.entries import (
+    NO_TIME,
+    Entry,
+    Foreign,
+    in_milliseconds,
+    is_amount,
+    is_unit_of_time,
+    joules_of,
+    number_if_any,
+)
 from tuner.store.foreign.objectives import TIME_NAMES, objective_names, scores_among
 
 _INVALIDITY = {
@@ -13,14 +24,18 @@ _INVALIDITY = {
     "correctness": Status.WRONG,
     "timeout": Status.TIMEOUT,
 }
+_OF_THE_TUNER = re.compile(r"compil|build|framework|strategy|search|valid|verif|benchmark|overhead", re.IGNORECASE)
 
 
 def read_t4(document: dict[str, Any], torn: bool) -> Foreign:
     about, entries = document.get("metadata") or {}, []
     objectives = objective_names(next(filter(None, (one.get("objectives") for one in document["results"])), None))
+    time_names = set[str]()
     for record in document["results"]:
         measured = {one["name"]: one for one in record.get("measurements") or ()}
-        timed = _time_among(measured)
+        timed = _time_among(measured, objectives)
+        if timed:
+            time_names.add(timed["name"])
         runtimes = (record.get("times") or {}).get("runtimes")
         time = number_if_any(timed["value"]) if timed else runtimes and statistics.fmean(runtimes)
         values, invalidity = dict(record["configuration"]), record.get("invalidity", "correct")
@@ -46,9 +61,16 @@ def read_t4(document: dict[str, Any], torn: bool) -> Foreign:
             )
     kernel, gpu, arch, problem = (about.get(key) for key in ("kernel", "gpu", "arch", "problem"))
     ways = {name: bool(way) for name, way in (about.get("higher_is_better") or {}).items()}  # Our export writes this.
+    objectives = ["time" if name in time_names else name for name in objectives]
     return Foreign("a T4 file", entries, kernel, gpu, arch, problem, torn, objectives, ways)
 
 
-def _time_among(measured: dict[str, dict[str, Any]]) -> dict[str, Any]:
+def _time_among(measured: dict[str, dict[str, Any]], objectives: Sequence[str]) -> dict[str, Any]:
+    """The kernel's time goes by one of its usual names, or else by its unit. Of several, the objective counts."""
     by_name = {name.lower(): one for name, one in measured.items()}
-    return next((by_name[name] for name in TIME_NAMES if name in by_name), {})
+    named = [by_name[name] for name in TIME_NAMES if name in by_name]
+    durations = [
+        one for name, one in measured.items() if is_unit_of_time(one.get("unit")) and not _OF_THE_TUNER.search(name)
+    ]
+    durations.sort(key=lambda one: one["name"] not in objectives)
+    return next(iter([*named, *durations]), {})
