@@ -14,6 +14,8 @@ _STOOD_IN_FOR = {*(f"{name}.h" for name in _OF_C), *(f"c{name}" for name in _OF_
 _STOOD_IN_FOR |= {"cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "device_launch_parameters.h"}
 _DEFINES_INT64 = re.compile(r"cooperative_groups|cub/|cuda/|thrust/|cuda_pipeline|cuda_awbarrier")
 _STAND_IN = "tuner_standard.h"
+# These mark a folder as that of the C library, of the C++ library, of a CUDA toolkit, or of its C++ libraries.
+_OF_A_SYSTEM = ("stdio.h", "cstdio", "cuda_runtime.h", "cuda/std/version")
 STANDARD_HEADER = Path(__file__).with_name("standard.h")
 
 
@@ -31,6 +33,13 @@ def outside_headers(files: Mapping[str, str], macros: Mapping[str, str]) -> tupl
         texts["portable.cuh"] = re.sub(r"(int64_t = (unsigned )?long);", r"\1 long;", files["portable.cuh"])
     texts[_STAND_IN] = STANDARD_HEADER.read_text().replace("TUNER_64_BITS", wide)
     return texts, folders
+
+
+def is_the_compilers(folder: Path, name: str) -> bool:
+    """Whether `folder` is a system's, and NVRTC gets a header of that name from us. The system's would not suit it."""
+    if not any((folder / mark).is_file() for mark in _OF_A_SYSTEM):
+        return False
+    return name in _STOOD_IN_FOR or any(Path(own, name).is_file() for own in _toolkit_folders())
 
 
 @lru_cache(8)

@@ -24,6 +24,7 @@ from tuner.model.flags import target_name
 from tuner.model.plan import HOPPER
 
 _FLAGS = ("-std=c++17", "-default-device", "--ptxas-options=-v")
+_ALLOW_REGISTER = "-Dregister="  # C++17 dropped the keyword, which never changed the code. nvcc still takes it.
 _MOST_LOG_LINES = 12  # About three errors, with their source lines. Later ones mostly follow from those.
 
 
@@ -135,6 +136,7 @@ class Nvrtc:
         own_standard = any(flag.lstrip("-").startswith("std=") for flag in program.flags)
         options = [
             *_FLAGS[1 if own_standard else 0 :],
+            _ALLOW_REGISTER,
             *program.flags,
             *(f"-D{name}={value}" for name, value in program.macros),
         ]

@@ -10,9 +10,10 @@ from tuner.model.expr import Expr, Scope
 
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _PLAIN = re.compile(r"-[\w=.,+-]{1,200}", re.ASCII)  # It means the same to a shell, to CMake and in a comment.
-_TAKE_A_WORD = {"-I", "--include-path", "-D", "-U", "-std", "-Xptxas", "--maxrregcount", "-maxrregcount"}
+_TAKE_A_WORD = {"-D", "--define-macro", "-U", "-std", "-Xptxas", "--maxrregcount", "-maxrregcount"}
 _TAKE_A_WORD |= {"-arch", "--gpu-architecture", "-gencode", "-code"}
-_FOLDER = re.compile(r"(?:-I|--include-path=?)\s*(.*)")
+_TAKE_A_WORD |= {"-I", "--include-path", "-isystem", "--system-include", "-iquote"}
+_FOLDER = re.compile(r"(?:-I|--include-path|-isystem|--system-include|-iquote)\s*=?(.*)")
 _MACRO = re.compile(r"(?:-D|--define-macro=)\s*(\w+)(?:=(.*))?")
 _TARGET = re.compile(r"--?(arch|gpu-architecture|gencode|code|gpu-code)\b.*")
 _HOST_OPTIMIZATION = re.compile(r"-O[1-3]")
@@ -57,7 +58,7 @@ def parse_options(words: Sequence[str]) -> CompilerOptions:
     options = CompilerOptions()
     for word in _joined(words):
         if match := _FOLDER.fullmatch(word):
-            options.folders.append(Path(match[1]))
+            options.folders += _folders(match[1])
         elif match := _MACRO.fullmatch(word):
             options.macros[match[1]] = "1" if match[2] is None else match[2]
         elif _TARGET.fullmatch(word):
@@ -67,6 +68,12 @@ def parse_options(words: Sequence[str]) -> CompilerOptions:
         else:
             options.flags += (word,)
     return options
+
+
+def _folders(text: str) -> list[Path]:
+    """nvcc takes several between commas. Quotes may be left from a shell's command line."""
+    text = text.strip("\"'")
+    return [Path(text)] if Path(text).is_dir() else list(map(Path, text.split(",")))
 
 
 def _joined(words: Sequence[str]) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """A template's source files, read once so that what is hashed is what is compiled."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -22,8 +22,18 @@ def as_a_file(text: str) -> tuple[str, dict[str, str]]:
 class SourceCollector:
     """Gives each file one name, however it is included, and makes every #include use that name."""
 
-    def __init__(self, folder: Path, generated: Mapping[str, str] | None = None, more: Sequence[Path] = ()) -> None:
-        """`generated` has texts by name, which count as files in the folder. `more` folders are searched next."""
+    def __init__(
+        self,
+        folder: Path,
+        generated: Mapping[str, str] | None = None,
+        more: Sequence[Path] = (),
+        is_the_compilers: Callable[[Path, str], bool] = lambda folder, name: False,
+    ) -> None:
+        """`generated` has texts by name, which count as files in the folder. `more` folders are searched next.
+
+        `is_the_compilers` says which headers of a folder to leave to the compiler.
+        """
+        self._is_the_compilers = is_the_compilers
         self._folder, self._more, self._names = folder, more, dict[Path, str]()
         self._generated = {(folder / name).resolve(): text for name, text in (generated or {}).items()}
 
@@ -51,7 +61,7 @@ class SourceCollector:
 
     def _include(self, includer: Path, paths: list[Path], line: re.Match[str]) -> str:
         places = (includer.parent, self._folder, *self._more, shipped("templates/include"), shipped("templates"))
-        candidates = ((place / line[1]).resolve() for place in places)
+        candidates = ((place / line[1]).resolve() for place in places if not self._is_the_compilers(place, line[1]))
         path = next((one for one in candidates if one in self._generated or one.is_file()), None)
         if path is None:
             return line[0]

@@ -11,6 +11,7 @@ from typing import Any
 from tuner.api.caller import blaming, warn
 from tuner.compile.cpp.sources import SourceCollector, as_a_file, hidden_from_libraries
 from tuner.compile.cpp.tokens import WORD
+from tuner.compile.headers import is_the_compilers
 from tuner.doors.script.library import util
 from tuner.doors.script.support import unsupported
 from tuner.errors import BadInput, shorten
@@ -141,10 +142,10 @@ class Recipes:
         for name in others:
             read_text(Path(name))  # So that one that is missing is named.
         if generated is None and _is_file_name(first):
-            files = SourceCollector(Path(first).parent, {}, folders).collect(Path(first).name)
+            files = SourceCollector(Path(first).parent, {}, folders, is_the_compilers).collect(Path(first).name)
         else:
             root, texts = as_a_file(first if generated is None else generated)
-            files = SourceCollector(Path(), texts, folders).collect(root)
+            files = SourceCollector(Path(), texts, folders, is_the_compilers).collect(root)
         if not any("__global__" in text for text in files.values()):
             start = shorten(" ".join(next(iter(files.values())).split()), 40)
             raise unsupported(f"A kernel_source with no __global__ function ({start!r})", "Only CUDA kernels are")
