@@ -23,7 +23,10 @@ _HOMES |= {"Listener": "tuner.measure.listener", "autotune": "tuner.doors.decora
 _HOMES |= {"workload_of": "tuner.doors.template.borrowing", "on_all_cores": "tuner.doors.template.parallel"}
 _HOMES |= {name: f"tuner.doors.script.{name}" for name in ("run_kernel", "tune_kernel")}
 # These are Kernel Tuner's own, for a script that says `import tuner as kernel_tuner`.
-_HOMES |= dict.fromkeys(("create_device_targets", "file_utils", "store_results", "util"), "tuner.doors.script.library")
+_HOMES |= dict.fromkeys(
+    ("create_device_targets", "file_utils", "integration", "observers", "store_results", "strategies", "util"),
+    "tuner.doors.script.library",
+)
 
 __all__ = [
     "BadInput", "Listener", "Rejected", "TunerError", "autotune", "bench", "best", "check", "compare", "export",

@@ -345,3 +345,17 @@ def test_the_bits_of_a_half_are_passed_as_they_are(emulated):
     assert tuner.run_kernel("widen", source, 1, [out, bits], {})[0] == 1.5
     with pytest.raises(tuner.BadInput, match="value has 2 bytes, and its argument 4"):
         tuner.run_kernel("widen", source, 1, [out, np.float32(1.5)], {})
+
+
+def test_kernel_tuners_modules_can_be_imported_under_our_name():
+    from tuner.observers.register import RegisterObserver
+
+    from tuner.file_utils import store_output_file
+    from tuner.integration import store_results
+    from tuner.observers import BenchmarkObserver
+    from tuner.strategies import minimize
+    from tuner.util import get_best_config
+
+    assert (get_best_config, store_output_file) == (util.get_best_config, file_utils.store_output_file)
+    assert (store_results, minimize) == (tuner.store_results, tuner.strategies.minimize)
+    assert issubclass(RegisterObserver, BenchmarkObserver)

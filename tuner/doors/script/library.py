@@ -4,7 +4,7 @@ from tuner.search.kernel_tuner import without_torch
 
 with without_torch():
     from constraint import Constraint, FunctionConstraint
-    from kernel_tuner import file_utils, util
+    from kernel_tuner import file_utils, integration, observers, strategies, util
     from kernel_tuner.accuracy import Tunable as MixedPrecision
     from kernel_tuner.integration import create_device_targets, store_results
     from kernel_tuner.interface import Options, strategy_map
@@ -13,5 +13,6 @@ with without_torch():
 
 __all__ = [
     "Constraint", "FunctionConstraint", "MixedPrecision", "Options", "Searchspace", "SimulationRunner",
-    "create_device_targets", "file_utils", "store_results", "strategy_map", "util",
+    "create_device_targets", "file_utils", "integration", "observers", "store_results", "strategies",
+    "strategy_map", "util",
 ]  # fmt: skip
