@@ -56,6 +56,7 @@ class DeviceCase:
         self._upload(case)
         release_pools()
         self._verify = case.verify
+        self._label = case.label
         given = {array.name: self._buffers[array.name] for array in case.kernel.of_kind(Kind.INPUT)}
         self.read_only = {f"the input {name!r}": buffer for name, buffer in given.items()}
         self.read_only |= {f"the reference for {name!r}": buffer for name, buffer in self._expected.items()}
@@ -112,6 +113,7 @@ class DeviceCase:
 
     def __str__(self) -> str:
         text = self.problem.label(self._kernel.dimensions) + (" in place" if self._in_place else "")
+        text = f"{text} {self._label}".strip()
         return f"{text} with {' and '.join(self._shifts)} less aligned" if self._shifts else text
 
     def call_of(self, loaded: LoadedVariant) -> Call:

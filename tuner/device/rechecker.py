@@ -71,7 +71,7 @@ class Rechecker:
     def make_samples(self, problem: Problem, smaller: Problem) -> None:
         """For `check_shifted`: an awkward case, and a round one, since wide loads often serve only whole tiles."""
         workload, rng = self._workload, np.random.default_rng(0)
-        cases = list(islice(workload.edge_cases(problem, rng), 1))
+        cases = list(islice(workload.screening_cases(problem, rng), 1))
         try:
             cases.append(workload.case(smaller, rng))
         except BadInput:  # The workload cannot make every size.

@@ -103,6 +103,7 @@ def render_example(
         "problem": problem,
         "stored": _stored(kernel),
         "known_call": call(cases.known),
+        "known_outputs": cases.known.kernel.outputs,  # A case may have tolerances of its own.
         "timed_call": call(cases.timed),
         "work": workload.work(problem),
         "unit": workload.unit(problem),

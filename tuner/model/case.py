@@ -41,6 +41,7 @@ class Case:
     parameters: Mapping[str, bytes]  # Each kernel parameter that is not a device pointer.
     expected: Callable[[], Iterator[Piece]]  # Computes the reference, which may take long.
     verify: Verify | None = None  # Where the kernel has verifiers.
+    label: str = ""  # What tells it from other cases at the same problem, for a message.
 
     def given(self, argument: Argument) -> Bytes:
         if argument.kind.is_array:

@@ -1,12 +1,20 @@
 """Whether a number is right. The one rule, which tolerance.cuh repeats for the GPU and for exported examples."""
 
+import math
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tuner.model.arguments import Argument
+
+
+class Tolerance(NamedTuple):
+    """A float passes within `atol` plus `rtol` times its right answer."""
+
+    rtol: float
+    atol: float
 
 
 def rule_in_cpp() -> str:
@@ -27,11 +35,14 @@ def is_close(got: NDArray[Any], right: NDArray[Any], rtol: float, atol: float) -
     """For each float. An infinity passes only for the same infinity, and NaN only for NaN."""
     wide = complex if np.iscomplexobj(got) or np.iscomplexobj(right) else float
     with np.errstate(all="ignore"):
-        got = got.astype(wide)
-        right = right.astype(wide)
-        gap = abs(got - right)
-        within = np.isfinite(gap) & (gap <= atol + rtol * abs(right))
-    return np.asarray(within | (got == right) | (np.isnan(got) & np.isnan(right)))
+        return np.asarray(doubles_are_close(got.astype(wide), right.astype(wide), rtol, atol))
+
+
+def doubles_are_close(got: Any, right: Any, rtol: float, atol: float) -> Any:
+    """As `is_close`, with operators alone, so that it works on any library's arrays where they lie."""
+    gap = abs(got - right)
+    within = (gap < math.inf) & (gap <= atol + rtol * abs(right))
+    return within | (got == right) | ((got != got) & (right != right))
 
 
 def bytes_are_right(output: Argument, got: NDArray[np.uint8], right: NDArray[np.uint8]) -> bool:

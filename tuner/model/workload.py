@@ -1,7 +1,7 @@
 """Where a kernel's cases come from: those to check, and the one to time."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -14,6 +14,7 @@ from tuner.model.case import Case, Inputs, Piece, Verify, as_bytes, plain_values
 from tuner.model.kernel import Kernel
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
+from tuner.model.tolerance import Tolerance
 
 BANDWIDTH_UNIT = "GB/s"
 _KNOWN_ANSWER_BYTES = 2**16  # A manifest holds it in hex, and `load` computes it each time.
@@ -71,15 +72,19 @@ class Workload(Protocol):
         """Of the files that its cases depend on and the fingerprint does not cover, given those seen to be `read`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FixedWorkload:
-    """A caller's own arrays and right answer: one case, at the kernel's default problem."""
+    """A caller's own arrays and right answer, at the kernel's default problem."""
 
     kernel: Kernel
     inputs: Inputs
     outputs: Inputs
     verify: Verify | None = None
     measure: tuple[float, str] | None = None  # The work and the unit, if not bytes moved.
+    # By output, in place of the kernel's. They follow from the data, so they are not stored with the kernel.
+    tolerances: Mapping[str, Tolerance] = field(default_factory=dict)
+    others: tuple["FixedWorkload", ...] = ()  # Further cases, which every finalist must pass.
+    label: str = ""
     resizes = False
     host_functions = None
 
@@ -108,17 +113,25 @@ class FixedWorkload:
         return problem
 
     def case(self, problem: Problem, rng: np.random.Generator) -> Case:
-        kernel = self.kernel
+        kernel = self._with_tolerances()
         if problem != kernel.problem():
             raise BadInput(f"The arrays for {kernel.name} are of {kernel.problem().label(kernel.dimensions)} only.")
         packed = {a.name: a.type.pack(value) for a, value in plain_values(kernel, problem, self.inputs).items()}
-        pieces = [Piece(output, 0, as_bytes(output, self.outputs[output.name])) for output in self._compared]
-        return Case(kernel, problem, self.inputs, packed, pieces.__iter__, self.verify)
+        pieces = [Piece(one, 0, as_bytes(one, self.outputs[one.name])) for one in kernel.outputs if one.compared]
+        return Case(kernel, problem, self.inputs, packed, pieces.__iter__, self.verify, self.label)
+
+    def _with_tolerances(self) -> Kernel:
+        if not self.tolerances:
+            return self.kernel
+        own = {name: tolerance._asdict() for name, tolerance in self.tolerances.items()}
+        return replace(self.kernel, arguments=tuple(replace(a, **own.get(a.name, {})) for a in self.kernel.arguments))
 
     def edge_cases(self, problem: Problem, rng: np.random.Generator) -> Iterator[Case]:
-        return iter(())
+        return (other.case(problem, rng) for other in self.others)
 
-    screening_cases = edge_cases
+    def screening_cases(self, problem: Problem, rng: np.random.Generator) -> Iterator[Case]:
+        """None, since the others are as large as the timed one."""
+        return iter(())
 
     def baselines(self, problem: Problem) -> dict[str, BaselineFunction]:
         return {}

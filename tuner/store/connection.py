@@ -1,6 +1,9 @@
 """Opening results.db: locks, journals, migration, and refusing a file that is damaged or not ours."""
 
+import os
+import shutil
 import sqlite3
+import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -44,6 +47,8 @@ class Connection:
             self._connection = sqlite3.connect(self.path or ":memory:", timeout=_BUSY_TIMEOUT_S, isolation_level=None)
             self._connection.row_factory = sqlite3.Row
             try:
+                if self.path and not write and self._needs_recovery(self.path):
+                    self._recover_in_memory(self.path)
                 if self.path:
                     self._refuse_a_cut_file(self.path)
                 if self.path and write:
@@ -127,6 +132,26 @@ class Connection:
         self._version()
         if (verdict := self._connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
             raise sqlite3.DatabaseError(f"it is damaged ({verdict.splitlines()[-1]})")
+
+    def _needs_recovery(self, path: Path) -> bool:
+        """A killed writer leaves a log or a journal, which SQLite can only take in where it may write."""
+        try:
+            self._version()
+        except sqlite3.OperationalError as error:
+            if _is_busy(error) or (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
+                raise
+            return True
+        return False
+
+    def _recover_in_memory(self, path: Path) -> None:
+        self._connection.close()
+        with tempfile.TemporaryDirectory() as folder:
+            copy = Path(folder, "copy")
+            for ending in ("", "-wal", "-journal"):
+                if Path(f"{path}{ending}").exists():
+                    shutil.copyfile(f"{path}{ending}", f"{copy}{ending}")
+            self._connection = sqlite3.connect(copy, isolation_level=None)
+            self._go_on_in_memory()
 
     def _go_on_in_memory(self) -> None:
         """Reading never changes the file, which may be read-only, or still in use with an older release."""

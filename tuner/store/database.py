@@ -87,6 +87,12 @@ def _decode(record: type[_Record], row: sqlite3.Row) -> _Record:
     return record(**values | {name: decode(values[name]) for name, decode in _DECODERS.get(record, {}).items()})
 
 
+def _matching(**columns: str | None) -> tuple[str, list[str]]:
+    """A condition on the columns that are not None, which an index can serve, and its parameters."""
+    given = {name: value for name, value in columns.items() if value is not None}
+    return " AND ".join(f"{name} = ?" for name in given) or "1", list(given.values())
+
+
 @lru_cache(256)
 def _kernel(text: str) -> Kernel:
     try:
@@ -121,7 +127,7 @@ class Database(Connection):
     def add_setup(self, setup: Setup) -> int:
         """Its id, new or not."""
         with self.transaction():
-            known = {theirs: key for key, theirs in self.setups(setup.kernel).items()}
+            known = {theirs: key for key, theirs in self.setups(setup.kernel, setup.problem).items()}
             return known.get(setup) or self._insert("setups", asdict(setup))
 
     def update_setup(self, key: int, setup: Setup) -> None:
@@ -129,12 +135,13 @@ class Database(Connection):
         sql = "UPDATE OR IGNORE setups SET fingerprint = ?, inputs = ? WHERE id = ? AND inputs = ''"
         self._query(sql, setup.fingerprint, setup.inputs, key)
 
-    def setups(self, kernel: str | None = None) -> dict[int, Setup]:
+    def setups(self, kernel: str | None = None, problem: str | None = None) -> dict[int, Setup]:
         """By id, the most recently used first."""
+        condition, values = _matching(kernel=kernel, problem=problem)
         rows = self._query(
-            "SELECT * FROM setups WHERE kernel = coalesce(?, kernel) "
-            "ORDER BY (SELECT max(started || printf('%020d', id)) FROM runs WHERE setup = setups.id) DESC",
-            kernel,
+            f"SELECT * FROM setups WHERE {condition} "
+            "ORDER BY (SELECT max(started || printf('%020d', id)) FROM runs WHERE setup = setups.id) DESC, id",
+            *values,
         )
         return {row["id"]: _decode(Setup, row) for row in rows}
 
@@ -167,14 +174,15 @@ class Database(Connection):
         rows = self._query("SELECT run, definition FROM definitions JOIN runs ON id = run WHERE setup = ?", setup)
         return {run: _kernel(text) for run, text in rows}
 
-    def runs_with_a_kernel(self, kernel: str | None = None) -> list[tuple[int, int, Setup]]:
+    def runs_with_a_kernel(self, kernel: str | None = None, problem: str | None = None) -> list[tuple[int, int, Setup]]:
         """Those in which a variant worked, each with its setup's id and its setup. The latest is first."""
+        condition, values = _matching(kernel=kernel, problem=problem)
         rows = self._query(
             "SELECT run, setups.* FROM definitions JOIN runs ON runs.id = run JOIN setups ON setups.id = runs.setup "
-            "WHERE kernel = coalesce(?, kernel) AND status IN ('done', 'interrupted') "
+            f"WHERE {condition} AND status IN ('done', 'interrupted') "
             "AND EXISTS (SELECT 1 FROM trials WHERE trials.run = runs.id AND trials.status = 'ok') "
             "ORDER BY started DESC, run DESC",
-            kernel,
+            *values,
         )
         return [(row["run"], row["id"], _decode(Setup, row)) for row in rows]
 

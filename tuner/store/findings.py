@@ -130,13 +130,11 @@ class Findings:
     @cached_property
     def _setups(self) -> dict[int, Setup]:
         """Another tool's failures are of another source, and often of a variant that only does not fit."""
-        ours = self._database.setups(self._kernel.name) if isinstance(self._kernel, Kernel) else {}
-        only_at = self._kernel.only_at if isinstance(self._kernel, Kernel) else None
-        return {
-            key: setup
-            for key, setup in ours.items()
-            if not setup.imported and (only_at is None or setup.problem == str(only_at))
-        }
+        kernel = self._kernel
+        if not isinstance(kernel, Kernel):
+            return {}
+        ours = self._database.setups(kernel.name, None if kernel.only_at is None else str(kernel.only_at))
+        return {key: setup for key, setup in ours.items() if not setup.imported}
 
     @cached_property
     def _needs(self) -> dict[Code, list[tuple[Setup, Alignment]]]:

@@ -5,7 +5,7 @@ import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,6 +17,7 @@ from tuner.errors import BadInput, TunerError
 from tuner.model.arguments import Argument
 from tuner.model.case import Bytes
 from tuner.model.kernel import Kernel
+from tuner.model.tolerance import Tolerance
 from tuner.model.workload import FixedWorkload
 from tuner.workspace import Workspace
 
@@ -45,11 +46,12 @@ class KeptCase:
 
     def write(self, workload: FixedWorkload) -> None:
         kernel = workload.kernel
-        case = workload.case(kernel.problem(), np.random.default_rng(0))
+        all_cases = (workload, *workload.others)
         about = {"format": _FORMAT, "fingerprint": kernel.fingerprint, "measure": workload.measure}
+        about["cases"] = [{"label": one.label, "tolerances": one.tolerances} for one in all_cases]
         arrays: dict[str, Any] = {"about": json.dumps(about)}
-        arrays |= {f"given.{one.name}": case.given(one) for one in kernel.arguments if one.kind.is_given}
-        arrays |= {f"right.{piece.output.name}": piece.data for piece in case.expected()}
+        for number, one in enumerate(all_cases):
+            arrays |= _arrays(one, _ending(number))
         try:
             self.path.parent.parent.mkdir(parents=True, exist_ok=True)
             self.path.parent.mkdir(mode=0o700, exist_ok=True)
@@ -64,11 +66,8 @@ class KeptCase:
 
     def workload(self, kernel: Kernel) -> FixedWorkload:
         with self._opened() as (about, arrays):
-            given = {
-                one.name: _value(one, arrays[f"given.{one.name}"]) for one in kernel.arguments if one.kind.is_given
-            }
-            right = {one.name: _value(one, arrays[f"right.{one.name}"]) for one in kernel.outputs if one.compared}
-            return FixedWorkload(kernel, given, right, measure=about["measure"] and tuple(about["measure"]))
+            first, *others = (_case(kernel, arrays, _ending(at), facts) for at, facts in enumerate(about["cases"]))
+            return replace(first, measure=about["measure"] and tuple(about["measure"]), others=tuple(others))
 
     def data_files(self) -> set[Path]:
         return {self.path.resolve()}
@@ -83,6 +82,25 @@ class KeptCase:
                 yield about, arrays
         except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
             raise BadInput(f"Cannot read {self.path}: {error}. Call the kernel again with keep_data=True.") from error
+
+
+def _ending(number: int) -> str:
+    """Of the names of a case's arrays. The timed case is the first."""
+    return f".{number}" if number else ""
+
+
+def _arrays(workload: FixedWorkload, ending: str) -> dict[str, Bytes]:
+    kernel = workload.kernel
+    case = workload.case(kernel.problem(), np.random.default_rng(0))
+    given = {f"given.{one.name}{ending}": case.given(one) for one in kernel.arguments if one.kind.is_given}
+    return given | {f"right.{piece.output.name}{ending}": piece.data for piece in case.expected()}
+
+
+def _case(kernel: Kernel, arrays: Any, ending: str, facts: dict[str, Any]) -> FixedWorkload:
+    given = {a.name: _value(a, arrays[f"given.{a.name}{ending}"]) for a in kernel.arguments if a.kind.is_given}
+    right = {a.name: _value(a, arrays[f"right.{a.name}{ending}"]) for a in kernel.outputs if a.compared}
+    tolerances = {name: Tolerance(*pair) for name, pair in facts["tolerances"].items()}
+    return FixedWorkload(kernel, given, right, tolerances=tolerances, label=facts["label"])
 
 
 def _value(argument: Argument, data: Bytes) -> Any:

@@ -163,4 +163,12 @@ CREATE VIEW champions AS
 SELECT setup, id, time_ns, objective FROM winners JOIN standings USING (setup, variant) WHERE status = 'ok';
 """
 
-MIGRATIONS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4, _VERSION_5, _VERSION_6, _VERSION_7, _VERSION_8)
+# A decorated function looks up one shape among thousands.
+_VERSION_9 = """
+CREATE INDEX runs_by_setup ON runs (setup);
+CREATE INDEX alignments_by_setup ON alignments (setup);
+"""
+
+MIGRATIONS = (
+    _VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4, _VERSION_5, _VERSION_6, _VERSION_7, _VERSION_8, _VERSION_9
+)  # fmt: skip
