@@ -5,6 +5,8 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any, ClassVar, NamedTuple
 
+from tuner.messages import receive_message, send_message
+
 
 class CallBack(NamedTuple):
     """What a worker sends in the middle of a call, and then waits for the answer to."""
@@ -35,5 +37,5 @@ class ParentFunction:
             return self._function(*arguments)
         if self.parent is None:
             return None
-        self.parent.send(CallBack(self._key, arguments))
-        return self.parent.recv()
+        send_message(self.parent, CallBack(self._key, arguments))
+        return receive_message(self.parent)

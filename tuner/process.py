@@ -17,6 +17,7 @@ from typing import Any, Protocol, TypeVar
 
 from tuner.callback import CallBack, ParentFunction
 from tuner.errors import BadInput, TunerError
+from tuner.messages import receive_message, send_message
 
 _Value = TypeVar("_Value")
 
@@ -132,7 +133,7 @@ class Worker:
         if background:
             with contextlib.suppress(OSError):
                 os.setpriority(os.PRIO_PROCESS, self._process.pid, os.getpriority(os.PRIO_PROCESS, 0) + 5)
-        self._connection.send((target, arguments))
+        send_message(self._connection, (target, arguments))
 
     def _start(self, theirs: Connection, environment: Mapping[str, str]) -> "subprocess.Popen[bytes]":
         return subprocess.Popen(
@@ -147,9 +148,9 @@ class Worker:
 
     def call(self, method: str, *arguments: object, timeout: float | None) -> Any:
         try:
-            self._connection.send((method, arguments))
+            send_message(self._connection, (method, arguments))
             while isinstance(reply := self._receive(timeout), CallBack):
-                self._connection.send(reply.answer())
+                send_message(self._connection, reply.answer())
         except (EOFError, OSError) as error:
             raise WorkerDied(self._cause_of_death()) from error
         succeeded, value = reply
@@ -161,7 +162,7 @@ class Worker:
         if not self._connection.poll(timeout):
             self.kill()
             raise WorkerTimedOut(f"no answer within {timeout:g} s")
-        return self._connection.recv()
+        return receive_message(self._connection)
 
     def _cause_of_death(self) -> str:
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -192,18 +193,20 @@ def _die_with_parent() -> None:
 
 def _serve(connection: Connection) -> None:
     threading.Thread(target=_die_with_parent, daemon=True).start()
-    target, construction = connection.recv()
+    target, construction = receive_message(connection)
     instance, ParentFunction.parent = None, connection
+    with contextlib.suppress(Exception):  # The first call tries again, and has someone to tell.
+        instance = pkgutil.resolve_name(target)(*construction)
     while True:
-        method, arguments = connection.recv()
+        method, arguments = receive_message(connection)
         try:
             if instance is None:
                 instance = pkgutil.resolve_name(target)(*construction)
-            connection.send((True, getattr(instance, method)(*arguments)))
+            send_message(connection, (True, getattr(instance, method)(*arguments)))
         except TunerError as error:
-            connection.send((False, error))
+            send_message(connection, (False, error))
         except Exception:  # noqa: BLE001  (a bug of ours: the parent raises it, traceback and all)
-            connection.send((False, RuntimeError(f"in the worker process:\n{traceback.format_exc()}")))
+            send_message(connection, (False, RuntimeError(f"in the worker process:\n{traceback.format_exc()}")))
 
 
 if __name__ == "__main__":
