@@ -42,6 +42,16 @@ def test_the_compiler_sees_through_aliases(compiler, arch):
     ]
 
 
+def test_a_vector_of_floats_is_told_from_other_structs():
+    source = "struct Pair { float x, y; };\n__global__ void k(const float4* a, double2 b, Pair* c) {}"
+    found = read_signature(Nvrtc().compile, [Program("k.cu", (("k.cu", source),), (), ("k",), "sm_90")])
+    assert [(one.element, one.vector and one.vector.name) for one in found] == [
+        (None, "float4"),
+        (None, "double2"),
+        (None, None),
+    ]
+
+
 def test_a_template_has_the_types_of_its_arguments():
     assert described(Nvrtc, program("generic<int, WIDTH>")) == [(8, "int", True, True), (4, "int", False, False)]
 

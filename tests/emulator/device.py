@@ -134,6 +134,9 @@ class EmulatedDevice:
     def conditions(self):
         return Conditions(1000, os.environ.get("EMULATOR_THROTTLE", ""))
 
+    def sensors(self):
+        return {"temperature": 40.0, "core_freq": 1000.0, "mem_freq": 2000.0}
+
     def rival(self):
         return os.environ.get("EMULATOR_RIVAL", "")
 

@@ -31,6 +31,16 @@ class _Slot:
             self.worker = None
 
 
+def _kill_all(slots: Sequence[_Slot]) -> None:
+    """All at once, since each kill waits for its process to end."""
+    workers = filter(None, [slot.worker for slot in slots])
+    killers = [threading.Thread(target=worker.kill) for worker in workers]
+    for killer in killers:
+        killer.start()
+    for killer in killers:
+        killer.join()
+
+
 class CompilePool:
     """Turns Programs into Binaries, several at a time."""
 
@@ -113,12 +123,19 @@ class CompilePool:
             raise WorkerDied("the compilers have been stopped")
         return worker
 
+    def start(self, count: int) -> None:
+        """Starts so many of the compilers that are next in line, so that they are loaded when the work comes."""
+        with self._change:
+            for slot in self._free[::-1][:count]:
+                self._started(slot)
+
     def stop_idle(self) -> None:
         """Gives back, in the background, the memory of compilers that have no work. They start again on demand."""
         self._threads.submit(self._stop_idle)
 
     def _stop_idle(self) -> None:
         with self._change:
+            _kill_all(self._free)
             for slot in self._free:
                 slot.stop()
 
@@ -128,8 +145,7 @@ class CompilePool:
     def __exit__(self, *_: object) -> None:
         self._closed = True
         self._threads.shutdown(wait=False, cancel_futures=True)
-        for worker in filter(None, [slot.worker for slot in self._slots]):
-            worker.kill()
+        _kill_all(self._slots)
         self._threads.shutdown()
         for slot in self._slots:
             slot.stop()

@@ -34,6 +34,7 @@ _ELEMENTS = {
     "__half": "half",
     "__nv_bfloat16": "bfloat16",
 }
+_VECTORS = ("float2", "float3", "float4", "double2", "double3")  # Their places follow. CUDA 13 deprecates double4.
 _POINTER = 64
 _TO_CONST = 128
 _EACH_BYTE = 256
@@ -65,6 +66,7 @@ class ParameterType:
     element: ElementType | None  # If it is a plain number, or points to one.
     is_pointer: bool
     to_const: bool
+    vector: ElementType | None = None  # If it is one of CUDA's vectors of floats, or points to one.
 
 
 def read_signature(build: Callable[[Program], Binary], programs: Iterable[Program]) -> list[ParameterType]:
@@ -81,7 +83,8 @@ def read_signature(build: Callable[[Program], Binary], programs: Iterable[Progra
 
 
 def _with_probe(program: Program) -> Program:
-    elements = (_ELEMENT.format(_DECLARED_IF.get(name, 1), name, code) for code, name in enumerate(_ELEMENTS, 1))
+    names = [*_ELEMENTS, *(f"struct {name}" for name in _VECTORS)]
+    elements = (_ELEMENT.format(_DECLARED_IF.get(name, 1), name, code) for code, name in enumerate(names, 1))
     files = dict(program.files)
     files[program.main] += _PROBE.format(
         elements="\n".join(elements),
@@ -101,5 +104,7 @@ def _with_probe(program: Program) -> Program:
 
 
 def _decoded(code: int) -> ParameterType:
-    elements = [None, *map(ELEMENT_TYPES.get, _ELEMENTS.values())]
-    return ParameterType(code // _EACH_BYTE, elements[code % _POINTER], bool(code & _POINTER), bool(code & _TO_CONST))
+    place = code % _POINTER
+    element = ELEMENT_TYPES.get(dict(enumerate(_ELEMENTS.values(), 1)).get(place, ""))
+    vector = ELEMENT_TYPES.get(dict(enumerate(_VECTORS, 1 + len(_ELEMENTS))).get(place, ""))
+    return ParameterType(code // _EACH_BYTE, element, bool(code & _POINTER), bool(code & _TO_CONST), vector)

@@ -165,3 +165,74 @@ extern "C" __global__ void measure_mismatch(const unsigned char* actual, const u
   atomicMax(&total->atol, mine.atol);
   atomicMax(&total->rtol, mine.rtol);
 }
+
+// What follows sums up an output that has no right answer, as sketch.py describes.
+
+struct Bucket {
+  double mixed, squares, change_squares, total, total_change, sample;
+  u64 written, digest, not_finite;
+};
+
+constexpr u32 most_sketch_threads = 128;
+constexpr u32 leading_samples = 64;  // Results for each block are at the front of an array that may be far longer.
+
+__device__ u64 word_at(const unsigned char* array, u64 index, u32 size) {
+  if (size == 8) return reinterpret_cast<const u64*>(array)[index];
+  if (size == 4) return reinterpret_cast<const u32*>(array)[index];
+  return size == 2 ? reinterpret_cast<const unsigned short*>(array)[index] : array[index];
+}
+
+__device__ double value_of(u64 word, u32 size, u32 exponent_bits, u32 is_signed) {
+  if (exponent_bits != 0) return decoded(word, size, exponent_bits);
+  const u32 unused = 64 - 8 * size;
+  return is_signed ? double(static_cast<long long>(word << unused) >> unused) : double(word);
+}
+
+__device__ bool is_finite(double value) { return value - value == 0; }
+
+// Each block fills one bucket, always in the same order.
+extern "C" __global__ void sketch(const unsigned char* actual, const unsigned char* original, u64 numbers, u32 size,
+                                  u32 exponent_bits, u32 is_signed, Bucket* buckets) {
+  __shared__ Bucket of_thread[most_sketch_threads];
+  Bucket mine = {};
+  for (u64 i = u64(blockIdx.x) * blockDim.x + threadIdx.x; i < numbers; i += u64(gridDim.x) * blockDim.x) {
+    const u64 word = word_at(actual, i, size);
+    const u64 first_word = word_at(original, i, size);
+    const double value = value_of(word, size, exponent_bits, is_signed);
+    mine.digest += scrambled(word, i);
+    mine.written += word != first_word;
+    if (!is_finite(value)) {
+      mine.not_finite += scrambled(1 + (value > 0) + 2 * (value < 0), i);
+      continue;
+    }
+    mine.mixed += scrambled(0, i) >> 63 ? -value : value;
+    if (word == first_word) continue;
+    const double first = value_of(first_word, size, exponent_bits, is_signed);
+    const double change = is_finite(first) ? value - first : value;
+    mine.squares += value * value;
+    mine.change_squares += change * change;
+    mine.total += value;
+    mine.total_change += change;
+  }
+  of_thread[threadIdx.x] = mine;
+  __syncthreads();
+  if (threadIdx.x != 0) return;
+  for (u32 thread = 1; thread < blockDim.x; ++thread) {
+    const Bucket other = of_thread[thread];
+    mine.mixed += other.mixed;
+    mine.squares += other.squares;
+    mine.change_squares += other.change_squares;
+    mine.total += other.total;
+    mine.total_change += other.total_change;
+    mine.written += other.written;
+    mine.digest += other.digest;
+    mine.not_finite += other.not_finite;
+  }
+  const bool in_order = numbers == gridDim.x || blockIdx.x < leading_samples;
+  const u64 place = in_order ? blockIdx.x : scrambled(1, blockIdx.x) % numbers;
+  const u64 word = word_at(actual, place, size);
+  const double value = value_of(word, size, exponent_bits, is_signed);
+  const bool counts = word != word_at(original, place, size) && is_finite(value);
+  mine.sample = counts ? value : from_bits(~0ull);
+  buckets[blockIdx.x] = mine;
+}

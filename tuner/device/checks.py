@@ -4,15 +4,17 @@ import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 
 from tuner.compile.program import Binary
 from tuner.device.interface import Device, Launch
 from tuner.device.mismatch import Mismatch
+from tuner.device.sketch import BUCKET, MOST_BUCKETS, Sketch
 from tuner.model.arguments import Argument
 from tuner.model.elements import Run
-from tuner.model.numbers import DOUBLE, FLOAT
+from tuner.model.numbers import DOUBLE, FLOAT, Number
 from tuner.model.plan import Dim3
 
 GUARD_BYTES = 16384  # What the largest block writes with 16 bytes a thread.
@@ -25,6 +27,8 @@ _VERDICT = struct.Struct("QQQ")
 _MISMATCH = struct.Struct("QQdd")
 _INDEX_BITS = 40  # Of Mismatch::worst.
 _SHARED_POISON_WAVES = 2  # On some GPUs an SM holds two of the largest blocks.
+_MOST_SKETCH_THREADS = 128  # As in checks.cu.
+_SKETCHED_BY_A_THREAD = 32  # Numbers, before a block gets another thread. One thread adds up the others' sums.
 _VERDICTS = 64  # Launches that can be waited for at once. A sweep has a handful of buffers.
 
 
@@ -77,10 +81,11 @@ class Checker:
     def __init__(self, device: Device, binary: Binary) -> None:
         self.device = device
         module = device.load(binary)
-        check, mismatches, poison_shared = binary.functions
+        check, mismatches, poison_shared, sketch = binary.functions
         self._function = device.function(module, check.symbol, 0)
         self._mismatch_function = device.function(module, mismatches.symbol, 0)
         self._shared_function = device.function(module, poison_shared.symbol, device.gpu.arch.shared_per_block)
+        self._sketch_function = device.function(module, sketch.symbol, 0)
         self._verdicts = device.allocate(_VERDICTS * _VERDICT.size)
 
     def allocate(self, size: int, name: str = "", shift: int = 0) -> Buffer:
@@ -147,6 +152,21 @@ class Checker:
         element, lane = divmod(index, run.length)
         got, right = (self.device.download(start + element * stride + lane * size, size) for start in starts)
         return Mismatch(run, wrong, index, got, right, atol, rtol)
+
+    def sketch(self, number: Number, actual: Buffer, original: Buffer) -> Sketch:
+        """Of an array of such numbers that differs from its `original`."""
+        numbers = actual.size // number.size
+        buckets = min(numbers, MOST_BUCKETS)
+        threads = min(-(-numbers // (buckets * _SKETCHED_BY_A_THREAD)), _MOST_SKETCH_THREADS)
+        layout = numbers, number.size, number.exponent_bits, number.dtype.startswith("int")
+        parameters = tuple(map(struct.pack, "QQQIIIQ", (actual.data, original.data, *layout, self._buckets)))
+        self.device.launch(Launch(self._sketch_function, Dim3(buckets), Dim3(threads), 0, parameters))
+        data = self.device.download(self._buckets, buckets * BUCKET.itemsize)
+        return Sketch.of(np.frombuffer(data, BUCKET), number, numbers)
+
+    @cached_property
+    def _buckets(self) -> int:
+        return self.device.allocate(MOST_BUCKETS * BUCKET.itemsize)
 
     def checksums(self, buffers: Sequence[Buffer]) -> list[int]:
         """They show stray writes. This runs between timings, so it does as little arithmetic as it can."""

@@ -276,6 +276,9 @@ class CudaDevice:
     def conditions(self) -> Conditions:
         return self._monitor.conditions()
 
+    def sensors(self) -> dict[str, float]:
+        return self._monitor.sensors()
+
     def rival(self) -> str:
         return self._monitor.rival()
 

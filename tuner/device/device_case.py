@@ -11,6 +11,7 @@ from tuner.device.loaded import LoadedVariant
 from tuner.device.mismatch import explain
 from tuner.device.replies import Failure
 from tuner.device.scratch import Scratch
+from tuner.device.sketch import Sketch
 from tuner.digest import digest
 from tuner.errors import BadInput
 from tuner.model.arguments import Argument, Kind
@@ -19,7 +20,6 @@ from tuner.model.case import Bytes, Case, Inputs, as_array
 from tuner.model.kernel import Kernel
 from tuner.model.plan import CallPlan
 from tuner.model.problem import Problem
-from tuner.model.space import Variant
 from tuner.model.status import Status
 
 # An output has its right answer beside it, and an array that is read first has its first contents too.
@@ -71,7 +71,6 @@ class DeviceCase:
         reset = (*case.kernel.of_kind(Kind.INOUT), *(array for array, _ in plan.fills))
         self._resets = {array.name: self._poisoning(array, 0) for array in reset}
         self._unwritten = set[str]()  # Of those that are not compared, by the variant that was checked last.
-        self._first: tuple[Variant, dict[str, Buffer]] | None = None  # With its outputs, for `disagreement`.
         self.addresses = {name: buffer.data for name, buffer in self._buffers.items()}
         self._overwritten = self._overlay_inputs(case) if in_place else {}
 
@@ -195,23 +194,13 @@ class DeviceCase:
             return f"{sum(one.wrong for one in mismatches):,} numbers at {self}{hint}. {worst}"
         return ""
 
-    def disagreement(self, variant: Variant) -> str:
-        """Where there is no right answer: how the outputs just checked differ from the first variant's, if they do."""
-        self._first = self._first or (variant, self._copy_outputs())
-        first, copies = self._first
-        for output in self._outputs:
-            found = self.checker.compare(output, self._buffers[output.name], copies[output.name])
-            if how := self._how_it_differs(output, copies[output.name], found):
-                return f"against {first}, {output.name!r} differs in {how}"
-        return ""
-
-    def _copy_outputs(self) -> dict[str, Buffer]:
-        """One that was not written needs no memory."""
-        copies = dict(self._originals)
-        for name in copies.keys() - self._unwritten:
-            copies[name] = self.checker.allocate(self._buffers[name].size)
-            self._device.launch(self.checker.restoring(copies[name], self._buffers[name]))
-        return copies
+    def sketches(self) -> dict[str, Sketch]:
+        """Where there is no right answer: of the arrays that the variant just checked has written."""
+        return {
+            one.name: self.checker.sketch(one.type.number, self._buffers[one.name], self._originals[one.name])
+            for one in self._outputs
+            if not one.compared and one.name not in self._unwritten
+        }
 
     def _download(self, array: Argument) -> Bytes:
         buffer = self._buffers[array.name]

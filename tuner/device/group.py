@@ -9,7 +9,7 @@ from typing import Self, TypeVar
 from tuner.device.interface import Backend, Gpu
 from tuner.device.session import GpuSession
 from tuner.errors import BadInput, TunerError
-from tuner.process import HERE, Host, HostLost
+from tuner.process import HERE, Host, HostLost, Remote
 
 _Value = TypeVar("_Value")
 
@@ -29,6 +29,7 @@ class GpuGroup:
         self._all = [GpuSession(backend, place.index, place.host) for place in places]
         self.sessions, self._note = self._all[:], note
         self._threads, self._locks = ThreadPoolExecutor(len(places)), ExitStack()
+        self._lockers = dict[GpuSession, Remote]()
 
     def __enter__(self) -> Self:
         return self
@@ -79,11 +80,21 @@ class GpuGroup:
             except HostLost as error:
                 self.retire(self.lead, error)
 
+    def start(self) -> None:
+        """Starts the processes that `lock` needs, and does not wait for them."""
+        for session in self.sessions:
+            session.start()
+            self._locker(session)
+
+    def _locker(self, session: GpuSession) -> Remote:
+        if session not in self._lockers:
+            self._lockers[session] = session.host.start("tuner.device.lock:GpuLock")
+            self._locks.callback(self._lockers[session].close)
+        return self._lockers[session]
+
     def lock(self) -> Gpu:
         """Waits until no other tuner uses these GPUs. All take them in one order, so that none waits in a ring."""
-        locks = self.each(lambda session: session.host.start("tuner.device.lock:GpuLock"))
-        for lock in locks.values():
-            self._locks.callback(lock.close)
+        locks = self.each(self._locker)
         gpus = self.each(GpuSession.gpu)
         for session, gpu in sorted(gpus.items(), key=lambda item: item[1].uuid):
             try:

@@ -116,6 +116,9 @@ class Device(Protocol):
 
     def conditions(self) -> Conditions: ...
 
+    def sensors(self) -> dict[str, float]:
+        """Those that it has of `temperature` in degrees Celsius, and `core_freq` and `mem_freq` in MHz."""
+
     def rival(self) -> str:
         """A warning, if the GPU stays busy while this process launches nothing. It may take a second to tell."""
 
@@ -178,6 +181,11 @@ class Backend:
     glance: str  # A function: the name and architecture of a device, or None if only opening it can tell.
     streams: str = ""  # A StreamDevice class, built from a device index.
     count: str = ""  # A function: the number of devices. It starts the driver.
+    opener: str = ""  # A function of a device index that is quick to import. It does the slow part of opening one.
+
+    def worker(self, worker_class: str, index: int) -> tuple[str, str, str, str, int]:
+        """The target and the arguments for a Worker whose class is built from a Device class and an index."""
+        return "tuner.device.early_start:build_worker", worker_class, self.opener, self.device, index
 
     def count_devices(self) -> int:
         return int(pkgutil.resolve_name(self.count)()) if self.driver_present() else 0
@@ -193,6 +201,7 @@ CUDA = Backend(
     glance="tuner.device.nvml:glance",
     streams="tuner.device.streams:CudaStreams",
     count="tuner.device.cuda:start_driver",
+    opener="tuner.device.early_start:open_context",
 )
 
 

@@ -75,6 +75,21 @@ class Monitor:
             return Conditions()
         return Conditions(clock, ", ".join(name for bits, name in _THROTTLE_BITS.items() if reasons & bits))
 
+    def sensors(self) -> dict[str, float]:
+        if self._handle is None:
+            return {}
+        nvml = self._nvml
+        questions = {
+            "temperature": (nvml.nvmlDeviceGetTemperature, nvml.NVML_TEMPERATURE_GPU),
+            "core_freq": (nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_GRAPHICS),
+            "mem_freq": (nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_MEM),
+        }
+        readings = {}
+        for name, (ask, which) in questions.items():
+            with contextlib.suppress(nvml.NVMLError):
+                readings[name] = float(ask(self._handle, which))
+        return readings
+
     def rival(self) -> str:
         """Process ids mean nothing in a container, so this waits for the load to fall instead."""
         if self._handle is None or self._is_slice or self._is_alone():

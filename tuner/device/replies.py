@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from tuner.device.interface import Conditions
+from tuner.device.sketch import Sketch
 from tuner.errors import TunerError
 from tuner.model.problem import Problem
 from tuner.model.status import Status
@@ -39,7 +40,8 @@ class Timing:
     conditions: Conditions = field(default_factory=Conditions)
     checking_s: float = 0.0  # On the host's clock.
     timing_s: float = 0.0
-    disagreement: str = ""  # With an earlier variant, for a kernel that has no right answer.
+    sketches: dict[str, Sketch] = field(default_factory=dict)  # Of the arrays it wrote, if there is no right answer.
+    sensors: dict[str, float] = field(default_factory=dict)  # As `Device.sensors` gives them, if they were asked for.
 
 
 @dataclass(frozen=True)
@@ -52,3 +54,5 @@ class Sustained:
     joules: float | None  # Of one launch, with the gap before the next.
     reason: str  # Why there are no watts.
     conditions: Conditions
+    watts_over_time: tuple[tuple[float, float], ...] = ()  # Seconds from the start, and the watts just before.
+    sensors: dict[str, float] = field(default_factory=dict)

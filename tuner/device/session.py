@@ -34,7 +34,7 @@ def checks_program(arch: str) -> Program:
         "checks.cu",
         (("checks.cu", Path(__file__).with_name("checks.cu").read_text()), ("tolerance.cuh", rule_in_cpp())),
         (),
-        ("check", "measure_mismatch", "poison_shared"),
+        ("check", "measure_mismatch", "poison_shared", "sketch"),
         arch,
     )
 
@@ -44,11 +44,12 @@ class GpuSession:
 
     def __init__(self, backend: Backend, index: int, host: Host = HERE) -> None:
         self.index, self.host, self._ended = index, host, False
-        self._arguments = backend.device, index
+        self._backend = backend
         self._timeout = time_limit("TUNER_TRIAL_TIMEOUT", 30)
         self._worker: Remote | None = None
         self._done = dict[object, tuple[object, object]]()  # Each step's arguments and result.
         self.timing = TimingMethod.EVENTS
+        self.reads_sensors = False  # Whether each timing comes with the GPU's temperature and clocks.
         self._listed = 0  # How many of a kernel's listed variants the worker has been sent.
 
     def __enter__(self) -> Self:
@@ -59,6 +60,12 @@ class GpuSession:
 
     def __str__(self) -> str:
         return f"GPU {self.index} of {self.host.name}" if self.host.name else f"GPU {self.index}"
+
+    def start(self) -> Remote:
+        """The worker. A new one opens the GPU at once, and this does not wait for that."""
+        if self._worker is None:
+            self._worker = self.host.start(*self._backend.worker("tuner.device.worker:GpuWorker", self.index))
+        return self._worker
 
     def end(self) -> None:
         """Safe from another thread: a call in flight fails, and no new worker lasts."""
@@ -160,6 +167,8 @@ class GpuSession:
         self._ready_to_check()
         self._once(GpuWorker.prepare, *self._preparation)
         self._once(GpuWorker.time_by, self.timing)
+        if self.reads_sensors:
+            self._once(GpuWorker.read_sensors)
 
     def _on_timed_case(self, method: Callable[..., _Reply], *arguments: object, patience: int = 1) -> _Reply:
         self._ready_to_time()
@@ -173,12 +182,11 @@ class GpuSession:
 
     def _set_up(self, method: Callable[..., _Reply], *arguments: object, timeout: float = _START_TIMEOUT_S) -> _Reply:
         """A step that runs no variant, so that a failure is the run's."""
-        if self._worker is None:
-            self._worker = self.host.start("tuner.device.worker:GpuWorker", *self._arguments)
+        worker = self.start()
         if self._ended:
             raise TunerError(f"The work on {self} has been stopped.")
         try:
-            return cast(_Reply, self._worker.call(method.__name__, *arguments, timeout=timeout))
+            return cast(_Reply, worker.call(method.__name__, *arguments, timeout=timeout))
         except (WorkerDied, WorkerTimedOut) as error:
             raise TunerError(f"Cannot set up the GPU: {error}. `tuner doctor` may say why.") from error
 

@@ -58,6 +58,15 @@ def window(readings: Sequence[Reading], after: float) -> Window | None:
     return Window(start, end, (last - first) / (end - start))
 
 
+def _watts_over_time(readings: Sequence[Reading], start: float) -> tuple[tuple[float, float], ...]:
+    """From each tick of the counter to the next."""
+    ticks = [now for before, now in pairwise(readings) if now.joules > before.joules]
+    return tuple(
+        (now.answered - start, (now.joules - before.joules) / (now.answered - before.answered))
+        for before, now in pairwise(ticks)
+    )
+
+
 class Sustainer:
     """Makes calls back to back, and remembers whether the card is at its power limit already."""
 
@@ -91,7 +100,7 @@ class Sustainer:
         joules = found.watts * (now - counted[0][0]) / (call.calls * len(samples)) if found else None
         return Sustained(
             statistics.fmean(samples), now - begin, found.watts if found else None, joules, reason,
-            self._device.conditions(),
+            self._device.conditions(), _watts_over_time(readings, start),
         )  # fmt: skip
 
     def why_no_energy(self) -> str:

@@ -40,6 +40,7 @@ class GpuWorker(Rechecker):
         super().__init__(pkgutil.resolve_name(device_class)(index))
         self._sustainer = Sustainer(self._device)
         self._rival, self._next_look = "", 0.0
+        self._reads_sensors = False
 
     def gpu(self) -> Gpu:
         return self._device.gpu
@@ -70,6 +71,10 @@ class GpuWorker(Rechecker):
         """After `prepare`."""
         self._timer.method = method
 
+    def read_sensors(self) -> None:
+        """From now on, at the end of each trial and each sustained run."""
+        self._reads_sensors = True
+
     def describe(self) -> PreparedCases:
         return self._screening.describe()
 
@@ -83,7 +88,7 @@ class GpuWorker(Rechecker):
             self._refuse_if_too_slow(loaded)
             start = time.monotonic()
             self._full.check(loaded)
-            disagreement = self._full.disagreement(variant) if self._kernel.unchecked else ""
+            sketches = self._full.sketches() if self._kernel.unchecked else {}
             checked, call = time.monotonic(), self._full.call_of(loaded)
             timer = partial(self._timer.time, checked_last=True)
             if self._timer.needs_warm_up(checked - start):
@@ -93,7 +98,7 @@ class GpuWorker(Rechecker):
                 while not self._launches and (count := stopping.more_launches(samples, best_ns)):
                     samples += timer([repeated] * count)
             spent = checked - start, time.monotonic() - checked
-            timing = Timing(tuple(map(_whole, samples)), self._conditions(), *spent, disagreement)
+            timing = Timing(tuple(map(_whole, samples)), self._conditions(), *spent, sketches, self._sensors())
             self._full.compare()  # Once more, for races that show only now and then.
             return timing
 
@@ -138,6 +143,7 @@ class GpuWorker(Rechecker):
             self._full.poison()
             with self._timer.repeating(self._full.call_of(loaded)) as repeated:
                 held = self._sustainer.hold(repeated, self._full.resets(), seconds, settling)
+            held = replace(held, sensors=self._sensors())
             self._full.compare()
             return held
 
@@ -167,6 +173,9 @@ class GpuWorker(Rechecker):
 
     def _conditions(self) -> Conditions:
         return replace(self._device.conditions(), rival=self._rival)
+
+    def _sensors(self) -> dict[str, float]:
+        return self._device.sensors() if self._reads_sensors else {}
 
     def _refuse_if_too_slow(self, loaded: LoadedVariant) -> None:
         probe = self._screening.probe

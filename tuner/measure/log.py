@@ -7,7 +7,7 @@ from typing import Self
 
 from tuner.compile.footprint import most_shared
 from tuner.compile.program import Binary
-from tuner.device.replies import Failure, Timing
+from tuner.device.replies import Failure, Sustained, Timing
 from tuner.measure.identity import TrialIdentity
 from tuner.measure.listener import Listener
 from tuner.model.space import Variant
@@ -25,6 +25,7 @@ class TrialLog:
         self.known = dict[Variant, Trial]()  # The last word on each variant. These are not measured again.
         self.by_digest = dict[str, Trial]()  # Good trials, whose times others may take.
         self.timings = dict[Variant, Timing]()  # The first of each variant, with what its trial does not keep.
+        self.sustained = dict[Variant, Sustained]()  # Likewise for its latest energy.
         self.sanitized = set[Variant]()  # Their trials from now on say so.
         self._started, self._warned = time.monotonic(), False
 

@@ -10,7 +10,7 @@ from tuner.compile.pool import CompilePool
 from tuner.compile.program import Binary, program_for
 from tuner.device.device_case import footprint
 from tuner.device.group import GpuAddress, GpuGroup
-from tuner.device.interface import Backend, Gpu, current_backend
+from tuner.device.interface import Backend, Gpu
 from tuner.device.replies import Failure, PreparedCases
 from tuner.device.session import GpuSession, checks_program
 from tuner.errors import BadInput
@@ -20,6 +20,7 @@ from tuner.measure.listener import Listener
 from tuner.measure.log import TrialLog
 from tuner.measure.scheduler import TrialScheduler, binary_of
 from tuner.measure.timing import choose_method, fits_the_cache
+from tuner.measure.workers import Workers, open_workers
 from tuner.model.kernel import Kernel
 from tuner.model.problem import Problem, format_size
 from tuner.model.requirements import Platform, nvrtc_version
@@ -163,11 +164,15 @@ def open_testbed(
     seed: int = 0,
     listener: Listener | None = None,
     warm_cache: bool = False,
+    started: Workers | None = None,
 ) -> Iterator[Testbed]:
-    """Dimensions not `given` take their defaults, or less if the GPU's free memory needs that."""
+    """Dimensions not `given` take their defaults, or less if the GPU's free memory needs that.
+
+    Workers that the caller has `started` take the place of `device` and `jobs`, and are the caller's to end.
+    """
     if not 0 <= seed < 2**63:
         raise BadInput(f"--seed goes from 0 to 2^63 - 1, not {seed}.")
-    backend, places = current_backend(), device if isinstance(device, Sequence) else [GpuAddress(device or 0)]
+    places = device if isinstance(device, Sequence) else [GpuAddress(device or 0)]
     kernel, listener = workload.kernel, listener or Listener()
     warm_cache = warm_cache or kernel.warm_cache
     for dimension in kernel.dimensions:
@@ -176,8 +181,8 @@ def open_testbed(
                 f"{dimension.name} is {dimension.format(dimension.default)} in the workload's data. "
                 "To measure at another size, have workload.py load other data."
             )
-    hosts = list(dict.fromkeys(place.host for place in places))
-    with CompilePool(backend.compiler, jobs, hosts) as pool, GpuGroup(backend, places, listener.note) as gpus:
+    with contextlib.nullcontext(started) if started else open_workers(places, jobs, listener.note) as workers:
+        backend, pool, gpus = workers.backend, workers.pool, workers.gpus
         listener.step("Opening the GPU")
         gpu = gpus.lock()
         problem = _fitted(workload, given, gpu, min(gpus.each(GpuSession.free_memory).values()))

@@ -44,6 +44,7 @@ def _measure(scheduler: TrialScheduler, variant: Variant, window: float, compile
     except Failure as failure:
         scheduler.fail(variant, failure, scheduler.stage)
         return None
+    scheduler.log.sustained[variant] = held
     energy = Energy(
         str(variant), held.time_ns, round(held.seconds, 2), held.watts, held.joules, held.reason,
         held.conditions.clock_mhz, held.conditions.throttle, run=scheduler.log.run,

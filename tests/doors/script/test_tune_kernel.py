@@ -83,13 +83,6 @@ def test_where_nothing_works_it_raises_and_a_mended_answer_starts_afresh(emulate
     assert (tuner.best("add").risk, tuner.best("add").variant.endswith("speed=2")) == ("", True)
 
 
-@pytest.mark.slow
-def test_with_no_answer_it_warns_where_variants_disagree(emulated):
-    with pytest.warns(UserWarning, match=r"disagree: 1 of 2 .* 'c' differs in 1 numbers .* c\[7\]"):
-        results, _ = tune({"flaw": [0, 1]}, answer=None)
-    assert failures(results) == ["", ""]
-
-
 def test_an_array_with_no_answer_may_be_written_and_is_restored_before_each_check(emulated):
     source = SOURCE.replace("  if (flaw == 2)", "  if (i < n) b[i] *= 2;\n  if (flaw == 2)")
     assert failures(tune(source=source, answer=[C + (A + 2 * B), None, None, None])[0]) == [""] * 6
@@ -241,11 +234,35 @@ def test_objectives(emulated):
     assert {one["speed"] for one in front} == {1, 2}
 
 
+def test_observers_of_registers_and_sensors(emulated):
+    from tuner.observers import BenchmarkObserver
+    from tuner.observers.nvml import NVMLObserver
+    from tuner.observers.register import RegisterObserver
+
+    class Own(BenchmarkObserver):
+        def get_results(self):
+            return {"own": self.dev.current_module.func.num_regs + self.dev.func.num_regs}
+
+    tune({"speed": [1], "unread": [0]}, cache="times")
+    observers = [RegisterObserver(), Own(), NVMLObserver(["temperature", "core_freq", "mem_freq"], save_all=True)]
+    results, _ = tune({"speed": [1], "unread": [0, 1, 2]}, observers=observers, cache="times")
+    wanted = {"num_regs": 32, "own": 64, "temperature": 40, "temperatures": [40], "core_freq": 1000, "mem_freq": 2000}
+    assert [{name: one[name] for name in wanted} for one in results] == [wanted] * 3
+
+    class Timer(Own):
+        def after_finish(self):
+            raise AssertionError
+
+    for observer, message in ((Timer(), "The observer Timer"), (NVMLObserver(["gr_voltage"]), "Observing gr_voltage")):
+        with pytest.raises(tuner.BadInput, match=f"{message} is not supported"):
+            tune(observers=[observer])
+
+
 @pytest.mark.slow
 def test_an_observer_of_power_and_energy(emulated, monkeypatch):
     from kernel_tuner.observers.nvml import NVMLObserver
 
-    observer = NVMLObserver(["nvml_power", "nvml_energy"], continuous_duration=100)
+    observer = NVMLObserver(["nvml_power", "nvml_energy", "power_readings", "temperature"], continuous_duration=100)
     with pytest.raises(tuner.TunerError, match="no energy counter"):
         tune(observers=[observer])
     monkeypatch.setenv("EMULATOR_WATTS", "300")
@@ -253,9 +270,34 @@ def test_an_observer_of_power_and_energy(emulated, monkeypatch):
         {"speed": [1, 2]}, observers=[observer], objective="nvml_energy", objective_higher_is_better=False
     )
     assert all(one["nvml_power"] > 0 and one["nvml_energy"] > 0 for one in results)
+    assert all(one["temperature"] == one["pwr_temperature"] == 40 for one in results)
+    assert all(np.median(one["power_readings"], axis=0)[1] == pytest.approx(300, rel=0.5) for one in results)
     assert len(query("SELECT * FROM energies")) == 2
-    with pytest.raises(tuner.BadInput, match="Observing temperature is not supported"):
-        tune(observers=[NVMLObserver(["nvml_power", "temperature"])])
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"grid_div_x": [], "problem_size": 16}, {"strategy": "random_sample", "cache": "times"}]
+)
+def test_a_configuration_that_cannot_be_launched_fails_alone(emulated, options):
+    if "strategy" in options:
+        options = options | {"strategy_options": {"fraction": 1.0}}
+    with pytest.warns(UserWarning, match="2 of the configurations cannot be launched"):
+        results, env = tune({"block_size_x": [0, 64, -32]}, **options)
+    assert dict(zip((one["block_size_x"] for one in results), failures(results), strict=True)) == {
+        0: "InvalidConfig",
+        64: "",
+        -32: "InvalidConfig",
+    }
+    assert env["best_config"]["block_size_x"] == 64
+
+
+def test_a_type_that_a_knob_chooses_must_suit_the_array(emulated):
+    data = np.arange(4, dtype=np.float32)
+    params = {"block_size_x": [4], "off": [0], "T": ["float", "double"]}
+    with pytest.warns(UserWarning, match=r"out is double\*, and arguments\[0\] is an array of float32"):
+        results, _ = tune(params, "copy", COPY, 4, [0 * data, data], answer=None)
+    assert failures(results) == ["", "InvalidConfig"]
+    assert "copy(float* out, const float* in" in tuner.export("copy", unchecked=True).read_text()
 
 
 def test_run_kernel_returns_every_argument_in_its_own_layout(emulated):
@@ -302,6 +344,8 @@ def test_run_kernel_survives_its_kernel(emulated, monkeypatch, flaw, message):
         ({"restrictions": ["speed > 3"]}, "No configuration meets"),
         ({"arguments": [C, A, B, N]}, r"arguments\[3\] is of type int"),
         ({"arguments": [C, A, B]}, "has 4 parameters, and arguments has 3"),
+        ({"arguments": [C, A.astype(float), B, np.int32(N)]}, r"a is float\*, and arguments\[1\] .* float64"),
+        ({"tune_params": {"block_size_x": [0]}}, "No configuration can be launched"),
         ({"answer": [A]}, "for each of the 4 arguments"),
         ({"answer": [A[1:], None, None, None]}, "999 elements"),
         ({"grid_div_x": ["blocks"]}, "NameError .* grid_div"),

@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,13 @@ from support.kernel_tuner_scripts import ANSWER, ARGUMENTS, SOURCE, SPEEDS, A, B
 import tuner
 from tuner.api import choose
 from tuner.compile.nvrtc import Nvrtc
+from tuner.compile.pool import CompilePool
 from tuner.compile.program import program_for
+from tuner.device.interface import CUDA
 from tuner.doors.script.call import Call
 from tuner.doors.script.library import util
 from tuner.doors.script.recipes import Recipes, read_compiler_options
+from tuner.doors.script.signature import Signature
 from tuner.workspace import Workspace
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -170,7 +174,9 @@ extern "C" __global__ void total(uint32_t* out, int n) {
 def test_nvrtc_unrolls_as_it_is_told_and_zero_drops_the_pragma():
     options, name = read_compiler_options(["-std=c++11", "-Xptxas", "-O2"]), "loop_unroll_factor_i"
     recipes = Recipes("total", UNROLLED, 1, (None,) * 3, util.default_block_size_names, None, None, options)
-    call = Call(recipes, {name: [0, 1, 64]}, [{name: 0}], [np.zeros(64, np.uint32), np.int32(3)], None)
+    with CompilePool(CUDA.compiler, 1) as pool:
+        signature = Signature(recipes, pool, "sm_90", [np.zeros(64, np.uint32), np.int32(3)], [{name: 0}])
+    call = Call(recipes, {name: [0, 1, 64]}, signature, None)
     programs = [program_for(call.kernel, call.variant({name: factor}), "sm_90") for factor in (0, 1, 64)]
     usual, rolled, unrolled = (len(Nvrtc().compile(program).image) for program in programs)
     assert rolled < usual < unrolled
@@ -212,3 +218,9 @@ def test_power_and_counters_on_a_gpu():
     results, _ = tune(params, observers=[NVMLObserver(["nvml_power"])], profile=True)
     assert all(20 < one["nvml_power"] < 2000 for one in results)
     assert query("SELECT * FROM profiles")
+
+
+def test_the_next_commands_can_be_pasted_where_the_workspace_has_a_space(emulated, capsys, cli):
+    tune(workspace="my runs")
+    command = capsys.readouterr().out.rpartition("Next: ")[2].partition(",")[0]
+    assert "speed=2" in cli(*shlex.split(command)[1:]).out

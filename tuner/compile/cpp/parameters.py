@@ -9,18 +9,26 @@ from tuner.compile.cpp.grammar import parse
 from tuner.compile.cpp.tokens import tokenize
 
 _NOT_THE_NAME = ("type", "size", "parameters", "default_value")  # Fields of a parameter's nodes.
+_OF_BUILT_IN_TYPES = {"bool", "char", "short", "int", "long", "signed", "unsigned", "float", "double", "void", "size_t"}
+_OF_BUILT_IN_TYPES |= {"const", "__restrict__", "__restrict", "*", ",", ")"}
 
 
 def parameter_names(sources: Iterable[str], entry: str, count: int) -> tuple[str, ...] | None:
     """None where macros or other declarations leave them in doubt. `count` is how many the compiler has found."""
-    name = entry.partition("<")[0].rpartition("::")[2].strip()
-    declared = (_names(listed) for text in sources for listed in _parameter_lists(text, name))
+    declared = (_names(listed) for text in sources for listed in _parameter_lists(text, entry))
     fitting = {names for names in declared if len(names) == count and all(names)}
     return fitting.pop() if len(fitting) == 1 else None
 
 
-def _parameter_lists(text: str, name: str) -> Iterator[str]:
-    """What follows `name(`, up to a body. Macros before the name would throw the grammar off."""
+def has_built_in_types(sources: Iterable[str], entry: str, names: Iterable[str]) -> bool:
+    """Whether it is declared in one way only, and with no macro, alias or template that could change a type."""
+    lists = {listed for text in sources for listed in _parameter_lists(text, entry)}
+    return len(lists) == 1 and set(lists.pop().split()) <= _OF_BUILT_IN_TYPES.union(names)
+
+
+def _parameter_lists(text: str, entry: str) -> Iterator[str]:
+    """What follows the entry's name and `(`, up to a body. Macros before the name would throw the grammar off."""
+    name = entry.partition("<")[0].rpartition("::")[2].strip()
     words = [token.text for token in tokenize(text) if token.directive is None]
     for at, word in enumerate(words[:-1]):
         if word == name and words[at + 1] == "(":

@@ -11,7 +11,7 @@ from tuner.api.caller import warn
 from tuner.callback import ParentFunction
 from tuner.doors.script.library import MixedPrecision, util
 from tuner.doors.script.signature import Declared
-from tuner.doors.script.support import unsupported
+from tuner.doors.script.support import USUAL_ATOL, unsupported
 from tuner.errors import BadInput, shorten
 from tuner.model.arguments import Argument, Kind
 from tuner.model.arrays import on_host
@@ -24,13 +24,6 @@ from tuner.verify.alignment import ALLOCATED
 _RTOL = 1e-5  # That of numpy.allclose, which Kernel Tuner compares with.
 _VERIFY = "verify"  # It marks the outputs that go to a function on the host.
 _COMPLEX = {"complex64": "float2", "complex128": "double2"}
-
-
-class _Unset(float):
-    """A default that can be told from the same number as a caller gives it."""
-
-
-USUAL_ATOL = _Unset(1e-6)
 
 
 @dataclass(frozen=True)
@@ -59,23 +52,29 @@ class ScriptArgument:
         return self.argument.type.unpack(self.value.tobytes())
 
 
+def in_host_memory(arguments: object) -> list[Any]:
+    """Each as a NumPy array or scalar."""
+    if not isinstance(arguments, list | tuple):
+        raise BadInput(f"arguments must be a list, not {type(arguments).__name__}.")
+    return [_in_numpy(argument, f"arguments[{index}]") for index, argument in enumerate(arguments)]
+
+
 def read_arguments(
     arguments: Sequence[Any], declared: list[Declared] | None, problem: Mapping[str, int], taken: Sequence[str]
 ) -> list[ScriptArgument]:
-    """`taken` are names that no argument may have."""
+    """They are in host memory. `taken` are names that no argument may have."""
     if declared is not None and len(declared) != len(arguments):
         mismatch = f"The kernel has {len(declared)} parameters, and arguments has {len(arguments)}"
         if len(declared) > len(arguments):
             raise BadInput(f"{mismatch}.")
         warn(f"{mismatch}. The rest are not passed.")
     found, names, open_sizes = list[ScriptArgument](), {"stream", *taken}, dict(problem)
-    for index, argument in enumerate(arguments):
+    for index, value in enumerate(arguments):
         known = declared[index] if declared and index < len(declared) else None
         name = known.name if known else f"argument_{index}"
         while name in names:
             name += "_"
         names.add(name)
-        value = _in_numpy(argument, f"arguments[{index}]")
         if isinstance(value, np.ndarray):
             kind = Kind.INPUT if known and known.type.to_const else Kind.INOUT
             array = replace(_array(name, kind, value), align=ALLOCATED, compared=kind is Kind.INPUT)

@@ -10,8 +10,7 @@ from tuner.api.choose import name_from_python
 from tuner.digest import digest
 from tuner.doors.script.arguments import read_arguments, read_constants, with_answers
 from tuner.doors.script.recipes import Params, Recipes
-from tuner.doors.script.signature import declared_parameters
-from tuner.errors import BadInput
+from tuner.doors.script.signature import Signature
 from tuner.model.expr import Value
 from tuner.model.fixed_size import by_listing, fixed_kernel
 from tuner.model.flags import Flag
@@ -39,19 +38,16 @@ class Call:
         self,
         recipes: Recipes,
         knobs: Mapping[str, Iterable[Any]],
-        samples: Sequence[Params],
-        arguments: Sequence[Any],
+        signature: Signature,
         cmem_args: Mapping[str, Any] | None,
         answer: Sequence[Any] | None = None,
         atol: float = 0.0,
         verify: Callable[..., Any] | None = None,
     ) -> None:
-        """`samples` are a few configurations, its own first."""
-        if not isinstance(arguments, list | tuple):
-            raise BadInput(f"arguments must be a list, not {type(arguments).__name__}.")
-        first = samples[0]
-        self._recipes, recipe, problem = recipes, recipes.of(first), recipes.problem()
-        declared = declared_parameters(recipes, samples)
+        self.recipes = recipes
+        self._signature = signature
+        first, declared, arguments = signature.first, signature.declared, signature.arguments
+        recipe, problem = recipes.of(first), recipes.problem()
         constants = read_constants(cmem_args)
         given = read_arguments(arguments, declared, problem, [one.argument.name for one in constants])
         judged = with_answers(given, answer, atol, verify)
@@ -96,11 +92,15 @@ class Call:
     def named(params: Params) -> Variant:
         return Variant(tuple((str(knob_value(name)), knob_value(value)) for name, value in params.items()))
 
+    def refusal(self, params: Params) -> str:
+        """Why it cannot be launched with these arguments, if it cannot. It then has no variant."""
+        return self.recipes.refusal(params) or self._signature.refusal(params)
+
     def variant(self, params: Params) -> Variant:
         """It can then be compiled and launched."""
         variant = self.named(params)
         if str(variant) not in self._listing.variants:
-            self._listing.variants[str(variant)] = self._recipes.of(params)
+            self._listing.variants[str(variant)] = self.recipes.of(params)
         return variant
 
     def kernel_with_only(self, tried: Iterable[Variant]) -> Kernel:

@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from tuner.api.caller import blaming, warn
 from tuner.compile.cpp.sources import SourceCollector, as_a_file, hidden_from_libraries
 from tuner.compile.cpp.tokens import WORD
 from tuner.compile.headers import is_the_compilers
+from tuner.digest import digest
 from tuner.doors.script.library import util
 from tuner.doors.script.support import unsupported
 from tuner.errors import BadInput, shorten
@@ -21,6 +22,10 @@ from tuner.text import read_text
 
 Params = Mapping[str, Any]
 _UNROLL = "loop_unroll_factor"
+
+
+class InvalidConfiguration(BadInput):
+    """No GPU can launch it. The others may be fine."""
 
 
 def read_compiler_options(given: Sequence[str] | None) -> CompilerOptions:
@@ -74,12 +79,7 @@ class Recipes:
         return dict(zip("xyz" if sizes[1:] else ["size"], map(int, sizes), strict=False))
 
     def of(self, params: Params) -> ListedVariant:
-        with blaming(f"working out the launch of {util.get_config_string(params)} from problem_size and grid_div"):
-            block, grid = util.setup_block_and_grid(
-                self.problem_size, self.grid_divisors, params, self.block_size_names
-            )
-        with blaming("working out smem_args"):
-            shared = int(util.get_smem_args(dict(self.smem_args or {}), params).get("size", 0))
+        block, grid, shared = self._launch(params)
         macros = self._macros(params, block, grid)
         not_unrolled = tuple(name for name, value in macros.items() if _UNROLL in name and value == "0")
         with blaming("kernel_source"):
@@ -90,7 +90,47 @@ class Recipes:
         entry = util.replace_param_occurrences(self.kernel_name, params)
         macros = {name: value for name, value in macros.items() if name not in not_unrolled}
         used = _used(macros, words, " ".join([entry, *self.options.flags]))
-        return ListedVariant(entry, tuple(map(int, block)), tuple(map(int, grid)), shared, used, place)
+        return ListedVariant(entry, block, grid, shared, used, place)
+
+    def refusal(self, params: Params) -> str:
+        """Why no GPU can launch it, if none can."""
+        try:
+            self._launch(params)
+        except InvalidConfiguration as error:
+            return str(error)
+        return ""
+
+    def digest(self, params: Params) -> str:
+        """Of all that its time depends on, but for the GPU and the arguments."""
+        recipe = self.of(params)
+        files = self._digest_of_files(recipe.sources)
+        launch = [recipe.entry, recipe.block, recipe.grid, recipe.shared_bytes]
+        return digest([files, recipe.macros, self.options.flags, self.options.arch_suffix, launch])
+
+    @cached_property
+    def _digest_of_files(self) -> Callable[[int], str]:
+        return cache(lambda place: digest(self.sources[place]))
+
+    def _launch(self, params: Params) -> tuple[tuple[int, ...], tuple[int, ...], int]:
+        """The block, the grid and the bytes of dynamic shared memory."""
+        named = util.get_config_string(params)
+        try:
+            with blaming(f"working out the launch of {named} from problem_size and grid_div"):
+                block, grid = util.setup_block_and_grid(
+                    self.problem_size, self.grid_divisors, params, self.block_size_names
+                )
+            with blaming("working out smem_args"):
+                shared = int(util.get_smem_args(dict(self.smem_args or {}), params).get("size", 0))
+        except BadInput as error:
+            if not isinstance(error.__cause__, ArithmeticError):
+                raise
+            raise InvalidConfiguration(f"Working out the launch of {named} fails: {error.__cause__}.") from error
+        block = tuple(map(int, block))
+        grid = tuple(map(int, grid))
+        if min(*block, *grid) < 1 or shared < 0:
+            launch = f"a block of {block}, a grid of {grid} and {shared:,} bytes of dynamic shared memory"
+            raise InvalidConfiguration(f"{named} has {launch}, which cannot be launched.")
+        return block, grid, shared
 
     @cached_property
     def _given(self) -> list[Any]:

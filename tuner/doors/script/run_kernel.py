@@ -1,7 +1,7 @@
 """Kernel Tuner's run_kernel."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,13 @@ from tuner.api import choose
 from tuner.compile.pool import CompilePool
 from tuner.compile.program import program_for
 from tuner.device.interface import DeviceError, current_backend
+from tuner.doors.script.arguments import in_host_memory
 from tuner.doors.script.call import Call
 from tuner.doors.script.recipes import Recipes, block_names, read_compiler_options
+from tuner.doors.script.signature import Signature
 from tuner.doors.script.support import check_knobs, check_options, start_log
 from tuner.errors import BadInput, TunerError
+from tuner.measure.workers import likely_arch
 from tuner.model.arrays import NUMPY, library_of
 from tuner.process import Worker, WorkerDied, WorkerTimedOut, time_limit
 
@@ -47,11 +50,19 @@ def run_kernel(
     check_knobs(params)
     start_log(kernel_name, log)
     names, divisors = block_names(block_size_names, params, tuning=False), (grid_div_x, grid_div_y, grid_div_z)
-    options = read_compiler_options(compiler_options)
-    recipes = Recipes(kernel_name, kernel_source, problem_size, divisors, names, defines, smem_args, options)
-    call = Call(recipes, {name: [value] for name, value in params.items()}, [params], arguments, cmem_args)
-    choose.require_driver("run_kernel needs a GPU")
-    written = _run(call, int(device), quiet)
+    backend = current_backend()
+    with ExitStack() as stack:
+        pool = stack.enter_context(CompilePool(backend.compiler, 1))
+        worker = None
+        if backend.driver_present():  # The GPU opens while the kernel is read.
+            worker = stack.enter_context(closing(Worker(*backend.worker("tuner.device.one_call:OneCall", int(device)))))
+        options = read_compiler_options(compiler_options)
+        recipes = Recipes(kernel_name, kernel_source, problem_size, divisors, names, defines, smem_args, options)
+        signature = Signature(recipes, pool, likely_arch(backend), in_host_memory(arguments), [params])
+        call = Call(recipes, {name: [value] for name, value in params.items()}, signature, cmem_args)
+        choose.require_driver("run_kernel needs a GPU")
+        assert worker is not None
+        written = _run(call, pool, worker, quiet)
     return [
         _like(argument, one.shaped(written.get(one.argument.name) or one.input.tobytes()))
         if one.argument.kind.on_device
@@ -60,27 +71,23 @@ def run_kernel(
     ]
 
 
-def _run(call: Call, device: int, quiet: bool) -> dict[str, bytes]:
-    backend, kernel, variant = current_backend(), call.kernel, call.kernel.default
-    with (
-        CompilePool(backend.compiler, 1) as pool,
-        closing(Worker("tuner.device.one_call:OneCall", backend.device, device)) as worker,
-    ):
-        gpu = worker.call("gpu", timeout=None)
-        if not quiet:
-            print(f"Using: {gpu.name}")
-        if reason := gpu.arch.misfit(kernel.threads(variant), kernel.shared_bytes(variant)):
-            raise BadInput(f"{kernel.name} with {variant} {reason}.")
-        compiling = pool.submit(program_for(kernel, variant, gpu.arch.name))
-        worker.call("upload", call.workload.case(kernel.problem(), np.random.default_rng(0)), timeout=None)
-        binary = compiling.result()
-        try:
-            worker.call("call", variant, binary, timeout=time_limit("TUNER_TRIAL_TIMEOUT", 30))
-        except WorkerTimedOut as error:
-            raise TunerError(f"{kernel.name} hung: {error} (TUNER_TRIAL_TIMEOUT sets the limit).") from error
-        except (DeviceError, WorkerDied) as error:
-            raise TunerError(f"{kernel.name} failed: {error}.") from error
-        written: dict[str, bytes] = worker.call("download", timeout=None)
+def _run(call: Call, pool: CompilePool, worker: Worker, quiet: bool) -> dict[str, bytes]:
+    kernel, variant = call.kernel, call.kernel.default
+    gpu = worker.call("gpu", timeout=None)
+    if not quiet:
+        print(f"Using: {gpu.name}")
+    if reason := gpu.arch.misfit(kernel.threads(variant), kernel.shared_bytes(variant)):
+        raise BadInput(f"{kernel.name} with {variant} {reason}.")
+    compiling = pool.submit(program_for(kernel, variant, gpu.arch.name))
+    worker.call("upload", call.workload.case(kernel.problem(), np.random.default_rng(0)), timeout=None)
+    binary = compiling.result()
+    try:
+        worker.call("call", variant, binary, timeout=time_limit("TUNER_TRIAL_TIMEOUT", 30))
+    except WorkerTimedOut as error:
+        raise TunerError(f"{kernel.name} hung: {error} (TUNER_TRIAL_TIMEOUT sets the limit).") from error
+    except (DeviceError, WorkerDied) as error:
+        raise TunerError(f"{kernel.name} failed: {error}.") from error
+    written: dict[str, bytes] = worker.call("download", timeout=None)
     return written
 
 

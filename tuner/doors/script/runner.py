@@ -14,15 +14,16 @@ from typing import Any
 from tuner.api.caller import blaming
 from tuner.compile.arch import MAX_THREADS
 from tuner.compile.program import Binary, program_for
-from tuner.doors.script.cache_file import CacheFile, Result
+from tuner.doors.script.cache_file import CAUSE, RECIPE, CacheFile, Result, key_of, without_our_keys
 from tuner.doors.script.call import Call
 from tuner.doors.script.library import util
-from tuner.doors.script.support import Power
-from tuner.errors import TunerError
+from tuner.doors.script.observers import Observers
+from tuner.doors.script.poll import Poll
+from tuner.doors.script.reuse import OUTVOTED
+from tuner.doors.script.space import params_of
 from tuner.measure.scheduler import TrialScheduler
 from tuner.model.space import Variant
 from tuner.model.status import Status
-from tuner.search.energy import measure_energy
 from tuner.search.kernel_tuner import StandInRunner
 from tuner.search.ledger import LARGEST_BATCH
 from tuner.store.records import Trial
@@ -32,19 +33,20 @@ UNITS = {"time": "ms"}
 _TIMINGS = ("compile_time", "verification_time", "benchmark_time")
 
 
-def key_of(config: Sequence[Any]) -> str:
-    return ",".join(map(str, config))
-
-
 class EngineRunner(StandInRunner):
     """Each request is compiled on all cores. Every configuration that is asked for counts against the budget."""
 
     def __init__(
-        self, call: Call, scheduler: TrialScheduler, space: Any, cache: CacheFile, power: Power, quiet: bool
+        self, call: Call, scheduler: TrialScheduler, space: Any, cache: CacheFile, observers: Observers, poll: Poll
     ) -> None:
         super().__init__(scheduler.gpu.name)
-        self.units, self.quiet, self.simulation_mode = UNITS, quiet, False
-        self._call, self._scheduler, self._space, self._cache, self._power = call, scheduler, space, cache, power
+        self.units = UNITS
+        self.quiet = False
+        self.simulation_mode = False
+        self.refusals = dict[Config, str]()  # Of the configurations that could not be launched.
+        self._call, self._scheduler, self._space, self._cache = call, scheduler, space, cache
+        self._observers = observers
+        self._poll = poll
         self._guesses = list[Future[Binary]]()
         self.accumulated_strategy_time: float = 0.0
 
@@ -52,27 +54,31 @@ class EngineRunner(StandInRunner):
         return self._scheduler.pool.jobs
 
     def variant(self, config: Sequence[Any]) -> Variant:
-        return self._call.variant(dict(zip(self._space.tune_params, config, strict=True)))
+        return self._call.variant(params_of(self._space, config))
 
     def run(self, parameter_space: Sequence[Sequence[Any]], tuning_options: Any) -> list[Result | None]:
         """None for those that the budget leaves out."""
         configs, budget = list(map(tuple, parameter_space)), tuning_options.budget
         wanted = configs[: 0 if budget.is_done() else min(budget.get_evaluations_remaining(), len(configs))]
+        for config in wanted:
+            self._refuse_if_invalid(config, tuning_options)
         new = list({key_of(one): one for one in wanted if key_of(one) not in self._cache.results}.values())
         strategy_ms = 1e3 * self.accumulated_strategy_time / max(len(wanted), 1)
         self.accumulated_strategy_time, fresh = 0.0, set[str]()
         with closing(self._measured(new, tuning_options)) as measured:
             for config, result in measured:
-                util.print_config_output(self._space.tune_params, result, self.quiet, tuning_options.metrics, UNITS)
-                self._cache.add(key_of(config), result | {"strategy_time": strategy_ms})
+                self._print(result, tuning_options)
+                self.store(config, result | {"strategy_time": strategy_ms})
                 fresh.add(key_of(config))
                 if budget.is_done():
                     break
         results: list[Result | None] = [None] * len(configs)
         for index, config in enumerate(wanted):
             if (stored := self._cache.results.get(key := key_of(config))) is not None:
-                result = dict(zip(self._space.tune_params, config, strict=True))
-                result = result | stored | result | {"strategy_time": strategy_ms, "framework_time": 0.0}
+                params = params_of(self._space, config)
+                result = (
+                    params | without_our_keys(stored) | params | {"strategy_time": strategy_ms, "framework_time": 0.0}
+                )
                 if key not in fresh:
                     result = _with_metrics(result | dict.fromkeys(_TIMINGS, 0), tuning_options.metrics)
                 fresh.discard(key)
@@ -80,21 +86,46 @@ class EngineRunner(StandInRunner):
                 budget.add_evaluations(1)
         return results
 
+    def _print(self, result: Result, options: Any) -> None:
+        util.print_config_output(self._space.tune_params, result, self.quiet, options.metrics, UNITS)
+
+    def store(self, config: Sequence[Any], result: Result) -> None:
+        """In the cache, with what a later call needs to know whether it still holds."""
+        variant = self.variant(config)
+        marks = {RECIPE: self._call.recipes.digest(params_of(self._space, config))} if self._cache.path else {}
+        if "__error__" in result:
+            marks[CAUSE] = OUTVOTED if variant in self._poll.outvoted else self._scheduler.known[variant].status.value
+        self._cache.add(key_of(config), result | marks)
+
+    def _refuse_if_invalid(self, config: Config, options: Any) -> None:
+        params = params_of(self._space, config)
+        if config in self.refusals or not (reason := self._call.refusal(params)):
+            return
+        self.refusals[config] = reason
+        if options.verbose:
+            print(f"Skipping {self._call.named(params)}: {reason}")
+        result = params | {"__error__": util.InvalidConfig(), "timestamp": str(datetime.now(UTC))}
+        result |= dict.fromkeys([*_TIMINGS, "strategy_time", "framework_time"], 0.0)
+        self._print(result, options)
+        self._cache.add(key_of(config), result)
+
     def _measured(self, configs: Sequence[Config], options: Any) -> Any:
         """Each with its result, as it ends. The wait for it, less its time on the GPU, counts as its compile time."""
         scheduler, last = self._scheduler, time.monotonic()
-        step = scheduler.pool.jobs if self._power.observables else LARGEST_BATCH
+        step = scheduler.pool.jobs if self._observers.power else LARGEST_BATCH
         for first in range(0, len(configs), step):
             batch = {self.variant(config): config for config in configs[first : first + step]}
             if len(configs) == 1:
                 self._compile_ahead(configs[0])
             with closing(scheduler.measure(list(batch))) as trials:
-                for variant, _ in list(trials) if self._power.observables else trials:
-                    observed, trial = self._observed(variant), scheduler.known[variant]
+                for variant, _ in list(trials) if self._observers.power else trials:
+                    self._poll.enter(variant)
+                    result = params_of(self._space, batch[variant])
+                    observed = self._observers.observe(scheduler, variant, result)
+                    trial = scheduler.known[variant]
                     timing, waited = scheduler.log.timings.get(variant), time.monotonic() - last
                     on_gpu = (timing.checking_s, timing.timing_s) if timing else (0.0, 0.0)
                     seconds, last = (max(waited - sum(on_gpu), 0.0), *on_gpu), last + waited
-                    result = dict(zip(self._space.tune_params, batch[variant], strict=True))
                     result |= self.outcome(variant, trial) | observed
                     result |= {name: 1e3 * one for name, one in zip(_TIMINGS, seconds, strict=True)}
                     result = _with_metrics(result, options.metrics)
@@ -111,15 +142,6 @@ class EngineRunner(StandInRunner):
             return {"__error__": util.CompilationFailedConfig()}
         too_many_threads = self._call.kernel.threads(variant) > MAX_THREADS
         return {"__error__": util.InvalidConfig() if too_many_threads else util.RuntimeFailedConfig()}
-
-    def _observed(self, variant: Variant) -> Result:
-        if not (self._power.observables and self._scheduler.known[variant].ok):
-            return {}
-        if (energy := measure_energy(self._scheduler, {variant: self._power.seconds}).get(variant)) is None:
-            return {}
-        if energy.watts is None:
-            raise TunerError(f"The observer has no reading for {variant}: {energy.reason}.")
-        return {name: energy.watts if name == "nvml_power" else energy.joules for name in self._power.observables}
 
     def _compile_ahead(self, config: Config) -> None:
         """Most strategies ask for one configuration at a time, and next for one of its neighbours."""
@@ -139,7 +161,8 @@ class EngineRunner(StandInRunner):
             own = values.index(config[place]) if config[place] in values else math.inf
             near += [(abs(at - own), (*config[:place], one, *config[place + 1 :])) for at, one in enumerate(values)]
         for distance, other in sorted(near, key=lambda pair: pair[0]):
-            if distance and key_of(other) not in self._cache.results and self._space.is_param_config_valid(other):
+            is_new = distance and key_of(other) not in self._cache.results and self._space.is_param_config_valid(other)
+            if is_new and not self._call.refusal(params_of(self._space, other)):
                 yield other
 
 

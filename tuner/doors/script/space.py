@@ -2,14 +2,18 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from tuner.api.caller import blaming
+from tuner.compile.signature import MOST_PROBED
 from tuner.doors.script.library import Constraint, FunctionConstraint, Searchspace
+from tuner.doors.script.recipes import Params
 from tuner.errors import BadInput
 
 MOST_UNRESTRICTED = 20_000_000  # Configurations. Kernel Tuner lists them all, at about 700 bytes each.
+_MOST_CHOICES = 4  # A knob with more numbers than this is a size, and no switch between types.
 _RESERVED = ("grid_size_x", "grid_size_y", "grid_size_z", "time")
 
 
@@ -54,3 +58,29 @@ def _constraint(restriction: Any, names: Sequence[str]) -> Any:
     if len(needed) == 1 and needed[0].kind is not needed[0].VAR_POSITIONAL:
         return FunctionConstraint(lambda *config: function(dict(zip(names, config, strict=True))))
     return FunctionConstraint(lambda *config: function(*config))
+
+
+def params_of(space: Any, config: Sequence[Any]) -> dict[str, Any]:
+    return dict(zip(space.tune_params, config, strict=True))
+
+
+def samples(space: Any, refusal: Callable[[Params], str]) -> Sequence[Params]:
+    """A few configurations from all over the space, from the last one back, for which there is no `refusal`."""
+    spread = space.list[:: -math.ceil(len(space.list) / MOST_PROBED)]
+    for configs in (spread, space.list):
+        launchable = (params for params in (params_of(space, one) for one in configs) if not refusal(params))
+        if found := list(islice(launchable, MOST_PROBED)):
+            return found
+    raise BadInput(f"No configuration can be launched. {refusal(params_of(space, space.list[0]))}")
+
+
+def variations(space: Any, params: Params) -> Iterator[Params]:
+    """For each other value of a knob that may be choosing a type, a configuration that has it."""
+    own = tuple(params.values())
+    for place, values in enumerate(space.tune_params.values()):
+        if len(values) > _MOST_CHOICES and not any(isinstance(value, str) for value in values):
+            continue
+        for value in (value for value in values if value != own[place]):
+            nearest = (*own[:place], value, *own[place + 1 :])
+            configs = [nearest] if space.is_param_config_valid(nearest) else space.list
+            yield from (params_of(space, one) for one in islice((one for one in configs if one[place] == value), 1))

@@ -1,0 +1,44 @@
+"""The processes of a job on the GPU. They are slow to start, so a caller may start them before it knows the job."""
+
+import contextlib
+import pkgutil
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from tuner.compile.pool import CompilePool
+from tuner.device.group import GpuAddress, GpuGroup
+from tuner.device.interface import Backend, current_backend
+
+_USUAL_CAPABILITY = 90
+
+
+@dataclass(frozen=True)
+class Workers:
+    """The compilers and the GPUs' sessions. Each process starts on first use."""
+
+    backend: Backend
+    pool: CompilePool
+    gpus: GpuGroup
+
+    def start(self) -> None:
+        """Opens the GPUs and loads half of the compilers, in the background. More would slow the opening."""
+        if self.backend.driver_present():
+            self.gpus.start()
+            self.pool.start(self.pool.jobs // 2)
+
+
+@contextlib.contextmanager
+def open_workers(places: Sequence[GpuAddress], jobs: int | None, note: Callable[[str], None]) -> Iterator[Workers]:
+    backend = current_backend()
+    hosts = list(dict.fromkeys(place.host for place in places))
+    with CompilePool(backend.compiler, jobs, hosts) as pool, GpuGroup(backend, places, note) as gpus:
+        try:
+            yield Workers(backend, pool, gpus)
+        finally:
+            pool.stop_idle()  # While the GPUs' workers end, which takes the driver a while.
+
+
+def likely_arch(backend: Backend) -> str:
+    """For compiling while a GPU is still being opened. Where only that can tell, it is a guess."""
+    seen = pkgutil.resolve_name(backend.glance)(0) if backend.driver_present() else None
+    return f"sm_{seen[1] if seen else _USUAL_CAPABILITY}"
