@@ -131,4 +131,4 @@ def test_it_does_on_a_gpu():
 
 
 def test_nvrtc_compiles_it():
-    assert len(Nvrtc().compile(checks_program("sm_90")).functions) == 3
+    assert len(Nvrtc().compile(checks_program("sm_90")).functions) == 4

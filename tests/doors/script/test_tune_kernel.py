@@ -235,9 +235,10 @@ def test_objectives(emulated):
 
 
 def test_observers_of_registers_and_sensors(emulated):
-    from tuner.observers import BenchmarkObserver
     from tuner.observers.nvml import NVMLObserver
     from tuner.observers.register import RegisterObserver
+
+    from tuner.observers import BenchmarkObserver
 
     class Own(BenchmarkObserver):
         def get_results(self):
