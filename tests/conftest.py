@@ -11,17 +11,20 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 from emulator.compiler import HostCompiler
 from emulator.device import EmulatedDevice
+from emulator.streams import EmulatedStreams
 from support.forked import start_forked
 
 from tuner.cli.main import main
 from tuner.device.checks import Checker
 from tuner.device.nvml import driver_present
 from tuner.device.session import checks_program
+from tuner.model.arrays import PyTorch
 from tuner.process import Host, child_environment
 
 TESTS = Path(__file__).parent
@@ -82,6 +85,42 @@ def _isolated(request, monkeypatch, tmp_path):
 @pytest.fixture
 def emulated(monkeypatch, _isolated):
     monkeypatch.setenv("TUNER_BACKEND", "emulator:BACKEND")
+
+
+@pytest.fixture
+def on_device(emulated, monkeypatch):
+    """Tensors on the CPU pass for ones on the emulated GPU.
+
+    Its `long_ways` counts the calls that were not short. Work is done as soon as it is queued.
+    """
+    pytest.importorskip("torch")
+    from tuner.doors.decorator.function import Autotuned
+    from tuner.runtime.function import TunedKernel
+
+    state = SimpleNamespace(long_ways=0, stream=7, streams=[])
+
+    def enqueue(self, launch, stream):
+        state.streams.append(stream)
+        self.wait(stream)
+        self.launch(launch)
+
+    def counted(call):
+        return lambda *given: (setattr(state, "long_ways", state.long_ways + 1), call(*given))[1]
+
+    monkeypatch.setattr(PyTorch, "device", lambda self, array: 0)
+    monkeypatch.setattr(PyTorch, "stream_finder", lambda self: lambda device: state.stream)
+    monkeypatch.setattr(EmulatedStreams, "enqueue", enqueue)
+    for kind in (TunedKernel, Autotuned):
+        monkeypatch.setattr(kind, "call", counted(kind.call))
+    return state
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def torch_device(request):
+    if request.param == "cpu":
+        request.getfixturevalue("emulated")
+    pytest.importorskip("torch").compiler.reset()
+    return request.param
 
 
 @pytest.fixture

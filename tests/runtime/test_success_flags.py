@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import TESTS, copy_of, edit, query
-from support.fake_torch import Tensor, torch  # noqa: F401
 from support.on_device import OnDevice
 
 import tuner
@@ -22,7 +21,7 @@ def checksum():
 
 
 def tensor(data, dtype=np.uint8):
-    return np.frombuffer(bytearray(data), dtype).view(Tensor)
+    return pytest.importorskip("torch").from_numpy(np.frombuffer(bytearray(data), dtype))
 
 
 def test_host_arrays_give_the_data_or_raise(checksum):
@@ -93,26 +92,27 @@ def test_a_capture_takes_a_passed_flag_and_no_bytes_but_empty_ones(checksum, mon
     assert ok.read() == b"\1"
 
 
-def test_tensors_take_the_short_way_only_with_a_passed_flag(torch, checksum):  # noqa: F811
+def test_tensors_take_the_short_way_only_with_a_passed_flag(on_device, checksum):
     data, right, wrong, ok = tensor(DATA), tensor(b"\x0c"), tensor(WRONG), tensor(b"\1", bool)
     for total, wanted in ((right, DATA), (wrong, bytes(3)), (right, DATA)):
-        assert (checksum(b"", data, total, ok=ok).tobytes(), ok[0]) == (wanted, total is right)
-    assert torch.long_ways == 1
-    assert checksum(HEAD, data, right, ok=ok).tobytes() == bytes(3)  # It is not taken for the empty one.
-    assert checksum(b"", data, right).tobytes() == DATA
+        assert (bytes(checksum(b"", data, total, ok=ok)), ok.item()) == (wanted, total is right)
+    assert on_device.long_ways == 1
+    assert bytes(checksum(HEAD, data, right, ok=ok)) == bytes(3)  # It is not taken for the empty one.
+    assert bytes(checksum(b"", data, right)) == DATA
     with pytest.raises(tuner.Rejected):
         checksum(b"", data, wrong)
-    assert checksum(tensor(HEAD), DATA, RIGHT).tobytes() == DATA
+    assert bytes(checksum(tensor(HEAD), DATA, RIGHT)) == DATA
 
 
-def test_a_traced_call_needs_its_flag_passed(torch, checksum, monkeypatch):  # noqa: F811
-    for name, field in (("dim", "ndim"), ("numel", "size"), ("element_size", "itemsize")):
-        monkeypatch.setattr(Tensor, name, lambda self, field=field: getattr(self, field), raising=False)
+def test_a_traced_call_needs_its_flag_passed(on_device, checksum):
+    def launch(values, written):
+        assert written == ["out", "ok"]
+        checksum.fill(values)
+
     with pytest.raises(tuner.BadInput, match=r"cannot wait in a graph of torch\.compile"):
-        checksum.outline((HEAD, tensor(DATA), RIGHT), {})
-    values, written, result = checksum.outline((HEAD, tensor(DATA), RIGHT), {"ok": tensor(b"\0", bool)})
-    checksum.fill(values)
-    assert (written, result.tobytes(), values["ok"][0]) == (["out", "ok"], DATA, True)
+        checksum.outline((HEAD, tensor(DATA), RIGHT), {}, launch)
+    ok = tensor(b"\0", bool)
+    assert (bytes(checksum.outline((HEAD, tensor(DATA), RIGHT), {"ok": ok}, launch)), ok.item()) == (DATA, True)
 
 
 def test_a_known_answer_may_be_a_rejection():

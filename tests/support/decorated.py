@@ -26,6 +26,21 @@ OPTIONS = {
 }
 FLAWED = {"BLOCK": [32], "SPEED": [2], "FLAW": [0, 1, 2]}
 BODY_CALLS = []
+ELEMENTWISE = {"shapes": {"x": "*n"}, "block": 32, "grid": "ceil_div(n, 32)", "quiet": True}
+EACH = "const int i = blockIdx.x * 32 + threadIdx.x; if (i < n)"
+# On the emulator, SHORTCUT=1 is the faster variant of a kernel that starts with COST.
+SHORTCUT = {"knobs": {"SHORTCUT": [0, 1]}, "budget": 10}
+COST = """
+#ifndef __CUDACC__
+  if (blockIdx.x + threadIdx.x == 0) emulator::spend(SHORTCUT ? 1000000 : 5000000);
+#endif
+"""
+DOUBLE = f"__global__ void twice(float* out, const float* x, int n) {{ {EACH} out[i] = 2 * x[i]; }}"
+
+
+def doubling(source=DOUBLE, **options):
+    """A decorator, for a body of any name."""
+    return tuner.autotune(source, entry="twice", parameters="out, x, n", **ELEMENTWISE | options)
 
 
 def scaler(source=SOURCE, **options):
@@ -37,6 +52,20 @@ def scaler(source=SOURCE, **options):
     return scale
 
 
+def pure_scaler(**options):
+    @tuner.autotune(SOURCE, **OPTIONS | options)
+    def scale(x, w, factor=2.0):
+        return factor * x * w
+
+    return scale
+
+
 def arrays(rows=4, columns=64):
     rng = np.random.default_rng(rows + columns)
     return rng.random((rows, columns), np.float32), rng.random(columns, np.float32)
+
+
+def tensors(device, *shape):
+    import torch
+
+    return [torch.tensor(one, device=device) for one in arrays(*shape)]

@@ -4,8 +4,10 @@ device/arrays.py adds those of any other library, by the CUDA array interface or
 """
 
 import importlib
+import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import cache
 from types import SimpleNamespace
 from typing import Any, Literal
@@ -16,6 +18,8 @@ from numpy.typing import NDArray
 from tuner.model.numbers import Number
 
 LEGACY_STREAM = 1  # The default stream, in the array protocols and in the driver alike.
+
+_MOST_DRAWN = 262_139  # Numbers, which then repeat. It is a prime, so that no row or tile repeats another.
 
 Library = Literal["torch", "cupy"]
 
@@ -64,9 +68,48 @@ class ArrayLibrary:
         """A tensor stays on the CPU, and CuPy's array goes to the current GPU."""
         return self.module.asarray(array)
 
+    def beside(self, model: Any, array: NDArray[Any]) -> Any:
+        """NumPy's array on `model`'s device."""
+        return array
+
+    def converted(self, array: Any, dtype: str) -> Any:
+        return array.astype(dtype, copy=False)
+
+    def product(self, array: Any, other: Any) -> Any:
+        """An array even where they have no axes."""
+        return (array.reshape(-1) * other.reshape(-1)).reshape(array.shape)
+
+    def drawn(self, model: Any, draw: Callable[[int], NDArray[Any]]) -> Any:
+        """Like `model`, with the numbers that `draw` gives so many of. The library's own generator is left alone."""
+        size = math.prod(model.shape)
+        numbers = self.converted(self.beside(model, draw(min(size, _MOST_DRAWN))), self.dtype(model))
+        return self.module.tile(numbers, (-(-size // _MOST_DRAWN),))[:size].reshape(model.shape)
+
+    def as_bytes(self, array: Any) -> Any:
+        """Flat, where it lies."""
+        return self.module.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+    def same_bytes(self, array: Any, other: Any) -> bool:
+        return bool((self.as_bytes(array) == self.as_bytes(other)).all())
+
+    def is_plain(self, array: Any) -> bool:
+        """Whether its memory holds its values, and it has the library's usual arithmetic."""
+        return not isinstance(array, np.ma.MaskedArray | np.matrix)
+
+    def is_traced(self) -> bool:
+        """Whether something follows the library's operations now, and would miss a kernel."""
+        return False
+
+    def autocast(self, array: Any) -> str:
+        """The dtype that operations on it are narrowed to now, if they are."""
+        return ""
+
     def writes(self, array: Any) -> int:
         """How often it has been written to, where its library counts that."""
         return 0
+
+    def mark_written(self, arrays: Sequence[Any]) -> None:
+        """Adds to that count."""
 
     def wait(self, array: Any) -> None:
         """For all work on its device."""
@@ -92,6 +135,10 @@ class CuPy(ArrayLibrary):
 
     def to_numpy(self, array: Any) -> Any:
         return array.get()
+
+    def beside(self, model: Any, array: NDArray[Any]) -> Any:
+        with model.device:
+            return self.from_numpy(array)
 
     def wait(self, array: Any) -> None:
         array.device.synchronize()
@@ -143,8 +190,7 @@ class PyTorch(ArrayLibrary):
 
     def to_numpy(self, array: Any) -> Any:
         importlib.import_module("ml_dtypes")  # It teaches NumPy the names of bfloat16 and fp8.
-        data = array.detach().contiguous().reshape(-1).view(self.module.uint8).cpu().numpy()
-        return data.view(np.dtype(self.dtype(array))).reshape(array.shape)
+        return self.as_bytes(array).cpu().numpy().view(np.dtype(self.dtype(array))).reshape(array.shape)
 
     def from_numpy(self, array: NDArray[Any]) -> Any:
         dtype = getattr(self.module, array.dtype.name)
@@ -152,8 +198,55 @@ class PyTorch(ArrayLibrary):
             return self.module.empty(array.shape, dtype=dtype)
         return self.module.from_numpy(array.reshape(-1).view(np.uint8)).view(dtype).reshape(array.shape)
 
+    def beside(self, model: Any, array: NDArray[Any]) -> Any:
+        return self.from_numpy(array).to(model.device)
+
+    def converted(self, array: Any, dtype: str) -> Any:
+        return array.detach().to(getattr(self.module, dtype))
+
+    def as_bytes(self, array: Any) -> Any:
+        flat = array.detach().contiguous().reshape(-1)
+        return flat.as_strided(flat.shape, (1,)).view(self.module.uint8)  # One element may have any stride.
+
+    def is_plain(self, array: Any) -> bool:
+        torch = self.module
+        return (
+            type(array).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
+            and torch._C._has_storage(array)
+            and array.layout is torch.strided
+            and not (array.is_meta or array.is_nested or array.is_quantized or array.is_neg())
+            and not torch._C._functorch.is_functorch_wrapped_tensor(array)
+        )
+
+    def is_traced(self) -> bool:
+        return bool(self.tracing_finder()())
+
+    def tracing_finder(self) -> Callable[[], object]:
+        """`is_traced` for warm calls. It covers dispatch modes, torch.jit.trace and forward gradients."""
+        torch = self.module
+        modes, is_tracing, forward = torch._C._len_torch_dispatch_stack, torch._C._is_tracing, torch.autograd.forward_ad
+        return lambda: modes() or is_tracing() or forward._current_level >= 0
+
+    def has_tangent(self, array: Any) -> bool:
+        """Whether it carries a forward gradient."""
+        return self.module.autograd.forward_ad.unpack_dual(array).tangent is not None
+
+    def autocast(self, array: Any) -> str:
+        torch, kind = self.module, "cuda" if array.is_cuda else "cpu"
+        return str(torch.get_autocast_dtype(kind)).removeprefix("torch.") if torch.is_autocast_enabled(kind) else ""
+
+    def autocasting(self, device_type: str, dtype: str) -> AbstractContextManager[object]:
+        """A context in which `autocast` gives `dtype`."""
+        torch = self.module
+        context: AbstractContextManager[object] = torch.autocast(device_type, getattr(torch, dtype, None), bool(dtype))
+        return context
+
     def writes(self, array: Any) -> int:
         return 0 if array.is_inference() else int(array._version)
+
+    def mark_written(self, arrays: Sequence[Any]) -> None:
+        """So that autograd notices if it has saved one of them."""
+        self.module.autograd.graph.increment_version(arrays)
 
     def wait(self, array: Any) -> None:
         if array.is_cuda:

@@ -176,6 +176,11 @@ def element_type(name: str) -> ElementType:
     return ElementType(name, name, byte.number, size, members=(Member("bytes", byte, size, 0),))
 
 
+def number_of_dtype(dtype: str) -> Number:
+    """Raises StopIteration if it is none of ours."""
+    return next(one.number for one in ELEMENT_TYPES.values() if one.number.dtype == dtype)
+
+
 def type_of_dtype(dtype: str) -> str | None:
     """The name of the element type for one of NumPy's."""
     plain = (one for one in ELEMENT_TYPES.values() if one.lanes == 1 and not one.opaque)

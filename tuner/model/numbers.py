@@ -1,6 +1,7 @@
 """The formats of single numbers, of which every element is made."""
 
 import importlib
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -32,6 +33,13 @@ class Number:
     @property
     def in_numpy(self) -> bool:
         return self.dtype not in _NOT_IN_NUMPY
+
+    @property
+    def smallest(self) -> float:
+        """The step between the floats nearest to zero. Below the normal ones, float and double may be flushed."""
+        lowest_exponent = 2 - 2 ** (self.exponent_bits - 1)
+        fraction_bits = 8 * self.size - 1 - self.exponent_bits
+        return math.ldexp(1, lowest_exponent if self.size >= 4 else lowest_exponent - fraction_bits)
 
     @property
     def whole_numbers(self) -> range:

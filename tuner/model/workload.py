@@ -180,7 +180,8 @@ def known_answer(workload: Workload, variants: Sequence[Variant] = (), problem: 
         more_shared = (kernel.shared_bytes(v, other) > kernel.shared_bytes(v, problem) for v in variants)
         return not any(kernel.refusal(variant, other) for variant in variants) and not any(more_shared)
 
-    if case := next((one for one in workload.edge_cases(kernel.problem(), rng) if suits(one.problem)), None):
+    small_cases = workload.edge_cases(kernel.problem(), rng) if workload.resizes else ()
+    if case := next((one for one in small_cases if suits(one.problem)), None):
         return case
 
     def is_small(other: Problem) -> bool:

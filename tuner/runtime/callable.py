@@ -4,9 +4,9 @@ import itertools
 import sys
 import weakref
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
-from tuner.errors import TunerError
 from tuner.model.case import Inputs
 from tuner.runtime.tensor_calls import MISSED, TensorCalls
 
@@ -14,25 +14,16 @@ BY_NUMBER = weakref.WeakValueDictionary[int, "KernelCallable"]()  # A compiled g
 _NUMBERS = itertools.count()
 
 
-class TracedCall(NamedTuple):
-    """A call on tensors that have shapes and no data."""
-
-    values: Inputs  # By name, with new tensors for the outputs.
-    written: list[str]
-    result: Any
+# Puts a launch into the graph. It gets the call's values with new tensors for the outputs, and which are written.
+TracedLaunch = Callable[[Inputs, list[str]], None]
 
 
-def refuse_a_gradient(function: str, values: Inputs) -> None:
-    """A kernel has none, so training would go on without it."""
+def wanting_a_gradient(values: Inputs) -> str | None:
+    """The name of a tensor for which autograd would record the call."""
     torch = sys.modules.get("torch")
     if torch is None or not torch.is_grad_enabled():
-        return
-    for name, value in values.items():
-        if getattr(value, "requires_grad", False):
-            raise TunerError(
-                f"{function} has no gradient, and {name} requires one. Call it under torch.no_grad(), "
-                "detach the tensor, or wrap it in a torch.autograd.Function."
-            )
+        return None
+    return next((name for name, value in values.items() if getattr(value, "requires_grad", False)), None)
 
 
 class KernelCallable(ABC):
@@ -51,7 +42,7 @@ class KernelCallable(ABC):
                 from tuner.runtime.traced import while_tracing
 
                 return while_tracing(self, arguments, keywords)
-            if (result := self._tensor_calls.attempt(torch.Tensor, arguments, keywords)) is not MISSED:
+            if (result := self._tensor_calls.attempt(arguments, keywords)) is not MISSED:
                 return result
         return self.call(arguments, keywords)
 
@@ -60,9 +51,9 @@ class KernelCallable(ABC):
         """The long way, for any arrays."""
 
     @abstractmethod
-    def outline(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> TracedCall:
-        """The call's outputs with no launch, while torch.compile traces."""
+    def outline(self, arguments: tuple[Any, ...], keywords: dict[str, Any], launch: TracedLaunch) -> Any:
+        """The call while torch.compile traces, on tensors that have shapes and no data."""
 
     @abstractmethod
     def fill(self, values: Inputs) -> None:
-        """The call that a TracedCall stands for, now on real tensors."""
+        """What `outline` gave to `launch`, now on real tensors."""

@@ -14,7 +14,7 @@ from tuner.model.case import Bytes, Inputs
 from tuner.model.problem import requested_problems
 from tuner.runtime.arguments import BYTES_LIKE, check_type, host_bytes, new_output, small_input
 from tuner.runtime.binding import Binder
-from tuner.runtime.callable import KernelCallable, TracedCall, refuse_a_gradient
+from tuner.runtime.callable import KernelCallable, TracedLaunch, wanting_a_gradient
 from tuner.runtime.dispatch import Dispatcher
 from tuner.runtime.launcher import ALLOW_REPLAY, Launcher, Pairs, Shapes, SizedCall
 from tuner.runtime.memory import allocate, upload
@@ -80,10 +80,16 @@ class TunedKernel(KernelCallable):
     def call(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         named = {word: value for word, value in keywords.items() if word != "stream"}
         values = self._bind(arguments, named)
-        refuse_a_gradient(self.kernel, values)
+        self._refuse_a_gradient(values)
         given = dict(values)
+        tensors = {name: value for name, value in given.items() if library_of(value) is PYTORCH}
+        for name, tensor in tensors.items():
+            if not PYTORCH.is_plain(tensor):
+                raise BadInput(f"{name} has no plain memory of its own, which {self.kernel} needs.")
         flags = self._success_flags.left_out(values)
         planned = self._run(values, keywords.get("stream"))
+        if written := [tensors[output.name] for output in self._outputs if output.name in tensors]:
+            PYTORCH.mark_written(written)
         raise_if_zero(flags, values)
         if planned and not flags and "stream" not in keywords and self._may_be_remembered(given):
             places = self._bind.places(arguments, named, given)
@@ -91,15 +97,25 @@ class TunedKernel(KernelCallable):
             self._tensor_calls.remember(arguments, named, TensorCall(*planned, values, places, fixed, self._result))
         return self._result(values)
 
-    def outline(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> TracedCall:
+    def outline(self, arguments: tuple[Any, ...], keywords: dict[str, Any], launch: TracedLaunch) -> Any:
         values = self._bind(arguments, keywords)
-        refuse_a_gradient(self.kernel, values)
+        self._refuse_a_gradient(values)
         if flags := self._success_flags.left_out(values):
             raise self._success_flags.cannot_wait(flags[0], "in a graph of torch.compile")
         values |= {
             one.name: traced_output(self._dispatcher, one, values) for one in self._outputs if one.name not in values
         }
-        return TracedCall(values, [output.name for output in self._outputs], self._result(values))
+        launch(values, [output.name for output in self._outputs])
+        return self._result(values)
+
+    def _refuse_a_gradient(self, values: Inputs) -> None:
+        """It has none, so training would go on without it."""
+        dual = (name for name, value in values.items() if library_of(value) is PYTORCH and PYTORCH.has_tangent(value))
+        if name := wanting_a_gradient(values) or next(dual, None):
+            raise TunerError(
+                f"{self.kernel} has no gradient, and {name} requires one. Call it under torch.no_grad(), "
+                "detach the tensor, or wrap it in a torch.autograd.Function."
+            )
 
     def fill(self, values: Inputs) -> None:
         self._run(values, None)

@@ -42,12 +42,16 @@ class Search:
         self.budget, self._size = budget, size
         self.charged = 0  # Variants that cannot fit cost nothing, and are not counted.
         self._measure, self._report, self._describe = measure, report, describe
-        self._started = time.monotonic()
+        self._started: float | None = None  # At the first trial, since cold compilers and workers take long to start.
         self._best_ns = float("inf")
 
     @property
+    def _elapsed(self) -> float:
+        return 0.0 if self._started is None else time.monotonic() - self._started
+
+    @property
     def spent(self) -> float:
-        by_budget = self.budget.spent(self.charged, time.monotonic() - self._started)
+        by_budget = self.budget.spent(self.charged, self._elapsed)
         return max(by_budget, len(self.trials) / max(self._size, 1))
 
     def variants_left(self, until: float = 1.0) -> int:
@@ -74,8 +78,9 @@ class Search:
         self.trials[variant] = trial
         if trial.status is not Status.UNFIT:
             self.charged += 1
+            self._started = self._started or time.monotonic()
         self._best_ns = min(self._best_ns, trial.time_ns)
-        spent, elapsed = self.spent, time.monotonic() - self._started
+        spent, elapsed = self.spent, self._elapsed
         left = elapsed * (1 - spent) / spent if spent > 0.02 else self.budget.seconds
         best = self._describe(self._best_ns) if self._best_ns < float("inf") else ""
         if self._report:

@@ -73,7 +73,7 @@ def _try_out(kernel: Kernel) -> None:
     """A file may come from anywhere, and what it names goes into a header's code."""
     listed = list(kernel.listing.variants.values()) if kernel.listing else []
     all_sources = kernel.listing.sources if kernel.listing else [kernel.sources]
-    arguments = [argument.name for argument in kernel.arguments]
+    arguments = [argument.name for argument in kernel.arguments] + [one.name for one in kernel.computed]
     words = [*arguments, *(one.name for one in kernel.dimensions), *(name for one in listed for name in one.macros)]
     lines = [*kernel.entries, *(flag.text for flag in kernel.flags), kernel.notice, *(a.help for a in kernel.arguments)]
     lines += [*map(str, kernel.space.constants.values()), *(one.entry for one in listed)]

@@ -3,13 +3,14 @@
 import ctypes
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 from conftest import query
 from ml_dtypes import bfloat16
-from support.decorated import BODY_CALLS, FLAWED, OPTIONS, SOURCE, arrays, scaler
+from support.decorated import BODY_CALLS, EACH, ELEMENTWISE, FLAWED, OPTIONS, SOURCE, arrays, scaler
 from support.exported import Exported, nvcc
 
 import tuner
@@ -18,8 +19,6 @@ from tuner.process import child_environment
 from tuner.workspace import Workspace
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
-ELEMENTWISE = {"shapes": {"x": "*n"}, "block": 32, "grid": "ceil_div(n, 32)", "quiet": True}
-EACH = "const int i = blockIdx.x * 32 + threadIdx.x; if (i < n)"
 
 
 def runs():
@@ -36,9 +35,12 @@ def test_the_first_call_tunes_and_later_ones_just_launch(emulated, capsys):
     assert is_right(scale)
     said = capsys.readouterr().err
     assert all(part in said for part in ("x float32[4, 64]", "SPEED=2", "and the body", "the best of 2 variants"))
+    later = scaler()  # As in another process, where it meets the body once more.
+    later(x, w, 2.5)
+    scale(x, w, 2.5)
     BODY_CALLS.clear()
-    for function in (scale, scaler()):
-        assert np.array_equal(function(w=w, x=x + 1, factor=3), 3 * (x + 1) * w)
+    for function in (scale, later):
+        assert np.array_equal(function(w=w, x=x + 1, factor=3.5), 3.5 * (x + 1) * w)
     assert (BODY_CALLS, runs(), capsys.readouterr().err) == ([], ["tune"], "")
     assert (scale.__name__, scale.variant(x, w), scale.variant(x[1:], w)) == ("scale", "BLOCK=32,SPEED=2,FLAW=0", None)
 
@@ -84,12 +86,23 @@ def test_where_it_may_not_tune_the_body_runs_with_one_warning(emulated, monkeypa
     assert is_right(scaler())
     for variable in ("TUNER_NO_TUNING", "EMULATOR_CAPTURING"):
         with monkeypatch.context() as patch:
+            scale = scaler()
+            assert is_right(scale)
             patch.setenv(variable, "1")
             BODY_CALLS.clear()
             with pytest.warns(UserWarning, match="has not been checked for x .5, 64.") as caught:
-                assert all(is_right(scale, rows) for scale in [scaler()] for rows in (4, 5, 6, 5))
+                assert all(is_right(scale, rows) for rows in (4, 5, 6, 5))
             assert (len(caught), caught[0].filename, BODY_CALLS) == (1, __file__, [(5, 64), (6, 64), (5, 64)])
     assert runs() == ["tune"]
+
+
+def test_a_stored_variant_is_not_captured_before_it_has_met_the_body(emulated, monkeypatch):
+    assert is_right(scaler())
+    monkeypatch.setenv("EMULATOR_CAPTURING", "1")
+    BODY_CALLS.clear()
+    with pytest.warns(UserWarning, match="capture"):
+        assert is_right(scaler())
+    assert BODY_CALLS == [(4, 64)]
 
 
 def test_a_shape_that_was_met_in_a_capture_is_tuned_afterwards(emulated, monkeypatch):
@@ -193,6 +206,44 @@ def test_what_only_the_body_sees_is_checked_for_each_value(emulated):
     assert f.variant(np.int32([0, 0])) is None
 
 
+def test_an_optional_array_may_be_none(emulated):
+    source = f"""__global__ void shift(float* out, const float* x, const TYPE_bias* bias, int n) {{
+      {EACH} out[i] = 2 * x[i] + (bias ? bias[i] : 0);
+    }}"""
+
+    @tuner.autotune(source, parameters="out, x, bias, n", **ELEMENTWISE | {"shapes": {"x": "n", "bias": "n"}})
+    def shift(x, bias=None):
+        return 2 * x if bias is None else 2 * x + bias
+
+    x = np.float32([3, 1, 2])
+    assert (shift(x, x).tolist(), shift(x).tolist()) == ([9, 3, 6], [6, 2, 4])
+    assert (runs(), tuner.load("shift")(x=x).tolist()) == (["tune"] * 2, [6, 2, 4])
+    header, out = shift.export().resolve(), np.zeros(3, "f")
+    header.write_text(
+        header.read_text() + 'extern "C" int run(float* x, float* out) { return tuned::shift(x, out, 3); }'
+    )
+    run = Exported.emulated(choose.tunable("shift", Workspace.at(".")), header).library.run
+    assert (run(*(ctypes.c_void_p(one.ctypes.data) for one in (x, out))), out.tolist()) == (0, [6, 2, 4])
+
+
+def test_the_body_may_be_a_partial_or_a_bound_method(emulated):
+    class Scaler:
+        def scale(self, x, w, factor):
+            return factor * x * w
+
+    x, w = arrays()
+    fixed = tuner.autotune(SOURCE, **OPTIONS)(partial(Scaler.scale, None, factor=0.5))
+    bound = tuner.autotune(SOURCE, **OPTIONS)(Scaler().scale)
+    assert np.array_equal(fixed(x, w), 0.5 * x * w) and np.array_equal(partial(bound, w=w)(x, factor=3), 3 * x * w)
+    assert (fixed.name, bool(fixed.variant(x, w)), bool(bound.variant(x, w, 3))) == ("scale", True, True)
+
+
+def test_arrays_with_arithmetic_of_their_own_take_the_body(emulated):
+    x, w = arrays()
+    assert scaler()(np.ma.masked_less(x, 0.5), w).mask.tolist() == (x < 0.5).tolist()
+    assert not Path("results").exists()
+
+
 def test_rules_and_shared_memory_may_use_the_dimensions(emulated):
     scale = scaler(knobs=FLAWED, rules=["FLAW < 2", "FLAW == 0 or columns % 32 == 0"], shared_bytes="1000 * columns")
     assert is_right(scale, 4, 64) and is_right(scale, 4, 70)
@@ -250,6 +301,8 @@ def test_the_ranks_of_a_job_share_one_tuning(emulated):
         ({"knobs": {"BLOCK": ["1; oops"]}}, "no number or word"),
         ({"budget": "soon"}, "Cannot use the budget"),
         ({"rtol": -1}, "rtol must be"),
+        ({"as_given": "y"}, "as_given: Unknown argument 'y'"),
+        ({"backward": "scale_backward"}, "backward must be a function"),
         ({"flags": "-a b"}, "not one plain flag"),
     ],
 )
@@ -264,6 +317,7 @@ def test_a_mistake_in_the_decorator_is_named_at_once(options, message):
         ({}, (np.ones((2, 2, 2), "f"), np.ones(2, "f")), r'To fold leading axes .* "\*rows, columns"'),
         ({"shapes": {"x": "rows, columns", "w": "columns"}}, (arrays()[0], np.ones(1, "f")), r"must have \(64,\)"),
         ({}, (*arrays(), np.ones(1, "f")), "takes no pointer where `parameters` has factor"),
+        ({}, (*arrays(), [2.0]), "factor must be an array or a number, not list"),
         ({}, (arrays()[0], 1.0), "takes a pointer where `parameters` has w"),
         ({}, [one.astype(complex) for one in arrays()], "complex128, which is not supported"),
         ({}, [one.astype(float) for one in arrays()], "holds float64, and the kernel takes a pointer to float"),

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tuner.doors.decorator.declaration import Extents, Texts, declare
+from tuner.doors.decorator.declaration import Extents, Texts, declare, name_of
 from tuner.doors.decorator.function import Autotuned
 from tuner.doors.decorator.shape_tuning import Settings
 from tuner.errors import BadInput
@@ -28,6 +28,8 @@ def autotune(
     fill: Mapping[str, int] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
+    as_given: Texts = (),
+    backward: Callable[..., Any] | None = None,
     budget: str | int = "10s",
     check_each_shape: bool = True,
     profile: bool = False,
@@ -39,12 +41,14 @@ def autotune(
     """Replaces a function with a CUDA kernel, which is tuned at each new shape and checked against that function.
 
     `source` is a path or the text. `parameters` are the kernel's, in order: the function's arguments, `outputs`
-    (by default `out`, which is what it returns), and the dimensions that `shapes` names. `keep_data` keeps the
-    arrays of each shape's first call in a private file, for `tuner bench` and `tuner profile`.
+    (by default `out`, which is what it returns), and the dimensions that `shapes` names. Finalists also get
+    made-up values of each argument that `as_given` does not name. `backward` takes the outputs' gradients and the
+    arguments, and returns a gradient for each float tensor; by default the body is differentiated. `keep_data` keeps
+    the arrays of each shape's first call in a private file, for `tuner bench` and `tuner profile`.
     """
     kernel: dict[str, Any] = {"parameters": parameters, "block": block, "grid": grid, "knobs": knobs, "shapes": shapes}
     kernel |= {"entry": entry, "outputs": outputs, "rules": rules, "shared_bytes": shared_bytes, "flags": flags}
-    kernel |= {"fill": fill, "rtol": rtol, "atol": atol}
+    kernel |= {"fill": fill, "rtol": rtol, "atol": atol, "as_given": as_given}
     place = Workspace.at(Path(workspace).absolute())  # The program may change its folder before the first call.
     settings = Settings(
         place, choose_budget("normal", str(budget)), device, profile, quiet, check_each_shape, keep_data
@@ -52,8 +56,10 @@ def autotune(
 
     def decorate(body: Callable[..., Any]) -> Autotuned:
         try:
-            return Autotuned(body, declare(body, source, kernel), settings)
+            if not (backward is None or callable(backward)):
+                raise BadInput("backward must be a function.")
+            return Autotuned(body, declare(body, source, kernel), settings, backward)
         except BadInput as error:
-            raise BadInput(f"autotune of {body.__name__}: {error}") from error.__cause__
+            raise BadInput(f"autotune of {name_of(body)}: {error}") from error.__cause__
 
     return decorate

@@ -1,25 +1,30 @@
 """The decorated function as the reference: run on copies, timed, and told from other functions."""
 
-import dis
 import inspect
 import time
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
-from functools import cached_property
-from types import CodeType, FunctionType
+from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from functools import partial
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from tuner.digest import digest
-from tuner.doors.decorator.invocation import Invocation
+from tuner.doors.decorator.invocation import Invocation, Shapes
+from tuner.doors.decorator.watch import innermost, instructions
 from tuner.errors import BadInput
-from tuner.model.arrays import library_of, on_host
+from tuner.model.arrays import PYTORCH, library_of, on_host
 from tuner.model.case import Inputs
 from tuner.model.kernel import Returned
 
 _TIMED_S = 0.1  # Enough calls to hide the wait at their end, and little of the budget.
 _MOST_TIMED = 50
+
+# True while a body runs as the reference. The decorated functions that it calls then run their bodies too.
+IN_A_REFERENCE = ContextVar("in_a_reference", default=False)
 
 
 @dataclass(frozen=True)
@@ -31,9 +36,17 @@ class Effects:
     returned: Returned
     written: set[str]  # Arguments that it returned, that `outputs` names, or that their library knows it wrote to.
 
+    @property
+    def arrays(self) -> Inputs:
+        return self.copies | self.outputs
+
+    @property
+    def shapes(self) -> Shapes:
+        return {name: tuple(array.shape) for name, array in self.arrays.items()}
+
 
 class Body:
-    """None of these methods changes the caller's arrays, except `__call__`."""
+    """None of these methods changes the caller's arrays, except `__call__` and `effects_on`."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function, self._signature = function, inspect.signature(function)
@@ -44,15 +57,26 @@ class Body:
         bound.apply_defaults()
         return bound.arguments
 
-    def __call__(self, values: Inputs) -> Any:
+    def spread(self, values: Inputs) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The reverse of `bind`."""
         bound = inspect.BoundArguments(self._signature, values)
-        return self.function(*bound.args, **bound.kwargs)
+        return bound.args, bound.kwargs
 
-    def effects(self, call: Invocation, changed: Inputs | None = None) -> Effects:
-        library, names = call.library, call.declared.outputs
-        copies = {name: library.copy(array) for name, array in call.arrays.items()}
+    def __call__(self, values: Inputs) -> Any:
+        arguments, keywords = self.spread(values)
+        return self.function(*arguments, **keywords)
+
+    def effects(self, call: Invocation) -> Effects:
+        token = IN_A_REFERENCE.set(True)
+        try:
+            return self.effects_on(call.copied())
+        finally:
+            IN_A_REFERENCE.reset(token)
+
+    def effects_on(self, call: Invocation) -> Effects:
+        library, names, copies = call.library, call.declared.outputs, call.arrays
         before = {name: library.writes(copy) for name, copy in copies.items()}
-        result = self(call.values | copies | (changed or {}))
+        result = self(call.values)
         container = "tuple" if isinstance(result, tuple) else "list" if isinstance(result, list) else ""
         items = list(result) if container else [] if result is None else [result]
         own = {id(copy): name for name, copy in copies.items()}
@@ -70,23 +94,35 @@ class Body:
         written = {name for name, copy in copies.items() if library.writes(copy) != before[name]}
         return Effects(copies, outputs, returned, written.union(copies.keys() & returned.names, call.declared.in_place))
 
+    def if_valid(self, call: Invocation) -> Effects | None:
+        """For values that the caller did not give. None if the body refuses them."""
+        try:
+            with np.errstate(all="ignore"), _harmlessly(call):
+                return self.effects(call)
+        except Exception:  # noqa: BLE001  (it is the user's function, which may raise anything)
+            return None
+
+    def precisely(self, wide: Invocation) -> Effects | None:
+        """As `if_valid`, for arrays of a wider type, which autocast must not narrow again."""
+        if not wide.autocast:
+            return self.if_valid(wide)
+        with PYTORCH.autocasting(wide.model.device.type, ""):
+            return self.if_valid(replace(wide, autocast=""))
+
     def deciding_shapes(self, call: Invocation, effects: Effects, integers: Collection[str]) -> dict[str, int]:
         """Those of these scalars with which the outputs' shapes change, as the k of a top-k does."""
-        shapes, found = [tuple(one.shape) for one in effects.outputs.values()], {}
-        for name in integers if shapes else ():
+        found = {}
+        for name in integers if effects.outputs else ():
             value = int(call.values[name])
             other = type(call.values[name])(1 if value == 0 else max(value // 2, 0))
-            try:
-                same = [tuple(one.shape) for one in self.effects(call, {name: other}).outputs.values()] == shapes
-            except Exception:  # noqa: BLE001  (it is the user's function, at a value that they did not give)
-                same = False
-            if not same:
+            changed = self.if_valid(call.with_values({name: other}))
+            if changed is None or changed.shapes != effects.shapes:
                 found[name] = value
         return found
 
-    def seconds(self, call: Invocation, effects: Effects) -> float:
-        """Of a call, when they are made back to back. It spoils `effects`."""
-        values, count = call.values | effects.copies, 0
+    def seconds(self, call: Invocation) -> float:
+        """Of a call, when they are made back to back."""
+        values, count = call.copied().values, 0
         call.library.wait(call.model)
         start = time.perf_counter()
         with np.errstate(all="ignore"):  # A body that works in place may overflow when it is repeated.
@@ -98,10 +134,19 @@ class Body:
         call.library.wait(call.model)
         return (time.perf_counter() - start) / count
 
-    @cached_property
     def digest(self) -> str:
-        """Of its code, and the plain values and neighbouring functions that it reads."""
-        return digest(list(_facts(inspect.unwrap(self.function), set())))
+        """Of its code, and the plain values and neighbouring functions that it reads now."""
+        function = self.function
+        bound = [_plain(function.args)] if isinstance(function, partial) else []
+        return digest([*_facts(innermost(function), set()), *bound])
+
+
+def _harmlessly(call: Invocation) -> AbstractContextManager[object]:
+    if call.library is not PYTORCH or call.device is None:
+        return nullcontext()
+    from tuner.doors.decorator.rehearsal import Rehearsal
+
+    return Rehearsal()
 
 
 def _as_array(name: str, item: Any, call: Invocation) -> Any:
@@ -123,11 +168,11 @@ def _facts(function: Any, seen: set[int]) -> Iterator[str]:
     if not isinstance(function, FunctionType) or id(function) in seen:
         return
     seen.add(id(function))
-    instructions = list(_instructions(function.__code__))
-    yield from (f"{one.opname} {_plain(one.argval)}" for one in instructions)
+    steps = list(instructions(function.__code__))
+    yield from (f"{one.opname} {_plain(one.argval)}" for one in steps)
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-    assigned = {one.argval for one in instructions if one.opname in ("STORE_GLOBAL", "STORE_DEREF")}
-    for name in sorted({one.argval for one in instructions if one.opname in ("LOAD_GLOBAL", "LOAD_DEREF")} - assigned):
+    assigned = {one.argval for one in steps if one.opname in ("STORE_GLOBAL", "STORE_DEREF")}
+    for name in sorted({one.argval for one in steps if one.opname in ("LOAD_GLOBAL", "LOAD_DEREF")} - assigned):
         try:
             value = cells[name].cell_contents if name in cells else function.__globals__.get(name)
         except ValueError:  # It has no value yet.
@@ -135,13 +180,6 @@ def _facts(function: Any, seen: set[int]) -> Iterator[str]:
         yield _plain(value)
         if getattr(value, "__module__", None) == function.__module__:
             yield from _facts(value, seen)
-
-
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _instructions(constant)
 
 
 def _plain(value: object) -> str:

@@ -13,6 +13,7 @@ from typing import Any
 
 from tuner.compile.cpp.sources import SourceCollector, as_a_file, without_definitions, words_read
 from tuner.compile.cpp.tokens import WORD
+from tuner.doors.decorator.watch import innermost
 from tuner.doors.template.schema import ENTRY_PATTERN
 from tuner.errors import BadInput, shorten, unknown
 from tuner.model.expr import Expr, Value
@@ -53,6 +54,7 @@ class Declaration:
     fill: dict[str, int]
     rtol: float | None
     atol: float | None
+    as_given: tuple[str, ...]  # Arguments whose values are never made up.
 
     @property
     def words(self) -> set[str] | None:
@@ -64,6 +66,10 @@ class Declaration:
     def launch_only(self) -> tuple[str, ...]:
         words = self.words
         return () if words is None else tuple(name for name in self.knobs if name not in words)
+
+
+def name_of(body: Callable[..., Any]) -> str:
+    return getattr(body, "__name__", None) or getattr(innermost(body), "__name__", type(body).__name__)
 
 
 def declare(body: Callable[..., Any], source: Any, options: Mapping[str, Any]) -> Declaration:
@@ -96,9 +102,9 @@ def declare(body: Callable[..., Any], source: Any, options: Mapping[str, Any]) -
     if unwritten := [name for name in named if name not in parameters]:
         raise BadInput(f"the output {unwritten[0]} is not among the parameters, so the kernel cannot write it.")
     declared = Declaration(
-        name=body.__name__,
+        name=name_of(body),
         sources=_sources(source, body, knobs),
-        entry=_entry(options["entry"] or body.__name__),
+        entry=_entry(options["entry"] or name_of(body)),
         knobs=knobs,
         shapes=shapes,
         parameters=parameters,
@@ -113,7 +119,11 @@ def declare(body: Callable[..., Any], source: Any, options: Mapping[str, Any]) -
         fill=_fill(options["fill"] or {}, outputs),
         rtol=_tolerance(options["rtol"], "rtol"),
         atol=_tolerance(options["atol"], "atol"),
+        as_given=_names(options["as_given"], "as_given"),
     )
+    for name in declared.as_given:
+        if name not in signature:
+            raise BadInput(f"as_given: {unknown('argument', name, signature)}")
     read = {name for one in (*block, *grid, shared) for name in one.names}.union(WORD.findall(" ".join(declared.flags)))
     if idle := [name for name in declared.launch_only if name not in read and knobs[name][1:]]:
         raise BadInput(f"neither the source nor the launch uses the knob {idle[0]}. Use it or remove it.")
@@ -124,7 +134,7 @@ def _sources(source: Any, body: Callable[..., Any], knobs: Collection[str]) -> d
     """A path starts from the function's own file, or else from the current folder."""
     if not isinstance(source, str | os.PathLike):
         raise BadInput("the first argument must be the kernel's text, or the path of its file.")
-    folder = Path(getattr(getattr(body, "__code__", None), "co_filename", ".")).parent
+    folder = Path(getattr(getattr(innermost(body), "__code__", None), "co_filename", ".")).parent
     if isinstance(source, str) and re.search(r"[\n{;]", source):
         name, texts = as_a_file(source)
         collector = SourceCollector(folder, texts, [Path()])

@@ -2,8 +2,9 @@
 
 import math
 import operator
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from enum import Enum
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +24,7 @@ class Invocation:
     values: Inputs
     arrays: Inputs
     library: ArrayLibrary
+    autocast: str  # The dtype that PyTorch narrows to, while it does.
 
     @classmethod
     def of(cls, declared: Declaration, values: Inputs) -> "Invocation":
@@ -38,7 +40,28 @@ class Invocation:
         for name, own in others:
             if (own, own.device(values[name])) != (library, library.device(values[first])):
                 raise BadInput(f"{first} and {name} are of different libraries or devices. Give arrays of one kind.")
-        return cls(declared, values, {name: values[name] for name in libraries}, library)
+        arrays = {name: values[name] for name in libraries}
+        return cls(declared, values, arrays, library, library.autocast(values[first]))
+
+    def with_values(self, changes: Inputs) -> "Invocation":
+        values = self.values | changes
+        return replace(self, values=values, arrays={name: values[name] for name in self.arrays})
+
+    def copied(self) -> "Invocation":
+        return self.with_values({name: self.library.copy(array) for name, array in self.arrays.items()})
+
+    @property
+    def suits_a_kernel(self) -> bool:
+        """Whether its arrays are plain memory, and nothing needs to see the body's own operations."""
+        return all(map(self.library.is_plain, self.arrays.values())) and not self.library.is_traced()
+
+    def refuse_a_hidden_gradient(self, results: Inputs) -> None:
+        """`results` are what the body made of copies, which require none."""
+        if any(getattr(array, "requires_grad", False) for array in results.values()):
+            raise BadInput(
+                f"The body of {self.declared.name} uses a tensor that requires a gradient and is no argument, so its "
+                "kernel cannot know of it. Make it an argument."
+            )
 
     @property
     def model(self) -> Any:
@@ -61,23 +84,44 @@ class Invocation:
     @cached_property
     def scalars(self) -> Inputs:
         """Those that the kernel takes, and that may change from call to call."""
-        passed = set(self.declared.parameters).difference(self.arrays, self.declared.dimensions)
-        return {name: value for name, value in self.values.items() if name in passed}
+        passed = set(self.declared.parameters).difference(self.arrays, self.declared.dimensions, self.nulls)
+        scalars = {name: value for name, value in self.values.items() if name in passed}
+        for name, value in scalars.items():
+            if not isinstance(value, Hashable):
+                raise BadInput(f"{name} must be an array or a number, not {type(value).__name__}.")
+        return scalars
+
+    @cached_property
+    def nulls(self) -> list[str]:
+        """The optional arrays that are None. The kernel gets null pointers."""
+        return [name for name, value in self.values.items() if value is None and name in self.declared.parameters]
+
+    @cached_property
+    def _for_the_body(self) -> Inputs:
+        seen = {*self.arrays, *self.scalars, *self.declared.dimensions}
+        return {name: value for name, value in self.values.items() if name not in seen}
 
     @cached_property
     def options(self) -> dict[str, str]:
-        """What only the body sees. The kernel is checked for each value."""
-        seen = {*self.arrays, *self.scalars, *self.declared.dimensions}
-        texts = {name: repr(value) for name, value in self.values.items() if name not in seen}
-        if strange := [name for name, text in texts.items() if " at 0x" in text or "..." in text]:
-            raise BadInput(f"{strange[0]} must be an array, a number, or a plain value such as a string or None.")
-        return texts
+        """What only the body sees, as text. The kernel is checked for each value."""
+        return {name: _text(value) or type(value).__qualname__ for name, value in self._for_the_body.items()}
+
+    @cached_property
+    def plain(self) -> Inputs:
+        """Those of the options that their text tells all of, unlike a method's `self`."""
+        return {name: value for name, value in self._for_the_body.items() if _is_plain(value)}
+
+    @cached_property
+    def objects(self) -> Inputs:
+        """What the options lead the body to: each that is not plain, and then the classes of the others."""
+        found = {name: value for name, value in self._for_the_body.items() if name not in self.plain}
+        return found | {name: type(one) for name, one in self.plain.items() if type(one).__module__ != "builtins"}
 
     @cached_property
     def key(self) -> tuple[object, ...]:
         """Equal for calls that one loaded kernel may serve, unless a scalar decides the outputs' shapes."""
         given = [self.values.get(name) for name in self.declared.dimensions if name not in self.arrays]
-        arrays = *self.shapes.items(), *self.dtypes.values(), self.device
+        arrays = *self.shapes.items(), *self.dtypes.values(), self.device, self.autocast
         return *arrays, *given, *self.options.items()
 
     @cached_property
@@ -87,19 +131,34 @@ class Invocation:
             if name in self.arrays or not hasattr(value := self.values[name], "__index__") or value < 0:
                 raise BadInput(f"{name} is a dimension, so it must be a whole number that is not negative.")
             found[name] = operator.index(value)
-        shapes = {name: shape for name, shape in declared.shapes.items() if name in self.values}
+        shapes = {name: shape for name, shape in declared.shapes.items() if self.values.get(name) is not None}
         for name, shape in shapes.items():
             if name not in self.arrays:
                 raise BadInput(f"{name} has a shape, so it must be an array, not {type(self.values[name]).__name__}.")
             for extent, size in zip(shape.extents, _folded(name, shape, self.shapes[name]), strict=True):
                 if extent.text in declared.dimensions:
                     found.setdefault(extent.text, size)
+        if missing := [name for name in declared.dimensions if name not in found]:
+            raise BadInput(
+                f"Only an array that is None has the dimension {missing[0]}. Name it in another's shape too."
+            )
         for name in shapes:
             check_shape(name, shapes[name], self.shapes[name], found)
         return {name: found[name] for name in declared.dimensions}
 
     def has_scalars(self, scalars: Mapping[str, int]) -> bool:
         return all(self.values[name] == value for name, value in scalars.items())
+
+
+def _text(value: object) -> str:
+    """Empty if it would differ in another process, or leave something out."""
+    text = repr(value)
+    return "" if " at 0x" in text or "..." in text else text
+
+
+def _is_plain(value: object) -> bool:
+    is_compared_by_value = type(value).__eq__ is not object.__eq__
+    return value is None or isinstance(value, Enum) or (is_compared_by_value and bool(_text(value)))
 
 
 def check_shape(name: str, declared: Shape, actual: tuple[int, ...], problem: dict[str, int]) -> None:

@@ -1,10 +1,11 @@
 """From a declaration, a call and what the body did with it, to a Kernel."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from numbers import Real
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -14,74 +15,103 @@ from tuner.compile.cpp.tokens import tokenize
 from tuner.compile.program import CompileError, Compiler, program_for
 from tuner.compile.signature import MOST_PROBED, ParameterType, read_signature
 from tuner.digest import digest
+from tuner.doors.decorator.answers import usual_tolerance
 from tuner.doors.decorator.body import Effects
+from tuner.doors.decorator.declaration import Declaration
 from tuner.doors.decorator.invocation import Invocation, check_shape
 from tuner.errors import BadInput
-from tuner.model.arguments import Argument, Kind
+from tuner.model.arguments import Argument, Computed, Kind
 from tuner.model.elements import ELEMENT_TYPES, element_type, type_of_dtype
+from tuner.model.expr import constant
 from tuner.model.fixed_size import by_formula, fixed_array, fixed_kernel
 from tuner.model.flags import Flag, needs_specific_arch
 from tuner.model.kernel import STORED, Kernel, LaunchSpec, Returned
 
 ALIGNMENT = 16  # The widest load. An array that has less is copied first.
 TYPE_MACRO = "TYPE_"
-# A reordered sum passes, as in PyTorch's tests. The narrow types have tolerances of their own.
-_TOLERANCES = {"float": (1e-5, 1e-5), "double": (1e-7, 1e-7)}
+_BUILT_IN_TYPES = ("float", "double")  # They need no header.
 
 
 def fingerprint(call: Invocation, body: str) -> str:
     """Of all that decides whether a variant that matched the body still does, but for the shapes."""
     declared = call.declared
-    code = [[token.text for token in tokenize(text)] for text in declared.sources.values()]
+    code = _tokens(declared.sources)
     launch = [[one.text for one in own] for own in (declared.block, declared.grid, [declared.shared_bytes])]
     shapes = {name: [one.folds, *(extent.text for extent in one.extents)] for name, one in declared.shapes.items()}
     call_facts = [declared.entry, declared.parameters, declared.outputs, declared.in_place, declared.fill, shapes]
-    checks = [body, declared.rtol, declared.atol, call.dtypes, call.options]
+    checks: list[object] = [body, declared.rtol, declared.atol, call.dtypes, call.options]
+    checks += filter(None, [declared.as_given, call.autocast])
     return STORED + digest([code, list(declared.knobs), declared.flags, launch, call_facts, checks])
+
+
+def _tokens(sources: Mapping[str, str]) -> list[list[str]]:
+    return [[token.text for token in tokenize(text)] for text in sources.values()]
+
+
+def is_declared_by(known: Kernel, declared: Declaration) -> bool:
+    """Whether a stored kernel has its code and launch, whatever the types, shapes and knob values were."""
+    if known.returned is None:  # It is a script's.
+        return False
+    nulls = [one.name for one in known.computed]
+    own = _kernel(declared, known.problem().values, known.name, known.fingerprint, known.arguments, nulls)
+    return _code_and_launch(known) == _code_and_launch(own)
+
+
+def _code_and_launch(kernel: Kernel) -> list[object]:
+    return [_tokens(kernel.sources), repr((kernel.launches, kernel.flags)), [knob.name for knob in kernel.space.knobs]]
 
 
 def kernel_for(call: Invocation, known: Kernel) -> Kernel:
     """With today's knob values and rules, and what `known` has learnt of the arguments."""
-    kernel = _kernel(call, known.name, known.fingerprint, known.arguments)
+    kernel = _kernel(call.declared, call.problem, known.name, known.fingerprint, known.arguments, call.nulls)
     return replace(kernel, returned=known.returned, fixed_scalars=known.fixed_scalars)
 
 
-def _kernel(call: Invocation, name: str, version: str, arguments: Sequence[Argument]) -> Kernel:
-    declared, words = call.declared, call.declared.words
-    typed = {
-        TYPE_MACRO + one.name: one.type
-        for one in arguments
-        if one.kind.on_device and (words is None or TYPE_MACRO + one.name in words)
-    }
+def _kernel(
+    declared: Declaration,
+    problem: Mapping[str, int],
+    name: str,
+    version: str,
+    arguments: Sequence[Argument],
+    nulls: Sequence[str],
+) -> Kernel:
+    """`nulls` are the pointers for which the caller gave None. Their macros have the type of the first array."""
+    words = declared.words
+    types = {one.name: one.type for one in arguments if one.kind.on_device}
+    types |= dict.fromkeys(nulls, next(iter(types.values())))
+    typed = {TYPE_MACRO + key: one for key, one in types.items() if words is None or TYPE_MACRO + key in words}
     (main, text), *others = declared.sources.items()
-    headers = sorted({one.number.header or "stdint.h" for one in typed.values() if one.c_name not in _TOLERANCES})
+    headers = sorted({one.number.header or "stdint.h" for one in typed.values() if one.c_name not in _BUILT_IN_TYPES})
     included = "".join(f"#include <{header}>\n" for header in headers) + ("#line 1\n" if headers else "")
     macros = {macro: one.c_name for macro, one in typed.items()}
     launch = LaunchSpec(declared.entry, declared.parameters, declared.block, declared.grid, declared.shared_bytes)
     return fixed_kernel(
         name,
-        call.problem,
+        problem,
         {main: included + text, **dict(others)},
         arguments,
         fingerprint=version,
         launches=(launch,),
+        computed=tuple(Computed(key, element_type("size_t"), constant(0)) for key in nulls),
         flags=tuple(map(Flag, declared.flags)),
         arch_suffix="a" if needs_specific_arch(declared.sources) else "",
-        **by_formula(declared.knobs, declared.launch_only, declared.rules, macros, call.problem),
+        **by_formula(declared.knobs, declared.launch_only, declared.rules, macros, problem),
     )
 
 
 def define(
-    call: Invocation, name: str, version: str, effects: Effects, changed: Collection[str], compiler: Compiler, arch: str
+    call: Invocation, name: str, version: str, effects: Effects, changed: Iterable[str], compiler: Compiler, arch: str
 ) -> tuple[Kernel, str]:
     """With a hint for when no variant works. `changed` are the arguments whose contents the body changed."""
     declared = call.declared
     written = effects.written.union(changed)
     arrays = {key: _array(call, key, Kind.INPUT, array) for key, array in call.arrays.items()}
     outputs = [_array(call, key, Kind.OUTPUT, array) for key, array in effects.outputs.items()]
-    types = _types(_kernel(call, name, version, [*arrays.values(), *outputs]), call, compiler, arch)
+    untyped = _kernel(declared, call.problem, name, version, [*arrays.values(), *outputs], call.nulls)
+    types = _types(untyped, call, compiler, arch)
     if not (written or outputs):  # It works in place, and these values happened to stay as they were.
         written = {key for key in arrays if key in types and not types[key].to_const}
+    written.difference_update(call.nulls)
     for key in (*written, *effects.outputs):
         if key not in arrays.keys() | effects.outputs.keys():
             raise BadInput(f"{key} is named in `outputs`, so it must be an array.")
@@ -105,8 +135,16 @@ def define(
     ]
     for one in (one for one in (*given, *sizes) if not one.kind.is_array):
         _check_value(one, (call.values | call.problem)[one.name])
-    kernel = _kernel(call, name, version, [*given, *outputs, *sizes])
+    kernel = _kernel(declared, call.problem, name, version, [*given, *outputs, *sizes], call.nulls)
     return replace(kernel, returned=effects.returned), _mismatched_types(kernel, types)
+
+
+def changing(kernel: Kernel, names: Iterable[str]) -> Kernel:
+    """With those arguments written in place too."""
+    written = set(names)
+    return replace(
+        kernel, arguments=tuple(replace(a, kind=Kind.INOUT) if a.name in written else a for a in kernel.arguments)
+    )
 
 
 def _mismatched_types(kernel: Kernel, types: Mapping[str, ParameterType]) -> str:
@@ -129,6 +167,13 @@ def result_of(returned: Returned | None, values: Mapping[str, object]) -> object
     return items if returned.container == "list" else tuple(items)
 
 
+def result_finder(returned: Returned | None) -> Callable[[Mapping[str, object]], object]:
+    """`result_of` for warm calls."""
+    if returned and returned.names and not returned.container:
+        return itemgetter(returned.names[0])
+    return partial(result_of, returned)
+
+
 def _array(call: Invocation, name: str, kind: Kind, array: Any) -> Argument:
     declared, shape, dtype = call.declared, tuple(array.shape), call.library.dtype(array)
     if (element := type_of_dtype(dtype)) is None:
@@ -136,7 +181,7 @@ def _array(call: Invocation, name: str, kind: Kind, array: Any) -> Argument:
     if kind is Kind.OUTPUT and name in declared.shapes:
         check_shape(name, declared.shapes[name], shape, call.problem)
     number = ELEMENT_TYPES[element].number
-    rtol, atol = _TOLERANCES.get(element, (number.rtol, number.atol))
+    rtol, atol = usual_tolerance(number)
     return fixed_array(
         name,
         kind,
@@ -163,8 +208,10 @@ def _types(kernel: Kernel, call: Invocation, compiler: Compiler, arch: str) -> d
         listed = ", ".join(declared.parameters)
         raise BadInput(f"{declared.entry} has {len(found)} parameters, and `parameters` has {listed}.")
     for name, one in zip(declared.parameters, found, strict=True):
-        if one.is_pointer != (is_array := name in call.arrays or name in declared.outputs):
-            taken, given = ("no pointer", "an array") if is_array else ("a pointer", "no array")
+        is_array = name in call.arrays or name in declared.outputs
+        if one.is_pointer != (is_array or name in call.nulls):
+            taken = "a pointer" if one.is_pointer else "no pointer"
+            given = "an array" if is_array else "None" if name in call.nulls else "no array"
             raise BadInput(f"{declared.entry} takes {taken} where `parameters` has {name}, which is {given}.")
         if not (one.is_pointer or one.element):
             raise BadInput(f"{declared.entry} takes {name} as a struct or a vector. Only plain numbers can be passed.")

@@ -1,7 +1,7 @@
 """Launching the variant for one shape on a caller's arrays."""
 
 from collections.abc import Mapping
-from functools import partial
+from copy import deepcopy
 from typing import Any
 
 from tuner.compile.cache import compile_here
@@ -9,14 +9,14 @@ from tuner.compile.program import Compiler, program_for
 from tuner.device.interface import StreamDevice
 from tuner.doors.decorator.history import Choice
 from tuner.doors.decorator.invocation import Invocation
-from tuner.doors.decorator.kernels import result_of
+from tuner.doors.decorator.kernels import result_finder, result_of
 from tuner.model.arguments import Kind
 from tuner.model.case import Inputs
 from tuner.model.fixed_size import shape_of
 from tuner.runtime.dispatch import Dispatcher
 from tuner.runtime.function import TunedKernel
 from tuner.runtime.launcher import Launcher
-from tuner.runtime.tensor_calls import TensorCall
+from tuner.runtime.tensor_calls import Guard, TensorCall
 
 
 class ShapeKernel:
@@ -48,6 +48,7 @@ class ShapeKernel:
         self._function.fill(used | call.scalars)
         for output in (one for one in self.kernel.outputs if one.name in copies):
             arrays[output.name][...] = copies[output.name]
+        library.mark_written([arrays[one.name] for one in self.kernel.of_kind(Kind.INOUT)])
         return arrays, not copies
 
     def result(self, call: Invocation, arrays: Inputs) -> Any:
@@ -55,13 +56,12 @@ class ShapeKernel:
             arrays = {name: one if one.ndim or name in call.arrays else one[()] for name, one in arrays.items()}
         return result_of(self.kernel.returned, arrays)
 
-    def tensor_call(self, call: Invocation, arrays: Inputs, places: Mapping[str, int]) -> TensorCall:
+    def tensor_call(self, call: Invocation, arrays: Inputs, places: Mapping[str, int], guard: Guard) -> TensorCall:
         kernel = self.kernel
-        fixed = [*call.options, *kernel.problem().values, *kernel.fixed_scalars]
-        plan = self._launcher.plan(())
-        return TensorCall(
-            self._launcher, plan, call.values | arrays, places, fixed, partial(result_of, kernel.returned)
-        )
+        fixed = [*call.plain, *kernel.problem().values, *kernel.fixed_scalars]
+        values = call.values | dict.fromkeys(call.objects) | deepcopy(call.plain) | arrays  # It may outlive those.
+        result = result_finder(kernel.returned)
+        return TensorCall(self._launcher, self._launcher.plan(()), values, places, fixed, result, guard)
 
     def _unusable(self, call: Invocation, arrays: Inputs) -> list[str]:
         library, buffers = call.library, self._launcher.arrays

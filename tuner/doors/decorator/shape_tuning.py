@@ -1,28 +1,28 @@
-"""The first call at a shape: running the body, and then checking a neighbour's variant or tuning."""
+"""The first call at a shape, in the workers: checking a neighbour's variant, or tuning."""
 
+import random
 import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-
-import numpy as np
+from itertools import combinations
 
 from tuner.api.caller import CallerListener
-from tuner.compile.program import Compiler
-from tuner.device.interface import Gpu
-from tuner.doors.decorator.body import Body, Effects, snapshot
-from tuner.doors.decorator.history import Choice
+from tuner.device.replies import Failure
+from tuner.doors.decorator.history import ENOUGH_TRIED, Choice
 from tuner.doors.decorator.invocation import Invocation
-from tuner.doors.decorator.kernels import define
+from tuner.doors.decorator.shape_cases import MADE_UP, ShapeCases
 from tuner.errors import TunerError
 from tuner.measure.log import TrialLog
+from tuner.measure.scheduler import binary_of
 from tuner.measure.testbed import Testbed, open_testbed
-from tuner.model.arguments import Kind
 from tuner.model.space import Variant
+from tuner.model.status import Status
 from tuner.model.timing import TimingMethod
 from tuner.model.workload import FixedWorkload
 from tuner.search.budget import Budget
+from tuner.search.candidates import Candidates
 from tuner.search.request import Measuring, Request, SearchOptions
 from tuner.search.run import TuningRun
 from tuner.store.findings import Findings
@@ -32,7 +32,11 @@ from tuner.verify.rechecks import bench_variants
 from tuner.workspace import Workspace
 
 _FOR_THE_FINALS = 0.15  # Of a budget in seconds.
-_LEAST_FOR_THE_SEARCH = 0.4  # Of it, however long the set-up took.
+_MOST_WITNESSES = 8  # Variants that may show a doubtful case to be valid. Each that crashes costs a second.
+_AS_GIVEN = (
+    "\nFinalists also meet the body on inputs of our own making. If the kernel takes only some values of an argument, "
+    "name that argument in `as_given`."
+)
 
 
 @dataclass(frozen=True)
@@ -64,47 +68,58 @@ def taking_turns(workspace: Workspace, name: str) -> Iterator[None]:
         yield
 
 
-def why_not_on(call: Invocation) -> str:
-    """Why no variant is checked on this call's arrays, if none is."""
-    has_data = any(_bytes(snapshot(call, array)).any() for array in call.arrays.values())
-    return "" if has_data else "on arrays of zeros, which hide most mistakes"
-
-
 class ShapeTuning:
-    """One call's arrays with the body's answer, and the kernel that they make."""
+    """One run for one call's cases."""
 
-    def __init__(self, body: Body, call: Invocation, name: str, version: str, compiler: Compiler, gpu: Gpu) -> None:
-        self._started = time.monotonic()
-        self._body, self._call = body, call
+    def __init__(self, cases: ShapeCases, call: Invocation, settings: Settings, device: int) -> None:
+        self._cases, self._call, self._settings, self._device = cases, call, settings, device
+        self._kernel = cases.kernel
         self._command = f"@tuner.autotune on {call.declared.name}()"
-        self._effects: Effects = body.effects(call)
-        before = {key: snapshot(call, array) for key, array in call.arrays.items()}
-        after = {key: snapshot(call, array) for key, array in (self._effects.copies | self._effects.outputs).items()}
-        changed = [key for key in before if not np.array_equal(_bytes(before[key]), _bytes(after[key]))]
-        kernel, self._hint = define(call, name, version, self._effects, changed, compiler, gpu.arch.name)
-        integers = [one.name for one in kernel.of_kind(Kind.SCALAR) if not one.type.is_float]
-        self.kernel = replace(kernel, fixed_scalars=body.deciding_shapes(call, self._effects, integers))
-        answers = {one.name: after[one.name] for one in kernel.outputs}
-        self._workload = FixedWorkload(self.kernel, before | call.scalars, answers)
+        self._started = time.monotonic()
 
-    def run(self, near: Sequence[Choice], settings: Settings, index: int) -> Choice:
-        """It tunes, unless one of the `near` variants matches the body."""
-        call, kernel = self._call, self.kernel
-        body_s = self._body.seconds(call, self._effects)
-        with open_testbed(self._workload, {}, settings.workspace, index, listener=CallerListener()) as testbed:
-            log, variant, how = self._check(testbed, near) or self._tune(testbed, settings)
-            log.record_measurements([self._baseline(log, body_s)])
+    def run(self, near: Sequence[Choice], earlier: Choice | None = None) -> Choice:
+        """It tunes, unless one of the `near` variants matches the body. `earlier` is this shape's last winner."""
+        kernel, settings = self._kernel, self._settings
+        with open_testbed(self._cases.workload, {}, settings.workspace, self._device, listener=CallerListener()) as bed:
+            testbed = self._with_the_valid_cases(bed, [choice.variant for choice in near])
+            log, variant, how = self._check(testbed, near) or self._tune(testbed, earlier)
+            log.record_measurements([self._baseline(log, self._cases.body_seconds)])
             choice = Choice(kernel, variant, Findings(kernel, testbed.database).alignment(variant))
         if settings.keep_data:
-            KeptCase.of(kernel, settings.workspace).write(self._workload)
+            assert isinstance(testbed.workload, FixedWorkload)
+            KeptCase.of(kernel, settings.workspace).write(testbed.workload)
         if not settings.quiet:
-            shapes = ", ".join(f"{key} {call.dtypes[key]}{list(shape)}" for key, shape in call.shapes.items())
-            ours, theirs = f"{log.known[variant].time_ns / 1e3:,.1f} us", f"{body_s * 1e6:,.1f} us"
-            if log.results.setup.timing is TimingMethod.GRAPH:
-                ours, theirs = f"{ours} in a graph", f"{theirs} from Python"
-            speeds = f"{ours} on {log.results.setup.gpu}, and the body {theirs}"
-            print(f"{kernel.name}({shapes}): {str(variant) or 'the kernel'} takes {speeds}. {how}", file=sys.stderr)
+            self._announce(log, variant, how)
         return choice
+
+    def _announce(self, log: TrialLog, variant: Variant, how: str) -> None:
+        call = self._call
+        shapes = ", ".join(f"{key} {call.dtypes[key]}{list(shape)}" for key, shape in call.shapes.items())
+        ours = f"{log.known[variant].time_ns / 1e3:,.1f} us"
+        theirs = f"{self._cases.body_seconds * 1e6:,.1f} us"
+        if log.results.setup.timing is TimingMethod.GRAPH:
+            ours, theirs = f"{ours} in a graph", f"{theirs} from Python"
+        speeds = f"{ours} on {log.results.setup.gpu}, and the body {theirs}"
+        print(f"{self._kernel.name}({shapes}): {str(variant) or 'the kernel'} takes {speeds}. {how}", file=sys.stderr)
+
+    def _with_the_valid_cases(self, testbed: Testbed, likely: Sequence[Variant]) -> Testbed:
+        """With as many of the doubtful cases as some variant passes."""
+        workload, doubtful = self._cases.workload, self._cases.doubtful
+        witnesses = list(dict.fromkeys([*likely, *self._some_variants(_MOST_WITNESSES)])) if doubtful else []
+        for count in range(len(doubtful), 0, -1):
+            for chosen in combinations(doubtful, count):
+                extended = replace(testbed, workload=replace(workload, others=(*workload.others, *chosen)))
+                if _any_passes(extended, witnesses):
+                    return extended
+                testbed.session.close()
+        return testbed
+
+    def _some_variants(self, most: int) -> list[Variant]:
+        """The default first, and the others from all over the space."""
+        kernel = self._kernel
+        space = Request(kernel, kernel.space).at(kernel.problem()).space
+        drawn = Candidates(space).sample(most, random.Random(0))
+        return [variant for variant in dict.fromkeys([kernel.default, *drawn]) if variant in space][:most]
 
     def _check(self, testbed: Testbed, near: Sequence[Choice]) -> tuple[TrialLog, Variant, str] | None:
         if not near:
@@ -115,25 +130,33 @@ class ShapeTuning:
             timed = bench_variants(scheduler, list(filter(scheduler.fits, variants)), most=1)
         return (log, next(iter(timed)), "It comes from a nearby shape, and matches the body here.") if timed else None
 
-    def _tune(self, testbed: Testbed, settings: Settings) -> tuple[TrialLog, Variant, str]:
-        kernel, budget = self.kernel, settings.budget
-        search = SearchOptions(budget, is_given=True, fresh=True)
-        measuring = Measuring(energy=False, profile=settings.profile, baselines=False)
-        request = Request(kernel, kernel.space, search, measuring)
-        run = TuningRun.start(testbed, request, self._command)
+    def _tune(self, testbed: Testbed, earlier: Choice | None) -> tuple[TrialLog, Variant, str]:
+        kernel, budget = self._kernel, self._settings.budget
         if budget.seconds:
-            left = (1 - _FOR_THE_FINALS) * budget.seconds - (time.monotonic() - self._started)
-            budget = replace(budget, seconds=max(left, _LEAST_FOR_THE_SEARCH * budget.seconds))
+            budget = replace(budget, seconds=(1 - _FOR_THE_FINALS) * budget.seconds)
+        measuring = Measuring(energy=False, profile=self._settings.profile, baselines=False)
+        request = Request(kernel, kernel.space, SearchOptions(budget, is_given=True, fresh=True), measuring)
+        some = self._some_variants(ENOUGH_TRIED) if budget.seconds else []
+        tried = earlier.tried if earlier and earlier.tried else frozenset()
+        untried = [variant for variant in some if variant not in tried]
+        for variant in untried[: testbed.pool.jobs]:  # All compilers then start while the GPU gets ready.
+            testbed.compile(variant)
+        run = TuningRun.start(testbed, request, self._command)
+        if earlier and tried:
+            run = replace(run, seeds=[*untried[:1], earlier.variant, *untried[1:]], incumbent=earlier.variant)
         try:
-            winner = replace(run, request=replace(run.request, search=replace(search, budget=budget))).finish()
+            winner = run.finish()
         except TunerError as error:
-            if self._hint:
-                raise TunerError(f"{error}{self._hint}") from error
+            if hint := self._cases.hint or (_AS_GIVEN if MADE_UP in str(error) else ""):
+                raise TunerError(f"{error}{hint}") from error
             raise
-        trials = run.scheduler.known.values()
-        failed = f", of which {faults} failed" if (faults := sum(one.status.is_fault for one in trials)) else ""
-        spent = f"{time.monotonic() - self._started:.1f} s"
-        return run.scheduler.log, winner.variant, f"It is the best of {len(trials)} variants{failed}, found in {spent}."
+        trials = run.scheduler.known
+        faults = sum(one.status.is_fault for one in trials.values())
+        failed = f", of which {faults} failed" if faults else ""
+        how = f"It is the best of {len(trials)} variants{failed}, found in {time.monotonic() - self._started:.1f} s."
+        if len(tried.union(trials)) < len(some):
+            how += " The budget ended too soon, so the next process goes on searching."
+        return run.scheduler.log, winner.variant, how
 
     def _baseline(self, log: TrialLog, seconds: float) -> Baseline:
         library, results = self._call.library, log.results
@@ -146,5 +169,17 @@ class ShapeTuning:
         )
 
 
-def _bytes(array: np.ndarray) -> np.ndarray:
-    return array.reshape(-1).view(np.uint8)
+def _any_passes(testbed: Testbed, variants: Sequence[Variant]) -> bool:
+    """Whether one passes the further cases. Nothing is stored, since a failure may be the case's fault."""
+    compiled = {variant: testbed.compile(variant) for variant in variants}
+    session, problem = testbed.session, testbed.problem
+    session.prepare(testbed.workload, problem, testbed.seed, testbed.checks().result(), testbed.warm_cache)
+    for variant, future in compiled.items():
+        try:
+            session.check_edge_cases(variant, binary_of(future), problem, testbed.seed)
+        except Failure as failure:
+            if failure.status is Status.TIMEOUT:  # The others would take as long.
+                return False
+        else:
+            return True
+    return False

@@ -1,0 +1,105 @@
+"""How near to the body a variant must come."""
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16
+from support.decorated import COST, DOUBLE, ELEMENTWISE, SHORTCUT
+
+import tuner
+from tuner.doors.decorator.answers import answer
+
+RNG = np.random.default_rng(0)
+
+
+def passes(body, result, *given, **options):
+    """Whether a variant with that result would. No kernel is needed to tell."""
+    function = tuner.autotune(DOUBLE, entry="twice", parameters="out", block=1, grid=1, **options)(body)
+    call = function._invocation(given, {})
+    right = answer(function._body, call, function._body.effects(call), ["out"])
+    return right.accepts(call.library, {"out": result})
+
+
+def one_by_one(terms, dtype=np.float32):
+    """The least exact order of summation."""
+    return np.asarray(np.cumsum(terms.astype(dtype), axis=-1)[..., -1])
+
+
+def dot(a, b):
+    return (a * b).sum(axis=-1)
+
+
+@pytest.mark.parametrize("shape", [(64, 16384), (8, 2**17), (2**20,)], ids=str)
+@pytest.mark.parametrize("size", [1, 1e-6])
+def test_a_long_sum_may_have_any_order_but_must_have_every_term(shape, size):
+    a, b = RNG.standard_normal((2, *shape), np.float32) * np.float32(size)
+    a[..., -1] = b[..., -1] = size
+    assert passes(dot, one_by_one(a * b), a, b)
+    assert not passes(dot, dot(a[..., :-1], b[..., :-1]).reshape(shape[:-1]), a, b)
+
+
+def test_a_sum_whose_terms_cancel_is_held_to_the_scale_of_its_terms():
+    x = RNG.standard_normal(4096)
+    x = (x - x.mean()).astype(np.float32)
+    assert passes(lambda x: x.sum(), one_by_one(x), x)
+    assert not passes(lambda x: x.sum(), np.asarray(x[1:].sum()), x)
+
+
+def test_a_prefix_sum_may_be_more_exact_than_the_body_but_not_drop_an_element():
+    x = RNG.standard_normal(200_000, np.float32)
+    exact = np.cumsum(x, dtype=np.float64).astype(np.float32)
+    assert passes(lambda x: np.cumsum(x), exact, x)
+    x[-5] = 0.25
+    assert not passes(lambda x: np.cumsum(x), np.cumsum(np.where(np.arange(x.size) == x.size - 5, 0, x)), x)
+
+
+@pytest.mark.parametrize(("dtype", "lower"), [(np.float32, np.float16), (np.float64, np.float32)])
+def test_a_lower_precision_fails(dtype, lower):
+    a, b = RNG.standard_normal((2, 64, 4096)).astype(dtype)
+    rounded = a.astype(lower).astype(dtype)
+    assert not passes(dot, dot(rounded, b), a, b)
+    assert not passes(lambda a, b: a * b, rounded * b, a, b)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, bfloat16])
+def test_a_narrow_type_may_be_computed_in_float_but_not_summed_in_itself(dtype):
+    a, b, c = RNG.standard_normal((3, 64, 1024)).astype(dtype)
+    wide = [one.astype(np.float32) for one in (a, b, c)]
+    assert passes(lambda a, b, c: a * b + c, (wide[0] * wide[1] + wide[2]).astype(dtype), a, b, c)
+
+    def summed_in_float(a):
+        return a.astype(np.float32).sum(axis=1).astype(a.dtype)
+
+    assert passes(summed_in_float, one_by_one(a).astype(dtype), a)
+    assert not passes(summed_in_float, one_by_one(a, dtype), a)
+
+
+def test_a_threshold_that_the_precise_run_crosses_loosens_nothing():
+    def tenths(x):
+        return np.floor(x * x.dtype.type(10))
+
+    x = np.arange(100, dtype=np.float32) / np.float32(10)
+    assert not np.array_equal(tenths(x), tenths(x.astype(np.float64)))
+    assert passes(tenths, tenths(x), x)
+    assert not passes(tenths, tenths(x) + (x == 5), x)
+
+
+def test_the_users_tolerances_hold_against_the_body_itself():
+    x = RNG.random(100, np.float32)
+    assert passes(lambda x: x / 3, x / 3, x, rtol=0, atol=0)
+    assert not passes(lambda x: x / 3, x * np.float32(1 / 3), x, rtol=0, atol=0)
+    assert passes(lambda x: x / 3, x / 3 + np.float32(0.009), x, atol=0.01)
+
+
+def test_the_workers_hold_variants_to_the_same_rule(emulated):
+    source = f"""
+    __global__ void dots(float* out, const float* a, const float* b, int columns) {{{COST}
+      const int start = blockIdx.x * columns, end = start + columns - SHORTCUT;
+      float sum = 0;
+      for (int i = start; i < end; ++i) sum += a[i] * b[i];
+      out[blockIdx.x] = sum;
+    }}"""
+    launch = ELEMENTWISE | {"shapes": {"a": "rows, columns"}, "block": 1, "grid": "rows"}
+    dots = tuner.autotune(source, entry="dots", parameters="out, a, b, columns", **SHORTCUT, **launch)(dot)
+    a, b = RNG.standard_normal((2, 16, 16384), np.float32)
+    np.testing.assert_allclose(dots(a, b), dot(a.astype(np.float64), b), rtol=0, atol=0.01)
+    assert dots.variant(a, b) == "SHORTCUT=0"

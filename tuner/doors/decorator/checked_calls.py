@@ -1,0 +1,105 @@
+"""Which loaded variants have matched the body in this process, and for which calls that still holds."""
+
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from tuner.doors.decorator.body import Body
+from tuner.doors.decorator.invocation import Invocation
+from tuner.doors.decorator.shape_kernel import ShapeKernel
+from tuner.doors.decorator.watch import Watch
+
+# A scalar with one of these values may be a flag, a mode or a special case such as `beta == 0`, so each is checked.
+# All other values share one check, or a seed or an offset would never be served.
+_SMALL = frozenset(range(-256, 257))
+_MOST_HELD = 1024  # Sets of objects, such as the `self` of each layer. The oldest are forgotten.
+
+
+class _Checks:
+    """Those that were made with one set of objects among the arguments."""
+
+    def __init__(self, held: Sequence[object]) -> None:
+        self.watch = Watch()
+        self.passed = set[tuple[object, ...]]()
+        self.held = held  # Objects whose end cannot be noticed, so that no other gets their id.
+
+
+class CheckedCalls:
+    """A check holds for one variant, one value of each small scalar, and all that the body reads as it was then."""
+
+    def __init__(self, body: Body, each_shape: bool, on_change: Callable[[], None]) -> None:
+        """Without `each_shape`, a check at one shape stands for all. `on_change` is called when checks lapse."""
+        self._body, self._each_shape, self._on_change = body, each_shape, on_change
+        self._by_objects = dict[tuple[int, ...], _Checks]()
+
+    def covers(self, call: Invocation, loaded: ShapeKernel) -> bool:
+        checks = self._by_objects.get(_ids(call))
+        return checks is not None and self._entry(call, loaded) in checks.passed and checks.watch.holds()
+
+    def add(self, call: Invocation, loaded: ShapeKernel) -> None:
+        """Inside `checking`."""
+        self._checks(call).passed.add(self._entry(call, loaded))
+
+    @contextmanager
+    def checking(self, call: Invocation) -> Iterator[None]:
+        """Around runs of the body, since what that changes by itself must not void the checks."""
+        checks = self._checks(call)
+        watch = checks.watch
+        if not watch.holds():
+            checks.passed.clear()
+            self._on_change()
+        watch.renew(self._body.function, call.objects.values())
+        yield
+        if not watch.holds():  # A cache changes once. A log or a counter changes again.
+            watch.renew(self._body.function, call.objects.values())
+            self._body.effects(call)
+            watch.ignore_changes()
+            watch.renew(self._body.function, call.objects.values())
+
+    def guard(
+        self, call: Invocation, loaded: ShapeKernel, places: Mapping[str, int]
+    ) -> Callable[[Sequence[Any]], bool]:
+        """As `covers`, for the arguments of a warm call that is like this one. `places` are their positions."""
+        checks = self._checks(call)
+        scalars = [(places.get(name), value) for name, value in call.scalars.items()]
+        objects = [(places.get(name), id(value)) for name, value in call.objects.items() if name not in call.plain]
+        if not objects and all(place is None for place, _ in scalars):
+            return checks.watch.holds  # It ignores the arguments.
+        by_objects, token = self._by_objects, self._token(loaded)
+        of_plain = [id(value) for name, value in call.objects.items() if name in call.plain]
+
+        def covers(given: Sequence[Any]) -> bool:
+            ids = [usual if place is None else id(given[place]) for place, usual in objects]
+            own = by_objects.get((*ids, *of_plain))
+            values = [usual if place is None else given[place] for place, usual in scalars]
+            entry = (token, *[value if value in _SMALL else None for value in values])
+            return own is not None and entry in own.passed and own.watch.holds()
+
+        return covers
+
+    def _token(self, loaded: ShapeKernel) -> object:
+        return loaded if self._each_shape else loaded.kernel.fingerprint
+
+    def _entry(self, call: Invocation, loaded: ShapeKernel) -> tuple[object, ...]:
+        return self._token(loaded), *(value if value in _SMALL else None for value in call.scalars.values())
+
+    def _checks(self, call: Invocation) -> _Checks:
+        ids = _ids(call)
+        if ids not in self._by_objects:
+            if len(self._by_objects) >= _MOST_HELD:
+                del self._by_objects[next(iter(self._by_objects))]
+                self._on_change()
+            self._by_objects[ids] = _Checks([one for one in call.objects.values() if not self._forget_with(one, ids)])
+        return self._by_objects[ids]
+
+    def _forget_with(self, value: object, ids: tuple[int, ...]) -> bool:
+        """Whether that can be arranged. Keeping a `self` alive would keep its tensors too."""
+        with suppress(TypeError):
+            weakref.finalize(value, self._by_objects.pop, ids, None)
+            return True
+        return False
+
+
+def _ids(call: Invocation) -> tuple[int, ...]:
+    return tuple(map(id, call.objects.values()))

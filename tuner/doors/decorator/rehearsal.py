@@ -1,0 +1,40 @@
+"""Running a body on made-up tensors without harm to the caller. Only PyTorch's tensors on a GPU need this.
+
+A bad index trips an assertion on the GPU, which ends the whole CUDA context. On the CPU it is only an exception.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+# These assert something of floats, such as that they are probabilities.
+_ASSERTING = ("binary_cross_entropy", "bernoulli", "multinomial", "poisson", "_assert_async")
+_COPYING = ("_to_copy", "copy_", "clone", "_local_scalar_dense")
+
+
+class Rehearsal(TorchDispatchMode):  # type: ignore[misc]
+    """While it is entered, each operator that may assert runs first on copies on the CPU."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Or PyTorch imports its compiler, which takes seconds.
+
+    def __torch_dispatch__(self, operator: Any, _: object, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        given = (args, kwargs or {})
+        if _may_assert(operator, given):
+            arguments, keywords = tree_map_only(torch.Tensor, lambda one: one.to("cpu", copy=True), given)
+            operator(*arguments, **{name: value for name, value in keywords.items() if name != "device"})
+        return operator(*given[0], **given[1])
+
+
+def _may_assert(operator: Any, given: object) -> bool:
+    name = operator.overloadpacket.__name__
+    if name.rstrip("_") in _ASSERTING:
+        return True
+    if name in _COPYING or operator.is_view or torch.Tag.pointwise in operator.tags:
+        return False
+    tensors = (one for one in tree_leaves(given) if isinstance(one, torch.Tensor))
+    return any(one.dtype in (torch.int32, torch.int64) for one in tensors)
