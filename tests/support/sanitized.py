@@ -5,6 +5,7 @@ import sys
 from tuner.compile.pool import CompilePool
 from tuner.compile.program import program_for
 from tuner.device import checks
+from tuner.device.device_case import DeviceCase
 from tuner.device.interface import CUDA
 from tuner.device.session import checks_program
 from tuner.device.worker import GpuWorker
@@ -16,6 +17,8 @@ from tuner.workspace import Workspace
 SMALL = {"size": 2**16, "keys": 2**12, "count": 300, "rows": 100, "columns": 200}
 
 checks.GUARD_BYTES = 0  # They would hide small overruns from memcheck.
+check = DeviceCase.check
+DeviceCase.check = lambda case, loaded, every_poison: check(case, loaded)  # Further poisons repeat the same launch.
 worker, jobs = GpuWorker(CUDA.device, 0), []
 arch = worker.gpu().arch.name
 with CompilePool(CUDA.compiler) as pool:
