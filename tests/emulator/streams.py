@@ -12,6 +12,7 @@ from collections import defaultdict, deque
 from itertools import accumulate, pairwise
 
 from emulator.device import EmulatedDevice
+from tuner.device.interface import ALREADY_CURRENT
 
 
 class EmulatedStreams(EmulatedDevice):
@@ -22,7 +23,7 @@ class EmulatedStreams(EmulatedDevice):
         self.pin, self.unpin, self._handles = self.allocate, self.release, iter(range(100, 2**31))
 
     def current(self):
-        return contextlib.nullcontext()
+        return ALREADY_CURRENT
 
     def device_of(self, address):
         return next((0 for start, memory in self._memory.items() if start <= address < start + len(memory)), None)

@@ -3,7 +3,7 @@
 import os
 import pkgutil
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -127,6 +127,9 @@ class Device(Protocol):
 
     def power_limit(self) -> float | None:
         """In watts."""
+
+
+ALREADY_CURRENT = nullcontext()  # What `current` gives if it has nothing to do. A warm call need not even enter it.
 
 
 class StreamDevice(Device, Protocol):

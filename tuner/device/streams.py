@@ -3,16 +3,15 @@
 import ctypes
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from itertools import accumulate
 
 from cuda.bindings import driver
 
 from tuner.device.cuda import CudaDevice, call
-from tuner.device.interface import Launch, Start
+from tuner.device.interface import ALREADY_CURRENT, Launch, Start
 
 _ORDINAL = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-_ALREADY = nullcontext()
 
 
 class CudaStreams(CudaDevice):
@@ -23,7 +22,7 @@ class CudaStreams(CudaDevice):
         self._handle = int(self._context)
 
     def current(self) -> AbstractContextManager[None]:
-        return _ALREADY if int(driver.cuCtxGetCurrent()[1] or 0) == self._handle else self._pushed()
+        return ALREADY_CURRENT if int(driver.cuCtxGetCurrent()[1] or 0) == self._handle else self._pushed()
 
     @contextmanager
     def _pushed(self) -> Iterator[None]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from tuner.device.interface import ALREADY_CURRENT
 from tuner.model.arguments import Argument
 from tuner.model.arrays import LEGACY_STREAM, PYTORCH
 from tuner.model.case import Inputs
@@ -68,9 +69,14 @@ class TensorCall:
                 addresses.append((name, values[name].data_ptr()))
         except RuntimeError:  # It has no memory, as under torch.vmap.
             return MISSED
+        stream = self._stream() or LEGACY_STREAM
+        context = self._current()
         try:
-            with self._current():
-                self._enqueue(tuple(addresses), values, self._stream() or LEGACY_STREAM)
+            if context is ALREADY_CURRENT:
+                self._enqueue(tuple(addresses), values, stream)
+            else:
+                with context:
+                    self._enqueue(tuple(addresses), values, stream)
         except UnusableArray:  # Nothing has run. The long way may copy it.
             return MISSED
         if self._written:

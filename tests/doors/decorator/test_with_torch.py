@@ -110,6 +110,27 @@ def test_made_up_inputs_trip_no_assertion_and_draw_none_of_the_callers_numbers(t
     assert torch.equal(drawn, torch.rand(3, device=torch_device))
 
 
+def test_only_operators_that_may_assert_are_rehearsed():
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    from tuner.doors.decorator.rehearsal import Rehearsal
+
+    class Lookups(TorchDispatchMode):
+        count = 0
+
+        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+            self.count += operator is torch.ops.aten.index_select.default
+            return operator(*args, **kwargs or {})
+
+    def lookups(has_other_integers, index):
+        with Lookups() as seen, Rehearsal(has_other_integers):
+            torch.ones(4).index_select(0, index())
+        return seen.count
+
+    own, floats = torch.tensor([1, 2]), torch.tensor([1.5])
+    assert [lookups(False, lambda: own + 1), lookups(True, lambda: own), lookups(False, floats.long)] == [1, 2, 2]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
 def test_scalars_that_change_at_each_call_compile_no_more_graphs(torch_device, backend):

@@ -94,10 +94,10 @@ class Body:
         written = {name for name, copy in copies.items() if library.writes(copy) != before[name]}
         return Effects(copies, outputs, returned, written.union(copies.keys() & returned.names, call.declared.in_place))
 
-    def if_valid(self, call: Invocation) -> Effects | None:
+    def if_valid(self, call: Invocation, has_other_integers: bool = False) -> Effects | None:
         """For values that the caller did not give. None if the body refuses them."""
         try:
-            with np.errstate(all="ignore"), _harmlessly(call):
+            with np.errstate(all="ignore"), _harmlessly(call, has_other_integers):
                 return self.effects(call)
         except Exception:  # noqa: BLE001  (it is the user's function, which may raise anything)
             return None
@@ -115,7 +115,7 @@ class Body:
         for name in integers if effects.outputs else ():
             value = int(call.values[name])
             other = type(call.values[name])(1 if value == 0 else max(value // 2, 0))
-            changed = self.if_valid(call.with_values({name: other}))
+            changed = self.if_valid(call.with_values({name: other}), has_other_integers=True)
             if changed is None or changed.shapes != effects.shapes:
                 found[name] = value
         return found
@@ -141,12 +141,12 @@ class Body:
         return digest([*_facts(innermost(function), set()), *bound])
 
 
-def _harmlessly(call: Invocation) -> AbstractContextManager[object]:
+def _harmlessly(call: Invocation, has_other_integers: bool) -> AbstractContextManager[object]:
     if call.library is not PYTORCH or call.device is None:
         return nullcontext()
     from tuner.doors.decorator.rehearsal import Rehearsal
 
-    return Rehearsal()
+    return Rehearsal(has_other_integers)
 
 
 def _as_array(name: str, item: Any, call: Invocation) -> Any:

@@ -63,7 +63,8 @@ class Variations:
     def _first_valid(self, base: Invocation, all_changes: Iterable[Inputs]) -> MadeUp | None:
         for changes in filter(None, all_changes):
             call = base.with_values(changes)
-            effects = self._body.if_valid(call)
+            has_other_integers = not all((self._arrays | self._scalars)[name].is_float for name in changes)
+            effects = self._body.if_valid(call, has_other_integers)
             if effects is not None and self._is_like_the_callers(effects):
                 return MadeUp(call, effects)
         return None

@@ -18,23 +18,34 @@ _COPYING = ("_to_copy", "copy_", "clone", "_local_scalar_dense")
 class Rehearsal(TorchDispatchMode):  # type: ignore[misc]
     """While it is entered, each operator that may assert runs first on copies on the CPU."""
 
+    def __init__(self, has_other_integers: bool) -> None:
+        """The caller's own integers are good indices, so those need no rehearsal until floats have given more."""
+        super().__init__()
+        self._doubts_integers = has_other_integers
+
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # Or PyTorch imports its compiler, which takes seconds.
 
     def __torch_dispatch__(self, operator: Any, _: object, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         given = (args, kwargs or {})
-        if _may_assert(operator, given):
+        if self._may_assert(operator, given):
             arguments, keywords = tree_map_only(torch.Tensor, lambda one: one.to("cpu", copy=True), given)
             operator(*arguments, **{name: value for name, value in keywords.items() if name != "device"})
-        return operator(*given[0], **given[1])
+        result = operator(*given[0], **given[1])
+        if any(_are_indices(result)) and not all(_are_indices(given)):
+            self._doubts_integers = True
+        return result
+
+    def _may_assert(self, operator: Any, given: object) -> bool:
+        name = operator.overloadpacket.__name__
+        if name.rstrip("_") in _ASSERTING:
+            return True
+        if name in _COPYING or operator.is_view or torch.Tag.pointwise in operator.tags:
+            return False
+        return self._doubts_integers and any(_are_indices(given))
 
 
-def _may_assert(operator: Any, given: object) -> bool:
-    name = operator.overloadpacket.__name__
-    if name.rstrip("_") in _ASSERTING:
-        return True
-    if name in _COPYING or operator.is_view or torch.Tag.pointwise in operator.tags:
-        return False
-    tensors = (one for one in tree_leaves(given) if isinstance(one, torch.Tensor))
-    return any(one.dtype in (torch.int32, torch.int64) for one in tensors)
+def _are_indices(values: object) -> list[bool]:
+    """For each tensor among them, whether it has a type that can index."""
+    return [one.dtype in (torch.int32, torch.int64) for one in tree_leaves(values) if isinstance(one, torch.Tensor)]
