@@ -3,11 +3,13 @@
 import contextlib
 import pkgutil
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 
 from tuner.compile.pool import CompilePool
 from tuner.device.group import GpuAddress, GpuGroup
 from tuner.device.interface import Backend, current_backend
+from tuner.device.session import checks_program
 
 _USUAL_CAPABILITY = 90
 
@@ -20,11 +22,21 @@ class Workers:
     pool: CompilePool
     gpus: GpuGroup
 
-    def start(self) -> None:
-        """Opens the GPUs and loads half of the compilers, in the background. More would slow the opening."""
+    def start(self) -> Future[str]:
+        """In the background, it opens the GPUs and compiles the checks. It gives the architecture that is likely.
+
+        Only half of the compilers load now, since more would slow the opening.
+        """
         if self.backend.driver_present():
             self.gpus.start()
             self.pool.start(self.pool.jobs // 2)
+        return self.gpus.begin(self._compile_checks)
+
+    def _compile_checks(self) -> str:
+        arch = likely_arch(self.backend)
+        if self.backend.driver_present():
+            self.pool.submit(checks_program(arch))
+        return arch
 
 
 @contextlib.contextmanager

@@ -10,7 +10,6 @@ from typing import Any
 
 from tuner.api import choose
 from tuner.compile.arch import MAX_THREADS
-from tuner.device.session import checks_program
 from tuner.doors.script.arguments import in_host_memory
 from tuner.doors.script.cache_file import CacheFile, Result, without_our_keys
 from tuner.doors.script.call import Call
@@ -26,9 +25,11 @@ from tuner.doors.script.space import listed_values, samples, search_space, varia
 from tuner.doors.script.support import check_knobs, start_log, unsupported
 from tuner.doors.script.tuning import Tuned, Tuning
 from tuner.errors import BadInput, TunerError
-from tuner.measure.workers import Workers, likely_arch
+from tuner.measure.workers import Workers
 
 MOST_ITERATIONS = 100_000  # Each has two events, and all are queued at once.
+
+Returned = tuple[list[Result], dict[str, Any]]  # The results and the environment.
 
 
 class Job:
@@ -61,9 +62,8 @@ class Job:
             objective_higher_is_better=list(self._goals.higher_is_better.values()),
         )
 
-    def run(self, workers: Workers | None) -> tuple[list[Result], dict[str, Any]]:
-        """With no workers it simulates."""
-        results, winner, environment, closing = self._tune(workers) if workers else self._simulate()
+    def _conclude(self, tuned: Tuned) -> Returned:
+        results, winner, environment, closing = tuned
         goals = self._goals
         if not goals.ranked(results):
             raise TunerError(f"None of the {len(results)} configurations that were tried has a time.")
@@ -92,7 +92,7 @@ class Job:
             read_compiler_options(options.compiler_options),
         )
 
-    def _simulate(self) -> Tuned:
+    def simulate(self) -> Returned:
         options = self._options
         if options.profile or options.keep_data:
             wanted = "profile" if options.profile else "keep_data"
@@ -105,7 +105,7 @@ class Job:
         stored = {key: without_our_keys(one) for key, one in self._cache.results.items()}
         settings = {"metrics": options.metrics, "verbose": options.verbose, "simulation_mode": True}
         results = self._strategy.run(space, runner, self._goals, cache=stored, **settings)
-        return Tuned(results, None, runner.get_environment(None), [])
+        return self._conclude(Tuned(results, None, runner.get_environment(None), []))
 
     def _refuse_if_outdated(self, space: Any) -> None:
         outdated = False
@@ -118,7 +118,8 @@ class Job:
                 "Tune again, or simulate the old kernel with an empty kernel_source."
             )
 
-    def _tune(self, workers: Workers) -> Tuned:
+    def tune(self, workers: Workers, arch: str) -> Returned:
+        """`arch` is what to compile for until the GPU is open."""
         options = self._options
         check_knobs(self._values)
         if not isinstance(options.iterations, Integral) or not 1 <= int(options.iterations) <= MOST_ITERATIONS:
@@ -129,9 +130,6 @@ class Job:
         space = self._space(MAX_THREADS)
         if not observers.of_the_code:
             self._goals.require_among(["time", *(options.metrics or ()), *observers.names, *self._values])
-        arch = likely_arch(workers.backend)
-        if workers.backend.driver_present():
-            workers.pool.submit(checks_program(arch))
         recipes = self._recipes()
         arguments = in_host_memory(options.arguments)
         probed = samples(space, recipes.refusal)
@@ -143,4 +141,5 @@ class Job:
                 "Give no `verify`, an `answer` with the dtypes of the arguments, and for integers an `atol` below 1."
             )
         choose.require_driver("tune_kernel needs a GPU, except with simulation_mode")
-        return Tuning(options, call, space, self._strategy, self._goals, self._cache, observers).run(workers, arch)
+        tuning = Tuning(options, call, space, self._strategy, self._goals, self._cache, observers)
+        return self._conclude(tuning.run(workers, arch))

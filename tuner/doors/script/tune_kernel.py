@@ -2,14 +2,16 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tuner.device.group import GpuAddress
 from tuner.doors.script.options import TuneOptions
 from tuner.doors.script.support import USUAL_ATOL, check_options
 from tuner.measure.workers import open_workers
 from tuner.workspace import PathLike
+
+if TYPE_CHECKING:
+    from tuner.doors.script.job import Job
 
 
 def tune_kernel(
@@ -62,12 +64,16 @@ def tune_kernel(
     """
     options = TuneOptions(**locals())
     started = time.perf_counter()
-    with ExitStack() as stack:
-        workers = None
-        if not simulation_mode:
-            check_options(lang, platform, texmem_args, compiler, device)
-            workers = stack.enter_context(open_workers([GpuAddress(int(device))], None, options.listener.note))
-            workers.start()
-        from tuner.doors.script.job import Job  # It loads while the GPU opens.
+    if simulation_mode:
+        return _job(options, started).simulate()
+    check_options(lang, platform, texmem_args, compiler, device)
+    with open_workers([GpuAddress(int(device))], None, options.listener.note) as workers:
+        arch = workers.start()
+        return _job(options, started).tune(workers, arch.result())
 
-        return Job(options, started).run(workers)
+
+def _job(options: TuneOptions, started: float) -> "Job":
+    """The rest of the package, and Kernel Tuner, load while the GPU opens."""
+    from tuner.doors.script.job import Job
+
+    return Job(options, started)
