@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -13,6 +13,9 @@ _OF_C = ("assert", "float", "limits", "math", "stddef", "stdint", "stdio", "stdl
 _STOOD_IN_FOR = {*(f"{name}.h" for name in _OF_C), *(f"c{name}" for name in _OF_C)}
 _STOOD_IN_FOR |= {"cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "device_launch_parameters.h"}
 _DEFINES_INT64 = re.compile(r"cooperative_groups|cub/|cuda/|thrust/|cuda_pipeline|cuda_awbarrier")
+_ALL_OF_CUB = "cub/cub.cuh"  # It has host code too, and so refuses NVRTC.
+_BASICS_OF_CUB = ("cub/util_type.cuh", "cub/util_ptx.cuh", "cub/thread/thread_operators.cuh")
+_OF_CUB = re.compile(r"\b(?:Block|Warp|Thread)(?:[A-Z][a-z]+)+\b")
 _STAND_IN = "tuner_standard.h"
 # These mark a folder as that of the C library, of the C++ library, of a CUDA toolkit, or of its C++ libraries.
 _OF_A_SYSTEM = ("stdio.h", "cstdio", "cuda_runtime.h", "cuda/std/version")
@@ -25,8 +28,9 @@ def outside_headers(files: Mapping[str, str], macros: Mapping[str, str]) -> tupl
     texts = dict.fromkeys(sorted(wanted & _STOOD_IN_FOR), f'#include "{_STAND_IN}"\n')
     folders = _toolkit_folders() if wanted - _STOOD_IN_FOR else []
     for name in sorted(wanted - _STOOD_IN_FOR):
-        if path := next((Path(folder, name) for folder in folders if Path(folder, name).is_file()), None):
-            texts[name] = _without_knobs(path, macros)
+        names = _parts_of_cub(files) if name == _ALL_OF_CUB else [name]
+        if paths := list(filter(None, (_found(one, folders) for one in names))):
+            texts[name] = _without_knobs(paths, macros)
     wide = "long" if "portable.cuh" in files else "long long"  # As whichever of it and the toolkit defines int64_t too.
     if "portable.cuh" in files and any(map(_DEFINES_INT64.match, wanted)):
         wide = "long long"
@@ -39,7 +43,7 @@ def is_the_compilers(folder: Path, name: str) -> bool:
     """Whether `folder` is a system's, and NVRTC gets a header of that name from us. The system's would not suit it."""
     if not any((folder / mark).is_file() for mark in _OF_A_SYSTEM):
         return False
-    return name in _STOOD_IN_FOR or any(Path(own, name).is_file() for own in _toolkit_folders())
+    return name in _STOOD_IN_FOR or _found(name, _toolkit_folders()) is not None
 
 
 @lru_cache(8)
@@ -56,9 +60,21 @@ def headers_stamp(toolkit: bool) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 
-def _without_knobs(path: Path, macros: Mapping[str, str]) -> str:
+def _found(name: str, folders: Sequence[str]) -> Path | None:
+    return next((Path(folder, name) for folder in folders if Path(folder, name).is_file()), None)
+
+
+def _parts_of_cub(files: Mapping[str, str]) -> list[str]:
+    """The headers of the classes that the files name. All that kernels can use would take seconds more to compile."""
+    classes = sorted({name for text in files.values() for name in _OF_CUB.findall(text)})
+    stems = (re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower() for name in classes)
+    return [*_BASICS_OF_CUB, *(f"cub/{stem.partition('_')[0]}/{stem}.cuh" for stem in stems)]
+
+
+def _without_knobs(paths: Sequence[Path], macros: Mapping[str, str]) -> str:
     """NVRTC has no push_macro. A library's own includes may come back here, and must leave the knobs hidden."""
-    names, include = hidden_from_libraries(macros), f'#include "{path}"'
+    names = hidden_from_libraries(macros)
+    include = "\n".join(f'#include "{path}"' for path in paths)
     hide, show = (f"#undef {name}" for name in names), (f"#define {name} {macros[name]}" for name in names)
     outermost = ["#define TUNER_IN_LIBRARY", *hide, include, *show, "#undef TUNER_IN_LIBRARY"]
     return "\n".join(["#ifdef TUNER_IN_LIBRARY", include, "#else", *outermost, "#endif", ""])

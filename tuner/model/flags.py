@@ -12,8 +12,9 @@ PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _PLAIN = re.compile(r"-[\w=.,+-]{1,200}", re.ASCII)  # It means the same to a shell, to CMake and in a comment.
 _TAKE_A_WORD = {"-D", "--define-macro", "-U", "-std", "-Xptxas", "--maxrregcount", "-maxrregcount"}
 _TAKE_A_WORD |= {"-arch", "--gpu-architecture", "-gencode", "-code"}
-_TAKE_A_WORD |= {"-I", "--include-path", "-isystem", "--system-include", "-iquote"}
+_TAKE_A_WORD |= {"-I", "--include-path", "-isystem", "--system-include", "-iquote", "-include", "--pre-include"}
 _FOLDER = re.compile(r"(?:-I|--include-path|-isystem|--system-include|-iquote)\s*=?(.*)")
+_FIRST_INCLUDE = re.compile(r"(?:-include|--pre-include)[\s=]+(.+)")
 _MACRO = re.compile(r"(?:-D|--define-macro=)\s*(\w+)(?:=(.*))?")
 _TARGET = re.compile(r"--?(arch|gpu-architecture|gencode|code|gpu-code)\b.*")
 _HOST_OPTIMIZATION = re.compile(r"-O[1-3]")
@@ -48,6 +49,7 @@ class CompilerOptions:
     folders: list[Path] = field(default_factory=list)
     targets: list[str] = field(default_factory=list)  # Such as -arch=sm_90a. The GPU decides all but the suffix.
     optimizations: list[str] = field(default_factory=list)  # Such as -O3, which NVRTC does not take.
+    includes: list[str] = field(default_factory=list)  # Files to read before the source.
 
     @property
     def arch_suffix(self) -> str:
@@ -59,6 +61,8 @@ def parse_options(words: Sequence[str]) -> CompilerOptions:
     for word in _joined(words):
         if match := _FOLDER.fullmatch(word):
             options.folders += _folders(match[1])
+        elif match := _FIRST_INCLUDE.fullmatch(word):
+            options.includes.append(match[1])
         elif match := _MACRO.fullmatch(word):
             options.macros[match[1]] = "1" if match[2] is None else match[2]
         elif _TARGET.fullmatch(word):

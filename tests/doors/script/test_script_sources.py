@@ -59,3 +59,21 @@ def test_a_systems_folder_gives_only_the_headers_that_the_compiler_lacks():
 def test_a_header_of_ones_own_may_have_a_standard_name():
     Path("my headers/stdint.h").write_text("using uint32_t = unsigned;\n")
     assert "stdint.h" in collected(SOURCE, ["-Imy headers"])
+
+
+@pytest.mark.parametrize("option", [["-include", "factor.h"], ["--pre-include=factor.h"]])
+def test_a_file_that_an_option_includes_is_part_of_the_source(option):
+    files = collected(SOURCE.replace("#include <factor.h>", ""), ["-Imy headers", *option])
+    assert files["factor.h"] == "#define FACTOR 2\n"
+    assert registers(files) > 0
+
+
+@pytest.mark.slow
+def test_a_source_may_include_all_of_cub():
+    source = """#include <cub/cub.cuh>
+    __global__ void scale(float* x) {
+      using BlockSum = cub::BlockReduce<float, 64>;
+      __shared__ BlockSum::TempStorage storage;
+      x[0] = BlockSum(storage).Sum(x[threadIdx.x]);
+    }"""
+    assert registers(collected(source, [])) > 0

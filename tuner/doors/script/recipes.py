@@ -22,6 +22,7 @@ from tuner.text import read_text
 
 Params = Mapping[str, Any]
 _UNROLL = "loop_unroll_factor"
+_WITH_INCLUDES = "tuner_main.cu"  # Stands for --pre-include, so that those files count as source.
 
 
 class InvalidConfiguration(BadInput):
@@ -182,10 +183,14 @@ class Recipes:
         for name in others:
             read_text(Path(name))  # So that one that is missing is named.
         if generated is None and _is_file_name(first):
-            files = SourceCollector(Path(first).parent, {}, folders, is_the_compilers).collect(Path(first).name)
+            folder, root, texts = Path(first).parent, Path(first).name, dict[str, str]()
         else:
+            folder = Path()
             root, texts = as_a_file(first if generated is None else generated)
-            files = SourceCollector(Path(), texts, folders, is_the_compilers).collect(root)
+        if self.options.includes:
+            texts[_WITH_INCLUDES] = "".join(f'#include "{name}"\n' for name in (*self.options.includes, root))
+            root = _WITH_INCLUDES
+        files = SourceCollector(folder, texts, folders, is_the_compilers).collect(root)
         if not any("__global__" in text for text in files.values()):
             start = shorten(" ".join(next(iter(files.values())).split()), 40)
             raise unsupported(f"A kernel_source with no __global__ function ({start!r})", "Only CUDA kernels are")
