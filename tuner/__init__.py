@@ -23,10 +23,8 @@ _HOMES |= {"Listener": "tuner.measure.listener", "autotune": "tuner.doors.decora
 _HOMES |= {"workload_of": "tuner.doors.template.borrowing", "on_all_cores": "tuner.doors.template.parallel"}
 _HOMES |= {name: f"tuner.doors.script.{name}" for name in ("run_kernel", "tune_kernel")}
 # These are Kernel Tuner's own, for a script that says `import tuner as kernel_tuner`.
-_HOMES |= dict.fromkeys(
-    ("create_device_targets", "file_utils", "integration", "observers", "store_results", "strategies", "util"),
-    "tuner.doors.script.library",
-)
+_HOMES |= dict.fromkeys(("create_device_targets", "store_results"), "tuner.doors.script.library")
+_MODULES = ("file_utils", "integration", "observers", "strategies", "util")
 
 __all__ = [
     "BadInput", "Listener", "Rejected", "TunerError", "autotune", "bench", "best", "check", "compare", "export",
@@ -60,6 +58,8 @@ else:
         del globals()[_name]
 
     def __getattr__(name):
+        if name in _MODULES:
+            return importlib.import_module(f"tuner.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'tuner' has no attribute {name!r}")
         return getattr(importlib.import_module(_HOMES[name]), name)

@@ -398,9 +398,9 @@ def test_kernel_tuners_modules_can_be_imported_under_our_name():
     from tuner.file_utils import store_output_file
     from tuner.integration import store_results
     from tuner.observers import BenchmarkObserver
-    from tuner.strategies import minimize
     from tuner.util import get_best_config
 
     assert (get_best_config, store_output_file) == (util.get_best_config, file_utils.store_output_file)
-    assert (store_results, minimize) == (tuner.store_results, tuner.strategies.minimize)
+    assert (store_results, tuner.util) == (tuner.store_results, util)
+    assert tuner.strategies.random_sample.tune.__module__ == "kernel_tuner.strategies.random_sample"
     assert issubclass(RegisterObserver, BenchmarkObserver)
