@@ -48,6 +48,18 @@ class ArrayLibrary:
     def address(self, array: Any) -> int:
         return int(array.ctypes.data)
 
+    def strides(self, array: Any) -> Sequence[int]:
+        """In bytes."""
+        return tuple(array.strides)
+
+    def span(self, array: Any) -> range:
+        """Of the addresses from its first byte to its last."""
+        reaches = [(extent - 1) * stride for extent, stride in zip(array.shape, self.strides(array), strict=True)]
+        start = self.address(array)
+        return range(
+            start + sum(min(one, 0) for one in reaches), start + sum(max(one, 0) for one in reaches) + array.itemsize
+        )
+
     def is_contiguous(self, array: Any) -> bool:
         return bool(array.flags.c_contiguous)
 
@@ -177,6 +189,9 @@ class PyTorch(ArrayLibrary):
 
     def address(self, array: Any) -> int:
         return int(array.data_ptr())
+
+    def strides(self, array: Any) -> Sequence[int]:
+        return [stride * array.itemsize for stride in array.stride()]
 
     def is_contiguous(self, array: Any) -> bool:
         return bool(array.is_contiguous())

@@ -111,6 +111,7 @@ class Kernel(Tunable):
     listing: Listing | None = None  # Each variant's sources, macros and launch, in place of the formulas above.
     warm_cache: bool = False  # It is always timed with the L2 as the launch before left it.
     returned: Returned | None = None
+    checked_with: Mapping[str, str] = field(default_factory=dict)  # By float array, how its made-up values were drawn.
     stored_versions: tuple["Kernel", ...] = ()  # It as it ran at each problem, the latest first, if it was stored.
     peers: frozenset[str] = frozenset()  # The fingerprints that it had in its latest runs on other GPUs.
 

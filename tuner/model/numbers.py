@@ -35,11 +35,15 @@ class Number:
         return self.dtype not in _NOT_IN_NUMPY
 
     @property
+    def epsilon(self) -> float:
+        """The step from 1 to the next float."""
+        return math.ldexp(1, self.exponent_bits + 1 - 8 * self.size)
+
+    @property
     def smallest(self) -> float:
         """The step between the floats nearest to zero. Below the normal ones, float and double may be flushed."""
-        lowest_exponent = 2 - 2 ** (self.exponent_bits - 1)
-        fraction_bits = 8 * self.size - 1 - self.exponent_bits
-        return math.ldexp(1, lowest_exponent if self.size >= 4 else lowest_exponent - fraction_bits)
+        least_normal = math.ldexp(1, 2 - 2 ** (self.exponent_bits - 1))
+        return least_normal if self.size >= 4 else least_normal * self.epsilon
 
     @property
     def whole_numbers(self) -> range:

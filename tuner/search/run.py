@@ -126,8 +126,9 @@ class TuningRun:
             findings = self._findings()
             for winner, fault in findings.barred_winners(self.scheduler.log.run):
                 won_at = Problem.parse(winner.setup.problem).label(self.request.kernel.dimensions)
+                who = str(winner.variant) or "The kernel"
                 self.testbed.listener.note(
-                    f"Warning: {winner.variant} won at {won_at}, but {findings.describe(winner.variant, fault)}. "
+                    f"Warning: {who} won at {won_at}, but {findings.describe(winner.variant, fault)}. "
                     "Replace any header or cubin of it."
                 )
 

@@ -3,19 +3,26 @@
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
-from support.decorated import COST, DOUBLE, ELEMENTWISE, SHORTCUT
+from support.decorated import COST, DOUBLE, EACH, ELEMENTWISE, SHORTCUT
 
 import tuner
 from tuner.doors.decorator.answers import answer
+from tuner.model.arguments import Kind
+from tuner.model.elements import ELEMENT_TYPES
+from tuner.model.fixed_size import by_formula, fixed_array, fixed_kernel
 
 RNG = np.random.default_rng(0)
+NO_CODE = {"fingerprint": "", "launches": (), **by_formula({}, (), (), {}, ())}
 
 
 def passes(body, result, *given, **options):
     """Whether a variant with that result would. No kernel is needed to tell."""
     function = tuner.autotune(DOUBLE, entry="twice", parameters="out", block=1, grid=1, **options)(body)
     call = function._invocation(given, {})
-    right = answer(function._body, call, function._body.effects(call), ["out"])
+    out = fixed_array("out", Kind.OUTPUT, ELEMENT_TYPES["float"], result.shape)
+    right = answer(
+        function._body, call, function._body.effects(call), fixed_kernel("f", {}, {"f.cu": ""}, [out], **NO_CODE)
+    )
     return right.accepts(call.library, {"out": result})
 
 
@@ -71,6 +78,44 @@ def test_a_narrow_type_may_be_computed_in_float_but_not_summed_in_itself(dtype):
 
     assert passes(summed_in_float, one_by_one(a).astype(dtype), a)
     assert not passes(summed_in_float, one_by_one(a, dtype), a)
+
+
+def test_a_narrow_kernel_may_round_once_more_than_a_fused_body():
+    a, b = RNG.standard_normal((2, 4096)).astype(bfloat16)
+
+    def fused(a, b):
+        return (a.astype(np.float32) * 1.5 + b.astype(np.float32)).astype(a.dtype)
+
+    assert passes(fused, a * bfloat16(1.5) + b, a, b)
+
+
+def test_equal_terms_may_all_round_the_same_way():
+    x = np.full(4096, 0.1, np.float32)
+    assert passes(lambda x: x.sum(), one_by_one(x), x)
+
+
+def test_the_precise_run_is_precise_even_where_the_body_asks_for_float():
+    torch = pytest.importorskip("torch")
+
+    def waves(x):
+        return x * torch.cos(torch.arange(len(x)).float() / 3)
+
+    x = torch.tensor(RNG.standard_normal(8192, np.float32))
+    assert passes(waves, x * torch.cos(torch.arange(len(x)).float() * (1 / 3)), x)
+    assert not passes(waves, x * torch.cos(torch.arange(len(x)).float() * 0.3333), x)
+
+
+def test_a_scalar_is_only_as_exact_as_its_parameter(emulated):
+    source = f"""__global__ void rest(double* out, const double* x, float kept, int n) {{
+      {EACH} out[i] = (1. - kept) * x[i];
+    }}"""
+
+    @tuner.autotune(source, parameters="out, x, kept, n", **ELEMENTWISE)
+    def rest(x, kept):
+        return (1 - kept) * x
+
+    x = RNG.standard_normal(40)
+    np.testing.assert_allclose(rest(x, 0.9999), x / 10_000, rtol=1e-3)
 
 
 def test_a_threshold_that_the_precise_run_crosses_loosens_nothing():

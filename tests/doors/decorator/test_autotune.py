@@ -206,6 +206,31 @@ def test_what_only_the_body_sees_is_checked_for_each_value(emulated):
     assert f.variant(np.int32([0, 0])) is None
 
 
+def test_a_body_that_advances_an_index_is_timed_within_bounds_and_overlaps_take_the_body(emulated):
+    source = f"__global__ void push(int* x, int* at, int n) {{ {EACH} if (i == 0) x[at[0]] += 7, at[0] += 1; }}"
+
+    @tuner.autotune(source, parameters="x, at, n", as_given="at", **ELEMENTWISE)
+    def push(x, at):
+        index = at[0]
+        at += 1
+        x[index] *= 2 if np.may_share_memory(x, at) else 1
+        x[index] += 7
+
+    x, at = np.int32([0, 1, 2]), np.int32([1])
+    push(x, at)
+    assert (x.tolist(), at.tolist()) == ([0, 8, 2], [2])
+    push(x, x[:1])
+    assert x.tolist() == [9, 8, 2]
+
+
+def test_a_scalar_of_another_type_may_change_the_results(emulated):
+    scale, (x, w) = scaler(), arrays()
+    assert scale(x, w, 2.5).dtype == np.float32
+    with pytest.raises(tuner.TunerError, match="out holds float64"):
+        scale(x, w, np.float64(2.5))
+    assert "SPEED=2" in scale.export().read_text()
+
+
 def test_an_optional_array_may_be_none(emulated):
     source = f"""__global__ void shift(float* out, const float* x, const TYPE_bias* bias, int n) {{
       {EACH} out[i] = 2 * x[i] + (bias ? bias[i] : 0);

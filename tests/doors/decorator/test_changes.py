@@ -32,6 +32,9 @@ USES = {
     "partial": ("import functools; box = [2]; of = functools.partial(max, box)", "of()", "box[0] = 3"),
     "cached": ("import functools; K = 2\n@functools.cache\ndef of(): return K", "of()", "K = 3; of.cache_clear()"),
     "replaced": ("def of(): return 2", "of()", "def of(): return 3"),
+    "environment": ("import os", "int(os.environ.get('GAIN', 2))", "os.environ['GAIN'] = '3'"),
+    "called": ("K = 2\nclass A:\n  def __call__(self): return K\na = A()", "a()", "K = 3"),
+    "made": ("K = 2\nclass A:\n  def __init__(self): self.k = K", "A().k", "K = 3"),
     "array": ("import numpy; table = numpy.float32([2])", "table[0]", "table[0] = 3"),
 }
 
@@ -43,7 +46,8 @@ def module_with(setting, gain):
 
 
 @pytest.mark.parametrize("use", USES)
-def test_a_watch_sees_each_kind_of_change(use):
+def test_a_watch_sees_each_kind_of_change(use, monkeypatch):
+    monkeypatch.setenv("GAIN", "2")
     setting, gain, change = USES[use]
     names, watch = module_with(setting, gain), Watch()
     watch.renew(names["twice"], [])
@@ -117,6 +121,61 @@ def test_a_change_that_leaves_the_answer_costs_one_check_and_the_bodys_own_log_n
     assert set(log) == {True}
     log.clear()
     assert (twice(X).tolist(), log, len(query("SELECT * FROM runs"))) == ([2, 6, 4], [], 1)
+
+
+def test_a_body_that_keeps_a_running_state_is_refused(emulated):
+    total = np.zeros(3, "f")
+
+    @doubling()
+    def twice(x):
+        np.add(total, x, out=total)
+        return 2 * x
+
+    with pytest.raises(tuner.BadInput, match="changes an array that is no argument"):
+        twice(X)
+
+
+def test_an_objects_other_state_tunes_nothing_anew(on_device):
+    torch = pytest.importorskip("torch")
+
+    @dataclasses.dataclass
+    class State:
+        steps: int
+        weights: object
+
+    @doubling()
+    def twice(x, state):
+        return 2 * x
+
+    x, state = torch.tensor(X), State(0, torch.ones(2))
+    for state.steps in range(3):
+        assert twice(x, state).tolist() == [2, 6, 4]
+    assert (on_device.long_ways, len(query("SELECT * FROM runs"))) == (1, 1)
+
+
+def test_training_a_module_does_not_check_its_method_again(on_device):
+    torch = pytest.importorskip("torch")
+
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.gain, self.linear = 2.0, torch.nn.Linear(3, 3)
+
+        def forward(self, x):
+            return self.twice(self.linear(x))
+
+        @doubling()
+        def twice(self, x):
+            runs.append(None)
+            return self.gain * x
+
+    model, runs = Model(), []
+    for _ in range(3):
+        runs.clear()
+        model(torch.tensor(X)).sum().backward()
+        with torch.no_grad():
+            model.linear.weight -= model.linear.weight.grad
+    assert len(runs) == 1  # For the backward pass.
 
 
 def test_each_self_is_checked_and_none_is_kept_alive(emulated):

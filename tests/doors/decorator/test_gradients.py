@@ -82,6 +82,40 @@ def test_an_argument_that_is_changed_in_place_and_an_integer_output(torch_device
         mix(*leaves(torch_device))
 
 
+def test_unused_detached_and_untracked_results_are_as_the_bodys(torch_device):
+    source = f"""__global__ void f(float* a, float* b, float* c, const float* x, float* mean, int n) {{
+      {EACH} a[i] = 2 * x[i], b[i] = sqrtf(x[i]), c[i] = -x[i], mean[i] += x[i];
+    }}"""
+
+    @tuner.autotune(source, parameters="a, b, c, x, mean, n", outputs="a, b, c", **ELEMENTWISE)
+    def f(x, mean):
+        with torch.no_grad():
+            mean += x
+        return 2 * x, x.sqrt(), -x.detach()
+
+    x = torch.tensor([4.0, 0, 1], device=torch_device, requires_grad=True)
+    mean = torch.zeros(3, device=torch_device)
+    for function in (f, f, torch.compile(f, backend="aot_eager", fullgraph=True)):
+        a, b, c = function(x, mean)
+        assert [one.requires_grad for one in (a, b, c, mean)] == [True, True, False, False]
+        if function is f:  # The compiler gives unused outputs zeros, for the body too.
+            assert torch.autograd.grad(a.sum(), x)[0].tolist() == [2, 2, 2]
+    assert mean.tolist() == [12, 0, 3]
+
+
+def test_a_body_that_changes_before_the_backward_pass_gives_no_gradient(emulated):
+    gain = 2.0
+
+    @doubling()
+    def twice(x):
+        return gain * x
+
+    loss = twice(tensors("cpu")[1].requires_grad_()).sum()
+    gain = 3.0
+    with pytest.raises(tuner.TunerError, match="wrong"):
+        loss.backward()
+
+
 def test_a_gradient_that_the_kernel_cannot_know_of_is_not_dropped(emulated):
     gain = torch.tensor(2.0, requires_grad=True)
 

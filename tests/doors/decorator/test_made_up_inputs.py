@@ -18,6 +18,7 @@ STEP = f"""__global__ void step(float* out, const float* x, const float* g, floa
     const float y = x[i] - lr * g[SHORTCUT == 1 ? i / 2 : i];
     out[i] = SHORTCUT == 2 ? x[i] : SHORTCUT == 3 ? fabsf(y) : relu && SHORTCUT != 4 && y < 0 ? 0 : y;
     if (SHORTCUT == 5 && relu == 2) out[i] = y;
+    if (SHORTCUT == 6) out[i] = fminf(out[i], 4);
   }}
 }}"""
 
@@ -42,9 +43,11 @@ def stepper(*shortcuts, **options):
         (2, (POSITIVE * 1e-6, OTHER * 1e-6, 0.5)),
         (2, (POSITIVE, OTHER * 1e-9, 0.5)),
         (3, (POSITIVE, OTHER, 0.1)),
+        (3, (np.arange(1, N + 1, dtype="f"), OTHER, 0.1)),
         (4, (SIGNED, OTHER, 0.1, 0)),
+        (6, (SIGNED, OTHER, 0.1)),
     ],
-    ids=["no step", "a tiny step", "ones", "zeros", "tiny values", "one tiny array", "only positive", "a flag"],
+    ids=["no step", "tiny step", "ones", "zeros", "tiny", "one tiny", "positive", "sorted", "a flag", "a clamp"],
 )
 def test_the_first_calls_data_hides_no_mistake(emulated, shortcut, first_call):
     step = stepper(0, shortcut)
@@ -53,7 +56,7 @@ def test_the_first_calls_data_hides_no_mistake(emulated, shortcut, first_call):
 
 
 def test_a_sole_variant_that_is_right_only_for_the_callers_data_is_refused_with_a_way_out(emulated):
-    with pytest.raises(tuner.TunerError, match=r"(?s)on made-up inputs.*as_given"):
+    with pytest.raises(tuner.TunerError, match=r"(?s)on made-up inputs.*x or g or lr, name .*as_given"):
         stepper(3)(POSITIVE, OTHER, 0.1)
     step = stepper(3, as_given="x")
     np.testing.assert_allclose(step(POSITIVE * 9, OTHER, 0.1), POSITIVE * 9 - 0.1 * OTHER, rtol=1e-5)
@@ -85,6 +88,54 @@ def test_an_argument_that_only_other_data_would_change_is_written(emulated):
     update(x, m, 0.0)
     update(x, m, 0.5)
     assert (x.tolist(), len(query("SELECT * FROM runs"))) == ([2.5, 1], 1)
+
+
+def test_a_write_that_changes_no_value_is_noticed(emulated):
+    source = f"__global__ void f(float* out, float* x, int n) {{ {EACH} out[i] = x[i] = x[i] == x[i] ? x[i] : 0; }}"
+
+    @tuner.autotune(source, parameters="out, x, n", **ELEMENTWISE)
+    def f(x):
+        return np.nan_to_num(x, copy=False) + 0
+
+    f(SIGNED.copy())
+    f(x := np.full(N, np.nan, "f"))
+    assert not x.any()
+
+
+def test_one_array_that_must_be_positive_leaves_the_others_signed(emulated):
+    source = f"""__global__ void f(float* out, const float* x, const float* v, int n) {{{COST}
+      {EACH} out[i] = (SHORTCUT ? x[i] : fmaxf(x[i], 0)) / sqrtf(v[i]);
+    }}"""
+
+    @tuner.autotune(source, parameters="out, x, v, n", **SHORTCUT, **ELEMENTWISE)
+    def f(x, v):
+        return np.maximum(x, 0) / np.sqrt(v)
+
+    assert f.tune(POSITIVE, OTHER) == "SHORTCUT=0"
+
+
+def test_the_callers_process_launches_no_bolder_inputs_than_a_worker_has(emulated):
+    source = f"""__global__ void f(float* out, const float* x, const float* table, int n) {{
+      {EACH} out[i] = x[i] < 0 ? NAN : table[int(4 * x[i])];
+    }}"""
+
+    def looked_up(x):
+        @tuner.autotune(source, parameters="out, x, table, n", **ELEMENTWISE)
+        def f(x, table):
+            return table[(4 * x).astype(int)]  # A negative index wraps, which the kernel need not copy.
+
+        return np.array_equal(f(x, OTHER[:4]), f.body(x, OTHER[:4]))
+
+    assert looked_up(POSITIVE - 1) and looked_up((POSITIVE - 1) / 9)
+    assert ["own signs" in text for (text,) in query("SELECT definition FROM definitions")] == [True]
+
+
+def test_a_mask_of_ones_stays_a_mask(emulated):
+    @tuner.autotune(GATHER, parameters="out, x, at, mask, n", **SHORTCUT, **ELEMENTWISE)
+    def gather(x, at, mask):
+        return np.log(x[at]) * mask
+
+    assert gather.tune(POSITIVE, RNG.integers(0, N, N, np.int32), np.ones(N, "f")) == "SHORTCUT=0"
 
 
 GATHER = f"""__global__ void gather(float* out, const float* x, const int* at, const float* mask, int n) {{{COST}

@@ -18,7 +18,7 @@ def test_every_call_is_right_however_its_tensors_lie(torch_device):
     BODY_CALLS.clear()
     shifted, strided = torch.rand(257, device=torch_device)[1:].view(4, 64), torch.rand(64, 4, device=torch_device).T
     for given in (x, x + 1, shifted, strided, x):
-        for factor in (2.0, 3.5, 500):
+        for factor in (2.0, 3.5, 500.0):
             assert torch.equal(scale(given, w, factor), factor * given * w)
             assert torch.equal(scale(factor=factor, w=w, x=given), factor * given * w)
     assert (BODY_CALLS, len(query("SELECT * FROM runs"))) == ([], 1)
@@ -113,7 +113,7 @@ def test_made_up_inputs_trip_no_assertion_and_draw_none_of_the_callers_numbers(t
 def test_only_operators_that_may_assert_are_rehearsed():
     from torch.utils._python_dispatch import TorchDispatchMode
 
-    from tuner.doors.decorator.rehearsal import Rehearsal
+    from tuner.doors.decorator.torch_modes import Rehearsal
 
     class Lookups(TorchDispatchMode):
         count = 0

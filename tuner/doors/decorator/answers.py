@@ -13,16 +13,20 @@ import numpy as np
 
 from tuner.doors.decorator.body import Body, Effects
 from tuner.doors.decorator.invocation import Invocation
+from tuner.model.arguments import Kind
 from tuner.model.arrays import ArrayLibrary
 from tuner.model.case import Inputs
 from tuner.model.elements import number_of_dtype
-from tuner.model.numbers import DOUBLE, FLOAT, Number
+from tuner.model.kernel import Kernel
+from tuner.model.numbers import BFLOAT16, DOUBLE, FLOAT, HALF, Number
 from tuner.model.tolerance import Tolerance, doubles_are_close
 
 # What another order of summation may lose, as a share of the scale. The narrow types are summed in float.
 _ROUNDING = {FLOAT: 1e-5, DOUBLE: 1e-11}
 _ORDINARY_TERMS = 2**14  # Of one sum. What a longer one loses grows with the root of its length,
 _MOST_GROWTH = 8  # but not so far that half precision would pass.
+_EQUAL_TERMS = 256  # A sum of more equal terms loses in proportion to its length,
+_MOST_GROWTH_OF_EQUAL_TERMS = 1000  # up to a hundredth.
 _BODYS_ERRORS = 4  # So many times the body's worst error is still "about as near".
 # Shares of the scale, by whether a narrow type takes part. Where the precise run is further than this from the body,
 # it computes something else: a value has crossed a threshold, or a constant depends on the type.
@@ -59,10 +63,10 @@ def usual_tolerance(number: Number) -> Tolerance:
     return Tolerance(_ROUNDING.get(number, number.rtol), _ROUNDING.get(number, number.atol))
 
 
-def plain_answer(call: Invocation, effects: Effects, names: Sequence[str], like: Answer | None = None) -> Answer:
+def plain_answer(call: Invocation, effects: Effects, kernel: Kernel, like: Answer | None = None) -> Answer:
     """The body's own result, with no further run. `like` is the answer to the caller's inputs, if these are others."""
-    arrays = {name: effects.arrays[name] for name in names}
-    floats = [name for name in names if _number(call, arrays[name]).is_float]
+    arrays = {output.name: effects.arrays[output.name] for output in kernel.outputs}
+    floats = [name for name in arrays if _number(call, arrays[name]).is_float]
     scales = {name: _scale([_sample(call.library, arrays[name])]) for name in floats}
     tolerances = {
         name: _tolerance(call, arrays[name], scales[name], like.scales[name] if like else None) for name in floats
@@ -70,10 +74,12 @@ def plain_answer(call: Invocation, effects: Effects, names: Sequence[str], like:
     return Answer(arrays, tolerances, scales)
 
 
-def answer(body: Body, call: Invocation, effects: Effects, names: Sequence[str], like: Answer | None = None) -> Answer:
+def answer(body: Body, call: Invocation, effects: Effects, kernel: Kernel, like: Answer | None = None) -> Answer:
     """As `plain_answer`, but with the allowances that take further runs of the body to find."""
-    plain = plain_answer(call, effects, names, like)
-    wide = call.with_values({name: _widened(call, array) for name, array in call.arrays.items()})
+    plain = plain_answer(call, effects, kernel, like)
+    scalars = {one.name: one.type for one in kernel.of_kind(Kind.SCALAR) if one.type.is_float}
+    as_passed = {name: float(element.unpack(element.pack(call.values[name]))) for name, element in scalars.items()}
+    wide = call.with_values({name: _widened(call, array) for name, array in call.arrays.items()} | as_passed)
     precise = body.precisely(wide) if plain.scales else None
     if precise is None or precise.shapes != effects.shapes:
         return plain
@@ -96,9 +102,9 @@ def answer(body: Body, call: Invocation, effects: Effects, names: Sequence[str],
 def _tolerance(call: Invocation, output: Any, scale: float, callers_scale: float | None) -> Tolerance:
     """The user's own `atol` is meant for the scale of their data, which `callers_scale` gives for made-up inputs."""
     number, declared = _number(call, output), call.declared
-    terms = max(map(math.prod, call.shapes.values())) / max(math.prod(output.shape), 1)
-    growth = min(max(math.sqrt(terms / _ORDINARY_TERMS), 1), _MOST_GROWTH)
-    share = _ROUNDING.get(number, _ROUNDING[FLOAT]) * growth
+    share = _ROUNDING.get(number, _ROUNDING[FLOAT]) * _growth(call, output)
+    if number in (HALF, BFLOAT16):  # A kernel may round once on the way, where the body is one fused operator.
+        share = max(share, number.epsilon)
     rtol = max(share, number.rtol) if declared.rtol is None else declared.rtol
     atol = share * scale + number.smallest if declared.atol is None else declared.atol
     if callers_scale is None:
@@ -106,6 +112,16 @@ def _tolerance(call: Invocation, output: Any, scale: float, callers_scale: float
     if declared.atol is not None and callers_scale:
         atol *= max(scale / callers_scale, 1)
     return Tolerance(rtol, max(atol, scale * (share if declared.rtol is None else declared.rtol)))
+
+
+def _growth(call: Invocation, output: Any) -> float:
+    """Of what a sum may lose. Equal terms all round the same way, so made-up inputs are left to judge those."""
+    inputs = max(map(math.prod, call.shapes.values()))
+    floats = [array for array in call.arrays.values() if _number(call, array).is_float]
+    if floats and not call.declared.as_given and all(np.ptp(_sample(call.library, one)) == 0 for one in floats):
+        return min(max(inputs / _EQUAL_TERMS, 1), _MOST_GROWTH_OF_EQUAL_TERMS)
+    terms = inputs / max(math.prod(output.shape), 1)
+    return min(max(math.sqrt(terms / _ORDINARY_TERMS), 1), _MOST_GROWTH)
 
 
 def _scales_of_terms(body: Body, wide: Invocation, precise: Effects, names: list[str]) -> dict[str, float]:

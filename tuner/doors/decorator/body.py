@@ -3,7 +3,7 @@
 import inspect
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,12 +16,14 @@ from tuner.digest import digest
 from tuner.doors.decorator.invocation import Invocation, Shapes
 from tuner.doors.decorator.watch import innermost, instructions
 from tuner.errors import BadInput
-from tuner.model.arrays import PYTORCH, library_of, on_host
+from tuner.model.arrays import NUMPY, PYTORCH, library_of, on_host
 from tuner.model.case import Inputs
 from tuner.model.kernel import Returned
+from tuner.model.numbers import DOUBLE
 
 _TIMED_S = 0.1  # Enough calls to hide the wait at their end, and little of the budget.
 _MOST_TIMED = 50
+_LEAST_SHARE = 0.1  # Of a call with its restoring, since the difference of two times may be anything.
 
 # True while a body runs as the reference. The decorated functions that it calls then run their bodies too.
 IN_A_REFERENCE = ContextVar("in_a_reference", default=False)
@@ -43,6 +45,10 @@ class Effects:
     @property
     def shapes(self) -> Shapes:
         return {name: tuple(array.shape) for name, array in self.arrays.items()}
+
+    def changed(self, call: Invocation) -> list[str]:
+        """The arguments that now hold other values."""
+        return [name for name, array in call.arrays.items() if not call.library.same_bytes(array, self.copies[name])]
 
 
 class Body:
@@ -67,11 +73,8 @@ class Body:
         return self.function(*arguments, **keywords)
 
     def effects(self, call: Invocation) -> Effects:
-        token = IN_A_REFERENCE.set(True)
-        try:
+        with _as_the_reference():
             return self.effects_on(call.copied())
-        finally:
-            IN_A_REFERENCE.reset(token)
 
     def effects_on(self, call: Invocation) -> Effects:
         library, names, copies = call.library, call.declared.outputs, call.arrays
@@ -104,10 +107,40 @@ class Body:
 
     def precisely(self, wide: Invocation) -> Effects | None:
         """As `if_valid`, for arrays of a wider type, which autocast must not narrow again."""
-        if not wide.autocast:
-            return self.if_valid(wide)
-        with PYTORCH.autocasting(wide.model.device.type, ""):
+        with ExitStack() as modes:
+            if wide.autocast:
+                modes.enter_context(PYTORCH.autocasting(wide.model.device.type, ""))
+            if wide.library is PYTORCH and DOUBLE.dtype in wide.dtypes.values():
+                from tuner.doors.decorator.torch_modes import InDoubles
+
+                modes.enter_context(InDoubles())
             return self.if_valid(replace(wide, autocast=""))
+
+    def writes_to(self, call: Invocation, name: str) -> bool:
+        """Whether it stores into that array of NumPy's, even if that leaves its values as they were."""
+        if call.library is not NUMPY:
+            return False
+        guarded = call.copied()
+        guarded.arrays[name].flags.writeable = False
+        try:
+            with _as_the_reference():
+                self(guarded.values)
+        except ValueError as error:
+            return "read-only" in str(error)
+        return False
+
+    def differentiable(self, call: Invocation) -> frozenset[str]:
+        """The arrays to which it gives a history in autograd. It may detach some, or write them under `no_grad`."""
+        tracked = {
+            name: PYTORCH.copy(array).requires_grad_().clone() if array.requires_grad else PYTORCH.copy(array)
+            for name, array in call.arrays.items()
+        }
+        before = {name: array.grad_fn for name, array in tracked.items()}
+        with _as_the_reference():
+            after = self.effects_on(call.with_values(tracked)).arrays
+        return frozenset(
+            name for name, one in after.items() if one.requires_grad and one.grad_fn is not before.get(name)
+        )
 
     def deciding_shapes(self, call: Invocation, effects: Effects, integers: Collection[str]) -> dict[str, int]:
         """Those of these scalars with which the outputs' shapes change, as the k of a top-k does."""
@@ -120,19 +153,21 @@ class Body:
                 found[name] = value
         return found
 
-    def seconds(self, call: Invocation) -> float:
-        """Of a call, when they are made back to back."""
-        values, count = call.copied().values, 0
-        call.library.wait(call.model)
-        start = time.perf_counter()
-        with np.errstate(all="ignore"):  # A body that works in place may overflow when it is repeated.
-            while count < _MOST_TIMED and (not count or time.perf_counter() - start < _TIMED_S):
-                self(values)
-                count += 1
-                if count == 1:  # So that a slow GPU function is not queued fifty times.
-                    call.library.wait(call.model)
-        call.library.wait(call.model)
-        return (time.perf_counter() - start) / count
+    def seconds(self, call: Invocation, written: Collection[str]) -> float:
+        """Of a call, when they are made back to back. What it has `written` is restored, or an index could run away."""
+        copies = call.copied()
+
+        def restore() -> None:
+            for name in written:
+                copies.arrays[name][...] = originals[name]
+
+        def restore_and_run() -> None:
+            restore()
+            self(copies.values)
+
+        originals = {name: call.library.copy(call.arrays[name]) for name in written}
+        whole = _seconds(call, restore_and_run)
+        return max(whole - _seconds(call, restore), _LEAST_SHARE * whole) if written else whole
 
     def digest(self) -> str:
         """Of its code, and the plain values and neighbouring functions that it reads now."""
@@ -141,10 +176,31 @@ class Body:
         return digest([*_facts(innermost(function), set()), *bound])
 
 
+def _seconds(call: Invocation, work: Callable[[], None]) -> float:
+    call.library.wait(call.model)
+    start, count = time.perf_counter(), 0
+    while count < _MOST_TIMED and (not count or time.perf_counter() - start < _TIMED_S):
+        work()
+        count += 1
+        if count == 1:  # So that a slow GPU function is not queued fifty times.
+            call.library.wait(call.model)
+    call.library.wait(call.model)
+    return (time.perf_counter() - start) / count
+
+
+@contextmanager
+def _as_the_reference() -> Iterator[None]:
+    token = IN_A_REFERENCE.set(True)
+    try:
+        yield
+    finally:
+        IN_A_REFERENCE.reset(token)
+
+
 def _harmlessly(call: Invocation, has_other_integers: bool) -> AbstractContextManager[object]:
     if call.library is not PYTORCH or call.device is None:
         return nullcontext()
-    from tuner.doors.decorator.rehearsal import Rehearsal
+    from tuner.doors.decorator.torch_modes import Rehearsal
 
     return Rehearsal(has_other_integers)
 

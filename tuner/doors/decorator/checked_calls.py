@@ -3,15 +3,17 @@
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from tuner.doors.decorator.body import Body
 from tuner.doors.decorator.invocation import Invocation
 from tuner.doors.decorator.shape_kernel import ShapeKernel
 from tuner.doors.decorator.watch import Watch
+from tuner.errors import BadInput
 
 # A scalar with one of these values may be a flag, a mode or a special case such as `beta == 0`, so each is checked.
-# All other values share one check, or a seed or an offset would never be served.
+# All other values of one type and sign share a check, or a seed or an offset would never be served.
 _SMALL = frozenset(range(-256, 257))
 _MOST_HELD = 1024  # Sets of objects, such as the `self` of each layer. The oldest are forgotten.
 
@@ -22,6 +24,7 @@ class _Checks:
     def __init__(self, held: Sequence[object]) -> None:
         self.watch = Watch()
         self.passed = set[tuple[object, ...]]()
+        self.differentiable = dict[tuple[object, ...], frozenset[str]]()
         self.held = held  # Objects whose end cannot be noticed, so that no other gets their id.
 
 
@@ -48,14 +51,36 @@ class CheckedCalls:
         watch = checks.watch
         if not watch.holds():
             checks.passed.clear()
+            checks.differentiable.clear()
             self._on_change()
-        watch.renew(self._body.function, call.objects.values())
+        renew = partial(watch.renew, self._body.function, call.objects.values())
+
+        def changes_an_array() -> bool:
+            self._body.effects(call)
+            has_changed = watch.sees_a_changed_array()
+            renew()
+            return has_changed
+
+        renew()
+        if watch.has_arrays and changes_an_array() and changes_an_array():  # A cache changes only once.
+            raise BadInput(
+                f"The body of {call.declared.name} changes an array that is no argument, which its kernel cannot do. "
+                "Make it an argument."
+            )
         yield
-        if not watch.holds():  # A cache changes once. A log or a counter changes again.
-            watch.renew(self._body.function, call.objects.values())
+        if not watch.holds():  # What changes again is a log or a counter.
+            renew()
             self._body.effects(call)
             watch.ignore_changes()
-            watch.renew(self._body.function, call.objects.values())
+            renew()
+
+    def differentiable(self, call: Invocation, loaded: ShapeKernel) -> frozenset[str]:
+        """`Body.differentiable`, which holds as long as the check does."""
+        known = self._checks(call).differentiable
+        key = (*self._entry(call, loaded), *(array.requires_grad for array in call.arrays.values()))
+        if key not in known:
+            known[key] = self._body.differentiable(call)
+        return known[key]
 
     def guard(
         self, call: Invocation, loaded: ShapeKernel, places: Mapping[str, int]
@@ -73,8 +98,7 @@ class CheckedCalls:
             ids = [usual if place is None else id(given[place]) for place, usual in objects]
             own = by_objects.get((*ids, *of_plain))
             values = [usual if place is None else given[place] for place, usual in scalars]
-            entry = (token, *[value if value in _SMALL else None for value in values])
-            return own is not None and entry in own.passed and own.watch.holds()
+            return own is not None and (token, *map(_kind, values)) in own.passed and own.watch.holds()
 
         return covers
 
@@ -82,7 +106,7 @@ class CheckedCalls:
         return loaded if self._each_shape else loaded.kernel.fingerprint
 
     def _entry(self, call: Invocation, loaded: ShapeKernel) -> tuple[object, ...]:
-        return self._token(loaded), *(value if value in _SMALL else None for value in call.scalars.values())
+        return self._token(loaded), *map(_kind, call.scalars.values())
 
     def _checks(self, call: Invocation) -> _Checks:
         ids = _ids(call)
@@ -99,6 +123,11 @@ class CheckedCalls:
             weakref.finalize(value, self._by_objects.pop, ids, None)
             return True
         return False
+
+
+def _kind(scalar: Any) -> tuple[object, ...]:
+    """Equal for values that share a check. A scalar's type may decide that of the result."""
+    return (type(scalar), scalar) if scalar in _SMALL else (type(scalar), None, scalar < 0)
 
 
 def _ids(call: Invocation) -> tuple[int, ...]:

@@ -73,13 +73,16 @@ class Autotuned(KernelCallable):
         if IN_A_REFERENCE.get():
             return self.body(*arguments, **keywords)
         call = self._invocation(arguments, keywords)
-        loaded = self._finder.kernel_for(call) if call.suits_a_kernel else None
+        loaded = self._kernel_for(call) if call.suits_a_kernel else None
         if loaded is None:
             return self._body(call.values)
         if wanting_a_gradient(call.arrays):
             written = [one.name for one in loaded.kernel.of_kind(Kind.INOUT)]
             launch = functools.partial(self._without_a_gradient, loaded)
-            return loaded.result(call, self._with_gradient(call, written, launch))
+            differentiable = self._finder.checked.differentiable(call, loaded)
+            return loaded.result(
+                call, self._with_gradient(call, written, differentiable, launch, self._finder.kernel_for)
+            )
         arrays, as_they_lie = loaded(call, {})
         if as_they_lie and call.library is PYTORCH and call.device is not None:
             places = {name: at for at, name in enumerate([*list(call.values)[: len(arguments)], *keywords])}
@@ -87,6 +90,10 @@ class Autotuned(KernelCallable):
                 guard = self._finder.checked.guard(call, loaded, places)
                 self._tensor_calls.remember(arguments, keywords, loaded.tensor_call(call, arrays, places, guard))
         return loaded.result(call, arrays)
+
+    def _kernel_for(self, call: Invocation) -> ShapeKernel | None:
+        loaded = self._finder.kernel_for(call)
+        return None if loaded is None or loaded.writes_an_overlap(call) else loaded
 
     def _without_a_gradient(self, loaded: ShapeKernel, call: Invocation) -> Inputs:
         """Inside autograd's step, where a call can take the short way."""
@@ -96,11 +103,17 @@ class Autotuned(KernelCallable):
         return dict(zip(returned.names, result if returned.container else [result], strict=False))
 
     def _with_gradient(
-        self, call: Invocation, written: Sequence[str], launch: Callable[[Invocation], Inputs]
+        self,
+        call: Invocation,
+        written: Sequence[str],
+        differentiable: frozenset[str],
+        launch: Callable[[Invocation], Inputs],
+        confirm: Callable[[Invocation], object] | None,
     ) -> Inputs:
-        from tuner.doors.decorator.gradients import with_gradient
+        from tuner.doors.decorator.gradients import Step
 
-        return with_gradient(call, written, launch, self._body, self._backward)
+        step = Step(call.without_arrays(), tuple(written), differentiable, launch, self._body, self._backward, confirm)
+        return step.apply(call)
 
     def outline(self, arguments: tuple[Any, ...], keywords: dict[str, Any], launch: TracedLaunch) -> Any:
         """The body gives the shapes. Nothing uses its results, so the compiler drops its work."""
@@ -115,18 +128,20 @@ class Autotuned(KernelCallable):
             launch(given.values | outputs, [*written, *outputs])
             return outputs
 
-        arrays = self._with_gradient(call, written, launch_on) if wanting_a_gradient(call.arrays) else launch_on(call)
+        if wanting_a_gradient(call.arrays):
+            arrays = self._with_gradient(call, written, self._body.differentiable(call), launch_on, None)
+        else:
+            arrays = launch_on(call)
         return result_of(effects.returned, call.values | arrays)
 
     def fill(self, values: Inputs) -> None:
         outputs = {name: values[name] for name in self._declared.outputs}
         call = Invocation.of(self._declared, {name: values[name] for name in self._body.names})
-        if loaded := self._finder.kernel_for(call):
+        if loaded := self._kernel_for(call):
             loaded(call, outputs)
             return
-        effects = self._body.effects(call)
-        for name in (*effects.written, *outputs):
-            values[name].copy_(effects.arrays[name])
+        for name, output in self._body.effects_on(call).outputs.items():
+            outputs[name].copy_(output)
 
     def _invocation(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Invocation:
         return Invocation.of(self._declared, self._body.bind(arguments, keywords))

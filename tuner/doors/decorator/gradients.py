@@ -12,36 +12,31 @@ from tuner.errors import BadInput
 from tuner.model.arrays import PYTORCH
 from tuner.model.case import Inputs
 
-Launch = Callable[[Invocation], Inputs]  # It gives the new arrays by their names.
-
-
-def with_gradient(
-    call: Invocation, written: Sequence[str], launch: Launch, body: Body, backward: Callable[..., Any] | None
-) -> Inputs:
-    """All of the call's arrays, by name. `written` are the arguments that it changes in place."""
-    without_tensors = call.with_values(dict.fromkeys(call.arrays))  # Autograd alone may keep those alive.
-    step = _Step(without_tensors, tuple(written), launch, body, backward, call.model.device.type)
-    before = [array.clone() if name in written else array for name, array in call.arrays.items()]
-    results = dict(zip(step.results, _Function.apply(step, *before), strict=True))
-    for name in written:
-        results[name] = call.arrays[name].copy_(results[name])
-    return call.arrays | results
-
 
 @dataclass(frozen=True)
-class _Step:
-    """The call as a function of its tensors that changes none of them."""
+class Step:
+    """A call as a function of its tensors that changes none of them."""
 
-    call: Invocation
-    written: tuple[str, ...]
-    launch: Launch
+    call: Invocation  # Without its tensors, which autograd alone may keep alive.
+    written: tuple[str, ...]  # The arguments that it changes in place.
+    differentiable: frozenset[str]  # Of those and the outputs.
+    launch: Callable[[Invocation], Inputs]  # It gives the new arrays by their names.
     body: Body
     backward: Callable[..., Any] | None
-    device_type: str
+    confirm: Callable[[Invocation], object] | None  # It raises if the body has stopped matching the kernel.
 
     @property
     def results(self) -> tuple[str, ...]:
         return *self.call.declared.outputs, *self.written
+
+    def apply(self, call: Invocation) -> Inputs:
+        """All of the call's arrays, by name."""
+        before = [array.clone() if name in self.written else array for name, array in call.arrays.items()]
+        results = dict(zip(self.results, _Function.apply(self, *before), strict=True))
+        for name in self.written:
+            with torch.set_grad_enabled(name in self.differentiable):
+                results[name] = call.arrays[name].copy_(results[name])
+        return call.arrays | results
 
     def forward(self, tensors: Sequence[Any]) -> tuple[Any, ...]:
         call = self._on(tensors)
@@ -55,12 +50,13 @@ class _Step:
     def by_the_body(self, tensors: Sequence[Any], grads: Sequence[Any], wanted: Sequence[bool]) -> list[Any]:
         """It runs the body again, as a checkpoint does."""
         is_differentiated = torch.is_grad_enabled()
-        with torch.enable_grad(), PYTORCH.autocasting(self.device_type, self.call.autocast):
+        with torch.enable_grad(), PYTORCH.autocasting(tensors[0].device.type, self.call.autocast):
             inputs = [one.view_as(one) for one in tensors]  # One tensor that is given twice gets two gradients.
-            arrays = self.body.effects_on(self._on(inputs)).arrays
-        pairs = [
-            (arrays[name], grad) for name, grad in zip(self.results, grads, strict=True) if arrays[name].requires_grad
-        ]
+            call = self._on(inputs)
+            if self.confirm:
+                self.confirm(call)
+            arrays = self.body.effects_on(call).arrays
+        pairs = [(arrays[name], grad) for name, grad in zip(self.results, grads, strict=True) if grad is not None]
         if not pairs:
             return [None] * len(tensors)
         outputs, grads = zip(*pairs, strict=True)
@@ -72,7 +68,7 @@ class _Step:
         assert self.backward is not None
         arrays = dict(zip(self.call.arrays, tensors, strict=True))
         floats = [name for name, one in arrays.items() if one.is_floating_point()]
-        result = self.backward(*(one for one in grads if one is not None), *(self.call.values | arrays).values())
+        result = self.backward(*grads, *(self.call.values | arrays).values())
         items = list(result) if isinstance(result, tuple | list) else [result]
         if len(items) != len(floats):
             raise BadInput(
@@ -88,17 +84,25 @@ class _Step:
 
 class _Function(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
-    def forward(context: Any, step: _Step, *tensors: Any) -> tuple[Any, ...]:
+    def forward(context: Any, step: Step, *tensors: Any) -> tuple[Any, ...]:
         results = step.forward(tensors)
         context.step = step
-        context.are_floats = [one.is_floating_point() for one in results]
+        context.layouts = [(one.shape, one.dtype) for one in results]
         context.save_for_backward(*tensors)
-        context.mark_non_differentiable(*(one for one in results if not one.is_floating_point()))
+        named = zip(step.results, results, strict=True)
+        context.mark_non_differentiable(*(one for name, one in named if name not in step.differentiable))
+        context.set_materialize_grads(False)  # Zeros for an unused output would turn its infinite slopes into NaNs.
         return results
 
     @staticmethod
     def backward(context: Any, *grads: Any) -> tuple[Any, ...]:
-        step: _Step = context.step
-        of_floats = [grad if is_float else None for grad, is_float in zip(grads, context.are_floats, strict=True)]
-        find = step.by_the_body if step.backward is None else step.by_the_user
-        return None, *find(context.saved_tensors, of_floats, context.needs_input_grad[1:])
+        step: Step = context.step
+        tensors, wanted = context.saved_tensors, context.needs_input_grad[1:]
+        if step.backward is None:
+            return None, *step.by_the_body(tensors, grads, wanted)
+        of_floats = [
+            tensors[0].new_zeros(shape, dtype=dtype) if grad is None else grad
+            for grad, (shape, dtype) in zip(grads, context.layouts, strict=True)
+            if dtype.is_floating_point
+        ]
+        return None, *step.by_the_user(tensors, of_floats, wanted)

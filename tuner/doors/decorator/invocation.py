@@ -3,10 +3,14 @@
 import math
 import operator
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from enum import Enum
 from functools import cached_property
+from numbers import Number, Real
+from pathlib import PurePath
 from typing import Any
+
+import numpy as np
 
 from tuner.doors.decorator.declaration import Declaration, Shape
 from tuner.errors import BadInput
@@ -14,6 +18,8 @@ from tuner.model.arrays import ArrayLibrary, library_of
 from tuner.model.case import Inputs
 
 Shapes = dict[str, tuple[int, ...]]
+
+_PLAIN = (Number, str, bytes, Enum, type, range, slice, PurePath, np.generic, np.dtype)
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,9 @@ class Invocation:
     def with_values(self, changes: Inputs) -> "Invocation":
         values = self.values | changes
         return replace(self, values=values, arrays={name: values[name] for name in self.arrays})
+
+    def without_arrays(self) -> "Invocation":
+        return self.with_values(dict.fromkeys(self.arrays))
 
     def copied(self) -> "Invocation":
         return self.with_values({name: self.library.copy(array) for name, array in self.arrays.items()})
@@ -87,7 +96,7 @@ class Invocation:
         passed = set(self.declared.parameters).difference(self.arrays, self.declared.dimensions, self.nulls)
         scalars = {name: value for name, value in self.values.items() if name in passed}
         for name, value in scalars.items():
-            if not isinstance(value, Hashable):
+            if not isinstance(value, Real | np.generic):
                 raise BadInput(f"{name} must be an array or a number, not {type(value).__name__}.")
         return scalars
 
@@ -104,7 +113,8 @@ class Invocation:
     @cached_property
     def options(self) -> dict[str, str]:
         """What only the body sees, as text. The kernel is checked for each value."""
-        return {name: _text(value) or type(value).__qualname__ for name, value in self._for_the_body.items()}
+        given = self._for_the_body
+        return {name: repr(one) if name in self.plain else type(one).__qualname__ for name, one in given.items()}
 
     @cached_property
     def plain(self) -> Inputs:
@@ -150,15 +160,16 @@ class Invocation:
         return all(self.values[name] == value for name, value in scalars.items())
 
 
-def _text(value: object) -> str:
-    """Empty if it would differ in another process, or leave something out."""
-    text = repr(value)
-    return "" if " at 0x" in text or "..." in text else text
-
-
-def _is_plain(value: object) -> bool:
-    is_compared_by_value = type(value).__eq__ is not object.__eq__
-    return value is None or isinstance(value, Enum) or (is_compared_by_value and bool(_text(value)))
+def _is_plain(value: Any) -> bool:
+    """Whether it is a value that its text tells all of, and not an object with a state of its own."""
+    if isinstance(value, dict):
+        return _is_plain([*value, *value.values()])
+    if isinstance(value, list | tuple | set | frozenset):
+        return all(map(_is_plain, value))
+    if is_dataclass(value) and not isinstance(value, type) and isinstance(value, Hashable):
+        return all(one.repr and _is_plain(getattr(value, one.name)) for one in fields(value))
+    is_torchs = type(value).__module__ == "torch" and type(value).__name__ in ("dtype", "device")
+    return value is None or is_torchs or isinstance(value, _PLAIN)
 
 
 def check_shape(name: str, declared: Shape, actual: tuple[int, ...], problem: dict[str, int]) -> None:

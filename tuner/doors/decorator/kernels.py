@@ -16,7 +16,7 @@ from tuner.compile.program import CompileError, Compiler, program_for
 from tuner.compile.signature import MOST_PROBED, ParameterType, read_signature
 from tuner.digest import digest
 from tuner.doors.decorator.answers import usual_tolerance
-from tuner.doors.decorator.body import Effects
+from tuner.doors.decorator.body import Body, Effects
 from tuner.doors.decorator.declaration import Declaration
 from tuner.doors.decorator.invocation import Invocation, check_shape
 from tuner.errors import BadInput
@@ -40,8 +40,14 @@ def fingerprint(call: Invocation, body: str) -> str:
     shapes = {name: [one.folds, *(extent.text for extent in one.extents)] for name, one in declared.shapes.items()}
     call_facts = [declared.entry, declared.parameters, declared.outputs, declared.in_place, declared.fill, shapes]
     checks: list[object] = [body, declared.rtol, declared.atol, call.dtypes, call.options]
-    checks += filter(None, [declared.as_given, call.autocast])
+    checks += filter(None, [declared.as_given, call.autocast, _promoting(call)])
     return STORED + digest([code, list(declared.knobs), declared.flags, launch, call_facts, checks])
+
+
+def _promoting(call: Invocation) -> dict[str, str]:
+    """The types of those scalars that may widen a result: NumPy's own, and floats beside an array of integers."""
+    kinds: Any = (np.generic, float) if any("float" not in dtype for dtype in call.dtypes.values()) else np.generic
+    return {name: type(value).__name__ for name, value in call.scalars.items() if isinstance(value, kinds)}
 
 
 def _tokens(sources: Mapping[str, str]) -> list[list[str]]:
@@ -64,7 +70,7 @@ def _code_and_launch(kernel: Kernel) -> list[object]:
 def kernel_for(call: Invocation, known: Kernel) -> Kernel:
     """With today's knob values and rules, and what `known` has learnt of the arguments."""
     kernel = _kernel(call.declared, call.problem, known.name, known.fingerprint, known.arguments, call.nulls)
-    return replace(kernel, returned=known.returned, fixed_scalars=known.fixed_scalars)
+    return replace(kernel, returned=known.returned, fixed_scalars=known.fixed_scalars, checked_with=known.checked_with)
 
 
 def _kernel(
@@ -100,17 +106,19 @@ def _kernel(
 
 
 def define(
-    call: Invocation, name: str, version: str, effects: Effects, changed: Iterable[str], compiler: Compiler, arch: str
+    body: Body, call: Invocation, name: str, version: str, effects: Effects, compiler: Compiler, arch: str
 ) -> tuple[Kernel, str]:
-    """With a hint for when no variant works. `changed` are the arguments whose contents the body changed."""
+    """With a hint for when no variant works."""
     declared = call.declared
-    written = effects.written.union(changed)
+    written = effects.written.union(effects.changed(call))
     arrays = {key: _array(call, key, Kind.INPUT, array) for key, array in call.arrays.items()}
     outputs = [_array(call, key, Kind.OUTPUT, array) for key, array in effects.outputs.items()]
     untyped = _kernel(declared, call.problem, name, version, [*arrays.values(), *outputs], call.nulls)
     types = _types(untyped, call, compiler, arch)
+    writable = {key for key in arrays if key in types and not types[key].to_const}
     if not (written or outputs):  # It works in place, and these values happened to stay as they were.
-        written = {key for key in arrays if key in types and not types[key].to_const}
+        written = writable
+    written.update([key for key in writable - written if body.writes_to(call, key)])
     written.difference_update(call.nulls)
     for key in (*written, *effects.outputs):
         if key not in arrays.keys() | effects.outputs.keys():

@@ -5,8 +5,9 @@ shape, or give more infinities and NaNs than it gave for the caller.
 """
 
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,19 @@ from tuner.model.elements import number_of_dtype
 from tuner.model.kernel import Kernel
 from tuner.model.numbers import DOUBLE, FLOAT
 
-_LEAST = 0.125  # Of the largest made-up size, so that no element is too small to be missed.
+_LEAST = 0.125  # Of a usual made-up size, so that no element is too small to be missed.
+_TAIL = 8  # One in so many is up to so many times as large, which reaches clamps and keeps a maximum unique.
 _MASKED_OUT = -1e4  # An additive mask has zeros, and numbers up to this.
 _TINY = 0.01  # A factor below this hides what it multiplies.
+
+
+class Draw(StrEnum):
+    """How the values of a float array are made up, from the boldest way down."""
+
+    SIGNED = "signed"
+    OWN_SIGNS = "own signs"  # Of sizes up to 1.
+    OWN_RANGE = "own range"
+    IF_UNIFORM = "if uniform"
 
 
 @dataclass(frozen=True)
@@ -31,6 +42,7 @@ class MadeUp:
 
     call: Invocation
     effects: Effects
+    draws: Mapping[str, str] = field(default_factory=dict)
 
 
 class Variations:
@@ -42,10 +54,32 @@ class Variations:
         varied = [one for one in kernel.arguments if one.name not in (*call.declared.as_given, *kernel.fixed_scalars)]
         self._arrays = {one.name: one.type.number for one in varied if one.name in call.arrays}
         self._scalars = {one.name: one.type.number for one in varied if one.kind is Kind.SCALAR}
+        self._floats = [name for name, number in self._arrays.items() if number.is_float]
 
     def of_floats(self) -> MadeUp | None:
-        """With the boldest change that is valid. Floats of either sign come first, as those reach the most code."""
-        return self._first_valid(self._call, map(self._floats, (self._signed, self._with_own_signs, self._if_uniform)))
+        """With each array drawn in the boldest way that is valid, as that reaches the most code."""
+        if found := self._drawn(dict.fromkeys(self._floats, Draw.SIGNED)):
+            return found
+        found = self._cautiously()
+        for name in self._floats if found else ():
+            assert found is not None
+            bolder = (self._drawn({**found.draws, name: draw}) for draw in (Draw.SIGNED, Draw.OWN_SIGNS))
+            found = next(filter(None, bolder), found)
+        return found
+
+    def of_floats_as(self, draws: Mapping[str, str]) -> MadeUp | None:
+        """No bolder than `draws`, which a variant has passed in a worker. So it is safe in the caller's process."""
+        return self._drawn({name: draws.get(name, Draw.OWN_RANGE) for name in self._floats}) or self._cautiously()
+
+    def _cautiously(self) -> MadeUp | None:
+        draws = (dict.fromkeys(self._floats, draw) for draw in (Draw.OWN_RANGE, Draw.IF_UNIFORM))
+        return next(filter(None, map(self._drawn, draws)), None)
+
+    def _drawn(self, draws: Mapping[str, str]) -> MadeUp | None:
+        arrays = {name: self._values(name, draw) for name, draw in draws.items()}
+        changes = self._factors() | {name: array for name, array in arrays.items() if array is not None}
+        found = self._first_valid(self._call, [changes])
+        return found and replace(found, draws={name: str(draw) for name, draw in draws.items()})
 
     def of_flags(self, base: Invocation) -> MadeUp | None:
         """With each scalar that may be a flag the other way."""
@@ -81,46 +115,55 @@ class Variations:
                 return False
         return True
 
-    def _floats(self, vary: Callable[[Any], Any]) -> Inputs:
-        """`vary` gets each array that is no mask. Infinities and NaNs stay where they are."""
-        library, changes = self._call.library, self._factors()
-        for name in (name for name, number in self._arrays.items() if number.is_float):
-            array = _computable(library, self._call.arrays[name]).reshape(-1)
-            if _is_mask(array) or _is_sorted(array) or (varied := vary(array)) is None:
-                continue
-            varied = library.module.where(abs(array) < math.inf, varied, array)
-            changes[name] = library.converted(varied, self._call.dtypes[name]).reshape(self._call.shapes[name])
-        return changes
-
-    def _signed(self, array: Any) -> Any:
-        """As large as its own values, but no smaller than about 1."""
-        library = self._call.library
-        size = 2 * float(library.module.where(abs(array) < math.inf, abs(array), 0).mean())
-        return self._sizes(array, signed=True) * (size if 1 < size < math.inf else 1.0)
-
-    def _with_own_signs(self, array: Any) -> Any:
-        sizes = self._sizes(array)
-        return self._call.library.module.where(array < 0, -sizes, sizes)
-
-    def _if_uniform(self, array: Any) -> Any:
-        if not _is_uniform(array):
+    def _values(self, name: str, draw: str) -> Any:
+        """None if the array keeps its own. Infinities and NaNs stay where they are."""
+        call, library = self._call, self._call.library
+        own = _computable(library, call.arrays[name]).reshape(-1)
+        if _is_mask(own):
             return None
-        return self._sizes(array) * (float(array[0]) or 1.0)
+        if _is_uniform(own) and "mask" in name.lower():  # Only its name tells it from weights of one.
+            values = own * library.drawn(own, lambda count: self._rng.integers(0, 2, count))
+        elif (values := self._finite_values(own, draw)) is None:
+            return None
+        values = library.module.where(abs(own) < math.inf, values, own)
+        return library.converted(values, call.dtypes[name]).reshape(call.shapes[name])
 
-    def _sizes(self, array: Any, signed: bool = False) -> Any:
-        def draw(count: int) -> np.ndarray:
-            return self._rng.uniform(_LEAST, 1, count) * (self._rng.choice([-1, 1], count) if signed else 1)
+    def _finite_values(self, own: Any, draw: str) -> Any:
+        library, rng = self._call.library, self._rng
+        finite = own[abs(own) < math.inf]
+        if not len(finite):
+            return None
+        if draw == Draw.SIGNED:
+            size = max(float(abs(finite).mean()), 1.0)
+            if _is_sorted(own):  # As the edges of bins are.
+                return (
+                    library.converted(library.beside(own, np.sort(self._signed(len(own)))), library.dtype(own)) * size
+                )
+            return library.drawn(own, self._signed) * size
+        if _is_sorted(own) or (draw == Draw.IF_UNIFORM and not _is_uniform(own)):
+            return None
+        sizes = library.drawn(own, lambda count: rng.uniform(_LEAST, 1, count))
+        if draw == Draw.OWN_SIGNS:
+            return library.module.where(own < 0, -sizes, sizes)
+        lowest, highest = float(finite.min()), float(finite.max())
+        if lowest == highest:
+            return sizes * (lowest or 1.0)
+        return lowest + library.drawn(own, rng.random) * (highest - lowest)
 
-        return self._call.library.drawn(array, draw)
+    def _signed(self, count: int) -> np.ndarray:
+        rng = self._rng
+        sizes = np.where(rng.integers(0, _TAIL, count), rng.uniform(_LEAST, 1, count), rng.uniform(1, _TAIL, count))
+        return np.asarray(sizes * rng.choice([-1, 1], count))
 
     def _factors(self) -> Inputs:
         """Float scalars that are 1 or tiny get plain values. They keep their order, since two may be bounds."""
         values = {name: float(self._call.values[name]) for name, number in self._scalars.items() if number.is_float}
         ordinary = [abs(value) for value in values.values() if abs(value) >= _TINY]
-        lowest, highest = min([*ordinary, 1.0]), max([value for value in ordinary if value < 1], default=0.5)
-        tiny = sorted((name for name in values if abs(values[name]) < _TINY), key=lambda name: abs(values[name]))
-        changes = {name: math.copysign(lowest * 0.3 * 0.8**at, values[name]) for at, name in enumerate(reversed(tiny))}
-        return changes | {name: value * (highest + 1) / 2 for name, value in values.items() if abs(value) == 1}
+        lowest = min([*ordinary, 1.0])
+        below_one = (max([value for value in ordinary if value < 1], default=0.5) + 1) / 2
+        tiny = sorted((name for name in values if abs(values[name]) < _TINY), key=lambda name: -abs(values[name]))
+        changes = {name: math.copysign(lowest * 0.375 * 0.75**at, values[name]) for at, name in enumerate(tiny)}
+        return changes | {name: value * below_one for name, value in values.items() if abs(value) == 1}
 
     def _other_integers(self, array: np.ndarray) -> np.ndarray | None:
         """None that is larger than those there, but for a 1 among zeros."""
@@ -154,5 +197,4 @@ def _is_mask(flat: Any) -> bool:
 
 
 def _is_sorted(flat: Any) -> bool:
-    """As the edges of bins are."""
     return bool((flat[1:] >= flat[:-1]).all()) and not _is_uniform(flat)

@@ -1,6 +1,5 @@
 """What the first call at a shape makes of its arrays: the kernel, and the cases that variants must pass."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -29,7 +28,7 @@ def define_kernel(
 ) -> tuple[Kernel, str]:
     """With a hint for when no variant works."""
     call.refuse_a_hidden_gradient(effects.arrays)
-    kernel, hint = define(call, name, version, effects, _changed(call, effects), compiler, arch)
+    kernel, hint = define(body, call, name, version, effects, compiler, arch)
     integers = [one.name for one in kernel.of_kind(Kind.SCALAR) if not one.type.is_float]
     return replace(kernel, fixed_scalars=body.deciding_shapes(call, effects, integers)), hint
 
@@ -56,19 +55,18 @@ class ShapeCases:
         variations = Variations(body, call, effects, kernel)
         floats = variations.of_floats()
         if floats:  # A step of zero changes nothing, so only these may show what the body writes.
-            kernel = changing(kernel, _changed(floats.call, floats.effects))
-        names = [one.name for one in kernel.outputs]
-        callers = answer(body, call, effects, names)
+            kernel = replace(changing(kernel, floats.effects.changed(floats.call)), checked_with=floats.draws)
+        callers = answer(body, call, effects, kernel)
 
         def made_up(other: Invocation, its_effects: Effects) -> FixedWorkload:
-            return _workload(kernel, other, answer(body, other, its_effects, names, callers), MADE_UP)
+            return _workload(kernel, other, answer(body, other, its_effects, kernel, callers), MADE_UP)
 
         base = floats.call if floats else call
         others = (made_up(floats.call, floats.effects),) if floats else ()
         varied = (vary(base) for vary in (variations.of_flags, variations.of_integers))
         doubtful = tuple(made_up(one.call, one.effects) for one in varied if one)
         workload = replace(_workload(kernel, call, callers, ""), others=others)
-        cases = cls(workload, doubtful, hint, body.seconds(call))
+        cases = cls(workload, doubtful, hint, body.seconds(call, [one.name for one in kernel.of_kind(Kind.INOUT)]))
         release_pools()
         return cases
 
@@ -77,7 +75,3 @@ def _workload(kernel: Kernel, call: Invocation, right: Answer, label: str) -> Fi
     inputs = {name: snapshot(call, array) for name, array in call.arrays.items()}
     outputs = {name: snapshot(call, array) for name, array in right.arrays.items()}
     return FixedWorkload(kernel, inputs | call.scalars, outputs, tolerances=right.tolerances, label=label)
-
-
-def _changed(call: Invocation, effects: Effects) -> Iterable[str]:
-    return [name for name, array in call.arrays.items() if not call.library.same_bytes(array, effects.copies[name])]

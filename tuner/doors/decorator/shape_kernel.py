@@ -22,7 +22,7 @@ from tuner.runtime.tensor_calls import Guard, TensorCall
 class ShapeKernel:
     """The variant that is loaded for one set of shapes and types.
 
-    An array that is strided, poorly aligned or shared with an output is copied, since no check has covered that.
+    An array that is strided or poorly aligned is copied, since no check has covered that.
     """
 
     def __init__(self, choice: Choice, compiler: Compiler, device: StreamDevice, index: int) -> None:
@@ -35,6 +35,15 @@ class ShapeKernel:
 
     def suits(self, call: Invocation) -> bool:
         return call.has_scalars(self.kernel.fixed_scalars)
+
+    def writes_an_overlap(self, call: Invocation) -> bool:
+        """Whether an argument that it changes overlaps another. The result then hangs on the body's order of steps."""
+        for written in self.kernel.of_kind(Kind.INOUT):
+            own = call.library.span(call.arrays[written.name])
+            others = (call.library.span(array) for name, array in call.arrays.items() if name != written.name)
+            if any(other.start < own.stop and own.start < other.stop for other in others):
+                return True
+        return False
 
     def __call__(self, call: Invocation, outputs: Inputs) -> tuple[Inputs, bool]:
         """All arrays by name, and whether they were used where they lie. Outputs that are not given are made."""
@@ -68,10 +77,5 @@ class ShapeKernel:
         found = [one.name for one in buffers if not library.is_contiguous(arrays[one.name])]
         if call.device is None:  # The GPU gets copies of them anyway.
             return found
-        starts = {name: library.address(array) for name, array in arrays.items()}
-        found += [one.name for one in buffers if starts[one.name] % one.least_alignment]
-        for written in self.kernel.of_kind(Kind.INOUT):
-            start, stop = starts[written.name], starts[written.name] + arrays[written.name].nbytes
-            others = (name for name in call.arrays if name != written.name)
-            found += [name for name in others if starts[name] < stop and start < starts[name] + arrays[name].nbytes]
+        found += [one.name for one in buffers if library.address(arrays[one.name]) % one.least_alignment]
         return list(dict.fromkeys(found))

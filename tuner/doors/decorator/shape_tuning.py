@@ -34,7 +34,7 @@ from tuner.workspace import Workspace
 _FOR_THE_FINALS = 0.15  # Of a budget in seconds.
 _MOST_WITNESSES = 8  # Variants that may show a doubtful case to be valid. Each that crashes costs a second.
 _AS_GIVEN = (
-    "\nFinalists also meet the body on inputs of our own making. If the kernel takes only some values of an argument, "
+    "\nFinalists also meet the body on inputs of our own making. If the kernel takes only some values of {}, "
     "name that argument in `as_given`."
 )
 
@@ -147,7 +147,9 @@ class ShapeTuning:
         try:
             winner = run.finish()
         except TunerError as error:
-            if hint := self._cases.hint or (_AS_GIVEN if MADE_UP in str(error) else ""):
+            floats = [one.name for one in kernel.arguments if one.kind.is_given and one.type.is_float]
+            as_given = _AS_GIVEN.format(" or ".join(floats)) if floats and MADE_UP in str(error) else ""
+            if hint := self._cases.hint or as_given:
                 raise TunerError(f"{error}{hint}") from error
             raise
         trials = run.scheduler.known

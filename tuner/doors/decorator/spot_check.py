@@ -8,7 +8,6 @@ from tuner.doors.decorator.body import Body, Effects
 from tuner.doors.decorator.invocation import Invocation
 from tuner.doors.decorator.made_up import Variations
 from tuner.doors.decorator.shape_kernel import ShapeKernel
-from tuner.model.arguments import Kind
 from tuner.model.fixed_size import shape_of
 
 
@@ -21,20 +20,18 @@ def matches_the_body(loaded: ShapeKernel, body: Body, call: Invocation) -> bool:
         return False
     if effects.returned != kernel.returned or (callers := _passed(loaded, body, call, effects, None)) is None:
         return False
-    made_up = Variations(body, call, effects, kernel).of_floats()
+    made_up = Variations(body, call, effects, kernel).of_floats_as(kernel.checked_with)
     return made_up is None or _passed(loaded, body, made_up.call, made_up.effects, callers) is not None
 
 
 def _passed(loaded: ShapeKernel, body: Body, call: Invocation, effects: Effects, like: Answer | None) -> Answer | None:
     """The answer that it meets, if it does. Most are so near the body that the precise runs can be saved."""
     library, kernel = call.library, loaded.kernel
-    inputs = (one.name for one in kernel.of_kind(Kind.INPUT))
-    if not all(library.same_bytes(effects.copies[name], call.arrays[name]) for name in inputs):
+    if not set(effects.changed(call)) <= {one.name for one in kernel.outputs}:
         return None
     got, _ = loaded(call.copied(), {})
-    names = [one.name for one in kernel.outputs]
-    right = plain_answer(call, effects, names, like)
+    right = plain_answer(call, effects, kernel, like)
     if right.accepts(library, got):
         return right
-    right = answer(body, call, effects, names, like)
+    right = answer(body, call, effects, kernel, like)
     return right if right.accepts(library, got) else None

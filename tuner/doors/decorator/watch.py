@@ -5,6 +5,7 @@ there every attribute that any of them names. That is too much rather than too l
 """
 
 import dis
+import os
 import site
 import sys
 import sysconfig
@@ -31,7 +32,11 @@ _WRAPPERS: dict[Any, tuple[str, ...]] = {
     property: ("fget",),
     cached_property: ("func",),
 }
-_CALLED_UNNAMED = ("__call__", "__init__", "__getitem__", "__getattr__", "__wrapped__", "forward")
+_NAMING = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM", "LOAD_CONST")  # A text may be for `getattr`.
+_ENVIRONMENT = {"environ", "getenv"}
+# The methods that run with no mention of their names: of an object that is used, and of a class that is called.
+_OF_AN_OBJECT = ("__call__", "__getitem__", "__getattr__", "forward")
+_OF_A_CLASS = ("__init__", "__post_init__", *_OF_AN_OBJECT)
 
 
 class _Binding(NamedTuple):
@@ -50,6 +55,7 @@ class Watch:
         self._contents = list[Callable[[], bool]]()  # Each says whether a container or an array is as it was.
         self._ignored = set[object]()
         self._places = list[object]()  # What identifies each of the bindings, and then each of the contents.
+        self._arrays = set[object]()  # The places that hold arrays.
 
     def holds(self, _arguments: object = ()) -> bool:
         """Every warm call asks this."""
@@ -71,12 +77,23 @@ class Watch:
         self._bindings = list(bindings.values())
         self._contents = list(contents.values())
         self._places = [*bindings, *contents]
+        self._arrays = walk.arrays
+
+    @property
+    def has_arrays(self) -> bool:
+        return bool(self._arrays)
+
+    def sees_a_changed_array(self) -> bool:
+        return not self._arrays.isdisjoint(self._changed())
 
     def ignore_changes(self) -> None:
         """From the next `renew` on, for what has changed since the last. That is for the body's own log or counter."""
-        unchanged = [read(name) is value for read, name, value in self._bindings]
+        self._ignored.update(self._changed())
+
+    def _changed(self) -> list[object]:
+        unchanged = [_is_same(read(name), value) for read, name, value in self._bindings]
         unchanged += [is_unchanged() for is_unchanged in self._contents]
-        self._ignored.update(place for place, same in zip(self._places, unchanged, strict=True) if not same)
+        return [place for place, same in zip(self._places, unchanged, strict=True) if not same]
 
 
 def _is_equal(value: object, old: object) -> bool:
@@ -105,8 +122,11 @@ class _Walk:
     def __init__(self, function: object, objects: Iterable[object]) -> None:
         self.bindings = dict[object, _Binding]()
         self.contents = dict[object, Callable[[], bool]]()
+        self.arrays = set[object]()  # Of the keys of both.
         self._package = str(getattr(innermost(function), "__module__", "")).partition(".")[0]
-        self._names = set(_CALLED_UNNAMED)
+        self._qualified_name = str(getattr(innermost(function), "__qualname__", ""))
+        self._classes = set[tuple[type, tuple[str, ...]]]()
+        self._names = {"__wrapped__"}
         self._namespaces = list[tuple[object, Mapping[str, Any]]]()
         self._waiting = deque([function, *objects])
         seen = dict[int, object]()
@@ -115,6 +135,9 @@ class _Walk:
             if type(value) not in _PLAIN and id(value) not in seen:
                 seen[id(value)] = value
                 self._visit(value)
+        if not self._names.isdisjoint(_ENVIRONMENT):
+            for name in filter(str.isupper, self._names):
+                self._bind(os.environ, os.environ.get, name)
 
     def _visit(self, value: Any) -> None:
         if library := library_of(value):
@@ -125,12 +148,22 @@ class _Walk:
             if self._is_users(value.__name__, vars(value).get("__file__")):
                 self._visit_namespace(vars(value))
         elif isinstance(value, type):
-            for base in value.__mro__:
-                module = sys.modules.get(base.__module__)
-                if module is None or self._is_users(base.__module__, vars(module).get("__file__")):
-                    self._visit_namespace(vars(base), owner=base)
+            self._visit_class(value, _OF_A_CLASS)
         else:
             self._visit_object(value)
+
+    def _visit_class(self, kind: type, unnamed: tuple[str, ...]) -> None:
+        """A method's own class is not taken to be called. Its `forward` leads to weights that each step changes."""
+        if (kind, unnamed) in self._classes:
+            return
+        self._classes.add((kind, unnamed))
+        is_own = any(self._qualified_name.startswith(f"{base.__qualname__}.") for base in kind.__mro__)
+        for base in kind.__mro__:
+            module = sys.modules.get(base.__module__)
+            if module is None or self._is_users(base.__module__, vars(module).get("__file__")):
+                self._visit_namespace(vars(base), owner=base)
+                for name in vars(base).keys() & (() if is_own else unnamed):
+                    self._bind(base, vars(base).get, name)
 
     def _is_users(self, module: str | None, file: str | None) -> bool:
         if str(module).partition(".")[0] in (self._package, "__main__"):
@@ -148,11 +181,12 @@ class _Walk:
         for instruction in instructions(code):
             name = instruction.argval
             if instruction.opname == "LOAD_GLOBAL":
+                self._names.update(_ENVIRONMENT.intersection([name]))
                 if name in function.__globals__:
                     self._bind(function.__globals__, function.__globals__.get, name)
             elif instruction.opname == "IMPORT_NAME":
                 self._waiting.append(sys.modules.get(name))
-            elif isinstance(name, str) and "FAST" not in instruction.opname:  # A text may be for `getattr`.
+            elif isinstance(name, str) and instruction.opname in _NAMING:
                 self._learn(name)
 
     def _learn(self, name: str) -> None:
@@ -178,7 +212,7 @@ class _Walk:
             self._waiting.extend(value)
         elif isinstance(value, dict | list | set | deque):
             self._visit_container(value)
-        self._waiting.append(type(value))
+        self._visit_class(type(value), _OF_AN_OBJECT)
         for base in type(value).__mro__:
             for name, member in vars(base).items() if "__slots__" in vars(base) else ():
                 if isinstance(member, MemberDescriptorType):
@@ -204,6 +238,7 @@ class _Walk:
         self._waiting.extend(items)
 
     def _visit_array(self, array: Any, library: ArrayLibrary) -> None:
+        self.arrays.add(id(array))
         if library is not NUMPY:
             state = _state(array, library)
             self.contents[id(array)] = lambda: _state(array, library) == state
@@ -220,6 +255,8 @@ class _Walk:
     def _bind(self, owner: object, read: Callable[[Any], object], name: object) -> None:
         value = read(name)
         self.bindings[id(owner), name] = _Binding(read, name, value)
+        if library_of(value):
+            self.arrays.add((id(owner), name))
         self._waiting.append(value)
 
 

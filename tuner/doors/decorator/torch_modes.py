@@ -1,31 +1,47 @@
-"""Running a body on made-up tensors without harm to the caller. Only PyTorch's tensors on a GPU need this.
-
-A bad index trips an assertion on the GPU, which ends the whole CUDA context. On the CPU it is only an exception.
-"""
+"""Running a body on tensors that the caller did not give: without harm to the caller, and more precisely."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 # These assert something of floats, such as that they are probabilities.
 _ASSERTING = ("binary_cross_entropy", "bernoulli", "multinomial", "poisson", "_assert_async")
 _COPYING = ("_to_copy", "copy_", "clone", "_local_scalar_dense")
 
 
-class Rehearsal(TorchDispatchMode):  # type: ignore[misc]
-    """While it is entered, each operator that may assert runs first on copies on the CPU."""
+class _Mode(TorchDispatchMode):  # type: ignore[misc]
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Or PyTorch imports its compiler, which takes seconds.
+
+
+class InDoubles(_Mode):
+    """While it is entered, all that would be float is double, even where a body says `.float()`."""
+
+    def __torch_dispatch__(self, operator: Any, _: object, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        arguments, keywords = tree_map(_doubled, (args, kwargs or {}))
+        return tree_map(_doubled, operator(*arguments, **keywords))
+
+
+def _doubled(value: Any) -> Any:
+    if isinstance(value, torch.Tensor) and value.dtype is torch.float32:
+        return value.double()
+    return torch.float64 if value is torch.float32 else value
+
+
+class Rehearsal(_Mode):
+    """While it is entered, each operator that may assert runs first on copies on the CPU.
+
+    A bad index trips an assertion on the GPU, which ends the whole CUDA context. On the CPU it is only an exception.
+    """
 
     def __init__(self, has_other_integers: bool) -> None:
         """The caller's own integers are good indices, so those need no rehearsal until floats have given more."""
         super().__init__()
         self._doubts_integers = has_other_integers
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # Or PyTorch imports its compiler, which takes seconds.
 
     def __torch_dispatch__(self, operator: Any, _: object, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         given = (args, kwargs or {})
