@@ -18,6 +18,7 @@ from tuner.model.arguments import Argument, Kind
 from tuner.model.arrays import Library, array_at, release_pools
 from tuner.model.case import Bytes, Case, Inputs, as_array
 from tuner.model.kernel import Kernel
+from tuner.model.numbers import Number
 from tuner.model.plan import CallPlan
 from tuner.model.problem import Problem
 from tuner.model.status import Status
@@ -194,12 +195,13 @@ class DeviceCase:
             return f"{sum(one.wrong for one in mismatches):,} numbers at {self}{hint}. {worst}"
         return ""
 
-    def sketches(self) -> dict[str, Sketch]:
-        """Where there is no right answer: of the arrays that the variant just checked has written."""
+    def sketches(self, formats: Mapping[str, Number]) -> dict[str, Sketch]:
+        """Of the arrays with no right answer that the variant just checked has written. `formats` override types."""
+        written = [one for one in self._outputs if not one.compared and one.name not in self._unwritten]
+        numbers = {one.name: formats.get(one.name, one.type.number) for one in written}
         return {
-            one.name: self.checker.sketch(one.type.number, self._buffers[one.name], self._originals[one.name])
-            for one in self._outputs
-            if not one.compared and one.name not in self._unwritten
+            name: self.checker.sketch(number, self._buffers[name], self._originals[name])
+            for name, number in numbers.items()
         }
 
     def _download(self, array: Argument) -> Bytes:

@@ -12,6 +12,7 @@ from tuner.device.replies import Failure, PreparedCases, Sustained, Timing
 from tuner.device.stopping import MOST_SAMPLES
 from tuner.device.worker import GpuWorker
 from tuner.errors import TunerError
+from tuner.model.numbers import Number
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
 from tuner.model.status import Status
@@ -50,6 +51,7 @@ class GpuSession:
         self._done = dict[object, tuple[object, object]]()  # Each step's arguments and result.
         self.timing = TimingMethod.EVENTS
         self.reads_sensors = False  # Whether each timing comes with the GPU's temperature and clocks.
+        self.sketched_as = dict[str, Number]()  # Arrays with no right answer whose numbers are not of their own type.
         self._listed = 0  # How many of a kernel's listed variants the worker has been sent.
 
     def __enter__(self) -> Self:
@@ -169,6 +171,8 @@ class GpuSession:
         self._once(GpuWorker.time_by, self.timing)
         if self.reads_sensors:
             self._once(GpuWorker.read_sensors)
+        if self.sketched_as:
+            self._once(GpuWorker.sketch_as, self.sketched_as)
 
     def _on_timed_case(self, method: Callable[..., _Reply], *arguments: object, patience: int = 1) -> _Reply:
         self._ready_to_time()

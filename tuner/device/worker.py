@@ -21,6 +21,7 @@ from tuner.device.screening import Screening
 from tuner.device.sustain import Sustainer
 from tuner.device.timer import CallTimer, RepeatedCall
 from tuner.model.listing import ListedVariant
+from tuner.model.numbers import Number
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
 from tuner.model.status import Status
@@ -41,6 +42,7 @@ class GpuWorker(Rechecker):
         self._sustainer = Sustainer(self._device)
         self._rival, self._next_look = "", 0.0
         self._reads_sensors = False
+        self._sketched_as: Mapping[str, Number] = {}
 
     def gpu(self) -> Gpu:
         return self._device.gpu
@@ -75,6 +77,9 @@ class GpuWorker(Rechecker):
         """From now on, at the end of each trial and each sustained run."""
         self._reads_sensors = True
 
+    def sketch_as(self, formats: Mapping[str, Number]) -> None:
+        self._sketched_as = formats
+
     def describe(self) -> PreparedCases:
         return self._screening.describe()
 
@@ -88,7 +93,7 @@ class GpuWorker(Rechecker):
             self._refuse_if_too_slow(loaded)
             start = time.monotonic()
             self._full.check(loaded)
-            sketches = self._full.sketches() if self._kernel.unchecked else {}
+            sketches = self._full.sketches(self._sketched_as) if self._kernel.unchecked else {}
             checked, call = time.monotonic(), self._full.call_of(loaded)
             timer = partial(self._timer.time, checked_last=True)
             if self._timer.needs_warm_up(checked - start):

@@ -172,3 +172,15 @@ def test_two_that_disagree_both_stay_with_a_warning(emulated):
     with pytest.warns(UserWarning, match="'c' changes with every value of flaw.* the winner may be wrong"):
         results, _ = tune({"flaw": [0, 1]}, answer=None)
     assert failures(results) == ["", ""]
+
+
+def test_floats_in_structs_and_halves_in_integers_may_differ_by_rounding(emulated):
+    source = """#include <cuda_fp16.h>
+    struct Point { float x, y; };
+    __global__ void place(Point* point, __half* weight) {
+      *point = {1 + 1e-6f * blockDim.x, 2};
+      *weight = __half(1 + 1e-3f * blockDim.x);
+    }"""
+    arguments = [np.zeros(1, [("x", "f4"), ("y", "f4")]), np.zeros(1, np.uint16)]
+    results, _ = tune({"block_size_x": [1, 2]}, "place", source, 1, arguments, answer=None)
+    assert failures(results) == ["", ""]

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import chain, count, repeat
 from typing import Any
 from urllib.parse import quote
 
 from tuner.api.choose import name_from_python
 from tuner.digest import digest
 from tuner.doors.script.arguments import read_arguments, read_constants, with_answers
+from tuner.doors.script.dtypes import hidden_floats
 from tuner.doors.script.recipes import Params, Recipes
 from tuner.doors.script.signature import Signature
 from tuner.model.expr import Value
@@ -16,6 +17,7 @@ from tuner.model.fixed_size import by_listing, fixed_kernel
 from tuner.model.flags import Flag
 from tuner.model.kernel import STORED, UNCHECKED, Kernel
 from tuner.model.listing import Listing
+from tuner.model.numbers import Number
 from tuner.model.space import Variant
 from tuner.model.workload import FixedWorkload
 from tuner.store.database import Database
@@ -87,6 +89,14 @@ class Call:
         revisions = (f"{self._code}.{number}" for number in count())
         fingerprint = next(one for one in revisions if one not in faulty)
         self.workload = replace(self.workload, kernel=replace(self.kernel, fingerprint=fingerprint))
+
+    @property
+    def hidden_floats(self) -> dict[str, Number]:
+        """By name, the arrays that hold floats in a dtype which is none."""
+        types = chain((one.type for one in self._signature.declared or ()), repeat(None))
+        pairs = zip(self.given, types, strict=False)
+        formats = {one.argument.name: hidden_floats(one.value.dtype, declared) for one, declared in pairs}
+        return {name: number for name, number in formats.items() if number}
 
     @staticmethod
     def named(params: Params) -> Variant:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tuner.compile.signature import ParameterType
-from tuner.model.numbers import Number
+from tuner.model.numbers import DOUBLE, FLOAT, Number
 
 _FULL_FLOATS = ("float32", "float64")
 
@@ -22,6 +22,16 @@ def mismatch(dtype: np.dtype[Any], parameter: ParameterType) -> str:
     if parameter.element is None or any(_suits(one, parameter.element.number) for one in held):
         return ""
     return f"{parameter.element}*"
+
+
+def hidden_floats(dtype: np.dtype[Any], parameter: ParameterType | None) -> Number | None:
+    """The format of an array that is all floats though its dtype is none: a struct of them, or integers for halves."""
+    held = {one.name for one in _numbers_in(dtype)}
+    for number in (FLOAT, DOUBLE) if dtype.names else ():
+        if held == {number.dtype} and dtype.itemsize % number.size == 0:
+            return number
+    element = parameter.element if parameter else None
+    return element.number if element and element.is_float and dtype.kind in "iu" else None
 
 
 def _numbers_in(dtype: np.dtype[Any]) -> list[np.dtype[Any]]:

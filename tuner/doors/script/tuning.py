@@ -82,6 +82,7 @@ class Tuning:
             if self.observers.power and (reason := testbed.session.why_no_energy()):
                 raise TunerError(f"The observer cannot read power: {reason}.")
             testbed.session.reads_sensors = bool(self.observers.sensors)
+            testbed.session.sketched_as = self.call.hidden_floats
             run = TuningRun.start(testbed, request, f"tuner.tune_kernel({kernel.entries[0]!r}, ...)")
             results, winner = self._finish(run)
             if options.keep_data:
