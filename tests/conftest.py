@@ -24,6 +24,7 @@ from tuner.cli.main import main
 from tuner.device.checks import Checker
 from tuner.device.nvml import driver_present
 from tuner.device.session import checks_program
+from tuner.doors.script.run_workers import close_kept_workers
 from tuner.model.arrays import PyTorch
 from tuner.process import Host, child_environment
 
@@ -80,6 +81,8 @@ def _isolated(request, monkeypatch, tmp_path):
         monkeypatch.setenv("TUNER_ENERGY_WINDOW", "0.001")
         monkeypatch.setenv("TUNER_WARM_UP", "0.001")
         monkeypatch.setattr(Host, "start", start_forked)
+    yield
+    close_kept_workers()
 
 
 @pytest.fixture

@@ -133,6 +133,7 @@ class CudaDevice:
             driver=f"{release} ({cuda})" if release else cuda,
             mig=name.partition(" MIG ")[2],
             watchdog=bool(attribute("KERNEL_EXEC_TIMEOUT")),
+            exclusive=bool(attribute("COMPUTE_MODE")),
             uuid=self._uuid,
             bus=f"{attribute('PCI_DOMAIN_ID'):04X}:{attribute('PCI_BUS_ID'):02X}:{attribute('PCI_DEVICE_ID'):02X}.0",
         )

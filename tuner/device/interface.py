@@ -44,6 +44,7 @@ class Gpu:
     driver: str
     mig: str = ""  # The slice's profile, such as 3g.40gb.
     watchdog: bool = False  # The display driver kills long launches.
+    exclusive: bool = False  # Only one process at a time may use it.
     uuid: str = ""
     bus: str = ""  # Its PCI address.
 

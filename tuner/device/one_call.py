@@ -1,4 +1,4 @@
-"""A worker that calls one variant once, with no check, and gives back what its arrays then hold."""
+"""A worker that calls a variant once, with no check, and gives back what its arrays then hold."""
 
 import pkgutil
 
@@ -32,10 +32,14 @@ class OneCall:
         for array in loaded.plan.constants:
             device.upload(loaded.constants[array.name], case.given(array))
         device.time([loaded.call(case.problem, self._addresses, case.parameters)], [])  # It waits for the launch.
+        loaded.unload()
 
-    def download(self) -> dict[str, bytes]:
-        """The arrays that may have been written."""
+    def finish(self) -> dict[str, bytes]:
+        """The arrays that may have been written. It then holds nothing of this call."""
         kernel, problem = self._case.kernel, self._case.problem
-        return {
-            a.name: self._device.download(self._addresses[a.name], kernel.bytes_of(a, problem)) for a in kernel.outputs
-        }
+        sizes = {output.name: kernel.bytes_of(output, problem) for output in kernel.outputs}
+        written = {name: self._device.download(self._addresses[name], size) for name, size in sizes.items()}
+        for address in self._addresses.values():
+            self._device.release(address)
+        del self._case, self._addresses
+        return written

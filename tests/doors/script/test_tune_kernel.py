@@ -7,8 +7,9 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
-from conftest import query
+from conftest import all_gone, query
 from support.kernel_tuner_scripts import ANSWER, ARGUMENTS, SOURCE, SPEEDS, A, B, C, N, failures, tune
 
 import tuner
@@ -299,6 +300,19 @@ def test_a_type_that_a_knob_chooses_must_suit_the_array(emulated):
         results, _ = tune(params, "copy", COPY, 4, [0 * data, data], answer=None)
     assert failures(results) == ["", "InvalidConfig"]
     assert "copy(float* out, const float* in" in tuner.export("copy", unchecked=True).read_text()
+
+
+def test_calls_of_run_kernel_in_a_row_share_workers_that_then_end(emulated, monkeypatch):
+    def workers_after_a_call():
+        assert np.array_equal(tuner.run_kernel("add", SOURCE, N, ARGUMENTS, {"flaw": 0}, quiet=True)[0], ANSWER[0])
+        return {one for one in psutil.Process().children() if one.cmdline()[-2:-1] == ["tuner.process"]}
+
+    monkeypatch.setattr("tuner.doors.script.run_workers._KEPT_S", 60)
+    first = workers_after_a_call()
+    assert len(first) == 1 and workers_after_a_call() == first
+    monkeypatch.setattr("tuner.doors.script.run_workers._KEPT_S", 0.1)
+    workers_after_a_call()
+    assert all_gone(first)
 
 
 def test_run_kernel_returns_every_argument_in_its_own_layout(emulated):

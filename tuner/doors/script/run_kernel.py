@@ -1,7 +1,6 @@
 """Kernel Tuner's run_kernel."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from tuner.device.interface import DeviceError, current_backend
 from tuner.doors.script.arguments import in_host_memory
 from tuner.doors.script.call import Call
 from tuner.doors.script.recipes import Recipes, block_names, read_compiler_options
+from tuner.doors.script.run_workers import run_workers
 from tuner.doors.script.signature import Signature
 from tuner.doors.script.support import check_knobs, check_options, start_log
 from tuner.errors import BadInput, TunerError
@@ -50,19 +50,16 @@ def run_kernel(
     check_knobs(params)
     start_log(kernel_name, log)
     names, divisors = block_names(block_size_names, params, tuning=False), (grid_div_x, grid_div_y, grid_div_z)
-    backend = current_backend()
-    with ExitStack() as stack:
-        pool = stack.enter_context(CompilePool(backend.compiler, 1))
-        worker = None
-        if backend.driver_present():  # The GPU opens while the kernel is read.
-            worker = stack.enter_context(closing(Worker(*backend.worker("tuner.device.one_call:OneCall", int(device)))))
+    with run_workers(int(device)) as workers:  # The GPU opens while the kernel is read.
         options = read_compiler_options(compiler_options)
         recipes = Recipes(kernel_name, kernel_source, problem_size, divisors, names, defines, smem_args, options)
-        signature = Signature(recipes, pool, likely_arch(backend), in_host_memory(arguments), [params])
+        signature = Signature(
+            recipes, workers.pool, likely_arch(current_backend()), in_host_memory(arguments), [params]
+        )
         call = Call(recipes, {name: [value] for name, value in params.items()}, signature, cmem_args)
         choose.require_driver("run_kernel needs a GPU")
-        assert worker is not None
-        written = _run(call, pool, worker, quiet)
+        assert workers.gpu is not None
+        written = _run(call, workers.pool, workers.gpu, quiet)
     return [
         _like(argument, one.shaped(written.get(one.argument.name) or one.input.tobytes()))
         if one.argument.kind.on_device
@@ -87,7 +84,7 @@ def _run(call: Call, pool: CompilePool, worker: Worker, quiet: bool) -> dict[str
         raise TunerError(f"{kernel.name} hung: {error} (TUNER_TRIAL_TIMEOUT sets the limit).") from error
     except (DeviceError, WorkerDied) as error:
         raise TunerError(f"{kernel.name} failed: {error}.") from error
-    written: dict[str, bytes] = worker.call("download", timeout=None)
+    written: dict[str, bytes] = worker.call("finish", timeout=None)
     return written
 
 
