@@ -116,6 +116,15 @@ def test_a_body_that_changes_before_the_backward_pass_gives_no_gradient(emulated
         loss.backward()
 
 
+@pytest.mark.parametrize("use_reentrant", [False, True])
+def test_inside_a_checkpoint(emulated, use_reentrant):
+    from torch.utils.checkpoint import checkpoint
+
+    x, w = leaves("cpu")
+    checkpoint(gated(), x, w, 1.5, use_reentrant=use_reentrant).sum().backward()
+    torch.testing.assert_close(x.grad, 3 * x * w)
+
+
 def test_a_gradient_that_the_kernel_cannot_know_of_is_not_dropped(emulated):
     gain = torch.tensor(2.0, requires_grad=True)
 

@@ -136,7 +136,8 @@ class Body:
             for name, array in call.arrays.items()
         }
         before = {name: array.grad_fn for name, array in tracked.items()}
-        with _as_the_reference():
+        saving_nothing = PYTORCH.module.autograd.graph.saved_tensors_hooks(lambda one: None, lambda one: one)
+        with _as_the_reference(), saving_nothing:  # A checkpoint around the call must not count what this saves.
             after = self.effects_on(call.with_values(tracked)).arrays
         return frozenset(
             name for name, one in after.items() if one.requires_grad and one.grad_fn is not before.get(name)

@@ -4,6 +4,7 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 from tuner.doors.decorator.body import Body
@@ -100,7 +101,12 @@ class CheckedCalls:
             values = [usual if place is None else given[place] for place, usual in scalars]
             return own is not None and (token, *map(_kind, values)) in own.passed and own.watch.holds()
 
-        return covers
+        if objects:
+            return covers
+        given_scalars = itemgetter(*(place for place, _ in scalars if place is not None))
+        usual_scalars = given_scalars(dict(scalars))
+        holds = checks.watch.holds
+        return lambda given: holds() if given_scalars(given) == usual_scalars else covers(given)
 
     def _token(self, loaded: ShapeKernel) -> object:
         return loaded if self._each_shape else loaded.kernel.fingerprint
