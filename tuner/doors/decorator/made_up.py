@@ -178,8 +178,8 @@ class Variations:
 
 
 def _computable(library: ArrayLibrary, array: Any) -> Any:
-    """In a type that has all operations."""
-    return array if library.dtype(array) == DOUBLE.dtype else library.converted(array, FLOAT.dtype)
+    """In a type that has all operations, and with no history in autograd."""
+    return library.converted(array, DOUBLE.dtype if library.dtype(array) == DOUBLE.dtype else FLOAT.dtype)
 
 
 def _not_finite(library: ArrayLibrary, array: Any) -> int:
