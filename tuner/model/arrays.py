@@ -120,8 +120,9 @@ class ArrayLibrary:
         """How often it has been written to, where its library counts that."""
         return 0
 
-    def mark_written(self, arrays: Sequence[Any]) -> None:
-        """Adds to that count."""
+    def write_marker(self) -> Callable[[Any], None]:
+        """A function that adds to an array's count."""
+        return lambda array: None
 
     def wait(self, array: Any) -> None:
         """For all work on its device."""
@@ -259,9 +260,10 @@ class PyTorch(ArrayLibrary):
     def writes(self, array: Any) -> int:
         return 0 if array.is_inference() else int(array._version)
 
-    def mark_written(self, arrays: Sequence[Any]) -> None:
-        """So that autograd notices if it has saved one of them."""
-        self.module.autograd.graph.increment_version(arrays)
+    def write_marker(self) -> Callable[[Any], None]:
+        """So that autograd notices if it has saved the tensor."""
+        marker: Callable[[Any], None] = self.module.autograd.graph.increment_version
+        return marker
 
     def wait(self, array: Any) -> None:
         if array.is_cuda:

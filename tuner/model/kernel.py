@@ -1,11 +1,12 @@
 """A kernel: sources, knobs, arguments and launches. Every door makes one."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from tuner.digest import digest
 from tuner.errors import BadInput
@@ -72,6 +73,17 @@ class Returned:
 
     names: tuple[str, ...]
     container: str  # "tuple", "list", or empty for one array or none.
+
+    def finder(self, keys: Mapping[str, Any]) -> Callable[[Any], Any]:
+        """From a dict or a list, which has each array under its key, to the result."""
+        wanted = [keys[name] for name in self.names]
+        if not self.container:
+            return itemgetter(*wanted) if wanted else lambda _: None
+        container = list if self.container == "list" else tuple
+        return lambda values: container([values[key] for key in wanted])
+
+    def of(self, values: Mapping[str, object]) -> Any:
+        return self.finder({name: name for name in self.names})(values)
 
 
 class CaseSource(Protocol):

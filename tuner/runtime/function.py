@@ -11,6 +11,7 @@ from tuner.errors import BadInput, TunerError
 from tuner.model.arguments import Kind
 from tuner.model.arrays import LEGACY_STREAM, PYTORCH, library_of
 from tuner.model.case import Bytes, Inputs
+from tuner.model.kernel import Returned
 from tuner.model.problem import requested_problems
 from tuner.runtime.arguments import BYTES_LIKE, check_type, host_bytes, new_output, small_input
 from tuner.runtime.binding import Binder
@@ -51,7 +52,8 @@ class TunedKernel(KernelCallable):
         self._dimensions = [(a.name, a.dimension) for a in kernel.of_kind(Kind.DIMENSION)]
         self._outputs = kernel.outputs
         self._success_flags = SuccessFlags(kernel, launcher.device)
-        self._returned = [output.name for output in kernel.outputs if not output.error_if_zero]
+        returned = tuple(output.name for output in kernel.outputs if not output.error_if_zero)
+        self._returned = Returned(returned, "tuple" if len(returned) > 1 else "")
 
     @property
     def dtypes(self) -> dict[str, Any]:
@@ -88,14 +90,14 @@ class TunedKernel(KernelCallable):
                 raise BadInput(f"{name} has no plain memory of its own, which {self.kernel} needs.")
         flags = self._success_flags.left_out(values)
         planned = self._run(values, keywords.get("stream"))
-        if written := [tensors[output.name] for output in self._outputs if output.name in tensors]:
-            PYTORCH.mark_written(written)
+        for name in tensors.keys() & {output.name for output in self._outputs}:
+            PYTORCH.write_marker()(tensors[name])
         raise_if_zero(flags, values)
         if planned and not flags and "stream" not in keywords and self._may_be_remembered(given):
             places = self._bind.places(arguments, named, given)
             fixed = [*(name for name, _ in self._dimensions), *self._fixed_scalars]
-            self._tensor_calls.remember(arguments, named, TensorCall(*planned, values, places, fixed, self._result))
-        return self._result(values)
+            self._tensor_calls.remember(arguments, named, TensorCall(*planned, values, places, fixed, self._returned))
+        return self._returned.of(values)
 
     def outline(self, arguments: tuple[Any, ...], keywords: dict[str, Any], launch: TracedLaunch) -> Any:
         values = self._bind(arguments, keywords)
@@ -106,7 +108,7 @@ class TunedKernel(KernelCallable):
             one.name: traced_output(self._dispatcher, one, values) for one in self._outputs if one.name not in values
         }
         launch(values, [output.name for output in self._outputs])
-        return self._result(values)
+        return self._returned.of(values)
 
     def _refuse_a_gradient(self, values: Inputs) -> None:
         """It has none, so training would go on without it."""
@@ -119,10 +121,6 @@ class TunedKernel(KernelCallable):
 
     def fill(self, values: Inputs) -> None:
         self._run(values, None)
-
-    def _result(self, values: Inputs) -> Any:
-        names = self._returned
-        return values[names[0]] if len(names) == 1 else tuple([values[name] for name in names]) or None
 
     def _may_be_remembered(self, given: Inputs) -> bool:
         for argument in self.launcher.arrays:

@@ -2,7 +2,7 @@
 
 import struct
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -125,6 +125,30 @@ class Launcher:
             end = start + size
             scratch[argument] = range(start, end)
         return SizedCall(problem, self._loaded.at(problem), buffers, outputs, scratch, end, packed, operands)
+
+    def by_position(
+        self, plan: SizedCall, arrays: Sequence[str], nulls: Sequence[str], defaults: Inputs, places: Mapping[str, int]
+    ) -> Callable[[tuple[int, ...], Sequence[Any], int], None]:
+        """`enqueue` for warm calls, given the addresses of `arrays`, a list with values at `places`, and a stream."""
+
+        def named(addresses: tuple[int, ...]) -> Pairs:
+            return *zip(arrays, addresses, strict=True), *((name, 0) for name in nulls)
+
+        remembered = lru_cache(_PLACEMENTS)(named)
+        packed = lru_cache(_PLACEMENTS)(lambda addresses: self._pack_launches(plan, named(addresses)))
+        on_host = [(name, place) for name, place in places.items() if name not in arrays]
+
+        def enqueue_any(addresses: tuple[int, ...], given: Sequence[Any], stream: int) -> None:
+            values = defaults.copy()
+            for name, place in on_host:
+                values[name] = given[place]
+            self.enqueue(plan, remembered(addresses), values, stream)
+
+        def enqueue_packed(addresses: tuple[int, ...], _: Sequence[Any], stream: int) -> None:
+            for start, parameters in packed(addresses):
+                start(parameters, stream)
+
+        return enqueue_packed if self._only_arrays else enqueue_any
 
     def enqueue(self, plan: SizedCall, addresses: Pairs, values: Inputs, stream: int) -> None:
         """`values` has the host and scalar arguments."""

@@ -9,6 +9,7 @@ from tuner.device.interface import ALREADY_CURRENT
 from tuner.model.arguments import Argument
 from tuner.model.arrays import LEGACY_STREAM, PYTORCH
 from tuner.model.case import Inputs
+from tuner.model.kernel import Returned
 from tuner.runtime.launcher import Launcher, SizedCall, UnusableArray
 
 MISSED = object()
@@ -20,7 +21,10 @@ Guard = Callable[[Sequence[Any]], bool]  # Of a call's arguments: whether it may
 
 
 class TensorCall:
-    """A launch whose arrays' shapes, types and device are settled."""
+    """A launch whose arrays' shapes, types and device are settled.
+
+    It keeps a call's values in a list, and picks from that by position, since a dict would take a tenth of its time.
+    """
 
     def __init__(
         self,
@@ -29,28 +33,32 @@ class TensorCall:
         values: Inputs,
         places: Mapping[str, int],
         fixed: Sequence[str],
-        result: Callable[[Inputs], Any],
+        returned: Returned,
         guard: Guard | None = None,
     ) -> None:
         """From a call that worked. `places` are where the caller gave its `values`, and `fixed` ones may not change."""
         torch, arrays = sys.modules["torch"], [array.name for array in launcher.arrays]
         empty = [name for name in arrays if type(values[name]) is bytes]  # Only b"" is remembered.
         arrays, fixed = [name for name in arrays if name not in empty], [*fixed, *empty]
-        self._nulls = [(name, 0) for name in empty]
         model = next(name for name in arrays if name in places)
-        self._enqueue, self._current = partial(launcher.enqueue, plan), launcher.device.current
-        self._arrays, self._result, self._guard = arrays, result, guard
-        self._places = list(places.items())
-        self._defaults = {name: value for name, value in values.items() if name not in places and name not in arrays}
-        self._fixed = [(places[name], values[name]) for name in fixed if name in places]
-        self._stream = partial(PYTORCH.stream_finder(), values[model].get_device())
         made = [array for array in launcher.arrays if array.name in arrays and array.name not in places]
-        self._made = [(array.name, *_maker(torch, values, array, places, model)) for array in made]
-        self._written = [places[array.name] for array in launcher.kernel.outputs if array.name in places]
+        self._makers = [_maker(torch, values, array, places, model) for array in made]
+        slots = {**places, **{array.name: at - len(made) for at, array in enumerate(made)}}  # New ones come last.
+        self._arrays = [slots[name] for name in arrays]
+        self._fixed = [(places[name], values[name]) for name in fixed if name in places]
+        self._guard = guard
         wants_gradient = any(values[name].requires_grad for name in arrays)
         self._gradient_is_on = torch.is_grad_enabled if wants_gradient else None
+        self._current = launcher.device.current
+        self._stream = partial(PYTORCH.stream_finder(), values[model].get_device())
+        self._written = [places[array.name] for array in launcher.kernel.outputs if array.name in places]
+        self._mark_written = PYTORCH.write_marker()
+        self._result = returned.finder(slots)
+        defaults = {name: value for name, value in values.items() if name not in places and name not in arrays}
+        self._enqueue = launcher.by_position(plan, arrays, empty, defaults, places)
 
-    def __call__(self, given: Sequence[Any]) -> Any:
+    def attempt(self, given: Sequence[Any]) -> Any:
+        """The result, or MISSED."""
         for place, value in self._fixed:
             if given[place] != value:
                 return MISSED
@@ -58,29 +66,26 @@ class TensorCall:
             return MISSED
         if self._guard is not None and not self._guard(given):
             return MISSED
-        values = self._defaults.copy()
-        for name, place in self._places:
-            values[name] = given[place]
-        for name, make, place in self._made:
-            values[name] = make(given[place])
-        addresses = self._nulls.copy()
+        values = [*given]
+        for make, place in self._makers:
+            values.append(make(given[place]))
+        addresses: tuple[int, ...] = ()
         try:
-            for name in self._arrays:
-                addresses.append((name, values[name].data_ptr()))
+            for slot in self._arrays:
+                addresses += (values[slot].data_ptr(),)
         except RuntimeError:  # It has no memory, as under torch.vmap.
             return MISSED
-        stream = self._stream() or LEGACY_STREAM
         context = self._current()
         try:
             if context is ALREADY_CURRENT:
-                self._enqueue(tuple(addresses), values, stream)
+                self._enqueue(addresses, given, self._stream() or LEGACY_STREAM)
             else:
                 with context:
-                    self._enqueue(tuple(addresses), values, stream)
+                    self._enqueue(addresses, given, self._stream() or LEGACY_STREAM)
         except UnusableArray:  # Nothing has run. The long way may copy it.
             return MISSED
-        if self._written:
-            PYTORCH.mark_written([given[place] for place in self._written])
+        for place in self._written:
+            self._mark_written(given[place])
         return self._result(values)
 
 
@@ -111,7 +116,7 @@ class TensorCalls:
         except RuntimeError:  # A sparse or nested tensor has no such facts.
             return MISSED
         for call in alike:
-            if (result := call(given)) is not MISSED:
+            if (result := call.attempt(given)) is not MISSED:
                 return result
         return MISSED
 
@@ -132,11 +137,10 @@ class TensorCalls:
         """It is flat, since that is the quickest to make and to hash."""
         facts: tuple[object, ...] = tuple(keywords) if keywords else ()
         for one in given:
-            kind = type(one)
             if isinstance(one, self._tensor):
-                facts += (kind, one.shape, one.dtype, one.get_device(), one.is_contiguous(), one.requires_grad)
+                facts += (type(one), one.shape, one.dtype, one.get_device(), one.is_contiguous(), one.requires_grad)
             else:
-                facts += (kind,)
+                facts += (type(one),)
         if self._any_autocast():
             facts += tuple(PYTORCH.autocast(one) for one in given if isinstance(one, self._tensor))
         return facts

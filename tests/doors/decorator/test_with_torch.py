@@ -145,9 +145,9 @@ def test_scalars_that_change_at_each_call_compile_no_more_graphs(torch_device, b
         return x * by + step
 
     counter, x = CompileCounterWithBackend(backend), tensors(torch_device)[1]
-    model = torch.compile(lambda x, by, step: f(x, by / 2, step), backend=counter, fullgraph=True)
+    model = torch.compile(lambda x, by, step: f(x, by, step), backend=counter, fullgraph=True)
     for step in range(1000, 1012):  # More than it would compile anew for.
-        torch.testing.assert_close(model(x, 1.1**step % 7, step), x * (1.1**step % 7 / 2) + step)
+        torch.testing.assert_close(model(x, step / 777, step), x * (step / 777) + step)
     assert counter.frame_count <= 2
 
 

@@ -10,7 +10,6 @@ from tuner.doors.decorator.declaration import Declaration
 from tuner.doors.decorator.finder import KernelFinder
 from tuner.doors.decorator.history import latest_version
 from tuner.doors.decorator.invocation import Invocation
-from tuner.doors.decorator.kernels import result_of
 from tuner.doors.decorator.shape_kernel import ShapeKernel
 from tuner.doors.decorator.shape_tuning import Settings
 from tuner.errors import BadInput
@@ -98,8 +97,7 @@ class Autotuned(KernelCallable):
     def _without_a_gradient(self, loaded: ShapeKernel, call: Invocation) -> Inputs:
         """Inside autograd's step, where a call can take the short way."""
         arguments, keywords = self._body.spread(call.values)
-        result, returned = self(*arguments, **keywords), loaded.kernel.returned
-        assert returned is not None
+        result, returned = self(*arguments, **keywords), loaded.returned
         return dict(zip(returned.names, result if returned.container else [result], strict=False))
 
     def _with_gradient(
@@ -132,7 +130,7 @@ class Autotuned(KernelCallable):
             arrays = self._with_gradient(call, written, self._body.differentiable(call), launch_on, None)
         else:
             arrays = launch_on(call)
-        return result_of(effects.returned, call.values | arrays)
+        return effects.returned.of(call.values | arrays)
 
     def fill(self, values: Inputs) -> None:
         outputs = {name: values[name] for name in self._declared.outputs}

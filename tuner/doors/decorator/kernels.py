@@ -1,11 +1,10 @@
 """From a declaration, a call and what the body did with it, to a Kernel."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from numbers import Real
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,7 @@ from tuner.model.elements import ELEMENT_TYPES, element_type, type_of_dtype
 from tuner.model.expr import constant
 from tuner.model.fixed_size import by_formula, fixed_array, fixed_kernel
 from tuner.model.flags import Flag, needs_specific_arch
-from tuner.model.kernel import STORED, Kernel, LaunchSpec, Returned
+from tuner.model.kernel import STORED, Kernel, LaunchSpec
 
 ALIGNMENT = 16  # The widest load. An array that has less is copied first.
 TYPE_MACRO = "TYPE_"
@@ -165,21 +164,6 @@ def _mismatched_types(kernel: Kernel, types: Mapping[str, ParameterType]) -> str
                 f"The macro {TYPE_MACRO}{array.name} gives the source the array's type."
             )
     return ""
-
-
-def result_of(returned: Returned | None, values: Mapping[str, object]) -> object:
-    assert returned is not None
-    if not returned.container:
-        return values[returned.names[0]] if returned.names else None
-    items = [values[name] for name in returned.names]
-    return items if returned.container == "list" else tuple(items)
-
-
-def result_finder(returned: Returned | None) -> Callable[[Mapping[str, object]], object]:
-    """`result_of` for warm calls."""
-    if returned and returned.names and not returned.container:
-        return itemgetter(returned.names[0])
-    return partial(result_of, returned)
 
 
 def _array(call: Invocation, name: str, kind: Kind, array: Any) -> Argument:

@@ -9,7 +9,6 @@ from tuner.compile.program import Compiler, program_for
 from tuner.device.interface import StreamDevice
 from tuner.doors.decorator.history import Choice
 from tuner.doors.decorator.invocation import Invocation
-from tuner.doors.decorator.kernels import result_finder, result_of
 from tuner.model.arguments import Kind
 from tuner.model.case import Inputs
 from tuner.model.fixed_size import shape_of
@@ -27,6 +26,8 @@ class ShapeKernel:
 
     def __init__(self, choice: Choice, compiler: Compiler, device: StreamDevice, index: int) -> None:
         self.kernel, self.variant = kernel, variant = choice.kernel, choice.variant
+        assert kernel.returned is not None
+        self.returned = kernel.returned
         binary = compile_here(compiler, program_for(kernel, variant, device.gpu.arch.name))
         with device.current(), device.beside_a_capture():
             self._launcher = Launcher(kernel, variant, binary, device, kernel.problem(), choice.alignment)
@@ -57,20 +58,20 @@ class ShapeKernel:
         self._function.fill(used | call.scalars)
         for output in (one for one in self.kernel.outputs if one.name in copies):
             arrays[output.name][...] = copies[output.name]
-        library.mark_written([arrays[one.name] for one in self.kernel.of_kind(Kind.INOUT)])
+        for written in self.kernel.of_kind(Kind.INOUT):
+            library.write_marker()(arrays[written.name])
         return arrays, not copies
 
     def result(self, call: Invocation, arrays: Inputs) -> Any:
         if call.library.name == "numpy":  # Its functions give a scalar, not an array with no axes.
             arrays = {name: one if one.ndim or name in call.arrays else one[()] for name, one in arrays.items()}
-        return result_of(self.kernel.returned, arrays)
+        return self.returned.of(arrays)
 
     def tensor_call(self, call: Invocation, arrays: Inputs, places: Mapping[str, int], guard: Guard) -> TensorCall:
         kernel = self.kernel
         fixed = [*call.plain, *kernel.problem().values, *kernel.fixed_scalars]
         values = call.values | dict.fromkeys(call.objects) | deepcopy(call.plain) | arrays  # It may outlive those.
-        result = result_finder(kernel.returned)
-        return TensorCall(self._launcher, self._launcher.plan(()), values, places, fixed, result, guard)
+        return TensorCall(self._launcher, self._launcher.plan(()), values, places, fixed, self.returned, guard)
 
     def _unusable(self, call: Invocation, arrays: Inputs) -> list[str]:
         library, buffers = call.library, self._launcher.arrays
