@@ -69,3 +69,8 @@ def tensors(device, *shape):
     import torch
 
     return [torch.tensor(one, device=device) for one in arrays(*shape)]
+
+
+def quick_backend(device):
+    """For torch.compile. Inductor is slow to build for the CPU."""
+    return "inductor" if device == "cuda" else "aot_eager"

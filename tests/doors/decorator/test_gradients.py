@@ -2,7 +2,7 @@
 
 import pytest
 from conftest import query
-from support.decorated import EACH, ELEMENTWISE, doubling, pure_scaler, tensors
+from support.decorated import EACH, ELEMENTWISE, doubling, pure_scaler, quick_backend, tensors
 
 import tuner
 
@@ -184,6 +184,6 @@ def test_a_model_trains_to_the_same_loss_eagerly_and_compiled(torch_device, back
     right = trained(gate.body, scale.body)
     assert right[-1] < 0.8 * right[0]
     assert trained(gate, scale) == pytest.approx(right, rel=1e-4)
-    backend = "inductor" if torch_device == "cuda" else "aot_eager"  # Inductor takes a minute to build for the CPU.
+    backend = quick_backend(torch_device)
     compiled = trained(gate, scale, lambda loss: torch.compile(loss, fullgraph=True, backend=backend))
     assert compiled == pytest.approx(right, rel=1e-4)

@@ -4,7 +4,18 @@ import threading
 
 import pytest
 from conftest import query
-from support.decorated import BODY_CALLS, EACH, ELEMENTWISE, FLAWED, arrays, doubling, pure_scaler, scaler, tensors
+from support.decorated import (
+    BODY_CALLS,
+    EACH,
+    ELEMENTWISE,
+    FLAWED,
+    arrays,
+    doubling,
+    pure_scaler,
+    quick_backend,
+    scaler,
+    tensors,
+)
 
 import tuner
 
@@ -132,8 +143,7 @@ def test_only_operators_that_may_assert_are_rehearsed():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
-def test_scalars_that_change_at_each_call_compile_no_more_graphs(torch_device, backend):
+def test_scalars_that_change_at_each_call_compile_no_more_graphs(torch_device):
     from torch._dynamo.testing import CompileCounterWithBackend
 
     source = f"""__global__ void f(float* out, const float* x, double by, int step, int n) {{
@@ -144,7 +154,7 @@ def test_scalars_that_change_at_each_call_compile_no_more_graphs(torch_device, b
     def f(x, by, step):
         return x * by + step
 
-    counter, x = CompileCounterWithBackend(backend), tensors(torch_device)[1]
+    counter, x = CompileCounterWithBackend(quick_backend(torch_device)), tensors(torch_device)[1]
     model = torch.compile(lambda x, by, step: f(x, by, step), backend=counter, fullgraph=True)
     for step in range(1000, 1012):  # More than it would compile anew for.
         torch.testing.assert_close(model(x, step / 777, step), x * (step / 777) + step)
