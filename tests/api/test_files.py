@@ -80,6 +80,16 @@ def refused(cli, *words):
     return message
 
 
+@pytest.fixture(autouse=True)
+def _own_digests(monkeypatch, tmp_path_factory):
+    """Tests that run side by side share compiled code, but must not forget each other's outputs."""
+    binaries = Path(os.environ["TUNER_CACHE_DIR"], "binaries")
+    binaries.mkdir(parents=True, exist_ok=True)
+    cache = tmp_path_factory.mktemp("cache")
+    (cache / "binaries").symlink_to(binaries)
+    monkeypatch.setenv("TUNER_CACHE_DIR", str(cache))
+
+
 def forget_digests():
     """As on another machine."""
     shutil.rmtree(Path(os.environ["TUNER_CACHE_DIR"], "outputs"), ignore_errors=True)
