@@ -305,8 +305,9 @@ def test_a_type_that_a_knob_chooses_must_suit_the_array(emulated):
 def test_calls_of_run_kernel_in_a_row_share_workers_that_then_end(emulated, monkeypatch):
     def workers_after_a_call():
         assert np.array_equal(tuner.run_kernel("add", SOURCE, N, ARGUMENTS, {"flaw": 0}, quiet=True)[0], ANSWER[0])
-        return {one for one in psutil.Process().children() if one.cmdline()[-2:-1] == ["tuner.process"]}
+        return {one for one in set(psutil.Process().children()) - earlier if "tuner.process" in one.cmdline()}
 
+    earlier = set(psutil.Process().children())  # Other tests may have left zombies.
     monkeypatch.setattr("tuner.doors.script.run_workers._KEPT_S", 60)
     first = workers_after_a_call()
     assert len(first) == 1 and workers_after_a_call() == first
