@@ -177,8 +177,10 @@ def element_type(name: str) -> ElementType:
 
 
 def number_of_dtype(dtype: str) -> Number:
-    """Raises StopIteration if it is none of ours."""
-    return next(one.number for one in ELEMENT_TYPES.values() if one.number.dtype == dtype)
+    """For a dtype that `type_of_dtype` knows."""
+    name = type_of_dtype(dtype)
+    assert name is not None
+    return ELEMENT_TYPES[name].number
 
 
 def type_of_dtype(dtype: str) -> str | None:

@@ -87,13 +87,13 @@ class KernelFinder:
             return loaded
 
     def _covered(self, call: Invocation) -> ShapeKernel | None:
-        for loaded in self._loaded.get(call.key, ()):
-            if loaded.suits(call) and self.checked.covers(call, loaded):
-                return loaded
-        return None
+        return next((loaded for loaded in self._loaded_for(call) if self.checked.covers(call, loaded)), None)
+
+    def _loaded_for(self, call: Invocation) -> list[ShapeKernel]:
+        return [loaded for loaded in self._loaded.get(call.key, ()) if loaded.suits(call)]
 
     def _find(self, call: Invocation, may_tune: bool) -> ShapeKernel | None:
-        is_loaded = any(loaded.suits(call) for loaded in self._loaded.get(call.key, ()))
+        is_loaded = bool(self._loaded_for(call))
         stored = None if is_loaded else self._stored(call)
         if stored and may_tune and self._needs_more(stored) and not why_not_on(call):
             return self._tune(call, afresh=True, earlier=stored)
@@ -107,7 +107,7 @@ class KernelFinder:
         return self._tune(call, afresh=any_failed) if may_tune and not why_not_on(call) else None
 
     def _candidates(self, call: Invocation, stored: Choice | None) -> Iterator[ShapeKernel]:
-        if loaded := [one for one in self._loaded.get(call.key, ()) if one.suits(call)]:
+        if loaded := self._loaded_for(call):
             yield from loaded
         elif choice := stored or self._unchecked(call):
             yield self._load(call, choice)
