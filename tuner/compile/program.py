@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Protocol
 
 from tuner.errors import TunerError
 from tuner.locate import shipped
-from tuner.model.arguments import Kind
 
 if TYPE_CHECKING:
     from tuner.model.kernel import Kernel
@@ -34,7 +33,7 @@ class Program:
     entries: tuple[str, ...]  # C++ names, template arguments and all.
     arch: str
     line_info: bool = False
-    variables: tuple[str, ...] = ()  # In __constant__ memory, for the host to set.
+    variables: tuple[str, ...] = ()  # C++ names of __constant__ and __device__ variables, for the host to reach.
     flags: tuple[str, ...] = ()
     arch_suffix: str = ""
     cooperative: tuple[int, ...] = ()  # The places among `entries` of those that are only launched so.
@@ -118,7 +117,7 @@ class Compiler(Protocol):
 
 def program_for(kernel: "Kernel", variant: "Variant", arch: str) -> Program:
     macros = tuple((name, str(value)) for name, value in kernel.macros(variant).items())
-    variables = tuple(argument.name for argument in kernel.of_kind(Kind.CONSTANT))
+    variables = kernel.variables
     files = tuple(kernel.sources_of(variant).items())
     entries, flags = kernel.entries_of(variant), kernel.flags_of(variant)
     launches = kernel.launches_of(kernel.space.scope(variant))

@@ -11,11 +11,9 @@ from typing import Self
 import jinja2
 
 from tuner.compile.arch import PORTABLE_SHARED
-from tuner.compile.cpp.pruning import names_used, pruned
-from tuner.compile.cpp.tokens import WORD, defined_macros
+from tuner.compile.cpp.tokens import defined_macros
 from tuner.errors import BadInput, shorten
-from tuner.export.flatten import Flattener, macros_to_hide, shared_includes
-from tuner.export.for_nvcc import adapted
+from tuner.export.embedding import EmbeddedSource, source_flags
 from tuner.export.guards import Guard
 from tuner.export.names import RESERVED, function_name, with_cpp_arguments
 from tuner.model.arguments import Argument, Derived, Kind
@@ -91,7 +89,7 @@ def nvcc_flags(kernel: Kernel, choices: Sequence[Choice]) -> list[str]:
     targets = [target_name(one.capability or _OLDEST_SPECIFIC, kernel.arch_suffix) for one in choices[:1]]
     targets += [target_name(one.capability, kernel.arch_suffix) for one in choices if one.capability]
     codes = [f"-gencode=arch={name.replace('sm_', 'compute_')},code={name}" for name in dict.fromkeys(targets)]
-    flags = [flag for flag in kernel.flags_of(choices[0].variant) if not _BEFORE_CPP17.fullmatch(flag)]
+    flags = [flag for flag in source_flags(kernel, choices[0].variant) if not _BEFORE_CPP17.fullmatch(flag)]
     return [*flags, *(codes if any(name[-1].isalpha() for name in targets) else [])]
 
 
@@ -191,33 +189,15 @@ def _facts(
 
     prepared = Preparation.of(kernel)
     plain = [argument for argument in kernel.arguments if argument not in prepared.secrets]
-    used = names_used(kernel).union(item.function for item in kernel.derived)
-    used = used.union(argument.refuse for argument in kernel.given_on_host if argument.refuse)
-    for choice in choices:  # A listed variant has an entry and macros of its own.
-        own = [*kernel.entries_of(choice.variant), *map(str, kernel.macros(choice.variant).values())]
-        used = used.union(WORD.findall(" ".join(own)))
-    files = pruned({**kernel.host_sources, **kernel.sources}, used)
-    host_text = "\n".join(files[name] for name in kernel.host_sources)
-    files |= adapted({name: files[name] for name in kernel.sources}, kernel.host_sources, host_text)
-    scopes = (namespace, f"{function_name(kernel)}_detail", "")
-    flattener = Flattener(files, scopes)
-    roots = shared_includes(files, kernel.source, kernel.macros(choices[0].variant))
-    common = "".join(map(flattener.inline, roots))
-    bodies = [
-        Flattener(files, (*scopes, f"variant_{index}"), flattener.done, kernel.macros(choice.variant)).inline(
-            kernel.source
-        )
-        for index, choice in enumerate(choices)
-    ]
+    source = EmbeddedSource.of(kernel, [choice.variant for choice in choices], namespace, nvcc_flags(kernel, choices))
     plans = [CallPlan.of(kernel, choice.variant) for choice in choices]
-    host = flattener.inline(next(iter(kernel.host_sources))) if kernel.host_sources else ""
     return {
         "kernel": kernel,
         "function": function_name(kernel),
         "namespace": namespace,
         "guard": f"{namespace.replace('::', '_0')}_{kernel.identifier}_included",
         "command": command,
-        "choices": list(zip(choices, plans, bodies, strict=True)),
+        "choices": list(zip(choices, plans, source.bodies, strict=True)),
         "dispatches": dispatches,
         "guards": [Guard.of(kernel, choice.variant, choice.fallback) for choice in choices],
         "fallbacks": sorted({choice.fallback for choice in choices if choice.fallback is not None}),
@@ -229,10 +209,8 @@ def _facts(
         "portable_cluster": PORTABLE_CLUSTER,
         "portable_shared": PORTABLE_SHARED,
         "hopper": HOPPER,
-        "common": common,
-        "hidden_macros": macros_to_hide(files, kernel.macros(choices[0].variant), nvcc_flags(kernel, choices)),
+        "source": source,
         "nonces": [argument.name for argument in kernel.arguments if argument.nonce],
-        "host": host,
         "sizes": sizes,
         "dimensions": [dimension for dimension in kernel.dimensions if dimension.name in sizes],
         "problem_rules": [rule for rule in kernel.problem_rules if rule.require.names.isdisjoint(least)],

@@ -32,6 +32,9 @@ UNCHECKED = "python-unchecked-"
 
 Code = tuple[object, ...]  # A variant's macros, flags and functions.
 
+# Starts the macro of a knob whose own name the source declares, as that of a constant or a template's parameter.
+PLACED_PREFIX = "TUNER_KNOB_"
+
 _NOTHING = constant(0)
 
 
@@ -110,6 +113,7 @@ class Kernel(Tunable):
     flags: tuple[Flag, ...] = ()
     arch_suffix: str = ""  # The a of sm_90a, where the architecture has one.
     macro_prefix: str = ""
+    placed: tuple[str, ...] = ()  # The knobs and constants whose macros have PLACED_PREFIX instead.
     derived: tuple[Derived, ...] = ()
     host_sources: Mapping[str, str] = field(default_factory=dict)  # host.hpp and all it includes.
     stream: Stream | None = None
@@ -231,6 +235,11 @@ class Kernel(Tunable):
         """The scalars, and the arrays in host memory."""
         return tuple(argument for argument in self.arguments if argument.kind.is_given and not argument.kind.on_device)
 
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        """The C++ names of the module's variables that calls set or read, in the order of a Binary's."""
+        return tuple(argument.name for argument in self.of_kind(Kind.CONSTANT))
+
     def of_kind(self, kind: Kind) -> list[Argument]:
         return [argument for argument in self.arguments if argument.kind is kind]
 
@@ -239,7 +248,11 @@ class Kernel(Tunable):
             return dict(listed.macros)
         launch_only = {knob.name for knob in self.space.knobs if knob.launch_only}
         scope = self.space.scope(variant)
-        return {self.macro_prefix + name: value for name, value in scope.items() if name not in launch_only}
+        return {self.macro_of(name): value for name, value in scope.items() if name not in launch_only}
+
+    def macro_of(self, name: str) -> str:
+        """Of a knob or a constant."""
+        return (PLACED_PREFIX if name in self.placed else self.macro_prefix) + name
 
     def code_of(self, variant: Variant) -> Code:
         """Equal for variants that differ only in their launches."""

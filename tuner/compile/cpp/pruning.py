@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tuner.compile.cpp.declarations import Declaration, Unclear, declarations
 from tuner.compile.cpp.tokens import WORD, Token, defined_macros, tokenize
-from tuner.model.arguments import Kind
 from tuner.model.kernel import Kernel
 
 _COMMENTS_ABOVE = re.compile(r"(?:^[ \t]*//.*\n)*[ \t]*\Z", re.MULTILINE)
@@ -20,7 +19,7 @@ _C_HEADER = re.compile(r"[\w.-]+\.h|c(std(def|int|io|lib)|assert|float|limits|ma
 def names_used(kernel: Kernel) -> frozenset[str]:
     """Those by which the tuner reaches into the sources. A knob's value may be a name too."""
     values = [*kernel.space.constants.values(), *(v for knob in kernel.space.knobs for v in knob.values)]
-    texts = [*kernel.entries, *(argument.name for argument in kernel.of_kind(Kind.CONSTANT)), *map(str, values)]
+    texts = [*kernel.entries, *kernel.variables, *map(str, values)]
     texts += [flag.text.partition("=")[2] for flag in kernel.flags]
     return frozenset(WORD.findall(" ".join(texts)))
 

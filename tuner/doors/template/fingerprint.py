@@ -107,16 +107,17 @@ def _workload(text: str, functions: tuple[str, ...]) -> tuple[str, frozenset[str
 def _settings(kernel: Kernel, words: frozenset[str] | None, workload_words: frozenset[str]) -> dict[str, object]:
     """The constants and knobs that something reads. A knob's values do not count, since a variant names its own."""
     space, prefix = kernel.space, kernel.macro_prefix
-    macros = {name for name in kernel.macros(kernel.default) if words is None or name in words}
+    defined = {name for name in kernel.macros(kernel.default) if words is None or name in words}
+    macros = {name for name in space.scope(kernel.default) if kernel.macro_of(name) in defined}
     read = {name for one in (*kernel.call_expressions, *(a.count for a in kernel.arguments)) for name in one.names}
     read |= {name for flag in kernel.flags for name in flag.names}
-    read |= {name for item in kernel.derived for name in item.of} | {name.removeprefix(prefix) for name in macros}
+    read |= {name for item in kernel.derived for name in item.of} | macros
     read |= workload_words.intersection(space.constants)
     settings: dict[str, object] = {"prefix": prefix}
     for knob in reversed(space.knobs):  # A condition reads the knobs above it.
         if knob.name in read:
             where_idle = [_formula(knob.when), knob.default] if knob.when else None
-            settings[f"knob {knob.name}"] = [prefix + knob.name in macros, where_idle]
+            settings[f"knob {knob.name}"] = [knob.name in macros, where_idle]
             if knob.when:
                 read |= knob.when.names
     return settings | {f"constant {name}": value for name, value in space.constants.items() if name in read}
