@@ -8,12 +8,12 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
+from tuner.compile.cpp.conditions import DEFINED_BY_NVRTC
 from tuner.compile.cpp.entities import Entity, Sort, entities
 from tuner.compile.cpp.grammar import holds
 from tuner.compile.cpp.tokens import CONDITIONS, Token, directives, rewritten, tokenize
 
 _MARKS = frozenset(("__device__", "__global__", "__host__", "__constant__", "__shared__", "__managed__"))
-_DEFINED_BY_NVRTC = {"__CUDACC_RTC__": True, "__CUDACC__": True, "__CUDA_ARCH__": True, "__NVCC__": False}
 _AS_UNDER_NVRTC = {"__CUDACC_RTC__": "__CUDACC__", "__NVCC__": "__TUNER_NOT_NVCC__"}
 _COMPILERS = re.compile(rf"\b({'|'.join(_AS_UNDER_NVRTC)})\b")
 _MATHS = (
@@ -99,7 +99,7 @@ def _branches(text: str) -> Iterator[_Branch]:
             opened.append(((), token))
         elif opened:
             passed, start = opened.pop()
-            *earlier, own = (holds(one, _DEFINED_BY_NVRTC) for one in (*passed, start.text))
+            *earlier, own = (holds(one, DEFINED_BY_NVRTC) for one in (*passed, start.text))
             by_architecture = any("__CUDA_ARCH__" in one for one in (*passed, start.text))
             yield _Branch(range(start.end, token.start), any(earlier) or own is False, by_architecture)
             if token.directive != "endif":

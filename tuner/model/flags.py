@@ -1,7 +1,7 @@
 """How a kernel is compiled, beyond its sources and macros."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -72,6 +72,11 @@ def parse_options(words: Sequence[str]) -> CompilerOptions:
         else:
             options.flags += (word,)
     return options
+
+
+def macros_of(flags: Iterable[str]) -> list[str]:
+    """The names of those that the flags define."""
+    return list(parse_options(list(flags)).macros)
 
 
 def _folders(text: str) -> list[Path]:

@@ -69,7 +69,7 @@ def _plain_name(node: Node) -> str:
     return _plain_name(inner) if inner else _text(node)
 
 
-def holds(directive: str, defined: Mapping[str, bool]) -> bool | None:
+def holds(directive: str, defined: Mapping[str, bool | None]) -> bool | None:
     """Whether an #if, #ifdef, #ifndef or #elif holds, given which macros are `defined`. None if others decide."""
     name, _, rest = directive.partition(" ")
     condition = {"#ifdef": f"defined {rest}", "#ifndef": f"!defined {rest}"}.get(name, rest)
@@ -77,12 +77,17 @@ def holds(directive: str, defined: Mapping[str, bool]) -> bool | None:
     return _value(node.named_children[0], defined) if node else None
 
 
-def _value(node: Node, defined: Mapping[str, bool]) -> bool | None:
-    if node.type == "identifier":
-        return defined.get(_text(node))
+def _value(node: Node, defined: Mapping[str, bool | None]) -> bool | None:
+    if node.type == "number_literal":
+        return {"0": False, "1": True}.get(_text(node))
+    if node.type == "preproc_defined":
+        return defined.get(_text(node.named_children[0]))
+    if node.type == "identifier":  # Of those that are defined, only the compiler's are known not to be 0.
+        is_defined = defined.get(_text(node))
+        return None if is_defined and not _text(node).startswith("__") else is_defined
     operands = [_value(child, defined) for child in node.named_children]
     match [child.type for child in node.children if not child.is_named]:
-        case _ if node.type in ("preproc_defined", "parenthesized_expression"):
+        case _ if node.type == "parenthesized_expression":
             return operands[0]
         case ["!"] if operands[0] is not None:
             return not operands[0]

@@ -82,13 +82,6 @@ class SourceCollector:
         return self._names[path]
 
 
-def without_definitions(sources: Mapping[str, str], macros: Iterable[str]) -> dict[str, str]:
-    """A file's own #define of a knob would win over the tuner's. Its lines stay, empty, so that errors keep theirs."""
-    # The end of the line is left where a comment opens, since that may go on.
-    own = re.compile(rf"^[ \t]*#[ \t]*define[ \t]+({'|'.join(macros)})(?![\w(])(\\\n|(?!/[*/]).)*", re.MULTILINE)
-    return {name: own.sub(lambda match: "\n" * match[0].count("\n"), text) for name, text in sources.items()}
-
-
 def hidden_from_libraries(macros: Iterable[str]) -> list[str]:
     """A library's header may use a knob's name for something else. Those that may be meant to configure it stay."""
     return [name for name in macros if not _CONFIGURES_A_LIBRARY.match(name)]

@@ -25,6 +25,8 @@ def autotune(
     rules: Texts = (),
     shared_bytes: str | int = 0,
     flags: Texts = (),
+    include_folders: PathLike | Sequence[PathLike] = (),
+    scopes: Mapping[str, Texts] | None = None,
     fill: Mapping[str, int] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
@@ -49,6 +51,7 @@ def autotune(
     kernel: dict[str, Any] = {"parameters": parameters, "block": block, "grid": grid, "knobs": knobs, "shapes": shapes}
     kernel |= {"entry": entry, "outputs": outputs, "rules": rules, "shared_bytes": shared_bytes, "flags": flags}
     kernel |= {"fill": fill, "rtol": rtol, "atol": atol, "as_given": as_given}
+    kernel |= {"include_folders": include_folders, "scopes": scopes}
     place = Workspace.at(Path(workspace).absolute())  # The program may change its folder before the first call.
     settings = Settings(
         place, choose_budget("normal", str(budget)), device, profile, quiet, check_each_shape, keep_data

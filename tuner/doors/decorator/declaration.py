@@ -3,22 +3,21 @@
 import ast
 import inspect
 import math
-import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from pathlib import Path
 from typing import Any
 
-from tuner.compile.cpp.sources import SourceCollector, as_a_file, without_definitions, words_read
+from tuner.compile.cpp.sources import words_read
 from tuner.compile.cpp.tokens import WORD
+from tuner.doors.decorator.sources import read_sources
 from tuner.doors.decorator.watch import innermost
 from tuner.doors.template.schema import ENTRY_PATTERN
 from tuner.errors import BadInput, shorten, unknown
 from tuner.model.expr import Expr, Value
 from tuner.model.flags import check_flag
-from tuner.model.kernel import DEVICE_NAMES
+from tuner.model.kernel import DEVICE_NAMES, PLACED_PREFIX
 from tuner.model.space import MOST_KNOBS, MOST_VALUES
 
 Extents = str | int | Sequence[str | int]
@@ -40,6 +39,7 @@ class Declaration:
     name: str
     sources: dict[str, str]
     entry: str
+    placed: tuple[str, ...]  # As a Kernel's.
     knobs: dict[str, tuple[Value, ...]]
     shapes: dict[str, Shape]
     parameters: tuple[str, ...]
@@ -65,7 +65,8 @@ class Declaration:
     @property
     def launch_only(self) -> tuple[str, ...]:
         words = self.words
-        return () if words is None else tuple(name for name in self.knobs if name not in words)
+        macros = {name: PLACED_PREFIX + name if name in self.placed else name for name in self.knobs}
+        return () if words is None else tuple(name for name, macro in macros.items() if macro not in words)
 
 
 def name_of(body: Callable[..., Any]) -> str:
@@ -101,10 +102,14 @@ def declare(body: Callable[..., Any], source: Any, options: Mapping[str, Any]) -
         raise BadInput(f"{min(clash)} names two things. Rename one.")
     if unwritten := [name for name in named if name not in parameters]:
         raise BadInput(f"the output {unwritten[0]} is not among the parameters, so the kernel cannot write it.")
+    entry = _entry(options["entry"] or name_of(body))
+    flags = _flags(options["flags"], knobs)
+    placed = read_sources(source, body, entry, knobs, flags, options)
     declared = Declaration(
         name=name_of(body),
-        sources=_sources(source, body, knobs),
-        entry=_entry(options["entry"] or name_of(body)),
+        sources=placed.sources,
+        entry=placed.entry(entry),
+        placed=tuple(placed.spellings),
         knobs=knobs,
         shapes=shapes,
         parameters=parameters,
@@ -115,7 +120,7 @@ def declare(body: Callable[..., Any], source: Any, options: Mapping[str, Any]) -
         grid=grid,
         shared_bytes=shared,
         rules=rules,
-        flags=_flags(options["flags"], knobs),
+        flags=flags,
         fill=_fill(options["fill"] or {}, outputs),
         rtol=_tolerance(options["rtol"], "rtol"),
         atol=_tolerance(options["atol"], "atol"),
@@ -128,21 +133,6 @@ def declare(body: Callable[..., Any], source: Any, options: Mapping[str, Any]) -
     if idle := [name for name in declared.launch_only if name not in read and knobs[name][1:]]:
         raise BadInput(f"neither the source nor the launch uses the knob {idle[0]}. Use it or remove it.")
     return declared
-
-
-def _sources(source: Any, body: Callable[..., Any], knobs: Collection[str]) -> dict[str, str]:
-    """A path starts from the function's own file, or else from the current folder."""
-    if not isinstance(source, str | os.PathLike):
-        raise BadInput("the first argument must be the kernel's text, or the path of its file.")
-    folder = Path(getattr(getattr(innermost(body), "__code__", None), "co_filename", ".")).parent
-    if isinstance(source, str) and re.search(r"[\n{;]", source):
-        name, texts = as_a_file(source)
-        collector = SourceCollector(folder, texts, [Path()])
-    else:
-        path = folder / source if os.path.isfile(folder / source) else Path(source)  # noqa: PTH113  (it takes any name)
-        collector, name = SourceCollector(path.parent), path.name
-    sources = collector.collect(name)
-    return collector.avoiding(without_definitions(sources, knobs), knobs) if knobs else sources
 
 
 def _entry(text: object) -> str:
@@ -224,7 +214,7 @@ def _check_names(expressions: Mapping[str, Sequence[Expr]], known: Collection[st
 def _flags(given: Any, knobs: Collection[str]) -> tuple[str, ...]:
     flags = _texts(given, "flags")
     for flag in flags:
-        check_flag(flag, knobs, "Remove it.", "Include each file by its path from the source's folder.")
+        check_flag(flag, knobs, "Remove it.", "Give folders as include_folders.")
     return tuple(flags)
 
 

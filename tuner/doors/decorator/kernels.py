@@ -97,6 +97,7 @@ def _kernel(
         arguments,
         fingerprint=version,
         launches=(launch,),
+        placed=declared.placed,
         computed=tuple(Computed(key, element_type("size_t"), constant(0)) for key in nulls),
         flags=tuple(map(Flag, declared.flags)),
         arch_suffix="a" if needs_specific_arch(declared.sources) else "",

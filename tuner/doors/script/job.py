@@ -90,6 +90,7 @@ class Job:
             options.defines,
             options.smem_args,
             read_compiler_options(options.compiler_options),
+            options.scopes,
         )
 
     def simulate(self) -> Returned:

@@ -49,6 +49,7 @@ class TuneOptions:
     objective_higher_is_better: bool | list[bool] | None
     objectives: Mapping[str, bool] | None
     seed: int | None
+    scopes: Mapping[str, str | Sequence[str]] | None
     profile: bool
     keep_data: bool
     workspace: PathLike

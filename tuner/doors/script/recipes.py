@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tuner.api.caller import blaming, warn
+from tuner.compile.cpp.knobs import PlacedSources, Setting, is_word, place_knobs, read_scopes
 from tuner.compile.cpp.sources import SourceCollector, as_a_file, hidden_from_libraries
 from tuner.compile.cpp.tokens import WORD
 from tuner.compile.headers import is_the_compilers
@@ -17,6 +18,7 @@ from tuner.doors.script.library import util
 from tuner.doors.script.support import unsupported
 from tuner.errors import BadInput, shorten
 from tuner.model.flags import CompilerOptions, needs_specific_arch, parse_options
+from tuner.model.kernel import PLACED_PREFIX
 from tuner.model.listing import ListedVariant
 from tuner.text import read_text
 
@@ -27,6 +29,14 @@ _WITH_INCLUDES = "tuner_main.cu"  # Stands for --pre-include, so that those file
 
 class InvalidConfiguration(BadInput):
     """No GPU can launch it. The others may be fine."""
+
+
+class _Files(NamedTuple):
+    """The sources of some configurations."""
+
+    place: int  # In `Recipes.sources`.
+    words: set[str] | None  # None if macros may paste others together.
+    placed: PlacedSources
 
 
 def read_compiler_options(given: Sequence[str] | None) -> CompilerOptions:
@@ -52,6 +62,7 @@ class Recipes:
     defines: Mapping[str, Any] | None
     smem_args: Mapping[str, Any] | None
     options: CompilerOptions
+    scopes: Any = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.kernel_name, str) or not self.kernel_name.isprintable():
@@ -87,9 +98,11 @@ class Recipes:
             text = self._given[0](dict(params)) if self.is_generated else None
         if self.is_generated and not isinstance(text, str):
             raise BadInput(f"The function that is kernel_source must return text, not {type(text).__name__}.")
-        place, words = self._files(text, not_unrolled)
-        entry = util.replace_param_occurrences(self.kernel_name, params)
+        place, words, placed = self._files(text, not_unrolled, self._settings(params, macros))
+        entry = placed.entry(util.replace_param_occurrences(self.kernel_name, params))
         macros = {name: value for name, value in macros.items() if name not in not_unrolled}
+        for name in placed.spellings:
+            macros[PLACED_PREFIX + name] = macros.pop(name) if name in macros else _one_line(params[name])
         used = _used(macros, words, " ".join([entry, *self.options.flags]))
         return ListedVariant(entry, block, grid, shared, used, place)
 
@@ -155,17 +168,31 @@ class Recipes:
                 raise BadInput(f"{name!r} cannot be the name of a macro. Rename it, or give `defines` without it.")
             with blaming(f"defines[{name!r}]"):
                 text = util.replace_param_occurrences(value, params) if isinstance(value, str) else value
-                macros[name] = " ".join(str(text(dict(params)) if callable(text) else text).splitlines())
+                macros[name] = _one_line(text(dict(params)) if callable(text) else text)
         return macros
 
+    def _settings(self, params: Params, macros: Mapping[str, str]) -> tuple[Setting, ...]:
+        """A parameter that `defines` leaves out is no macro, but still sets a constant of its name."""
+        values = {name: value for name, value in params.items() if isinstance(name, str) and WORD.fullmatch(name)}
+        values |= {name: value for name, value in macros.items() if name not in self._fixed_macros}
+        scopes = read_scopes(self.scopes, values)
+        return tuple(
+            Setting(name, name if name in macros else "", scopes.get(name, ()), is_word(value))
+            for name, value in values.items()
+        )
+
     @cached_property
-    def _known(self) -> dict[tuple[str | None, tuple[str, ...]], tuple[int, set[str] | None]]:
+    def _fixed_macros(self) -> list[str]:
+        return [*self.options.macros, *(["kernel_tuner"] if self.defines is None else [])]
+
+    @cached_property
+    def _known(self) -> dict[object, _Files]:
         return {}
 
-    def _files(self, generated: str | None, not_unrolled: tuple[str, ...]) -> tuple[int, set[str] | None]:
-        """Their place in `sources`, and the words in them: None if macros may paste others together."""
-        if (key := (generated, not_unrolled)) not in self._known:
-            files = self._collected(generated)
+    def _files(self, generated: str | None, not_unrolled: tuple[str, ...], settings: tuple[Setting, ...]) -> _Files:
+        if (key := (generated, not_unrolled, settings)) not in self._known:
+            placed = place_knobs(self._collected(generated), [self.kernel_name], settings, self._fixed_macros)
+            files = placed.sources
             if not_unrolled:
                 pragma = re.compile(
                     rf"^[ \t]*#[ \t]*pragma[ \t]+unroll[ \t]+({'|'.join(not_unrolled)})\b", re.MULTILINE
@@ -174,7 +201,8 @@ class Recipes:
             if files not in self.sources:
                 self.sources.append(files)
             text = "\n".join(files.values())
-            self._known[key] = self.sources.index(files), None if "##" in text else set(WORD.findall(text))
+            words = None if "##" in text else set(WORD.findall(text))
+            self._known[key] = _Files(self.sources.index(files), words, placed)
         return self._known[key]
 
     def _collected(self, generated: str | None) -> dict[str, str]:
@@ -195,6 +223,10 @@ class Recipes:
             start = shorten(" ".join(next(iter(files.values())).split()), 40)
             raise unsupported(f"A kernel_source with no __global__ function ({start!r})", "Only CUDA kernels are")
         return files
+
+
+def _one_line(value: object) -> str:
+    return " ".join(str(value).splitlines())
 
 
 def _is_file_name(source: object) -> bool:

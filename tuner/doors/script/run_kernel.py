@@ -42,6 +42,8 @@ def run_kernel(
     block_size_names: list[str] | None = None,
     quiet: bool = False,
     log: int | None = None,
+    *,
+    scopes: Mapping[str, str | Sequence[str]] | None = None,
 ) -> list[Any]:
     """Kernel Tuner 1.5's call: runs one configuration on copies of the arguments, and returns them all."""
     if not isinstance(params, Mapping):
@@ -52,7 +54,9 @@ def run_kernel(
     names, divisors = block_names(block_size_names, params, tuning=False), (grid_div_x, grid_div_y, grid_div_z)
     with run_workers(int(device)) as workers:  # The GPU opens while the kernel is read.
         options = read_compiler_options(compiler_options)
-        recipes = Recipes(kernel_name, kernel_source, problem_size, divisors, names, defines, smem_args, options)
+        recipes = Recipes(
+            kernel_name, kernel_source, problem_size, divisors, names, defines, smem_args, options, scopes
+        )
         signature = Signature(
             recipes, workers.pool, likely_arch(current_backend()), in_host_memory(arguments), [params]
         )

@@ -53,12 +53,14 @@ def tune_kernel(
     objectives: Mapping[str, bool] | None = None,
     seed: int | None = None,
     *,
+    scopes: Mapping[str, str | Sequence[str]] | None = None,
     profile: bool = False,
     keep_data: bool = False,
     workspace: PathLike = ".",
 ) -> tuple[list[dict[str, Any]], dict[str, Any]]:
     """Kernel Tuner 1.5's call, for CUDA kernels. It returns a result for each configuration, and the environment.
 
+    `scopes` says which of several constants of one name a knob sets.
     `profile` adds the Nsight Compute comparison and writes a report. The results are also stored in `workspace`.
     `keep_data` keeps the arguments and the answer there too, in a private file, for `bench` and `profile`.
     """

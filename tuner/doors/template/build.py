@@ -1,14 +1,13 @@
 """From a valid template.toml to one of its kernels: conditions resolved, every name checked."""
 
-import os
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from tuner.compile.cpp.sources import SourceCollector, without_definitions
 from tuner.doors.template.build_call import build_arguments, build_derived, build_stream, require_dimension_arguments
 from tuner.doors.template.build_launches import CallBuilder
 from tuner.doors.template.build_problem import build_dimensions, build_typical
+from tuner.doors.template.build_sources import build_sources, collector_for
 from tuner.doors.template.build_space import (
     build_presets,
     build_requirements,
@@ -23,7 +22,6 @@ from tuner.doors.template.mistakes import Mistake, distinct, from_each, in_file,
 from tuner.doors.template.parts import read_parts
 from tuner.doors.template.schema import HeatMapTable, QuoteTable, TemplateFile
 from tuner.doors.template.template import Template
-from tuner.errors import BadInput, shorten
 from tuner.model.flags import Flag, check_flag, needs_specific_arch
 from tuner.model.kernel import DEVICE_NAMES, Kernel
 from tuner.model.report_settings import HeatMap, Quote
@@ -62,19 +60,14 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
         launches, scratch = call.launches(table.entry), call.scratch
         computed = call.computed(launches)
         flags = _flags(file, space)
-        folders = _include_folders(file, folder)
-        with under("kernels", name, "source") if table.source else under("source"):
-            if not (source := table.source or file.source):
-                raise BadInput("the entry file must be named, at the top or for each kernel.")
-            collector = SourceCollector(
-                folder, {STRUCTS_FILE: structs_file(types.values())} if file.structs else {}, folders
-            )
-            macros = [file.macro_prefix + macro for macro in (*table.constants, *file.knobs)]
-            sources = without_definitions(collector.collect(source), macros)
+        collector = collector_for(file, folder, {STRUCTS_FILE: structs_file(types.values())} if file.structs else {})
+        placed = build_sources(file, name, collector, [launch.entry for launch in launches], flags)
+        sources = placed.sources
+        launches = tuple(replace(launch, entry=placed.entry(launch.entry)) for launch in launches)
         expressions = [*(e for launch in launches for e in launch.expressions), *(one.count for one in scratch)]
         expressions += [one.value for one in computed]
         read = {name for one in expressions for name in one.names} | {name for flag in flags for name in flag.names}
-        space = with_readers(space, file.macro_prefix, sources, read)
+        space = with_readers(space, file.macro_prefix, placed, [launch.entry for launch in launches], read)
         specific = needs_specific_arch(sources) if file.compiler.arch_specific is None else file.compiler.arch_specific
         refuses_on_host = any(argument.refuse and not argument.kind.on_device for argument in arguments)
         stream, stream_refused = build_stream(file.stream, table.constants, sizes, arguments)
@@ -86,9 +79,10 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
             description=table.description,
             notice=file.notice,
             source=next(iter(sources)),
-            sources=collector.avoiding(sources, macros),
+            sources=sources,
             host_sources=collector.collect("host.hpp") if derived or refuses_on_host else {},
             macro_prefix=file.macro_prefix,
+            placed=tuple(placed.spellings),
             space=space,
             presets=build_presets(file, space),
             tags=build_tags(file, space, [argument.name for argument in arguments]),
@@ -136,14 +130,6 @@ def _flags(file: TemplateFile, space: Space) -> tuple[Flag, ...]:
             if when is None or when.names:
                 flags.append(Flag(table.flag, when))
     return tuple(flags)
-
-
-def _include_folders(file: TemplateFile, folder: Path) -> list[Path]:
-    folders = [folder / name for name in file.compiler.include_folders]
-    for index, one in enumerate(folders):
-        if not os.path.isdir(one):  # noqa: PTH112  (it takes a name that is too long, or has a NUL, for no folder)
-            raise Mistake(("compiler", "include_folders", index), f"there is no folder {shorten(str(one), 200)}.")
-    return folders
 
 
 def _heat_map(space: Space, table: HeatMapTable) -> HeatMap:

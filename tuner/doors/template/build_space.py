@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
+from tuner.compile.cpp.knobs import PlacedSources
 from tuner.compile.cpp.sources import words_read
 from tuner.doors.template.mistakes import Mistake, applies, distinct, expression, knob_condition, known, under
 from tuner.doors.template.schema import RequirementTable, TemplateFile
@@ -72,15 +73,24 @@ def _why_no_default(space: Space, rule: Rule) -> str:
     return f"{text} rules out the defaults, and the rules together every variant. Compare {others or 'the others'}."
 
 
-def with_readers(space: Space, prefix: str, sources: Mapping[str, str], read: Iterable[str]) -> Space:
+def with_readers(
+    space: Space, prefix: str, placed: PlacedSources, entries: Collection[str], read: Iterable[str]
+) -> Space:
     """A knob that only launches and flags `read` is no macro. One that nothing reads is a mistake."""
-    if (words := words_read(sources)) is None:
-        return space
+    words = words_read({**placed.sources, "": " ".join(entries)})
+
+    def is_launch_only(knob: Knob) -> bool:
+        if knob.name in placed.spellings:
+            return not placed.is_read(knob.name, entries)
+        return knob.launch_only or (words is not None and prefix + knob.name not in words)
+
     elsewhere = {*read, *(name for knob in space.knobs if knob.when for name in knob.when.names)}
-    knobs = tuple(replace(k, launch_only=k.launch_only or prefix + k.name not in words) for k in space.knobs)
+    knobs = tuple(replace(knob, launch_only=is_launch_only(knob)) for knob in space.knobs)
     for knob in knobs:
-        if knob.launch_only and knob.name not in elsewhere and knob.values[1:]:
+        if knob.launch_only and words is not None and knob.name not in elsewhere and knob.values[1:]:
             cause = f"the source never reads {prefix}{knob.name}"
+            if knob.name in placed.spellings:
+                cause = f"no {placed.spellings[knob.name]} of the source is a constant that the kernel uses"
             cause = "it is launch_only" if space.knob(knob.name).launch_only else cause
             raise Mistake(
                 ("knobs", knob.name),

@@ -62,7 +62,13 @@ class KnobTable(Conditional):
     default: KnobValue | None = None
     launch_only: bool = False
     family: bool = False
+    scope: list[str] = Field([], max_length=64)
     help: str = ""
+
+    @field_validator("scope", mode="before")
+    @classmethod
+    def _as_list(cls, scope: object) -> object:
+        return [scope] if isinstance(scope, str) else scope
 
 
 class RuleTable(Table):
