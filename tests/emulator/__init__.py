@@ -3,7 +3,7 @@
 import os
 
 from tuner.compile.arch import capability_of
-from tuner.device.interface import Backend
+from tuner.device.interface import CUDA, Backend
 
 BACKEND = Backend(
     compiler="emulator.compiler:HostCompiler",
@@ -14,8 +14,8 @@ BACKEND = Backend(
     count="emulator:count",
 )
 
-# NVRTC and no driver, whatever this machine has.
-NO_DRIVER = Backend("tuner.compile.nvrtc:Nvrtc", "builtins:NotImplemented", "builtins:bool", "builtins:NotImplemented")
+# The real compilers and no driver, whatever this machine has.
+NO_DRIVER = Backend(CUDA.compiler, "builtins:NotImplemented", "builtins:bool", "builtins:NotImplemented")
 
 
 def always():

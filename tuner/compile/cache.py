@@ -55,7 +55,7 @@ class BinaryCache:
         facts = json.loads(line)
         functions = tuple(Function(**one) for one in facts["functions"])
         sites = tuple(Site(**one) for one in facts.get("sites", ()))
-        return Binary(image, functions, tuple(facts["variables"]), facts["code"], sites)
+        return Binary(image, functions, tuple(facts["variables"]), facts["code"], sites, facts["compiler"])
 
     def put(self, key: str, binary: Binary) -> None:
         facts = asdict(binary)

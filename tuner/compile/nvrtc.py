@@ -7,25 +7,30 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from cuda.bindings import nvrtc
 
 from tuner.compile.arch import CU12_REMEDY, capability_of
+from tuner.compile.cpp.device_part import device_part
+from tuner.compile.cpp.host_code import is_program
+from tuner.compile.cpp.sources import hidden_from_libraries
+from tuner.compile.cpp.tokens import WORD
 from tuner.compile.cu12 import cu12_files
 from tuner.compile.disassembly import opcodes_by_line
-from tuner.compile.headers import headers_stamp, outside_headers
+from tuner.compile.headers import headers_stamp, outside_headers, without_host_headers
 from tuner.compile.instrument.inline_ptx import MAIN, instrumenter_stamp, with_counting
 from tuner.compile.instrument.rewrite import instrumented
-from tuner.compile.program import SOURCE_ROOT, Binary, CompileError, Function, Program, Site
+from tuner.compile.output import Output, described, first_errors
+from tuner.compile.program import SOURCE_ROOT, Binary, CompileError, Program, Site
 from tuner.compile.ptx import used_part, waits_for_earlier_launch, waits_for_the_grid
 from tuner.errors import TunerError
-from tuner.model.flags import target_name
+from tuner.model.flags import is_for_the_host, macros_of, sets_the_standard, target_name
 from tuner.model.plan import HOPPER
 
 _FLAGS = ("-std=c++17", "-default-device", "--ptxas-options=-v")
 _ALLOW_REGISTER = "-Dregister="  # C++17 dropped the keyword, which never changed the code. nvcc still takes it.
-_MOST_LOG_LINES = 12  # About three errors, with their source lines. Later ones mostly follow from those.
+_ONLY_FOR_NVCC = re.compile(r"--?(expt-relaxed-constexpr|(expt-)?extended-lambda)")  # NVRTC needs neither.
 
 
 def _call(function: Any, *arguments: object) -> Any:
@@ -41,16 +46,7 @@ def _fetch(size_function: Any, function: Any, handle: object) -> bytes:
     return bytes(buffer)
 
 
-class _Built(NamedTuple):
-    """All that one compile gives."""
-
-    ptx: bytes
-    cubin: bytes
-    log: str
-    symbols: list[str]  # Of the names that were asked for.
-
-
-def _build(main: str, files: Mapping[str, str], names: Sequence[str], options: Sequence[str]) -> _Built:
+def _build(main: str, files: Mapping[str, str], names: Sequence[str], options: Sequence[str]) -> Output:
     headers = {name.encode(): text.encode() for name, text in files.items()}
     source = headers.pop(main.encode())
     handle = _call(nvrtc.nvrtcCreateProgram, source, main.encode(), len(headers), list(headers.values()), list(headers))
@@ -63,13 +59,13 @@ def _build(main: str, files: Mapping[str, str], names: Sequence[str], options: S
             raise CompileError(first_errors(log) or status.name)
         symbols = [_call(nvrtc.nvrtcGetLoweredName, handle, name.encode()).decode() for name in names]
         ptx = _fetch(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX, handle)
-        return _Built(ptx, _fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN, handle), log, symbols)
+        return Output(ptx, _fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN, handle), log, symbols)
     finally:
         nvrtc.nvrtcDestroyProgram(handle)
 
 
 class Nvrtc:
-    """The Compiler for real GPUs."""
+    """It needs no toolkit and no host compiler."""
 
     def __init__(self) -> None:
         try:
@@ -101,44 +97,65 @@ class Nvrtc:
             nvrtc.nvrtcDestroyProgram(handle)
 
     def compile(self, program: Program) -> Binary:
+        return self.binary_of(program, self.build(program), self.identity())
+
+    def _capability(self, program: Program) -> int:
+        """The program's, or the newest that it knows."""
         wanted, supported = capability_of(program.arch), self.capabilities()
         if (capability := max((known for known in supported if known <= wanted), default=None)) is None:
             raise TunerError(
                 f"NVRTC {self._version[0]}.{self._version[1]} compiles for sm_{min(supported)} and later, but not for "
                 f"{program.arch}. {CU12_REMEDY if wanted >= 50 else 'No release that this tool can use does.'}"
             )
-        target = target_name(capability, program.arch_suffix if capability == wanted else "")
-        stand_ins, folders = outside_headers(dict(program.files), dict(program.macros))
-        files = {**dict(program.files), **stand_ins}
+        return capability
+
+    def target(self, program: Program) -> str:
+        capability = self._capability(program)
+        return target_name(capability, program.arch_suffix if capability == capability_of(program.arch) else "")
+
+    def build(self, program: Program) -> Output:
+        """Of a program with host code, it compiles the device part."""
+        files, macros = dict(program.files), dict(program.macros)
+        first = ""
+        if is_program(files, [*macros, *macros_of(program.flags)]):
+            roots = WORD.findall(" ".join([*program.entries, *program.variables, *macros.values(), *program.flags]))
+            first, files = without_host_headers(device_part(files, roots, macros))
         if program.line_info:
             files |= {name: f"#line 1 {json.dumps(SOURCE_ROOT + name)}\n{files[name]}" for name in program.own_files}
+        # As options, knobs would also reach the header that is built into NVRTC.
+        knobs = "".join(f"#define {name} {macros[name]}\n\n" for name in hidden_from_libraries(macros))
+        files[program.main] = f"{first}{knobs}#line 1\n{files[program.main]}"
+        stand_ins, folders = outside_headers(files, macros)
         names = [*program.entries, *(f"&{name}" for name in program.variables)]
-        options = [*self._options(program), f"-arch={target}", *(f"-I{folder}" for folder in folders)]
-        built = _build(program.main, files, names, options)
-        ptx, symbols = built.ptx.decode(errors="replace"), built.symbols
+        options = [*self._options(program), *(f"-I{folder}" for folder in folders)]
+        return _build(program.main, {**files, **stand_ins}, names, options)
+
+    def binary_of(self, program: Program, output: Output, identity: str) -> Binary:
+        """From what the compiler of that identity made of it."""
+        capability = self._capability(program)
+        ptx, symbols = output.ptx.decode(errors="replace"), output.symbols
         _check_launches(program, ptx, symbols, capability)
-        code = " ".join([self.identity(), *program.flags]) + used_part(ptx, symbols)
-        functions = tuple(described(built.log, symbol) for symbol in symbols[: len(program.entries)])
+        code = " ".join([identity, *program.flags]) + used_part(ptx, symbols)
+        functions = tuple(described(output.log, symbol) for symbol in symbols[: len(program.entries)])
         sites: tuple[Site, ...] = ()
         if program.instrumented:
             registers = {function.symbol: function.registers for function in functions}
-            counting, sites = instrumented(ptx.rstrip("\0"), opcodes_by_line(built.cubin), registers, program.own_files)
-            options = [*self._options(replace(program, macros=(), flags=(), line_info=False)), f"-arch={target}"]
-            built, code = (
-                _build(MAIN, with_counting(counting, sites[-1].row + 1 if sites else 0), [], options),
-                counting,
-            )
-        same_generation = capability // 10 == wanted // 10  # A cubin also runs on later GPUs of its generation.
-        image, digest = built.cubin if same_generation else built.ptx, hashlib.sha256(code.encode()).hexdigest()
+            code, sites = instrumented(ptx.rstrip("\0"), opcodes_by_line(output.cubin), registers, program.own_files)
+            options = self._options(replace(program, macros=(), flags=(), line_info=False))
+            output = _build(MAIN, with_counting(code, sites[-1].row + 1 if sites else 0), [], options)
+        same_generation = capability // 10 == capability_of(program.arch) // 10  # A cubin runs on its later GPUs too.
+        image = output.cubin if same_generation else output.ptx
+        digest = hashlib.sha256(code.encode()).hexdigest()
         return Binary(image, functions, tuple(symbols[len(functions) :]), digest, sites)
 
     def _options(self, program: Program) -> list[str]:
-        own_standard = any(flag.lstrip("-").startswith("std=") for flag in program.flags)
+        macros = dict(program.macros)
         options = [
-            *_FLAGS[1 if own_standard else 0 :],
+            *_FLAGS[1 if any(map(sets_the_standard, program.flags)) else 0 :],
             _ALLOW_REGISTER,
-            *program.flags,
-            *(f"-D{name}={value}" for name, value in program.macros),
+            f"-arch={self.target(program)}",
+            *(flag for flag in program.flags if not (is_for_the_host(flag) or _ONLY_FOR_NVCC.fullmatch(flag))),
+            *(f"-D{name}={macros[name]}" for name in sorted(macros.keys() - set(hidden_from_libraries(macros)))),
         ]
         if program.line_info:
             options.append("-lineinfo")
@@ -160,22 +177,3 @@ def _check_launches(program: Program, ptx: str, symbols: Sequence[str], capabili
                 f"{entry} has `starts_early`, but never waits for the launch before it. "
                 "Call gpu::wait_for_earlier_launch() of overlap.cuh before it touches memory."
             )
-
-
-def first_errors(log: str) -> str:
-    lines = [line for line in log.strip("\0").splitlines() if line.strip() and not line.startswith("ptxas info")]
-    first = next((index for index, line in enumerate(lines) if "error" in line), 0)
-    return "\n".join(line[:300] for line in lines[first : first + _MOST_LOG_LINES])
-
-
-def described(log: str, symbol: str) -> Function:
-    """From ptxas's report on it."""
-    report = log.partition(f"entry function '{symbol}'")[2].partition("Compiling entry function")[0]
-
-    def number(pattern: str) -> int:
-        match = re.search(pattern, report)
-        return int(match[1]) if match else 0
-
-    return Function(
-        symbol, number(r"Used (\d+) registers"), number(r"(\d+) bytes smem"), number(r"(\d+) bytes spill stores")
-    )

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tuner.model.space import Variant
 
 SOURCE_ROOT = "/kernel/"  # Where line information says that a kernel's files are, whichever folder it is compiled in.
+SYNTAX_ONLY = "-fdevice-syntax-only"  # With this flag, a Binary has only its symbols.
 COUNTS = "tuner_counts"  # An instrumented binary's table: rows of copies of four 64-bit counts.
 COUNT_COPIES = 16  # With more, counting gets no faster.
 
@@ -93,6 +94,7 @@ class Binary:
     variables: tuple[str, ...] = ()  # The symbols of the program's.
     code: str = ""  # A digest of what its functions run, where the compiler can tell that from the rest of the image.
     sites: tuple[Site, ...] = ()  # Of an instrumented one, whose `functions` need what the original's do.
+    compiler: str = ""  # The identity of the one that made it, if that is not the Compiler's own.
 
     @property
     def registers(self) -> int:
@@ -104,7 +106,7 @@ class Binary:
 
 
 class Compiler(Protocol):
-    """NVRTC, or the tests' stand-in for it."""
+    """NVRTC with nvcc behind it, or the tests' stand-in for them."""
 
     def identity(self) -> str:
         """Its name, version and flags. Times are stored under this."""

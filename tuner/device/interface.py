@@ -199,7 +199,7 @@ class Backend:
 
 
 CUDA = Backend(
-    compiler="tuner.compile.nvrtc:Nvrtc",
+    compiler="tuner.compile.compiler:CudaCompiler",
     device="tuner.device.cuda:CudaDevice",
     present="tuner.device.nvml:driver_present",
     glance="tuner.device.nvml:glance",

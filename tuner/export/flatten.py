@@ -1,15 +1,14 @@
 """A template's files as one text, inside a namespace."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
 from tuner.compile.cpp.entities import Sort, entities
-from tuner.compile.cpp.sources import hidden_from_libraries
-from tuner.compile.cpp.tokens import CONDITIONS, WORD, Token, defined_macros, directives, rewritten, tokenize
-from tuner.compile.headers import STANDARD_HEADER
+from tuner.compile.cpp.host_code import is_host_header
+from tuner.compile.cpp.sources import expandable_unroll, hidden_from_libraries, while_hidden
+from tuner.compile.cpp.tokens import WORD, Token, rewritten, tokenize
 
 _C_LINKAGE = re.compile(r'extern\s+"C"')  # In a macro's body too.
-_OF_THE_TOOLKIT = re.compile(r"CUDART_|NV_")  # Beyond the macros that configure its libraries.
 _ALREADY_INCLUDED = ("stddef.h", "stdint.h", "cuda_runtime.h")
 
 
@@ -36,7 +35,7 @@ class Flattener:
         return re.sub(r"\n{3,}", "\n\n", f"\n{text.strip()}\n")
 
     def _directive(self, token: Token) -> str | None:
-        """What stands for it in the header. TUNER_UNROLL is for a count with a name in it, which may be a macro."""
+        """What stands for it in the header."""
         if token.directive is None:
             return None
         if token.text == "#pragma once" or token.included in _ALREADY_INCLUDED:
@@ -44,15 +43,15 @@ class Flattener:
         if token.included in self._files:
             return self.inline(token.included)
         if token.text.startswith(('#include "', "#include <")):
-            return self._outside(token.text)
-        count = token.text.removeprefix("#pragma unroll ")
-        return f"TUNER_UNROLL({count})" if count != token.text and WORD.search(count) else None
+            return self._outside(token)
+        return expandable_unroll(token)
 
-    def _outside(self, include: str) -> str:
-        hide = "".join(f'#pragma push_macro("{name}")\n#undef {name}\n' for name in self._macros)
-        show = "".join(f'#pragma pop_macro("{name}")\n' for name in self._macros)
+    def _outside(self, include: Token) -> str:
+        """A program's device part may do without its host headers, which need not be installed."""
         reopen = " ".join(f"namespace {scope} {{" for scope in self._scopes)
-        return f"{'}' * len(self._scopes)}\n{hide}{include}\n{show}{reopen}"
+        lines = f"{'}' * len(self._scopes)}\n{while_hidden(include.text, self._macros)}{reopen}"
+        name = include.text.removeprefix("#include ")
+        return f"#if __has_include({name})\n{lines}\n#endif" if is_host_header(include.included) else lines
 
 
 def shared_includes(files: Mapping[str, str], entry: str, macros: Collection[str]) -> list[str]:
@@ -76,13 +75,3 @@ def shared_includes(files: Mapping[str, str], entry: str, macros: Collection[str
 def _top_level_names(text: str) -> set[str]:
     """Of what a later declaration can add to: overloads, specializations, definitions and a namespace's members."""
     return {one.name for one in entities(text) if one.top_level and one.sort is not Sort.VARIABLE}
-
-
-def macros_to_hide(sources: Mapping[str, str], knobs: Collection[str], flags: Iterable[str]) -> list[str]:
-    """The sources' defaults, as under an #ifndef, by which an includer could compile other code than was checked."""
-    tested = {name for text in sources.values() for token in directives(text, *CONDITIONS) for name in token.operands}
-    defined = {name for text in sources.values() for name in defined_macros(text)}
-    standard = defined_macros(STANDARD_HEADER.read_text())
-    of_flags = [name for flag in flags for name in WORD.findall(flag.removeprefix("-D"))]
-    own = (tested & defined).difference(knobs, standard, of_flags)
-    return sorted(name for name in hidden_from_libraries(own) if not _OF_THE_TOOLKIT.match(name))

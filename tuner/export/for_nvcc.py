@@ -11,9 +11,10 @@ from typing import NamedTuple
 from tuner.compile.cpp.conditions import DEFINED_BY_NVRTC
 from tuner.compile.cpp.entities import Entity, Sort, entities
 from tuner.compile.cpp.grammar import holds
-from tuner.compile.cpp.tokens import CONDITIONS, Token, directives, rewritten, tokenize
+from tuner.compile.cpp.host_code import DEVICE_MARKS, with_their_macros
+from tuner.compile.cpp.tokens import CONDITIONS, Token, defined_macros, directives, rewritten, tokenize
 
-_MARKS = frozenset(("__device__", "__global__", "__host__", "__constant__", "__shared__", "__managed__"))
+_MARKS = DEVICE_MARKS | {"__host__"}
 _AS_UNDER_NVRTC = {"__CUDACC_RTC__": "__CUDACC__", "__NVCC__": "__TUNER_NOT_NVCC__"}
 _COMPILERS = re.compile(rf"\b({'|'.join(_AS_UNDER_NVRTC)})\b")
 _MATHS = (
@@ -24,6 +25,7 @@ _OF_CUDA = re.compile(
     rf"({_MATHS})f?|abs|min|max|isnan|isinf|isfinite|signbit|atomic(Add|Sub|Exch|Min|Max|Inc|Dec|CAS|And|Or|Xor)"
     r"|make_(u?(char|short|int|long|longlong)|float|double)[1-4]|__ldg|__shfl(_up|_down|_xor)?_sync"
 )
+_OF_A_LIBRARY = re.compile(rf"__|make_|cu[A-Zr]|tex\d|surf\d|atomic|h2?({_MATHS}|rcp)$")
 
 
 class _Branch(NamedTuple):
@@ -34,12 +36,18 @@ class _Branch(NamedTuple):
     by_architecture: bool
 
 
-def adapted(sources: Mapping[str, str], host_sources: Collection[str], host_text: str) -> dict[str, str]:
-    """`host_sources` names those that host.hpp includes too, and `host_text` is all that it leads to."""
+def adapted(
+    sources: Mapping[str, str], host_sources: Collection[str], host_text: str, of_a_program: bool
+) -> dict[str, str]:
+    """`host_sources` names those that host.hpp includes too, and `host_text` is all that it leads to.
+
+    A program was written for nvcc, so there only what is constexpr gets a mark.
+    """
     hidden = {name: [one.span for one in _branches(text) if one.unseen_by_nvrtc] for name, text in sources.items()}
     for_host = [host_text, *(sources[name][one.start : one.stop] for name in sources for one in hidden[name])]
     host_words = {token.text for text in for_host for token in tokenize(text)}
-    marks, macros = _macros(sources)
+    marks = with_their_macros(_MARKS, sources)
+    macros = {name for text in sources.values() for name in defined_macros(text)}
     changed = {}
     for name, text in sources.items():
         # There, such a function stands in for CUDA's on old GPUs, and would clash with it in nvcc's host pass.
@@ -47,7 +55,7 @@ def adapted(sources: Mapping[str, str], host_sources: Collection[str], host_text
         for entity in sorted(entities(text), key=lambda one: -one.start):
             if any(entity.start in part for part in hidden[name]) or entity.name in macros:
                 continue
-            if marks.isdisjoint(entity.head):
+            if marks.isdisjoint(entity.head) and (not of_a_program or _is_constexpr_function(entity)):
                 mark = _mark(entity, name in host_sources or entity.name in host_words)
                 text = text[: entity.specifiers_at] + mark + text[entity.specifiers_at :]
             overloads = entity.sort is Sort.FUNCTION and entity.top_level and _OF_CUDA.fullmatch(entity.name)
@@ -55,6 +63,10 @@ def adapted(sources: Mapping[str, str], host_sources: Collection[str], host_text
                 text = f"{text[: entity.start]}using ::{entity.name};\n{text[entity.start :]}"
         changed[name] = _with_nvrtcs_branches(text)
     return changed
+
+
+def may_overload_cudas(function: str) -> bool:
+    return _OF_CUDA.fullmatch(function) is not None or _OF_A_LIBRARY.match(function) is not None
 
 
 def _with_nvrtcs_branches(text: str) -> str:
@@ -72,6 +84,10 @@ def _with_nvrtcs_branches(text: str) -> str:
     return rewritten(text, condition)
 
 
+def _is_constexpr_function(entity: Entity) -> bool:
+    return entity.sort is Sort.FUNCTION and "constexpr" in entity.head
+
+
 def _mark(entity: Entity, host_may_use_it: bool) -> str:
     head = entity.head
     if entity.sort is Sort.FUNCTION and entity.name != "main" and head[-2] not in ("default", "delete"):
@@ -81,15 +97,6 @@ def _mark(entity: Entity, host_may_use_it: bool) -> str:
         is_readable = "[" not in head and ("constexpr" in head or ("const" in head and "{" not in head))
         return "" if is_readable else "__device__ "
     return ""
-
-
-def _macros(sources: Mapping[str, str]) -> tuple[frozenset[str], set[str]]:
-    """The words that say where code runs, with the macros that stand for them; and the names of all macros."""
-    defines = [token.operands for text in sources.values() for token in directives(text, "define")]
-    marks = _MARKS
-    while more := {words[0] for words in defines if not marks.isdisjoint(words[1:])} - marks:
-        marks |= more
-    return marks, {words[0] for words in defines if words}
 
 
 def _branches(text: str) -> Iterator[_Branch]:

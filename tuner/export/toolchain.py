@@ -8,8 +8,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from tuner.compile.nvcc import find_nvcc
 from tuner.errors import TunerError, shorten
-from tuner.locate import toolkit_program
 from tuner.model.requirements import Version
 
 _TIMEOUT_S = 900  # nvcc compiles each variant for each architecture, one after another.
@@ -17,8 +17,7 @@ _EXCERPT_LINES = 12  # About three errors, with their source lines.
 _ERROR = re.compile(r"\b(error|fatal)\b[ #\w-]*:|undefined reference|CMake Error")
 
 
-def find_nvcc() -> str | None:
-    return toolkit_program("nvcc", "CUDACXX")
+__all__ = ["build_and_run", "excerpt", "find_nvcc", "nvcc_version", "rejection"]
 
 
 def nvcc_version(nvcc: str) -> Version | None:

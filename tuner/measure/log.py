@@ -59,6 +59,7 @@ class TrialLog:
             throttle=timing.conditions.throttle,
             run=self.run,
             digest=self.identity.digest(variant, binary),
+            compiler=binary.compiler,
         )
 
     def record(self, trials: Mapping[Variant, Trial]) -> None:

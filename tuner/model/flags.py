@@ -11,6 +11,7 @@ from tuner.model.expr import Expr, Scope
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _PLAIN = re.compile(r"-[\w=.,+-]{1,200}", re.ASCII)  # It means the same to a shell, to CMake and in a comment.
 _TAKE_A_WORD = {"-D", "--define-macro", "-U", "-std", "-Xptxas", "--maxrregcount", "-maxrregcount"}
+_TAKE_A_WORD |= {"-Xcompiler", "--compiler-options", "-Xlinker"}
 _TAKE_A_WORD |= {"-arch", "--gpu-architecture", "-gencode", "-code"}
 _TAKE_A_WORD |= {"-I", "--include-path", "-isystem", "--system-include", "-iquote", "-include", "--pre-include"}
 _FOLDER = re.compile(r"(?:-I|--include-path|-isystem|--system-include|-iquote)\s*=?(.*)")
@@ -18,6 +19,7 @@ _FIRST_INCLUDE = re.compile(r"(?:-include|--pre-include)[\s=]+(.+)")
 _MACRO = re.compile(r"(?:-D|--define-macro=)\s*(\w+)(?:=(.*))?")
 _TARGET = re.compile(r"--?(arch|gpu-architecture|gencode|code|gpu-code)\b.*")
 _HOST_OPTIMIZATION = re.compile(r"-O[1-3]")
+_FOR_THE_HOST = re.compile(r"(-Xcompiler|--compiler-options|-Xlinker)=.*|-l(?!ineinfo)\w+|-L.+|-g")
 _SPECIFIC_INSTRUCTION = re.compile(r"\b(wgmma|setmaxnreg|tcgen05)\.")
 _FEATURE_MACRO = re.compile(r"__CUDA_ARCH_(FEAT_|SPECIFIC__|FAMILY_SPECIFIC__)")
 
@@ -72,6 +74,15 @@ def parse_options(words: Sequence[str]) -> CompilerOptions:
         else:
             options.flags += (word,)
     return options
+
+
+def is_for_the_host(flag: str) -> bool:
+    """Whether only nvcc's host compiler or its linker takes it."""
+    return _FOR_THE_HOST.fullmatch(flag) is not None
+
+
+def sets_the_standard(flag: str) -> bool:
+    return flag.lstrip("-").startswith("std=")
 
 
 def macros_of(flags: Iterable[str]) -> list[str]:

@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Self
 
+from tuner.compile.nvcc import would_compile_alike
 from tuner.errors import TunerError
 from tuner.measure.scheduler import TrialScheduler
 from tuner.measure.testbed import Testbed
@@ -138,12 +139,15 @@ class TuningRun:
     def _search(self) -> Variant | None:
         request, scheduler, listener = self.request, self.scheduler, self.testbed.listener
         earlier = {} if request.search.fresh else self.results.standings()
-        scheduler.known.update({variant: trial for variant, trial in earlier.items() if trial.settled})
+        settled = {
+            v: one for v, one in earlier.items() if one.settled and would_compile_alike(one.compiler, one.reason)
+        }
+        scheduler.known.update(settled)
         if not request.search.fresh:
             scheduler.log.recall_equal_trials()
         alike = [run for run in self.results.database.runs(self.results.id) if run.search == request.search_digest]
         if not request.search.fresh and any(run.status == "done" for run in alike):
-            again = [variant for variant, trial in earlier.items() if not trial.settled and variant in request.space]
+            again = [variant for variant in earlier if variant not in settled and variant in request.space]
             retries = f" and {len(again)} trials that may go better now" if again else ""
             listener.note(f"This search has been done, so only the finals{retries} are repeated. --fresh starts over.")
             scheduler.measure_all(again)

@@ -122,6 +122,7 @@ class Trial:
     digest: str = ""  # Of its machine code, launches, inputs and GPU. Trials with the same one share a time.
     sanitized: bool = False  # It also passed compute-sanitizer.
     measured: str = ""  # When, for a trial of another tool, whose files of many dates share one run. As Run.started.
+    compiler: str = ""  # nvcc's identity, if the setup's compiler refused the source.
 
     @property
     def ok(self) -> bool:

@@ -1,15 +1,18 @@
 """A template's source files, read once so that what is hashed is what is compiled."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from tuner.compile.cpp.tokens import tokenize
+from tuner.compile.cpp.tokens import WORD, Token, tokenize
 from tuner.locate import shipped
 from tuner.text import read_text
 
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">].*$', re.MULTILINE)
+UNROLL_MACROS = """// nvcc expands no macro in a #pragma line, and a knob is one.
+#define TUNER_PRAGMA(...) _Pragma(#__VA_ARGS__)
+#define TUNER_UNROLL(...) TUNER_PRAGMA(unroll (__VA_ARGS__))"""
 _CONFIGURES_A_LIBRARY = re.compile(r"_|NDEBUG|(CUB|CCCL|THRUST|CUDA|LIBCUDACXX)_")
 
 
@@ -85,6 +88,19 @@ class SourceCollector:
 def hidden_from_libraries(macros: Iterable[str]) -> list[str]:
     """A library's header may use a knob's name for something else. Those that may be meant to configure it stay."""
     return [name for name in macros if not _CONFIGURES_A_LIBRARY.match(name)]
+
+
+def while_hidden(include: str, macros: Collection[str]) -> str:
+    """Lines for nvcc that include a header with those macros undefined."""
+    hide = "".join(f'#pragma push_macro("{name}")\n#undef {name}\n' for name in macros)
+    show = "".join(f'#pragma pop_macro("{name}")\n' for name in macros)
+    return f"{hide}{include}\n{show}"
+
+
+def expandable_unroll(token: Token) -> str | None:
+    """For a `#pragma unroll` whose count has a name, which may be a macro. It needs UNROLL_MACROS."""
+    count = token.text.removeprefix("#pragma unroll ")
+    return f"TUNER_UNROLL({count})" if count != token.text and WORD.search(count) else None
 
 
 def words_read(sources: Mapping[str, str]) -> set[str] | None:

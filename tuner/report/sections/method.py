@@ -23,7 +23,7 @@ def build(summary: Summary) -> Section:
         "Clock": clock + (f", limited by {trial.throttle}" if trial.throttle else ""),
         "Timing": f"{how}. The best's launches took {spread}.",
         "Driver": setup.driver,
-        "Compiler": setup.compiler,
+        "Compiler": trial.compiler or setup.compiler,
         "Template": setup.fingerprint,
         "Profiles": "" if summary.results.recorded else ", ".join(files),
     }
