@@ -12,12 +12,17 @@ from tuner.locate import toolkit_programs
 
 INSTALL_REMEDY = "Run: pip install nvidia-cuda-nvdisasm"
 LOAD, STORE, ATOMIC, COPY = "load", "store", "atomic", "copy"
+SHARED, GLOBAL = "shared", "global"
 
 _ACCESSES = {
     **dict.fromkeys(("LDS", "LDG", "LD", "LDSM"), LOAD),
     **dict.fromkeys(("STS", "STG", "ST", "STSM"), STORE),
     **dict.fromkeys(("ATOMS", "ATOMG", "ATOM", "RED", "REDG"), ATOMIC),
     "LDGSTS": COPY,
+}
+_SPACES = {
+    **dict.fromkeys(("LDS", "LDSM", "STS", "STSM", "ATOMS"), (SHARED,)),
+    **dict.fromkeys(("LDG", "STG", "ATOMG", "REDG"), (GLOBAL,)),
 }
 _WIDTHS = {"U8": 1, "S8": 1, "U16": 2, "S16": 2, "64": 8, "128": 16, "256": 32}
 OPCODE = r"\{?\s*(?:@!?\w+\s+)?(?P<opcode>[A-Z][\w.]*)"
@@ -41,6 +46,11 @@ def access_of(opcode: str) -> str | None:
     return _ACCESSES.get(opcode.partition(".")[0])
 
 
+def spaces_of(opcode: str) -> tuple[str, ...]:
+    """Those that an access may touch."""
+    return _SPACES.get(opcode.partition(".")[0], (SHARED, GLOBAL))
+
+
 def width_of(opcode: str) -> int:
     """The bytes that each lane moves."""
     return next((_WIDTHS[word] for word in opcode.split(".") if word in _WIDTHS), 4)
@@ -60,7 +70,7 @@ def opcodes_by_line(cubin: bytes) -> dict[int, list[str]]:
     for row in _ROW.finditer(_listing(cubin, "--print-line-info-ptx")):
         if row["line"]:
             line = int(row["line"])
-        elif row["opcode"]:
+        elif row["opcode"] and "@!PT" not in row[0]:  # Such a one never runs. ptxas pads fences with these loads.
             found[line].append(row["opcode"])
     return dict(found)
 

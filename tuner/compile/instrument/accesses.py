@@ -1,21 +1,19 @@
 """What a PTX instruction asks of shared and global memory."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import IntEnum
 
-from tuner.compile.disassembly import ATOMIC, COPY, LOAD, STORE
+from tuner.compile.disassembly import ATOMIC, COPY, GLOBAL, LOAD, SHARED, STORE
 from tuner.compile.instrument.ptx_statements import Address, Instruction
+from tuner.compile.instrument.unseen import CLUSTER
 
-SHARED, GLOBAL, GENERIC = "shared", "global", "generic"
+GENERIC = "generic"
 
 _KINDS = {"ld": LOAD, "ldu": LOAD, "st": STORE, "atom": ATOMIC, "red": ATOMIC}
-_OTHER_SPACES = {"param", "local", "const"}
 _TYPE = re.compile(r"(?:[bsuf]|bf|tf)(\d+)(?:x(\d))?")
+_COPY_SIZE = re.compile(r"(4|8|16|0[xX]0*(?:4|8|10))U?")
 _MATRIX_ROW_BYTES = 16
-# The hardware or the assembler makes up these instructions' addresses, so no lane has one to give.
-_UNCOUNTABLE = {"wmma", "wgmma", "cp", "multimem", "tcgen05"}
-_TEXTURES = {"tex", "tld4", "suld", "sust", "sured"}
 
 
 class Rule(IntEnum):
@@ -34,8 +32,8 @@ class Access:
     instruction: Instruction
     space: str
     kind: str
-    address: Address | None  # None if its cost cannot be counted.
-    width: int = 0  # Bytes a lane.
+    address: Address
+    width: int  # Bytes a lane.
     rule: Rule = Rule.LOAD
     lanes: int = 32  # Only so many of the first lanes give an address.
     condition: str = ""  # An operand that turns a lane off: a predicate if true, a number if zero.
@@ -49,43 +47,45 @@ class Access:
 
 
 def accesses_of(instruction: Instruction) -> list[Access]:
-    words, addresses = instruction.words, instruction.addresses
-    name, spaces = words[0], [word.partition("::")[0] for word in words]
-    space = next((one for one in spaces if one in (SHARED, GLOBAL)), GENERIC)
-    if name == "wgmma" and "mma_async" in words:
-        return [Access(instruction, SHARED, LOAD, None, exact=False)]
-    if not addresses or _OTHER_SPACES.intersection(spaces) or {"mbarrier", "prefetch"}.intersection(words):
+    """Of an instruction that touches memory. Empty unless its cost can be counted."""
+    words = instruction.words
+    if {CLUSTER, "bulk", "mbarrier"}.intersection(words):
         return []
-    if name in _KINDS:
-        kind = _KINDS[name]
-        rule = {LOAD: Rule.LOAD, STORE: Rule.STORE, ATOMIC: Rule.ATOMIC}[kind]
-        access = Access(instruction, space, kind, addresses[0], _width(words), rule)
-        remote = "shared::cluster" in words or "async" in words or "bulk" in words
-        return [replace(access, address=None, exact=False) if remote else access]
-    if name in ("ldmatrix", "stmatrix"):
+    if words[0] in _KINDS and "async" not in words:
+        return _load_or_store(instruction)
+    if words[0] in ("ldmatrix", "stmatrix") and "m8n8" in words:
         rows = 8 * next(int(word[1:]) for word in words if re.fullmatch(r"x\d", word))
-        kind = LOAD if name == "ldmatrix" else STORE
-        return [Access(instruction, SHARED, kind, addresses[0], _MATRIX_ROW_BYTES, Rule.MATRIX, rows)]
-    if words[:2] == ("cp", "async") and "bulk" not in words:
-        return _copy(instruction)
-    if name in _UNCOUNTABLE or name in _TEXTURES:
-        kind = COPY if name == "cp" else STORE if {"store", "st", "sust"}.intersection(words) else LOAD
-        return [Access(instruction, SHARED if name == "tcgen05" else space, kind, None, exact=False)]
-    return []
+        kind = LOAD if words[0] == "ldmatrix" else STORE
+        return [Access(instruction, SHARED, kind, instruction.addresses[0], _MATRIX_ROW_BYTES, Rule.MATRIX, rows)]
+    return _copy(instruction) if words[:2] == ("cp", "async") else []
 
 
-def _width(words: tuple[str, ...]) -> int:
+def _load_or_store(instruction: Instruction) -> list[Access]:
+    """Or an atomic."""
+    words = instruction.words
+    address = instruction.addresses[0]
+    space = next((one for one in (SHARED, GLOBAL) if one in instruction.spaces), GENERIC)
+    element = next(filter(None, map(_TYPE.fullmatch, reversed(words))), None)
+    if element is None:
+        return []
+    if space == GENERIC and not instruction.bits(address.base):  # A variable's address does not tell its space.
+        return []
     vector = next((int(word[1:]) for word in words if re.fullmatch(r"v\d", word)), 1)
-    element = next(filter(None, map(_TYPE.fullmatch, reversed(words))))
-    return vector * int(element[1]) * int(element[2] or 1) // 8
+    width = vector * int(element[1]) * int(element[2] or 1) // 8
+    kind = _KINDS[words[0]]
+    rule = {LOAD: Rule.LOAD, STORE: Rule.STORE, ATOMIC: Rule.ATOMIC}[kind]
+    return [Access(instruction, space, kind, address, width, rule)]
 
 
 def _copy(instruction: Instruction) -> list[Access]:
     """cp.async [to], [from], bytes, and perhaps how many of them to read, and perhaps a cache policy."""
     to, source = instruction.addresses
-    size, *rest = (part.strip() for part in instruction.operands.rpartition("]")[2].split(",")[1:])
+    size, *rest = "".join(instruction.operands.rpartition("]")[2].split()).split(",")[1:]
+    literal = _COPY_SIZE.fullmatch(size)
+    if not literal:
+        return []
     conditions = rest[:-1] if "L2::cache_hint" in instruction.words else rest
-    width = int(size, 0)
+    width = int(literal[1], 0)
     return [
         Access(instruction, SHARED, COPY, to, width, Rule.STORE),
         Access(instruction, GLOBAL, COPY, source, width, condition="".join(conditions)),
