@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from tuner.compile.disassembly import LOAD
+from tuner.compile.disassembly import GLOBAL, LOAD, SHARED
 from tuner.compile.program import Function
 from tuner.device.instrumented_run import LaunchShape
 from tuner.device.interface import Gpu
 from tuner.profile.metrics import by_metric
-from tuner.store.lines import NO_PLACE, SourceLine, total
+from tuner.store.lines import NO_PLACE, SourceLine, names_in, total
 from tuner.store.records import Trial
 
 SECTOR_BYTES = 32
@@ -16,7 +16,10 @@ SECTOR_BYTES = 32
 def launch_metrics(
     gpu: Gpu, shape: LaunchShape, function: Function, lines: Sequence[SourceLine] | None
 ) -> dict[str, float]:
-    """`lines` has one for each instruction. It is None where nothing could be counted."""
+    """`lines` has one for each instruction. It is None where nothing could be counted.
+
+    A memory space with unseen accesses gets no totals, which would pass for all of its traffic.
+    """
     warps, shared_bytes = -(-shape.threads // 32), function.static_shared + shape.dynamic_shared
     limits = gpu.arch.block_limits(shape.threads, function.registers, shared_bytes)
     metrics = by_metric(
@@ -40,15 +43,18 @@ def launch_metrics(
     every = total([SourceLine(*NO_PLACE), *lines])
     if every.active_lanes:
         metrics |= by_metric(active_lanes=every.active_lanes)
-    loads = [line for line in lines if line.shared_access == LOAD]
-    return metrics | by_metric(
-        shared_loads=sum(line.shared_requests for line in loads),
-        wavefronts=sum(line.wavefronts for line in loads),
-        shared_cycles=every.wavefronts,
-        ideal_shared_cycles=every.ideal_wavefronts,
-        sectors=every.sectors,
-        ideal_sectors=every.ideal_sectors,
-    )
+    unseen_spaces = names_in(every.unseen_spaces)
+    if GLOBAL not in unseen_spaces:
+        metrics |= by_metric(sectors=every.sectors, ideal_sectors=every.ideal_sectors)
+    if SHARED not in unseen_spaces:
+        loads = [line for line in lines if line.shared_access == LOAD]
+        metrics |= by_metric(
+            shared_loads=sum(line.shared_requests for line in loads),
+            wavefronts=sum(line.wavefronts for line in loads),
+            shared_cycles=every.wavefronts,
+            ideal_shared_cycles=every.ideal_wavefronts,
+        )
+    return metrics
 
 
 def call_metrics(
@@ -56,8 +62,11 @@ def call_metrics(
 ) -> dict[str, float]:
     """What the call's time adds. It moves each of its arrays once, or less if its sectors cannot hold them."""
     every, seconds = total([SourceLine(*NO_PLACE), *lines]), trial.time_ns / 1e9
-    moved = min(array_bytes, SECTOR_BYTES * every.sectors) if lines and every.exact else array_bytes
-    metrics = by_metric(call_ns=trial.time_ns, bytes_per_second=moved / seconds, copy_bytes_per_second=copy_speed)
+    metrics = by_metric(call_ns=trial.time_ns, copy_bytes_per_second=copy_speed)
+    if GLOBAL not in names_in(every.unseen_spaces):  # Or else nothing tells how much of the arrays it touches.
+        known = lines and all(line.exact for line in lines if line.global_access)
+        moved = min(array_bytes, SECTOR_BYTES * every.sectors) if known else array_bytes
+        metrics |= by_metric(bytes_per_second=moved / seconds)
     if trial.clock_mhz and every.wavefronts and every.exact:  # An SM serves one wavefront a cycle.
         metrics |= by_metric(shared_percent=100 * every.wavefronts / (gpu.sm_count * trial.clock_mhz * 1e6 * seconds))
     return metrics

@@ -1,14 +1,17 @@
 """What limits a launch, and what is wrong with it. Pure functions of counters."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tuner.profile.faults import NOTABLE_CONFLICTS, fault_sentences
-from tuner.profile.metrics import Counters
+from tuner.profile.metrics import Counters, UnseenAccess
 from tuner.store.lines import Origin, SourceLine
 
 _SATURATED = 80  # Percent of a unit's peak.
 _LOW_OCCUPANCY = 34  # Percent. With a third of the warps or fewer, latency is hard to hide.
+_MOST_PLACES = 3  # Named for each kind of unseen access. The JSON has all.
 
+_NO_TIME = "Without counters, a launch has no time of its own."
 _BANDWIDTH = "memory bandwidth"  # With no counters, a plain copy's speed stands for its peak.
 
 PIPES = {
@@ -76,10 +79,34 @@ def busiest(counters: Counters) -> Bound | None:
 
 def diagnose(counters: Counters) -> str:
     """Of a call with several launches, that of its main one."""
-    return " ".join([_limit(counters.main_launch()), *fault_sentences(counters.main_launch())])
+    main = counters.main_launch()
+    return " ".join([_limit(main), *fault_sentences(main), *_unseen_sentences(main.unseen)])
+
+
+def _unseen_sentences(unseen: Sequence[UnseenAccess]) -> list[str]:
+    places = dict[str, list[str]]()
+    for access in unseen:
+        places.setdefault(access.instruction, []).append(SourceLine(access.file, access.line).place)
+    kinds = []
+    for instruction, own in places.items():
+        more = f" and {len(own) - _MOST_PLACES} more" if own[_MOST_PLACES:] else ""
+        kinds.append(f"{instruction} ({', '.join(own[:_MOST_PLACES])}{more})")
+    return [f"Counting cannot see the accesses of {', '.join(kinds)}."] if kinds else []
+
+
+def _limit_with_unseen(counters: Counters) -> str:
+    """Only a unit that the counted accesses alone keep busy is known to be a limit."""
+    bound = busiest(counters)
+    if bound and bound.unit == _BANDWIDTH and bound.percent >= _SATURATED:
+        return f"Bound by {bound.unit}, at {bound.percent:.0f}% of a plain copy's."
+    return f"Only counters can show what limits it{_why_idle(counters)}."
 
 
 def _limit(counters: Counters) -> str:
+    if counters.unseen and counters.call_ns is not None:
+        return _limit_with_unseen(counters)
+    if counters.unseen:
+        return _NO_TIME
     bound, conflicts = busiest(counters), counters.conflict_percent
     paths = (counters.data_path_percent, counters.l1_percent, counters.shared_percent)
     shared_path = next((percent for percent in paths if percent is not None), None)
@@ -91,9 +118,11 @@ def _limit(counters: Counters) -> str:
         cost = f"conflicts cost {about}{conflicts:.0f}% of shared-memory cycles."
         return f"{per_load:.1f} wavefronts a shared load: bank {cost}" if per_load >= 1.05 else f"Bank {cost}"
     if bound is None and counters.origin is Origin.COUNTING:
-        return "Without counters, a launch has no time of its own."
+        return _NO_TIME
     if bound is None:
         return "Too few counters were collected to say what limits it."
+    if not saturated and counters.origin is Origin.COUNTING and counters.sectors is None:
+        return f"Its accesses were not counted, so only counters can show what limits it{_why_idle(counters)}."
     if not saturated and counters.origin is Origin.COUNTING:
         return f"Memory is at most {bound.percent:.0f}% busy{_why_idle(counters)}. Only counters show the pipes."
     if not saturated:
@@ -127,6 +156,7 @@ def describe_line(line: SourceLine, counters: Counters) -> str:
     """Its figures in words. It is one of the lines of `counters`."""
     parts = [line.shared_cost] if line.shared_access else []
     parts += [line.global_cost] if line.global_access else []
+    parts += [f"{line.unseen} not counted"] if line.unseen else []
     if line.active_lanes and line.active_lanes < 31.5:
         parts.append(f"{line.active_lanes:.3g} active lanes")
     if share := round(100 * line.stall_samples / max(sum(one.stall_samples for one in counters.lines), 1)):
@@ -140,6 +170,8 @@ def verdict(counters: Counters) -> str:
     if counters.launches:
         main, which = counters.main_launch(), "longest" if counters.origin is Origin.COUNTERS else "busiest"
         return f"The {which} of its {len(counters.launches)} launches is {main.name}. {verdict(main)}"
+    if counters.unseen:  # No unit's whole load is known.
+        return diagnose(counters)
     limit, bound, faults = _limit(counters), busiest(counters), fault_sentences(counters)
     if bound is None or bound.percent <= 0 or bound.unit == _BANDWIDTH:  # A kernel may beat a copy.
         return " ".join([limit, *faults])

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from tuner.profile.metrics import Counters, Cure, FaultKind
-from tuner.store.lines import SourceLine, worst_first
+from tuner.store.lines import NO_PLACE, SourceLine, total, worst_first
 
 NOTABLE_CONFLICTS = 10  # Percent of shared-memory cycles.
 _NOTABLE_SHARED_USE = 10  # Percent of its peak. With less, even the worst conflicts cost little.
@@ -36,7 +36,8 @@ class Neighbour:
 
 
 def faults(counters: Counters) -> list[Fault]:
-    return [fault for rule in _RULES if (fault := rule(counters))]
+    counted = _as_far_as_counted(counters)
+    return [fault for rule in _RULES if (fault := rule(counted))]
 
 
 def fault_sentences(counters: Counters) -> list[str]:
@@ -89,13 +90,28 @@ def _worst(lines: Sequence[SourceLine], cost: Callable[[SourceLine], int]) -> So
     return worst if worst and worst.file and cost(worst) else None
 
 
+def _as_far_as_counted(counters: Counters) -> Counters:
+    """With the totals of the accesses that were seen. Those are enough to find a line at fault."""
+    if not counters.unseen:
+        return counters
+    seen = total([SourceLine(*NO_PLACE), *counters.lines])
+    return replace(
+        counters,
+        shared_cycles=seen.wavefronts,
+        ideal_shared_cycles=seen.ideal_wavefronts,
+        bank_conflicts=seen.bank_conflicts,
+        sectors=seen.sectors,
+        ideal_sectors=seen.ideal_sectors,
+    )
+
+
 def _conflicts(counters: Counters) -> Fault | None:
     use = counters.shared_percent if counters.data_path_percent is None else counters.data_path_percent
     if (counters.conflict_percent or 0) < NOTABLE_CONFLICTS or (use is not None and use < _NOTABLE_SHARED_USE):
         return None
     if line := _worst(counters.lines, lambda line: line.bank_conflicts):
         return Fault(FaultKind.BANK_CONFLICTS, f"{line.place} takes {line.shared_cost}.", line.file, line.line)
-    return Fault(FaultKind.BANK_CONFLICTS, "")
+    return Fault(FaultKind.BANK_CONFLICTS, "The counted accesses have bank conflicts." if counters.unseen else "")
 
 
 def _uncoalesced(counters: Counters) -> Fault | None:
@@ -107,7 +123,8 @@ def _uncoalesced(counters: Counters) -> Fault | None:
     if line := _worst(counters.lines, lambda line: line.excess_sectors):
         sentence = f"{line.place} is uncoalesced: it touches {line.global_cost}."
         return Fault(FaultKind.UNCOALESCED, sentence, line.file, line.line)
-    return Fault(FaultKind.UNCOALESCED, f"Uncoalesced accesses waste {excess:.0f}% of the sectors that it touches.")
+    which = "were counted" if counters.unseen else "it touches"
+    return Fault(FaultKind.UNCOALESCED, f"Uncoalesced accesses waste {excess:.0f}% of the sectors that {which}.")
 
 
 def _spills(counters: Counters) -> Fault | None:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from tuner.model.space import Variant
-from tuner.store.lines import Origin, SourceLine, by_line
+from tuner.store.lines import Origin, SourceLine, by_line, names_in
 from tuner.store.records import Profile
 
 # Not MemoryWorkloadAnalysis: it patches every instruction, and a launch then takes 400 times as long.
@@ -63,6 +63,15 @@ class Cure:
     fault: FaultKind
     setting: str
     speed_up: float
+
+
+@dataclass(frozen=True)
+class UnseenAccess:
+    """A kind of memory instruction that ran at a line, and whose cost counting cannot tell."""
+
+    instruction: str
+    file: str  # Empty for code that belongs to no line of the kernel's.
+    line: int
 
 
 @dataclass(frozen=True)
@@ -149,6 +158,7 @@ class Counters:
     lines: tuple[SourceLine, ...] = ()  # Of all its launches, with the lines round them.
     origin: Origin = Origin.COUNTERS
     cures: tuple[Cure, ...] = ()
+    unseen: tuple[UnseenAccess, ...] = ()  # Of the whole call, in the launch that has the call's time.
 
     @classmethod
     def of_profile(cls, name: str, profile: Profile) -> "Counters":
@@ -156,7 +166,9 @@ class Counters:
             cls.of(entry, metrics, [line for line in profile.lines if line.launch == index], profile.origin)
             for index, (entry, metrics) in enumerate(profile.launches)
         )
-        return replace(cls.of(name, profile.metrics, by_line(profile.lines), profile.origin), launches=launches)
+        call = cls.of(name, profile.metrics, by_line(profile.lines), profile.origin)
+        launches = tuple(one if one.call_ns is None else replace(one, unseen=call.unseen) for one in launches)
+        return replace(call, launches=launches)
 
     @classmethod
     def of(
@@ -177,6 +189,7 @@ class Counters:
             others=others,
             lines=tuple(lines),
             origin=origin,
+            unseen=tuple(UnseenAccess(name, one.file, one.line) for one in lines for name in names_in(one.unseen)),
             **values,
         )
 
@@ -190,8 +203,13 @@ class Counters:
 
     @property
     def exact(self) -> bool:
-        """False if its wavefronts and sectors are only approximate."""
+        """False if its wavefronts and sectors are only approximate, or leave out unseen accesses."""
         return all(line.exact for line in self.lines)
+
+    @property
+    def approximate(self) -> bool:
+        """Whether the figures that it does have are. A line that only has unseen accesses adds to none of them."""
+        return any(not line.exact and (line.shared_access or line.global_access) for line in self.lines)
 
     def origin_of(self, attribute: str) -> str:
         if attribute == "spill_bytes":

@@ -3,13 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from tuner.compile.disassembly import GLOBAL, SHARED
 from tuner.profile.diagnosis import PIPES, STALLS
 from tuner.profile.metrics import Counters
-from tuner.store.lines import Origin
+from tuner.store.lines import Origin, names_in
+
+UNSEEN_NOTE = "A memory space with unseen accesses has no totals. Its counted lines keep their figures."
 
 _COUNT, _PERCENT, _FRACTION = "{:,.0f}", "{:.1f}%", "{:,.2f}"
 _FROM = "These are from"
-_COUNTED = ("Global memory", "Shared memory")  # The groups that may be approximate.
+_UNSEEN = "Lines with unseen accesses"
+_COUNTED = {"Global memory": GLOBAL, "Shared memory": SHARED}  # The groups that may be approximate, and their spaces.
 _TOP = 3  # Of each launch's pipes and stalls.
 
 # Label, attribute of Counters, format, and a divisor if there is one.
@@ -98,7 +102,8 @@ def compare(launches: Sequence[Counters], baseline: int = 0) -> list[CounterRow]
     """Leaves out the lines that no launch has. Where some were counted, each group ends with where it came from."""
     lines = []
     for group, label, form, values in _lines(launches):
-        marks = ("~" if group in _COUNTED and label != _FROM and not counters.exact else "" for counters in launches)
+        counted = group in _COUNTED and label not in (_FROM, _UNSEEN)
+        marks = ("~" if counted and counters.approximate else "" for counters in launches)
         texts = tuple("n/a" if v is None else mark + form.format(v) for v, mark in zip(values, marks, strict=True))
         differences = tuple(
             "" if text == texts[baseline] else difference(value, values[baseline], form == _PERCENT)
@@ -123,6 +128,12 @@ def _origin(counters: Counters, attributes: Sequence[str]) -> str | None:
     return next((counters.origin_of(name) for name in attributes if getattr(counters, name) is not None), None)
 
 
+def _unseen_lines(counters: Counters, space: str) -> str | None:
+    """As text, since its difference from another launch's means nothing."""
+    count = sum(space in names_in(line.unseen_spaces) for line in counters.lines)
+    return str(count) if count else None
+
+
 def _lines(launches: Sequence[Counters]) -> Iterator[tuple[str, str, str, Sequence[float | str | None]]]:
     for group, lines in _GROUPS.items():
         for label, attribute, form, *divisor in lines:
@@ -131,6 +142,8 @@ def _lines(launches: Sequence[Counters]) -> Iterator[tuple[str, str, str, Sequen
                 value.replace(" and shared memory", ", shared") if isinstance(value, str) else value for value in values
             ]
             yield group, label, form, [value / divisor[0] if divisor and value else value for value in values]
+        if group in _COUNTED:
+            yield group, _UNSEEN, "{}", [_unseen_lines(counters, _COUNTED[group]) for counters in launches]
         if any(counters.origin is Origin.COUNTING for counters in launches):
             yield group, _FROM, "{}", [_origin(counters, [line[1] for line in lines]) for counters in launches]
     for group, words, shares in (

@@ -9,7 +9,7 @@ from tuner.errors import shorten
 from tuner.profile.diagnosis import describe_line, diagnose
 from tuner.profile.faults import worst_lines
 from tuner.profile.metrics import Counters
-from tuner.profile.side_by_side import CounterRow, compare
+from tuner.profile.side_by_side import UNSEEN_NOTE, CounterRow, compare
 
 _MOST_SHOWN = 32  # A terminal's worth of tables. The JSON has all.
 _WORST_LINES = 3  # Of each launch. The report has more.
@@ -40,8 +40,10 @@ def counter_lines(profiles: Sequence[Counters], baseline: int = 0) -> Iterator[s
         name = f"{heading} {shorten(counters.name, 200)}\n   " if numbered else f"{heading}:"
         yield f"{name} {diagnose(counters)}"
         yield from _line_rows(counters)
-    if not all(counters.exact for counters in shown):
+    if any(counters.approximate for counters in shown):
         yield "A figure with ~ is approximate: some accesses could not be counted as the GPU makes them."
+    if any(counters.unseen for counters in shown):
+        yield UNSEEN_NOTE
     if len(profiles) > len(shown):
         yield f"{len(profiles) - len(shown):,} more are not shown. --json has them all."
 

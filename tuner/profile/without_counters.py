@@ -5,7 +5,8 @@ from concurrent.futures import Future
 from dataclasses import replace
 from functools import cache
 
-from tuner.compile.program import Binary, Site, instrumented_program
+from tuner.compile.disassembly import ATOMIC, COPY, LOAD, SHARED, STORE
+from tuner.compile.program import Binary, CompileError, Site, instrumented_program
 from tuner.device.instrumented_run import Counts, LaunchShape
 from tuner.device.replies import Failure
 from tuner.errors import TunerError
@@ -78,7 +79,7 @@ def _lines_by_launch(
     except HostLost:
         raise
     except (Failure, TunerError) as error:
-        cause = f"its instrumented copy failed: {error}" if isinstance(error, Failure) else error
+        cause = f"its instrumented copy failed: {error}" if isinstance(error, Failure | CompileError) else error
         testbed.listener.note(f"The accesses of {variant} are not counted: {cause}")
         return [None] * len(shapes)
     return [list(_parts(instrumented.sites, own)) for own in counts]
@@ -90,14 +91,16 @@ def _parts(sites: Sequence[Site], counts: Counts) -> Iterator[SourceLine]:
         requests, lanes, actual, ideal = rows[site.row]
         if not requests:
             continue
-        counted_requests = requests if actual else 0  # Of an access with no address, only that it ran is known.
+        if site.space and site.access not in (LOAD, STORE, ATOMIC, COPY):  # Only that it ran is known.
+            yield SourceLine(site.file, site.line, exact=False, unseen=site.access, unseen_spaces=site.space)
+            continue
         if not site.space:
             figures = {"instructions": site.instructions * requests, "instruction_lanes": site.instructions * lanes}
-        elif site.space == "shared":
-            figures = {"shared_access": site.access, "shared_requests": counted_requests}
-            figures |= {"wavefronts": actual, "ideal_wavefronts": ideal, "request_lanes": lanes if actual else 0}
+        elif site.space == SHARED:
+            figures = {"shared_access": site.access, "shared_requests": requests}
+            figures |= {"wavefronts": actual, "ideal_wavefronts": ideal, "request_lanes": lanes}
         else:
-            figures = {"global_access": site.access, "global_requests": counted_requests}
-            figures |= {"sectors": actual, "ideal_sectors": ideal, "request_lanes": lanes if actual else 0}
+            figures = {"global_access": site.access, "global_requests": requests}
+            figures |= {"sectors": actual, "ideal_sectors": ideal, "request_lanes": lanes}
         split = site.may_split and lanes < _WHOLE_WARPS * 32 * requests
         yield SourceLine(site.file, site.line, exact=site.exact and not split, **figures)

@@ -31,7 +31,8 @@ def source_blocks(profiles: Sequence[Counters]) -> list[Block]:
 
 
 def _listing(counters: Counters, most_work: int) -> Listing:
-    hot = worst_lines(counters)[:_MOST_HOT_LINES]
+    worst = worst_lines(counters)
+    hot = worst[:_MOST_HOT_LINES] + [line for line in worst[_MOST_HOT_LINES:] if line.unseen]
     near = [line for line in counters.lines if any(_is_near(line, one) for one in hot)]
     by_file = {one.file: [line for line in near if line.file == one.file] for one in hot}  # The worst is first.
     files = {file: list(_listed(own, counters, most_work)) for file, own in by_file.items()}
@@ -49,12 +50,18 @@ def _listed(lines: Sequence[SourceLine], counters: Counters, most_work: int) -> 
         yield ListedLine(
             line.line,
             line.text[indent:],
-            work=f"{'' if line.exact else '~'}{_short(line.memory_work)}" if line.memory_work else "",
+            work=_work(line),
             heat=line.memory_work / most_work,
             stalls=line.stall_samples / samples if samples else 0,
             wasteful=line.waste > _WASTEFUL * line.memory_work,
             note=describe_line(line, counters),
         )
+
+
+def _work(line: SourceLine) -> str:
+    if line.unseen:
+        return f"{_short(line.memory_work)} + ?" if line.memory_work else "?"
+    return f"{'' if line.exact else '~'}{_short(line.memory_work)}" if line.memory_work else ""
 
 
 def _short(count: int) -> str:

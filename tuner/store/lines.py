@@ -44,6 +44,8 @@ class SourceLine:
     stall_samples: int = 0
     stall: str = ""  # The commonest reason among them.
     exact: bool = True  # If not, some of its accesses could not be counted as the GPU makes them.
+    unseen: str = ""  # The instructions that ran here and are in none of its figures, such as "mbarrier, tex".
+    unseen_spaces: str = ""  # What those may touch: global, shared or tensor memory. It is a list like that.
 
     @property
     def place(self) -> str:
@@ -51,7 +53,7 @@ class SourceLine:
 
     @property
     def touches_memory(self) -> bool:
-        return bool(self.shared_access or self.global_access)
+        return bool(self.shared_access or self.global_access or self.unseen)
 
     @property
     def bank_conflicts(self) -> int:
@@ -110,6 +112,15 @@ def read_lines(stored: Iterable[Mapping[str, Any]]) -> tuple[SourceLine, ...]:
     return tuple(SourceLine(**one) for one in stored)
 
 
+def names_in(listed: str) -> list[str]:
+    """Those of a line's `unseen` or `unseen_spaces`."""
+    return listed.split(", ") if listed else []
+
+
+def _union(lists: Iterable[str]) -> str:
+    return ", ".join(sorted({name for listed in lists for name in names_in(listed)}))
+
+
 def total(lines: Sequence[SourceLine]) -> SourceLine:
     """Under the place of the first."""
 
@@ -125,6 +136,8 @@ def total(lines: Sequence[SourceLine]) -> SourceLine:
         global_access=access(one.global_access for one in lines),
         stall=max(lines, key=lambda one: one.stall_samples).stall,
         exact=all(one.exact for one in lines),
+        unseen=_union(one.unseen for one in lines),
+        unseen_spaces=_union(one.unseen_spaces for one in lines),
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from tuner.profile.diagnosis import diagnose
 from tuner.profile.faults import faults
 from tuner.profile.metrics import Counters
+from tuner.profile.side_by_side import UNSEEN_NOTE
 from tuner.report.counters import counter_charts, counter_tables
 from tuner.report.document import Cell, Row, Section, Table, Text
 from tuner.report.summary import Entry, Summary
@@ -53,8 +54,10 @@ def build(summary: Summary) -> Section:
         f"Every figure is in the tables below, where small ones are differences from {first.label}{whose}. A shared "
         "load with no bank conflict takes one wavefront. Times taken under the profiler rank nothing."
     )
-    if not all(counters.exact for counters in telling):
+    if any(counters.approximate for counters in telling):
         how += " A figure with ~ is approximate."
+    if any(counters.unseen for counters in telling):
+        how += f" {UNSEEN_NOTE}"
     diagnoses = Table(["Variant", summary.results.setup.unit, "Diagnosis"], rows, "<><")
     charts = counter_charts([counters for counters in telling if counters.origin is telling[0].origin])
     section = Section(TITLE, [diagnoses, *charts, Text(how, soft=True), *tables])
