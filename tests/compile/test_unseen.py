@@ -119,11 +119,9 @@ def test_an_access_that_only_the_machine_code_has_is_named():
 
 
 def test_a_generic_pointer_may_lead_to_another_block():
-    source = """__global__ void run(int* out, int rank) {
-      __shared__ int tile[32];
-      *out = static_cast<int*>(__cluster_map_shared_rank(tile, rank))[threadIdx.x];
-    }"""
-    assert ("ld.shared::cluster", "shared") in named(copy_of_source(source).sites, 3)
+    source = HEAD + STATEMENT.replace("TEXT", "mapa.u64 w, %1, %0; ld.u32 %0, [w];") + "*out = word;\n}"
+    expected = {("load", "shared"), ("load", "global"), ("ld.shared::cluster", "shared")}
+    assert named(copy_of_source(source).sites, 3) == expected
 
 
 def warp_specialised(accumulators):

@@ -53,6 +53,7 @@ def test_an_instruction_that_never_runs_hides_nothing():
     assert (profile.sectors, profile.unseen) == (2 * SECTORS, ())
 
 
-def test_a_cluster_address_in_its_own_block_is_counted(hopper):
+def test_a_generic_pointer_to_another_block_is_named(hopper):
     profile = counted(3)
-    assert (profile.shared_cycles, profile.unseen) == (2 * WORDS // 32, ())
+    assert [(one.instruction, one.line) for one in profile.unseen] == [("ld.shared::cluster", line_with("mapa"))]
+    assert (profile.shared_cycles, profile.sectors) == (None, 2 * SECTORS)

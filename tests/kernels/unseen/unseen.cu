@@ -1,8 +1,8 @@
-// Adds one to each word, by paths that counting sees in full or in part. No thread waits for another's signal.
+// Adds one to each word, by paths that counting sees in full or in part.
 #include <cstdint>
 
 #if KNOB_path == 3
-#define CLUSTER __cluster_dims__(1, 1, 1)
+#define CLUSTER __cluster_dims__(2, 1, 1)
 #else
 #define CLUSTER
 #endif
@@ -33,7 +33,12 @@ __global__ void CLUSTER unseen(const uint32_t* in, uint32_t* out) {
   out[at] = word + 1;
 #else
   tile[threadIdx.x] = word + 1;
-  __syncthreads();
-  out[at] = static_cast<const uint32_t*>(__cluster_map_shared_rank(tile, 0))[threadIdx.x];  // Its own block's.
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+  asm volatile("{.reg .b64 other; mapa.u64 other, %1, %2; ld.u32 %0, [other];}"
+               : "=r"(word)
+               : "l"(tile + threadIdx.x), "r"(~blockIdx.x & 1)
+               : "memory");
+  out[at ^ 256] = word;
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");  // A block's memory ends with it.
 #endif
 }
