@@ -74,7 +74,8 @@ def export(
         raise BadInput("--max-variants goes with --format header or cubin.")
     options: dict[str, object] = {"objective": objective, "format": format != "header" and format}
     options |= {**of_headers, "max-variants": max_variants, "unchecked": unchecked, "with-data": with_data}
-    with CheckedResults(loaded, place, checking=Checking(waived=unchecked, listener=listener)) as known:
+    checking = Checking(waived=unchecked, takes_named=variant != "best", listener=listener)
+    with CheckedResults(loaded, place, checking=checking) as known:
         check_objective(objective, known.results)
         job = Job(known, query, archs, place, output, options, with_data)
         if format == "header":

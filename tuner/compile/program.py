@@ -78,8 +78,8 @@ class Site:
     row: int
     file: str  # Empty for code that belongs to no line of the kernel's.
     line: int
-    space: str = ""  # shared or global, or generic where nothing tells.
-    access: str = ""  # load, store, atomic or copy.
+    space: str = ""  # shared, global or tensor, or generic where nothing tells.
+    access: str = ""  # load, store, atomic or copy. Of one that counting cannot see, the instruction's name.
     exact: bool = True
     instructions: int = 0  # Of PTX, that the line has in the row's basic block.
     may_split: bool = False  # The copy's warps may come to it in parts, where the original's come whole.

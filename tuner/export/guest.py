@@ -3,12 +3,20 @@
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Self
 
 from tuner.compile.cpp.entities import Entity, Sort, entities
 from tuner.compile.cpp.sources import hidden_from_libraries
-from tuner.compile.cpp.tokens import CONDITIONS, WORD, Token, defined_macros, directives, rewritten, tokenize
+from tuner.compile.cpp.tokens import (
+    CONDITIONS,
+    WORD,
+    Token,
+    defined_macros,
+    directives,
+    include_guards,
+    rewritten,
+    tokenize,
+)
 from tuner.compile.headers import STANDARD_HEADER
 from tuner.export.for_nvcc import may_overload_cudas
 from tuner.model.flags import macros_of
@@ -38,17 +46,10 @@ class SavedMacros:
         configuring = changed.difference(
             name for name in hidden_from_libraries(changed) if not _OF_THE_TOOLKIT.match(name)
         )
-        guards = {name for text in texts for name in _include_guards(text)}
+        guards = {name for text in texts for name in include_guards(text)}
         visible = ((standard | configuring) & tested).difference(guards).union(macros_of(flags))
         names = changed.union(other_names, ["assert"] if "NDEBUG" in changed else [])
         return cls(sorted(names), names - visible - {"assert"}, bool(standard))
-
-
-def _include_guards(text: str) -> Iterable[str]:
-    """Those that a #define with no value follows at once, as in `#ifndef _FILE_H_`."""
-    for first, second in pairwise(tokenize(text)):
-        if first.directive == "ifndef" and second.text == first.text.replace("#ifndef", "#define"):
-            yield from (name for name in first.operands if re.search(r"(?i)_(h|cuh|hpp|included?)_*$", name))
 
 
 def with_own_function_names(files: Mapping[str, str], kept: Collection[str]) -> dict[str, str]:

@@ -28,6 +28,7 @@ from tuner.store.results import Target
 from tuner.workspace import Workspace
 
 _MOST_CHECKED = 4  # Each takes seconds, and if so many leaders fail, the fault is in code that they share.
+_NO_GPU = "there is no GPU here to check it on"
 _COMPILERS = 2  # For the variant, and for the code that checks it.
 
 
@@ -37,6 +38,7 @@ class Checking:
 
     device: int | None = 0  # The GPU that checks it, if there is a driver. None forbids using any.
     waived: bool = False  # The user asked for it unchecked.
+    takes_named: bool = False  # Where there is no GPU, naming a variant is asking for it unchecked.
     listener: Listener | None = None  # It hears that a check has begun, and why one waits.
 
 
@@ -59,7 +61,7 @@ class CheckedResults(KnownResults):
         if fault := self.fault(variant):
             raise BadInput(f"{self.kernel.name} as {variant} is wrong: {fault}. Name another variant.")
         best = super().about(variant, target, problem)
-        if not self.may_serve(best):
+        if not (self.may_serve(best) or (self._checking.takes_named and obstacle == _NO_GPU)):
             raise self._refusal(best, obstacle or "its files changed while it was checked")
         return best
 
@@ -106,7 +108,7 @@ class CheckedResults(KnownResults):
         if kernel is None or kernel.cases is None:
             return "the arrays to check it on are not kept"
         if self._checking.device is None or not current_backend().driver_present():
-            return "there is no GPU here to check it on"
+            return _NO_GPU
         if not _is_writable(self.workspace.database):  # A program may run from a read-only folder.
             self.workspace = _copy_of(self.workspace, Path(self._open.enter_context(TemporaryDirectory())))
         if self._checking.listener:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from tuner.compile.cpp.grammar import holds
-from tuner.compile.cpp.tokens import Token, tokenize
+from tuner.compile.cpp.tokens import Token, include_guards, tokenize
 
 DEFINED_BY_NVRTC = {"__CUDACC_RTC__": True, "__CUDACC__": True, "__CUDA_ARCH__": True, "__NVCC__": False}
 _OF_OTHER_SYSTEMS = dict.fromkeys(("_WIN32", "_WIN64", "_MSC_VER", "__APPLE__", "__HIPCC__"), False)
@@ -39,7 +39,8 @@ class KeptText:
     def of(cls, files: Mapping[str, str], macros: Iterable[str]) -> "KeptText":
         """Under NVRTC, with `macros` defined. The entry file is the first."""
         kept = cls()
-        defined = _Macros({**DEFINED_BY_NVRTC, **_OF_OTHER_SYSTEMS, **dict.fromkeys(macros, True)})
+        guards = {name: False for text in files.values() for name in include_guards(text)}
+        defined = _Macros({**guards, **DEFINED_BY_NVRTC, **_OF_OTHER_SYSTEMS, **dict.fromkeys(macros, True)})
         kept._read(files, next(iter(files)), defined, True)
         return kept
 

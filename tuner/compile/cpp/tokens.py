@@ -6,10 +6,12 @@ A grammar cannot give these: it takes a macro's body for plain text. Stored fing
 import re
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 WORD = re.compile(r"(?<!\w)[A-Za-z_]\w*")
 CONDITIONS = ("if", "ifdef", "ifndef", "elif")
+_OF_A_HEADER = re.compile(r"_(h|cuh?|hpp|included?)_*$", re.IGNORECASE)
 
 _TOKEN = re.compile(
     r"""
@@ -62,6 +64,13 @@ def directives(text: str, *names: str) -> list[Token]:
 
 def defined_macros(text: str) -> list[str]:
     return list(dict.fromkeys(name for token in directives(text, "define") for name in token.operands[:1]))
+
+
+def include_guards(text: str) -> list[str]:
+    """The macros that are defined, with no value, as soon as they are found missing, and have a header's name."""
+    pairs = ((first, second) for first, second in pairwise(tokenize(text)) if first.directive == "ifndef")
+    names = (first.operands for first, second in pairs if second.text == first.text.replace("#ifndef", "#define"))
+    return [name for own in names for name in own if _OF_A_HEADER.search(name)]
 
 
 def rewritten(text: str, replacement: Callable[[Token], str | None]) -> str:
