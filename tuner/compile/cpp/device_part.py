@@ -18,6 +18,7 @@ from tuner.compile.cpp.tokens import WORD, Token, tokenize
 _CALLED_UNSEEN = ("operator", "begin", "end", "get", "swap")  # By the language, or by a library.
 _CONSTANT = ("const", "constexpr")
 _LIBRARY_MACRO = re.compile(r"_[A-Z]\w*")  # It may stand for __device__.
+_WORD_OR_OTHER = re.compile(r"\w+|::|\S")
 _ASSERTS = "inline void tuner_asserts_{}() {{"
 
 
@@ -81,19 +82,37 @@ def _only(text: str, span: range, tokens: Iterable[Token]) -> str:
 
 
 def _unneeded(pieces: Sequence[_Piece], used: set[str], of_a_program: bool) -> list[_Piece]:
+    namespaces = frozenset[str]().union(*(piece.namespaces for piece in pieces))
     waiting = [piece for piece in pieces if not (of_a_program and piece.is_host_code)]
     needed = set[_Piece]()
     pastes = False  # A macro may make any name.
     while found := [piece for piece in waiting if pastes or _is_reached(piece, used)]:
         needed.update(found)
         waiting = [piece for piece in waiting if piece not in needed]
-        used.update(*(_words(piece.tokens) for piece in found))
+        used.update(*(_mentions(piece, namespaces) for piece in found))
         pastes = any(" ## " in token.text for piece in found for token in piece.tokens if token.directive)
     return [piece for piece in pieces if piece not in needed and piece.tokens[0].directive is None]
 
 
+def _mentions(piece: _Piece, namespaces: Collection[str]) -> Iterator[str]:
+    """A name that is known to be in one of the sources' namespaces comes as `namespace::name`."""
+    code = " ".join(token.text for token in piece.tokens if not token.text.endswith('"'))
+    words = ["", "", *_WORD_OR_OTHER.findall(code)]
+    for before, between, name in zip(words, words[1:], words[2:], strict=False):
+        scope = before if between == "::" else ""
+        if scope in namespaces:
+            yield from (name, f"{scope}::{name}") if name in namespaces else [f"{scope}::{name}"]
+        elif piece.namespaces and name in (piece.names or ()) and not scope:
+            yield from (f"{own}::{name}" for own in piece.namespaces)
+        else:
+            yield name
+
+
 def _is_reached(piece: _Piece, used: set[str]) -> bool:
-    return piece.names is None or (piece.namespaces <= used and not used.isdisjoint(piece.names))
+    if piece.names is None:
+        return True
+    qualified = (f"{namespace}::{name}" for namespace in piece.namespaces for name in piece.names)
+    return piece.namespaces <= used and not used.isdisjoint((*piece.names, *qualified))
 
 
 @lru_cache(8)
