@@ -18,7 +18,7 @@ from tuner.locate import user_cache
 HERE = Path(__file__).parent
 # A misaligned access traps, as it does on a GPU. -Og compiles in half the time of -O1, and most code runs briefly.
 FLAGS = ["-std=c++17", "-Og", "-fPIC", "-fno-strict-aliasing", "-fno-gnu-unique", f"-I{HERE}"]
-FLAGS += ["-fno-plt", "-fno-semantic-interposition"]
+FLAGS += ["-fno-plt", "-fno-semantic-interposition", "-Wno-psabi"]
 FLAGS += ["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]
 VERSION = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(HERE.glob("*.[ch]*")))).hexdigest()
 # The process that loads a kernel has the C library already, and linking takes a third of a small kernel's build.
@@ -106,8 +106,8 @@ def compile_together(programs, headers=()):
     for index, program in enumerate(programs):
         lines += [f"#define {name} {value}" for name, value in program.macros]
         lines += [f"namespace variant_{index} {{", f'#include "{program.main}"']
-        for name in program.variables:
-            lines += [f'extern "C" const size_t {name}_{index}[2] = {{size_t(&{name}), sizeof {name}}};']
+        for number, name in enumerate(program.variables):
+            lines += [f'extern "C" const size_t variable_{index}_{number}[2] = {{size_t(&{name}), sizeof {name}}};']
         for number, entry in enumerate(program.entries):
             lines += [f'extern "C" const emulator::Kernel kernel_{index}_{number} = emulator::kernel_of(&{entry});']
         lines += ["}"]
@@ -123,7 +123,7 @@ def compile_together(programs, headers=()):
         Binary(
             image,
             tuple(Function(f"kernel_{index}_{number}", 32, static_shared, 0) for number in range(len(program.entries))),
-            tuple(f"{name}_{index}" for name in program.variables),
+            tuple(f"variable_{index}_{number}" for number in range(len(program.variables))),
         )
         for index, program in enumerate(programs)
     ]

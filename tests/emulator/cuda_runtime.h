@@ -15,7 +15,7 @@ enum cudaDeviceAttr {
   cudaDevAttrMaxSharedMemoryPerBlockOptin,
   cudaDevAttrL2CacheSize,
 };
-enum cudaMemcpyKind { cudaMemcpyDeviceToHost, cudaMemcpyHostToDevice };
+enum cudaMemcpyKind { cudaMemcpyDeviceToHost, cudaMemcpyHostToDevice, cudaMemcpyDeviceToDevice };
 
 struct cudaDeviceProp {
   const char* name;
@@ -41,7 +41,7 @@ inline const char* cudaGetErrorString(cudaError_t) { return "an emulated CUDA er
 
 template <class T>
 cudaError_t cudaMalloc(T** pointer, size_t size) {
-  return *pointer = static_cast<T*>(malloc(size)), cudaSuccess;
+  return *pointer = static_cast<T*>(memalign(256, size)), cudaSuccess;
 }
 
 // As a real pool does, it gives out the block that it last got back, so like calls have like addresses.
@@ -71,13 +71,24 @@ inline cudaError_t cudaMemcpy(void* to, const void* from, size_t size, cudaMemcp
   return memcpy(to, from, size), cudaSuccess;
 }
 
-template <class T>
-cudaError_t cudaMemcpyToSymbolAsync(T& to, const void* from, size_t size, size_t, cudaMemcpyKind,
-                                    cudaStream_t stream) {
-  if (size > sizeof to) return cudaErrorInvalidValue;
-  if (stream == nullptr) return memcpy(&to, from, size), cudaSuccess;
-  return emulator::issue_copy(&to, from, size, stream);
+inline cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t size, cudaMemcpyKind kind, cudaStream_t stream) {
+  if (stream == nullptr) return memcpy(to, from, size), cudaSuccess;
+  return (kind == cudaMemcpyDeviceToDevice ? emulator::issue_device_copy : emulator::issue_copy)(to, from, size, stream);
 }
+
+template <class T>
+cudaError_t cudaMemcpyToSymbolAsync(T& to, const void* from, size_t size, size_t, cudaMemcpyKind kind,
+                                    cudaStream_t stream) {
+  return size > sizeof to ? cudaErrorInvalidValue : cudaMemcpyAsync(&to, from, size, kind, stream);
+}
+
+template <class T>
+cudaError_t cudaMemcpyFromSymbolAsync(void* to, const T& from, size_t size, size_t, cudaMemcpyKind kind,
+                                      cudaStream_t stream) {
+  return size > sizeof from ? cudaErrorInvalidValue : cudaMemcpyAsync(to, &from, size, kind, stream);
+}
+
+inline cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode*) { return cudaSuccess; }
 
 inline cudaError_t cudaMemsetAsync(void* to, int byte, size_t size, cudaStream_t stream) {
   if (stream == nullptr) return memset(to, byte, size), cudaSuccess;

@@ -1,3 +1,4 @@
+#include "cuda.h"
 #include "cuda_streams.h"
 
 #include <deque>
@@ -63,6 +64,10 @@ cudaError_t issue_copy(void* to, const void* from, size_t size, cudaStream_t str
   });
 }
 
+cudaError_t issue_device_copy(void* to, const void* from, size_t size, cudaStream_t stream) {
+  return issue(stream, [=](cudaStream_t on) { queue(on, [=] { memcpy(to, from, size); }); });
+}
+
 cudaError_t issue_fill(void* to, int byte, size_t size, cudaStream_t stream) {
   return issue(stream, [=](cudaStream_t on) { queue(on, [=] { memset(to, byte, size); }); });
 }
@@ -86,8 +91,11 @@ cudaError_t issue_launch(const Kernel& kernel, dim3 grid, dim3 block, void** par
 
 cudaError_t cudaDeviceReset() { return ++emulator::context, cudaSuccess; }
 
-cudaError_t cudaGetDriverEntryPointByVersion(const char*, void** function, unsigned, unsigned long long) {
-  return *function = reinterpret_cast<void*>(&emulator::context_id), cudaSuccess;
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned, unsigned long long) {
+  *function = nullptr;
+  if (strcmp(name, "cuCtxGetId") == 0) *function = reinterpret_cast<void*>(&emulator::context_id);
+  if (strcmp(name, "cuTensorMapEncodeTiled") == 0) *function = reinterpret_cast<void*>(&cuTensorMapEncodeTiled);
+  return cudaSuccess;
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) {

@@ -19,7 +19,7 @@ enum cudaError_t {
   cudaErrorStreamCaptureIsolation = 905,
 };
 enum cudaStreamCaptureStatus { cudaStreamCaptureStatusNone, cudaStreamCaptureStatusActive };
-enum cudaStreamCaptureMode { cudaStreamCaptureModeGlobal };
+enum cudaStreamCaptureMode { cudaStreamCaptureModeGlobal, cudaStreamCaptureModeRelaxed = 2 };
 constexpr unsigned cudaStreamNonBlocking = 1, cudaEventDisableTiming = 2, cudaEventWaitExternal = 1,
                    cudaEventRecordExternal = 1, cudaEnableDefault = 0, cudaUserObjectNoDestructorSync = 1,
                    cudaGraphUserObjectMove = 1;
@@ -38,6 +38,7 @@ bool step(cudaStream_t stream);
 
 // These are for a stream other than the null one.
 cudaError_t issue_copy(void* to, const void* from, size_t size, cudaStream_t stream);
+cudaError_t issue_device_copy(void* to, const void* from, size_t size, cudaStream_t stream);
 cudaError_t issue_fill(void* to, int byte, size_t size, cudaStream_t stream);
 cudaError_t issue_launch(const Kernel& kernel, dim3 grid, dim3 block, void** parameters, size_t shared,
                          cudaStream_t stream);

@@ -21,6 +21,7 @@ from emulator import count, glance
 from emulator.compiler import open_library, runtime
 from tuner.compile.arch import ARCHITECTURES, Arch
 from tuner.device.interface import Conditions, Gpu, LaunchRefused, NoEnergyCounter, OutOfMemory
+from tuner.device.tensor_maps import KeptMaps, encode_tiled
 from tuner.errors import unknown
 
 LIBRARY_CALL_NS = 50e6
@@ -43,6 +44,7 @@ class EmulatedDevice:
         self._runtime = runtime()
         self._memory = {}
         self._modules = []
+        self._kept_maps = KeptMaps(self.allocate, lambda address, data: ctypes.memmove(address, data, len(data)))
         self._loaded = []  # By handle: the kernel's address, the shared memory that it may have, and its module.
         self._joules, self._watts, self._ticked = 0, 0, time.monotonic()
 
@@ -82,6 +84,12 @@ class EmulatedDevice:
 
     def variable(self, module, symbol):
         return tuple((ctypes.c_size_t * 2).in_dll(self._modules[module], symbol))
+
+    def tensor_map(self, tiling, address):
+        return encode_tiled(ctypes.cast(self._runtime.cuTensorMapEncodeTiled, ctypes.c_void_p).value, tiling, address)
+
+    def keep_tensor_map(self, encoded):
+        return self._kept_maps.address_of(encoded)
 
     def parameter_sizes(self, function):
         kernel = _Kernel.from_address(self._loaded[function][0])

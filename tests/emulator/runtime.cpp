@@ -8,6 +8,7 @@
 
 #include "cuda_streams.cpp"  // So that this one file is all that a program must be linked with.
 #include "device.hpp"
+#include "tensor_maps.cpp"
 
 dim3 threadIdx, blockIdx, blockDim, gridDim;
 uint8_t* emulator::shared_memory;

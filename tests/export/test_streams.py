@@ -62,7 +62,7 @@ def test_a_secret_constant_does_not_stay_on_the_device(emulated):
     blur = tuner.load(folder, "default")
     image = blur(np.zeros(4, np.float32), np.ones(8, np.float32), np.ones(5, np.float32), 0.0, 4, 1, 1)
     assert image.tolist() == [5] * 4
-    assert ctypes.string_at(blur.launcher._loaded.constants["weights"], 20) == bytes(20)
+    assert ctypes.string_at(blur.launcher._loaded.variables["weights"], 20) == bytes(20)
     assert program("constants.cu", blur_header(folder)).weights_left() == 0
     assert program("constants.cu", blur_header()).weights_left() == 5
 

@@ -2,6 +2,7 @@
 
 import re
 import threading
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
@@ -18,6 +19,7 @@ from tuner.measure.hints import missing_cluster
 from tuner.measure.listener import Listener
 from tuner.model.flags import target_name
 from tuner.model.kernel import Kernel
+from tuner.model.plan import CallPlan
 from tuner.model.space import Variant
 from tuner.model.workload import known_answer
 from tuner.process import WorkerDied, WorkerTimedOut
@@ -25,6 +27,7 @@ from tuner.select.known import KnownResults
 from tuner.select.named import misfit, named_variants
 from tuner.select.target import for_installed_nvrtc, target_for
 from tuner.store.results import Target
+from tuner.verify.parameters import (parameter_faults, require_fitting_parameters, signatures_of, variable_faults, with_every_launch)
 from tuner.workspace import PathLike, Workspace
 
 _SLOW_REFERENCE_S = 2.0  # A longer silence looks like a hang.
@@ -69,8 +72,7 @@ def check(
         target = target_for(known, arch, None) or _WITH_NO_GPU
         chosen = named_variants(known, variants or ["best", *loaded.presets], target, loaded.problem())
     listener = listener or Listener()
-    if loaded.cases:
-        _try_workload(loaded, listener)
+    derived = _try_workload(loaded, listener) if loaded.cases else {}
     for hint in dict.fromkeys(filter(None, (missing_cluster(loaded, variant) for variant in chosen.values()))):
         listener.note(f"Warning: {hint}")
     with CompilePool(current_backend().compiler, jobs) as pool:
@@ -83,11 +85,15 @@ def check(
         rows = [
             skipped.get(name) or _checked(loaded, name, v, target.arch, compiling[name]) for name, v in chosen.items()
         ]
+        if not loaded.is_stored:  # Its door has read its signature, and built it to suit.
+            rows = _with_signatures(loaded, rows, target.arch, pool, derived)
+            others = with_every_launch(loaded, loaded.space, list(chosen.values()))[len(chosen) :]
+            require_fitting_parameters(loaded, [] if variants else others, target.arch.name, pool)
     return _with_headers(loaded, rows, target.arch, pool.jobs) if header else rows
 
 
-def _try_workload(kernel: Kernel, listener: Listener) -> None:
-    """Runs each of its functions once, on a small problem, to find mistakes with no GPU."""
+def _try_workload(kernel: Kernel, listener: Listener) -> Mapping[str, bytes]:
+    """Runs each of its functions once, on a small problem, to find mistakes with no GPU. Gives its parameters there."""
     slow = threading.Timer(
         _SLOW_REFERENCE_S, listener.step, ["Still running the workload's reference, on a small problem"]
     )
@@ -96,13 +102,33 @@ def _try_workload(kernel: Kernel, listener: Listener) -> None:
         workload = kernel.workload()
         workload.work(kernel.problem())
         workload.unit(kernel.problem())
-        known_answer(workload).whole_outputs()
+        known = known_answer(workload)
+        known.whole_outputs()
     except BadInput as error:
         if current_backend().driver_present() or not _NEEDS_A_GPU.search(str(error.__cause__ or "")):
             raise
         listener.note(f"Warning: the workload is not tried, since it needs a GPU or a library for one. {error}")
+        return {}
     finally:
         slow.cancel()
+    return known.parameters
+
+
+def _with_signatures(
+    kernel: Kernel, rows: list[Checked], arch: Arch, pool: CompilePool, derived: Mapping[str, bytes]
+) -> list[Checked]:
+    def judged(row: Checked) -> Checked:
+        variant = kernel.space.parse(row.variant)
+        if row.skipped or not row.ok or not (signatures := signatures_of(kernel, variant, arch.name, pool)):
+            return row
+        faults = [
+            *parameter_faults(CallPlan.of(kernel, variant), signatures, derived),
+            *variable_faults(kernel, variant, kernel.problem(), signatures),
+        ]
+        return replace(row, ok=not faults, reason=" ".join(faults))
+
+    with ThreadPoolExecutor(pool.jobs) as threads:
+        return list(threads.map(judged, rows))
 
 
 def _with_headers(kernel: Kernel, rows: list[Checked], arch: Arch, jobs: int) -> list[Checked]:

@@ -35,6 +35,7 @@ _ELEMENTS = {
     "__nv_bfloat16": "bfloat16",
 }
 _VECTORS = ("float2", "float3", "float4", "double2", "double3")  # Their places follow. CUDA 13 deprecates double4.
+_TENSOR_MAP = "CUtensorMap_st"  # Its place is the last.
 _POINTER = 64
 _TO_CONST = 128
 _EACH_BYTE = 256
@@ -50,12 +51,19 @@ template <class TunerT> struct TunerType : TunerElement<TunerT> {{}};
 template <class TunerT> struct TunerType<TunerT*> : TunerCode<{pointer} + TunerElement<TunerT>::tuner_code> {{}};
 template <class TunerT> struct TunerType<const TunerT*> : TunerCode<{to_const} + TunerType<TunerT*>::tuner_code> {{}};
 template <int... TunerN> struct TunerCodes {{}};
-template <class... TunerT>
-TunerCodes<int({each_byte} * sizeof(TunerT) + TunerType<TunerT>::tuner_code)...> tuner_codes(void (*)(TunerT...));
-using TunerSignature = decltype(tuner_codes(static_cast<decltype(&{entry})>(nullptr)));
+template <int TunerN, class... TunerT>
+TunerCodes<TunerN, int({each_byte} * sizeof(TunerT) + TunerType<TunerT>::tuner_code)...>
+tuner_codes(void (*)(TunerT...));
+template <unsigned long long... TunerN> struct TunerSizes {{}};
+template <class... TunerT> struct TunerAll {{}};
+using TunerSignature = TunerAll<{entries}, TunerSizes<{sizes}>>;
 template <class TunerT> __global__ void tuner_probe() {{}}
 """
+# An entry's numbers follow its own place, which is less than any of them. So no two lists are alike, and the mangled
+# name abbreviates none.
+_ENTRY = "decltype(tuner_codes<{}>(static_cast<decltype(&{})>(nullptr)))"
 _MANGLED_INT = re.compile(r"Li(\d+)E")
+_MANGLED_SIZE = re.compile(r"Ly(\d+)E")
 
 
 @dataclass(frozen=True)
@@ -67,6 +75,36 @@ class ParameterType:
     is_pointer: bool
     to_const: bool
     vector: ElementType | None = None  # If it is one of CUDA's vectors of floats, or points to one.
+    is_tensor_map: bool = False  # It is a CUtensorMap, or points to one.
+
+    @property
+    def is_of_floats(self) -> bool:
+        return self.vector is not None or (self.element is not None and self.element.is_float)
+
+    def __str__(self) -> str:
+        known = "CUtensorMap" if self.is_tensor_map else self.element or self.vector
+        if not self.is_pointer:
+            return str(known or f"a struct of {self.size} bytes")
+        return f"{'const ' if self.to_const else ''}{known}*" if known else "a pointer"
+
+
+@dataclass(frozen=True)
+class Signatures:
+    """What the host must know of a program to call it."""
+
+    entries: list[list[ParameterType]]
+    variable_sizes: list[int]  # In bytes.
+
+
+def read_signatures(build: Callable[[Program], Binary], program: Program) -> Signatures:
+    (probe,) = build(_with_probe(program)).functions
+    entries = list[list[ParameterType]]()
+    for code in map(int, _MANGLED_INT.findall(probe.symbol)):
+        if code < _EACH_BYTE:
+            entries.append([])
+        else:
+            entries[-1].append(_decoded(code))
+    return Signatures(entries, list(map(int, _MANGLED_SIZE.findall(probe.symbol))))
 
 
 def read_signature(build: Callable[[Program], Binary], programs: Iterable[Program]) -> list[ParameterType]:
@@ -74,16 +112,14 @@ def read_signature(build: Callable[[Program], Binary], programs: Iterable[Progra
     errors = list[CompileError]()
     for program in programs:
         try:
-            (probe,) = build(_with_probe(program)).functions
+            return read_signatures(build, program).entries[0]
         except CompileError as error:
             errors.append(error)
-        else:
-            return [_decoded(int(code)) for code in _MANGLED_INT.findall(probe.symbol)]
     raise errors[0]
 
 
 def _with_probe(program: Program) -> Program:
-    names = [*_ELEMENTS, *(f"struct {name}" for name in _VECTORS)]
+    names = [*_ELEMENTS, *(f"struct {name}" for name in (*_VECTORS, _TENSOR_MAP))]
     elements = (_ELEMENT.format(_DECLARED_IF.get(name, 1), name, code) for code, name in enumerate(names, 1))
     files = dict(program.files)
     files[program.main] += _PROBE.format(
@@ -91,7 +127,8 @@ def _with_probe(program: Program) -> Program:
         pointer=_POINTER,
         to_const=_TO_CONST,
         each_byte=_EACH_BYTE,
-        entry=program.entries[0],
+        entries=", ".join(_ENTRY.format(place, entry) for place, entry in enumerate(program.entries)),
+        sizes=", ".join(f"sizeof({name})" for name in program.variables),
     )
     return replace(
         program,
@@ -107,4 +144,6 @@ def _decoded(code: int) -> ParameterType:
     place = code % _POINTER
     element = ELEMENT_TYPES.get(dict(enumerate(_ELEMENTS.values(), 1)).get(place, ""))
     vector = ELEMENT_TYPES.get(dict(enumerate(_VECTORS, 1 + len(_ELEMENTS))).get(place, ""))
-    return ParameterType(code // _EACH_BYTE, element, bool(code & _POINTER), bool(code & _TO_CONST), vector)
+    is_tensor_map = place == 1 + len(_ELEMENTS) + len(_VECTORS)
+    size = code // _EACH_BYTE
+    return ParameterType(size, element, bool(code & _POINTER), bool(code & _TO_CONST), vector, is_tensor_map)

@@ -236,3 +236,12 @@ extern "C" __global__ void sketch(const unsigned char* actual, const unsigned ch
   mine.sample = counts ? value : from_bits(~0ull);
   buckets[blockIdx.x] = mine;
 }
+
+// To or from a module's variable, which has no guards and may have any alignment.
+extern "C" __global__ void copy_bytes(unsigned char* to, const unsigned char* from, u64 size) {
+  const u64 first = u64(blockIdx.x) * blockDim.x + threadIdx.x;
+  const u64 step = u64(gridDim.x) * blockDim.x;
+  const u64 words = (u64(to) | u64(from)) % sizeof(u32) == 0 ? size / sizeof(u32) : 0;
+  for (u64 i = first; i < words; i += step) reinterpret_cast<u32*>(to)[i] = reinterpret_cast<const u32*>(from)[i];
+  for (u64 i = words * sizeof(u32) + first; i < size; i += step) to[i] = from[i];
+}

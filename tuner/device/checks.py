@@ -81,11 +81,12 @@ class Checker:
     def __init__(self, device: Device, binary: Binary) -> None:
         self.device = device
         module = device.load(binary)
-        check, mismatches, poison_shared, sketch = binary.functions
+        check, mismatches, poison_shared, sketch, copy_bytes = binary.functions
         self._function = device.function(module, check.symbol, 0)
         self._mismatch_function = device.function(module, mismatches.symbol, 0)
         self._shared_function = device.function(module, poison_shared.symbol, device.gpu.arch.shared_per_block)
         self._sketch_function = device.function(module, sketch.symbol, 0)
+        self._copy_function = device.function(module, copy_bytes.symbol, 0)
         self._verdicts = device.allocate(_VERDICTS * _VERDICT.size)
 
     def allocate(self, size: int, name: str = "", shift: int = 0) -> Buffer:
@@ -122,6 +123,11 @@ class Checker:
     def restoring(self, actual: Buffer, original: Buffer) -> Launch:
         """A launch that copies `original`, guards and all."""
         return self._launch(_Operation.RESTORE, actual, original)
+
+    def copying(self, to: int, source: int, size: int) -> Launch:
+        """A launch that copies at least one byte, between any addresses."""
+        parameters = tuple(map(struct.pack, "QQQ", (to, source, size)))
+        return Launch(self._copy_function, self._grid(size), Dim3(_THREADS), 0, parameters)
 
     def compare(self, argument: Argument, actual: Buffer, expected: Buffer) -> Difference:
         operation = _COMPARISONS.get(argument.type.number, _Operation.COMPARE_EXACTLY)

@@ -14,8 +14,10 @@ from tuner.compile.arch import CU12_REMEDY, Arch
 from tuner.compile.program import Binary
 from tuner.device.interface import Conditions, DeviceError, Gpu, Launch, LaunchRefused, OutOfMemory, Queued, Timed
 from tuner.device.nvml import Monitor
+from tuner.device.tensor_maps import KeptMaps, encode_tiled
 from tuner.errors import TunerError, unknown
 from tuner.model.case import Bytes
+from tuner.model.parameter import Tiling
 from tuner.model.plan import HOPPER, PLAIN, PORTABLE_CLUSTER
 
 _REMEDIES = {
@@ -29,6 +31,7 @@ _REFUSALS = (
     "CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE",
     "CUDA_ERROR_INVALID_CLUSTER_SIZE",
 )
+_WITH_TENSOR_MAPS = 12000  # The version of CUDA whose cuTensorMapEncodeTiled is asked for.
 _MOST_PARAMETERS = 4096  # Only bounds the loop. The driver refuses the first index past the last.
 
 
@@ -105,6 +108,7 @@ class CudaDevice:
         self._functions: dict[int, Any] = {}  # The bindings take their own objects faster than integers.
         self._events: list[Any] = []
         self._stream = driver.CUstream(0)
+        self._kept_maps = KeptMaps(self.allocate, self._write_now)
         self.gpu = self._describe("" if borrowed else self._monitor.driver_version)
 
     @cached_property
@@ -183,6 +187,29 @@ class CudaDevice:
         if status:
             raise DeviceError(f"{status.name} in cuModuleGetGlobal, for {symbol}")
         return int(address), int(size)
+
+    def tensor_map(self, tiling: Tiling, address: int) -> bytes:
+        return encode_tiled(self._encode_tiled, tiling, address)
+
+    @cached_property
+    def _encode_tiled(self) -> int:
+        function = call(driver.cuGetProcAddress, b"cuTensorMapEncodeTiled", _WITH_TENSOR_MAPS, 0)
+        if not function:
+            raise TunerError(f"Driver {self.gpu.driver} has no tensor maps. Update it.")
+        return int(function)
+
+    def keep_tensor_map(self, encoded: bytes) -> int:
+        return self._kept_maps.address_of(encoded)
+
+    def _write_now(self, address: int, data: bytes) -> None:
+        """Work on any stream may then read it, and none has been waited for."""
+        source = ctypes.create_string_buffer(data, len(data))
+        call(driver.cuMemcpyHtoDAsync, address, ctypes.addressof(source), len(data), self._side_stream)
+        call(driver.cuStreamSynchronize, self._side_stream)
+
+    @cached_property
+    def _side_stream(self) -> Any:
+        return call(driver.cuStreamCreate, driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value)
 
     def parameter_sizes(self, function: int) -> list[int] | None:
         if self._version < 12040:

@@ -9,6 +9,7 @@ from tuner.device.checks import Buffer, Checker, Difference
 from tuner.device.interface import Call, Launch
 from tuner.device.loaded import LoadedVariant
 from tuner.device.mismatch import explain
+from tuner.device.module_variables import ModuleVariables
 from tuner.device.replies import Failure
 from tuner.device.scratch import Scratch
 from tuner.device.sketch import Sketch
@@ -69,6 +70,7 @@ class DeviceCase:
         overwritten = [a for a in case.kernel.of_kind(Kind.OUTPUT) if not (in_place and a.in_place)]
         self._poisons = max((len(output.poisons) for output in (*overwritten, *case.kernel.scratch)), default=1)
         self._scratch = Scratch(checker)
+        self._variables = ModuleVariables(checker, case, self._buffers)
         reset = (*case.kernel.of_kind(Kind.INOUT), *(array for array, _ in plan.fills))
         self._resets = {array.name: self._poisoning(array, 0) for array in reset}
         self._unwritten = set[str]()  # Of those that are not compared, by the variant that was checked last.
@@ -77,7 +79,8 @@ class DeviceCase:
 
     def resets(self, of_the_last_checked: bool = False) -> list[Launch]:
         """What must run before every call, timed or not, for the call to do the same work."""
-        return [one for name, one in self._resets.items() if not (of_the_last_checked and name in self._unwritten)]
+        names = (name for name in self._resets if not (of_the_last_checked and name in self._unwritten))
+        return [launch for name in names for launch in (self._resets[name], *self._variables.resets(name))]
 
     @cached_property
     def inputs(self) -> dict[str, str]:
@@ -117,9 +120,9 @@ class DeviceCase:
         return f"{text} with {' and '.join(self._shifts)} less aligned" if self._shifts else text
 
     def call_of(self, loaded: LoadedVariant) -> Call:
-        """Also sets the variant's constant memory, so the call holds until another case is asked for one."""
-        for name, address in loaded.constants.items():
-            self._device.upload(address, self._given_on_host[name])
+        """Also sets the variant's variables, so the call holds until another case is asked for one."""
+        self._variables.upload(loaded)
+        self._variables.use([loaded])
         self._scratch.use(loaded.scratch_sizes(self.problem))
         addresses = self.addresses | self._scratch.addresses
         return [*self._scratch.fills, *loaded.call(self.problem, addresses, self.parameters)]
@@ -128,9 +131,13 @@ class DeviceCase:
         """These all hold at once."""
         for loaded in variants:
             self._scratch.use(loaded.scratch_sizes(self.problem))
-        return list(map(self.call_of, variants))
+        calls = list(map(self.call_of, variants))
+        self._variables.use(variants)
+        return calls
 
     def poison(self, turn: int = 0) -> None:
+        """The buffers. A variant's variables take that over when its call is asked for."""
+        self._variables.use([])
         for output in self._outputs:
             self._device.launch(self._poisoning(output, turn))
             if output.kind is Kind.OUTPUT:
@@ -155,6 +162,7 @@ class DeviceCase:
         turns = max(self._poisons, len(_SHARED_POISONS)) if poisons_shared else self._poisons
         for turn in range(turns if every_poison else 1):
             self.poison(turn)
+            self._variables.use([loaded])
             self._scratch.poison(turn)
             for launch in call:
                 if poisons_shared:
@@ -167,6 +175,9 @@ class DeviceCase:
 
     def compare(self, hint: str = "") -> None:
         self._unwritten.clear()
+        self._variables.fetch()
+        if changed := self._variables.changed_input():
+            raise Failure(Status.STRAY_WRITE, f"wrote into the input {changed!r} at {self}")
         for output in self._outputs:
             if not output.compared:
                 found = self.checker.changes(self._buffers[output.name], self._originals[output.name])

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from tuner.compile.arch import Arch
 from tuner.compile.program import Binary
 from tuner.errors import TunerError
+from tuner.model.parameter import Tiling
 from tuner.model.plan import PLAIN, Attributes, Dim3
 
 if TYPE_CHECKING:
@@ -101,6 +102,12 @@ class Device(Protocol):
 
     def variable(self, module: int, symbol: str) -> tuple[int, int]:
         """The address and size of one of its variables."""
+
+    def tensor_map(self, tiling: Tiling, address: int) -> bytes:
+        """Of the tensor at that address. It raises LaunchRefused if there can be none."""
+
+    def keep_tensor_map(self, encoded: bytes) -> int:
+        """The address of a copy in device memory, which never changes."""
 
     def parameter_sizes(self, function: int) -> list[int] | None:
         """None where the driver cannot tell."""

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from tuner.compile.program import Binary
@@ -10,7 +10,7 @@ from tuner.device.interface import Call, Device, Launch, LaunchRefused
 from tuner.errors import BadInput
 from tuner.model.arguments import Argument
 from tuner.model.kernel import Kernel
-from tuner.model.parameter import Parameter, bind, pack
+from tuner.model.parameter import Bound, Descriptor, Parameter, bind, pack, pointer_to
 from tuner.model.plan import HOPPER, Attributes, CallPlan, Dim3, PlannedLaunch
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
@@ -26,20 +26,19 @@ class SizedLaunch(NamedTuple):
     parameters: tuple[Parameter, ...]
     attributes: Attributes
 
-    def bound(self, addresses: Mapping[str, int], values: Mapping[str, bytes]) -> Launch:
-        packed = tuple([pack(bind([one], addresses), values) for one in self.parameters])
-        return Launch(self.function, self.grid, self.block, self.shared_bytes, packed, self.attributes)
+    def passing(self, packed: Iterable[bytes]) -> Launch:
+        return Launch(self.function, self.grid, self.block, self.shared_bytes, tuple(packed), self.attributes)
 
 
 class LoadedVariant:
-    """A variant's module, with its functions and its constant memory looked up."""
+    """A variant's module, with its functions and its variables looked up."""
 
     def __init__(self, device: Device, kernel: Kernel, variant: Variant, binary: Binary) -> None:
         self.variant, self.plan = variant, CallPlan.of(kernel, variant)
         self.original: LoadedVariant | None = None  # Of an instrumented copy, which must have the same grids.
         self._device, self._module = device, device.load(binary)
         self._kernel, handles = kernel, {}
-        self._parameters = list(map(self.plan.parameters, self.plan.launches))
+        self.is_loaded = True
         self._static_shared = {
             entry: one.static_shared for entry, one in zip(self.plan.entries, binary.functions, strict=True)
         }
@@ -53,23 +52,25 @@ class LoadedVariant:
         except LaunchRefused:
             self.unload()
             raise
-        self.constants = dict[str, int]()  # Addresses, by the name of the argument that is copied there.
-        for argument, symbol in zip(self.plan.constants, binary.variables, strict=True):
-            self.constants[argument.name], size = device.variable(self._module, symbol)
+        self.variables = dict[str, int]()  # Addresses, by the name of the argument that each holds.
+        self._capacities = dict[str, int]()  # Their bytes.
+        for argument, symbol in zip(kernel.in_variables, binary.variables, strict=True):
+            self.variables[argument.name], self._capacities[argument.name] = device.variable(self._module, symbol)
+        for argument in self.plan.constants:
+            size = self._capacities[argument.name]
             if (declared := self.plan.size(argument)) > size:
                 origin = "template.toml declares" if kernel.files else "its array has"
                 raise BadInput(f"{argument.name} has {size:,} bytes in the source, but {origin} {declared:,}.")
 
     def unload(self) -> None:
+        self.is_loaded = False
         self._device.unload(self._module)
 
     def check_parameters(self, values: Mapping[str, bytes]) -> None:
         """Against the sizes that the functions take. `values` are a case's."""
-        values = {**values, **{one.name: bytes(one.type.size) for one in self.plan.computed}}
-        nulls = {buffer.name: 0 for buffer in (*self.plan.buffers, *self.plan.scratch)}
-        for function, launch, parameters in zip(self._functions, self.plan.launches, self._parameters, strict=True):
+        for function, launch in zip(self._functions, self.plan.launches, strict=True):
             taken = self._device.parameter_sizes(function)
-            given = [len(pack(bind([one], nulls), values)) for one in parameters]
+            given = self.plan.parameter_sizes(launch, values)
             if taken is not None and taken != given:
                 origin = "launch.parameters in template.toml" if self._kernel.files else "the call"
                 raise BadInput(
@@ -82,10 +83,14 @@ class LoadedVariant:
 
     def refusal(self, problem: Problem) -> str | None:
         """Why it cannot be called at that problem, if it cannot."""
-        if (reason := self._kernel.refusal(self.variant, problem)) or not self._kernel.shared_varies:
+        reason = self._kernel.refusal(self.variant, problem)
+        if reason or not (self._kernel.shared_varies or self.plan.variables):
             return reason
         plan, label = self.plan.at(problem), problem.label(self._kernel.dimensions)
-        for launch in plan.launches:
+        for array in plan.variables:
+            if overflow := array.overflow(plan.known, self._capacities[array.name]):
+                return f"cannot take {label or 'its arrays'}: {overflow}"
+        for launch in plan.launches if self._kernel.shared_varies else ():
             if not 0 <= (needed := plan.shared(launch)) <= (room := self._room(launch.entry)):
                 return f"cannot take {label}: that needs {needed:,} bytes of shared memory, and a block has {room:,}"
         return None
@@ -105,8 +110,8 @@ class LoadedVariant:
 
     def at(self, problem: Problem) -> list[SizedLaunch]:
         plan, sized = self.plan.at(problem), []
-        launches = zip(plan.launches, self._functions, self._parameters, self.residents_at(problem), strict=True)
-        for one, function, parameters, resident in launches:
+        for one, function, resident in zip(plan.launches, self._functions, self.residents_at(problem), strict=True):
+            parameters = plan.parameters(one)
             grid = plan.grid(one, self._device.gpu.sm_count, resident)
             self._check_grid(one, grid, resident)
             sized.append(SizedLaunch(function, grid, one.block, plan.shared(one), parameters, one.attributes))
@@ -118,7 +123,20 @@ class LoadedVariant:
     def call(self, problem: Problem, addresses: Mapping[str, int], values: Mapping[str, bytes]) -> Call:
         """`addresses` are of the arrays and the scratch, and `values` are a case's."""
         values = {**values, **self.computed(problem)}
-        return [launch.bound(addresses, values) for launch in self.at(problem)]
+        return [
+            launch.passing(pack(self.bind([one], addresses), values) for one in launch.parameters)
+            for launch in self.at(problem)
+        ]
+
+    def bind(self, parameters: Iterable[Parameter], addresses: Mapping[str, int]) -> Bound:
+        return bind(parameters, addresses, self._encode)
+
+    def _encode(self, descriptor: Descriptor, address: int) -> bytes:
+        arch = self._device.gpu.arch
+        if arch.capability < HOPPER:
+            raise LaunchRefused(f"{self._kernel.name} takes tensor maps, which {arch.name} does not have")
+        encoded = self._device.tensor_map(descriptor.tiling, address)
+        return pointer_to(self._device.keep_tensor_map(encoded)) if descriptor.in_memory else encoded
 
     def _check_grid(self, launch: PlannedLaunch, grid: Dim3, resident: int) -> None:
         """The driver refuses these too, but gives no figures."""

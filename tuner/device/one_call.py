@@ -2,9 +2,12 @@
 
 import pkgutil
 
+import numpy as np
+
 from tuner.compile.program import Binary
 from tuner.device.interface import Device, Gpu
 from tuner.device.loaded import LoadedVariant
+from tuner.errors import BadInput
 from tuner.model.case import Case
 from tuner.model.space import Variant
 
@@ -29,9 +32,15 @@ class OneCall:
         case, device = self._case, self._device
         loaded = LoadedVariant(device, case.kernel, variant, binary)
         loaded.check_parameters(case.parameters)
-        for array in loaded.plan.constants:
-            device.upload(loaded.constants[array.name], case.given(array))
+        if reason := loaded.refusal(case.problem):
+            loaded.unload()
+            raise BadInput(f"{case.kernel.name} {reason}.")
+        for argument in case.kernel.in_variables:
+            device.upload(loaded.variables[argument.name], case.given(argument))
         device.time([loaded.call(case.problem, self._addresses, case.parameters)], [])  # It waits for the launch.
+        for array in (one for one in loaded.plan.variables if one.kind.is_written):
+            written = device.download(loaded.variables[array.name], case.kernel.bytes_of(array, case.problem))
+            device.upload(self._addresses[array.name], np.frombuffer(written, np.uint8))
         loaded.unload()
 
     def finish(self) -> dict[str, bytes]:

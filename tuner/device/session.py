@@ -35,7 +35,7 @@ def checks_program(arch: str) -> Program:
         "checks.cu",
         (("checks.cu", Path(__file__).with_name("checks.cu").read_text()), ("tolerance.cuh", rule_in_cpp())),
         (),
-        ("check", "measure_mismatch", "poison_shared", "sketch"),
+        ("check", "measure_mismatch", "poison_shared", "sketch", "copy_bytes"),
         arch,
     )
 

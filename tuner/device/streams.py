@@ -54,11 +54,17 @@ class CudaStreams(CudaDevice):
     def give_back(self, address: int, stream: int) -> None:
         call(driver.cuMemFreeAsync, address, stream)
 
+    def keep_tensor_map(self, encoded: bytes) -> int:
+        with self.beside_a_capture():
+            return super().keep_tensor_map(encoded)
+
     def prepare(self, launch: Launch) -> Start:
         *offsets, size = accumulate(map(len, launch.parameters), initial=0)
-        values, lock = (ctypes.c_ubyte * size)(), threading.Lock()
+        values = (ctypes.c_ubyte * max(size, 1))()  # A kernel may have no parameters, and no view of nothing is cast.
+        lock = threading.Lock()
         pointers = (ctypes.c_void_p * len(offsets))(*(ctypes.addressof(values) + offset for offset in offsets))
-        view, launcher = memoryview(values).cast("B"), self._launcher(launch, ctypes.addressof(pointers))
+        view = memoryview(values).cast("B")[:size]
+        launcher = self._launcher(launch, ctypes.addressof(pointers))
         blank = bytes(size)
 
         def start(parameters: bytes, stream: int, _kept_alive: object = pointers) -> None:

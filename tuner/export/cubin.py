@@ -1,12 +1,13 @@
 """The manifest that says how to launch a cubin."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tuner.compile.program import Binary
 from tuner.model.arguments import Argument, Kind
 from tuner.model.case import Case
-from tuner.model.expr import Expr
+from tuner.model.composites import Composite, Pointer, Struct
+from tuner.model.expr import Expr, constant, product
 from tuner.model.kernel import Kernel
 from tuner.model.parameter import POINTER_BYTES
 from tuner.model.plan import SCRATCH_ALIGNMENT, CallPlan
@@ -58,10 +59,11 @@ def manifest_of(
     described |= {argument.name: _describe(plan, argument) for argument in (*kernel.arguments, *plan.scratch)}
     for one in plan.computed:
         described[one.name] = {"kind": "computed", "type": one.type.name, "value": _formula(plan, one.value)}
-    for argument, symbol in zip(plan.constants, binary.variables, strict=True):
+    for argument, symbol in zip(kernel.in_variables, binary.variables, strict=True):
         described[argument.name]["symbol"] = symbol
-    sizes = {one.name: one.type.size for one in kernel.arguments if not one.kind.is_array}
-    sizes |= {one.name: one.type.size for one in plan.computed}
+    for name, composite in plan.composites.items():
+        described[name] = _describe_composite(plan, composite, described)
+    sizes = {name: layout.size for name, layout in plan.layouts.items()}
     sizes |= {name: len(value) for name, value in known.parameters.items()} if known else {}
     launches = [
         {
@@ -97,10 +99,12 @@ def manifest_of(
 
 def _in_hex(known: Case, plan: CallPlan) -> dict[str, object]:
     packed = {**known.parameters, **plan.computed_parameters(sm_count=1)}
+    passed = [*(name for one in plan.launches for name in one.parameters), *(one.name for one in plan.constants)]
+    passed += [name for one in plan.composites.values() for name in one.operands]
     return {
         "problem": known.problem.values,
         "grid": plan.grid(plan.launches[0], sm_count=1, resident_blocks=1),
-        "parameters": {name: packed[name].hex() for one in plan.launches for name in one.parameters if name in packed},
+        "parameters": {name: packed[name].hex() for name in passed if name in packed},
         "inputs": {array.name: known.given(array).tobytes().hex() for array in known.kernel.given_arrays},
         "outputs": {name: data.hex() for name, data in known.whole_outputs().items()},
     }
@@ -125,6 +129,42 @@ def _describe(plan: CallPlan, argument: Argument) -> dict[str, object]:
     if argument.dimension:
         facts["dimension"] = argument.dimension
     return facts
+
+
+def _describe_composite(
+    plan: CallPlan, composite: Composite, described: Mapping[str, dict[str, object]]
+) -> dict[str, object]:
+    """`described` has all that it is made of."""
+    if isinstance(composite, Struct):
+        places = zip(composite.fields, plan.layouts[composite.name].offsets, strict=True)
+        fields = [{"name": n, "offset": at, "bytes": plan.layouts[n].size, **described[n]} for n, at in places]
+        return {"kind": "struct", "fields": fields}
+    array = plan.arrays[composite.array]
+    size = array.type.size if isinstance(composite, Pointer) else composite.data_type.size
+
+    def in_bytes(elements: Expr) -> str:
+        return _formula(plan, product([elements, constant(size)]))
+
+    def innermost_first(axes: Sequence[Expr]) -> list[str]:
+        return [_formula(plan, one) for one in reversed(axes)]
+
+    start = {"array": {"name": array.name, **described[array.name]}, "byte_offset": in_bytes(composite.offset)}
+    if isinstance(composite, Pointer):
+        return {"kind": "pointer", **start}
+    return {
+        "kind": "tensor_map",
+        **start,
+        "in_memory": composite.in_memory,
+        "type": composite.type,
+        "data_type": composite.data_type.code,
+        "global_dim": innermost_first(composite.shape),
+        "global_strides": [in_bytes(one) for one in reversed(composite.strides[:-1])],
+        "box_dim": innermost_first(composite.box),
+        "element_strides": innermost_first(composite.element_strides),
+        "swizzle_bytes": _formula(plan, composite.swizzle),
+        "l2_promotion_bytes": _formula(plan, composite.l2_promotion),
+        "oob_fill": composite.oob_fill,
+    }
 
 
 def _formula(plan: CallPlan, expression: Expr) -> str:

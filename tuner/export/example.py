@@ -94,6 +94,9 @@ def render_example(
         operands = (values.get(a.name) or f"{a.name}_data.as<{types[a.name]}>()" for a in kernel.arguments)
         return f"{namespace}::{function_name(kernel)}({', '.join(operands)})"
 
+    oldest = _OLDEST
+    if kernel.tensor_maps:  # Such a source seldom compiles for more than it runs on.
+        oldest = max(oldest, min(kernel.needs(choice.variant).capability or 0 for choice in contents.choices))
     specific = re.findall(r",code=sm_(\w+)", " ".join(flags))
     facts = {
         "kernel": kernel,
@@ -109,7 +112,7 @@ def render_example(
         "unit": workload.unit(problem),
         "include": exported[0],
         "sources": [name for name in exported if name.endswith(".cu")],
-        "architectures": [f"{name}-real" for name in specific] or list(map(str, sorted({_OLDEST, *capabilities}))),
+        "architectures": [f"{name}-real" for name in specific] or list(map(str, sorted({oldest, *capabilities}))),
         "standard": next(iter(re.findall(r"-std=c\+\+(\d+)", " ".join(flags))), "17"),
         "flags": [flag for flag in flags if not re.match(r"-gencode|--?std=", flag)],
     }

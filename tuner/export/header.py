@@ -24,6 +24,7 @@ from tuner.model.kernel import DEVICE_NAMES, Kernel
 from tuner.model.plan import HOPPER, PORTABLE_CLUSTER, CallPlan
 from tuner.model.space import Variant
 from tuner.model.structs import definitions, toolkit_headers
+from tuner.model.tensor_map import L2_PROMOTIONS, OOB_FILLS, SWIZZLES
 
 NAMESPACE = "tuned"
 
@@ -122,6 +123,8 @@ def _explanation(argument: Argument) -> str:
         facts.append(" x ".join(extent.text for extent in argument.shape))
     if argument.align > 1:
         facts.append(f"aligned to {argument.align} bytes")
+    if argument.variable:
+        facts.append(f"the kernel has it as {argument.variable}")
     if argument.in_place:
         facts.append(f"may be the same as {argument.in_place}")
     zero = argument.error_if_zero and f"zero is an error, which only the caller can see: {argument.error_if_zero}"
@@ -209,6 +212,9 @@ def _facts(
         "portable_cluster": PORTABLE_CLUSTER,
         "portable_shared": PORTABLE_SHARED,
         "hopper": HOPPER,
+        "swizzles": SWIZZLES,
+        "l2_promotions": L2_PROMOTIONS,
+        "oob_fills": OOB_FILLS,
         "source": source,
         "nonces": [argument.name for argument in kernel.arguments if argument.nonce],
         "sizes": sizes,

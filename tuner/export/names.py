@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from tuner.errors import BadInput, shorten
+from tuner.model.composites import Struct
 from tuner.model.kernel import Kernel
 
 _KEYWORDS = """
@@ -39,6 +40,7 @@ def with_cpp_arguments(kernel: Kernel) -> Kernel:
     taken = {
         item.name for items in (kernel.arguments, kernel.scratch, kernel.derived, kernel.computed) for item in items
     }
+    taken.update(kernel.composites)
     clashing = (taken & (RESERVED | _IN_USE)) - {"main", "std"}  # Those two may be the source's own.
 
     def spelt(name: str) -> str:
@@ -54,5 +56,8 @@ def with_cpp_arguments(kernel: Kernel) -> Kernel:
         scratch=tuple(replace(one, name=spelt(one.name)) for one in kernel.scratch),
         computed=tuple(replace(one, name=spelt(one.name)) for one in kernel.computed),
         derived=tuple(replace(one, name=spelt(one.name), of=tuple(map(spelt, one.of))) for one in kernel.derived),
+        pointers=tuple(replace(one, name=spelt(one.name), array=spelt(one.array)) for one in kernel.pointers),
+        tensor_maps=tuple(replace(one, name=spelt(one.name), array=spelt(one.array)) for one in kernel.tensor_maps),
+        structs=tuple(Struct(spelt(one.name), tuple(map(spelt, one.fields))) for one in kernel.structs),
         launches=tuple(replace(one, parameters=tuple(map(spelt, one.parameters))) for one in kernel.launches),
     )

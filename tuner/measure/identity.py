@@ -28,9 +28,12 @@ class TrialIdentity:
         plan = CallPlan.of(self.kernel, variant)
         symbols = dict(zip(plan.entries, (function.symbol for function in binary.functions), strict=True))
         launches = [[symbols[one.entry], one.parameters, one.block] for one in plan.launches]
-        launches += [[name, repr(one)] for name, one in plan.composites.items()]
+        launches += [[one.name, one.variable] for one in self.kernel.in_variables if one.variable]
         shared = [list(map(plan.at(problem).shared, plan.launches)) for problem in self._problems]
         taken = [self.kernel.refusal(variant, problem) is None for problem in self._problems]
+        if plan.composites:
+            at_each = [plan.at(problem) for problem, is_taken in zip(self._problems, taken, strict=True) if is_taken]
+            launches += [[repr(at.parameters(one))] for at in at_each for one in plan.launches]
         if (key := (*(one.grid for one in plan.launches), *map(plan.known.get, self._in_grids))) not in self._grids:
             self._grids[key] = self._digest_grids(plan)
         code = binary.code or hashlib.sha256(binary.image).hexdigest()

@@ -6,6 +6,7 @@ from enum import StrEnum
 from tuner.model.elements import ElementType
 from tuner.model.expr import Expr, Scope
 
+VARIABLE_PATTERN = r"^[A-Za-z_][A-Za-z0-9_]*(::[A-Za-z_][A-Za-z0-9_]*)*$"
 _ONE = Expr("1")
 
 
@@ -56,6 +57,17 @@ class Argument:
     error_if_zero: str = ""  # What a call from Python raises if this output, of one element, is zero.
     partial: bool = False  # A call may leave some of this output as it was.
     compared: bool = True  # False for an `inout` that has no right answer. The kernel may write to it, or not.
+    variable: str = ""  # The C++ name of the module's variable that holds it during a call.
+
+    @property
+    def variable_name(self) -> str:
+        """Empty if no variable holds it."""
+        return self.variable or (self.name if self.kind is Kind.CONSTANT else "")
+
+    @property
+    def is_read_first(self) -> bool:
+        """Whether what it holds before a call matters."""
+        return self.kind is not Kind.OUTPUT or self.fill is not None or self.partial
 
     @property
     def least_alignment(self) -> int:
@@ -76,6 +88,13 @@ class Argument:
     def size(self, scope: Scope) -> int:
         """In bytes."""
         return self.count.number(scope) * self.type.size
+
+    def overflow(self, scope: Scope, capacity: int) -> str:
+        """Empty if it fits its variable, which has so many bytes."""
+        size = self.size(scope)
+        if size <= capacity:
+            return ""
+        return f"{self.name} has {size:,} bytes, and the variable {self.variable_name} only {capacity:,}"
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ The same expression is evaluated here and rendered into exported C++.
 import ast
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -76,6 +76,11 @@ class Expr:
             raise BadInput(f"Cannot evaluate {self.text!r} with {values or 'no names'}: {error}.") from error
         return value
 
+    @property
+    def operand(self) -> str:
+        """Its text, as it can stand in a longer expression."""
+        return self.text if isinstance(self._tree, ast.Name | ast.Constant) else f"({self.text})"
+
     def number(self, scope: Scope) -> int:
         value = self(scope)
         if isinstance(value, str):
@@ -108,6 +113,10 @@ class Expr:
 @lru_cache(4096)  # Listed variants share most of their extents, and parsing is slow.
 def constant(value: int) -> Expr:
     return Expr(str(value))
+
+
+def product(factors: Sequence[Expr]) -> Expr:
+    return Expr(" * ".join(f"({one.text})" for one in factors) or "1")
 
 
 class _Settler(ast.NodeTransformer):

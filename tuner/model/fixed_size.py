@@ -7,7 +7,7 @@ from typing import Any
 
 from tuner.model.arguments import Argument, Kind
 from tuner.model.elements import ElementType
-from tuner.model.expr import Expr, Value, constant
+from tuner.model.expr import Expr, Value, constant, product
 from tuner.model.kernel import Kernel, LaunchSpec
 from tuner.model.listing import Listing
 from tuner.model.problem import Dimension, Problem
@@ -87,8 +87,10 @@ def by_listing(knobs: Mapping[str, tuple[Value, ...]], listing: Listing, paramet
 
 
 def for_any_size(kernel: Kernel) -> Kernel:
-    """As a header has it. It stays as it is where its grids are listed, or an array of unknown size is to be filled."""
-    if kernel.listing or any(one.fill is not None and one.shape and not one.extents for one in kernel.buffers):
+    """As a header has it. It stays as it is where its grids are listed, or it needs a size that no formula gives."""
+    sized = {one.array for one in (*kernel.pointers, *kernel.tensor_maps)}
+    sized |= {one.name for one in kernel.buffers if one.fill is not None or one.variable}
+    if kernel.listing or any(one.name in sized and one.shape and not one.extents for one in kernel.buffers):
         return kernel
     return replace(
         kernel,
@@ -104,4 +106,4 @@ def _of_any_size(array: Argument) -> Argument:
     """One whose extents are not known is only taken to have an element."""
     if not array.extents:
         return replace(array, shape=(), count=constant(1), help=f"tuned with the shape {shape_of(array)}")
-    return replace(array, shape=array.extents, count=Expr(" * ".join(f"({one.text})" for one in array.extents)))
+    return replace(array, shape=array.extents, count=product(array.extents))

@@ -11,12 +11,15 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 from tuner.digest import digest
 from tuner.errors import BadInput
 from tuner.model.arguments import Argument, Computed, Derived, Kind, Stream
+from tuner.model.composites import Composite, Layout, Pointer, Struct, struct_layout
+from tuner.model.elements import ElementType
 from tuner.model.expr import Expr, Scope, Value, constant
 from tuner.model.flags import Flag
 from tuner.model.listing import ListedVariant, Listing
-from tuner.model.parameter import Parameter
+from tuner.model.parameter import POINTER_BYTES, TENSOR_MAP_BYTES
 from tuner.model.problem import Dimension, Problem
 from tuner.model.space import Variant
+from tuner.model.tensor_map import TensorMap
 from tuner.model.tunable import Tunable
 
 if TYPE_CHECKING:
@@ -108,8 +111,9 @@ class Kernel(Tunable):
     launches: tuple[LaunchSpec, ...]  # In order.
     scratch: tuple[Argument, ...] = ()  # Device memory that lasts for one call, and that no caller sees.
     computed: tuple[Computed, ...] = ()  # Those that some launch takes as parameters.
-    # By the names that launches give them: structs that hold pointers, and pointers into the middle of a buffer.
-    composites: Mapping[str, Parameter] = field(default_factory=dict)
+    pointers: tuple[Pointer, ...] = ()  # These three come from `with_composites`, which adds their rules too.
+    tensor_maps: tuple[TensorMap, ...] = ()
+    structs: tuple[Struct, ...] = ()  # Each after those that it holds.
     flags: tuple[Flag, ...] = ()
     arch_suffix: str = ""  # The a of sm_90a, where the architecture has one.
     macro_prefix: str = ""
@@ -196,7 +200,34 @@ class Kernel(Tunable):
     def call_expressions(self) -> tuple[Expr, ...]:
         """All that a variant's call evaluates, beyond the sizes of its arguments."""
         of_launches = (expression for launch in self.launches for expression in launch.expressions)
-        return *of_launches, *(one.count for one in self.scratch), *(one.value for one in self.computed)
+        of_composites = (expression for one in self.composites.values() for expression in one.expressions)
+        counts = (one.count for one in self.scratch)
+        return *of_launches, *counts, *(one.value for one in self.computed), *of_composites
+
+    @cached_property
+    def composites(self) -> dict[str, Composite]:
+        """By the names that launches give them, each after those that it is made of."""
+        every: tuple[Composite, ...] = (*self.pointers, *self.tensor_maps, *self.structs)
+        return {one.name: one for one in every}
+
+    @cached_property
+    def value_types(self) -> dict[str, ElementType]:
+        """Of the scalars, the dimension arguments and the computed parameters."""
+        types = {one.name: one.type for one in self.arguments if not one.kind.is_array}
+        return types | {one.name: one.type for one in self.computed}
+
+    @cached_property
+    def layouts(self) -> dict[str, Layout]:
+        """Of all that a launch can pass, but for derived parameters, whose sizes only their functions know."""
+        pointer = Layout(POINTER_BYTES, POINTER_BYTES)
+        by_value = Layout(TENSOR_MAP_BYTES, TENSOR_MAP_BYTES)
+        layouts = {name: Layout(one.size, one.alignment) for name, one in self.value_types.items()}
+        layouts |= {one.name: pointer for one in (*self.buffers, *self.scratch)}
+        layouts |= {one.name: pointer for one in self.pointers}
+        layouts |= {one.name: pointer if one.in_memory else by_value for one in self.tensor_maps}
+        for struct in self.structs:
+            layouts[struct.name] = struct_layout(layouts[name] for name in struct.fields)
+        return layouts
 
     @cached_property
     def shared_varies(self) -> bool:
@@ -236,9 +267,14 @@ class Kernel(Tunable):
         return tuple(argument for argument in self.arguments if argument.kind.is_given and not argument.kind.on_device)
 
     @cached_property
+    def in_variables(self) -> tuple[Argument, ...]:
+        """The arguments that the module's variables hold."""
+        return tuple(argument for argument in self.arguments if argument.variable_name)
+
+    @cached_property
     def variables(self) -> tuple[str, ...]:
         """The C++ names of the module's variables that calls set or read, in the order of a Binary's."""
-        return tuple(argument.name for argument in self.of_kind(Kind.CONSTANT))
+        return tuple(argument.variable_name for argument in self.in_variables)
 
     def of_kind(self, kind: Kind) -> list[Argument]:
         return [argument for argument in self.arguments if argument.kind is kind]

@@ -1,12 +1,13 @@
-"""What a __global__ function is passed, and how that becomes bytes once the buffers have addresses."""
+"""What a __global__ function is passed at one problem, and how that becomes bytes once the buffers have addresses."""
 
 import struct
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import assert_never
 
 _ADDRESS = struct.Struct("Q")
 POINTER_BYTES = _ADDRESS.size
+TENSOR_MAP_BYTES = 128
 
 
 @dataclass(frozen=True)
@@ -17,36 +18,62 @@ class Value:
 
 
 @dataclass(frozen=True)
-class Pointer:
-    """An address in the array or the scratch of this name."""
+class Address:
+    """A place in the array or the scratch of this name."""
 
     name: str
     offset: int = 0  # In bytes.
 
 
 @dataclass(frozen=True)
-class Struct:
-    """Its fields lie back to back, so any padding is a field of bytes."""
+class Tiling:
+    """What cuTensorMapEncodeTiled takes besides an address: innermost first, and with the driver's enumerators."""
+
+    data_type: int
+    extents: tuple[int, ...]
+    byte_strides: tuple[int, ...]  # Of all axes but the innermost.
+    box: tuple[int, ...]
+    element_strides: tuple[int, ...]
+    swizzle: int
+    l2_promotion: int
+    oob_fill: int
+
+
+@dataclass(frozen=True)
+class Descriptor:
+    """A tensor map, or with `in_memory` the address of one."""
+
+    start: Address
+    tiling: Tiling
+    in_memory: bool
+
+
+@dataclass(frozen=True)
+class Fields:
+    """Those of a struct. They lie back to back, so any padding is a field of bytes."""
 
     fields: tuple["Parameter", ...]
 
 
-Parameter = bytes | Value | Pointer | Struct
+Parameter = bytes | Value | Address | Descriptor | Fields
 Bound = list[bytes | str]  # Pieces to join. Each Value is still a name, so this holds no secret and can be kept.
+Encode = Callable[[Descriptor, int], bytes]  # Gives the parameter for a tensor that starts at that address.
 
 
-def bind(parameters: Iterable[Parameter], addresses: Mapping[str, int]) -> Bound:
+def bind(parameters: Iterable[Parameter], addresses: Mapping[str, int], encode: Encode) -> Bound:
     """The parameters back to back, with the buffers at these addresses."""
     bound: Bound = []
     for parameter in parameters:
-        if isinstance(parameter, Pointer):
-            bound.append(_ADDRESS.pack(addresses[parameter.name] + parameter.offset))
+        if isinstance(parameter, Address):
+            bound.append(pointer_to(addresses[parameter.name] + parameter.offset))
         elif isinstance(parameter, Value):
             bound.append(parameter.name)
         elif isinstance(parameter, bytes):
             bound.append(parameter)
-        elif isinstance(parameter, Struct):
-            bound += bind(parameter.fields, addresses)
+        elif isinstance(parameter, Descriptor):
+            bound.append(encode(parameter, addresses[parameter.start.name] + parameter.start.offset))
+        elif isinstance(parameter, Fields):
+            bound += bind(parameter.fields, addresses, encode)
         else:
             assert_never(parameter)
     return bound
@@ -56,10 +83,5 @@ def pack(bound: Bound, values: Mapping[str, bytes]) -> bytes:
     return b"".join([values[piece] if isinstance(piece, str) else piece for piece in bound])
 
 
-def names_in(parameters: Iterable[Parameter]) -> Iterator[str]:
-    """Of the buffers and values that they need."""
-    for parameter in parameters:
-        if isinstance(parameter, Struct):
-            yield from names_in(parameter.fields)
-        elif not isinstance(parameter, bytes):
-            yield parameter.name
+def pointer_to(address: int) -> bytes:
+    return _ADDRESS.pack(address)

@@ -3,13 +3,16 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 from tuner.errors import BadInput
-from tuner.model.arguments import Argument, Computed, Kind
+from tuner.model.arguments import Argument, Computed
+from tuner.model.composites import Composite, Layout, Pointer, Struct, reached
+from tuner.model.elements import ElementType
 from tuner.model.expr import Expr, Scope
 from tuner.model.kernel import DEVICE_NAMES, Kernel
-from tuner.model.parameter import Parameter, Pointer, Value, names_in
+from tuner.model.parameter import Address, Fields, Parameter, Value
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
 
@@ -56,16 +59,19 @@ class PlannedLaunch:
 
 @dataclass(frozen=True)
 class CallPlan:
-    """A call fills some of its buffers, copies its constants to the device, and makes its launches in order."""
+    """A call fills some of its buffers, sets its module's variables, makes its launches, and reads the variables."""
 
     known: Scope  # The kernel's constants, the variant's knobs and, after `at`, the problem's dimensions.
     buffers: tuple[Argument, ...]
     fills: tuple[tuple[Argument, int], ...]  # Each with its byte.
-    constants: tuple[Argument, ...]
+    constants: tuple[Argument, ...]  # They go from the host to variables.
+    variables: tuple[Argument, ...]  # The buffers that are copied to variables, or from them.
     launches: tuple[PlannedLaunch, ...]
     scratch: tuple[Argument, ...]  # That which these launches take. Any fill of it is part of the call.
     computed: tuple[Computed, ...]  # Those that these launches take.
-    composites: Mapping[str, Parameter]  # Likewise.
+    composites: Mapping[str, Composite]  # Likewise.
+    layouts: Mapping[str, Layout]
+    types: Mapping[str, ElementType]  # Of the parameters that are one value.
 
     @classmethod
     def of(cls, kernel: Kernel, variant: Variant) -> Self:
@@ -82,13 +88,14 @@ class CallPlan:
             for launch in kernel.launches_of(known)
         )
         fills = tuple((buffer, buffer.fill) for buffer in kernel.buffers if buffer.fill is not None)
-        taken = {name for launch in launches for name in launch.parameters}
+        taken = reached((name for launch in launches for name in launch.parameters), kernel.composites)
         composites = {name: one for name, one in kernel.composites.items() if name in taken}
-        taken.update(names_in(composites.values()))
         scratch = tuple(one for one in kernel.scratch if one.name in taken)
         computed = tuple(one for one in kernel.computed if one.name in taken)
-        constants = tuple(kernel.of_kind(Kind.CONSTANT))
-        return cls(known, kernel.buffers, fills, constants, launches, scratch, computed, composites)
+        constants = tuple(one for one in kernel.in_variables if not one.kind.on_device)
+        variables = tuple(one for one in kernel.in_variables if one.kind.on_device)
+        parameters = computed, composites, kernel.layouts, kernel.value_types
+        return cls(known, kernel.buffers, fills, constants, variables, launches, scratch, *parameters)
 
     @property
     def entries(self) -> list[str]:
@@ -99,10 +106,38 @@ class CallPlan:
         return replace(self, known={**self.known, **problem.values})
 
     def parameters(self, launch: PlannedLaunch) -> tuple[Parameter, ...]:
-        """What each of its names stands for."""
-        pointers = {buffer.name: Pointer(buffer.name) for buffer in (*self.buffers, *self.scratch)}
-        named = {**pointers, **self.composites}
-        return tuple(named[name] if name in named else Value(name) for name in launch.parameters)
+        """What each of its names stands for. After `at`, with a problem that the variant takes."""
+        return tuple(map(self._parameter, launch.parameters))
+
+    def _parameter(self, name: str) -> Parameter:
+        composite = self.composites.get(name)
+        if composite is None:
+            return Address(name) if name in self.arrays else Value(name)
+        if isinstance(composite, Pointer):
+            element = self.arrays[composite.array].type
+            return Address(composite.array, composite.offset.number(self.known) * element.size)
+        return self._fields(composite) if isinstance(composite, Struct) else composite.at(self.known)
+
+    def _fields(self, struct: Struct) -> Fields:
+        size, _, offsets = self.layouts[struct.name]
+        fields = list[Parameter]()
+        for name, start, following in zip(struct.fields, offsets, (*offsets[1:], size), strict=True):
+            fields += [self._parameter(name), bytes(following - start - self.layouts[name].size)]
+        return Fields(tuple(fields))
+
+    @cached_property
+    def arrays(self) -> dict[str, Argument]:
+        """The buffers and the scratch."""
+        return {one.name: one for one in (*self.buffers, *self.scratch)}
+
+    @property
+    def takes_turns(self) -> bool:
+        """All calls share the module's variables."""
+        return bool(self.constants or self.variables)
+
+    def parameter_sizes(self, launch: PlannedLaunch, values: Mapping[str, bytes]) -> list[int]:
+        """`values` has the derived parameters."""
+        return [self.layouts[name].size if name in self.layouts else len(values[name]) for name in launch.parameters]
 
     def size(self, array: Argument) -> int:
         """In bytes."""

@@ -16,7 +16,7 @@ from tuner.errors import BadInput
 from tuner.model.arguments import Argument, Derived, Kind
 from tuner.model.case import Bytes, Case, Inputs, as_array
 from tuner.model.kernel import Kernel
-from tuner.model.parameter import Bound, bind, pack
+from tuner.model.parameter import Bound, pack
 from tuner.model.plan import SCRATCH_ALIGNMENT
 from tuner.model.problem import Problem
 from tuner.model.sizing import problem_of
@@ -94,11 +94,11 @@ class Launcher:
         self._nonces = [argument.name for argument in kernel.arguments if argument.nonce]
         self._watched = [argument for argument in kernel.given_on_host if argument.warn or argument.refuse]
         self._warned = set[str]()
-        # All calls share one constant memory, so they take turns. This stream ends when the last call does.
-        self._last_call = device.new_stream() if self._loaded.constants else None
-        self._constants_lock = threading.Lock()
+        # All calls share the module's variables, so they take turns. This stream ends when the last call does.
+        self._last_call = device.new_stream() if self._loaded.plan.takes_turns else None
+        self._turn = threading.Lock()
         self._only_arrays = not (self._hosts or self._scalars or kernel.derived or kernel.scratch)
-        self._only_arrays &= not self._loaded.plan.fills
+        self._only_arrays &= not (self._loaded.plan.fills or self._loaded.plan.takes_turns)
         self._packed_launches = lru_cache(_PLACEMENTS)(self._pack_launches)
 
     @property
@@ -176,23 +176,30 @@ class Launcher:
         if self._last_call is None:
             self._launch(plan, addresses, bound, packed, stream)
             return
-        if self.device.is_capturing(stream):
-            raise BadInput(
-                f"{self.kernel.name} copies {' and '.join(self._loaded.constants)} from host memory at each call, "
-                "which a CUDA graph cannot hold. Call it outside the graph."
-            )
-        with self._constants_lock:
+        constants = {a.name: (operands if a.kind.is_array else packed)[a.name] for a in self._loaded.plan.constants}
+        self._refuse_a_capture(constants, stream)
+        variables = self._loaded.variables
+        with self._turn:
             self.device.follow(stream, self._last_call)
-            for name, address in self._loaded.constants.items():  # Pageable memory is read before a copy returns.
-                array = np.frombuffer(operands[name], np.uint8)
-                self.device.copy(address, array.ctypes.data, array.size, stream)
+            for name, data in constants.items():  # Pageable memory is read before a copy returns.
+                array = np.frombuffer(data, np.uint8)
+                self.device.copy(variables[name], array.ctypes.data, array.size, stream)
             try:
                 self._launch(plan, addresses, bound, packed, stream)
             finally:
                 for secret in self._secrets:
-                    if secret.kind is Kind.CONSTANT:
-                        self.device.fill(self._loaded.constants[secret.name], 0, len(operands[secret.name]), stream)
+                    if secret.name in constants:
+                        self.device.fill(variables[secret.name], 0, len(constants[secret.name]), stream)
                 self.device.follow(self._last_call, stream)
+
+    def _refuse_a_capture(self, constants: Mapping[str, bytes], stream: int) -> None:
+        if not self.device.is_capturing(stream):
+            return
+        if constants:
+            cause = f"copies {' and '.join(constants)} from host memory at each call, which a CUDA graph cannot hold"
+        else:
+            cause = f"uses {' and '.join(self.kernel.variables)}, so its calls take turns, which a CUDA graph would not"
+        raise BadInput(f"{self.kernel.name} {cause}. Call it outside the graph.")
 
     def prepared(self, secrets: Inputs) -> Inputs:
         """Values to add to those of calls: copies of the secrets, and a place to keep what is derived from them."""
@@ -227,6 +234,10 @@ class Launcher:
     ) -> None:
         for buffer, byte in self._loaded.plan.fills:
             self.device.fill(dict(addresses)[buffer.name], byte, plan.sizes[buffer.name], stream)
+        for array in self._loaded.plan.variables:
+            if array.is_read_first:
+                name = array.name
+                self.device.copy(self._loaded.variables[name], dict(addresses)[name], plan.sizes[name], stream)
         size = plan.scratch_bytes
         base = self.device.borrow(size, stream) if size else 0
         try:
@@ -240,12 +251,17 @@ class Launcher:
         finally:
             if size:
                 self.device.give_back(base, stream)
+        for array in self._loaded.plan.variables:
+            if array.kind.is_written:
+                name = array.name
+                self.device.copy(dict(addresses)[name], self._loaded.variables[name], plan.sizes[name], stream)
 
     def _starts(self, plan: SizedCall, packed: Mapping[str, bytes]) -> list[Start]:
         if not plan.starts:
-            nulls = dict.fromkeys([*plan.sizes, *(one.name for one in plan.scratch)], 0)
-            blank = {name: bytes(len(value)) for name, value in packed.items()}  # A Start outlives this call's secrets.
-            plan.starts[:] = [self.device.prepare(launch.bound(nulls, blank)) for launch in plan.launches]
+            sizes = (self._loaded.plan.parameter_sizes(launch, packed) for launch in self._loaded.plan.launches)
+            # A Start outlives this call's secrets.
+            blank = (launch.passing(map(bytes, own)) for launch, own in zip(plan.launches, sizes, strict=True))
+            plan.starts[:] = list(map(self.device.prepare, blank))
         return plan.starts
 
     def _pack_launches(self, plan: SizedCall, addresses: Pairs) -> list[tuple[Start, bytes]]:
@@ -254,16 +270,21 @@ class Launcher:
         return list(zip(self._starts(plan, plan.packed), parameters, strict=True))
 
     def _bind(self, plan: SizedCall, pairs: Pairs, scratch: int = 0) -> list[Bound]:
-        """Each launch's parameters, once the arrays' addresses have been found usable. `scratch` is its address."""
+        """Each launch's parameters, once the arrays' addresses have been found usable.
+
+        `scratch` is its address. There are no parameters while that is lacking.
+        """
         addresses = dict(pairs)
         for array, align in self._alignments:
             if (past := addresses[array.name] % align) and plan.sizes[array.name]:
                 raise UnusableArray(f"{array.name} must be aligned to {align} bytes, and is {past} past that.")
             if array.kind.is_written:
                 self._refuse_overlap(array, addresses, plan.sizes)
+        if plan.scratch_bytes and not scratch:
+            return []
         for argument, span in plan.scratch.items():
             addresses[argument.name] = scratch + span.start
-        return [bind(launch.parameters, addresses) for launch in plan.launches]
+        return [self._loaded.bind(launch.parameters, addresses) for launch in plan.launches]
 
     def with_its_type(self, name: str, value: Any) -> Any:
         """A host argument's bytes as the type that the workload's functions expect."""

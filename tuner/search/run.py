@@ -28,6 +28,7 @@ from tuner.store.findings import Findings
 from tuner.store.records import Energy, Trial
 from tuner.store.results import Results
 from tuner.verify.sanitizer.tool import require_sanitizer
+from tuner.verify.parameters import require_fitting_early
 from tuner.verify.sanitizing import Sanitizer
 
 _COMPILED_AHEAD = 2  # For each compiler: about what it gets through before the presets are timed.
@@ -80,6 +81,7 @@ class TuningRun:
         seeds = request.seeds([*request.neighbours.leaders, *earlier] if request.neighbours else earlier)
 
         def while_preparing() -> None:
+            require_fitting_early(testbed, request.space, seeds[0])
             if request.is_plain:  # The climb will probably begin with these.
                 for variant in request.space.neighbours(seeds[0])[: _COMPILED_AHEAD * testbed.pool.jobs]:
                     testbed.compile(variant)

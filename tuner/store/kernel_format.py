@@ -10,6 +10,8 @@ from dataclasses import MISSING, Field, fields, is_dataclass, replace
 from typing import Any
 
 from tuner.errors import BadInput, TunerError
+from tuner.model.arguments import VARIABLE_PATTERN
+from tuner.model.composing import with_composites
 from tuner.model.elements import ElementType
 from tuner.model.expr import Expr
 from tuner.model.kernel import DEVICE_NAMES, Kernel
@@ -17,7 +19,7 @@ from tuner.model.kernel import DEVICE_NAMES, Kernel
 # Where a kernel is used, and what is asked of it there.
 _LOCAL = {"reference", "cases", "files", "folder", "stored_versions", "peers"}
 _LOCAL |= {"required", "allow_timing_leaks", "nvrtc"}
-_NO_FORMAT = {"derived", "host_sources", "stream", "composites"}  # No kernel without files has these.
+_NO_FORMAT = {"derived", "host_sources", "stream"}  # No kernel without files has these.
 _TYPES = {one.name: one.type for one in fields(Kernel) if one.name not in _LOCAL | _NO_FORMAT}
 _FILE_NAME = re.compile(r'[^"\\\n\r\0]{1,4096}')
 
@@ -74,6 +76,7 @@ def _try_out(kernel: Kernel) -> None:
     listed = list(kernel.listing.variants.values()) if kernel.listing else []
     all_sources = kernel.listing.sources if kernel.listing else [kernel.sources]
     arguments = [argument.name for argument in kernel.arguments] + [one.name for one in kernel.computed]
+    arguments += _composites(kernel)
     words = [*arguments, *(one.name for one in kernel.dimensions), *(name for one in listed for name in one.macros)]
     lines = [*kernel.entries, *(flag.text for flag in kernel.flags), kernel.notice, *(a.help for a in kernel.arguments)]
     lines += [*map(str, kernel.space.constants.values()), *(one.entry for one in listed)]
@@ -90,3 +93,22 @@ def _try_out(kernel: Kernel) -> None:
     sizes = [extent for one in kernel.arguments for extent in (one.count, *one.shape, *one.extents)]
     if unknown := {name for one in (*kernel.call_expressions, *rules, *sizes) for name in one.names} - names:
         raise BadInput(f"a formula has the unknown name {min(unknown)[:40]!r}")
+    if not all(re.fullmatch(VARIABLE_PATTERN, one.variable) for one in kernel.arguments if one.variable):
+        raise BadInput("a variable's name is none of C++")
+
+
+def _composites(kernel: Kernel) -> list[str]:
+    """Their names. They must be what a door would have made of them, with the rules that keep them in their arrays."""
+    if not kernel.composites:
+        return []
+    names = [one.name for items in (kernel.pointers, kernel.tensor_maps, kernel.structs) for one in items]
+    others = {one.name for items in (kernel.arguments, kernel.scratch, kernel.computed) for one in items}
+    if len(set(names) - others) < len(names):
+        raise BadInput("two parameters have one name")
+    bare = replace(kernel, pointers=(), tensor_maps=(), structs=(), size_rules=())
+    remade = with_composites(bare, kernel.composites.values())
+    stored = {rule.require.text for rule in kernel.size_rules}
+    lacks_a_rule = any(rule.require.text not in stored for rule in remade.size_rules)
+    if lacks_a_rule or (remade.tensor_maps, remade.arguments) != (kernel.tensor_maps, kernel.arguments):
+        raise BadInput("a pointer or a tensor map lacks one of its parts or rules")
+    return names

@@ -7,7 +7,7 @@ from tuner.doors.template.mistakes import Mistake, applies, distinct, expression
 from tuner.errors import BadInput, shorten
 from tuner.model.arguments import Argument, Derived, Kind, Stream
 from tuner.model.elements import ElementType
-from tuner.model.expr import Expr, Scope
+from tuner.model.expr import Expr, Scope, product
 from tuner.model.kernel import Kernel
 
 
@@ -20,6 +20,7 @@ def build_arguments(
             if table.kind != Kind.SCRATCH and applies(table, constants):
                 arguments.append(_argument(table, constants, sizes, types))
                 distinct([*(one.name for one in arguments), "stream"], "arguments (exported functions add `stream`)")
+                distinct([one.variable_name for one in arguments if one.variable_name], "arguments' variables")
     inputs = [one.name for one in arguments if one.kind is Kind.INPUT]
     operands = [one.name for one in arguments if one.kind in (Kind.INPUT, Kind.INOUT, Kind.DIMENSION)]
 
@@ -27,6 +28,8 @@ def build_arguments(
         if table.in_place and table.kind != Kind.SCRATCH:
             with under("in_place"):
                 known(table.in_place, inputs, "input")
+                if any(one.variable for one in arguments if one.name in (table.name, table.in_place)):
+                    raise BadInput('a variable that is read and then written is one argument, with kind = "inout".')
         with under("refuse_with"):
             for name in table.refuse_with:
                 known(name, operands, "input or dimension argument")
@@ -40,7 +43,7 @@ def build_arguments(
 def require_dimension_arguments(kernel: Kernel) -> None:
     """An exported function must be told each dimension that does more than size its arrays."""
     used = [*kernel.call_expressions, *(rule.require for rule in kernel.size_rules)]
-    used += [one.count for one in kernel.buffers if one.fill is not None]
+    used += [one.count for one in kernel.buffers if one.fill is not None or one.variable]
     for dimension in kernel.implicit_dimensions:
         if user := next((one for one in used if dimension.name in one.names), None):
             cause = f"none gives the dimension {dimension.name}, which {shorten(user.text)!r} needs"
@@ -58,9 +61,7 @@ def _argument(
         if shape and ("count" in table.model_fields_set or not kind.is_array):
             raise BadInput("only an array has a shape, and then no count.")
     with under("count"):
-        count = (
-            Expr(" * ".join(f"({one.text})" for one in shape)) if shape else expression(table.count, constants, names)
-        )
+        count = product(shape) if shape else expression(table.count, constants, names)
     if kind is Kind.DIMENSION and not element.code:
         raise BadInput(f"a dimension is one whole number, and cannot be {element}.")
     dimension = known(table.dimension or table.name, sizes, "dimension") if kind is Kind.DIMENSION else ""
@@ -82,11 +83,15 @@ def _argument(
         raise BadInput("only an output can have `verify`.")
     if table.partial and kind is not Kind.OUTPUT:
         raise BadInput("only an output can be partial.")
+    if table.variable and kind is Kind.HOST:
+        raise BadInput('a host array that is copied to a variable has kind = "constant".')
+    if table.variable and table.secret and kind.on_device:
+        raise BadInput('a secret would stay in its variable. With kind = "constant", it is wiped after each call.')
     if table.error_if_zero is not None:
         with under("error_if_zero"):
             _check_error_if_zero(table, element, count, constants)
     as_written = table.model_dump(include={"name", "in_place", "fill", "help", "secret", "advance", "warn", "verify"})
-    as_written |= {"error_if_zero": table.error_if_zero or "", "partial": table.partial}
+    as_written |= {"error_if_zero": table.error_if_zero or "", "partial": table.partial, "variable": table.variable}
     as_written |= {"refuse": table.refuse, "refuse_with": tuple(table.refuse_with), "nonce": table.nonce}
     as_written["rtol"] = max(run.number.rtol for run in element.runs) if table.rtol is None else table.rtol
     as_written["atol"] = max(run.number.atol for run in element.runs) if table.atol is None else table.atol

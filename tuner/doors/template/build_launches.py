@@ -1,11 +1,14 @@
 """A kernel's launches, its scratch and its computed numbers, from their tables."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 
 from tuner.doors.template import schema
+from tuner.doors.template.build_composites import build_composites, declared_composites
 from tuner.doors.template.mistakes import Mistake, applies, distinct, expression, knob_condition, known, under
 from tuner.errors import BadInput, shorten
 from tuner.model.arguments import Argument, Computed, Derived, Kind
+from tuner.model.composites import Composite, reached
 from tuner.model.elements import ElementType
 from tuner.model.expr import Expr
 from tuner.model.kernel import DEVICE_NAMES, LaunchSpec
@@ -33,6 +36,14 @@ class CallBuilder:
             with under("computed", name):
                 self._computed[name] = self._computed_number(name, table)
         self.scratch = self._scratch()
+        self._present = [*(one.name for one in given), *(one.name for one in self.scratch), *self._computed]
+        self._declared = [*(one.name for one in file.arguments), *(one.name for one in file.derived), *self._computed]
+        for key, name in declared_composites(file):
+            with under(key, name):
+                distinct([*dict.fromkeys([*self._declared, "stream"]), name], "parameters")
+            self._declared.append(name)
+        read = partial(self._expression, names=self._sized)
+        self._composites = build_composites(file, space.constants, read, self._present, self._declared)
 
     def _expression(self, text: schema.Expression, names: Collection[str]) -> Expr:
         """A computed number may stand wherever all that it is made of may."""
@@ -70,7 +81,16 @@ class CallBuilder:
 
     def computed(self, launches: Sequence[LaunchSpec]) -> tuple[Computed, ...]:
         """Those that are parameters."""
-        return tuple(one for name, one in self._computed.items() if any(name in each.parameters for each in launches))
+        taken = self._taken(launches)
+        return tuple(one for name, one in self._computed.items() if name in taken)
+
+    def composites(self, launches: Sequence[LaunchSpec]) -> list[Composite]:
+        """Likewise."""
+        taken = self._taken(launches)
+        return [one for name, one in self._composites.items() if name in taken]
+
+    def _taken(self, launches: Sequence[LaunchSpec]) -> set[str]:
+        return reached((name for launch in launches for name in launch.parameters), self._composites)
 
     def launches(self, entry: str | None) -> tuple[LaunchSpec, ...]:
         file, space = self._file, self._space
@@ -116,8 +136,9 @@ class CallBuilder:
         for argument in (one for one in self._given if isinstance(one, Argument) and one.name in names):
             if argument.kind is Kind.CONSTANT:
                 raise BadInput(f"{argument.name} is a __constant__ variable, and so no parameter. Leave it out.")
+            if argument.variable and argument.kind.on_device:
+                raise BadInput(f"{argument.name} is the variable {argument.variable}, and no parameter. Leave it out.")
             if argument.kind is Kind.HOST:
                 raise BadInput(f"{argument.name} is in host memory. Pass it to the kernel through [[derived]].")
-        present = {*(one.name for one in self._given), *(one.name for one in self.scratch), *self._computed}
-        declared = [*(one.name for one in self._file.arguments), *(one.name for one in self._file.derived)]
-        return tuple(name for name in names if known(name, [*declared, *self._computed], "parameter") in present)
+        present = {*self._present, *self._composites}
+        return tuple(name for name in names if known(name, self._declared, "parameter") in present)

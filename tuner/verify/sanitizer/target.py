@@ -16,6 +16,7 @@ from tuner.compile.program import Binary
 from tuner.device.interface import Device
 from tuner.device.loaded import LoadedVariant
 from tuner.errors import TunerError
+from tuner.model.arguments import Kind
 from tuner.model.case import Case
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
@@ -47,12 +48,13 @@ def _call(device: Device, loaded: LoadedVariant, case: Case) -> None:
     plan = loaded.plan.at(case.problem)
     sizes = {buffer: plan.size(buffer) for buffer in plan.buffers} | loaded.scratch_sizes(case.problem)
     addresses = {buffer.name: device.allocate(size) for buffer, size in sizes.items()}
-    for array in case.kernel.given_arrays:
-        if address := (addresses | loaded.constants).get(array.name):
-            device.upload(address, case.given(array))
+    places = addresses | loaded.variables
+    for argument in case.kernel.arguments:
+        if argument.name in places and argument.kind is not Kind.OUTPUT:
+            device.upload(places[argument.name], case.given(argument))
     for buffer, size in sizes.items():
         if buffer.fill is not None:
-            device.upload(addresses[buffer.name], np.full(size, buffer.fill, np.uint8))
+            device.upload(places[buffer.name], np.full(size, buffer.fill, np.uint8))
     device.time([loaded.call(case.problem, addresses, case.parameters)], [])  # This waits for the call.
     for address in addresses.values():
         device.release(address)
