@@ -2,7 +2,6 @@
 
 import ctypes
 import struct
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -18,10 +17,13 @@ from tuner.device.session import checks_program
 from tuner.device.worker import GpuWorker
 from tuner.errors import BadInput
 from tuner.model.arguments import Argument, Computed, Kind
+from tuner.model.composing import with_composites
+from tuner.model.composites import Pointer, Struct
 from tuner.model.elements import ELEMENT_TYPES
 from tuner.model.expr import Expr
 from tuner.model.kernel import Kernel, LaunchSpec
-from tuner.model.parameter import Pointer, Struct, Value, bind, pack
+from tuner.model.parameter import bind, pack
+from tuner.model.plan import CallPlan
 from tuner.model.space import Knob, Space
 from tuner.model.workload import FixedWorkload
 from tuner.runtime.dispatch import Dispatcher
@@ -40,10 +42,14 @@ __global__ void fold(Job job, const float* second, float* y) {
   y[i] = job.staged[i] + second[i];
 }
 """
-FLOAT, PADDING = ELEMENT_TYPES["float"], bytes(4)
-SPAN = Struct((Pointer("x"), Value("length"), PADDING))
-JOB = Struct((Value("factor"), PADDING, SPAN, Pointer("staged", 16)))
-KERNEL = Kernel(
+FLOAT = ELEMENT_TYPES["float"]
+COMPOSITES = (
+    Pointer("second_half", "x", Expr("50")),
+    Pointer("staging", "staged", Expr("4")),
+    Struct("span", ("x", "length")),
+    Struct("job", ("factor", "span", "staging")),
+)
+BARE = Kernel(
     name="fold",
     reference="fold",
     fingerprint="fold",
@@ -57,9 +63,9 @@ KERNEL = Kernel(
     ),
     scratch=(Argument("staged", Kind.SCRATCH, FLOAT, Expr("54")),),
     computed=(Computed("length", ELEMENT_TYPES["int"], Expr("50")),),
-    composites={"job": JOB, "second_half": Pointer("x", 200)},
     launches=(LaunchSpec("fold", ("job", "second_half", "y"), block=(Expr("threads"),), grid=(Expr("1"),)),),
 )
+KERNEL = with_composites(BARE, COMPOSITES)
 X = np.arange(100, dtype=np.float32)
 EMULATOR = "emulator.device:EmulatedDevice"
 
@@ -90,7 +96,8 @@ def checks():
 
 
 def test_binding_lays_a_struct_out_as_c_does_and_keeps_no_value():
-    bound = bind([JOB], {"x": 0x1000, "staged": 0x2000})
+    plan = CallPlan.of(KERNEL, KERNEL.default)
+    bound = bind(plan.parameters(plan.launches[0])[:1], {"x": 0x1000, "staged": 0x2000}, None)
     values = {"factor": struct.pack("f", 1.5), "length": struct.pack("i", 7)}
     assert pack(bound, values) == struct.pack("fPiP", 1.5, 0x1000, 7, 0x2010)
     assert [piece for piece in bound if isinstance(piece, str)] == ["factor", "length"]
@@ -105,13 +112,14 @@ def test_they_are_checked_timed_and_profiled(binary, checks):
 @pytest.mark.parametrize(
     ("changed", "error", "message"),
     [
-        ({"second_half": Pointer("x", 196)}, Failure, "'y' is wrong"),
-        ({"job": Struct((*JOB.fields[:-1], Pointer("staged", 20)))}, Failure, "outside the scratch 'staged'"),
-        ({"job": Struct(JOB.fields[:-1])}, BadInput, r"takes parameters of \[32, 8, 8\] bytes, .* \[24, 8, 8\]"),
+        (Pointer("second_half", "x", Expr("49")), Failure, "'y' is wrong"),
+        (Pointer("staging", "staged", Expr("5")), Failure, "outside the scratch 'staged'"),
+        (Struct("job", ("factor", "span")), BadInput, r"takes parameters of \[32, 8, 8\] bytes, .* \[24, 8, 8\]"),
     ],
 )
 def test_a_wrong_offset_or_layout_is_found(binary, checks, changed, error, message):
-    worker = prepared_worker(replace(KERNEL, composites=KERNEL.composites | changed), checks)
+    composites = [changed if one.name == changed.name else one for one in COMPOSITES]
+    worker = prepared_worker(with_composites(BARE, composites), checks)
     with pytest.raises(error, match=message):
         worker.trial(KERNEL.default, binary, None)
 

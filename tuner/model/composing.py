@@ -118,7 +118,8 @@ def _rules(kernel: Kernel, composite: Pointer | TensorMap) -> Iterator[Rule]:
     told = {*kernel.space.scope(kernel.default), *(one.dimension for one in kernel.of_kind(Kind.DIMENSION))}
     is_known = count.names <= told  # To a header too.
     if isinstance(composite, TensorMap):
-        yield from composite.rules(product([count, constant(array.type.size)]) if is_known else None)
+        may_stray = is_known and not composite.is_all_of(array)
+        yield from composite.rules(product([count, constant(array.type.size)]) if may_stray else None)
     else:
         within = f"0 <= {composite.offset.operand}" + (f" <= {count.operand}" if is_known else "")
         yield Rule(Expr(within), f"the pointer {composite.name} needs an offset within {array.name}")

@@ -116,7 +116,7 @@ def constant(value: int) -> Expr:
 
 
 def product(factors: Sequence[Expr]) -> Expr:
-    return Expr(" * ".join(f"({one.text})" for one in factors) or "1")
+    return Expr(" * ".join(one.operand for one in factors) or "1")
 
 
 class _Settler(ast.NodeTransformer):

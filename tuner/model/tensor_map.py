@@ -86,14 +86,13 @@ class TensorMap:
             raise unknown("type of a tensor map", name, DATA_TYPES)
         if not self.shape and DATA_TYPES[name].size != array.type.size:
             raise BadInput(f"{self.array} holds {array.type} and its tensor map {name}, so the map needs a `shape`.")
-        shape = self.shape or array.extents or array.shape or (array.count,)
-        row_major = tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))
+        shape = self.shape or _shape_of(array)
         steps = self.element_strides or (_ONE,) * len(shape)
-        whole = replace(self, type=name, shape=shape, strides=self.strides or row_major, element_strides=steps)
-        whole.check()
+        whole = replace(self, type=name, shape=shape, strides=self.strides or _row_major(shape), element_strides=steps)
+        whole._check()
         return whole
 
-    def check(self) -> None:
+    def _check(self) -> None:
         """Raises if no knob or size can make it right."""
         rank = len(self.shape)
         if not 1 <= rank <= MOST_AXES:
@@ -106,6 +105,13 @@ class TensorMap:
             raise unknown("oob_fill", self.oob_fill, OOB_FILLS)
         if self.oob_fill == "nan" and not self.data_type.is_float:
             raise BadInput(f"only a map of floats can fill with NaN, and {self.name} is of {self.type}.")
+
+    def is_all_of(self, array: Argument) -> bool:
+        """Whether its shape, strides and offset are the defaults, whatever the problem is."""
+        if self.data_type.size != array.type.size:
+            return False
+        usual = replace(self, shape=_shape_of(array), strides=_row_major(_shape_of(array)), offset=_ZERO)
+        return [one.text for one in usual.expressions] == [one.text for one in self.expressions]
 
     def rules(self, array_bytes: Expr | None) -> Iterator[Rule]:
         """What the driver demands, and with `array_bytes` that the tensor lies within its array."""
@@ -159,6 +165,14 @@ class TensorMap:
             oob_fill=OOB_FILLS.index(self.oob_fill),
         )
         return Descriptor(Address(self.array, self.offset.number(scope) * size), tiling, self.in_memory)
+
+
+def _shape_of(array: Argument) -> tuple[Expr, ...]:
+    return array.extents or array.shape or (array.count,)
+
+
+def _row_major(shape: Sequence[Expr]) -> tuple[Expr, ...]:
+    return tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 def _type_for(element: ElementType) -> str:

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from tuner.doors.template.build_call import build_arguments, build_derived, build_stream, require_dimension_arguments
+from tuner.doors.template.build_composites import blaming
 from tuner.doors.template.build_launches import CallBuilder
 from tuner.doors.template.build_problem import build_dimensions, build_typical
 from tuner.doors.template.build_sources import build_sources, collector_for
@@ -22,6 +23,7 @@ from tuner.doors.template.mistakes import Mistake, distinct, from_each, in_file,
 from tuner.doors.template.parts import read_parts
 from tuner.doors.template.schema import HeatMapTable, QuoteTable, TemplateFile
 from tuner.doors.template.template import Template
+from tuner.model.composing import with_composites
 from tuner.model.flags import Flag, check_flag, needs_specific_arch
 from tuner.model.kernel import DEVICE_NAMES, Kernel
 from tuner.model.report_settings import HeatMap, Quote
@@ -59,6 +61,7 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
             raise Mistake(("kernels", name, "entry"), "this key is needed.")
         launches, scratch = call.launches(table.entry), call.scratch
         computed = call.computed(launches)
+        composites = call.composites(launches)
         flags = _flags(file, space)
         collector = collector_for(file, folder, {STRUCTS_FILE: structs_file(types.values())} if file.structs else {})
         placed = build_sources(file, name, collector, [launch.entry for launch in launches], flags)
@@ -66,6 +69,7 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
         launches = tuple(replace(launch, entry=placed.entry(launch.entry)) for launch in launches)
         expressions = [*(e for launch in launches for e in launch.expressions), *(one.count for one in scratch)]
         expressions += [one.value for one in computed]
+        expressions += [expression for one in composites for expression in one.expressions]
         read = {name for one in expressions for name in one.names} | {name for flag in flags for name in flag.names}
         space = with_readers(space, file.macro_prefix, placed, [launch.entry for launch in launches], read)
         specific = needs_specific_arch(sources) if file.compiler.arch_specific is None else file.compiler.arch_specific
@@ -102,6 +106,7 @@ def build_kernel(file: TemplateFile, folder: Path, name: str, reference: str) ->
             heat_maps=from_each("heat_maps", file.heat_maps, space.constants, partial(_heat_map, space)),
             quoted=from_each("quoted", file.quoted, table.constants, _quote),
         )
+        kernel = with_composites(kernel, composites, blaming)
         require_dimension_arguments(kernel)
         kernel = replace(kernel, typical=build_typical(file, kernel))
     workload = read_text(folder / "workload.py")

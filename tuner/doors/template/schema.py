@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator
 
-from tuner.model.arguments import Kind
+from tuner.model.arguments import VARIABLE_PATTERN, Kind
 from tuner.model.space import MOST_KNOBS, MOST_VALUES
 
 ENTRY_PATTERN = r"^[A-Za-z_][A-Za-z0-9_:]*(<[A-Za-z0-9_:<>, ]*>)?$"
@@ -12,6 +12,7 @@ ENTRY_PATTERN = r"^[A-Za-z_][A-Za-z0-9_:]*(<[A-Za-z0-9_:<>, ]*>)?$"
 Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=64)]
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_-]*$", max_length=64)]
 Entry = Annotated[str, StringConstraints(pattern=ENTRY_PATTERN, max_length=256)]
+VariableName = Annotated[str, StringConstraints(pattern=VARIABLE_PATTERN, max_length=256)]
 Word = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.]+$", max_length=64)]
 Value = int | Word
 KnobValue = int | Annotated[float, Field(allow_inf_nan=False)] | Word
@@ -123,6 +124,7 @@ class ArgumentTable(Conditional):
     nonce: bool = False
     error_if_zero: str | None = None
     partial: bool = False
+    variable: VariableName | None = None
     help: str = ""
 
 
@@ -139,6 +141,35 @@ class ComputedTable(Table):
 
     value: Expression
     type: str = "int"
+
+
+class PointerTable(Conditional):
+    """[pointers.NAME]: a kernel parameter that points into the middle of an array."""
+
+    array: Identifier
+    offset: Expression
+
+
+class TensorMapTable(Conditional):
+    """[tensor_maps.NAME]: a kernel parameter that describes an array to the TMA unit."""
+
+    array: Identifier
+    box: list[Expression]
+    shape: list[Expression] = []
+    strides: list[Expression] = []
+    element_strides: list[Expression] = []
+    type: str = ""
+    offset: Expression = 0
+    swizzle: Expression = 0
+    l2_promotion: Expression = 0
+    oob_fill: str = "zero"
+    in_memory: bool = False
+
+
+class StructParameterTable(Conditional):
+    """[struct_parameters.NAME]: a kernel parameter whose fields are other parameters."""
+
+    fields: list[Identifier] = Field(min_length=1)
 
 
 class LaunchTable(Table):
@@ -229,6 +260,9 @@ class TemplateFile(Table):
     arguments: list[ArgumentTable]
     derived: list[DerivedTable] = []
     computed: dict[Identifier, ComputedTable] = Field({}, max_length=64)
+    pointers: dict[Identifier, PointerTable] = Field({}, max_length=64)
+    tensor_maps: dict[Identifier, TensorMapTable] = Field({}, max_length=64)
+    struct_parameters: dict[Identifier, StructParameterTable] = Field({}, max_length=64)
     launch: LaunchTable | None = None
     launches: list[LaunchesTable] = Field([], max_length=64)
     compiler: CompilerTable = CompilerTable()
