@@ -51,6 +51,7 @@ def matrix(rows, columns):
     return np.random.default_rng(rows).integers(-99, 99, (rows, columns)).astype(np.float32)
 
 
+@pytest.mark.slow
 def test_boxes_and_swizzles_are_tuned_and_impossible_ones_left_out(on_a_gpu):
     tuner.tune("./tiles:tiles", settings=["WIDTH=32,8"], **QUICK)
     trials = query("SELECT DISTINCT variant, status FROM trials")
@@ -75,9 +76,10 @@ def test_a_template_is_tuned_and_loaded(on_a_gpu, kernel):
     assert case.first_wrong({one.name: result for one, result in zip(loaded.outputs, results, strict=True)}) is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", ["./tiles:tiles", "./globals", "./spans"])
 def test_a_header_gives_the_reference(on_a_gpu, kernel):
-    device, compiler = opened()
+    device, _ = opened()
     arch = device.gpu.arch.name
     folder = tuner.export(kernel, "default", arch=arch, example=True, verify=on_a_gpu, output="project/")
     if on_a_gpu:
@@ -114,6 +116,7 @@ def test_the_sanitizers_program_makes_the_same_call(on_a_gpu, kernel, monkeypatc
     right, call = [], LoadedVariant.call
 
     def watched(self, problem, addresses, values):
+        device = self._device
         device.time([call(self, problem, addresses, values)], [])
         places, case = addresses | self.variables, cases[-1]
         sizes = {one.name: loaded.bytes_of(one, problem) for one in loaded.outputs}

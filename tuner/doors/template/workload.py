@@ -26,6 +26,7 @@ from tuner.model.workload import BANDWIDTH_UNIT, gigabytes_moved
 from tuner.text import read_text
 
 _AWKWARD = (1013, 1, 33, 257)  # Sizes that suit no block, warp or vector.
+_ROUNDINGS = (1, 2, 4, 8, 16)  # A row of so many elements suits a tensor map of any type, at the last.
 _ALWAYS_SMALL_BYTES = 2**16  # Such a case costs nothing, however tiny the tuned problem is.
 # Of the problem's bytes and work: the most that a larger one may take. Every variant meets the first.
 _SMALL_SHARE = 0.25
@@ -172,10 +173,32 @@ class TemplateWorkload:
                 largest = max(shrinkable, key=shrinkable.__getitem__)
                 picks[largest] = max(sizes[largest.name] // largest.multiple_of // 2 - 1, 0) | 1
             if not self.kernel.broken_rule(awkward):
-                yield sizes
+                yield self._for_tensor_maps(sizes, problem) if self.kernel.tensor_maps else sizes
+
+    def _for_tensor_maps(self, sizes: dict[str, int], problem: Problem) -> dict[str, int]:
+        """Strides must be multiples of 16 bytes. So each size is rounded up, and then kept as odd as it can be."""
+        kernel = self.kernel
+        dimensions = {d.name: d for d in kernel.dimensions}
+
+        def rounded(name: str, step: int) -> int:
+            return dimensions[name].nearest(sizes[name] + -sizes[name] % (step * dimensions[name].multiple_of))
+
+        def is_taken(tried: dict[str, int]) -> bool:
+            moved = Problem.of(kernel.dimensions, problem.values | tried)
+            return not (kernel.broken_rule(moved) or kernel.refusal(kernel.default, moved))
+
+        found = {name: rounded(name, _ROUNDINGS[-1]) for name in sizes}
+        if not is_taken(found):
+            return sizes
+        for name in sizes:
+            found = next(filter(is_taken, (found | {name: rounded(name, step)} for step in _ROUNDINGS)))
+        return found
 
     def _is_too_large(self, awkward: Problem, problem: Problem) -> bool:
         """For a case that is meant to be small. Large multiples in several dimensions make a huge one."""
+        size_of = self.kernel.bytes_of
+        if any(size_of(one, awkward) > size_of(one, problem) for one in self.kernel.in_variables):
+            return True  # A variable may have no more room.
         if gigabytes_moved(self.kernel, awkward) * 1e9 <= _ALWAYS_SMALL_BYTES:
             return False
         if gigabytes_moved(self.kernel, awkward) > _SMALL_SHARE * gigabytes_moved(self.kernel, problem):
