@@ -2,6 +2,7 @@
 
 import pkgutil
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from pathlib import Path
 
 import numpy as np
@@ -70,7 +71,7 @@ def test_a_template_is_tuned_and_loaded(on_a_gpu, kernel):
     assert set(query("SELECT status FROM trials")) == {("ok",)}
     loaded = load_kernel(kernel)
     case = loaded.workload().case(loaded.problem(), np.random.default_rng(5))
-    values = {one.name: case.inputs[one.name] for one in loaded.arguments if one.kind.is_given}
+    values = {one.name: copy(case.inputs[one.name]) for one in loaded.arguments if one.kind.is_given}
     results = tuner.load(kernel)(**values)
     results = results if isinstance(results, tuple) else [results]
     assert case.first_wrong({one.name: result for one, result in zip(loaded.outputs, results, strict=True)}) is None

@@ -20,6 +20,7 @@ class EmulatedStreams(EmulatedDevice):
         super().__init__(index)
         self._queues, self._lock, self._launches = defaultdict(deque), threading.RLock(), 0
         self._faulty = True
+        self._variables = set()
         self.pin, self.unpin, self._handles = self.allocate, self.release, iter(range(100, 2**31))
 
     def current(self):
@@ -27,6 +28,11 @@ class EmulatedStreams(EmulatedDevice):
 
     def device_of(self, address):
         return next((0 for start, memory in self._memory.items() if start <= address < start + len(memory)), None)
+
+    def variable(self, module, symbol):
+        address, size = super().variable(module, symbol)
+        self._variables.add(address)
+        return address, size
 
     def new_stream(self):
         return next(self._handles)
@@ -60,7 +66,8 @@ class EmulatedStreams(EmulatedDevice):
         self._queues[stream].append(run)
 
     def copy(self, to, source, size, stream):
-        pageable = self.device_of(source) is None  # CUDA reads such memory before the call returns.
+        # CUDA reads such memory before the call returns.
+        pageable = self.device_of(source) is None and source not in self._variables
         source = ctypes.string_at(source, size) if pageable else source
 
         def run():

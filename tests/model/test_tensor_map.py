@@ -35,7 +35,9 @@ def test_axes_are_turned_and_strides_become_bytes():
     ).over(matrix("bfloat16"))
     scope = {"m": 256, "k": 512, "BM": 128, "BK": 128}
     assert all(rule.require(scope) for rule in folded.rules(Expr("2 * m * k")))
-    assert folded.at(scope).tiling == Tiling(9, (64, 256, 8, 1, 1), (1024, 128, 0, 0), (64, 128, 2, 1, 1), (1,) * 5, 3, 0, 0)
+    assert folded.at(scope).tiling == Tiling(
+        9, (64, 256, 8, 1, 1), (1024, 128, 0, 0), (64, 128, 2, 1, 1), (1,) * 5, 3, 0, 0
+    )
 
 
 def test_the_defaults_are_the_whole_array_in_rows():

@@ -27,7 +27,13 @@ from tuner.select.known import KnownResults
 from tuner.select.named import misfit, named_variants
 from tuner.select.target import for_installed_nvrtc, target_for
 from tuner.store.results import Target
-from tuner.verify.parameters import (parameter_faults, require_fitting_parameters, signatures_of, variable_faults, with_every_launch)
+from tuner.verify.parameters import (
+    parameter_faults,
+    require_fitting_parameters,
+    signatures_of,
+    variable_faults,
+    with_every_launch,
+)
 from tuner.workspace import PathLike, Workspace
 
 _SLOW_REFERENCE_S = 2.0  # A longer silence looks like a hang.

@@ -121,8 +121,11 @@ def _rules(kernel: Kernel, composite: Pointer | TensorMap) -> Iterator[Rule]:
         may_stray = is_known and not composite.is_all_of(array)
         yield from composite.rules(product([count, constant(array.type.size)]) if may_stray else None)
     else:
-        within = f"0 <= {composite.offset.operand}" + (f" <= {count.operand}" if is_known else "")
-        yield Rule(Expr(within), f"the pointer {composite.name} needs an offset within {array.name}")
+        offset = composite.offset.operand
+        because = f"the pointer {composite.name} needs an offset within {array.name}"
+        yield Rule(Expr(f"{offset} >= 0"), because)
+        if is_known:
+            yield Rule(Expr(f"{offset} <= {count.operand}"), because)
 
 
 def _always_holds(kernel: Kernel, require: Expr) -> bool:

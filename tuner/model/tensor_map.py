@@ -143,7 +143,9 @@ class TensorMap:
             f"an offset that is a multiple of {ALIGNMENT} bytes, and not negative",
         )
         if array_bytes is not None:
-            steps = (f"({one.operand} - 1) * {step.operand}" for one, step in zip(self.shape, self.strides, strict=True))
+            steps = (
+                f"({one.operand} - 1) * {step.operand}" for one, step in zip(self.shape, self.strides, strict=True)
+            )
             end = f"({self.offset.operand} + {' + '.join(steps)} + 1) * {size}"
             yield rule(f"{end} <= {{}}", [array_bytes], f"a shape, strides and an offset that stay within {self.array}")
 

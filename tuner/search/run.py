@@ -27,8 +27,8 @@ from tuner.select.ranking import store_champion
 from tuner.store.findings import Findings
 from tuner.store.records import Energy, Trial
 from tuner.store.results import Results
-from tuner.verify.sanitizer.tool import require_sanitizer
 from tuner.verify.parameters import require_fitting_early
+from tuner.verify.sanitizer.tool import require_sanitizer
 from tuner.verify.sanitizing import Sanitizer
 
 _COMPILED_AHEAD = 2  # For each compiler: about what it gets through before the presets are timed.

@@ -32,7 +32,12 @@ def edited(template, old, new, file="template.toml"):
         ("tiles", "l2_promotion = 128", 'offset = "sm_count"', "tensor_maps.x_tiles.offset: .*'sm_count'"),
         ("tiles", "[tensor_maps.y_tiles]", "[tensor_maps.y]", "y is used twice"),
         ("tiles", "[launch]", '[struct_parameters.s]\nfields = ["q"]\n[launch]', "fields: .*'q'"),
-        ("tiles", '[launch]\nparameters = [', '[struct_parameters.s]\nfields = ["x_tiles"]\n[launch]\nparameters = ["s", ', "by value"),
+        (
+            "tiles",
+            "[launch]\nparameters = [",
+            '[struct_parameters.s]\nfields = ["x_tiles"]\n[launch]\nparameters = ["s", ',
+            "by value",
+        ),
         ("spans", 'fields = ["x", "length"]', 'fields = ["x", "job"]', "earlier struct 'job'"),
         ("spans", 'fields = ["x", "length"]', 'fields = ["first"]', "earlier struct 'first'"),
         ("spans", 'offset = "n"', "offset = -1", "second needs an offset within x"),
@@ -98,7 +103,12 @@ def test_variants_that_differ_only_in_an_offset_are_each_checked(emulated):
 
 
 def test_a_variant_that_changes_an_input_variable_fails(emulated):
-    reference = edited("globals", "  if (orders[i].units > 4)", "  if (THREADS == 64) orders[i].price = 0;\n  if (orders[i].units > 4)", "globals.cu")
+    reference = edited(
+        "globals",
+        "  if (orders[i].units > 4)",
+        "  if (THREADS == 64) orders[i].price = 0;\n  if (orders[i].units > 4)",
+        "globals.cu",
+    )
     tuner.tune(reference, **QUICK)
     ((status, reason),) = query("SELECT status, reason FROM trials WHERE variant = 'THREADS=64'")
     assert status == "stray_write"

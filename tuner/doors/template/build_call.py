@@ -91,7 +91,11 @@ def _argument(
         with under("error_if_zero"):
             _check_error_if_zero(table, element, count, constants)
     as_written = table.model_dump(include={"name", "in_place", "fill", "help", "secret", "advance", "warn", "verify"})
-    as_written |= {"error_if_zero": table.error_if_zero or "", "partial": table.partial, "variable": table.variable or ""}
+    as_written |= {
+        "error_if_zero": table.error_if_zero or "",
+        "partial": table.partial,
+        "variable": table.variable or "",
+    }
     as_written |= {"refuse": table.refuse, "refuse_with": tuple(table.refuse_with), "nonce": table.nonce}
     as_written["rtol"] = max(run.number.rtol for run in element.runs) if table.rtol is None else table.rtol
     as_written["atol"] = max(run.number.atol for run in element.runs) if table.atol is None else table.atol
