@@ -132,11 +132,12 @@ def test_each_key_of_a_template_has_been_weighed_for_the_fingerprints():
     tables = [schema.TemplateFile, schema.KernelTable, schema.KnobTable, schema.ArgumentTable, schema.LaunchTable]
     assert [" ".join(table.model_fields) for table in (*tables, schema.DerivedTable)] == [
         "format source macro_prefix notice kernels problem typical knobs rules requirements tags presets structs "
-        "arguments derived computed launch launches compiler stream heat_maps quoted",
+        "arguments derived computed pointers tensor_maps struct_parameters launch launches compiler stream "
+        "heat_maps quoted",
         "description source entry constants",
-        "when values default launch_only family help",
+        "when values default launch_only family scope help",
         "when name kind type count shape dimension align in_place fill rtol atol verify secret advance warn refuse "
-        "refuse_with nonce error_if_zero partial help",
+        "refuse_with nonce error_if_zero partial variable help",
         "parameters block grid shared_bytes cooperative starts_early cluster",
         "when name function of",
     ]
