@@ -23,7 +23,7 @@ from tuner.process import Worker, _serve, child_environment, python_command
 _PRELOADED = [
     "emulator.device",
     "numpy.random",
-    "tuner.compile.nvrtc",
+    "tuner.compile.compiler",
     "tuner.device.worker",
     "tuner.doors.template.workload",
 ]

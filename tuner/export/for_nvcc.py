@@ -37,7 +37,7 @@ class _Branch(NamedTuple):
 
 
 def adapted(
-    sources: Mapping[str, str], host_sources: Collection[str], host_text: str, of_a_program: bool
+    sources: Mapping[str, str], host_sources: Collection[str], host_text: str, of_a_program: bool = False
 ) -> dict[str, str]:
     """`host_sources` names those that host.hpp includes too, and `host_text` is all that it leads to.
 

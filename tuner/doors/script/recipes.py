@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -83,12 +83,13 @@ class Recipes:
     def is_generated(self) -> bool:
         return callable(self._given[0])
 
-    def problem(self) -> dict[str, int]:
-        """Named as in imported results. It is empty where it depends on the configuration."""
+    def problem(self, knobs: Container[str] = ()) -> dict[str, int]:
+        """Named as in imported results, unless a knob has that name. It is empty where it depends on the configuration."""
         sizes = self.problem_size if isinstance(self.problem_size, tuple | list) else [self.problem_size]
         if not all(hasattr(size, "__index__") for size in sizes):
             return {}
-        return dict(zip("xyz" if sizes[1:] else ["size"], map(int, sizes), strict=False))
+        names = (name + "_" * (name in knobs) for name in ("xyz" if sizes[1:] else ["size"]))
+        return dict(zip(names, map(int, sizes), strict=False))
 
     def of(self, params: Params) -> ListedVariant:
         block, grid, shared = self._launch(params)
