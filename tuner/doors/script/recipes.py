@@ -84,7 +84,7 @@ class Recipes:
         return callable(self._given[0])
 
     def problem(self, knobs: Container[str] = ()) -> dict[str, int]:
-        """Named as in imported results, unless a knob has that name. It is empty where it depends on the configuration."""
+        """Named as in imported results, unless a knob has the name. Empty where it depends on the configuration."""
         sizes = self.problem_size if isinstance(self.problem_size, tuple | list) else [self.problem_size]
         if not all(hasattr(size, "__index__") for size in sizes):
             return {}
