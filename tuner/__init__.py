@@ -22,14 +22,15 @@ _HOMES |= {"tune_transfer": "tuner.api.transfer"}
 _HOMES |= {"Listener": "tuner.measure.listener", "autotune": "tuner.doors.decorator.autotune"}
 _HOMES |= {"workload_of": "tuner.doors.template.borrowing", "on_all_cores": "tuner.doors.template.parallel"}
 _HOMES |= {name: f"tuner.doors.script.{name}" for name in ("run_kernel", "tune_kernel")}
+_HOMES |= dict.fromkeys(("Pointer", "Struct", "TensorMap", "Variable"), "tuner.api.parameters")
 # These are Kernel Tuner's own, for a script that says `import tuner as kernel_tuner`.
 _HOMES |= dict.fromkeys(("create_device_targets", "store_results"), "tuner.doors.script.library")
 _MODULES = ("file_utils", "integration", "observers", "strategies", "util")
 
 __all__ = [
-    "BadInput", "Listener", "Rejected", "TunerError", "autotune", "bench", "best", "check", "compare", "export",
-    "import_files", "load", "new", "on_all_cores", "profile", "report", "run", "run_kernel", "trials",
-    "tune", "tune_kernel", "tune_transfer", "workload_of",
+    "BadInput", "Listener", "Pointer", "Rejected", "Struct", "TensorMap", "TunerError", "Variable", "autotune",
+    "bench", "best", "check", "compare", "export", "import_files", "load", "new", "on_all_cores", "profile", "report",
+    "run", "run_kernel", "trials", "tune", "tune_kernel", "tune_transfer", "workload_of",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from tuner.api.imports import import_files
     from tuner.api.load import load
     from tuner.api.new import new
+    from tuner.api.parameters import Pointer, Struct, TensorMap, Variable
     from tuner.api.profile import profile
     from tuner.api.report import compare, report, trials
     from tuner.api.run import run

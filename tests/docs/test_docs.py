@@ -108,6 +108,14 @@ def test_the_guide_to_the_decorator_runs_and_so_does_the_readmes(run_python):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_the_guide_to_structs_and_variables_runs(run_python):
+    guide = run_python(section(DOCS / "parameters.md", "In Python"))
+    assert ["time" in one for one in guide["results"]] == [True, True]
+    np.testing.assert_array_equal(guide["y"], guide["answer"][2])
+
+
+@pytest.mark.slow
 def test_the_guide_to_load_runs(run_python):
     guide = run_python(section(PYTHON, "Call a tuned kernel"))
     np.testing.assert_array_equal(guide["turned"].reshape(200, 300), guide["matrix"].T)

@@ -8,8 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import copy_of, edit, query
+from emulator.streams import EmulatedStreams
+from support import passed
 from support.exported import Exported, run_example
 from support.manifest import run_known_answer
+from support.passed import matrix, ramp
 
 import tuner
 from tuner.compile.program import program_for
@@ -42,14 +45,6 @@ def opened():
     """A device in this process, and a compiler for it."""
     backend = current_backend()
     return pkgutil.resolve_name(backend.device)(0), pkgutil.resolve_name(backend.compiler)()
-
-
-def ramp(x):
-    return 2 * x + np.arange(x.shape[1], dtype=np.float32)
-
-
-def matrix(rows, columns):
-    return np.random.default_rng(rows).integers(-99, 99, (rows, columns)).astype(np.float32)
 
 
 @pytest.mark.slow
@@ -175,10 +170,12 @@ def test_calls_from_several_threads_take_turns_with_the_variables(on_a_gpu):
 
 
 @pytest.fixture
-def torch_on(on_a_gpu, request):
+def torch_on(on_a_gpu, request, monkeypatch):
     """PyTorch, and the name of its device."""
     if not on_a_gpu:
         request.getfixturevalue("on_device")
+        queue = EmulatedStreams.copy
+        monkeypatch.setattr(EmulatedStreams, "copy", lambda self, *given: (queue(self, *given), self.wait(given[-1])))
     return pytest.importorskip("torch"), "cuda" if on_a_gpu else "cpu"
 
 
@@ -202,3 +199,63 @@ def test_a_cuda_graph_holds_maps_that_are_made_while_it_is_captured():
     x += 1
     graph.replay()
     assert np.array_equal(y.cpu().numpy(), ramp(x.cpu().numpy()))
+
+
+@pytest.mark.slow
+def test_a_script_tunes_tensor_maps_and_its_kernel_is_loaded(on_a_gpu):
+    x = matrix(20, 64)
+    with pytest.warns(UserWarning, match="2 of the configurations cannot be launched.*a box of 1 to 256"):
+        results = passed.tune_tiles(x)
+    assert {(one["HEIGHT"], one["SWIZZLED"]) for one in results if "time" in one} == {(8, 0), (8, 1)}
+    other, y = x[::-1].copy(), np.zeros_like(x)
+    tuner.load("ramp")(other, y)
+    assert np.array_equal(y, ramp(other))
+
+
+def test_a_script_has_variables_as_inputs_and_outputs(on_a_gpu):
+    arguments, answer = passed.shop_arguments()
+    launch = {"block_size_names": ["THREADS"], "quiet": True}
+    results, _ = tuner.tune_kernel(
+        "sell", passed.GLOBALS, 40, arguments, {"THREADS": [32, 64]}, answer=answer, **launch
+    )
+    assert ["time" in one for one in results] == [True, True]
+    ran = tuner.run_kernel("sell", passed.GLOBALS, 40, arguments, {"THREADS": 32}, **launch)
+    loaded = tuner.load("sell")(*(one.value for one in arguments))
+    for outputs in (ran[1:4], loaded):
+        assert all(map(np.array_equal, outputs, answer[1:4]))
+
+
+def test_a_script_passes_a_struct_with_pointers(on_a_gpu):
+    x = matrix(1, 100)[0]
+    arguments, right = passed.span_arguments(x), 3 * x[:50] + x[50:]
+    knobs = {"block_size_x": [64], "pad": [4, 1]}
+    results, _ = tuner.tune_kernel("fold", passed.SPANS, 50, arguments, knobs, answer=[None, None, right], quiet=True)
+    assert ["time" in one for one in results] == [True, True]
+    job, second, y = tuner.run_kernel("fold", passed.SPANS, 50, arguments, {"block_size_x": 64, "pad": 4}, quiet=True)
+    assert np.array_equal(y, right)
+    assert np.array_equal(job["staged"][4:], 3 * x[:50])
+    assert np.array_equal(second, x)
+
+
+def test_a_decorated_function_takes_tensor_maps(on_a_gpu):
+    ramped = passed.decorated_tiles()
+    for x in (matrix(20, 64), matrix(21, 68)):
+        assert np.array_equal(ramped(x), ramp(x))
+        assert "HEIGHT=8" in str(ramped.variant(x))
+    assert np.array_equal(tuner.load("ramped")(x[::-1].copy()), ramp(x[::-1]))
+
+
+def test_a_decorated_function_takes_a_struct_with_pointers(on_a_gpu):
+    fold, x = passed.decorated_spans(), matrix(1, 100)[0]
+    for factor in (3.0, 0.5):
+        assert all(map(np.array_equal, fold(x, 50, factor), fold.body(x, 50, factor)))
+    assert fold.variant(x, 50, 3.0) is not None
+
+
+def test_a_decorated_function_uses_variables_in_warm_calls_too(torch_on):
+    torch, device = torch_on
+    weigh = passed.decorated_variables()
+    for turn in range(4):
+        x, w = (torch.tensor(row + turn, device=device) for row in matrix(2, 50))
+        assert torch.equal(weigh(x, w, 2.0 + turn), x * w + 2 + turn)
+    assert weigh.variant(x, w, 2.0) is not None

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
@@ -91,7 +91,8 @@ def _check_fields(kernel: Kernel, struct: Struct) -> None:
 def _with_rules(kernel: Kernel, composite: Pointer | TensorMap) -> Kernel:
     when = _condition(kernel, composite.name)
     rules = list(kernel.size_rules)
-    for rule in _rules(kernel, composite):
+    told = {*kernel.space.scope(kernel.default), *(one.dimension for one in kernel.of_kind(Kind.DIMENSION))}
+    for rule in rules_of(composite, _array_of(kernel, composite), told):
         if rule.require.names <= kernel.space.constants.keys() and not rule.require(kernel.space.constants):
             raise BadInput(f"{rule.because}.")
         require = Expr(f"not ({when.text}) or ({rule.require.text})") if when.names else rule.require
@@ -112,11 +113,10 @@ def _condition(kernel: Kernel, name: str) -> Expr:
     return Expr(" or ".join(f"({when.text})" for when in takers if when) or "0")
 
 
-def _rules(kernel: Kernel, composite: Pointer | TensorMap) -> Iterator[Rule]:
-    array = _array_of(kernel, composite)
+def rules_of(composite: Pointer | TensorMap, array: Argument, told: Collection[str]) -> Iterator[Rule]:
+    """A rule may use only the names that are `told` to a header. A tensor map has its defaults already."""
     count = product(array.extents) if array.extents else array.count
-    told = {*kernel.space.scope(kernel.default), *(one.dimension for one in kernel.of_kind(Kind.DIMENSION))}
-    is_known = count.names <= told  # To a header too.
+    is_known = count.names.issubset(told)
     if isinstance(composite, TensorMap):
         may_stray = is_known and not composite.is_all_of(array)
         yield from composite.rules(product([count, constant(array.type.size)]) if may_stray else None)

@@ -1,7 +1,8 @@
 """Kernel parameters that are made of other things: pointers into a buffer, structs, and tensor maps."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import NamedTuple
 
 from tuner.model.expr import Expr
@@ -42,6 +43,14 @@ class Struct:
 
 
 Composite = Pointer | TensorMap | Struct
+
+
+def facts_of(composite: Composite, spelt: Callable[[Expr], object] = attrgetter("text")) -> list[object]:
+    """For a fingerprint, so what it gives for an existing composite must not change."""
+    facts: list[object] = [composite.name, composite.operands, list(map(spelt, composite.expressions))]
+    if isinstance(composite, TensorMap):
+        facts += [len(composite.shape), len(composite.strides), composite.type, composite.oob_fill, composite.in_memory]
+    return facts
 
 
 class Layout(NamedTuple):

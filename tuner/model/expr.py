@@ -8,6 +8,7 @@ import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
+from numbers import Integral
 from typing import Any
 
 from tuner.errors import BadInput, shorten
@@ -117,6 +118,20 @@ def constant(value: int) -> Expr:
 
 def product(factors: Sequence[Expr]) -> Expr:
     return Expr(" * ".join(one.operand for one in factors) or "1")
+
+
+def split_expressions(given: Any, what: str) -> list[str]:
+    """From a number, a text or a list of those. A text is split at the commas that are outside brackets."""
+    parts = given if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(part, str | Integral) for part in parts):
+        raise BadInput(f'{what} takes numbers or expressions as text, such as "ceil_div(n, BLOCK)".')
+    text = ", ".join(str(part).strip().rstrip(",") for part in parts)
+    try:
+        listed = ast.parse(f"[{text}]", mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise BadInput(f"{what}: cannot read {shorten(text)!r}.") from error
+    found = listed.elts if isinstance(listed, ast.List) else [listed]
+    return list(map(ast.unparse, found[0].elts if len(found) == 1 and isinstance(found[0], ast.Tuple) else found))
 
 
 class _Settler(ast.NodeTransformer):

@@ -96,7 +96,9 @@ class Request:
             return self
         space = self.space.narrow({}, self.kernel.rules_at(problem))
         if not space.count:
-            rules = "; ".join(f"{rule.because} ({rule.require.text})" for rule in self.kernel.size_rules)
+            pairs = zip(self.kernel.size_rules, self.kernel.rules_at(problem), strict=True)
+            fatal = [rule for rule, here in pairs if not self.space.narrow({}, [here]).count]
+            rules = "; ".join(f"{rule.because} ({rule.require.text})" for rule in fatal or self.kernel.size_rules)
             raise BadInput(f"No variant of {self.kernel.name} takes {problem.label(self.kernel.dimensions)}: {rules}.")
         return replace(self, space=space)
 

@@ -9,7 +9,7 @@ from tuner.compile.program import CompileError, program_for
 from tuner.compile.signature import ParameterType, Signatures, read_signatures
 from tuner.errors import BadInput
 from tuner.locate import shipped
-from tuner.model.composites import Pointer, Struct, reached
+from tuner.model.composites import Composite, Pointer, Struct, reached
 from tuner.model.kernel import Kernel
 from tuner.model.plan import CallPlan, PlannedLaunch
 from tuner.model.problem import Problem
@@ -71,15 +71,29 @@ def parameter_faults(plan: CallPlan, signatures: Signatures, derived: Mapping[st
             yield _miscount(launch, types)
             return
         for place, (name, taken) in enumerate(zip(launch.parameters, types, strict=True), 1):
-            if given := mismatch(plan, name, taken, derived):
-                yield f"Parameter {place} of {launch.entry} is {taken}, and `parameters` gives it {name}, {given}."
-            writable |= written_through(plan, name, taken)
+            if given := _mismatch(plan, name, taken, derived):
+                yield _misfit(launch, place, taken, "parameters", given)
+            writable |= written_through(plan.composites, name, taken)
     passed = reached((name for launch in plan.launches for name in launch.parameters), plan.composites)
     for output in (one.name for one in plan.buffers if one.kind.is_written and one.name not in writable):
         if output in passed:
             yield f"The kernel cannot write the output {output}: each parameter that gets it points to const."
         else:
             yield f"The kernel never gets the output {output}. Put it in `parameters`, or give it a `variable`."
+
+
+def require_fitting_composites(kernel: Kernel, types: Sequence[ParameterType], listed_in: str) -> None:
+    """For a kernel from Python, whose door has its own words for plain parameters. `listed_in` is that door's list."""
+    plan = CallPlan.of(kernel, kernel.default)
+    (launch,) = plan.launches
+    for place, (name, taken) in enumerate(zip(launch.parameters, types, strict=True), 1):
+        if (name in plan.composites or taken.is_tensor_map) and (given := _mismatch(plan, name, taken, {})):
+            raise BadInput(_misfit(launch, place, taken, listed_in, given))
+
+
+def _misfit(launch: PlannedLaunch, place: int, taken: ParameterType, listed_in: str, given: str) -> str:
+    name = launch.parameters[place - 1]
+    return f"Parameter {place} of {launch.entry} is {taken}, and `{listed_in}` gives it {name}, {given}."
 
 
 def _miscount(launch: PlannedLaunch, types: Sequence[ParameterType]) -> str:
@@ -89,13 +103,13 @@ def _miscount(launch: PlannedLaunch, types: Sequence[ParameterType]) -> str:
     return f"{launch.entry} takes {taken}{listed}, and `parameters` has {given}."
 
 
-def written_through(plan: CallPlan, name: str, taken: ParameterType) -> set[str]:
+def written_through(composites: Mapping[str, Composite], name: str, taken: ParameterType) -> set[str]:
     """The names that a kernel may write to, with that parameter. A const tensor map serves for stores too."""
-    is_barred = taken.to_const and not isinstance(plan.composites.get(name), TensorMap | Struct)
-    return set() if is_barred else reached([name], plan.composites)
+    is_barred = taken.to_const and not isinstance(composites.get(name), TensorMap)
+    return set() if is_barred else reached([name], composites)
 
 
-def mismatch(plan: CallPlan, name: str, taken: ParameterType, derived: Mapping[str, bytes]) -> str:
+def _mismatch(plan: CallPlan, name: str, taken: ParameterType, derived: Mapping[str, bytes]) -> str:
     """What `name` is, if a parameter of that type cannot take it. Otherwise it is empty."""
     if name not in plan.layouts:
         size = len(derived[name]) if name in derived else taken.size

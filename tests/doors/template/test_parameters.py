@@ -89,6 +89,12 @@ def test_an_impossible_map_has_its_reason_and_a_way_out():
     assert "Try HEIGHT=" in row.reason
 
 
+def test_a_problem_that_no_map_takes_is_refused_with_the_one_reason(emulated):
+    copy_of("tiles")
+    with pytest.raises(BadInput, match=r"columns=6: the tensor map x_tiles needs strides that are multiples [^;]*$"):
+        tuner.tune("./tiles:tiles", problem="columns=6", **QUICK)
+
+
 def test_an_older_gpu_is_told_why_it_has_no_variant(emulated, monkeypatch):
     copy_of("tiles")
     monkeypatch.setenv("EMULATOR_ARCH", "sm_80")

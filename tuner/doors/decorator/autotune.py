@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from tuner.api.parameters import Pointer, Struct, TensorMap, Variable
 from tuner.doors.decorator.declaration import Extents, Texts, declare, name_of
 from tuner.doors.decorator.function import Autotuned
 from tuner.doors.decorator.shape_tuning import Settings
@@ -15,7 +16,7 @@ from tuner.workspace import PathLike, Workspace
 def autotune(
     source: PathLike,
     *,
-    parameters: Texts,
+    parameters: str | Sequence[str | TensorMap | Pointer | Struct | Variable],
     block: Extents,
     grid: Extents,
     knobs: Mapping[str, Sequence[int | float | str]] | None = None,

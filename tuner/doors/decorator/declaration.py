@@ -1,6 +1,5 @@
 """What `autotune` was given, checked when the function is defined."""
 
-import ast
 import inspect
 import math
 import re
@@ -11,11 +10,12 @@ from typing import Any
 
 from tuner.compile.cpp.sources import words_read
 from tuner.compile.cpp.tokens import WORD
+from tuner.doors.decorator.passing import Passing, checked_name, read_passing
 from tuner.doors.decorator.sources import read_sources
 from tuner.doors.decorator.watch import innermost
 from tuner.doors.template.schema import ENTRY_PATTERN
 from tuner.errors import BadInput, shorten, unknown
-from tuner.model.expr import Expr, Value
+from tuner.model.expr import Expr, Value, split_expressions
 from tuner.model.flags import check_flag
 from tuner.model.kernel import DEVICE_NAMES, PLACED_PREFIX
 from tuner.model.space import MOST_KNOBS, MOST_VALUES
@@ -42,7 +42,7 @@ class Declaration:
     placed: tuple[str, ...]  # As a Kernel's.
     knobs: dict[str, tuple[Value, ...]]
     shapes: dict[str, Shape]
-    parameters: tuple[str, ...]
+    passing: Passing
     outputs: tuple[str, ...]  # Those that the body returns as new arrays.
     in_place: tuple[str, ...]  # Arguments that were named as outputs.
     dimensions: tuple[str, ...]
@@ -79,8 +79,9 @@ def declare(body: Callable[..., Any], source: Any, options: Mapping[str, Any]) -
     if any(one.kind in (one.VAR_POSITIONAL, one.VAR_KEYWORD) for one in signature.values()):
         raise BadInput("the function must name each of its arguments, with no *args or **kwargs.")
     knobs = _knobs(options["knobs"] or {})
-    parameters, named = _names(options["parameters"], "parameters"), _names(options["outputs"] or (), "outputs")
-    if options["outputs"] is None and "out" in parameters and "out" not in signature:
+    named = _names(options["outputs"] or (), "outputs")
+    passing = read_passing(options["parameters"], [*signature, *named, *knobs])
+    if options["outputs"] is None and "out" in passing.passed and "out" not in signature:
         named = ("out",)
     outputs = tuple(name for name in named if name not in signature)
     shapes = {name: _shape(name, text, [*signature, *outputs]) for name, text in (options["shapes"] or {}).items()}
@@ -90,17 +91,19 @@ def declare(body: Callable[..., Any], source: Any, options: Mapping[str, Any]) -
         e.text for name, one in shapes.items() if name in signature for e in one.extents if e.text.isidentifier()
     ]
     sized = [*grid, shared, *rules, *(extent for one in shapes.values() for extent in one.extents)]
+    sized += passing.expressions
     dimensions = (*of_shapes, *(name for name in signature if any(name in one.names for one in sized)))
     _check_names({"block": block}, knobs)
     _check_names({"grid": grid}, [*knobs, *dimensions, *DEVICE_NAMES])
-    _check_names({"shared_bytes": [shared], "rules": rules}, [*knobs, *dimensions])
+    _check_names({"shared_bytes": [shared], "rules": rules, "parameters": passing.expressions}, [*knobs, *dimensions])
     _check_names({"shapes": [extent for one in shapes.values() for extent in one.extents]}, dimensions)
-    for name in parameters:
+    for name in sorted(passing.passed):
         if name not in (known := [*signature, *outputs, *dimensions]):
             raise BadInput(f"parameters: {unknown('name', name, dict.fromkeys(known))} Name outputs in `outputs`.")
-    if clash := set(knobs).intersection([*signature, *outputs, *dimensions]) or set(outputs).intersection(dimensions):
+    clash = set(knobs).intersection([*signature, *outputs, *dimensions])
+    if clash := clash or {*outputs, *passing.composites}.intersection(dimensions):
         raise BadInput(f"{min(clash)} names two things. Rename one.")
-    if unwritten := [name for name in named if name not in parameters]:
+    if unwritten := [name for name in named if name not in passing.passed]:
         raise BadInput(f"the output {unwritten[0]} is not among the parameters, so the kernel cannot write it.")
     entry = _entry(options["entry"] or name_of(body))
     flags = _flags(options["flags"], knobs)
@@ -112,7 +115,7 @@ def declare(body: Callable[..., Any], source: Any, options: Mapping[str, Any]) -
         placed=tuple(placed.spellings),
         knobs=knobs,
         shapes=shapes,
-        parameters=parameters,
+        passing=passing,
         outputs=outputs,
         in_place=tuple(name for name in named if name in signature),
         dimensions=tuple(dict.fromkeys(dimensions)),
@@ -129,7 +132,8 @@ def declare(body: Callable[..., Any], source: Any, options: Mapping[str, Any]) -
     for name in declared.as_given:
         if name not in signature:
             raise BadInput(f"as_given: {unknown('argument', name, signature)}")
-    read = {name for one in (*block, *grid, shared) for name in one.names}.union(WORD.findall(" ".join(declared.flags)))
+    read = {name for one in (*block, *grid, shared, *passing.expressions) for name in one.names}
+    read.update(WORD.findall(" ".join(declared.flags)))
     if idle := [name for name in declared.launch_only if name not in read and knobs[name][1:]]:
         raise BadInput(f"neither the source nor the launch uses the knob {idle[0]}. Use it or remove it.")
     return declared
@@ -171,29 +175,11 @@ def _texts(given: Any, what: str) -> list[str]:
 
 
 def _names(given: Any, what: str) -> tuple[str, ...]:
-    names = tuple(name.strip() for text in _texts(given, what) for name in text.split(","))
-    for name in names:
-        if not re.fullmatch(r"(?!tuner_|stream$)[A-Za-z_]\w{0,63}", name, re.ASCII):
-            raise BadInput(f"{what}: {shorten(name)!r} cannot be a name.")
-    return names
-
-
-def _split(given: Any, what: str) -> list[str]:
-    """At the commas that are outside brackets."""
-    parts = given if isinstance(given, list | tuple) else [given]
-    if not all(isinstance(part, str | Integral) for part in parts):
-        raise BadInput(f'{what} takes numbers or expressions as text, such as "ceil_div(n, BLOCK)".')
-    text = ", ".join(str(part).strip().rstrip(",") for part in parts)
-    try:
-        listed = ast.parse(f"[{text}]", mode="eval").body
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        raise BadInput(f"{what}: cannot read {shorten(text)!r}.") from error
-    found = listed.elts if isinstance(listed, ast.List) else [listed]
-    return list(map(ast.unparse, found[0].elts if len(found) == 1 and isinstance(found[0], ast.Tuple) else found))
+    return tuple(checked_name(name.strip(), what) for text in _texts(given, what) for name in text.split(","))
 
 
 def _extents(given: Any, what: str) -> tuple[Expr, ...]:
-    if not 1 <= len(texts := _split(given, what)) <= 3:
+    if not 1 <= len(texts := split_expressions(given, what)) <= 3:
         raise BadInput(f"{what} has one to three extents.")
     return tuple(map(Expr, texts))
 
@@ -201,7 +187,7 @@ def _extents(given: Any, what: str) -> tuple[Expr, ...]:
 def _shape(name: str, given: Any, arrays: Sequence[str]) -> Shape:
     if name not in arrays:
         raise BadInput(f"shapes: {unknown('argument', str(name), arrays)}")
-    first, *rest = _split(given, f"the shape of {name}") or [""]
+    first, *rest = split_expressions(given, f"the shape of {name}") or [""]
     return Shape(tuple(map(Expr, filter(None, [first.removeprefix("*"), *rest]))), first.startswith("*"))
 
 

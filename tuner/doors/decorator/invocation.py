@@ -93,7 +93,7 @@ class Invocation:
     @cached_property
     def scalars(self) -> Inputs:
         """Those that the kernel takes, and that may change from call to call."""
-        passed = set(self.declared.parameters).difference(self.arrays, self.declared.dimensions, self.nulls)
+        passed = self.declared.passing.passed.difference(self.arrays, self.declared.dimensions, self.nulls)
         scalars = {name: value for name, value in self.values.items() if name in passed}
         for name, value in scalars.items():
             if not isinstance(value, Real | np.generic):
@@ -103,7 +103,7 @@ class Invocation:
     @cached_property
     def nulls(self) -> list[str]:
         """The optional arrays that are None. The kernel gets null pointers."""
-        return [name for name, value in self.values.items() if value is None and name in self.declared.parameters]
+        return [name for name, value in self.values.items() if value is None and name in self.declared.passing.passed]
 
     @cached_property
     def _for_the_body(self) -> Inputs:

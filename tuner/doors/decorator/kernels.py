@@ -18,13 +18,17 @@ from tuner.doors.decorator.answers import usual_tolerance
 from tuner.doors.decorator.body import Body, Effects
 from tuner.doors.decorator.declaration import Declaration
 from tuner.doors.decorator.invocation import Invocation, check_shape
+from tuner.doors.decorator.passing import Passing
 from tuner.errors import BadInput
 from tuner.model.arguments import Argument, Computed, Kind
-from tuner.model.elements import ELEMENT_TYPES, element_type, type_of_dtype
+from tuner.model.composing import with_composites
+from tuner.model.composites import facts_of
+from tuner.model.elements import ELEMENT_TYPES, ElementType, element_type, type_of_dtype
 from tuner.model.expr import constant
 from tuner.model.fixed_size import by_formula, fixed_array, fixed_kernel
 from tuner.model.flags import Flag, needs_specific_arch
 from tuner.model.kernel import STORED, Kernel, LaunchSpec
+from tuner.verify.parameters import require_fitting_composites, written_through
 
 ALIGNMENT = 16  # The widest load. An array that has less is copied first.
 TYPE_MACRO = "TYPE_"
@@ -37,7 +41,12 @@ def fingerprint(call: Invocation, body: str) -> str:
     code = _tokens(declared.sources)
     launch = [[one.text for one in own] for own in (declared.block, declared.grid, [declared.shared_bytes])]
     shapes = {name: [one.folds, *(extent.text for extent in one.extents)] for name, one in declared.shapes.items()}
-    call_facts = [declared.entry, declared.parameters, declared.outputs, declared.in_place, declared.fill, shapes]
+    passing = declared.passing
+    call_facts: list[object] = [declared.entry, passing.parameters, declared.outputs, declared.in_place, declared.fill]
+    call_facts.append(shapes)
+    if passing.composites or passing.variables:
+        types = {name: one.name for name, one in passing.types.items()}
+        call_facts.append([list(map(facts_of, passing.composites.values())), passing.variables, types])
     checks: list[object] = [body, declared.rtol, declared.atol, call.dtypes, call.options]
     checks += filter(None, [declared.as_given, call.autocast, _promoting(call)])
     return STORED + digest([code, list(declared.knobs), declared.flags, launch, call_facts, checks])
@@ -59,16 +68,21 @@ def is_declared_by(known: Kernel, declared: Declaration) -> bool:
         return False
     nulls = [one.name for one in known.computed]
     own = _kernel(declared, known.problem().values, known.name, known.fingerprint, known.arguments, nulls)
-    return _code_and_launch(known) == _code_and_launch(own)
+    try:
+        return _code_and_launch(known) == _code_and_launch(_composed(own, declared))
+    except BadInput:  # It has other arguments.
+        return False
 
 
 def _code_and_launch(kernel: Kernel) -> list[object]:
-    return [_tokens(kernel.sources), repr((kernel.launches, kernel.flags)), [knob.name for knob in kernel.space.knobs]]
+    launch = repr((kernel.launches, kernel.flags, kernel.composites, kernel.variables))
+    return [_tokens(kernel.sources), launch, [knob.name for knob in kernel.space.knobs]]
 
 
 def kernel_for(call: Invocation, known: Kernel) -> Kernel:
     """With today's knob values and rules, and what `known` has learnt of the arguments."""
     kernel = _kernel(call.declared, call.problem, known.name, known.fingerprint, known.arguments, call.nulls)
+    kernel = _composed(kernel, call.declared)
     return replace(kernel, returned=known.returned, fixed_scalars=known.fixed_scalars, checked_with=known.checked_with)
 
 
@@ -89,12 +103,13 @@ def _kernel(
     headers = sorted({one.number.header or "stdint.h" for one in typed.values() if one.c_name not in _BUILT_IN_TYPES})
     included = "".join(f"#include <{header}>\n" for header in headers) + ("#line 1\n" if headers else "")
     macros = {macro: one.c_name for macro, one in typed.items()}
-    launch = LaunchSpec(declared.entry, declared.parameters, declared.block, declared.grid, declared.shared_bytes)
+    passing = declared.passing
+    launch = LaunchSpec(declared.entry, passing.parameters, declared.block, declared.grid, declared.shared_bytes)
     return fixed_kernel(
         name,
         problem,
         {main: included + text, **dict(others)},
-        arguments,
+        [replace(one, variable=passing.variables.get(one.name, "")) for one in arguments],
         fingerprint=version,
         launches=(launch,),
         placed=declared.placed,
@@ -103,6 +118,10 @@ def _kernel(
         arch_suffix="a" if needs_specific_arch(declared.sources) else "",
         **by_formula(declared.knobs, declared.launch_only, declared.rules, macros, problem),
     )
+
+
+def _composed(kernel: Kernel, declared: Declaration) -> Kernel:
+    return with_composites(kernel, declared.passing.composites.values())
 
 
 def define(
@@ -115,7 +134,9 @@ def define(
     outputs = [_array(call, key, Kind.OUTPUT, array) for key, array in effects.outputs.items()]
     untyped = _kernel(declared, call.problem, name, version, [*arrays.values(), *outputs], call.nulls)
     types = _types(untyped, call, compiler, arch)
-    writable = {key for key in arrays if key in types and not types[key].to_const}
+    passing = declared.passing
+    may_write = set(passing.variables).union(*(written_through(passing.composites, *one) for one in types.items()))
+    writable = may_write.intersection(arrays)
     if not (written or outputs):  # It works in place, and these values happened to stay as they were.
         written = writable
     written.update([key for key in writable - written if body.writes_to(call, key)])
@@ -123,28 +144,43 @@ def define(
     for key in (*written, *effects.outputs):
         if key not in arrays.keys() | effects.outputs.keys():
             raise BadInput(f"{key} is named in `outputs`, so it must be an array.")
-        if key not in types or types[key].to_const:
-            cause = "takes it as const" if key in types else "is not given it"
+        if key not in may_write:
+            cause = "takes it as const" if key in passing.passed else "is not given it"
             raise BadInput(f"{declared.name} writes to {key}, and its kernel {cause}.")
     if not (written or outputs):
         raise BadInput(f"{declared.name} returns nothing and changes nothing, so there is nothing to check.")
     given = [
         replace(arrays[key], kind=Kind.INOUT if key in written else Kind.INPUT)
         if key in arrays
-        else Argument(key, Kind.SCALAR, element_type(str(types[key].element)))
+        else Argument(key, Kind.SCALAR, _number_type(passing, types, key))
         for key in call.values
         if key in arrays or key in call.scalars
     ]
     sizes = [
-        Argument(
-            key, Kind.DIMENSION, element_type(str(types[key].element) if key in types else "size_t"), dimension=key
-        )
-        for key in declared.dimensions
+        Argument(key, Kind.DIMENSION, _number_type(passing, types, key), dimension=key) for key in declared.dimensions
     ]
     for one in (one for one in (*given, *sizes) if not one.kind.is_array):
         _check_value(one, (call.values | call.problem)[one.name])
     kernel = _kernel(declared, call.problem, name, version, [*given, *outputs, *sizes], call.nulls)
+    kernel = _composed(kernel, declared)
+    require_fitting_composites(kernel, [types[key] for key in passing.parameters], "parameters")
     return replace(kernel, returned=effects.returned), _mismatched_types(kernel, types)
+
+
+def _number_type(passing: Passing, types: Mapping[str, ParameterType], name: str) -> ElementType:
+    """Of a scalar or a dimension."""
+    stated = passing.types.get(name)
+    is_inside = name in passing.variables or any(name in one.operands for one in passing.composites.values())
+    if is_inside and stated is None:
+        raise BadInput(
+            f'{name} is a number in a struct or a variable, so write its type before it, as in "int {name}".'
+        )
+    taken = types[name].element if name in types else None
+    if stated and taken and stated.number != taken.number:
+        raise BadInput(
+            f"{name} is {stated} in one place of `parameters`, and the kernel takes it as {taken} in another."
+        )
+    return taken or stated or element_type("size_t")
 
 
 def changing(kernel: Kernel, names: Iterable[str]) -> Kernel:
@@ -197,18 +233,34 @@ def _types(kernel: Kernel, call: Invocation, compiler: Compiler, arch: str) -> d
         found = read_signature(partial(compile_here, compiler), programs)
     except CompileError as error:
         raise BadInput(f"The kernel {declared.entry} does not compile:\n{error}") from error
-    if len(found) != len(declared.parameters):
-        listed = ", ".join(declared.parameters)
+    passing = declared.passing
+    if len(found) != len(passing.parameters):
+        listed = ", ".join(passing.parameters) or "none"
         raise BadInput(f"{declared.entry} has {len(found)} parameters, and `parameters` has {listed}.")
-    for name, one in zip(declared.parameters, found, strict=True):
+    _check_operands(call)
+    for name, one in zip(passing.parameters, found, strict=True):
+        if name in passing.composites:
+            continue
         is_array = name in call.arrays or name in declared.outputs
         if one.is_pointer != (is_array or name in call.nulls):
             taken = "a pointer" if one.is_pointer else "no pointer"
             given = "an array" if is_array else "None" if name in call.nulls else "no array"
             raise BadInput(f"{declared.entry} takes {taken} where `parameters` has {name}, which is {given}.")
         if not (one.is_pointer or one.element):
-            raise BadInput(f"{declared.entry} takes {name} as a struct or a vector. Only plain numbers can be passed.")
-    return dict(zip(declared.parameters, found, strict=True))
+            raise BadInput(f"{declared.entry} takes {name} as a struct or a vector. Give a tuner.Struct for it.")
+    return dict(zip(passing.parameters, found, strict=True))
+
+
+def _check_operands(call: Invocation) -> None:
+    passing = call.declared.passing
+    arrays = {*call.arrays, *call.declared.outputs}
+    if typed := arrays.union(call.nulls).intersection(passing.types):
+        raise BadInput(f"{min(typed)} is an array, so it needs no type in `parameters`.")
+    for name in passing.variables:
+        if name in call.nulls:
+            raise BadInput(f"{name} is None, which the variable {passing.variables[name]} cannot hold.")
+        if name in arrays and name in passing.parameters:
+            raise BadInput(f"{name} is the variable {passing.variables[name]}, so it cannot be a parameter too.")
 
 
 def _check_value(scalar: Argument, value: object) -> None:

@@ -1,6 +1,6 @@
 """From `arguments`, `cmem_args` and `answer` to a kernel's arguments, its inputs, and how its outputs are judged."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,20 +10,25 @@ from numpy.typing import NDArray
 from tuner.api.caller import warn
 from tuner.callback import ParentFunction
 from tuner.doors.script.library import MixedPrecision, util
+from tuner.doors.script.nesting import Nesting, in_numpy
+from tuner.doors.script.passing import Passing, type_name
 from tuner.doors.script.signature import Declared
 from tuner.doors.script.support import USUAL_ATOL, unsupported
 from tuner.errors import BadInput, shorten
 from tuner.model.arguments import Argument, Kind
 from tuner.model.arrays import on_host
 from tuner.model.case import Bytes, Inputs, Verify
-from tuner.model.elements import element_type, type_of_dtype
+from tuner.model.composing import rules_of
+from tuner.model.composites import Struct
+from tuner.model.elements import element_type
 from tuner.model.fixed_size import fixed_array
+from tuner.model.space import Rule
+from tuner.model.tensor_map import TensorMap
 from tuner.model.tolerance import are_right
 from tuner.verify.alignment import ALLOCATED
 
 _RTOL = 1e-5  # That of numpy.allclose, which Kernel Tuner compares with.
 _VERIFY = "verify"  # It marks the outputs that go to a function on the host.
-_COMPLEX = {"complex64": "float2", "complex128": "double2"}
 
 
 @dataclass(frozen=True)
@@ -52,36 +57,21 @@ class ScriptArgument:
         return self.argument.type.unpack(self.value.tobytes())
 
 
-def in_host_memory(arguments: object) -> list[Any]:
-    """Each as a NumPy array or scalar."""
-    if not isinstance(arguments, list | tuple):
-        raise BadInput(f"arguments must be a list, not {type(arguments).__name__}.")
-    return [_in_numpy(argument, f"arguments[{index}]") for index, argument in enumerate(arguments)]
-
-
-def read_arguments(
-    arguments: Sequence[Any], declared: list[Declared] | None, problem: Mapping[str, int], taken: Sequence[str]
-) -> list[ScriptArgument]:
-    """They are in host memory. `taken` are names that no argument may have."""
-    if declared is not None and len(declared) != len(arguments):
-        mismatch = f"The kernel has {len(declared)} parameters, and arguments has {len(arguments)}"
-        if len(declared) > len(arguments):
-            raise BadInput(f"{mismatch}.")
-        warn(f"{mismatch}. The rest are not passed.")
-    found, names, open_sizes = list[ScriptArgument](), {"stream", *taken}, dict(problem)
-    for index, value in enumerate(arguments):
-        known = declared[index] if declared and index < len(declared) else None
-        name = known.name if known else f"argument_{index}"
-        while name in names:
-            name += "_"
-        names.add(name)
+def read_arguments(passing: Passing, problem: Mapping[str, int]) -> list[ScriptArgument]:
+    """One for each leaf."""
+    found = list[ScriptArgument]()
+    open_sizes = dict(problem)
+    for leaf, (value, _, _) in enumerate(passing.nesting.leaves):
+        name = passing.names[leaf]
+        variable = passing.variables.get(leaf, "")
         if isinstance(value, np.ndarray):
-            kind = Kind.INPUT if known and known.type.to_const else Kind.INOUT
-            array = replace(_array(name, kind, value), align=ALLOCATED, compared=kind is Kind.INPUT)
+            kind = Kind.INOUT if leaf in passing.written else Kind.INPUT
+            array = replace(_array(name, kind, value), align=ALLOCATED, compared=kind is Kind.INPUT, variable=variable)
             found.append(ScriptArgument(array, value))
             continue
-        value = _as_declared(value, known) if known else value
-        scalar = Argument(name, Kind.SCALAR, element_type(_type(value.dtype) or f"bytes{value.nbytes}"))
+        value = _as_declared(value, passing.declared[leaf]) if leaf in passing.declared else value
+        element = element_type(type_name(value.dtype) or f"bytes{value.nbytes}")
+        scalar = Argument(name, Kind.SCALAR, element, variable=variable)
         if size := next((d for d, extent in open_sizes.items() if value.dtype.kind in "iu" and value == extent), None):
             scalar = replace(scalar, kind=Kind.DIMENSION, dimension=size)  # So that a header refuses any other.
             del open_sizes[size]
@@ -89,28 +79,26 @@ def read_arguments(
     return found
 
 
+def composite_rules(nesting: Nesting, knobs: Mapping[str, Iterable[object]]) -> list[Rule]:
+    """Which configurations its pointers and tensor maps allow. That is needed before a signature can be read."""
+    passing = Passing(nesting, None, ())
+    passing.require_only(knobs)
+    arrays = {one.argument.name: one.argument for one in read_arguments(passing, {})} if passing.composites else {}
+    rules = list[Rule]()
+    for composite in passing.composites:
+        if not isinstance(composite, Struct):
+            array = arrays[composite.array]
+            rules += rules_of(composite.over(array) if isinstance(composite, TensorMap) else composite, array, knobs)
+    return rules
+
+
 def read_constants(cmem_args: Mapping[str, Any] | None) -> list[ScriptArgument]:
-    values = {name: np.asarray(_in_numpy(value, f"cmem_args[{name!r}]")) for name, value in (cmem_args or {}).items()}
+    values = {name: np.asarray(in_numpy(value, f"cmem_args[{name!r}]")) for name, value in (cmem_args or {}).items()}
     return [ScriptArgument(_array(name, Kind.CONSTANT, value), value) for name, value in values.items()]
 
 
-def _in_numpy(value: Any, what: str) -> Any:
-    if isinstance(value, MixedPrecision):
-        raise unsupported(f"Tuning the precision of {what}, with kernel_tuner.accuracy,")
-    if not isinstance(found := on_host(value), np.ndarray | np.generic) or found.dtype.hasobject:
-        raise BadInput(
-            f"{what} is of type {type(value).__name__}. Give an array of NumPy, CuPy or PyTorch, or a NumPy scalar "
-            "such as numpy.int32(n)."
-        )
-    return found
-
-
-def _type(dtype: np.dtype[Any]) -> str | None:
-    return _COMPLEX.get(dtype.name) or type_of_dtype(dtype.name) if dtype.isnative else None
-
-
 def _array(name: str, kind: Kind, value: NDArray[Any]) -> Argument:
-    if (element := _type(value.dtype)) is None:
+    if (element := type_name(value.dtype)) is None:
         return fixed_array(name, kind, element_type("void"), (value.nbytes,))
     return fixed_array(name, kind, element_type(element), value.shape if value.flags.c_contiguous else (value.size,))
 
@@ -148,6 +136,7 @@ class Comparisons:
 
 
 def with_answers(
+    nesting: Nesting,
     given: Sequence[ScriptArgument],
     answer: Sequence[Any] | None,
     atol: float,
@@ -155,23 +144,23 @@ def with_answers(
 ) -> Comparisons:
     if isinstance(answer, MixedPrecision):
         raise unsupported("An answer from kernel_tuner.accuracy")
-    if answer is not None and (not isinstance(answer, list | tuple) or len(answer) != len(given)):
-        raise BadInput(f"answer must be a list with an array or None for each of the {len(given)} arguments.")
+    answer = None if answer is None else nesting.flat_answer(answer)
     whole_atol = 0 if atol is USUAL_ATOL else float(atol)  # Integers are exact, unless the caller says otherwise.
     atol = float(atol)
     expected = [None if one is None else np.asarray(on_host(one)) for one in answer or [None] * len(given)]
     changed, answers, on_the_host = list(given), Inputs(), dict[str, NDArray[Any]]()
     for index, (one, right) in enumerate(zip(given, expected, strict=True)):
         argument = replace(one.argument, rtol=_RTOL, atol=atol)
+        place = nesting.leaves[index].place
         if not argument.kind.on_device:
             if right is not None and verify is None:
-                raise BadInput(f"answer[{index}] must be None: {argument.name} is a scalar, which cannot change.")
+                raise BadInput(f"answer{place} must be None: {argument.name} is a scalar, which cannot change.")
             continue
         if verify is not None and (right is not None or not answer):
             argument = replace(argument, kind=Kind.INOUT, compared=False, verify=_VERIFY)
         elif right is not None:
             if right.size != one.value.size:
-                raise BadInput(f"answer[{index}] has {right.size:,} elements, and its argument {one.value.size:,}.")
+                raise BadInput(f"answer{place} has {right.size:,} elements, and its argument {one.value.size:,}.")
             right = right.reshape(one.value.shape)
             if (same := _for_the_gpu(one, right, whole_atol)) is not None:
                 answers[argument.name] = one.flat(same)
@@ -183,7 +172,7 @@ def with_answers(
         changed[index] = replace(one, argument=argument)
     judge: Verify | None
     if verify is not None:
-        judge = _users_judge(changed, expected if answer else None, atol, verify)
+        judge = _users_judge(nesting, changed, nesting.nested(expected) if answer else None, atol, verify)
     else:
         judge = _host_judge(changed, on_the_host, atol, whole_atol) if on_the_host else None
     return Comparisons(changed, answers, ParentFunction(judge) if judge else None)
@@ -221,7 +210,7 @@ def _host_judge(
 
 
 def _users_judge(
-    given: Sequence[ScriptArgument], answer: list[Any] | None, atol: float, verify: Callable[..., Any]
+    nesting: Nesting, given: Sequence[ScriptArgument], answer: list[Any] | None, atol: float, verify: Callable[..., Any]
 ) -> Verify:
     function = util.normalize_verify_function(verify)
     wanted = [one.argument for one in given if one.argument.verify]
@@ -230,7 +219,7 @@ def _users_judge(
         results = [one.shaped(outputs[one.argument.name]) if one.argument.verify else None for one in given]
         name = wanted[0].name if len(wanted) == 1 else "the result"
         try:
-            return None if function(answer, results, atol=atol) else (name, "verify returns False.")
+            return None if function(answer, nesting.nested(results), atol=atol) else (name, "verify returns False.")
         except Exception as error:  # noqa: BLE001  (a wrong output may make it fail in any way)
             return name, f"verify raises {type(error).__name__}: {shorten(' '.join(str(error).split()), 300)}"
 

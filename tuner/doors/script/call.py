@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, count, repeat
+from itertools import count
 from typing import Any
 from urllib.parse import quote
 
 from tuner.api.choose import name_from_python
 from tuner.digest import digest
 from tuner.doors.script.arguments import read_arguments, read_constants, with_answers
+from tuner.doors.script.configurations import Configurations
 from tuner.doors.script.dtypes import hidden_floats
-from tuner.doors.script.recipes import Params, Recipes
+from tuner.doors.script.passing import Passing
+from tuner.doors.script.recipes import Params
 from tuner.doors.script.signature import Signature
+from tuner.model.composing import with_composites
+from tuner.model.composites import facts_of
 from tuner.model.expr import Value
 from tuner.model.fixed_size import by_listing, fixed_kernel
 from tuner.model.flags import Flag
@@ -21,6 +25,7 @@ from tuner.model.numbers import Number
 from tuner.model.space import Variant
 from tuner.model.workload import FixedWorkload
 from tuner.store.database import Database
+from tuner.verify.parameters import require_fitting_composites
 
 _LONGEST_VALUE = 64  # Characters. A value may be a whole piece of code, and tables repeat it.
 
@@ -38,30 +43,35 @@ class Call:
 
     def __init__(
         self,
-        recipes: Recipes,
         knobs: Mapping[str, Iterable[Any]],
         signature: Signature,
+        configurations: Configurations,
         cmem_args: Mapping[str, Any] | None,
         answer: Sequence[Any] | None = None,
         atol: float = 0.0,
         verify: Callable[..., Any] | None = None,
     ) -> None:
-        self.recipes = recipes
+        self.configurations = configurations
+        recipes = self.recipes = configurations.recipes
+        nesting = configurations.nesting
         self._signature = signature
-        first, declared, arguments = signature.first, signature.declared, signature.arguments
+        first, declared = signature.first, signature.declared
         recipe, problem = recipes.of(first), recipes.problem()
         constants = read_constants(cmem_args)
-        given = read_arguments(arguments, declared, problem, [one.argument.name for one in constants])
-        judged = with_answers(given, answer, atol, verify)
+        passing = Passing(nesting, declared, [one.argument.name for one in constants], recipes.sources[0].values())
+        self._passing = passing
+        judged = with_answers(nesting, read_arguments(passing, problem), answer, atol, verify)
         self.given, everything = judged.given, [*judged.given, *constants]
         described = [one.argument for one in everything]
         layout = [[one.name, one.kind, one.type.name, one.count.text, one.rtol, one.atol] for one in described]
         judging = [[one.compared, one.verify] for one in described]
-        code = digest([recipes.sources[0], recipe.entry, list(knobs), layout, judging, recipes.options.flags])
+        facts = [recipes.sources[0], recipe.entry, list(knobs), layout, judging, recipes.options.flags]
+        if passing.composites or passing.variables:
+            facts.append([passing.parameters, list(map(facts_of, passing.composites)), [*passing.variables.items()]])
+        code = digest(facts)
         self._code = (STORED if judged.answers or judged.verify else UNCHECKED) + code
         self._listing = Listing({str(self.named(first)): recipe}, recipes.sources)
         values = {str(knob_value(name)): tuple(dict.fromkeys(map(knob_value, own))) for name, own in knobs.items()}
-        parameters = tuple(one.name for one in described[: len(arguments if declared is None else declared)])
         kernel = fixed_kernel(
             name_from_python(recipes.kernel_name.partition("<")[0]),
             problem,
@@ -70,8 +80,11 @@ class Call:
             flags=tuple(map(Flag, recipes.options.flags)),
             arch_suffix=recipes.arch_suffix,
             warm_cache=True,  # Kernel Tuner leaves the L2 as it is between launches.
-            **by_listing(values, self._listing, parameters),
+            **by_listing(values, self._listing, passing.parameters),
         )
+        kernel = with_composites(kernel, passing.composites)
+        if declared is not None:
+            require_fitting_composites(kernel, [one.type for one in declared], "arguments")
         inputs = {one.argument.name: one.input for one in everything}
         self.workload = FixedWorkload(kernel, inputs, judged.answers, judged.verify, (1.0, "launches/s"))
 
@@ -93,9 +106,8 @@ class Call:
     @property
     def hidden_floats(self) -> dict[str, Number]:
         """By name, the arrays that hold floats in a dtype which is none."""
-        types = chain((one.type for one in self._signature.declared or ()), repeat(None))
-        pairs = zip(self.given, types, strict=False)
-        formats = {one.argument.name: hidden_floats(one.value.dtype, declared) for one, declared in pairs}
+        types = {leaf: one.type for leaf, one in self._passing.declared.items()}
+        formats = {one.argument.name: hidden_floats(one.value.dtype, types.get(i)) for i, one in enumerate(self.given)}
         return {name: number for name, number in formats.items() if number}
 
     @staticmethod
@@ -104,7 +116,7 @@ class Call:
 
     def refusal(self, params: Params) -> str:
         """Why it cannot be launched with these arguments, if it cannot. It then has no variant."""
-        return self.recipes.refusal(params) or self._signature.refusal(params)
+        return self.configurations.refusal(params) or self._signature.refusal(params)
 
     def variant(self, params: Params) -> Variant:
         """It can then be compiled and launched."""

@@ -3,20 +3,20 @@
 import logging
 import math
 import time
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
 from tuner.api import choose
 from tuner.compile.arch import MAX_THREADS
-from tuner.doors.script.arguments import in_host_memory
 from tuner.doors.script.cache_file import CacheFile, Result, without_our_keys
 from tuner.doors.script.call import Call
+from tuner.doors.script.configurations import Configurations
 from tuner.doors.script.library import Options, SimulationRunner, util
 from tuner.doors.script.observers import Observers
 from tuner.doors.script.options import TuneOptions
-from tuner.doors.script.recipes import Recipes, block_names, read_compiler_options
+from tuner.doors.script.recipes import Params, Recipes, block_names, read_compiler_options
 from tuner.doors.script.reuse import recipe_digests
 from tuner.doors.script.runner import UNITS
 from tuner.doors.script.search import Objectives, Strategy
@@ -79,9 +79,9 @@ class Job:
         building = self._strategy.options.get("searchspace_construction_options", {})
         return search_space(self._values, self._options.restrictions, max_threads, building)
 
-    def _recipes(self) -> Recipes:
+    def _configurations(self) -> Configurations:
         options = self._options
-        return Recipes(
+        recipes = Recipes(
             options.kernel_name,
             options.kernel_source,
             options.problem_size,
@@ -92,6 +92,7 @@ class Job:
             read_compiler_options(options.compiler_options),
             options.scopes,
         )
+        return Configurations(recipes, options.arguments, self._values)
 
     def simulate(self) -> Returned:
         options = self._options
@@ -112,7 +113,7 @@ class Job:
         outdated = False
         if self._cache.knows_its_code:
             with suppress(BadInput):  # A simulation needs no source, and is often given none.
-                outdated = self._cache.has_other_recipes(recipe_digests(self._cache, self._recipes(), space))
+                outdated = self._cache.has_other_recipes(recipe_digests(self._cache, self._configurations(), space))
         if outdated:
             raise BadInput(
                 f"The kernel, its options or its launch have changed since {self._cache.path} was filled. "
@@ -131,11 +132,17 @@ class Job:
         space = self._space(MAX_THREADS)
         if not observers.of_the_code:
             self._goals.require_among(["time", *(options.metrics or ()), *observers.names, *self._values])
-        recipes = self._recipes()
-        arguments = in_host_memory(options.arguments)
-        probed = samples(space, recipes.refusal)
-        signature = Signature(recipes, workers.pool, arch, arguments, probed, partial(variations, space))
-        call = Call(recipes, self._values, signature, options.cmem_args, options.answer, options.atol, options.verify)
+        configurations = self._configurations()
+        passed = configurations.nesting.passed
+        probed = samples(space, configurations.refusal)
+
+        def possible_variations(params: Params) -> Iterator[Params]:
+            return (one for one in variations(space, params) if not configurations.refusal(one))
+
+        signature = Signature(configurations.recipes, workers.pool, arch, passed, probed, possible_variations)
+        call = Call(
+            self._values, signature, configurations, options.cmem_args, options.answer, options.atol, options.verify
+        )
         if options.keep_data and call.workload.verify:
             raise BadInput(
                 "keep_data cannot keep a comparison that runs in Python. "

@@ -5,8 +5,8 @@ from typing import Any
 from tuner.digest import digest
 from tuner.doors.script.cache_file import CAUSE, CacheFile, Result, key_of
 from tuner.doors.script.call import Call
+from tuner.doors.script.configurations import Configurations
 from tuner.doors.script.observers import Observers
-from tuner.doors.script.recipes import Recipes
 from tuner.doors.script.space import params_of
 from tuner.model.status import Status
 
@@ -15,16 +15,16 @@ OUTVOTED = "outvoted"  # A CAUSE that is no Status.
 _SLOW_TO_REPEAT = (Status.COMPILE_ERROR, Status.CRASH, Status.STRAY_WRITE, Status.TIMEOUT)
 
 
-def recipe_digests(cache: CacheFile, recipes: Recipes, space: Any) -> dict[str, str]:
+def recipe_digests(cache: CacheFile, configurations: Configurations, space: Any) -> dict[str, str]:
     """By key, for the cached configurations of the space that can be launched."""
     cached = {
         key_of(one): params_of(space, one) for one in space.list if cache.results and key_of(one) in cache.results
     }
-    return {key: recipes.digest(params) for key, params in cached.items() if not recipes.refusal(params)}
+    return {key: configurations.digest(params) for key, params in cached.items() if not configurations.refusal(params)}
 
 
 def keep_only_reusable(cache: CacheFile, call: Call, space: Any, observers: Observers) -> None:
-    cache.drop_outdated(digest(call.kernel.sources), recipe_digests(cache, call.recipes, space))
+    cache.drop_outdated(digest(call.kernel.sources), recipe_digests(cache, call.configurations, space))
     lasting: list[str] = [*_SLOW_TO_REPEAT, *[OUTVOTED] * call.kernel.unchecked]
     # Where all failed, the arguments were probably to blame.
     any_worked = any("__error__" not in one for one in cache.results.values())

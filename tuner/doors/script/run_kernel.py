@@ -9,8 +9,8 @@ from tuner.api import choose
 from tuner.compile.pool import CompilePool
 from tuner.compile.program import program_for
 from tuner.device.interface import DeviceError, current_backend
-from tuner.doors.script.arguments import in_host_memory
 from tuner.doors.script.call import Call
+from tuner.doors.script.configurations import Configurations
 from tuner.doors.script.recipes import Recipes, block_names, read_compiler_options
 from tuner.doors.script.run_workers import run_workers
 from tuner.doors.script.signature import Signature
@@ -57,19 +57,23 @@ def run_kernel(
         recipes = Recipes(
             kernel_name, kernel_source, problem_size, divisors, names, defines, smem_args, options, scopes
         )
-        signature = Signature(
-            recipes, workers.pool, likely_arch(current_backend()), in_host_memory(arguments), [params]
-        )
-        call = Call(recipes, {name: [value] for name, value in params.items()}, signature, cmem_args)
+        knobs = {name: [value] for name, value in params.items()}
+        configurations = Configurations(recipes, arguments, knobs)
+        nesting = configurations.nesting
+        if reason := configurations.refusal(params):
+            raise BadInput(reason)
+        signature = Signature(recipes, workers.pool, likely_arch(current_backend()), nesting.passed, [params])
+        call = Call(knobs, signature, configurations, cmem_args)
         choose.require_driver("run_kernel needs a GPU")
         assert workers.gpu is not None
         written = _run(call, workers.pool, workers.gpu, quiet)
-    return [
+    results = [
         _like(argument, one.shaped(written.get(one.argument.name) or one.input.tobytes()))
         if one.argument.kind.on_device
         else argument
-        for argument, one in zip(arguments, call.given, strict=True)
+        for (_, argument, _), one in zip(nesting.leaves, call.given, strict=True)
     ]
+    return nesting.nested(results)
 
 
 def _run(call: Call, pool: CompilePool, worker: Worker, quiet: bool) -> dict[str, bytes]:
@@ -77,7 +81,8 @@ def _run(call: Call, pool: CompilePool, worker: Worker, quiet: bool) -> dict[str
     gpu = worker.call("gpu", timeout=None)
     if not quiet:
         print(f"Using: {gpu.name}")
-    if reason := gpu.arch.misfit(kernel.threads(variant), kernel.shared_bytes(variant)):
+    unmet = kernel.unmet(variant, kernel.platform(gpu.arch.capability))
+    if reason := unmet or gpu.arch.misfit(kernel.threads(variant), kernel.shared_bytes(variant)):
         raise BadInput(f"{kernel.name} with {variant} {reason}.")
     compiling = pool.submit(program_for(kernel, variant, gpu.arch.name))
     worker.call("upload", call.workload.case(kernel.problem(), np.random.default_rng(0)), timeout=None)

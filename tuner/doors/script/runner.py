@@ -92,7 +92,7 @@ class EngineRunner(StandInRunner):
     def store(self, config: Sequence[Any], result: Result) -> None:
         """In the cache, with what a later call needs to know whether it still holds."""
         variant = self.variant(config)
-        marks = {RECIPE: self._call.recipes.digest(params_of(self._space, config))} if self._cache.path else {}
+        marks = {RECIPE: self._call.configurations.digest(params_of(self._space, config))} if self._cache.path else {}
         if "__error__" in result:
             marks[CAUSE] = OUTVOTED if variant in self._poll.outvoted else self._scheduler.known[variant].status.value
         self._cache.add(key_of(config), result | marks)

@@ -39,7 +39,7 @@ class Signature:
         variations: Callable[[Params], Iterable[Params]] = lambda params: (),
     ) -> None:
         """The `arguments` are in host memory, and must suit some configuration. The first of the `samples` that
-        compiles is asked, and if its types could be a knob's, so are its `variations`.
+        compiles is asked, and if its types could be a knob's, so are its `variations`, which can all be launched.
         """
         self._recipes, self._pool, self._arch = recipes, pool, arch
         self.arguments = arguments
@@ -60,7 +60,7 @@ class Signature:
         self._names = list(names or (f"argument_{index}" for index in range(len(types))))
         found = [(first, types)]
         if is_generated or names is None or not has_built_in_types(sources, entry, names):
-            found += self._others(first, types, [one for one in variations(first) if not self._recipes.refusal(one)])
+            found += self._others(first, types, list(variations(first)))
         self._by_choice = {self._choice(params): own for params, own in found}
         suiting = [(params, own) for params, own in found if not self._mismatch(own)]
         if not suiting:

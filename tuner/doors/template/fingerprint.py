@@ -14,11 +14,10 @@ from tuner.digest import digest
 from tuner.doors.template.borrowing import borrowed
 from tuner.doors.template.python_code import essence
 from tuner.model.arguments import Argument
-from tuner.model.composites import Composite
+from tuner.model.composites import facts_of
 from tuner.model.expr import Expr
 from tuner.model.flags import asks_for_features
 from tuner.model.kernel import Kernel
-from tuner.model.tensor_map import TensorMap
 
 _WORKLOAD_FUNCTIONS = ("inputs", "reference", "work", "unit", "edge_cases")
 
@@ -41,7 +40,7 @@ def fingerprint_of(kernel: Kernel, script: str) -> str:
         "verified": [[output.name, output.verify] for output in kernel.outputs if output.verify],
         "flags": [[flag.text, flag.when and _formula(flag.when)] for flag in kernel.flags],
         "variables": [[one.name, one.variable] for one in kernel.arguments if one.variable],
-        "composites": [_composite(one) for one in kernel.composites.values()],
+        "composites": [facts_of(one, _formula) for one in kernel.composites.values()],
         "target": kernel.arch_suffix if kernel.arch_suffix and asks_for_features(kernel.sources) else "",
     }
     return digest(
@@ -134,13 +133,6 @@ def _argument(argument: Argument) -> list[object]:
             str([argument.type.size, *([run.offset, run.number.dtype, run.length] for run in argument.type.runs)])
         ]
     return [*layout, argument.align, argument.in_place, argument.fill, float(argument.rtol), float(argument.atol)]
-
-
-def _composite(composite: Composite) -> list[object]:
-    facts: list[object] = [composite.name, composite.operands, list(map(_formula, composite.expressions))]
-    if isinstance(composite, TensorMap):
-        facts += [composite.type, composite.oob_fill, composite.in_memory]
-    return facts
 
 
 def _formula(expression: Expr) -> object:
