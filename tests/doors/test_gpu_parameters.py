@@ -73,6 +73,33 @@ def test_a_template_is_tuned_and_loaded(on_a_gpu, kernel):
 
 
 @pytest.mark.slow
+def test_maps_of_scratch_at_an_offset_join_two_launches(on_a_gpu):
+    template = Path("tiles/template.toml")
+    edit(
+        template,
+        "arguments = [",
+        'arguments = [{ name = "between", kind = "scratch", type = "float", count = "8 + rows * columns" },',
+    )
+    shape = 'block = [32]\ngrid = ["ceil_div(columns, WIDTH)", "ceil_div(rows, HEIGHT)"]\n'
+    tiling = 'array = "between"\noffset = 8\nshape = ["rows", "columns"]\nbox = ["HEIGHT", "WIDTH"]\n'
+    tiling += 'swizzle = "4 * WIDTH if SWIZZLED else 0"\n'
+    template.write_text(
+        template.read_text().partition("[launch]")[0]
+        + f"[tensor_maps.stored]\n{tiling}in_memory = true\n[tensor_maps.loaded]\n{tiling}"
+        + f'[[launches]]\nparameters = ["x_tiles", "stored"]\n{shape}'
+        + f'[[launches]]\nparameters = ["loaded", "y_tiles"]\n{shape}'
+    )
+    edit(Path("tiles/workload.py"), '2 * inputs["x"] + np', '4 * inputs["x"] + 3 * np')
+    tuner.tune("./tiles:tiles", settings=["WIDTH=8", "HEIGHT=8"], **QUICK)
+    assert set(query("SELECT status FROM trials")) == {("ok",)}
+    x = matrix(9, 20)
+    assert np.array_equal(tuner.load("./tiles:tiles")(x), ramp(ramp(x)))
+    assert run_known_answer(opened()[0], tuner.export("./tiles:tiles", format="cubin").path)
+    if not on_a_gpu:
+        assert "known answer: right" in run_example(tuner.export("./tiles:tiles", example=True).path).stdout
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", ["./tiles:tiles", "./globals", "./spans"])
 def test_a_header_gives_the_reference(on_a_gpu, kernel):
     device, _ = opened()

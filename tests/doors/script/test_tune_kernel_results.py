@@ -18,6 +18,7 @@ from tuner.compile.pool import CompilePool
 from tuner.compile.program import program_for
 from tuner.device.interface import CUDA
 from tuner.doors.script.call import Call
+from tuner.doors.script.configurations import Configurations
 from tuner.doors.script.library import util
 from tuner.doors.script.recipes import Recipes, read_compiler_options
 from tuner.doors.script.signature import Signature
@@ -174,9 +175,10 @@ extern "C" __global__ void total(uint32_t* out, int n) {
 def test_nvrtc_unrolls_as_it_is_told_and_zero_drops_the_pragma():
     options, name = read_compiler_options(["-std=c++11", "-Xptxas", "-O2"]), "loop_unroll_factor_i"
     recipes = Recipes("total", UNROLLED, 1, (None,) * 3, util.default_block_size_names, None, None, options)
+    arguments, knobs = [np.zeros(64, np.uint32), np.int32(3)], {name: [0, 1, 64]}
     with CompilePool(CUDA.compiler, 1) as pool:
-        signature = Signature(recipes, pool, "sm_90", [np.zeros(64, np.uint32), np.int32(3)], [{name: 0}])
-    call = Call(recipes, {name: [0, 1, 64]}, signature, None)
+        signature = Signature(recipes, pool, "sm_90", arguments, [{name: 0}])
+    call = Call(knobs, signature, Configurations(recipes, arguments, knobs), None)
     programs = [program_for(call.kernel, call.variant({name: factor}), "sm_90") for factor in (0, 1, 64)]
     usual, rolled, unrolled = (len(Nvrtc().compile(program).image) for program in programs)
     assert rolled < usual < unrolled
