@@ -160,7 +160,7 @@ def test_they_are_profiled(kernel, counters):
     if counters and not find_ncu():
         pytest.skip("no ncu")
     profiled = tuner.profile(kernel, "default", counters=counters)
-    assert profiled.profiles[0].metrics
+    assert profiled.profiles[0].block_size == 32
     assert bool(profiled.report) == counters
 
 
