@@ -133,6 +133,12 @@ def test_a_static_assert_in_the_launcher_refuses_a_variant_without_nvcc(monkeypa
         CudaCompiler().compile(program(PROGRAM, knob=256))
 
 
+def test_an_error_of_ptxas_is_plain_text():
+    """NVRTC's log has a NUL before it, where SQLite's functions and many tools stop reading."""
+    with pytest.raises(CompileError, match=r"^ptxas error"):
+        CudaCompiler().compile(kernel("__shared__ float s[40000]; s[int(*x)] = 1; *x = s[threadIdx.x];"))
+
+
 def test_without_nvcc_the_message_names_the_extra_and_the_trial_is_tried_again_later(monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(CompileError, match=r"(?s)array.*tuner\[nvcc\]") as raised:
         patch.setenv("CUDACXX", "no-such-nvcc")

@@ -10,11 +10,11 @@ from support.covering import covering
 from support.exported import Exported
 
 import tuner
+from tuner.compile.nvcc import find_nvcc
 from tuner.compile.nvrtc import Nvrtc
 from tuner.device.checks import Checker
 from tuner.device.session import checks_program
 from tuner.doors.template.catalog import builtin_kernels, load_kernel
-from tuner.export.toolchain import find_nvcc
 
 pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]
 

@@ -8,8 +8,8 @@ from conftest import TESTS, edit
 from support.exported import UNOPTIMIZED, WARNINGS, nvcc
 
 import tuner
+from tuner.compile.nvcc import find_nvcc
 from tuner.device.nvml import driver_present
-from tuner.export.toolchain import find_nvcc
 
 pytestmark = pytest.mark.slow
 ONE_OF_EACH = ["aes128-ctr", "aes192-ecb-decrypt", "aes128-cbc-decrypt", "aes256-xts", "aes128-search", "sha3-256"]

@@ -11,8 +11,8 @@ from conftest import TESTS, copy_of, edit, query
 from support.exported import Exported, nvcc, run_example
 
 import tuner
+from tuner.compile.nvcc import find_nvcc
 from tuner.doors.template.catalog import load_kernel
-from tuner.export.toolchain import find_nvcc
 
 pytestmark = pytest.mark.usefixtures("emulated")
 QUICK = ["--no-energy", "--no-profile"]

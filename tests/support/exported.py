@@ -6,8 +6,8 @@ from pathlib import Path
 
 from emulator.compiler import build, open_library, run_program, runtime
 
+from tuner.compile.nvcc import find_nvcc
 from tuner.device.device_case import DeviceCase
-from tuner.export.toolchain import find_nvcc
 
 WARNINGS = ["-Wall", "-Wextra", "-Werror"]
 UNOPTIMIZED = "--Ofast-compile=max"  # For nvcc, where the code is never run or read. It halves a cipher's build.

@@ -9,12 +9,13 @@ from dataclasses import dataclass, replace
 from tuner.api import choose
 from tuner.compile.arch import ARCHITECTURES, Arch
 from tuner.compile.footprint import footprints
+from tuner.compile.nvcc import find_nvcc
 from tuner.compile.pool import CompilePool
 from tuner.compile.program import Binary, CompileError, program_for
 from tuner.device.interface import current_backend
 from tuner.errors import BadInput
 from tuner.export.header import Choice, nvcc_flags, render_header
-from tuner.export.toolchain import find_nvcc, nvcc_version, rejection
+from tuner.export.toolchain import nvcc_version, rejection
 from tuner.measure.hints import missing_cluster
 from tuner.measure.listener import Listener
 from tuner.model.flags import target_name
@@ -166,7 +167,7 @@ def _too_old(nvcc: str, kernel: Kernel, row: Checked) -> str:
 
 
 def _judged(row: Checked, error: str) -> Checked:
-    reason = f"NVRTC compiles the source, but its exported header fails in {error}" if error else ""
+    reason = f"The source compiles, but its exported header fails in {error}" if error else ""
     return replace(row, ok=not error, header=not error, reason=reason)
 
 

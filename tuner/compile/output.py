@@ -18,7 +18,7 @@ class Output(NamedTuple):
 
 
 def first_errors(log: str) -> str:
-    lines = [line for line in log.strip("\0").splitlines() if line.strip() and not line.startswith("ptxas info")]
+    lines = [line for line in log.replace("\0", "").splitlines() if line.strip() and not line.startswith("ptxas info")]
     first = next((index for index, line in enumerate(lines) if "error" in line or "fatal" in line), 0)
     return "\n".join(line[:300] for line in lines[first : first + _MOST_LOG_LINES])
 

@@ -17,9 +17,6 @@ _EXCERPT_LINES = 12  # About three errors, with their source lines.
 _ERROR = re.compile(r"\b(error|fatal)\b[ #\w-]*:|undefined reference|CMake Error")
 
 
-__all__ = ["build_and_run", "excerpt", "find_nvcc", "nvcc_version", "rejection"]
-
-
 def nvcc_version(nvcc: str) -> Version | None:
     """None for a program that does not tell it."""
     try:

@@ -77,6 +77,7 @@ def _manifest(
         "provenance": provenance(best, arch),
         "run_on_arch": best.arch == arch and not best.stale,
         **common,
+        "compiler": binary.compiler or common["compiler"],
     }
     demanding = kernel.demanding(best.alignment)
     described = demanding.workload() if kernel.cases else demanding

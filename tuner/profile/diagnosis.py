@@ -22,6 +22,7 @@ PIPES = {
     "fp64": "double-precision",
     "lsu": "load and store",
     "tensor": "tensor",
+    "shared": "tensor and double-precision",  # ncu's name has nothing to do with shared memory.
     "tex": "texture",
     "xu": "special-function",
     "adu": "indexed constant and branch",

@@ -56,7 +56,7 @@ class Call:
         nesting = configurations.nesting
         self._signature = signature
         first, declared = signature.first, signature.declared
-        recipe, problem = recipes.of(first), recipes.problem()
+        recipe, problem = recipes.of(first), recipes.problem(knobs)
         constants = read_constants(cmem_args)
         passing = Passing(nesting, declared, [one.argument.name for one in constants], recipes.sources[0].values())
         self._passing = passing
