@@ -29,8 +29,16 @@ def toolkit_program(name: str, variable: str, more: Iterable[Path] = ()) -> str 
 
 def toolkit_programs(name: str, variable: str, more: Iterable[Path] = ()) -> Iterator[str]:
     """All that there are, in that order."""
-    toolkits = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
-    spec = importlib.util.find_spec("nvidia")
-    toolkits += [f"{folder}/cu13" for folder in (spec and spec.submodule_search_locations) or ()]
-    folders = [os.environ.get("PATH", ""), *(f"{toolkit}/bin" for toolkit in toolkits if toolkit), *map(str, more)]
+    toolkits = (*installed_toolkits(), *pip_toolkits())
+    folders = [os.environ.get("PATH", ""), *(f"{toolkit}/bin" for toolkit in toolkits), *map(str, more)]
     return filter(None, (shutil.which(os.environ.get(variable) or name, path=folder) for folder in folders))
+
+
+def installed_toolkits() -> list[str]:
+    """The folders where the user may have one."""
+    return list(filter(None, (os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda")))
+
+
+def pip_toolkits() -> list[str]:
+    spec = importlib.util.find_spec("nvidia")
+    return [f"{folder}/cu13" for folder in (spec and spec.submodule_search_locations) or ()]

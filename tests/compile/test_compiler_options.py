@@ -8,7 +8,7 @@ import pytest
 from conftest import edit, query
 
 import tuner
-from tuner.compile.headers import _toolkit_folders
+from tuner.compile.headers import toolkit_folders
 from tuner.compile.nvrtc import Nvrtc
 from tuner.compile.program import program_for
 from tuner.device.nvml import driver_present
@@ -163,6 +163,6 @@ def test_nvcc_builds_a_header_with_all_of_those_libraries(sly):
 
 def test_headers_that_pytorchs_wheels_lack_come_from_beside_nvcc(tmp_path, monkeypatch):
     monkeypatch.setattr("cuda.pathfinder.find_nvidia_header_directory", lambda _: str(tmp_path))
-    assert Path(_toolkit_folders.__wrapped__()[-1], "crt/mma.h").is_file()
+    assert Path(toolkit_folders.__wrapped__()[-1], "crt/mma.h").is_file()
     (tmp_path / "crt").mkdir()
-    assert set(_toolkit_folders.__wrapped__()) == {str(tmp_path)}
+    assert set(toolkit_folders.__wrapped__()) == {str(tmp_path)}

@@ -183,7 +183,7 @@ def test_the_cache_key_covers_nvrtcs_build_and_the_headers(toy, cache, tmp_path,
     (toolkit := tmp_path / "toolkit").mkdir()
     (toolkit / "vendor.h").write_text("#define FACTOR 3")
     (standard := tmp_path / "standard.h").write_text("#define OFFSET 1")
-    monkeypatch.setattr("tuner.compile.headers._toolkit_folders", lambda: [str(toolkit)])
+    monkeypatch.setattr("tuner.compile.headers.toolkit_folders", lambda: [str(toolkit)])
     monkeypatch.setattr("tuner.compile.headers.STANDARD_HEADER", standard)
     edit(toy / "toy.cu", "enum Flaw", "#include <vendor.h>\n#include <stdint.h>\nenum Flaw")
     edit(toy / "toy.cu", "3 * in[i] + 1", "FACTOR * in[i] + OFFSET")

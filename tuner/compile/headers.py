@@ -58,7 +58,7 @@ def outside_headers(files: Mapping[str, str], macros: Mapping[str, str]) -> tupl
             "cuda.h": _without_knobs([_STAND_IN, "tuner_tensor_map.h"], macros),
             "tuner_tensor_map.h": _TENSOR_MAP,
         }
-    folders = _toolkit_folders() if wanted - _STOOD_IN_FOR else []
+    folders = toolkit_folders() if wanted - _STOOD_IN_FOR else []
     for name in sorted(wanted - _STOOD_IN_FOR):
         names = (
             _parts_of_cub(files) if name == _ALL_OF_CUB else [f"cuda/std/{name}" if name in _FROM_CUDA_STD else name]
@@ -93,7 +93,7 @@ def is_the_compilers(folder: Path, name: str) -> bool:
     if not any((folder / mark).is_file() for mark in _OF_A_SYSTEM):
         return False
     is_standard = name in _STOOD_IN_FOR or name in _FROM_CUDA_STD or is_host_header(name)
-    return is_standard or _found(name, _toolkit_folders()) is not None
+    return is_standard or _found(name, toolkit_folders()) is not None
 
 
 @lru_cache(8)
@@ -105,7 +105,7 @@ def headers_stamp(toolkit: bool) -> str:
     """Changes when the stand-ins do, or with `toolkit` when any of its thousands of headers is rewritten."""
     ours = [STANDARD_HEADER, Path(__file__), *sorted(Path(__file__).with_name("cpp").glob("*.py"))]
     facts: list[object] = [path.read_bytes() for path in ours]
-    for folder in _toolkit_folders() if toolkit else ():
+    for folder in toolkit_folders() if toolkit else ():
         statuses = ((path, path.stat()) for path in sorted(Path(folder).rglob("*")) if path.is_file())
         facts += [(str(path), status.st_size, status.st_mtime_ns) for path, status in statuses]
     return hashlib.sha256(repr(facts).encode()).hexdigest()
@@ -136,7 +136,7 @@ def _wanted(files: Mapping[str, str]) -> set[str]:
 
 
 @cache
-def _toolkit_folders() -> list[str]:
+def toolkit_folders() -> list[str]:
     from cuda.pathfinder import find_nvidia_header_directory
 
     from tuner.compile.cu12 import cu12_files

@@ -16,6 +16,7 @@ from tuner.model.elements import ElementType
 from tuner.model.expr import Expr, Scope, Value, constant
 from tuner.model.flags import Flag
 from tuner.model.listing import ListedVariant, Listing
+from tuner.model.machine_code import MachineCode
 from tuner.model.parameter import POINTER_BYTES, TENSOR_MAP_BYTES
 from tuner.model.problem import Dimension, Problem
 from tuner.model.space import Variant
@@ -129,6 +130,7 @@ class Kernel(Tunable):
     only_at: Problem | None = None  # It will run nowhere else, so what failed at other problems does not bar it.
     fixed_scalars: Mapping[str, int] = field(default_factory=dict)  # Those that decide its arrays' sizes there.
     listing: Listing | None = None  # Each variant's sources, macros and launch, in place of the formulas above.
+    machine_code: MachineCode | None = None  # A capture's, in place of compiling the sources.
     warm_cache: bool = False  # It is always timed with the L2 as the launch before left it.
     returned: Returned | None = None
     checked_with: Mapping[str, str] = field(default_factory=dict)  # By float array, how its made-up values were drawn.

@@ -19,7 +19,7 @@ from tuner.model.kernel import DEVICE_NAMES, Kernel
 # Where a kernel is used, and what is asked of it there.
 _LOCAL = {"reference", "cases", "files", "folder", "stored_versions", "peers"}
 _LOCAL |= {"required", "allow_timing_leaks", "nvrtc"}
-_NO_FORMAT = {"derived", "host_sources", "stream"}  # No kernel without files has these.
+_NO_FORMAT = {"machine_code", "derived", "host_sources", "stream"}  # No kernel without files has these.
 _TYPES = {one.name: one.type for one in fields(Kernel) if one.name not in _LOCAL | _NO_FORMAT}
 _FILE_NAME = re.compile(r'[^"\\\n\r\0]{1,4096}')
 

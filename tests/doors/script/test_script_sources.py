@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tuner.compile.headers import _toolkit_folders
+from tuner.compile.headers import toolkit_folders
 from tuner.compile.nvrtc import Nvrtc
 from tuner.compile.program import Program
 from tuner.doors.script.library import util
@@ -50,7 +50,7 @@ def test_an_include_folder_in_each_spelling(spelling):
 def test_a_systems_folder_gives_only_the_headers_that_the_compiler_lacks():
     for name in ("stdio.h", "stdint.h"):
         Path("my headers", name).write_text("#error for the host only\n")
-    options = ["-Imy headers", "-I/usr/include", *(f"-I{folder}" for folder in _toolkit_folders())]
+    options = ["-Imy headers", "-I/usr/include", *(f"-I{folder}" for folder in toolkit_folders())]
     files = collected(f"#include <cuda_fp16.h>\n{SOURCE}", options)
     assert list(files) == ["tuner_kernel.cu", "factor.h"]
     assert registers(files) > 0

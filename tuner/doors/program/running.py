@@ -1,0 +1,153 @@
+"""Running a user's command with the watcher in it, and saying what went wrong with that."""
+
+import contextlib
+import os
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from tuner.doors.program.records import WatchedProcess, watched_processes
+from tuner.doors.program.watcher_library import watcher_library
+from tuner.errors import BadInput, TunerError, shorten
+
+USUAL_TIMEOUT_S = 600.0
+_INJECTION = "CUDA_INJECTION64_PATH"
+_GRACE_S = 2.0  # After it is asked to end, and before it is killed.
+_POLL_S = 0.02
+_READ_ITS_INPUT = "It read its standard input, which is empty here. Give it a file, as in --run './app < input.txt'."
+_CUPTI_TAKEN = "Only one tool at a time can use CUPTI. Run the program without ncu, nsys or its own profiler."
+
+
+@dataclass(frozen=True)
+class Command:
+    """A line for the shell."""
+
+    text: str
+    timeout_s: float = USUAL_TIMEOUT_S
+    folder: Path = Path()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.text, str) or not self.text.strip() or "\0" in self.text:
+            raise BadInput("Give the program's command line as one text, as in --run './app 10'.")
+        if not 0 < self.timeout_s <= 30 * 86400:
+            raise BadInput(f"--timeout is a number of seconds, up to 30 days, not {self.timeout_s}.")
+
+    def __str__(self) -> str:
+        return f"`{shorten(self.text, 200)}`"
+
+
+class WatchedProgram:
+    """It has a session of its own, so that its children end with it. All its output goes to our standard error."""
+
+    def __init__(self, command: Command, folder: Path, environment: dict[str, str]) -> None:
+        self.command, self.folder = command, folder
+        self.was_stopped = False
+        self._deadline = time.monotonic() + command.timeout_s
+        # Its input is one empty line, which tells afterwards whether it was read.
+        self._input, writing = os.pipe()
+        os.write(writing, b"\n")
+        os.close(writing)
+        sys.stdout.flush()
+        self._process = subprocess.Popen(
+            command.text,
+            shell=True,
+            cwd=command.folder,
+            env=environment,
+            stdin=self._input,
+            stdout=2,
+            start_new_session=True,
+        )
+
+    @property
+    def status(self) -> int | None:
+        """Negative for a signal. None while it runs. It is not reaped, so the id of its group stays its own."""
+        ended = os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        if ended is None:
+            return None
+        return ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status
+
+    def check_time(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise self.failure(f"did not end within {self.command.timeout_s:g} s. --timeout sets the limit")
+
+    def wait(self, seconds: float | None = None) -> None:
+        """Until it ends, or for `seconds`, after which it is stopped. Raises if it fails or takes too long."""
+        end = None if seconds is None else time.monotonic() + seconds
+        while self.status is None:
+            if end is not None and time.monotonic() > end:
+                self.stop()
+            elif end is None:
+                self.check_time()
+            time.sleep(_POLL_S)
+        self.check_outcome()
+
+    def check_outcome(self) -> None:
+        """Of a program that has ended or been stopped."""
+        if self.status and not self.was_stopped:
+            number = -self.status if self.status < 0 else self.status - 128  # The shell adds that for its child.
+            cause = f" ({signal.strsignal(number)})" if 0 < number < signal.SIGRTMIN else ""
+            raise self.failure(f"failed with exit status {self.status}{cause}")
+        for process in self.processes():
+            if process.lost_buffers or any("MULTIPLE_SUBSCRIBERS" in error for error in process.errors):
+                raise TunerError(f"{process.program} cannot be watched, since it uses CUPTI itself. {_CUPTI_TAKEN}")
+            if process.errors:
+                raise TunerError(f"{process.program} cannot be watched: {process.errors[0].replace(' ', ' gave ', 1)}.")
+
+    def failure(self, what: str) -> TunerError:
+        """`what` goes on from the command, as in "launched no kernel"."""
+        return TunerError(" ".join([f"{self.command} {what}.", *self.cautions]))
+
+    @property
+    def cautions(self) -> list[str]:
+        poller = select.poll()
+        poller.register(self._input, select.POLLIN)
+        return [] if any(events & select.POLLIN for _, events in poller.poll(0)) else [_READ_ITS_INPUT]
+
+    def processes(self) -> list[WatchedProcess]:
+        """Those that have started CUDA."""
+        return watched_processes(self.folder)
+
+    def stop(self) -> None:
+        self.was_stopped = self.was_stopped or self.status is None
+        self._signal(signal.SIGTERM)
+        end = time.monotonic() + _GRACE_S
+        while self.status is None and time.monotonic() < end:
+            time.sleep(_POLL_S)
+        self._signal(signal.SIGKILL)
+
+    def _signal(self, number: int) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, number)
+
+    def close(self) -> None:
+        try:
+            self.stop()
+        finally:  # A second Ctrl-C cuts the grace short.
+            self._signal(signal.SIGKILL)
+            with contextlib.suppress(subprocess.TimeoutExpired):  # A process stuck in a driver outlives SIGKILL.
+                self._process.wait(timeout=10)
+            os.close(self._input)
+
+
+@contextlib.contextmanager
+def watch_folder() -> Iterator[Path]:
+    """Private, since it gets the program's code."""
+    with tempfile.TemporaryDirectory(prefix="tuner-", ignore_cleanup_errors=True) as folder:
+        yield Path(folder).absolute()
+
+
+@contextlib.contextmanager
+def watching(command: Command, job: Literal["survey", "capture"], folder: Path) -> Iterator[WatchedProgram]:
+    """Starts it. Nothing of it runs once this ends."""
+    if os.environ.get(_INJECTION):
+        raise TunerError(f"{_INJECTION} is set, so another tool watches CUDA programs here. {_CUPTI_TAKEN}")
+    environment = {_INJECTION: str(watcher_library()), "TUNER_WATCH": job, "TUNER_WATCH_FOLDER": str(folder)}
+    with contextlib.closing(WatchedProgram(command, folder, os.environ | environment)) as program:
+        yield program
