@@ -15,7 +15,7 @@ __version__ = "0.2.0"
 
 _HOMES = {
     name: f"tuner.api.{name}"
-    for name in ("bench", "best", "check", "export", "load", "new", "profile", "report", "run", "tune")
+    for name in ("bench", "best", "check", "export", "load", "new", "profile", "report", "run", "survey", "tune")
 }
 _HOMES |= {"compare": "tuner.api.report", "trials": "tuner.api.report", "import_files": "tuner.api.imports"}
 _HOMES |= {"tune_transfer": "tuner.api.transfer"}
@@ -30,7 +30,7 @@ _MODULES = ("file_utils", "integration", "observers", "strategies", "util")
 __all__ = [
     "BadInput", "Listener", "Pointer", "Rejected", "Struct", "TensorMap", "TunerError", "Variable", "autotune",
     "bench", "best", "check", "compare", "export", "import_files", "load", "new", "on_all_cores", "profile", "report",
-    "run", "run_kernel", "trials", "tune", "tune_kernel", "tune_transfer", "workload_of",
+    "run", "run_kernel", "survey", "trials", "tune", "tune_kernel", "tune_transfer", "workload_of",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from tuner.api.profile import profile
     from tuner.api.report import compare, report, trials
     from tuner.api.run import run
+    from tuner.api.survey import survey
     from tuner.api.transfer import tune_transfer
     from tuner.api.tune import tune
     from tuner.doors.decorator.autotune import autotune

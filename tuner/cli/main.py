@@ -10,7 +10,22 @@ from typing import Annotated
 import typer
 
 from tuner import __version__
-from tuner.cli import bench, best, check, doctor, export, imports, listing, new, profile, report, run, runs, tune
+from tuner.cli import (
+    bench,
+    best,
+    check,
+    doctor,
+    export,
+    imports,
+    listing,
+    new,
+    profile,
+    report,
+    run,
+    runs,
+    survey,
+    tune,
+)
 from tuner.cli.output import Printer, printable
 from tuner.errors import TunerError
 
@@ -28,6 +43,7 @@ app.command("check")(check.command)
 app.command("bench")(bench.command)
 app.command("best")(best.command)
 app.command("runs")(runs.command)
+app.command("survey")(survey.command)
 app.command("profile")(profile.command)
 app.command("report")(report.command)
 app.command("export")(export.command)

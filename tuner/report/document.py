@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 from tuner.store.records import format_throughput
 
@@ -81,6 +82,26 @@ class Bars:
 
 
 @dataclass(frozen=True)
+class Timeline:
+    """Lanes along one span of time, each with its share of every equal bin."""
+
+    caption: str
+    lanes: Sequence[tuple[str, Sequence[float]]]
+    ticks: Sequence[str]  # Evenly spaced, from the start to the end. They split the bins evenly too.
+
+    @property
+    def table(self) -> Table:
+        """In percent, from each tick to the next."""
+        periods = len(self.ticks) - 1
+        rows = list[Row]()
+        for name, shares in self.lanes:
+            step = len(shares) // periods
+            means = (fmean(shares[at : at + step]) for at in range(0, len(shares), step))
+            rows.append([name, *(f"{mean:.0%}" if mean else "" for mean in means)])
+        return Table(["Up to", *self.ticks[1:]], rows, "<" + ">" * periods, self.caption)
+
+
+@dataclass(frozen=True)
 class ListedLine:
     """A line of source, and its margin."""
 
@@ -135,7 +156,7 @@ class Tiles:
     items: Sequence[Table | Chart | Bars]
 
 
-Block = Text | Table | Chart | Tiles | Listings
+Block = Text | Table | Chart | Tiles | Listings | Timeline
 
 
 @dataclass(frozen=True)
@@ -166,7 +187,7 @@ class Article:
 
 
 def flat_blocks(section: Section) -> list[Text | Table]:
-    blocks = list[Text | Table | Chart | Bars | Listing]()
+    blocks = list[Text | Table | Chart | Bars | Listing | Timeline]()
     for block in section.blocks:
         blocks.extend(block.items if isinstance(block, Tiles | Listings) else [block])
     return [block if isinstance(block, Text | Table) else block.table for block in blocks]

@@ -18,12 +18,14 @@ from tuner.report.latex import render_latex
 from tuner.report.markdown import render_markdown
 from tuner.report.selection import selection_article
 from tuner.report.summary import Summary
+from tuner.report.survey import survey_article
 from tuner.select.by_size import SizeSelection, size_selection
 from tuner.select.known import KnownResults
 from tuner.select.leaders import objective_for, winner
 from tuner.select.objective import TIME
 from tuner.store.records import ImportedLaunch
 from tuner.store.results import Results
+from tuner.store.survey import Survey
 from tuner.workspace import PathLike, Workspace
 
 if TYPE_CHECKING:
@@ -35,6 +37,7 @@ _RENDERERS: dict[str, Callable[[Sequence[Article]], str]] = {
     "tex": render_latex,
 }
 FORMATS = (*_RENDERERS, "csv")
+SURVEY = "survey"  # As a kernel's name, it asks for the latest survey.
 
 
 @dataclass(frozen=True)
@@ -45,9 +48,11 @@ class Report:
     imports: Sequence[Sequence[ImportedLaunch]] = ()
     comparison: Comparison | None = None
     objective: str | None = None  # By default, what each kernel was tuned for.
+    survey: Survey | None = None
 
     def articles(self) -> list[Article]:
         articles = [comparison_article(self.comparison)] if self.comparison else []
+        articles += [survey_article(self.survey)] if self.survey else []
         for known in self.kernels:
             summaries = _summaries(known, self.objective)
             selections = _selections(known, summaries, self.objective)

@@ -37,6 +37,7 @@ from tuner.store.records import (
     WorkloadFile,
 )
 from tuner.store.redaction import without_values
+from tuner.store.survey import Survey
 
 _UNFINISHED = "unfinished"  # A killed run cannot say that it ended.
 _DECODERS: dict[type, dict[str, Callable[[Any], Any]]] = {
@@ -304,3 +305,10 @@ class Database(Connection):
         """Each file's launches, oldest first."""
         rows = self._query("SELECT * FROM imported_launches ORDER BY id")
         return [[_decode(ImportedLaunch, row) for row in own] for _, own in groupby(rows, itemgetter("digest"))]
+
+    def add_survey(self, survey: Survey) -> None:
+        self._insert("surveys", {"started": survey.started, "command": survey.command, "survey": survey.as_json()})
+
+    def latest_survey(self) -> Survey | None:
+        rows = self._query("SELECT survey FROM surveys ORDER BY id DESC LIMIT 1")
+        return Survey.from_json(rows[0][0]) if rows else None

@@ -171,7 +171,11 @@ CREATE INDEX alignments_by_setup ON alignments (setup);
 
 _VERSION_10 = "ALTER TABLE trials ADD COLUMN compiler TEXT NOT NULL DEFAULT ''"
 
+_VERSION_11 = """
+CREATE TABLE surveys (id INTEGER PRIMARY KEY, started TEXT NOT NULL, command TEXT NOT NULL, survey TEXT NOT NULL);
+"""
+
 MIGRATIONS = (
     _VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4, _VERSION_5, _VERSION_6, _VERSION_7, _VERSION_8, _VERSION_9,
-    _VERSION_10,
+    _VERSION_10, _VERSION_11,
 )  # fmt: skip

@@ -102,7 +102,7 @@ class WatchedProcess:
         """Less the work that had not ended when the process did. They are only roughly in order."""
         path = self.log.with_suffix(".records")
         records = np.fromfile(path, RECORD, _CHUNK, offset=number * _CHUNK * RECORD.itemsize)
-        return records[(records["start"] > 0) & (records["end"] >= records["start"])]
+        return records.compress((records["start"] > 0) & (records["end"] >= records["start"]))  # Quicker than a mask.
 
     def records(self) -> Iterator[Records]:
         return map(self.chunk, range(self.chunks))
