@@ -109,12 +109,12 @@ def test_each_is_named_with_its_line_and_spaces(arch, suffix, table):
 
 
 def test_an_instruction_that_is_yet_to_come_is_named():
-    _, sites = instrumented(".entry run() { .reg .b64 a; gather.global.b32 [a]; }", {}, {"run": 32}, [])
+    _, sites = instrumented(".entry run() { .reg .b64 a; gather.global.b32 [a]; }", {}, {"run": 32}, {})
     assert named(sites, 0) == {("gather", "global")}
 
 
 def test_an_access_that_only_the_machine_code_has_is_named():
-    _, sites = instrumented(".entry run() {\nadd.u32 a, a, 1;\n}", {2: ["IADD3", "LDS.64"]}, {"run": 32}, [])
+    _, sites = instrumented(".entry run() {\nadd.u32 a, a, 1;\n}", {2: ["IADD3", "LDS.64"]}, {"run": 32}, {})
     assert named(sites, 0) == {("LDS", "shared")}
 
 
@@ -177,7 +177,7 @@ def test_the_ptx_of_nvcc_is_rewritten_too():
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     registers = {"run": int(re.search(r"Used (\d+) registers", log)[1])}
     opcodes = nvrtc.opcodes_by_line(Path("k.cubin").read_bytes())
-    copy, sites = instrumented(Path("k.ptx").read_text(), opcodes, registers, ["k.cu"])
+    copy, sites = instrumented(Path("k.ptx").read_text(), opcodes, registers, {"/kernel/k.cu": "k.cu"})
     assert_all_is_named(sites)
     files = nvrtc.with_counting(copy, sites[-1].row + 1)
     assert nvrtc._build(nvrtc.MAIN, files, [], ["-arch=sm_90a", "-default-device", "--no-cache"]).cubin

@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tuner.compile.instrument.inline_ptx import counting_files
+from tuner.compile.precompiled import check_gpu, read_image, read_ptx
 from tuner.compile.program import COUNTS, Binary, CompileError, Function, Site
 from tuner.compile.signature import SYNTAX_ONLY
 from tuner.locate import user_cache
@@ -139,11 +140,23 @@ class HostCompiler:
         return ""
 
     def compile(self, program):
+        if program.machine_code:
+            return precompiled(program, program.machine_code)
         if SYNTAX_ONLY in program.flags:  # As NVRTC, it gives the function's mangled name and no code.
             name = program.entries[0].partition("<")[0].encode()
             symbol = re.search(rb"_Z\w*%b\w*" % name, compile_together([program])[0].image)[0]
             return Binary(b"", (Function(symbol.decode(), 0, 0, 0),))
         return instrumented(program) if program.instrumented else compile_together([program])[0]
+
+
+def precompiled(program, code):
+    """Its cubin is an image from `compile_together`, with symbols such as kernel_0_0 and variable_0_0."""
+    check_gpu(code.capability, False, program.arch)
+    if program.instrumented:
+        read_ptx(code)
+        raise CompileError("the emulator runs no PTX")
+    functions = tuple(Function(symbol, 32, 0, 0) for symbol in program.entries)
+    return Binary(read_image(code), functions, program.variables, code.digest)
 
 
 def instrumented(program):

@@ -44,6 +44,7 @@ class EmulatedDevice:
         self._runtime = runtime()
         self._memory = {}
         self._modules = []
+        self.carveouts = []  # Of each function that was asked for.
         self._kept_maps = KeptMaps(self.allocate, lambda address, data: ctypes.memmove(address, data, len(data)))
         self._loaded = []  # By handle: the kernel's address, the shared memory that it may have, and its module.
         self._joules, self._watts, self._ticked = 0, 0, time.monotonic()
@@ -76,7 +77,8 @@ class EmulatedDevice:
         assert self._modules[module]
         self._modules[module] = None
 
-    def function(self, module, symbol, shared_bytes):
+    def function(self, module, symbol, shared_bytes, carveout=None):
+        self.carveouts.append(carveout)
         if shared_bytes > self.gpu.arch.shared_per_block:
             raise LaunchRefused("too much shared memory")
         self._loaded.append((ctypes.addressof(_Kernel.in_dll(self._modules[module], symbol)), shared_bytes, module))

@@ -10,7 +10,7 @@ from conftest import TESTS
 import tuner
 from tuner.compile.disassembly import calls_by_offset
 from tuner.compile.nvrtc import Nvrtc
-from tuner.compile.program import Program
+from tuner.compile.program import SOURCE_ROOT, Program
 from tuner.profile.nsight.report_lines import imported_lines, own_lines
 from tuner.profile.nsight.source_page import Sass, SassInstruction, lines_of, read_code
 from tuner.store.lines import SourceLine, numbered, with_text
@@ -79,6 +79,9 @@ def test_a_report_with_no_line_information_says_how_to_get_it(report):
     assert imported.profiles[0].bank_conflicts == 31744
 
 
+PATHS = {SOURCE_ROOT + name: name for name in SOURCES}
+
+
 @pytest.fixture(scope="module")
 def compiled():
     """A real cubin, and its instructions as if each had touched one sector."""
@@ -95,7 +98,7 @@ def compiled():
 def test_library_code_counts_for_the_line_that_calls_it(compiled):
     _, code, calls = compiled
     assert any("/include/" in own[0][0] for own in calls.values())
-    lines = own_lines(code, calls, SOURCES, 0)
+    lines = own_lines(code, calls, PATHS, SOURCES, 0)
     assert sum(line.sectors for line in lines if line.file) == len(calls)
     texts = {line.place: line.text.strip() for line in lines if line.sectors}
     assert texts["main.cu:2"] == "const int turn = cuda::atomic_ref<int>(*count)++;"
@@ -113,7 +116,7 @@ def test_so_it_does_in_an_imported_report_that_holds_the_cubin(compiled):
         "cuda": [],
     }
     (lines,) = imported_lines(Path("r.ncu-rep"), lambda view: "\n".join(pages[view]))
-    expected = {(line.place, line.sectors) for line in own_lines(code, calls, SOURCES, 0) if line.sectors}
+    expected = {(line.place, line.sectors) for line in own_lines(code, calls, PATHS, SOURCES, 0) if line.sectors}
     assert {(line.place, line.sectors) for line in lines} == expected
 
 

@@ -39,5 +39,8 @@ else:
         speed = variant.values.get("speed", 0)
         for place, launch in enumerate(CallPlan.of(job.workload.kernel, variant).launches, 1):
             name = f"{launch.entry.partition('<')[0]}_{label_of(variant)}"
+            if job.workload.kernel.machine_code:
+                assert arguments[arguments.index("--kernel-name-base") + 1] == "mangled"
+                name = arguments[arguments.index("--kernel-name") + 1]
             lines.append(f"{len(lines) - 2},{name},{100 + speed},100,{speed},{1000 * place}")
     Path(arguments[export + 1]).write_text("nonsense" if mode == "garbage" else "\n".join(lines))

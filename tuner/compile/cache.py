@@ -22,6 +22,8 @@ def cache_key(identity: str, stamp: str, program: Program) -> str:
 
 def compile_here(compiler: Compiler, program: Program) -> Binary:
     """In this process, through the cache."""
+    if program.is_precompiled:
+        return compiler.compile(program)
     cache, key = BinaryCache(), cache_key(compiler.identity(), compiler.stamp(reads_toolkit(program.files)), program)
     if (binary := cache.get(key)) is None:
         binary = compiler.compile(program)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tuner.compile.nvcc import NO_NVCC, NVCC_REMEDY, build_with_nvcc, find_nvcc, nvcc_identity, nvcc_stamp
 from tuner.compile.nvrtc import Nvrtc
+from tuner.compile.precompiled import precompiled
 from tuner.compile.program import Binary, CompileError, Program
 
 # What is wrong with a variant under any compiler. Much of a space may fail so, and nvcc would take long to agree.
@@ -27,6 +28,8 @@ class CudaCompiler:
         return f"{self._nvrtc.stamp(toolkit)} {nvcc_stamp()}"
 
     def compile(self, program: Program) -> Binary:
+        if program.machine_code:
+            return precompiled(program, program.machine_code, self._nvrtc)
         try:
             output = self._nvrtc.build(program)
         except CompileError as refusal:

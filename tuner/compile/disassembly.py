@@ -1,12 +1,13 @@
-"""A cubin's machine code beside the lines that it came from, by nvdisasm. The cubin has line information."""
+"""A cubin's machine code beside the lines that it came from, by nvdisasm."""
 
 import re
 import subprocess
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from tuner.compile.cubin import Cubin
 from tuner.errors import TunerError
 from tuner.locate import toolkit_programs
 
@@ -32,6 +33,7 @@ _ROW = re.compile(
     | /\*(?P<offset>[0-9a-f]+)\*/\s+{OPCODE})""",
     re.MULTILINE | re.VERBOSE,
 )
+_SPILL = re.compile(r"\b(STL[\w.]*)\s.*SpillRefill")
 
 Place = tuple[str, int]  # A file and a line of it.
 Calls = tuple[Place, ...]  # An instruction's line, and then each call that it was inlined through.
@@ -64,22 +66,41 @@ def innermost(calls: Iterable[Place], names: Mapping[str, str]) -> Place:
     return next(((names[file], line) for file, line in calls if file in names and line), ("", 0))
 
 
-def opcodes_by_line(cubin: bytes) -> dict[int, list[str]]:
-    """By line of PTX."""
-    found, line = defaultdict[int, list[str]](list), 0
-    for row in _ROW.finditer(_listing(cubin, "--print-line-info-ptx")):
-        if row["line"]:
-            line = int(row["line"])
-        elif row["opcode"] and "@!PT" not in row[0]:  # Such a one never runs. ptxas pads fences with these loads.
-            found[line].append(row["opcode"])
+def code_of(cubin: bytes, *functions: int) -> str:
+    """Of the functions with these indices in the symbol table."""
+    return _listing(cubin, *_only(functions))
+
+
+def opcodes_of(cubin: bytes, kernel: str) -> list[str]:
+    return [opcode for _, _, opcode in _instructions(_listing_of(cubin, kernel))]
+
+
+def spilled_bytes(cubin: bytes, kernel: str) -> int:
+    """Of its stores that ptxas has marked as spills. nvdisasm shows the marks only with its analysis of dataflow."""
+    listing = _listing(cubin, *_only([Cubin(cubin).index_of(kernel)]), dataflow=True)
+    return sum(map(width_of, _SPILL.findall(listing)))
+
+
+def opcodes_by_line(cubin: bytes, kernel: str = "") -> dict[int, list[str]]:
+    """By line of PTX, for that kernel or for all."""
+    found = defaultdict[int, list[str]](list)
+    for _, line, opcode in _instructions(_listing_of(cubin, kernel, "--print-line-info-ptx")):
+        found[line].append(opcode)
     return dict(found)
 
 
-def calls_by_offset(cubin: bytes) -> dict[str, dict[int, Calls]]:
-    """For each function's symbol."""
+def calls_by_ptx_line(cubin: bytes, kernel: str) -> dict[int, Calls]:
+    """For the lines that became machine code."""
+    calls = calls_by_offset(cubin, kernel)[kernel]
+    instructions = _instructions(_listing_of(cubin, kernel, "--print-line-info-ptx"))
+    return {line: calls[offset] for offset, line, _ in instructions}
+
+
+def calls_by_offset(cubin: bytes, kernel: str = "") -> dict[str, dict[int, Calls]]:
+    """By symbol, for that kernel or for all functions."""
     found, pending = defaultdict[str, dict[int, Calls]](dict), list[Place]()
     symbol, calls = "", Calls()
-    for row in _ROW.finditer(_listing(cubin, "--print-line-info-inline")):
+    for row in _ROW.finditer(_listing_of(cubin, kernel, "--print-line-info-inline")):
         if row["symbol"]:
             symbol, calls = row["symbol"], ()
         elif row["line"]:
@@ -90,13 +111,31 @@ def calls_by_offset(cubin: bytes) -> dict[str, dict[int, Calls]]:
     return dict(found)
 
 
-def _listing(cubin: bytes, lines: str) -> str:
+def _instructions(listing: str) -> Iterator[tuple[int, int, str]]:
+    """Each one's offset, line and opcode."""
+    line = 0
+    for row in _ROW.finditer(listing):
+        if row["line"]:
+            line = int(row["line"])
+        elif row["opcode"] and "@!PT" not in row[0]:  # Such a one never runs. ptxas pads fences with these loads.
+            yield int(row["offset"], 16), line, row["opcode"]
+
+
+def _only(functions: Iterable[int]) -> list[str]:
+    return ["--cuda-function-index", ",".join(map(str, functions))]
+
+
+def _listing_of(cubin: bytes, kernel: str, *options: str) -> str:
+    return _listing(cubin, *options, *(_only([Cubin(cubin).index_of(kernel)]) if kernel else ()))
+
+
+def _listing(cubin: bytes, *options: str, dataflow: bool = False) -> str:
     """Of several nvdisasm, only some may know its architecture and format."""
     failure = "nvdisasm was not found"
     with tempfile.TemporaryDirectory(prefix="tuner-") as folder:
         (path := Path(folder, "variant.cubin")).write_bytes(cubin)
         for program in toolkit_programs("nvdisasm", "TUNER_NVDISASM"):
-            command = [program, "--print-code", lines, "--no-dataflow", str(path)]
+            command = [program, "--print-code", *options, *([] if dataflow else ["--no-dataflow"]), str(path)]
             done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
             if done.returncode == 0:
                 return done.stdout

@@ -140,13 +140,20 @@ class Nvrtc:
         sites: tuple[Site, ...] = ()
         if program.instrumented:
             registers = {function.symbol: function.registers for function in functions}
-            code, sites = instrumented(ptx.rstrip("\0"), opcodes_by_line(output.cubin), registers, program.own_files)
-            options = self._options(replace(program, macros=(), flags=(), line_info=False))
-            output = _build(MAIN, with_counting(code, sites[-1].row + 1 if sites else 0), [], options)
+            code, sites = instrumented(ptx.rstrip("\0"), opcodes_by_line(output.cubin), registers, program.line_names)
+            output = self.with_counting(program, code, sites)
         same_generation = capability // 10 == capability_of(program.arch) // 10  # A cubin runs on its later GPUs too.
         image = output.cubin if same_generation else output.ptx
         digest = hashlib.sha256(code.encode()).hexdigest()
         return Binary(image, functions, tuple(symbols[len(functions) :]), digest, sites)
+
+    def with_counting(self, program: Program, ptx: str, sites: Sequence[Site]) -> Output:
+        """Assembles instrumented PTX."""
+        return self.assemble(program, with_counting(ptx, sites[-1].row + 1 if sites else 0))
+
+    def assemble(self, program: Program, files: Mapping[str, str], line_info: bool = False) -> Output:
+        """Files that hold PTX, for the program's target."""
+        return _build(MAIN, files, [], self._options(replace(program, macros=(), flags=(), line_info=line_info)))
 
     def _options(self, program: Program) -> list[str]:
         macros = dict(program.macros)

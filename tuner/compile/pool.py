@@ -4,7 +4,7 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from tuner.compile.cache import BinaryCache, cache_key
 from tuner.compile.cores import usable_cores
@@ -86,6 +86,8 @@ class CompilePool:
         return future
 
     def _build(self, key: str, program: Program) -> Binary:
+        if program.is_precompiled:
+            return cast(Binary, self._call("compile", program))
         binary = self._cache.get(key)
         if binary is None:
             binary = self._call("compile", program)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from tuner.errors import TunerError
 from tuner.locate import shipped
+from tuner.model.machine_code import MachineCode
 
 if TYPE_CHECKING:
     from tuner.model.kernel import Kernel
@@ -40,6 +41,19 @@ class Program:
     cooperative: tuple[int, ...] = ()  # The places among `entries` of those that are only launched so.
     early: tuple[int, ...] = ()  # Those of the ones that may start early.
     instrumented: bool = False  # It counts what its instructions cost, and so is never timed or exported.
+    machine_code: MachineCode | None = None  # In place of `files`. Its entry and its variables are then symbols.
+
+    @property
+    def is_precompiled(self) -> bool:
+        """Its Binary is a file that exists already, and so is not cached."""
+        return self.machine_code is not None and not self.instrumented
+
+    @property
+    def line_names(self) -> dict[str, str]:
+        """The names of the files whose lines a profile shows, by their paths in the line information."""
+        if self.machine_code:
+            return dict(self.machine_code.paths)
+        return {root + name: name for root in ("", SOURCE_ROOT) for name in self.own_files}
 
     @property
     def own_files(self) -> list[str]:
@@ -118,6 +132,8 @@ class Compiler(Protocol):
 
 
 def program_for(kernel: "Kernel", variant: "Variant", arch: str) -> Program:
+    if kernel.machine_code:
+        return Program("", (), (), kernel.entries, arch, variables=kernel.variables, machine_code=kernel.machine_code)
     macros = tuple((name, str(value)) for name, value in kernel.macros(variant).items())
     variables = kernel.variables
     files = tuple(kernel.sources_of(variant).items())
@@ -136,9 +152,16 @@ def instrumented_program(kernel: "Kernel", variant: "Variant", arch: str) -> Pro
 
 
 def labelled_program(kernel: "Kernel", variant: "Variant", arch: str, label: str) -> Program:
-    """The same code with line information and `label` in its functions' names, for a profiler to show."""
+    """The same code with line information and `label` in its functions' names, for a profiler to show.
+
+    Machine code stays as it is.
+    """
     plain = program_for(kernel, variant, arch)
+    return plain if plain.machine_code else replace(with_label(plain, label), line_info=True)
+
+
+def with_label(plain: Program, label: str) -> Program:
     functions = [re.split("::", entry.partition("<")[0])[-1] for entry in plain.entries]
     renamed = {function: f"{function}_{label}" for function in functions}
     entries = tuple(re.sub(r"\w+", lambda word: renamed.get(word[0], word[0]), entry) for entry in plain.entries)
-    return replace(plain, macros=(*plain.macros, *renamed.items()), entries=entries, line_info=True)
+    return replace(plain, macros=(*plain.macros, *renamed.items()), entries=entries)

@@ -1,4 +1,4 @@
-"""Reading a program's PTX: the part that its entries use, and what they wait for.
+"""Reading a program's PTX: the part that its entries use, what they wait for, and whether a cubin was made from it.
 
 A cubin is no good for telling whether two programs run the same instructions. It also holds every other kernel in the
 file, and every `static constexpr` member as a variable, so that each knob of a policy changes it, read or not.
@@ -7,7 +7,12 @@ file, and every `static constexpr` member as a variable, so that each knob of a 
 import re
 import string
 from collections.abc import Iterable
+from itertools import zip_longest
 
+from tuner.compile.cubin import Cubin
+from tuner.compile.instrument.ptx_statements import without_comments
+
+_TARGET = re.compile(r"^[ \t]*\.target\s+sm_(\d+)([af]?)", re.MULTILINE)
 _COMMENT = re.compile(r"//.*")
 _NUMBERED_BY_FUNCTION = re.compile(r"(\$L__BB|__local_depot)\d+")
 _SEPARATORS = str.maketrans(dict.fromkeys(set(string.punctuation) - set("_$"), " "))
@@ -19,6 +24,21 @@ _DEFINITION = re.compile(
     """,
     re.MULTILINE | re.VERBOSE,
 )
+
+
+def target_of(ptx: str) -> tuple[int, str]:
+    """90 and "a" for sm_90a. 0 if it is no PTX."""
+    match = _TARGET.search(ptx)
+    return (int(match[1]), match[2]) if match else (0, "")
+
+
+def is_made_from(cubin: Cubin, ptx: str) -> bool:
+    """Whether the cubin's PTX line table is of this very text. False for one with no such table."""
+    if not (embedded := cubin.embedded_ptx()):
+        return False
+    own, given = (without_comments(text).split("\n") for text in (embedded, ptx))
+    pairs = zip_longest(own, given, fillvalue="")
+    return all("".join(one.split()) in ("", "".join(other.split())) for one, other in pairs)
 
 
 def waits_for_the_grid(ptx: str, symbol: str) -> bool:

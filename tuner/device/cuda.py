@@ -175,10 +175,13 @@ class CudaDevice:
     def unload(self, module: int) -> None:
         call(driver.cuModuleUnload, driver.CUmodule(module))
 
-    def function(self, module: int, symbol: str, shared_bytes: int) -> int:
+    def function(self, module: int, symbol: str, shared_bytes: int, carveout: int | None = None) -> int:
         function = call(driver.cuModuleGetFunction, driver.CUmodule(module), symbol.encode())
         opt_in = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         call(driver.cuFuncSetAttribute, function, opt_in, shared_bytes, refusable=True)
+        if carveout is not None:
+            preference = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT
+            call(driver.cuFuncSetAttribute, function, preference, carveout, refusable=True)
         self._functions[int(function)] = function
         return int(function)
 

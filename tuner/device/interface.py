@@ -97,8 +97,11 @@ class Device(Protocol):
 
     def unload(self, module: int) -> None: ...
 
-    def function(self, module: int, symbol: str, shared_bytes: int) -> int:
-        """A handle to one of its functions, which is allowed this much dynamic shared memory."""
+    def function(self, module: int, symbol: str, shared_bytes: int, carveout: int | None = None) -> int:
+        """A handle to one of its functions, which is allowed this much dynamic shared memory.
+
+        `carveout` is the percent of the L1 that it prefers to have as shared memory.
+        """
 
     def variable(self, module: int, symbol: str) -> tuple[int, int]:
         """The address and size of one of its variables."""

@@ -42,10 +42,11 @@ class LoadedVariant:
         self._static_shared = {
             entry: one.static_shared for entry, one in zip(self.plan.entries, binary.functions, strict=True)
         }
+        carveout = kernel.machine_code.carveout if kernel.machine_code else None
         try:
             for entry, function in zip(self.plan.entries, binary.functions, strict=True):
                 most = self._room(entry) if kernel.shared_varies else self.plan.most_shared(entry)
-                handles[entry] = device.function(self._module, function.symbol, most)
+                handles[entry] = device.function(self._module, function.symbol, most, carveout)
             self._functions = [handles[launch.entry] for launch in self.plan.launches]
             # Where shared memory varies, these are with none of it, and so only tell whether the registers fit.
             self.resident_blocks = self._resident(None if kernel.shared_varies else self.plan)

@@ -21,6 +21,8 @@ class TrialIdentity:
         self._shared = [prepared.cases, setup.gpu, setup.driver, setup.sm_count, setup.mig, setup.warm_cache]
         if setup.timing is not TimingMethod.EVENTS:  # Stored digests of that method stay as they are.
             self._shared.append(setup.timing.value)
+        if kernel.machine_code and kernel.machine_code.carveout is not None:
+            self._shared.append(kernel.machine_code.carveout)
         self._in_grids = sorted({name for one in kernel.launches for extent in one.grid for name in extent.names})
         self._grids = dict[tuple[object, ...], str]()  # Most knobs leave the grids alone, and many share each entry.
 

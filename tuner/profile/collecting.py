@@ -5,7 +5,8 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
 
-from tuner.compile.program import Binary, labelled_program
+from tuner.compile.program import Binary, labelled_program, with_label
+from tuner.device.session import checks_program
 from tuner.errors import TunerError
 from tuner.measure.log import TrialLog
 from tuner.measure.testbed import Testbed
@@ -38,6 +39,14 @@ def _compile_labelled(testbed: Testbed, variants: Iterable[Variant]) -> dict[Var
     }
 
 
+def _checks(testbed: Testbed) -> Future[Binary]:
+    """Under other names if machine code has one of theirs, since ncu would profile both."""
+    program = checks_program(testbed.gpu.arch.name)
+    if testbed.kernel.machine_code and testbed.kernel.entries[0] in program.entries:
+        program = with_label(program, "of_tuner")
+    return testbed.pool.submit(program)
+
+
 def _are_short(log: TrialLog, variants: Iterable[Variant]) -> bool:
     return sum(log.known[variant].time_ns for variant in variants) <= _LONGEST_PATCHED_NS
 
@@ -46,7 +55,7 @@ def start_ncu(testbed: Testbed, log: TrialLog, variants: Iterable[Variant]) -> n
     """Ahead of `try_counters`, which meets any failure again and reports it."""
     with suppress(TunerError, OSError):
         if testbed.session.host is HERE:
-            return ncu.NcuRun(testbed.kernel.sources, (), _are_short(log, variants))
+            return ncu.NcuRun(testbed.kernel, (), _are_short(log, variants))
     return None
 
 
@@ -64,7 +73,9 @@ def try_counters(
     except ncu.NsightError as error:
         if extra:
             raise
-        testbed.listener.note(f"{error} Bank conflicts and sectors are counted in an instrumented copy instead.")
+        code = testbed.kernel.machine_code
+        instead = " Bank conflicts and sectors are counted in an instrumented copy instead."
+        testbed.listener.note(str(error) if code and not code.ptx else f"{error}{instead}")
         return {}
 
 
@@ -82,7 +93,7 @@ def _collect_counters(
     report = testbed.workspace.profile(testbed.kernel.name, log.run)
     try:
         entrants = tuple((variant, future.result()) for variant, future in binaries.items())
-        device, checks = testbed.backend.device, testbed.checks().result()
+        device, checks = testbed.backend.device, _checks(testbed).result()
         job = Job(device, session.index, testbed.workload, testbed.problem, testbed.seed, checks, entrants)
         if started and started.can_profile(short) and session.host is HERE:
             launches, content = started.profile(job)

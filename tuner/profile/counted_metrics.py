@@ -58,13 +58,17 @@ def launch_metrics(
 
 
 def call_metrics(
-    gpu: Gpu, trial: Trial, array_bytes: int, copy_speed: float, lines: Sequence[SourceLine]
+    gpu: Gpu, trial: Trial, array_bytes: int, copy_speed: float, lines: Sequence[SourceLine], uses_all: bool = True
 ) -> dict[str, float]:
-    """What the call's time adds. It moves each of its arrays once, or less if its sectors cannot hold them."""
+    """What the call's time adds. It moves each of its arrays once, or less if its sectors cannot hold them.
+
+    Unless it is known that it `uses_all` of them, only counts can tell. A capture's arrays are whole allocations.
+    """
     every, seconds = total([SourceLine(*NO_PLACE), *lines]), trial.time_ns / 1e9
     metrics = by_metric(call_ns=trial.time_ns, copy_bytes_per_second=copy_speed)
-    if GLOBAL not in names_in(every.unseen_spaces):  # Or else nothing tells how much of the arrays it touches.
-        known = lines and all(line.exact for line in lines if line.global_access)
+    known = lines and all(line.exact for line in lines if line.global_access)
+    # Or else nothing tells how much of the arrays it touches.
+    if GLOBAL not in names_in(every.unseen_spaces) and (known or uses_all):
         moved = min(array_bytes, SECTOR_BYTES * every.sectors) if known else array_bytes
         metrics |= by_metric(bytes_per_second=moved / seconds)
     if trial.clock_mhz and every.wavefronts and every.exact:  # An SM serves one wavefront a cycle.

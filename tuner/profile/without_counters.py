@@ -53,7 +53,8 @@ def count_variants(testbed: Testbed, log: TrialLog, trials: Mapping[Variant, Tri
         # No launch is timed alone, so the one with the most instructions stands for the call.
         main = max(launches, key=lambda launch: sum(line.instructions for line in launch.lines))
         every_line = [line for launch in launches for line in launch.lines]
-        main.metrics.update(call_metrics(gpu, trial, array_bytes, copy_speed(array_bytes), every_line))
+        speed = copy_speed(array_bytes)
+        main.metrics.update(call_metrics(gpu, trial, array_bytes, speed, every_line, not kernel.machine_code))
         texts = {name: numbered(text) for name, text in kernel.sources_of(variant).items()}
         launches = [replace(one, lines=with_text(one.lines, texts, index)) for index, one in enumerate(launches)]
         profiles[variant] = replace(profile_of(variant, log.run, launches, main), origin=Origin.COUNTING)
@@ -80,7 +81,7 @@ def _lines_by_launch(
         raise
     except (Failure, TunerError) as error:
         cause = f"its instrumented copy failed: {error}" if isinstance(error, Failure | CompileError) else error
-        testbed.listener.note(f"The accesses of {variant} are not counted: {cause}")
+        testbed.listener.note(f"The accesses of {str(variant) or testbed.kernel.name} are not counted: {cause}")
         return [None] * len(shapes)
     return [list(_parts(instrumented.sites, own)) for own in counts]
 

@@ -28,6 +28,10 @@ def counting_files(rows: int) -> dict[str, str]:
 
 
 def with_counting(ptx: str, rows: int) -> dict[str, str]:
-    files, text = counting_files(rows), f"ret;\n}}\n{ptx}\n.func tuner_after() {{\n".replace("%", "%%")
-    holder = f'extern "C" __global__ void tuner_before() {{ asm volatile({json.dumps(text)} ::"n"(0)); }}\n'
-    return files | {MAIN: files[MAIN] + holder}
+    files = counting_files(rows)
+    return files | {MAIN: files[MAIN] + holding(ptx)}
+
+
+def holding(ptx: str) -> str:
+    text = f"ret;\n}}\n{ptx}\n.func tuner_after() {{\n".replace("%", "%%")
+    return f'extern "C" __global__ void tuner_before() {{ asm volatile({json.dumps(text)} ::"n"(0)); }}\n'

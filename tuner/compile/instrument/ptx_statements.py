@@ -15,7 +15,8 @@ _FUNCTION = re.compile(
     """,
     re.VERBOSE,
 )
-_FILE = re.compile(r'^\s*\.file\s+(\d+)\s+"(.*)"', re.MULTILINE)
+_BRACE = re.compile("[{}]")
+_FILE = re.compile(r'^[ \t]*\.file\s+(\d+)\s+"(.*)"', re.MULTILINE)
 _STATEMENT = re.compile(
     r"""
       (?P<brace>[{}])
@@ -97,6 +98,39 @@ def _address(match: re.Match[str]) -> Address:
 def without_comments(ptx: str) -> str:
     """Every offset and line number stays as it is."""
     return _COMMENT.sub(lambda match: match[1] or re.sub(r"[^\n]", " ", match[0]), ptx)
+
+
+def only_newlines(text: str) -> str:
+    """What stands for a part that is cut out, so that later lines keep their numbers."""
+    return "\n" * text.count("\n")
+
+
+def defines_kernel(ptx: str, symbol: str) -> bool:
+    heads = (_FUNCTION.match(ptx, one.start()) for one in re.finditer(rf"\.entry\s+{re.escape(symbol)}", ptx))
+    return any(head and head["name"] == symbol for head in heads)
+
+
+def without_other_kernels(ptx: str, symbol: str) -> str:
+    """With no comments, and every line at its number. A library's module may have thousands."""
+    ptx = without_comments(ptx)
+    parts = []
+    done = 0
+    for head in _FUNCTION.finditer(ptx):
+        if head["kind"] == "entry" and head["name"] != symbol:
+            before = ptx[done : head.start()]
+            kept = re.sub(r"\.(visible|weak)[ \t]+$", "", before)
+            done = _end_of_body(ptx, head.end())
+            parts += [kept, only_newlines(ptx[head.start() : done])]
+    return "".join([*parts, ptx[done:]])
+
+
+def _end_of_body(ptx: str, start: int) -> int:
+    depth = 1
+    for brace in _BRACE.finditer(ptx, start):
+        depth += 1 if brace[0] == "{" else -1
+        if not depth:
+            return brace.end()
+    return len(ptx)
 
 
 def bodies(ptx: str, entries: Collection[str]) -> Iterator[PtxFunction]:

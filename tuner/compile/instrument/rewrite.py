@@ -2,35 +2,42 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 
-from tuner.compile.disassembly import GLOBAL, SHARED, Place, innermost
+from tuner.compile.disassembly import GLOBAL, SHARED, Calls, Place, innermost
 from tuner.compile.instrument.accesses import GENERIC
 from tuner.compile.instrument.count_calls import REGISTERS, count_access, count_block, count_remote, count_run
-from tuner.compile.instrument.ptx_statements import PtxFunction, bodies, without_comments
+from tuner.compile.instrument.ptx_statements import PtxFunction, bodies, only_newlines, without_comments
 from tuner.compile.instrument.sass_accesses import Opcodes, assembled_accesses, unseen_accesses
 from tuner.compile.instrument.unseen import CLUSTER
-from tuner.compile.program import SOURCE_ROOT, Site
+from tuner.compile.program import Site
 
-_HEADER = re.compile(r"^\s*\.(?:version|target|address_size)\b.*", re.MULTILINE)
-_LINE_INFO = re.compile(r"^\s*\.(?:loc|file)\s.*|^\s*\.section\s+\.debug_\w+\s*\{[^}]*\}", re.MULTILINE)
+_HEADER = re.compile(r"^[ \t]*\.(?:version|target|address_size)\b.*", re.MULTILINE)
+_LINE_INFO = re.compile(r"^[ \t]*\.(?:loc|file)\s.*|^[ \t]*\.section\s+\.debug_\w+\s*\{[^}]*\}", re.MULTILINE)
 _REGISTER_LIMITS = re.compile(r"\.(?:maxntid|minnctapersm|maxnreg)\s[\d\s,]*")
 _MAY_WAIT = frozenset({"atom", "red", "volatile", "relaxed", "acquire", "release", "try_wait", "test_wait"})
 _LEAST_REGISTERS = 32  # With so many, every SM still holds all the threads that it can.
 
 
 def instrumented(
-    ptx: str, opcodes: Opcodes, registers: Mapping[str, int], own_files: Collection[str]
+    ptx: str,
+    opcodes: Opcodes,
+    registers: Mapping[str, int],
+    names: Mapping[str, str],
+    places: Mapping[int, Calls] | None = None,
 ) -> tuple[str, tuple[Site, ...]]:
     """The PTX, with no header and no line information, and what each row of its counts is of.
 
     `registers` has what each kernel uses. The copy gets no more, so that as many of its blocks are resident.
-    Lines are those of `own_files`. The site of an unseen access has the instruction's name as its `access`.
+    Lines are those of the files whose paths are in `names`. For PTX with no .loc, `places` has them by line of PTX.
+    The site of an unseen access has the instruction's name as its `access`.
     """
     ptx = without_comments(ptx)
-    names = {root + name: name for root in ("", SOURCE_ROOT) for name in own_files}
     rewriter = _Rewriter(ptx, names)
     for body in bodies(ptx, registers):
+        if places:
+            body = _placed(body, places)
         if body.is_entry:
             rewriter.limit_registers(body, max(registers[body.name], _LEAST_REGISTERS))
         rewriter.drop_setmaxnreg(body)
@@ -115,7 +122,21 @@ class _Rewriter:
 
 
 def bare(ptx: str) -> str:
-    return _LINE_INFO.sub("", _HEADER.sub("", without_comments(ptx)))
+    """Every line keeps its number."""
+    ptx = without_comments(ptx)
+    for directive in (_HEADER, _LINE_INFO):
+        ptx = directive.sub(lambda match: only_newlines(match[0]), ptx)
+    return ptx
+
+
+def _placed(body: PtxFunction, places: Mapping[int, Calls]) -> PtxFunction:
+    """An instruction that left no machine code of its own goes with the next, into which ptxas has mostly folded it."""
+    instructions = []
+    calls: Calls = ()
+    for one in reversed(body.instructions):
+        calls = next((places[line] for line in one.lines if line in places), calls)
+        instructions.append(replace(one, places=calls))
+    return replace(body, instructions=tuple(reversed(instructions)))
 
 
 def _first_yielding_loop(body: PtxFunction) -> int | None:

@@ -6,7 +6,7 @@ import pickle
 import re
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -14,9 +14,10 @@ from pathlib import Path
 
 from tuner.compile.cores import usable_cores
 from tuner.compile.disassembly import Calls, calls_by_offset
-from tuner.compile.program import Binary
+from tuner.compile.program import Binary, program_for
 from tuner.errors import BadInput, TunerError, shorten
 from tuner.locate import toolkit_program
+from tuner.model.kernel import Kernel
 from tuner.model.plan import CallPlan
 from tuner.model.space import Variant
 from tuner.process import RunningProgram, python_command, time_limit
@@ -117,20 +118,33 @@ def source_page(report: Path, view: str, *more: str) -> str:
 Profiled = tuple[dict[Variant, list[ProfiledLaunch]], bytes]  # Each variant's launches in order, and the .ncu-rep.
 
 
+def _selection(kernel: Kernel) -> tuple[str, ...]:
+    """The launches that ncu profiles. Machine code cannot be given a label, so it goes by its whole symbol."""
+    if kernel.machine_code:
+        return "--kernel-name-base", "mangled", "--kernel-name", kernel.entries[0]
+    return "--kernel-name", "regex:_variant_[0-9a-f]{10}"
+
+
+def _mark_of(kernel: Kernel, variant: Variant) -> str:
+    """What the names of its launches have in them. With machine code, all launches in the report are its own."""
+    return "" if kernel.machine_code else label_of(variant)
+
+
 class NcuRun:
     """ncu and the program that it watches. They take a second to start, and leave the GPU alone until `profile`."""
 
-    def __init__(self, sources: Mapping[str, str], extra: Sequence[str], line_metrics: bool) -> None:
+    def __init__(self, kernel: Kernel, extra: Sequence[str], line_metrics: bool) -> None:
         self._line_metrics = line_metrics
         self._extra = extra
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tuner-")))
             self._job_file, self._report = folder / "job", folder / "report.ncu-rep"
-            for name, text in sources.items():  # The report takes them in, for the GUI to show.
+            (folder / "sources").mkdir()
+            for name, text in kernel.sources.items():  # The report takes them in, for the GUI to show.
                 write_file(folder / "sources" / Path(name).name, text)
             self._program = _start(
                 *("--clock-control", "none"),
-                *("--kernel-name", "regex:_variant_[0-9a-f]{10}"),
+                *_selection(kernel),
                 *(word for section in SECTIONS for word in ("--section", section)),
                 *("--metrics", ",".join(dict.fromkeys([*METRICS, *(LINE_METRICS if line_metrics else ()), *extra]))),
                 *("--import-source", "yes", "--source-folders", str(folder / "sources")),
@@ -146,18 +160,19 @@ class NcuRun:
         return line_metrics == self._line_metrics and not self._program.has_ended
 
     def profile(self, job: Job) -> Profiled:
-        """Once only. The job's binaries must carry `label_of` their variant."""
+        """Once only. The job's binaries are from `labelled_program`, with `label_of` their variant."""
         report = self._report
+        kernel = job.workload.kernel
         readers = min(math.ceil(len(job.entrants) / _VARIANTS_A_READER), usable_cores())
         with closing(self), ThreadPoolExecutor(readers) as pool, ExitStack() as stack:
             disassemblers = ThreadPoolExecutor(_DISASSEMBLERS)
             stack.callback(disassemblers.shutdown, cancel_futures=True)
-            calls = [disassemblers.submit(_calls, binary) for _, binary in job.entrants]
+            calls = [disassemblers.submit(_calls, kernel, binary) for _, binary in job.entrants]
             self._job_file.write_bytes(pickle.dumps(job))
             log = _finish(self._program)
             if not report.is_file():
                 raise NsightError(f"No Nsight Compute counters: {_explain_failure(log)}")
-            labels = [label_of(variant) for variant, _ in job.entrants]
+            labels = [_mark_of(kernel, variant) for variant, _ in job.entrants]
             pages = [pool.submit(_code, report, labels[first::readers]) for first in range(readers)]
             launches = read_launches(raw_page(report), self._extra)
             code = [one for page in pages for one in page.result()]
@@ -169,20 +184,21 @@ class NcuRun:
 
 
 def profile(job: Job, extra: Sequence[str], line_metrics: bool) -> Profiled:
-    return NcuRun(job.workload.kernel.sources, extra, line_metrics).profile(job)
+    return NcuRun(job.workload.kernel, extra, line_metrics).profile(job)
 
 
-def _calls(binary: Binary) -> dict[str, dict[int, Calls]]:
+def _calls(kernel: Kernel, binary: Binary) -> dict[str, dict[int, Calls]]:
     """Lines are worth less than the counters, so neither this nor the next may fail a profile."""
     try:
-        return calls_by_offset(binary.image)
+        return calls_by_offset(binary.image, kernel.entries[0] if kernel.machine_code else "")
     except TunerError:
         return {}
 
 
 def _code(report: Path, labels: Sequence[str]) -> list[Sass]:
+    only_these = ("--kernel-name", f"regex:{'|'.join(labels)}") if all(labels) else ()
     try:
-        return read_code(source_page(report, "sass", "--kernel-name", f"regex:{'|'.join(labels)}"))
+        return read_code(source_page(report, "sass", *only_these))
     except NsightError:
         return []
 
@@ -195,9 +211,12 @@ def _launches_of(
     code: Sequence[Sass],
     calls: dict[str, dict[int, Calls]],
 ) -> list[ProfiledLaunch]:
-    kernel, label, found = job.workload.kernel, label_of(variant), []
-    if not (launches := [launch for launch in launches if label in launch.name]):
-        raise NsightError(f"No Nsight Compute counters: its report has no launch of {variant}.")
+    kernel = job.workload.kernel
+    launches = [launch for launch in launches if _mark_of(kernel, variant) in launch.name]
+    if not launches:
+        raise NsightError(f"No Nsight Compute counters: its report has no launch of {str(variant) or kernel.name}.")
+    names = program_for(kernel, variant, "").line_names
+    found = []
     entries = [launch.entry.partition("<")[0] for launch in CallPlan.of(kernel, variant).launches]
     spills = {function.symbol: function.spill_bytes for function in binary.functions}
     code = [one for one in code if one.symbol in spills]
@@ -206,7 +225,8 @@ def _launches_of(
         if len(code) == len(launches):
             symbol = code[index].symbol
             metrics = metrics | by_metric(spill_bytes=spills[symbol])
-            lines = own_lines(code[index], calls[symbol], kernel.sources_of(variant), index) if symbol in calls else []
+            if symbol in calls:
+                lines = own_lines(code[index], calls[symbol], names, kernel.sources_of(variant), index)
         found.append(replace(launch, name=_entry_of(launch.name, variant, entries), metrics=metrics, lines=lines))
     return found
 

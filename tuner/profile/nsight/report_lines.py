@@ -7,24 +7,30 @@ import struct
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from tuner.compile.cubin import CUBIN_START
 from tuner.compile.disassembly import Calls, Place, calls_by_offset, innermost
-from tuner.compile.program import SOURCE_ROOT, own_files
 from tuner.errors import TunerError
 from tuner.profile.nsight.source_page import Sass, lines_of, read_code, read_places, read_texts
 from tuner.store.lines import SourceLine, numbered, with_text
 
 MOST_LAUNCHES = 64  # Of an imported report. The page has a row for every instruction of each.
 _LIBRARY = re.compile(r"^/usr/include/|/(cuda(-[\d.]+)?|nvidia|targets|Library)/(.*/)?include/", re.IGNORECASE)
-_CUBIN = re.compile(rb"\x7fELF\x02\x01.{12}\xbe\x00", re.DOTALL)  # 64 bits, little-endian, for a CUDA machine.
+_CUBIN = re.compile(CUBIN_START, re.DOTALL)
 
 SourcePage = Callable[[str], str]  # Takes what --print-source does.
 
 
-def own_lines(code: Sass, calls: Mapping[int, Calls], sources: Mapping[str, str], launch: int) -> list[SourceLine]:
-    """Of a variant that was compiled from `sources`. `calls` are those of its function."""
-    names = {SOURCE_ROOT + name: name for name in own_files(sources)}
+def is_library(path: str) -> bool:
+    """Whether it is a header of the toolkit or of the system."""
+    return bool(_LIBRARY.search(path.replace("\\", "/")))
+
+
+def own_lines(
+    code: Sass, calls: Mapping[int, Calls], names: Mapping[str, str], sources: Mapping[str, str], launch: int
+) -> list[SourceLine]:
+    """Of a variant that was compiled from `sources`, which `names` has by their paths. `calls` are its function's."""
     lines = lines_of(code, lambda address: innermost(calls.get(address - code.instructions[0].address, ()), names))
-    return with_text(lines, {name: numbered(sources[name]) for name in names.values()}, launch)
+    return with_text(lines, {name: numbered(sources.get(name, "")) for name in names.values()}, launch)
 
 
 def imported_lines(report: Path, page: SourcePage) -> list[tuple[SourceLine, ...]]:
@@ -36,7 +42,7 @@ def imported_lines(report: Path, page: SourcePage) -> list[tuple[SourceLine, ...
     known = _calls_in(report.read_bytes(), {code.symbol for code in launches})
     chains = [_chains(code, known.get(code.symbol, {}), places) for code in launches]
     files = {file for own in chains for calls in own.values() for file, _ in calls}
-    names = _short_names({file for file in files if not _LIBRARY.search(file.replace("\\", "/"))} or files)
+    names = short_names({file for file in files if not is_library(file)} or files)
     sources = {name: texts.get(file, {}) for file, name in names.items()}
     found = []
     for code, own in zip(launches, chains, strict=True):
@@ -55,7 +61,7 @@ def _chains(code: Sass, calls: Mapping[int, Calls], places: Mapping[tuple[str, i
     }
 
 
-def _short_names(files: Collection[str]) -> dict[str, str]:
+def short_names(files: Collection[str]) -> dict[str, str]:
     """Without the folders that all are in."""
     paths = {file: posixpath.normpath("/" + file.replace("\\", "/").lstrip("/")) for file in files}
     folder = posixpath.commonpath(list(map(posixpath.dirname, paths.values())) or ["/"])
