@@ -1,6 +1,7 @@
 """The folder that receives results, and writing files into it whole or not at all."""
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,6 +50,15 @@ class Workspace:
 
     def case(self, name: str) -> Path:
         return self.root / "results" / "cases" / f"{name}.npz"
+
+    def capture(self, kernel: str) -> Path:
+        """`kernel` is any part of a C++ name."""
+        return self.root / "results" / "captures" / (re.sub(r"\W+", "-", kernel).strip("-")[:100] or "kernel")
+
+    @property
+    def folders(self) -> list[Path]:
+        """Those that only the tuner has a use for. A project may have a `kernels` of its own."""
+        return [self.root / "results" / name for name in ("backups", "captures", "cases")]
 
     def backup(self, name: str) -> Path:
         return self.root / "results" / "backups" / name

@@ -74,6 +74,7 @@ def check(
     Unless `header` is false, nvcc also compiles each variant's header, where it is installed.
     """
     loaded = choose.for_archs(choose.kernel_with_source(kernel, Workspace.at(workspace)), [arch] if arch else [])
+    choose.refuse_a_capture(loaded)
     loaded = for_installed_nvrtc(loaded)
     with KnownResults(loaded, Workspace.at(workspace)) as known:
         target = target_for(known, arch, None) or _WITH_NO_GPU

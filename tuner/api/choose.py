@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from tuner.compile.arch import parse_arch
 from tuner.device.interface import current_backend
+from tuner.doors.program.capture_folder import is_capture
 from tuner.doors.template.build import with_arch_suffix
 from tuner.doors.template.catalog import NoSuchKernel, builtin_named, load_kernel
 from tuner.errors import BadInput, TunerError
@@ -35,7 +36,11 @@ def as_list(texts: Texts) -> list[str]:
 
 
 def kernel(reference: PathLike, workspace: Workspace | None = None) -> Kernel:
-    """A template's, or else one that was tuned from Python in `workspace`."""
+    """A template's or a capture's, or else one that was tuned from Python in `workspace`."""
+    if is_capture(os.fspath(reference)):
+        from tuner.doors.program.captured_kernel import load_capture  # It needs NumPy, and a stored answer does not.
+
+        return load_capture(os.fspath(reference))
     try:
         return load_kernel(os.fspath(reference))
     except NoSuchKernel:
@@ -76,8 +81,14 @@ def with_results(reference: PathLike, workspace: Workspace) -> Tunable:
 
 def admitting(kernel: _Tunable, require: Texts, constant_time: bool, allow_timing_leaks: bool) -> _Tunable:
     """With the user's say on which of its variants may win."""
+    refuse_a_capture(kernel)
     tags = [*as_list(require), CONSTANT_TIME] if constant_time else as_list(require)
     return kernel.requiring(tags).allowing_timing_leaks(allow_timing_leaks)
+
+
+def refuse_a_capture(kernel: Tunable) -> None:
+    if isinstance(kernel, Kernel) and kernel.machine_code:
+        raise BadInput(f"{kernel.reference} is a capture, with no knobs. Give it to bench, profile or report.")
 
 
 def _stored(text: str, workspace: Workspace) -> Kernel | None:
@@ -125,7 +136,8 @@ def _is_bare_name(text: str) -> bool:
 
 
 def _is_template(text: str) -> bool:
-    return Path(text, "template.toml").is_file()
+    """Or a capture."""
+    return Path(text, "template.toml").is_file() or is_capture(text)
 
 
 def kernel_with_source(reference: PathLike, workspace: Workspace) -> Kernel:

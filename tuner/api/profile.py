@@ -1,10 +1,12 @@
 """Profiles of chosen variants, side by side."""
 
+import os
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 from tuner.api import choose
+from tuner.doors.program.running import USUAL_TIMEOUT_S
 from tuner.errors import BadInput, TunerError
 from tuner.measure.listener import Listener
 from tuner.measure.testbed import Testbed, open_testbed
@@ -34,6 +36,7 @@ class Profiled:
     baseline: str  # Names, like `fastest`, which goes by times taken outside the profiler.
     fastest: str
     report: Path | None  # ncu's own. Counting leaves none.
+    capture: Path | None = None  # The folder that `run` has made.
 
 
 def profile(
@@ -50,20 +53,40 @@ def profile(
     seed: int = 0,
     listener: Listener | None = None,
     counters: bool = True,
+    run: str | None = None,
+    build: str | None = None,
+    launch: int | None = None,
+    grid: str | None = None,
+    stop: bool = False,
+    timeout: float = USUAL_TIMEOUT_S,
 ) -> Profiled:
     """Checks each variant, then profiles them. With none and no `top`, the best and the presets.
 
-    Without `counters`, or where ncu gives none, an instrumented copy of each counts its accesses.
+    Without `counters`, or where ncu gives none, an instrumented copy of each counts its accesses. With `run`,
+    `kernel` is a part of the name of a kernel in that program, which is captured first.
     """
     place = Workspace.at(workspace)
+    extra = ncu.metric_names(choose.as_list(metrics))
+    if extra and not counters:
+        raise BadInput("--metrics asks ncu for counters, so it cannot go with --no-counters.")
+    captured = None
+    if run is None and (build or launch or grid or stop):
+        raise BadInput("--build, --launch, --grid and --stop go with --run.")
+    if run is not None:
+        from tuner.api.capture import capture
+
+        if variants or top or baseline or size or problem or (launch and grid):
+            raise BadInput("With --run, one launch of the kernel is profiled as it is. --launch or --grid picks it.")
+        (one,) = capture(
+            os.fspath(kernel), run=run, build=build, launch=() if launch is None else launch, grid=grid or (),
+            stop=stop, timeout=timeout, workspace=workspace, device=device, listener=listener,
+        )  # fmt: skip
+        kernel = captured = one.path
     loaded = for_installed_nvrtc(choose.kernel_with_source(kernel, place))
     given = choose.one_problem(loaded, size, problem)
     loaded = choose.runnable(loaded, given)
     workload = loaded.workload()
     check_variant_names(loaded, [*variants, *filter(None, [baseline])])
-    extra = ncu.metric_names(choose.as_list(metrics))
-    if extra and not counters:
-        raise BadInput("--metrics asks ncu for counters, so it cannot go with --no-counters.")
     if top is not None and not 1 <= top <= MOST_VARIANTS:
         raise BadInput(f"--top goes from 1 to {MOST_VARIANTS}, not {top}.")
     choose.require_driver("profiling needs a GPU")
@@ -95,7 +118,7 @@ def profile(
     fastest = min(chosen, key=lambda name: scheduler.known[chosen[name]].time_ns)
     names = {name: str(variant) for name, variant in chosen.items()}
     report = place.root / by_ncu[distinct[0]].report if by_ncu else None
-    return Profiled(profiles, names, baseline or next(iter(chosen)), fastest, report)
+    return Profiled(profiles, names, baseline or next(iter(chosen)), fastest, report, captured)
 
 
 def _leaders(testbed: Testbed, count: int) -> dict[str, Variant]:

@@ -1,5 +1,6 @@
 from tuner.cli import options
 from tuner.cli.output import Printer
+from tuner.errors import BadInput
 
 
 def command(
@@ -8,6 +9,7 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """List the kernels, or one kernel's knobs and presets."""
+    from tuner.doors.program.capture_folder import is_capture
     from tuner.doors.template.catalog import NoSuchKernel, builtin_kernels, load_kernel
     from tuner.model.tunable import Tunable
 
@@ -18,6 +20,8 @@ def command(
         printer.document([{"name": name, "description": text} for name, text in kernels.items()])
         return
     try:
+        if is_capture(kernel):
+            raise BadInput(f"{kernel} is a capture, with no knobs to list.")
         found: Tunable = load_kernel(kernel)
     except NoSuchKernel:
         from tuner.api import choose  # It takes longer to load than a listing does to make.

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-Kernel = Annotated[str, Argument(metavar="KERNEL", help="A built-in name, or the path of a template.")]
+Kernel = Annotated[str, Argument(metavar="KERNEL", help="A built-in name, or the path of a template or capture.")]
 OptionalKernel = Annotated[str | None, Argument(metavar="KERNEL", help="A built-in name, or a template's path.")]
 Kernels = Annotated[list[str] | None, Argument(metavar="KERNEL", help="Built-in names or paths of templates.")]
 Variants = Annotated[

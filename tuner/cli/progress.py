@@ -78,9 +78,10 @@ class _Bar(Listener):
 
 
 @contextmanager
-def showing_progress(printer: Printer) -> Iterator[Listener]:
+def showing_progress(printer: Printer, beside_a_program: bool = False) -> Iterator[Listener]:
+    """A bar would garble what a user's program prints."""
     console = Console(stderr=True)
-    if not (sys.stderr.isatty() and console.is_interactive):
+    if beside_a_program or not (sys.stderr.isatty() and console.is_interactive):
         yield _Lines(printer)
         return
     label, detail = TextColumn("{task.description}", markup=False), TextColumn("{task.fields[detail]}", markup=False)

@@ -203,6 +203,10 @@ class Checker:
             verdicts += _VERDICT.iter_unpack(self.device.download(self._verdicts, len(batch) * _VERDICT.size))
         return verdicts
 
+    def shape_for(self, items: int) -> tuple[Dim3, Dim3]:
+        """A grid and a block for a kernel that strides over so many."""
+        return self._grid(items), Dim3(_THREADS)
+
     def _grid(self, items: int) -> Dim3:
         gpu = self.device.gpu
         return Dim3(min(-(-items // _THREADS), gpu.sm_count * gpu.arch.threads_per_sm // _THREADS))

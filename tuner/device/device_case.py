@@ -55,6 +55,8 @@ class DeviceCase:
 
         self._buffers, self._expected = allocate(plan.buffers), allocate([a for a in self._outputs if a.compared])
         self._originals = allocate(case.kernel.of_kind(Kind.INOUT))
+        case = case.placed({name: buffer.data for name, buffer in self._buffers.items()})
+        self._recorded = case.relocation.digest if case.relocation else ""
         self._upload(case)
         release_pools()
         self._verify = case.verify
@@ -85,11 +87,15 @@ class DeviceCase:
     @cached_property
     def inputs(self) -> dict[str, str]:
         """A digest of each argument that is given. Ask before any variant runs, since one may spoil them."""
+        if self._recorded:
+            return {"recorded": self._recorded}
         on_device = {name: self.checker.digest(buffer) for name, buffer in self._given.items()}
         return on_device | {name: digest(data.data.hex()) for name, data in self._given_on_host.items()}
 
     def identity(self) -> str:
         """A digest of all that a check goes by."""
+        if self._recorded:
+            return self._recorded
         contents = [self.inputs, list(map(self.checker.digest, self._expected.values()))]
         parameters = {name: value.hex() for name, value in self.parameters.items()}
         outputs = [[one.name, one.type.name, one.fill, one.rtol, one.atol] for one in self._outputs]
@@ -172,6 +178,17 @@ class DeviceCase:
             if overrun := self._scratch.overrun():
                 raise Failure(Status.STRAY_WRITE, f"wrote outside the scratch {overrun!r} at {self}")
             self.compare(_READS_ITS_OUTPUT if turn else "")
+
+    def launch(self, loaded: LoadedVariant) -> None:
+        """As a check does, and compares nothing."""
+        self.poison()
+        for launch in self.call_of(loaded):
+            self._device.launch(launch)
+        self._variables.fetch()
+
+    def buffers_of(self, name: str) -> tuple[Buffer, Buffer, Buffer]:
+        """Of an `inout`: its first contents, the array itself, and its right answer."""
+        return self._originals[name], self._buffers[name], self._expected[name]
 
     def compare(self, hint: str = "") -> None:
         self._unwritten.clear()

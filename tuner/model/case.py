@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from tuner.model.elements import ELEMENT_TYPES
 from tuner.model.expr import Scope
 from tuner.model.kernel import Kernel
 from tuner.model.problem import Problem
+from tuner.model.relocation import NO_POINTERS, Relocation
 from tuner.model.tolerance import bytes_are_right
 
 Inputs = dict[str, Any]
@@ -42,6 +43,24 @@ class Case:
     expected: Callable[[], Iterator[Piece]]  # Computes the reference, which may take long.
     verify: Verify | None = None  # Where the kernel has verifiers.
     label: str = ""  # What tells it from other cases at the same problem, for a message.
+    relocation: Relocation | None = None  # Where its bytes hold addresses that its arrays had elsewhere.
+
+    def placed(self, addresses: Mapping[str, int]) -> "Case":
+        """For arrays at those addresses."""
+        if (relocation := self.relocation) is None:
+            return self
+
+        def given(argument: Argument) -> Bytes:
+            return relocation.moved(self.given(argument), relocation.before.get(argument.name, NO_POINTERS), addresses)
+
+        def expected() -> Iterator[Piece]:
+            for piece in self.expected():  # Each is a whole output.
+                pointers = relocation.after.get(piece.output.name, NO_POINTERS)
+                yield piece._replace(data=relocation.moved(piece.data, pointers, addresses))
+
+        inputs = {array.name: given(array).view(array.type.numpy()) for array in self.kernel.given_arrays}
+        parameters = {scalar.name: given(scalar).tobytes() for scalar in self.kernel.of_kind(Kind.SCALAR)}
+        return replace(self, inputs=inputs, parameters=parameters, expected=expected)
 
     def given(self, argument: Argument) -> Bytes:
         if argument.kind.is_array:

@@ -29,6 +29,10 @@ def shape_of(array: Argument) -> tuple[int, ...]:
     return tuple(extent.number({}) for extent in array.shape)
 
 
+def fixed_dimensions(problem: Mapping[str, int]) -> tuple[Dimension, ...]:
+    return tuple(Dimension(key, size, 0, _LARGEST_EXTENT, 1, False, False) for key, size in problem.items())
+
+
 def fixed_kernel(
     name: str,
     problem: Mapping[str, int],
@@ -44,7 +48,7 @@ def fixed_kernel(
         name=name,
         reference=name,
         only_at=Problem(tuple(problem.items())),
-        dimensions=tuple(Dimension(key, size, 0, _LARGEST_EXTENT, 1, False, False) for key, size in problem.items()),
+        dimensions=fixed_dimensions(problem),
         size_rules=(*size_rules, *one_size),
         source=next(iter(sources)),
         sources=sources,
