@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from support.fake_program import add_process, work
 from support.made_up import add_many, add_run
 
 import tuner
@@ -78,3 +79,14 @@ def test_a_long_table_sorts_and_filters_all_of_its_rows():
         [hostile],
         0,
     ]
+
+
+@pytest.mark.usefixtures("emulated")
+def test_a_surveys_timeline_draws_when_the_gpu_was_busy_and_fits_a_narrow_window():
+    hostile = "<img src=x>" + "long" * 40
+    report = tuner.survey(add_process([hostile, "late"], work([0, 7500], [2500, 10_000], name=[0, 1]))).report
+    script = """const painted = path => [25, 100, 175].map(x => path.isPointInFill(new DOMPoint(x, 50)));
+        const fits = document.documentElement.scrollWidth <= innerWidth;
+        return [all(".timeline path").map(painted), all("img").length, fits];"""
+    lanes = [[True, False, True], [True, False, False], [False, False, True]]
+    assert in_page(report, script, "--window-size=500,900") == [lanes, 0, True]

@@ -1,4 +1,4 @@
-"""Reports from stored results: of tuning, of imported profiles, or of one run against another."""
+"""Reports from stored results: of tuning, of a survey, of imported profiles, or of one run against another."""
 
 import os
 import shlex
@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tuner.api import choose
-from tuner.doors.template.catalog import DEFAULT_KERNEL, load_kernel
+from tuner.doors.template.catalog import DEFAULT_KERNEL
 from tuner.errors import BadInput
 from tuner.measure.listener import Listener
+from tuner.model.tunable import Tunable
 from tuner.report.against import Comparison, compare_runs
-from tuner.report.report import Report, choose_format
+from tuner.report.report import SURVEY, Report, choose_format
 from tuner.select.known import KnownResults
 from tuner.select.leaders import check_objective
 from tuner.select.objective import TIME
@@ -36,7 +37,8 @@ def report(
 ) -> Path:
     """Covers each GPU and problem that the workspace has results for, or else the recorded ones.
 
-    With no kernels, it covers all that was measured or imported here. With `against`, it is `compare`'s result.
+    With no kernels, it covers all that was measured or imported here, and the latest survey, whose name is "survey".
+    With `against`, it is `compare`'s result.
     """
     place, format = Workspace.at(workspace), choose_format(format, output)
     say = (listener or Listener()).note
@@ -52,8 +54,8 @@ def report(
     if run is not None:
         raise BadInput("--run says which run to compare, so it needs --against.")
     with _opened(kernels, place) as opened:
-        alone = len({known.kernel.name for known in opened.kernels}) == 1 and not opened.imports
-        name = opened.kernels[0].kernel.name if alone else "comparison"
+        names = {known.kernel.name for known in opened.kernels} | ({SURVEY} if opened.survey else set())
+        name = min(names) if len(names) == 1 and not opened.imports else "comparison"
         check_objective(objective, (results for known in opened.kernels for results in known.results))
         path = place.output(output, place.report(name, format))
         return replace(opened, objective=objective).write(place, path, format, say)
@@ -73,20 +75,34 @@ def trials(*kernels: PathLike, workspace: PathLike = ".") -> "pd.DataFrame":
 
 @contextmanager
 def _opened(names: Sequence[PathLike], workspace: Workspace) -> Iterator[Report]:
-    """A name may also be that of an imported file."""
+    """A name may also be that of an imported file. A kernel that is called "survey" is meant only if there is none."""
     references = [os.fspath(name) for name in names]
     with Database(workspace.database) as database:
         imports = [launches for launches in database.imports() if not names or launches[0].file in references]
         files = {launches[0].file for launches in imports}
-        references = [r for r in references if r not in files] if names else _measured_here(database)
+        survey = database.latest_survey() if not names or SURVEY in references else None
+        taken = files | ({SURVEY} if survey else set())
+        references = [r for r in references if r not in taken] if names else _measured_here(database)
+    if not references and not imports and not survey:
+        references = [DEFAULT_KERNEL]
     with ExitStack() as stack:
-        loaded = (choose.with_results(r, workspace) for r in references or ([] if imports else [DEFAULT_KERNEL]))
+        loaded = (_kernel(reference, workspace) for reference in references)
         kernels = (one for kernel in loaded for one in kernel.at_each_problem())
-        yield Report([stack.enter_context(KnownResults(kernel, workspace)) for kernel in kernels], imports)
+        known = [stack.enter_context(KnownResults(kernel, workspace)) for kernel in kernels]
+        yield Report(known, imports, survey=survey)
+
+
+def _kernel(reference: str, workspace: Workspace) -> Tunable:
+    try:
+        return choose.with_results(reference, workspace)
+    except BadInput as error:
+        if reference != SURVEY or Path(reference).exists():
+            raise
+        raise BadInput("There is no survey in this workspace. Run `tuner survey --run CMD` on a GPU.") from error
 
 
 def _measured_here(database: Database) -> list[str]:
-    """A template is found again by the command that last ran it, if it is still there."""
+    """A template or a capture is found again by the command that last ran it, if it is still there."""
     references = dict[str, str]()
     counts = database.trial_counts()
     imported = {setup.kernel: setup.kernel for setup in database.setups().values() if setup.imported}
@@ -96,5 +112,5 @@ def _measured_here(database: Database) -> list[str]:
             if run.id in counts and setup.kernel not in references:
                 with suppress(BadInput, ValueError, IndexError):
                     reference = shlex.split(run.command)[2]
-                    references[load_kernel(reference).name] = reference
+                    references[choose.kernel(reference).name] = reference
     return [reference for _, reference in sorted((imported | stored | references).items())]

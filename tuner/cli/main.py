@@ -73,6 +73,8 @@ def main(arguments: list[str] | None = None) -> None:
     gc.set_threshold(50_000)  # Imports make many objects and no garbage.
     atexit.register(gc.freeze)  # Collecting every module's objects at exit is a tenth of a quick command's time.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # A watched program would outlive a closed terminal.
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
         app(arguments, prog_name="tuner")
     except (TunerError, OSError) as error:

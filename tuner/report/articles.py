@@ -22,12 +22,14 @@ def tuning_article(summary: Summary) -> Article:
         notices.append(f"Recorded on {setup.gpu}. Nothing here was measured on the machine that wrote this report.")
     if setup.imported:
         notices.append(f"Imported from {setup.compiler}. This tool has neither checked nor timed these variants.")
-    elif results.stale and not setup.from_python:
+    elif summary.is_stale and summary.is_capture:
+        notices.append("Stale: these times are of an earlier capture in this folder. Bench or profile it again.")
+    elif summary.is_stale:
         notices.append("Stale: the template has changed since these times were taken. Tune again for current ones.")
     if setup.unchecked:
         notices.append("These results are unchecked: tune_kernel had no `answer` or `verify`, so any may be wrong.")
     if doubt := summary.winner_trial.doubt:
-        notices.append(f"In doubt: {doubt}. Tune again.")
+        notices.append(f"In doubt: {doubt}. {'Tune' if summary.has_knobs else 'Time it'} again.")
     subtitle = "; ".join(filter(None, [results.kernel.description, results.label, summary.run.started[:10]]))
     return Article(f"{setup.kernel} on {setup.gpu}", subtitle, all_sections(summary), answer.figures(summary), notices)
 

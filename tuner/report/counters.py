@@ -6,7 +6,7 @@ from itertools import groupby
 from tuner.profile.diagnosis import PIPES, STALLS
 from tuner.profile.metrics import Counters
 from tuner.profile.side_by_side import compare
-from tuner.report.document import Bars, Cell, Table, Tiles
+from tuner.report.document import Bars, Cell, Row, Table, Tiles
 
 MOST_CHARTED = 3  # More bars in a group are hard to tell apart.
 _MOST_GROUPS = 5  # Of pipes and of stalls. The rest are small.
@@ -54,14 +54,20 @@ def counter_tables(launches: Sequence[Counters], caption: str, folded: bool = Tr
     tables, step = [], _MOST_COLUMNS - 1
     launches = [launch for counters in launches for launch in counters.by_launch()]
     for start in range(1, max(len(launches), 2), step):
-        columns, rows = [launches[0], *launches[start : start + step]], list[list[str | Cell]]()
-        for group, lines in groupby(compare(columns), lambda line: line.group):
-            rows.append([group])
-            rows += [[line.label, *map(_cell, line.texts, line.differences)] for line in lines]
+        columns = [launches[0], *launches[start : start + step]]
         header = ["", *(counters.name for counters in columns)]
         title = caption if start == 1 else f"{caption}, continued"
-        tables.append(Table(header, rows, "<" + ">" * len(columns), title, folded or start > 1))
+        tables.append(Table(header, counter_rows(columns), "<" + ">" * len(columns), title, folded or start > 1))
     return tables
+
+
+def counter_rows(launches: Sequence[Counters]) -> list[Row]:
+    """In groups, with a column for each launch and its differences from the first."""
+    rows = list[Row]()
+    for group, lines in groupby(compare(launches), lambda line: line.group):
+        rows.append([group])
+        rows += [[line.label, *map(_cell, line.texts, line.differences)] for line in lines]
+    return rows
 
 
 def _cell(text: str, difference: str) -> Cell:

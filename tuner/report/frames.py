@@ -11,9 +11,11 @@ from tuner.profile.metrics import Counters
 from tuner.report.against import Comparison
 from tuner.store.records import Energy, ImportedLaunch, Profile, Stage
 from tuner.store.results import Results
+from tuner.store.survey import Survey
 
 _OF_A_SETUP = ("kernel", "problem", "warm_cache", "gpu", "arch", "driver", "compiler", "fingerprint", "unit")
 _OF_A_TRIAL = ("run", "variant", "registers", "shared_bytes", "clock_mhz", "throttle", "disturbed", "place", "reason")
+_OF_A_SURVEYED_KERNEL = ("name", "symbol", "library", "generator", "tunable")
 _OF_A_PROFILE = ("shared_loads", "wavefronts", "bank_conflicts", "achieved_occupancy")
 
 
@@ -74,6 +76,21 @@ def _launch_row(launch: ImportedLaunch) -> dict[str, object]:
         **{f"stall_{name}": percent for name, percent in counters.stalls.items()},
         **counters.others,
     }
+
+
+def survey_frame(survey: Survey) -> pd.DataFrame:
+    """A row for each shape of each kernel."""
+    return pd.DataFrame(
+        {
+            **{name: getattr(kernel, name) for name in _OF_A_SURVEYED_KERNEL},
+            "source": "".join(kernel.sources[:1]),
+            **vars(shape),
+            "grid": "x".join(map(str, shape.grid)),
+            "block": "x".join(map(str, shape.block)),
+        }
+        for kernel in survey.kernels
+        for shape in kernel.shapes
+    )
 
 
 def changes_frame(comparison: Comparison) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """One report: which results go into it, and in which format."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from tuner.errors import BadInput, TunerError, unknown
 from tuner.outputs.formats import REPORTS
 from tuner.outputs.writer import Output, writer_for
+from tuner.report.across_kernels import kernels_article
 from tuner.report.against import Comparison
 from tuner.report.articles import comparison_article, imported_article, tuning_article
 from tuner.report.document import Article
@@ -52,9 +53,13 @@ class Report:
 
     def articles(self) -> list[Article]:
         articles = [comparison_article(self.comparison)] if self.comparison else []
+        all_summaries = [_summaries(known, self.objective) for known in self.kernels]
+        by_kernel = defaultdict[str, list[Summary]](list)
+        for known, summaries in zip(self.kernels, all_summaries, strict=True):
+            by_kernel[known.kernel.name] += summaries
+        articles += filter(None, [kernels_article(list(by_kernel.values()))])
         articles += [survey_article(self.survey)] if self.survey else []
-        for known in self.kernels:
-            summaries = _summaries(known, self.objective)
+        for known, summaries in zip(self.kernels, all_summaries, strict=True):
             selections = _selections(known, summaries, self.objective)
             by_problem = list(map(tuning_article, summaries))
             by_size = list(map(selection_article, selections))
@@ -68,6 +73,8 @@ class Report:
             return frames.changes_frame(self.comparison)
         if self.kernels:
             return frames.trials_frame(results for known in self.kernels for results in _reported(known))
+        if self.survey and not self.imports:
+            return frames.survey_frame(self.survey)
         return frames.launches_frame(launch for launches in self.imports for launch in launches)
 
     def render(self, format: str) -> str:
@@ -99,7 +106,8 @@ def _reported(known: KnownResults) -> list[Results]:
     usable = [results for results in known.results if results.latest_trials]
     if not usable:
         name = known.kernel.reference
-        raise TunerError(f"There are no results of {name} to report. Run `tuner tune {name}` on a GPU.")
+        verb = "tune" if known.kernel.space.knobs else "bench"
+        raise TunerError(f"There are no results of {name} to report. Run `tuner {verb} {name}` on a GPU.")
     return [results for results in usable if not results.recorded] or usable
 
 

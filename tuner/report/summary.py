@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from tuner.model.kernel import Kernel
 from tuner.model.status import Status
 from tuner.model.tags import Tag
+from tuner.model.timing import TimingMethod
 from tuner.profile.cures import diagnosed
 from tuner.profile.metrics import Counters
 from tuner.select.objective import TIME, AnyObjective, MetricObjective
@@ -48,6 +50,24 @@ class Summary:
     winner_trial: Trial
     others: Sequence[Results] = ()  # The same kernel at other problems and on other GPUs.
     objective: AnyObjective = TIME  # What the winner won by.
+
+    @property
+    def has_knobs(self) -> bool:
+        """Without any there is one variant, and nothing was chosen."""
+        return bool(self.results.kernel.space.knobs)
+
+    @property
+    def is_capture(self) -> bool:
+        return isinstance(self.results.kernel, Kernel) and self.results.kernel.machine_code is not None
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether its files have changed since it was timed."""
+        return self.results.stale and not (self.results.setup.imported or self.results.setup.from_python)
+
+    @property
+    def had_a_warm_cache(self) -> bool:
+        return self.results.setup.warm_cache or self.results.setup.timing is TimingMethod.GRAPH
 
     @cached_property
     def trials(self) -> dict[str, Trial]:
@@ -138,9 +158,13 @@ class Summary:
         changed = changes(variant, nearest)
         if nearest != winner.variant:
             changed = f"{self.bests[nearest]}, but {changed}"
-        counters = diagnosed(name or changed, variant, self.profiles, self.trials) if variant in self.profiles else None
+        label = (name or changed) if self.has_knobs else results.kernel.name
+        counters = diagnosed(label, variant, self.profiles, self.trials) if variant in self.profiles else None
         speed, energy = results.setup.throughput(trial.time_ns), results.energies.get(variant)
         return Entry(name, bool(presets), changed, trial, speed, trial.time_ns / winner.time_ns, counters, energy)
+
+    def label_of(self, entry: Entry) -> str:
+        return entry.label if self.has_knobs else self.results.kernel.name
 
     @property
     def winner(self) -> Entry:

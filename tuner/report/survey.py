@@ -22,7 +22,7 @@ def survey_article(survey: Survey) -> Article:
     shown = survey.kernels[:_MOST_KERNELS]
     overview: list[Block] = [_kernel_table(shown)]
     if rest := survey.kernels[_MOST_KERNELS:]:
-        overview.append(Text(f"{tables.the_rest(rest)} The CSV format has them all."))
+        overview.append(Text(f"{tables.the_rest(rest)} For all:", "tuner report survey --format csv"))
     overview += [Text(_HOW, soft=True), *(Text("Next:", command) for command in survey.next_commands)]
     sections = [Section("", overview), Section("Timeline", _timelines(survey))]
     if survey.copies or survey.fills:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tuner.compile.cpp.tokens import WORD, Token, tokenize
-from tuner.doors.program.names import function_name, namespaces
+from tuner.doors.program.names import function_name, namespaces, replacing_bad_bytes
 from tuner.text import MAX_BYTES
 
 # Each of these takes a second or two, in case the current folder is a home or the root.
@@ -49,7 +49,8 @@ def find_definitions(root: Path, symbols: Collection[str], programs: Collection[
     ranked = defaultdict[str, list[tuple[int, bool, Definition]]](list)
     for path, text, words in search.files_with(wanted):
         for name, offset, is_triton in _defined_in(text, path.suffix == ".py"):
-            definition = Definition(str(path.relative_to(root)), text.count("\n", 0, offset) + 1, is_triton)
+            file = replacing_bad_bytes(str(path.relative_to(root)))
+            definition = Definition(file, text.count("\n", 0, offset) + 1, is_triton)
             for symbol in wanted.get(name, []):
                 if not is_triton or symbol == name:
                     missing = len(set(namespaces(symbol)) - words)

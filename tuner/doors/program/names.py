@@ -149,6 +149,11 @@ def unambiguous_name(symbol: str, symbols: Collection[str]) -> str:
     return next((one for one in candidates if matching(one, symbols) == [symbol]), symbol)
 
 
+def replacing_bad_bytes(text: str) -> str:
+    """Of a command or a path, which need not be UTF-8, for the database and the report, which must be."""
+    return text.encode(errors="replace").decode()
+
+
 def _listed(symbols: Collection[str], among: Collection[str]) -> str:
     lines = [f"\n  {unambiguous_name(symbol, among)}" for symbol in list(symbols)[:_MOST_LISTED]]
     return "".join(lines) + (f"\n  and {len(symbols) - _MOST_LISTED} more" if len(symbols) > _MOST_LISTED else "")

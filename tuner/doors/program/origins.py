@@ -32,7 +32,7 @@ _NAMES = {
     "NCCL": r"nccl[A-Z]",
     "CuPy": r"cupyx?_",
     "cuDNN": rf".*cudnn|{_ARCH}_xmma_(?:fprop|dgrad|wgrad)|implicit_convolve|[wd]grad_(?:alg\d_)?engine",
-    "cuBLAS": rf".*cublas|nvjet_|{_ARCH}_\w*gemm|gemv\w*_kernel|gemmk1_kernel|gemmSN_|splitKreduce_|internal::gemvx::",
+    "cuBLAS": rf".*cublas|nvjet_|{_ARCH}_\w*gemm|gemv(?:2[NT]|NSP)_|gemmk1_|gemmSN_|splitKreduce_|internal::gemvx::",
     "cuFFT": r"(?:regular|vector|prime|composite_2way)_fft",
     "cuRAND": r"gen_sequenced|generate_seed_pseudo",
     "XLA": r"(?:(?:loop|input|gemm)_\w*)?fusion(?:_\w+)?$|wrapped_[a-z_]+\d*$",

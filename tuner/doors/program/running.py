@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from tuner.doors.program.process_tree import ProcessTree
 from tuner.doors.program.records import WatchedProcess, watched_processes
 from tuner.doors.program.watcher_library import watcher_library
 from tuner.errors import BadInput, TunerError, shorten
@@ -64,6 +65,7 @@ class WatchedProgram:
             stdout=2,
             start_new_session=True,
         )
+        self._tree = ProcessTree(self._process.pid)
 
     @property
     def status(self) -> int | None:
@@ -83,7 +85,8 @@ class WatchedProgram:
         while self.status is None:
             if end is not None and time.monotonic() > end:
                 self.stop()
-            elif end is None:
+                break
+            if end is None:
                 self.check_time()
             time.sleep(_POLL_S)
         self.check_outcome()
@@ -116,21 +119,17 @@ class WatchedProgram:
 
     def stop(self) -> None:
         self.was_stopped = self.was_stopped or self.status is None
-        self._signal(signal.SIGTERM)
+        self._tree.signal(signal.SIGTERM)
         end = time.monotonic() + _GRACE_S
-        while self.status is None and time.monotonic() < end:
+        while self._tree.living() and time.monotonic() < end:  # The shell ends at once, and its children may not.
             time.sleep(_POLL_S)
-        self._signal(signal.SIGKILL)
-
-    def _signal(self, number: int) -> None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, number)
+        self._tree.signal(signal.SIGKILL)
 
     def close(self) -> None:
         try:
             self.stop()
         finally:  # A second Ctrl-C cuts the grace short.
-            self._signal(signal.SIGKILL)
+            self._tree.signal(signal.SIGKILL)
             with contextlib.suppress(subprocess.TimeoutExpired):  # A process stuck in a driver outlives SIGKILL.
                 self._process.wait(timeout=10)
             os.close(self._input)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from tuner.doors.program.definitions import find_definitions
-from tuner.doors.program.names import unambiguous_name
+from tuner.doors.program.names import replacing_bad_bytes, unambiguous_name
 from tuner.doors.program.origins import with_origin
 from tuner.doors.program.records import WatchedProcess
 from tuner.doors.program.running import Command, watch_folder, watching
@@ -25,7 +25,7 @@ def survey_program(command: Command, seconds: float | None = None) -> Survey:
     warnings = survey.warnings
     if found.was_cut_short and not all(kernel.library or kernel.generator or kernel.sources for kernel in kernels):
         warnings += ("This folder is too large to search in full for kernels' sources. Run from the program's own.",)
-    return replace(survey, kernels=kernels, warnings=warnings, next_commands=_next_commands(kernels, command))
+    return replace(survey, kernels=kernels, warnings=warnings, next_commands=_next_commands(kernels, survey.command))
 
 
 def tally_launches(command: Command, seconds: float | None = None) -> Survey:
@@ -48,7 +48,7 @@ def tally_launches(command: Command, seconds: float | None = None) -> Survey:
             raise TunerError(" ".join([f"{command} launched no kernel{when}, {why}.", *warnings]))
         programs = tuple(process.program for process in processes)
         return Survey(
-            command.text, started, exit_status, programs, tally.span_ns,
+            replacing_bad_bytes(command.text), started, exit_status, programs, tally.span_ns,
             kernels, tally.copies(), tally.fills(), tally.gpus(), warnings,
         )  # fmt: skip
 
@@ -65,10 +65,11 @@ def _losses(processes: Sequence[WatchedProcess], was_stopped: bool) -> Iterator[
         yield f"{who} ended without flushing, as by a signal or _exit, so the last launches may be missing."
 
 
-def _next_commands(kernels: Sequence[SurveyedKernel], command: Command) -> tuple[str, ...]:
+def _next_commands(kernels: Sequence[SurveyedKernel], survey_command: str) -> tuple[str, ...]:
     """For the kernel that takes the most time, and the one that does of those that can be tuned."""
     symbols = [kernel.symbol for kernel in kernels]
     chosen = dict.fromkeys([symbols[0], *[kernel.symbol for kernel in kernels if kernel.tunable][:1]])
     return tuple(
-        shlex.join(["tuner", "profile", unambiguous_name(symbol, symbols), "--run", command.text]) for symbol in chosen
+        shlex.join(["tuner", "profile", unambiguous_name(symbol, symbols), "--run", survey_command])
+        for symbol in chosen
     )

@@ -15,6 +15,9 @@ def figures(summary: Summary) -> list[Figure]:
     setup, winner = summary.results.setup, summary.winner
     presets = [entry for entry in summary.named[1:] if entry.is_preset]
     found = [Figure(f"{format_throughput(winner.throughput)} {setup.unit}", "the best variant, in a burst")]
+    if not summary.has_knobs:
+        found = [Figure(f"{winner.trial.time_ns / 1e3:,.2f} us", "a launch" if summary.is_capture else "a call")]
+        found += [] if summary.is_capture else [Figure(setup.describe(winner.trial.time_ns), "in a burst")]
     if summary.scores:
         found.insert(0, Figure(_score(summary, winner), f"{_goal(summary)}, which it won by"))
     found += [Figure(f"{e.speed_up:.2f}x", f"the speed of {e.name}, the fastest preset") for e in presets[:1]]
@@ -30,22 +33,35 @@ def figures(summary: Summary) -> list[Figure]:
 
 def build(summary: Summary) -> Section:
     winner, unit = summary.winner, summary.results.setup.unit
-    blocks: list[Block] = [Text("", winner.trial.variant)]
+    blocks: list[Block] = [Text("", winner.trial.variant)] if summary.has_knobs else []
     if winner.counters:
         blocks.append(Text(verdict(winner.counters)))
     blocks.append(Text(_certainty(summary)))
     libraries = summary.library_baselines
+    if not summary.has_knobs and not libraries:
+        return Section("", [*blocks, *_resources(winner.trial)])
     fastest = max(*(entry.throughput for entry in summary.entries), 0, *(one.throughput or 0 for one in libraries))
     rows = [_variant_row(summary, entry, fastest) for entry in summary.entries]
     rows[1:1] = [_library_row(one, winner, fastest) for one in libraries]
     rivals = f"{'Library, preset' if libraries else 'Preset'}, or how a finalist differs from the best"
-    header = [rivals, unit, "The best is", "Registers", "Shared bytes"]
+    header = [
+        rivals if summary.has_knobs else "",
+        unit,
+        "The best is" if summary.has_knobs else "The kernel is",
+        "Registers",
+        "Shared bytes",
+    ]
     if summary.scores:
         scores = [_score(summary, entry) for entry in summary.entries]
         scores[1:1] = [""] * len(libraries)
         rows = [[*row, score] for row, score in zip(rows, scores, strict=True)]
         header.append(summary.objective.name)
     return Section("", [*blocks, Table(header, rows, "<" + ">" * len(header[1:]))])
+
+
+def _resources(trial: Trial) -> list[Text]:
+    text = f"It has {trial.registers} registers a thread, and {trial.shared_bytes:,} bytes of shared memory a block."
+    return [] if trial.registers is None else [Text(text)]
 
 
 def _score(summary: Summary, entry: Entry) -> str:
@@ -60,7 +76,7 @@ def _goal(summary: Summary) -> str:
 def _variant_row(summary: Summary, entry: Entry, fastest: float) -> Row:
     is_best = entry is summary.winner
     trial = entry.trial
-    name = Cell(entry.label, code=not entry.name, strong=is_best, note=", ".join(_marks(summary, entry)))
+    name = Cell(summary.label_of(entry), code=not entry.name, strong=is_best, note=", ".join(_marks(summary, entry)))
     speed = Cell(format_throughput(entry.throughput), strong=is_best, bar=entry.throughput / fastest)
     lead = "" if is_best else Cell(f"{entry.speed_up:.3f}x", note=_margin(entry, summary.winner))
     resources = ["", ""] if trial.registers is None else [str(trial.registers), f"{trial.shared_bytes:,}"]
@@ -99,8 +115,11 @@ def _certainty(summary: Summary) -> str:
     if summary.results.setup.imported:
         return f"The file gives it {trial.time_ns / 1e6:.4f} ms, and has {count:,} variants.{chosen_by}"
     output = "was compared with no reference" if summary.results.setup.unchecked else "equals the reference"
+    output = "equals what it gave in the program" if summary.is_capture else output
     text = f"Its output {output}, and its speed is the median of {len(trial.samples_ns)} launches"
     text += f", good to {max(_error(trial), 0.0001):.2%} (two standard errors)." if len(trial.samples_ns) > 2 else "."
+    if not summary.has_knobs:
+        return text
     if summary.objective is ENERGY:
         return f"{text} It won by energy: of the variants measured, it needs the fewest joules for the job."
     if chosen_by:

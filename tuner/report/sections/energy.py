@@ -12,7 +12,7 @@ _MOST_ROWS = 64  # Room for the finalists and a whole search by energy.
 def build(summary: Summary) -> Section | None:
     results, setup = summary.results, summary.results.setup
     entries = summary.entries_of(list(results.energies))[:_MOST_ROWS]
-    if not entries and results.lacks_its_arrays:
+    if not entries and (results.lacks_its_arrays or summary.is_capture):
         return None
     if not entries:
         command = f"tuner bench {results.kernel.reference} --energy"
@@ -28,11 +28,18 @@ def build(summary: Summary) -> Section | None:
             text = format_throughput(per_watt)
             power = [f"{energy.watts:,.0f}", Cell(text, strong=per_watt == most, bar=per_watt / most)]
             points.append(Point(per_watt, speed, entry.label, is_best, text, labelled=bool(entry.name)))
-        name = Cell(entry.label, code=not entry.name, strong=is_best)
+        name = Cell(summary.label_of(entry), code=not entry.name, strong=is_best)
         sustained = Cell(format_throughput(speed), note=energy.throttle)
         rows.append([name, format_throughput(entry.throughput), sustained, *power, f"{energy.seconds:.1f} s"])
     how = "Sustained is the mean of launches back to back. Watts are the whole card's, from NVML's energy counter."
-    header = ["Variant", f"Burst, {setup.unit}", "Sustained", "Watts", f"{setup.unit}/W", "Window"]
+    header = [
+        "Variant" if summary.has_knobs else "Kernel",
+        f"Burst, {setup.unit}",
+        "Sustained",
+        "Watts",
+        f"{setup.unit}/W",
+        "Window",
+    ]
     blocks: list[Block] = [Text(how, soft=True), Table(header, rows, "<>>>>>")]
     if len(points) > 1:
         blocks.append(Chart("Up is faster, and right takes less energy", header[4], f"Sustained {setup.unit}", points))

@@ -23,6 +23,9 @@ def build(summary: Summary) -> Section | None:
     if len(winners) < 2:
         return None
     shown = list(winners.values())[:_MOST_GPUS]
+    if not summary.has_knobs:
+        times: list[Row] = [[_name(results), f"{trial.time_ns / 1e3:,.2f} us"] for results, trial in shown]
+        return Section("GPUs side by side", [Table(["GPU", "Time"], times, "<>")])
     rows: list[Row] = [
         [
             _name(home),

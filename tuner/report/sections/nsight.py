@@ -36,7 +36,9 @@ def build(summary: Summary) -> Section:
     origins = {counters.origin for counters in telling}
     rows: list[Row] = [
         [
-            Cell(launch.name if e.counters.launches else e.label, code=not e.name, strong=e is summary.winner),
+            Cell(
+                launch.name if e.counters.launches else summary.label_of(e), code=not e.name, strong=e is summary.winner
+            ),
             format_throughput(e.throughput) if index == 0 else "",
             Cell(diagnose(launch), note="by counting" if len(origins) > 1 and launch.origin is Origin.COUNTING else ""),
         ]
@@ -49,16 +51,20 @@ def build(summary: Summary) -> Section:
     rest = [entry.counters for entry in (first, *(e for e in others if not e.is_preset)) if entry.counters]
     tables = counter_tables(presets, f"{first.label} and the presets") if presets[1:] or not rest[1:] else []
     tables += counter_tables(rest, f"{first.label} and other variants") if rest[1:] else []
+    base = summary.label_of(first)
     whose = "'s first launch" if first.counters and first.counters.launches else ""
-    how = (
-        f"Every figure is in the tables below, where small ones are differences from {first.label}{whose}. A shared "
-        "load with no bank conflict takes one wavefront. Times taken under the profiler rank nothing."
-    )
+    how = f"Every figure is in the tables below, where small ones are differences from {base}{whose}. "
+    if not summary.has_knobs:
+        tables = counter_tables(presets, "Every figure", folded=False)
+        how = how if whose else ""
+    how += "A shared load with no bank conflict takes one wavefront. Times taken under the profiler rank nothing."
     if any(counters.approximate for counters in telling):
         how += " A figure with ~ is approximate."
     if any(counters.unseen for counters in telling):
         how += f" {UNSEEN_NOTE}"
-    diagnoses = Table(["Variant", summary.results.setup.unit, "Diagnosis"], rows, "<><")
+    header = ["Variant" if summary.has_knobs else "Kernel", summary.results.setup.unit, "Diagnosis"]
+    is_said_already = not summary.has_knobs and len(rows) == 1  # By the verdict at the top.
+    diagnoses = [] if is_said_already else [Table(header, rows, "<><")]
     charts = counter_charts([counters for counters in telling if counters.origin is telling[0].origin])
-    section = Section(TITLE, [diagnoses, *charts, Text(how, soft=True), *tables])
+    section = Section(TITLE, [*diagnoses, *charts, Text(how, soft=True), *tables])
     return section if Origin.COUNTERS in origins else replace(section, title="Why: counted with no hardware counters")

@@ -15,7 +15,7 @@ _MOST_PRESETS = 3  # More lines could not be told apart.
 
 def build(summary: Summary) -> Section | None:
     own, kernel = summary.results, summary.results.kernel
-    if not kernel.dimensions:
+    if not kernel.dimensions or summary.is_capture:
         return None
     alike = [r for r in (own, *summary.others) if _conditions(r) == _conditions(own)]
     by_problem = {results.setup.problem: results for results in reversed(alike)}

@@ -10,7 +10,9 @@ MOST_LISTED = 300  # Of working variants, and of failed ones.
 _LONGEST_REASON = 300  # A compiler's errors would swell a page of many trials.
 
 
-def build(summary: Summary) -> Section:
+def build(summary: Summary) -> Section | None:
+    if not summary.has_knobs:
+        return None
     setup, trials = summary.results.setup, sorted(summary.trials.values(), key=lambda trial: trial.time_ns)
 
     def row(trial: Trial) -> list[str]:
