@@ -15,7 +15,20 @@ __version__ = "0.2.0"
 
 _HOMES = {
     name: f"tuner.api.{name}"
-    for name in ("bench", "best", "check", "export", "load", "new", "profile", "report", "run", "survey", "tune")
+    for name in (
+        "bench",
+        "best",
+        "capture",
+        "check",
+        "export",
+        "load",
+        "new",
+        "profile",
+        "report",
+        "run",
+        "survey",
+        "tune",
+    )
 }
 _HOMES |= {"compare": "tuner.api.report", "trials": "tuner.api.report", "import_files": "tuner.api.imports"}
 _HOMES |= {"tune_transfer": "tuner.api.transfer"}
@@ -29,13 +42,14 @@ _MODULES = ("file_utils", "integration", "observers", "strategies", "util")
 
 __all__ = [
     "BadInput", "Listener", "Pointer", "Rejected", "Struct", "TensorMap", "TunerError", "Variable", "autotune",
-    "bench", "best", "check", "compare", "export", "import_files", "load", "new", "on_all_cores", "profile", "report",
-    "run", "run_kernel", "survey", "trials", "tune", "tune_kernel", "tune_transfer", "workload_of",
+    "bench", "best", "capture", "check", "compare", "export", "import_files", "load", "new", "on_all_cores", "profile",
+    "report", "run", "run_kernel", "survey", "trials", "tune", "tune_kernel", "tune_transfer", "workload_of",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
     from tuner.api.bench import bench
     from tuner.api.best import best
+    from tuner.api.capture import capture
     from tuner.api.check import check
     from tuner.api.export import export
     from tuner.api.imports import import_files

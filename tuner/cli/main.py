@@ -13,6 +13,7 @@ from tuner import __version__
 from tuner.cli import (
     bench,
     best,
+    capture,
     check,
     doctor,
     export,
@@ -44,6 +45,7 @@ app.command("bench")(bench.command)
 app.command("best")(best.command)
 app.command("runs")(runs.command)
 app.command("survey")(survey.command)
+app.command("capture")(capture.command)
 app.command("profile")(profile.command)
 app.command("report")(report.command)
 app.command("export")(export.command)

@@ -50,7 +50,7 @@ def idle_sentences(survey: Survey) -> list[str]:
 
 
 def origin(kernel: SurveyedKernel) -> str:
-    source = kernel.sources[0] + " or a namesake" * bool(kernel.sources[1:]) if kernel.sources else ""
+    source = kernel.sources[0] + " or elsewhere" * bool(kernel.sources[1:]) if kernel.sources else ""
     if kernel.tunable:
         return f"tunable: {source}"
     if kernel.generator:

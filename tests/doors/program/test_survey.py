@@ -25,8 +25,8 @@ def usual_program(**options):
     return add_process(
         [SAXPY, TORCH_ADD],
         work(0, 1000, COPY, name=1, bytes=20_000),
-        work([2000, 3000], [2500, 3500], name=0, registers=128),
-        work(4000, 7000, name=1, grid=(4, 2, 1), in_graph=1),
+        work([2000, 3000], [2500, 3500], name=0, registers=128, in_graph=[0, 1]),
+        work(4000, 7000, name=1, grid=(4, 2, 1)),
         work(7000, 7100, FILL, bytes=512),
         work(9000, 10_000, COPY, name=2, bytes=5000),
         **options,
@@ -129,7 +129,7 @@ def test_only_definitions_in_the_users_own_files_count():
 
 def test_among_namesakes_the_programs_own_file_wins_or_all_are_given(cli):
     write(dict.fromkeys(["a.cu", "b.cu"], "__global__ void saxpy() {}"))
-    assert "tunable: a.cu:1 or a namesake" in cli("survey", "--run", one_launch_each(SAXPY)).out
+    assert "tunable: a.cu:1 or elsewhere" in cli("survey", "--run", one_launch_each(SAXPY)).out
     assert tuner.survey(one_launch_each(SAXPY, program="b", folder="more")).kernels[0].sources == ("b.cu:1",)
 
 
@@ -138,6 +138,12 @@ def test_a_search_that_is_cut_short_says_so(monkeypatch):
     write({"a/b/c/d/app.cu": "__global__ void saxpy() {}"})
     with pytest.warns(UserWarning, match="too large to search"):
         assert not tuner.survey(one_launch_each(SAXPY)).kernels[0].tunable
+
+
+def test_a_kernel_that_cannot_be_captured_is_not_the_next_to_profile():
+    command = add_process(["graphed", "plain"], work([0, 0], [900, 5], name=[0, 1], in_graph=[1, 0]))
+    with pytest.warns(UserWarning, match="graphed ran only inside CUDA graphs"):
+        assert [line.split()[2] for line in tuner.survey(command).next_commands] == ["plain"]
 
 
 def test_lost_records_are_warned_of_and_stay_in_the_report(cli):
@@ -170,8 +176,8 @@ def test_a_report_has_the_latest_survey(cli):
     assert "| Any work | 100% |  | 50% | 50% | 100% | 100% | 100% | 10% |  | 100% |" in both.read_text()
     rows = list(csv.DictReader(tuner.report(format="csv").read_text().splitlines()))
     assert [(row["symbol"], row["grid"], row["in_graphs"]) for row in rows] == [
-        (TORCH_ADD, "4x2x1", "1"),
-        (SAXPY, "1056x1x1", "0"),
+        (TORCH_ADD, "4x2x1", "0"),
+        (SAXPY, "1056x1x1", "1"),
     ]
 
 

@@ -25,6 +25,8 @@ def survey_program(command: Command, seconds: float | None = None) -> Survey:
     warnings = survey.warnings
     if found.was_cut_short and not all(kernel.library or kernel.generator or kernel.sources for kernel in kernels):
         warnings += ("This folder is too large to search in full for kernels' sources. Run from the program's own.",)
+    if _is_only_in_graphs(kernels[0]):
+        warnings += (f"{kernels[0].name} ran only inside CUDA graphs, so it cannot be captured or profiled.",)
     return replace(survey, kernels=kernels, warnings=warnings, next_commands=_next_commands(kernels, survey.command))
 
 
@@ -66,10 +68,16 @@ def _losses(processes: Sequence[WatchedProcess], was_stopped: bool) -> Iterator[
 
 
 def _next_commands(kernels: Sequence[SurveyedKernel], survey_command: str) -> tuple[str, ...]:
-    """For the kernel that takes the most time, and the one that does of those that can be tuned."""
+    """Of the kernels that can be captured: the one that takes the most time, and the tunable one that does."""
     symbols = [kernel.symbol for kernel in kernels]
-    chosen = dict.fromkeys([symbols[0], *[kernel.symbol for kernel in kernels if kernel.tunable][:1]])
+    capturable = [kernel for kernel in kernels if not _is_only_in_graphs(kernel)]
+    tunable = [kernel for kernel in capturable if kernel.tunable]
+    chosen = dict.fromkeys(kernel.symbol for kernel in capturable[:1] + tunable[:1])
     return tuple(
         shlex.join(["tuner", "profile", unambiguous_name(symbol, symbols), "--run", survey_command])
         for symbol in chosen
     )
+
+
+def _is_only_in_graphs(kernel: SurveyedKernel) -> bool:
+    return all(shape.in_graphs == shape.launches for shape in kernel.shapes)
