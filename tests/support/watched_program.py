@@ -33,6 +33,9 @@ DRIVER_API, RESOURCE = 1, 3  # CUPTI's domains, and then its events.
 MODULE_LOADED, ALLOCATE, LAUNCH, MAP = 6, 243, 307, 551
 INVALID_VALUE, MULTIPLE_SUBSCRIBERS = 1, 39
 MODULE = 77
+FORWARDER = """int (*to_{0})(long, long, long, long);
+int {0}(long a, long b, long c, long d) {{ return to_{0}(a, b, c, d); }}
+"""
 
 
 class Call(Structure):
@@ -60,10 +63,7 @@ def _library(soname, names):
     path = user_cache() / f"stand-in-{len(names)}-{soname}"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        code = "".join(
-            f"int (*to_{n})(long, long, long, long);\nint {n}(long a, long b, long c, long d) {{ return to_{n}(a, b, c, d); }}\n"
-            for n in names
-        )
+        code = "".join(FORWARDER.format(name) for name in names)
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
             options = [
                 "-shared",
@@ -88,6 +88,7 @@ class Gpu:
         binary = compile_here(
             HostCompiler(), Program("k.cu", (("k.cu", source),), (), entries, "sm_90", False, variables)
         )
+        self._variables = dict(zip(variables, binary.variables, strict=True))
         self.device = EmulatedDevice()
         self._module = self.device.load(binary)
         self._symbols = [function.symbol.encode() for function in binary.functions]
@@ -132,7 +133,7 @@ class Gpu:
         return found if found[1:] else found[0]
 
     def variable(self, name):
-        return self.device.variable(self._module, f"{name}_0")[0]
+        return self.device.variable(self._module, self._variables[name])[0]
 
     def launch(self, name, grid, *values, packed=False):
         """Of blocks of 32. An int is an address, and any other value is NumPy's."""

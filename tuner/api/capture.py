@@ -83,7 +83,7 @@ def capture(
                 listener.step(f"Recording launch {number:,} of {names.short_name(paused.symbol)}")
                 prover.start(device or 0)
                 taken.append(staging / str(len(taken)))
-                return record(paused, number, taken[-1], origin)
+                return record(paused, number, taken[-1], origin, listener.note)
 
             listener.step(f"Running {command} to record it")
             recordings = Picker(name, picks, record_one).run(command, stop)

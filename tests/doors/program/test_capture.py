@@ -1,7 +1,6 @@
 """Captures of programs on the emulator, by the real watcher."""
 
 import json
-import os
 import shutil
 import signal
 import stat
@@ -26,12 +25,16 @@ __device__ float results[32];
 #define I (blockIdx.x * 32 + threadIdx.x)
 __global__ void twice(const float* x, float* out, int step) { out[I * step] = 2 * x[I]; }
 __global__ void add(const float* x, float* sums) { sums[I] += x[I]; }
-__global__ void gather(const float* const* rows, const float** chosen) { chosen[I] = rows[rows[0][I] > rows[1][I]] + I; }
+__global__ void gather(const float* const* rows, const float** chosen) {
+  chosen[I] = rows[rows[0][I] > rows[1][I]] + I;
+}
 __global__ void span(const float* begin, const float* end, float* out) { out[I] = end - begin == 64 ? begin[I] : 0; }
 __global__ void weigh() { results[I] = 1 + I * weights[I % 4]; }
 __global__ void look_up(const unsigned long* at, const float* x, float* out) { out[I] = x[at[I]]; }
 // In the program, this launch errs by `error`.
-__global__ void erring(const float* x, float* out, float error) { out[I] = x[I] * (1 + error * !!getenv("TUNER_WATCH")); }
+__global__ void erring(const float* x, float* out, float error) {
+  out[I] = x[I] * (1 + error * !!getenv("TUNER_WATCH"));
+}
 __global__ void only_reads(const float* x) {}
 """
 NAMES = ["twice", "add", "gather", "span", "weigh", "look_up", "erring", "only_reads"]
@@ -48,7 +51,10 @@ THRICE = "for grid in 1, 2, 2: gpu.launch('twice', grid, x, out, one)"
 @pytest.fixture(autouse=True)
 def _emulated_cubins(emulated, monkeypatch):
     """The emulator's images are not cubins."""
-    variables = [ModuleVariable("weights_0", 16, True, bytes(16)), ModuleVariable("results_0", 128, False, bytes(128))]
+    variables = [
+        ModuleVariable("variable_0_0", 16, True, bytes(16)),
+        ModuleVariable("variable_0_1", 128, False, bytes(128)),
+    ]
     monkeypatch.setenv("PYTHONPATH", child_environment()["PYTHONPATH"])
     monkeypatch.setattr(cubins, "has_kernel", lambda path, symbol: symbol.encode() in path.read_bytes())
     monkeypatch.setattr(cubins, "registers_of", lambda *_: 32)
@@ -84,11 +90,15 @@ def assert_replays(folder="taken"):
     assert row.time_ns, row.reason
 
 
+def files_in(folder="."):
+    return sorted(path.name for path in Path(folder).iterdir())
+
+
 def assert_nothing_is_left():
-    assert os.listdir() == ["kernels.cu"]
+    assert files_in() == ["kernels.cu"]
 
 
-def test_a_capture_is_a_private_kernel_for_bench_profile_and_report(cli, capfd):
+def test_a_capture_is_a_private_kernel_for_bench_profile_and_report(cli):
     (taken,) = cli("capture", "0_0", "--run", program(THRICE), "-o", "taken", "--grid", "2", "--json").json
     assert (taken["launch"], taken["grid"], taken["memory_bytes"], taken["exact"]) == (2, [2, 1, 1], 512, True)
     assert {stat.S_IMODE(path.stat().st_mode) for path in (Path("taken"), *Path("taken").iterdir())} == {0o700, 0o600}
@@ -149,12 +159,14 @@ def test_arrays_in_one_allocation_are_told_apart_and_only_written_bytes_are_spoi
         ),
         (
             "gather",
-            "gpu.launch('gather', 2, gpu.allocate(np.uint64([x, gpu.allocate(X[::-1].copy())])), gpu.allocate(np.zeros(64)))",
+            "table = gpu.allocate(np.uint64([x, gpu.allocate(X[::-1].copy())]))\n"
+            "gpu.launch('gather', 2, table, gpu.allocate(np.zeros(64)))",
             ["input", "inout", "input", "input"],
         ),
         (
             "twice",
-            "X2 = np.append(X, np.uint64([gpu.allocate(X)]).view('f4')); gpu.launch('twice', 2, gpu.allocate(X2), out, one)",
+            "X2 = np.append(X, np.uint64([gpu.allocate(X)]).view('f4'))\n"
+            "gpu.launch('twice', 2, gpu.allocate(X2), out, one)",
             ["input", "output"],
         ),
     ],
@@ -257,7 +269,7 @@ def test_a_capture_that_would_not_fit_is_refused_before_it_is_written(monkeypatc
     written = []
 
     def nearly_full(folder):
-        written.extend(os.listdir(folder))
+        written.extend(files_in(folder))
         return SimpleNamespace(free=2**26 + 1000)
 
     monkeypatch.setattr(shutil, "disk_usage", nearly_full)
@@ -282,7 +294,7 @@ def test_the_users_files_are_never_replaced(theirs):
 def test_bad_options_are_refused_before_anything_runs(options):
     with pytest.raises(tuner.BadInput):
         tuner.capture("twice", **{"run": "touch ran", "output": "taken"} | options)
-    assert not os.listdir()
+    assert not files_in()
 
 
 def test_a_damaged_capture_names_the_file(cli):
@@ -308,4 +320,4 @@ def test_ctrl_c_ends_the_program_and_leaves_nothing():
     until(Path("started").exists)
     children = psutil.Process(process.pid).children(recursive=True)
     process.send_signal(signal.SIGINT)
-    assert (process.wait(20), all_gone(children), sorted(os.listdir())) == (130, True, ["kernels.cu", "started"])
+    assert (process.wait(20), all_gone(children), files_in()) == (130, True, ["kernels.cu", "started"])

@@ -43,7 +43,7 @@ class Recording:
     device: int
 
 
-def record(launch: PausedLaunch, number: int, folder: Path, build: Build) -> Recording:
+def record(launch: PausedLaunch, number: int, folder: Path, build: Build, note: Callable[[str], None]) -> Recording:
     """`number` says which of the kernel's launches it is. The launch has then run, and the program is still paused."""
     seconds = time_limit("TUNER_TRIAL_TIMEOUT", 30)
     launch.wait(seconds, "the work that was queued before it")
@@ -64,7 +64,7 @@ def record(launch: PausedLaunch, number: int, folder: Path, build: Build) -> Rec
     ptx = code_files.ptx_of(launch.symbol, cubin, launch.read_host, loaded and loaded.address, build.kept)
     if ptx:
         (folder / PTX).write_text(ptx)
-    sources = code_files.sources_of(cubin, launch.symbol, build.root)
+    sources = code_files.sources_of(cubin, launch.symbol, build.root, note)
     capture = Capture(
         symbol=launch.symbol,
         launch=number,
