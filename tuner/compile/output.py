@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tuner.compile.program import Function
 
-_MOST_LOG_LINES = 12  # About three errors, with their source lines. Later ones mostly follow from those.
+MOST_LOG_LINES = 12  # About three errors, with their source lines. Later ones mostly follow from those.
 
 
 class Output(NamedTuple):
@@ -20,7 +20,12 @@ class Output(NamedTuple):
 def first_errors(log: str) -> str:
     lines = [line for line in log.replace("\0", "").splitlines() if line.strip() and not line.startswith("ptxas info")]
     first = next((index for index, line in enumerate(lines) if "error" in line or "fatal" in line), 0)
-    return "\n".join(line[:300] for line in lines[first : first + _MOST_LOG_LINES])
+    return excerpt(lines[first:])
+
+
+def excerpt(lines: list[str]) -> str:
+    """As much of their start as suits a message."""
+    return "\n".join(line[:300] for line in lines[:MOST_LOG_LINES])
 
 
 def described(log: str, symbol: str) -> Function:

@@ -91,6 +91,12 @@ def test_sources_are_those_of_that_kernel_and_no_toolkits():
     assert sources_of(small("plain.cubin", "-cubin", "-arch=sm_90"), "tiles", Path()) == {}
 
 
+def test_a_tree_under_a_folder_with_a_toolkits_name_keeps_its_headers():
+    Path("cuda/tree/include").mkdir(parents=True)
+    cubin, _ = nvcc("cuda/tree/include", "a.cubin", "-cubin", "-arch=sm_90", "-lineinfo", source=SMALL)
+    assert list(sources_of(cubin, "tiles", Path("cuda/tree")).values()) == [("include/module.cu", SMALL)]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("change", ["shorter", "newer than the build", "another size", "another time"])
 def test_a_source_that_has_changed_is_left_out_with_a_note(change):

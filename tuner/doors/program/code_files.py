@@ -62,7 +62,7 @@ def sources_of(
         note(f"The profile will have no source lines: {error}")
         return {}
     stamps = tables.source_stamps()
-    names = _names([path for path in last_lines if not is_library(path)], root)
+    names = _names([path for path in last_lines if _is_own(path, root)], root)
     sources = {}
     for path, name in names.items():
         try:
@@ -88,6 +88,12 @@ def _last_lines(image: bytes, symbol: str) -> dict[str, int]:
         for path, line in calls:
             last[path] = max(last[path], line)
     return last
+
+
+def _is_own(path: str, root: Path) -> bool:
+    """The folders above the tree do not count, or all headers in /home/nvidia/project/include would be a library's."""
+    real = Path(os.path.realpath(root / path))
+    return not is_library(f"/{real.relative_to(root.resolve())}" if real.is_relative_to(root.resolve()) else path)
 
 
 def _names(paths: list[str], root: Path) -> dict[str, str]:

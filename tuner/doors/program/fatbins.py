@@ -1,4 +1,4 @@
-"""The PTX in what a program gave the driver to load, read from the program's memory."""
+"""The PTX in fatbins: those in a running program's memory, and those in the files of a build."""
 
 import struct
 import subprocess
@@ -73,14 +73,19 @@ def _string_at(read: Read, address: int) -> str:
 
 
 def _unpacked(fatbin: bytes) -> list[str]:
-    """Of several cuobjdump, only some may know how it is compressed."""
+    with tempfile.TemporaryDirectory(prefix="tuner-") as name:
+        path = Path(name, "module.fatbin")
+        path.write_bytes(fatbin)
+        return [one.read_text(errors="replace") for one in extract_ptx(path, path.parent)]
+
+
+def extract_ptx(path: Path, folder: Path) -> list[Path]:
+    """From a fatbin, or an object or a program that has some. Of several cuobjdump, only some may know its format."""
     programs = list(toolkit_programs("cuobjdump", "TUNER_CUOBJDUMP"))
     if not programs:
         raise TunerError("cuobjdump was not found. Run: pip install nvidia-cuda-cuobjdump")
-    with tempfile.TemporaryDirectory(prefix="tuner-") as folder:
-        Path(folder, "module.fatbin").write_bytes(fatbin)
-        for program in programs:
-            command = [program, "--extract-ptx", "all", "module.fatbin"]
-            if subprocess.run(command, cwd=folder, capture_output=True, check=False).returncode == 0:
-                return [path.read_text(errors="replace") for path in sorted(Path(folder).glob("*.ptx"))]
+    for program in programs:
+        command = [program, "--extract-ptx", "all", str(path)]
+        if subprocess.run(command, cwd=folder, capture_output=True, check=False).returncode == 0:
+            return sorted(folder.glob("*.ptx"))
     return []

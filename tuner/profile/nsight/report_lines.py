@@ -14,14 +14,18 @@ from tuner.profile.nsight.source_page import Sass, lines_of, read_code, read_pla
 from tuner.store.lines import SourceLine, numbered, with_text
 
 MOST_LAUNCHES = 64  # Of an imported report. The page has a row for every instruction of each.
-_LIBRARY = re.compile(r"^/usr/include/|/(cuda(-[\d.]+)?|nvidia|targets|Library)/(.*/)?include/", re.IGNORECASE)
+_LIBRARY = re.compile(
+    r"^/usr/include/|/(cuda(-[\d.]+)?|nvidia|targets|Library|gcc|(site|dist)-packages)/(.*/)?include/"
+    r"|-packages/triton/language/",
+    re.IGNORECASE,
+)
 _CUBIN = re.compile(CUBIN_START, re.DOTALL)
 
 SourcePage = Callable[[str], str]  # Takes what --print-source does.
 
 
 def is_library(path: str) -> bool:
-    """Whether it is a header of the toolkit or of the system."""
+    """Whether it is a header of the toolkit, of the system or of an installed package."""
     return bool(_LIBRARY.search(path.replace("\\", "/")))
 
 
