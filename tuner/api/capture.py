@@ -11,6 +11,7 @@ from tuner.doors.program import names
 from tuner.doors.program.capture_folder import publish, staging_for
 from tuner.doors.program.paused_launch import PausedLaunch, Unreplayable
 from tuner.doors.program.picking import ONLY_IN_GRAPHS, Pick, Picker
+from tuner.doors.program.private_copy import rebuilt
 from tuner.doors.program.proof import Proved, Prover
 from tuner.doors.program.recording import Build, Recording, record
 from tuner.doors.program.running import USUAL_TIMEOUT_S, Command
@@ -117,8 +118,6 @@ def _built(
     if build is None:
         yield command, Build(Path.cwd())
         return
-    from tuner.doors.program.private_copy import rebuilt
-
     listener.step("Building a private copy, with line information")
     with rebuilt(Path.cwd(), build, command.timeout_s, leave_out) as copy:
         yield replace(command, text=copy.command(command.text), folder=copy.root), Build(copy.root, copy.kept)

@@ -140,7 +140,7 @@ def test_arrays_in_one_allocation_are_told_apart_and_only_written_bytes_are_spoi
     ("name", "python", "expected"),
     [
         ("add", "gpu.launch('add', 2, x, gpu.allocate(X), packed=True)", ["input", "inout"]),
-        ("span", "a, b = gpu.allocate(X, -X); gpu.launch('span', 2, a, b, out)", ["input", "output"]),
+        ("span", "gpu.launch('span', 2, *gpu.allocate(X, -X, 0 * X))", ["input", "output"]),
         ("span", "a = gpu.allocate(X); gpu.launch('span', 2, a, a + 256, out)", ["input", "output"]),
         (
             "twice",

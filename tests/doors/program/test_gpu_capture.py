@@ -12,6 +12,7 @@ from filelock import FileLock
 
 import tuner
 from tuner.compile.nvcc import find_nvcc
+from tuner.device.nvml import glance
 from tuner.doors.program.capture_format import read_capture
 
 pytestmark = pytest.mark.gpu
@@ -22,7 +23,7 @@ UNCOALESCED = 1 + next(at for at, line in enumerate(SOURCE.read_text().splitline
 
 def build_line(source, program):
     libraries = Path(find_nvcc()).resolve().parents[1] / "lib"
-    return shlex.join([find_nvcc(), "-arch=native", f"-L{libraries}", str(source), "-o", str(program)])
+    return shlex.join([find_nvcc(), f"-arch=sm_{glance(0)[1]}", f"-L{libraries}", str(source), "-o", str(program)])
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,7 @@
 """Which words of a recording are pointers, and into what. Only a replay can tell, so there may be several guesses."""
 
 from collections.abc import Iterator, Mapping
-from itertools import pairwise
+from itertools import combinations, islice, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from tuner.doors.program.recording import Recording
 from tuner.model.parameter import POINTER_BYTES
 from tuner.model.relocation import POINTER, Pointers
 
+_MOST_GUESSES_OF_ENDS = 8  # A wrong one may cost a new worker.
 _MOST_REGIONS = 64  # Of one allocation. Each costs a launch or two.
 
 
@@ -57,27 +58,31 @@ def readings(recording: Recording) -> Iterator[Reading]:
         if not changed.issubset(reading.capture.memory):  # It has written where these pointers do not lead.
             continue
         yield reading
-        if with_ends := _with_ends(recording.capture, found):
-            yield _reading(recording.capture, with_ends)
+        ends = list(_possible_ends(recording.capture, found))
+        choices = (some for count in range(1, len(ends) + 1) for some in combinations(ends, count))
+        for chosen in islice(choices, _MOST_GUESSES_OF_ENDS):
+            guess = {name: table.copy() if name.startswith("parameter") else table for name, table in found.items()}
+            for name, index, start in chosen:
+                guess[name]["start"][index] = start
+            yield _reading(recording.capture, guess)
 
 
 def _parameters(capture: Capture) -> dict[str, bytes]:
     return {f"{parameter_name(at)}.before": bytes.fromhex(text) for at, text in enumerate(capture.parameters)}
 
 
-def _with_ends(capture: Capture, pointers: Mapping[str, Found]) -> dict[str, Found] | None:
-    """Where one allocation ends and the next starts, a pointer that follows one into the first may be its end."""
+def _possible_ends(capture: Capture, pointers: Mapping[str, Found]) -> Iterator[tuple[str, int, int]]:
+    """Where one allocation ends and the next starts, a pointer that follows one into the first may be its end.
+
+    Each has its parameter, its place among that one's pointers, and the first allocation's start.
+    """
     ends = {one.address: one.address + one.size for one in capture.allocations}
-    changed = {name: found.copy() for name, found in pointers.items()}
-    has_any, previous = False, 0
+    previous = 0
     for name, data in _parameters(capture).items():
-        for pointer in changed.get(name, ()):
-            start = int(pointer["start"])
-            if int.from_bytes(data[pointer["offset"] :][:POINTER_BYTES], "little") == start == ends.get(previous):
-                pointer["start"] = previous
-                has_any = True
+        for index, (offset, start) in enumerate(pointers[name].tolist() if name in pointers else ()):
+            if int.from_bytes(data[offset : offset + POINTER_BYTES], "little") == start == ends.get(previous):
+                yield name, index, previous
             previous = start
-    return changed if has_any else None
 
 
 def _reading(capture: Capture, pointers: Mapping[str, Found]) -> Reading:
