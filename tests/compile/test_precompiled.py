@@ -10,6 +10,7 @@ from support.nvcc_builds import MODULE, assembled, needs_nvcc, nvcc
 from tuner.compile.cache import BinaryCache, compile_here
 from tuner.compile.compiler import CudaCompiler
 from tuner.compile.cubin import Cubin
+from tuner.compile.disassembly import spills_in
 from tuner.compile.pool import CompilePool
 from tuner.compile.program import Function, Program
 from tuner.doors.program.cubins import has_kernel, variables_of
@@ -111,6 +112,11 @@ def test_the_cubin_tells_what_ptxas_reported(built, symbol):
     assert binary.functions == (Function(symbol, registers, 256 * (symbol == "tiles"), spills),)
     assert bool(spills) == (symbol == "spills")
     assert (binary.image, binary.variables, binary.code) == (code.cubin.read_bytes(), ("weights",), "digest")
+
+
+def test_spills_with_no_marks_are_told_from_local_arrays_and_arguments():
+    stores = "STL [R1], R2 ;\nSTL.64 [R1+0x8], R4 ;\n"
+    assert [spills_in(stores + load) for load in ("LDL R2, [R1] ;", "LDL R2, [R7+0x4] ;", "")] == [12, 0, 0]
 
 
 def test_the_cache_gets_no_copy(built, monkeypatch, tmp_path):

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from emulator.compiler import HostCompiler
@@ -9,11 +10,13 @@ from emulator.device import EmulatedDevice
 
 import tuner
 from tuner.api import choose
+from tuner.compile.nvrtc import Nvrtc
 from tuner.compile.program import program_for
 from tuner.device.loaded import LoadedVariant
 from tuner.errors import BadInput
 from tuner.measure.listener import Listener
 from tuner.model.machine_code import MachineCode
+from tuner.profile import collecting
 from tuner.workspace import Workspace
 
 
@@ -65,3 +68,15 @@ def test_ncu_takes_it_by_its_symbol(compiled, fake_ncu):
     profiled = tuner.profile("toy", "default")
     assert profiled.profiles[0].duration_ns == 1000
     assert profiled.report.is_file()
+
+
+@pytest.mark.slow
+def test_the_checking_kernels_get_other_names_than_a_kernel_that_has_one_of_theirs(compiled):
+    def symbols(entry):
+        kernel = replace(compiled, launches=(replace(compiled.launches[0], entry=entry),))
+        testbed = SimpleNamespace(kernel=kernel, gpu=EmulatedDevice().gpu, pool=SimpleNamespace(submit=Nvrtc().compile))
+        return {function.symbol for function in collecting._checks(testbed).functions}
+
+    usual = symbols("scale")
+    assert "copy_bytes" in usual
+    assert usual.isdisjoint(symbols("copy_bytes"))

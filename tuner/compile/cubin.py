@@ -38,7 +38,7 @@ _RESERVED_SHARED = 1024  # From Hopper on, a kernel's section of shared memory s
 # Attributes, in .nv.info and .nv.compat.
 _SIZED = 4  # The format whose value follows its header.
 _REGISTER_COUNT = 0x2F
-_ANNOTATIONS = 0x55
+_FRAME_SIZE = 0x11
 _ARCH_SPECIFIC = 9
 
 
@@ -110,19 +110,16 @@ class Cubin:
         return self._functions[symbol]
 
     def registers(self, symbol: str) -> int:
-        wanted = struct.pack("<I", self.index_of(symbol))
-        for value in self._attributes(".nv.info", _REGISTER_COUNT):
-            if value.startswith(wanted):
-                return int.from_bytes(value[4:8], "little")
-        return self._field(f".text.{symbol}", "info") >> 24  # Where older compilers put it.
+        """Older compilers put the count in the header of the kernel's section."""
+        return self._figure(symbol, _REGISTER_COUNT) or self._field(f".text.{symbol}", "info") >> 24
 
     def static_shared(self, symbol: str) -> int:
         reserved = _RESERVED_SHARED if self.target.capability >= HOPPER else 0
         return max(self._field(f".nv.shared.{symbol}", "size") - reserved, 0)
 
-    def has_annotations(self, symbol: str) -> bool:
-        """ptxas marks spills so."""
-        return any(self._attributes(f".nv.info.{symbol}", _ANNOTATIONS))
+    def stack_frame(self, symbol: str) -> int:
+        """Its bytes, which hold spills and local arrays."""
+        return self._figure(symbol, _FRAME_SIZE)
 
     def reached_from(self, symbol: str) -> dict[str, int | None]:
         """A kernel and all that it calls. Each has its index, unless the driver supplies it."""
@@ -198,6 +195,12 @@ class Cubin:
 
     def _symbol_name(self, index: int) -> str:
         return _string(self._symbol_strings, int(self._symbols["name"][index]))
+
+    def _figure(self, symbol: str, attribute: int) -> int:
+        """Of a kernel, or 0."""
+        index = struct.pack("<I", self.index_of(symbol))
+        values = (value[4:8] for value in self._attributes(".nv.info", attribute) if value.startswith(index))
+        return int.from_bytes(next(values, b""), "little")
 
     def _attributes(self, section: str, wanted: int) -> Iterator[bytes]:
         """The values of that one."""

@@ -33,7 +33,8 @@ _ROW = re.compile(
     | /\*(?P<offset>[0-9a-f]+)\*/\s+{OPCODE})""",
     re.MULTILINE | re.VERBOSE,
 )
-_SPILL = re.compile(r"\b(STL[\w.]*)\s.*SpillRefill")
+_LOCAL_ACCESS = re.compile(r"\b((?:STL|LDL)[\w.]*)\s(.*)")
+_FIXED_SLOT = re.compile(r"\[R1(\+0x\w+)?\]")  # R1 is the stack pointer.
 
 Place = tuple[str, int]  # A file and a line of it.
 Calls = tuple[Place, ...]  # An instruction's line, and then each call that it was inlined through.
@@ -76,9 +77,18 @@ def opcodes_of(cubin: bytes, kernel: str) -> list[str]:
 
 
 def spilled_bytes(cubin: bytes, kernel: str) -> int:
-    """Of its stores that ptxas has marked as spills. nvdisasm shows the marks only with its analysis of dataflow."""
-    listing = _listing(cubin, *_only([Cubin(cubin).index_of(kernel)]), dataflow=True)
-    return sum(map(width_of, _SPILL.findall(listing)))
+    """Of its stores. nvdisasm shows ptxas's marks on spills only with its analysis of dataflow."""
+    return spills_in(_listing(cubin, *_only([Cubin(cubin).index_of(kernel)]), dataflow=True))
+
+
+def spills_in(listing: str) -> int:
+    """An older ptxas marks none. A stack that is read back, and only at fixed places, holds nothing else."""
+    accesses = _LOCAL_ACCESS.findall(listing)
+    spills = [opcode for opcode, operands in accesses if "SpillRefill" in operands]
+    is_read_back = any(opcode.startswith("LDL") for opcode, _ in accesses)
+    if not spills and is_read_back and all(_FIXED_SLOT.search(operands) for _, operands in accesses):
+        spills = [opcode for opcode, _ in accesses]
+    return sum(width_of(opcode) for opcode in spills if opcode.startswith("STL"))
 
 
 def opcodes_by_line(cubin: bytes, kernel: str = "") -> dict[int, list[str]]:

@@ -50,7 +50,7 @@ def precompiled(program: Program, code: MachineCode, nvrtc: Nvrtc) -> Binary:
     check_gpu(cubin.target.capability, cubin.target.is_specific, program.arch)
     (symbol,) = program.entries
     spills = 0
-    if cubin.has_annotations(symbol):
+    if cubin.stack_frame(symbol):
         with suppress(TunerError):  # A kernel that nvdisasm cannot read can still be timed.
             spills = spilled_bytes(image, symbol)
     function = Function(symbol, cubin.registers(symbol), cubin.static_shared(symbol), spills)

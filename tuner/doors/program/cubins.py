@@ -13,6 +13,7 @@ _GLOBALS = (".nv.global", ".nv.global.init")
 _COMPILERS_OWN = re.compile(
     r"\$str|__unnamed_\d|__const_\$|__T\d+$|__cudart_"  # Strings, local arrays' initial values, and math tables.
     r"|__nv_static_.*cuda_device_runtime|cudartError|__CNPRT_"  # The device runtime's.
+    r"|_ZN\d+_INTERNAL_\w*(4cuda3std|6thrust)"  # The empty function objects of the toolkit's headers.
 )
 
 _BY_CALL = {
