@@ -179,6 +179,7 @@ def test_counts_have_lines_from_the_ptx_or_else_from_the_cubin(embedded):
 
 
 @pytest.mark.parametrize("embedded", [False, True])
+@pytest.mark.slow
 def test_ptx_in_tritons_manner_is_counted(embedded):
     ptx = Path("scale.ptx")
     ptx.write_text(AS_TRITON)

@@ -41,6 +41,7 @@ def compiled(emulated, toy, monkeypatch):
     return kernel
 
 
+@pytest.mark.slow
 def test_it_is_timed_but_only_on_its_own_architecture(compiled, monkeypatch):
     assert tuner.bench("toy", "default", baselines=False)[0].time_ns > 0
     monkeypatch.setenv("EMULATOR_ARCH", "sm_80")
