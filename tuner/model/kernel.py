@@ -19,6 +19,7 @@ from tuner.model.listing import ListedVariant, Listing
 from tuner.model.machine_code import MachineCode
 from tuner.model.parameter import POINTER_BYTES, TENSOR_MAP_BYTES
 from tuner.model.problem import Dimension, Problem
+from tuner.model.program_source import ProgramSource
 from tuner.model.space import Variant
 from tuner.model.tensor_map import TensorMap
 from tuner.model.tunable import Tunable
@@ -131,6 +132,7 @@ class Kernel(Tunable):
     fixed_scalars: Mapping[str, int] = field(default_factory=dict)  # Those that decide its arrays' sizes there.
     listing: Listing | None = None  # Each variant's sources, macros and launch, in place of the formulas above.
     machine_code: MachineCode | None = None  # A capture's, in place of compiling the sources.
+    program: ProgramSource | None = None  # Of one that is tuned inside its program, and so is exported as a patch.
     warm_cache: bool = False  # It is always timed with the L2 as the launch before left it.
     returned: Returned | None = None
     checked_with: Mapping[str, str] = field(default_factory=dict)  # By float array, how its made-up values were drawn.
