@@ -12,7 +12,7 @@ from conftest import query
 from support.fake_program import add_process, playing, work
 
 import tuner
-from tuner.doors.program import definitions
+from tuner.doors.program import source_tree
 from tuner.doors.program.records import COPY, FILL
 
 pytestmark = pytest.mark.usefixtures("emulated")
@@ -134,7 +134,7 @@ def test_among_namesakes_the_programs_own_file_wins_or_all_are_given(cli):
 
 
 def test_a_search_that_is_cut_short_says_so(monkeypatch):
-    monkeypatch.setattr(definitions, "_MOST_ENTRIES", 3)
+    monkeypatch.setattr(source_tree, "_MOST_ENTRIES", 3)
     write({"a/b/c/d/app.cu": "__global__ void saxpy() {}"})
     with pytest.warns(UserWarning, match="too large to search"):
         assert not tuner.survey(one_launch_each(SAXPY)).kernels[0].tunable

@@ -1,9 +1,7 @@
 """Finding where a tree of sources defines the kernels that a program launched."""
 
-import contextlib
-import os
 import re
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,16 +9,10 @@ from typing import NamedTuple
 
 from tuner.compile.cpp.tokens import WORD, Token, tokenize
 from tuner.doors.program.names import function_name, namespaces, replacing_bad_bytes
-from tuner.text import MAX_BYTES
+from tuner.doors.program.source_tree import CPP_SUFFIXES, TreeSearch
 
-# Each of these takes a second or two, in case the current folder is a home or the root.
-_MOST_ENTRIES = 100_000
-_MOST_READ_BYTES = 128 * 2**20
-_MOST_PARSED_BYTES = 4 * 2**20
+_MOST_PARSED_BYTES = 4 * 2**20  # A second or two.
 _LONGEST_HEAD = 2000  # Tokens from __global__ to the body.
-_SUFFIXES = (".cu", ".cuh", ".h", ".hh", ".hpp", ".hxx", ".c", ".cc", ".cpp", ".cxx", ".inl", ".inc", ".py")
-_OTHERS_FOLDERS = ("site-packages", "dist-packages", "node_modules", "__pycache__", "CMakeFiles")
-_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 _TRITON = re.compile(r"^[ \t]*@(?:triton\.)?jit\b(?:(?!\bdef\b).){0,2000}\bdef\s+(\w+)", re.MULTILINE | re.DOTALL)
 
 
@@ -45,9 +37,9 @@ def find_definitions(root: Path, symbols: Collection[str], programs: Collection[
     wanted = defaultdict[str, list[str]](list)
     for symbol in symbols:
         wanted[function_name(symbol)].append(symbol)
-    search = _Search(root)
+    search = TreeSearch(root)
     ranked = defaultdict[str, list[tuple[int, bool, Definition]]](list)
-    for path, text, words in search.files_with(wanted):
+    for path, text, words in _files_with(search, wanted):
         for name, offset, is_triton in _defined_in(text, path.suffix == ".py"):
             file = replacing_bad_bytes(str(path.relative_to(root)))
             definition = Definition(file, text.count("\n", 0, offset) + 1, is_triton)
@@ -62,64 +54,29 @@ def find_definitions(root: Path, symbols: Collection[str], programs: Collection[
     return found
 
 
-class _Search:
-    """Goes through a tree, the shallow folders first, within limits."""
-
-    def __init__(self, root: Path) -> None:
-        self._root = root
-        self.was_cut_short = False
-
-    def files_with(self, names: Collection[str]) -> Iterator[tuple[Path, str, set[str]]]:
-        """Those that may define a kernel with one of the names, each with its text and its words."""
-        read = parsed = 0
-        for path in self._sources():
-            data = b""
-            with contextlib.suppress(OSError):
-                if path.is_file() and path.stat().st_size <= MAX_BYTES:
-                    data = path.read_bytes()
-            read += len(data)
-            if b"__global__" in data or (b"triton" in data and b"jit" in data):
-                text = data.decode(errors="replace").replace("\r\n", "\n")
-                words = set(WORD.findall(text))
-                if not words.isdisjoint(names):
-                    parsed += len(data)
-                    yield path, text, words
-            if read > _MOST_READ_BYTES or parsed > _MOST_PARSED_BYTES:
-                self.was_cut_short = True
-                return
-
-    def _sources(self) -> Iterator[Path]:
-        folders = deque([self._root])
-        seen = 0
-        while folders:
-            folder = folders.popleft()
-            entries = list[os.DirEntry[str]]()
-            with contextlib.suppress(OSError), os.scandir(folder) as listing:
-                for entry in listing:
-                    seen += 1
-                    if seen > _MOST_ENTRIES:
-                        self.was_cut_short = True
-                        return
-                    entries.append(entry)
-            if folder != self._root and any(entry.name in _ENVIRONMENT_MARKS for entry in entries):
-                continue
-            for entry in sorted(entries, key=lambda entry: entry.name):
-                if entry.name.startswith(".") or entry.name in _OTHERS_FOLDERS:
-                    continue
-                if entry.is_dir(follow_symlinks=False):
-                    folders.append(Path(entry.path))
-                elif entry.name.endswith(_SUFFIXES):
-                    yield Path(entry.path)
+def _files_with(search: TreeSearch, names: Collection[str]) -> Iterator[tuple[Path, str, set[str]]]:
+    """Those that may define a kernel with one of the names, each with its text and its words."""
+    parsed = 0
+    for path, data in search.files((*CPP_SUFFIXES, ".py")):
+        if b"__global__" in data or (b"triton" in data and b"jit" in data):
+            text = data.decode(errors="replace").replace("\r\n", "\n")
+            words = set(WORD.findall(text))
+            if not words.isdisjoint(names):
+                parsed += len(data)
+                yield path, text, words
+        if parsed > _MOST_PARSED_BYTES:
+            search.was_cut_short = True
+            return
 
 
 def _defined_in(text: str, is_python: bool) -> Iterator[tuple[str, int, bool]]:
     """Each kernel's name, where that stands, and whether it is Triton's."""
     if is_python:
         yield from ((match[1], match.start(1), True) for match in _TRITON.finditer(text))
-    yield from ((name, offset, False) for name, offset in _global_functions(text))
+    yield from ((name, offset, False) for name, offset in global_functions(text))
 
 
-def _global_functions(text: str) -> Iterator[tuple[str, int]]:
+def global_functions(text: str) -> Iterator[tuple[str, int]]:
     """Those in strings too, where programs keep the source that they give to NVRTC."""
     tokens = tokenize(text)
     for index, token in enumerate(tokens):
@@ -128,7 +85,7 @@ def _global_functions(text: str) -> Iterator[tuple[str, int]]:
                 yield name.text, name.start
         elif token.directive is None and "__global__" in token.text and token.text.endswith(("'", '"')):
             start = token.text.index("__global__")
-            yield from ((name, token.start + start + at) for name, at in _global_functions(token.text[start:-1]))
+            yield from ((name, token.start + start + at) for name, at in global_functions(token.text[start:-1]))
 
 
 def _name_before_body(tokens: Sequence[Token]) -> Token | None:
