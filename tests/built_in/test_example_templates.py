@@ -57,7 +57,9 @@ def test_their_workloads_notice_a_small_slip(emulated, name, old, new):
 
 def test_the_package_has_no_word_of_them():
     files = [path for path in (TESTS.parent / "tuner").rglob("*.*") if path.suffix != ".pyc"]
-    assert [path for path in files if "rmsnorm" in path.read_text().lower() or '"reduce"' in path.read_text()] == []
+    in_ptx = '"bulk", "reduce"'  # Modifiers of cp.reduce.async.bulk, which counting must know.
+    texts = {path: path.read_text().replace(in_ptx, "") for path in files}
+    assert [path for path, text in texts.items() if "rmsnorm" in text.lower() or '"reduce"' in text] == []
 
 
 @pytest.mark.parametrize("name", ["reduce", "transpose"])

@@ -9,7 +9,7 @@ import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -62,16 +62,43 @@ def test_fifty_kills_at_random_moments_lose_no_finished_trial(toy, monkeypatch):
     assert "unfinished" in finish("runs")
 
 
+@contextmanager
+def hanging_tuner(toy):
+    """It is killed if the test fails, since it would keep the GPU's lock from all later tests."""
+    with start_tuner("tune", toy, "--set", "flaw=none,hang", "--set", "speed=1,4", "--jobs", "4") as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def pipe_that_a_compiler_reads():
+    with suppress(OSError):  # It has no reader yet.
+        return os.fdopen(os.open("never", os.O_WRONLY | os.O_NONBLOCK), "wb")
+
+
+def interrupt_a_hung_compile(process):
+    """Returns what the tuner printed, once it has ended with all its workers."""
+    with until(pipe_that_a_compiler_reads):
+        time.sleep(1)
+        workers = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(signal.SIGINT)
+        out, _ = process.communicate(timeout=2)
+    assert (process.returncode, all_gone(workers)) == (130, True)
+    return out
+
+
 def test_ctrl_c_ends_the_run_while_a_compiler_and_a_kernel_hang(toy):
+    never_compiles(toy, 4)  # Not the first variant, whose signature is read before any trial.
+    with hanging_tuner(toy) as process:
+        until(stored)
+        assert "Best so far" in interrupt_a_hung_compile(process)
+
+
+def test_ctrl_c_ends_the_run_while_the_first_variant_never_compiles(toy):
     never_compiles(toy, 1)
-    process = start_tuner("tune", toy, "--set", "flaw=none,hang", "--set", "speed=1,4", "--jobs", "4")
-    until(stored)
-    time.sleep(1)
-    workers = psutil.Process(process.pid).children(recursive=True)
-    process.send_signal(signal.SIGINT)
-    out, _ = process.communicate(timeout=2)
-    assert (process.returncode, "Best so far" in out) == (130, True)
-    assert all_gone(workers)
+    with hanging_tuner(toy) as process:
+        assert "Best so far" not in interrupt_a_hung_compile(process)
 
 
 def test_a_variant_that_never_finishes_compiling_costs_one_trial(toy, monkeypatch):

@@ -131,4 +131,5 @@ def test_it_does_on_a_gpu():
 
 
 def test_nvrtc_compiles_it():
-    assert len(Nvrtc().compile(checks_program("sm_90")).functions) == 4
+    symbols = {function.symbol for function in Nvrtc().compile(checks_program("sm_90")).functions}
+    assert symbols == {"check", "copy_bytes", "measure_mismatch", "poison_shared", "sketch"}

@@ -98,12 +98,14 @@ def test_with_no_gpu_an_unchecked_variant_must_be_asked_for(sly, cli, unplug, hi
         shutil.rmtree("kernels")
         edit(sly / "sly.cu", "2 * in[i]", "in[i] + in[i]")
     unplug()
-    for command in (["best"], ["export"], ["export", "default"], ["export", "--format", "cubin", "--arch", "sm_90"]):
+    for command in (["best"], ["export"], ["export", "best"], ["export", "--format", "cubin", "--arch", "sm_90"]):
         assert "no GPU here to check it on" in cli(command[0], sly, *command[1:], status=2).err
     assert not Path("kernels").exists()
     assert "finalists' checks" in tuner.best(sly, unchecked=True).risk
-    assert "may be wrong" in cli("export", sly, "--unchecked").out
-    assert "It may be wrong" in Path("kernels/sly.cuh").read_text()
+    for asking in ("--unchecked", "default"):  # To name a variant is to ask for it.
+        assert "may be wrong" in cli("export", sly, asking).out
+        assert "It may be wrong" in Path("kernels/sly.cuh").read_text()
+        shutil.rmtree("kernels")
 
 
 def test_with_no_gpu_a_variant_that_has_passed_takes_a_stale_winners_place(sly, unplug):
