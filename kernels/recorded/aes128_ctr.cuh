@@ -21,8 +21,8 @@
 // The time of a variant that does not say "timing-safe: yes" below may reveal the key and the data.
 // No mode here authenticates, and a CTR counter must never repeat under one key.
 //
-// Variant 0: method=hybrid_shared,table_warps=12,sliced_percent=19,tables=4,unroll=full,in_flight=2,grid=persistent
-//   8,876 Gbps on NVIDIA H200 (sm_90), size=1GiB.
+// Variant 0: method=hybrid_shared,table_warps=12,sliced_percent=19,tables=4,unroll=pairs,in_flight=4,grid=persistent
+//   8,882 Gbps on NVIDIA H200 (sm_90), size=1GiB.
 //   constant-time: no
 //   timing-safe: yes
 //
@@ -64,8 +64,8 @@
 //   size=1MiB          3  2,099 Gbps       100.0%  512KiB < size <= 2MiB
 //   size=4MiB          4  2,873 Gbps       100.0%  2MiB < size <= 8MiB
 //   size=16MiB         5  5,384 Gbps       100.0%  8MiB < size <= 45MiB
-//   size=128MiB        0  8,056 Gbps       100.0%  size > 45MiB
-//   size=1GiB          0  8,876 Gbps        99.9%  size > 45MiB
+//   size=128MiB        0  8,012 Gbps        99.5%  size > 45MiB
+//   size=1GiB          0  8,882 Gbps       100.0%  size > 45MiB
 //
 // constant-time: No address or branch in the source, the host's key schedule included, depends on the key
 // or the data. Lengths, counters and sector numbers are public. The machine code is not checked.
@@ -112,6 +112,10 @@ struct aes128_ctr_allow_replay {
 #ifdef TUNER_FORCE_VARIANT  // For a program that tests each variant, and defines this. -1 forces none.
 extern int tuner_forced_variant;
 #endif
+
+// The source gets its own values of these, with which it was checked. The including program gets its own back.
+#pragma push_macro("GPU_GRID_CONSTANT")
+#undef GPU_GRID_CONSTANT
 
 // nvcc expands no macro in a #pragma line, and a knob is one.
 #define TUNER_PRAGMA(...) _Pragma(#__VA_ARGS__)
@@ -1888,7 +1892,7 @@ namespace variant_0 {
 #define KNOB_round_keys parameters
 #pragma push_macro("KNOB_unroll")
 #undef KNOB_unroll
-#define KNOB_unroll full
+#define KNOB_unroll pairs
 #pragma push_macro("KNOB_slice_bytes")
 #undef KNOB_slice_bytes
 #define KNOB_slice_bytes 16
@@ -1897,7 +1901,7 @@ namespace variant_0 {
 #define KNOB_counter_cache off
 #pragma push_macro("KNOB_in_flight")
 #undef KNOB_in_flight
-#define KNOB_in_flight 2
+#define KNOB_in_flight 4
 #pragma push_macro("KNOB_block_size")
 #undef KNOB_block_size
 #define KNOB_block_size 512
@@ -2004,7 +2008,7 @@ static inline cudaError_t tuner_launch(TunerDerived& tuner_derived, const ::uint
   if (tuner_error != cudaSuccess) return tuner_error;
   tuner_resident_blocks = tuner_own_0.resident_blocks;
   const long long tuner_grid_0[3] = {
-      tuner_max(1, tuner_min(tuner_ceil_div(tuner_ceil_div((long long)bytes, 32), 512), ((long long)tuner_sm_count * (long long)tuner_resident_blocks))),
+      tuner_max(1, tuner_min(tuner_ceil_div(tuner_ceil_div((long long)bytes, 64), 512), ((long long)tuner_sm_count * (long long)tuner_resident_blocks))),
       1,
       1,
   };
@@ -3253,10 +3257,11 @@ static inline cudaError_t aes128_ctr_with_prepared(const aes128_ctr_prepared& tu
 
 #undef TUNER_UNROLL
 #undef TUNER_PRAGMA
+#pragma pop_macro("GPU_GRID_CONSTANT")
 
 #ifdef __NVCC_DIAG_PRAGMA_SUPPORT__
 #pragma nv_diagnostic pop
 #endif
 
 #endif  // tuned_aes128_ctr_included
-// tuner-checksum:801df28031005c1095e4ca47664eeccf
+// tuner-checksum:9b79bfb06c20350a5ed28175cad2bd54
