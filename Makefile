@@ -47,6 +47,8 @@ wheel-check:
 	mkdir "$$scratch/empty"; cd "$$scratch/empty"; \
 	unset PYTHONDONTWRITEBYTECODE; export TUNER_CACHE_DIR="$$scratch/cache"; ../venv/bin/tuner tune; \
 	test -s kernels/aes128_ctr.cuh; test -s reports/aes128-ctr.html; \
+	../venv/bin/python -c 'from tuner.doors.program.watcher_library import watcher_library; watcher_library()'; \
+	../venv/bin/python -c 'from tuner.device.replayer import probe_program; probe_program("sm_90")'; \
 	../venv/bin/pip install -q --disable-pip-version-check --no-compile "$$(echo ../*.whl)[cu12]"; \
 	for kernel in aes128-ctr aes128-search sha3-256 transpose histogram; do ../venv/bin/tuner check $$kernel --arch sm_50; done
 
