@@ -84,7 +84,9 @@ def fields_within(annotation, seen):
         yield from fields_within(argument, seen)
 
 
-@pytest.mark.parametrize("name", ["tune", "best", "bench", "profile", "check", "run", "import_files", "tune_transfer"])
+@pytest.mark.parametrize(
+    "name", ["tune", "best", "bench", "survey", "capture", "profile", "check", "run", "import_files", "tune_transfer"]
+)
 def test_every_field_of_a_result_is_named(name):
     fields = set(fields_within(inspect.signature(FUNCTIONS[name]).return_annotation, set()))
     assert fields

@@ -15,8 +15,9 @@ Build = Annotated[
 LAUNCH = Option("--launch", metavar="N", help="The kernel's Nth launch, from 1.")
 GRID = Option("--grid", metavar="X,Y,Z", help="Its first launch with this grid.")
 Stop = Annotated[bool, Option("--stop", help="End the program as soon as the launch is recorded.")]
-Timeout = Annotated[float, Option("--timeout", metavar="SECONDS", help="The longest that the program may run.")]
-USUAL_TIMEOUT_S = 600.0
+Timeout = Annotated[
+    float | None, Option("--timeout", metavar="S", help="Fail if a run or the build takes longer. Default: 600.")
+]
 
 
 def command(
@@ -29,7 +30,7 @@ def command(
     launch: Annotated[list[int] | None, LAUNCH] = None,
     grid: Annotated[list[str] | None, GRID] = None,
     stop: Stop = False,
-    timeout: Timeout = USUAL_TIMEOUT_S,
+    timeout: Timeout = None,
     device: options.Device = None,
     workspace: options.Workspace = options.HERE,
     as_json: options.Json = False,
@@ -42,7 +43,7 @@ def command(
     with showing_progress(printer, beside_a_program=True) as listener:
         found = capture(
             name, run=run, output=output, build=build, launch=launch or [], grid=grid or [], stop=stop,
-            timeout=timeout, device=device, workspace=workspace, listener=listener,
+            timeout=seconds(timeout), device=device, workspace=workspace, listener=listener,
         )  # fmt: skip
     for one in found:
         printer.lines(_described(one))
@@ -52,11 +53,20 @@ def command(
     printer.document(found)
 
 
+def seconds(timeout: float | None) -> float:
+    """The default is looked up only now, since its module is too slow to import for `--help`."""
+    from tuner.doors.program.running import USUAL_TIMEOUT_S
+
+    return USUAL_TIMEOUT_S if timeout is None else timeout
+
+
 def _described(one: "Captured") -> list[str]:
+    from tuner.report.survey_tables import byte_size
+
     shape = " blocks of ".join(" x ".join(map(str, extents)) for extents in (one.grid, one.block))
     usual = f", and in the program {one.program_time_ns / 1e3:,.1f} us" if one.program_time_ns else ""
     how = "to the bit" if one.exact else "within rounding"
     return [
-        f"\n{one.name}, launch {one.launch:,}: {shape}, with {one.memory_bytes / 2**20:,.1f} MiB of memory",
+        f"\n{one.name}, launch {one.launch:,}: {shape}, with {byte_size(one.memory_bytes)} of memory",
         f"A replay gives the recorded outputs {how}. It takes {one.time_ns / 1e3:,.1f} us{usual}.",
     ]

@@ -25,7 +25,7 @@ def command(
     launch: Annotated[int | None, capture.LAUNCH] = None,
     grid: Annotated[str | None, capture.GRID] = None,
     stop: capture.Stop = False,
-    timeout: capture.Timeout = capture.USUAL_TIMEOUT_S,
+    timeout: capture.Timeout = None,
     device: options.Device = None,
     size: options.Size = None,
     problem: options.Problem = None,
@@ -46,7 +46,8 @@ def command(
         result = profile(
             kernel, *variants or [], top=top, baseline=baseline, metrics=metrics or [], workspace=workspace,
             device=device, size=size, problem=problem or [], jobs=jobs, seed=seed, listener=listener,
-            counters=not no_counters, run=run, build=build, launch=launch, grid=grid, stop=stop, timeout=timeout,
+            counters=not no_counters, run=run, build=build, launch=launch, grid=grid, stop=stop,
+            timeout=capture.seconds(timeout),
         )  # fmt: skip
     names = list(result.variants)
     fastest = result.profiles[names.index(result.fastest)]

@@ -13,6 +13,10 @@ def duration(time_ns: float) -> str:
     return _scaled(time_ns, ("ns", "us", "ms", "s"))
 
 
+def byte_size(count: int) -> str:
+    return _scaled(count, ("B", "kB", "MB", "GB", "TB"))
+
+
 def _scaled(value: float, units: Sequence[str]) -> str:
     """To three digits, in the first of units that are a thousand apart in which it is below 1,000."""
     for unit in units:
@@ -90,7 +94,7 @@ def memory_table(survey: Survey) -> Table:
         [
             Cell(one.direction),
             f"{one.count:,}",
-            _scaled(one.bytes, ("B", "kB", "MB", "GB", "TB")),
+            byte_size(one.bytes),
             duration(one.time_ns),
             "n/a" if one.bytes_per_second is None else f"{one.bytes_per_second / 1e9:,.1f} GB/s",
         ]
