@@ -1,11 +1,29 @@
 """Where a program's files have its knobs, and what a variant changes there."""
 
+import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tuner.model.expr import Value
 
 ENCODING = "latin-1"  # A character for each byte, so a file comes back exactly, whatever its own encoding is.
+ORIGINAL = "original"  # A knob's value for what the source has today, where that is no one number or word.
+IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
+
+
+def is_harmless(value: Value) -> bool:
+    """Whether it is one number or one word, to C++ and to a shell alike."""
+    if isinstance(value, str):
+        return IDENTIFIER.fullmatch(value) is not None
+    return math.isfinite(value) if isinstance(value, float) else -(2**63) <= value < 2**64
+
+
+def plain_text(text: str) -> str:
+    """A file in ENCODING with blanks for its BOM and its carriage returns, so that every offset stays."""
+    if text.startswith("\xef\xbb\xbf"):
+        text = "   " + text[3:]
+    return text.replace("\\\r\n", " \\\n").replace("\r", " ")
 
 
 @dataclass(frozen=True)

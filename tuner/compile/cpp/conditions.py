@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from tuner.compile.cpp.grammar import holds
-from tuner.compile.cpp.tokens import Token, include_guards, tokenize
+from tuner.compile.cpp.tokens import Token, directives, include_guards, tokenize
 
 DEFINED_BY_NVRTC = {"__CUDACC_RTC__": True, "__CUDACC__": True, "__CUDA_ARCH__": True, "__NVCC__": False}
 _OF_OTHER_SYSTEMS = dict.fromkeys(("_WIN32", "_WIN64", "_MSC_VER", "__APPLE__", "__HIPCC__"), False)
@@ -19,6 +19,13 @@ class _Macros(dict[str, Truth]):
 
     def __missing__(self, name: str) -> Truth:
         return None if _OF_A_LIBRARY.match(name) else False
+
+
+class _MacrosOfAnyBuild(_Macros):
+    """A build's flags, or a header that is not read, may define any."""
+
+    def __missing__(self, name: str) -> Truth:
+        return None
 
 
 @dataclass
@@ -42,6 +49,14 @@ class KeptText:
         guards = {name: False for text in files.values() for name in include_guards(text)}
         defined = _Macros({**guards, **DEFINED_BY_NVRTC, **_OF_OTHER_SYSTEMS, **dict.fromkeys(macros, True)})
         kept._read(files, next(iter(files)), defined, True)
+        return kept
+
+    @classmethod
+    def in_any_build(cls, name: str, text: str) -> "KeptText":
+        """Of one file, whatever includes it and whichever flags compile it."""
+        kept = cls()
+        guards = dict.fromkeys(include_guards(text), False)
+        kept._read({name: text}, name, _MacrosOfAnyBuild({**guards, **_OF_OTHER_SYSTEMS}), True)
         return kept
 
     def at(self, file: str, offset: int) -> Truth:
@@ -72,3 +87,16 @@ def _enter(condition: _Condition, branch: Token, defined: _Macros) -> Truth:
     condition.taken = True if earlier or own else None if None in (earlier, own) else False
     parts = (condition.outside, own, None if earlier is None else not earlier)
     return False if False in parts else None if None in parts else True
+
+
+def are_alternatives(text: str, first: int, second: int) -> bool:
+    """Whether the two offsets, in order, are in different branches of an #if, or each in an #if of its own."""
+    depth = 0
+    has_left = False
+    for token in directives(text, "if", "ifdef", "ifndef", "elif", "else", "endif"):
+        if first < token.start < second:
+            if token.directive in ("elif", "else", "endif"):
+                has_left = has_left or depth == 0
+                depth = max(depth - 1, 0)
+            depth += token.directive != "endif"
+    return has_left and depth > 0

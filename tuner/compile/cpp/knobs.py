@@ -9,19 +9,17 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 from tuner.compile.cpp.conditions import KeptText
 from tuner.compile.cpp.device_part import unneeded_spans
 from tuner.compile.cpp.host_code import is_program
-from tuner.compile.cpp.places import Declared, declarations_of
+from tuner.compile.cpp.places import Declared, Place, enumerator_scope, places_of
 from tuner.compile.cpp.tokens import WORD, directives
 from tuner.compile.program import own_files
 from tuner.errors import BadInput, shorten, unknown
 from tuner.model.kernel import PLACED_PREFIX
 
 _MOST_LISTED = 12  # Places in a message.
-_ENUMERATOR = re.compile(r"(\w+\s*::\s*)+(?=\w+$)")
 
 
 class KnobMistake(BadInput):
@@ -65,31 +63,6 @@ def is_word(value: object) -> bool:
     return WORD.fullmatch(str(value)) is not None
 
 
-class _Place(NamedTuple):
-    """A declaration in one of the files."""
-
-    file: str
-    line: int
-    declared: Declared
-
-    def is_in(self, scope: str) -> bool:
-        """`scope` is a file, a function, a class or a namespace, or a file and after a colon one of those or a line."""
-        if self._is_in_file(scope):
-            return True
-        file, _, inner = re.sub(r"::", " ", scope).rpartition(":")
-        if file and not self._is_in_file(file):
-            return False
-        return inner == str(self.line) or (bool(inner.split()) and set(inner.split()) <= set(self.declared.scopes))
-
-    def _is_in_file(self, name: str) -> bool:
-        """A file's name may have fewer of its folders than the user gives, or more."""
-        own, given = f"/{self.file}", f"/{name}"
-        return own.endswith(given) or given.endswith(own)
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}" + (f" in {'::'.join(self.declared.scopes)}" if self.declared.scopes else "")
-
-
 def place_knobs(
     sources: Mapping[str, str], entries: Iterable[str], settings: Sequence[Setting], other_macros: Iterable[str] = ()
 ) -> PlacedSources:
@@ -122,10 +95,10 @@ class _Finder:
         is_read = setting.macro and any(map(mention.search, (*self._sources.values(), *self._entries)))
         return setting.macro if is_read or not setting.is_knob else setting.name
 
-    def places(self, setting: Setting, name: str) -> list[_Place] | None:
+    def places(self, setting: Setting, name: str) -> list[Place] | None:
         """None if it is to be a plain macro."""
         is_macro = name == setting.macro
-        declared = self._declarations(name, only_constants=not is_macro)
+        declared = places_of(self._own, name, only_constants=not is_macro)
         if not (declared or setting.scopes):
             return [] if name in self._arguments and not is_macro else None
         if is_macro and not setting.scopes and not self._clashes(name, declared):
@@ -136,19 +109,7 @@ class _Finder:
         chosen = self._in_scopes(setting, name, constants) if setting.scopes else self._meant(setting, name, constants)
         return chosen if chosen or is_macro or name in self._arguments else None
 
-    def _declarations(self, name: str, only_constants: bool) -> list[_Place]:
-        """Parsing takes a while, and most files can be ruled out at a glance."""
-        sign = re.compile(
-            rf"\b{name}\s*[={{(,;}}]|define\s+{name}\b" if only_constants else rf"[\w*&>,{{]\s*\b{name}\b"
-        )
-        return [
-            _Place(file, text.count("\n", 0, one.start) + 1, one)
-            for file, text in self._own.items()
-            if name in text and sign.search(text)
-            for one in declarations_of(text, name)
-        ]
-
-    def _clashes(self, name: str, declared: Iterable[_Place]) -> bool:
+    def _clashes(self, name: str, declared: Iterable[Place]) -> bool:
         """Whether a macro of that name for the whole source would break it, or not last."""
         if any(token.operands == [name] for text in self._own.values() for token in directives(text, "undef")):
             return True
@@ -156,7 +117,7 @@ class _Finder:
         kept = KeptText.of(self._sources, self._macros) if others else KeptText()
         return any(kept.at(one.file, one.declared.start) is not False for one in others)
 
-    def _in_scopes(self, setting: Setting, name: str, constants: list[_Place]) -> list[_Place]:
+    def _in_scopes(self, setting: Setting, name: str, constants: list[Place]) -> list[Place]:
         for scope in setting.scopes:
             if not any(one.is_in(scope) for one in constants):
                 found = f"It has one at {_listed(constants)}." if constants else "It has none anywhere."
@@ -171,7 +132,7 @@ class _Finder:
             )
         return chosen
 
-    def _meant(self, setting: Setting, name: str, constants: list[_Place]) -> list[_Place]:
+    def _meant(self, setting: Setting, name: str, constants: list[Place]) -> list[Place]:
         """The constant that the kernel uses, and one in host code that a static_assert may be about."""
         macros = [one for one in constants if one.declared.is_macro]
         others = [one for one in constants if not (one.declared.is_macro or one.declared.is_default)]
@@ -188,10 +149,10 @@ class _Finder:
         asserted = [one for one in others if one not in used and "static_assert" in self._outer_text(one)]
         return [*macros, *used, *(asserted if _count(asserted) == 1 and not used else [])]
 
-    def _outer_text(self, place: _Place) -> str:
+    def _outer_text(self, place: Place) -> str:
         return self._sources[place.file][place.declared.outer.start : place.declared.outer.stop]
 
-    def _is_used(self, place: _Place) -> bool:
+    def _is_used(self, place: Place) -> bool:
         return not any(place.declared.start in span for span in self._unneeded[place.file])
 
     @cached_property
@@ -200,12 +161,12 @@ class _Finder:
         return unneeded_spans(self._sources, roots, is_program(self._sources, self._macros))
 
 
-def _count(places: Iterable[_Place]) -> int:
+def _count(places: Iterable[Place]) -> int:
     """Those in one scope count once, since they are the branches of an #if."""
     return len({(one.file, one.declared.scopes) for one in places})
 
 
-def _listed(places: Sequence[_Place]) -> str:
+def _listed(places: Sequence[Place]) -> str:
     more = f" and {len(places) - _MOST_LISTED} more" if places[_MOST_LISTED:] else ""
     return ", ".join(map(str, places[:_MOST_LISTED])) + more
 
@@ -213,8 +174,8 @@ def _listed(places: Sequence[_Place]) -> str:
 def _edit(text: str, declared: Declared, setting: Setting) -> tuple[range, str]:
     assert declared.value is not None
     old = text[declared.value.start : declared.value.stop]
-    scope = _ENUMERATOR.match(old.strip()) if setting.is_word else None
-    new = declared.before_value + (scope[0] if scope else "") + PLACED_PREFIX + setting.name
+    scope = enumerator_scope(old.strip()) if setting.is_word else ""
+    new = declared.before_value + scope + PLACED_PREFIX + setting.name
     return declared.value, new + "\n" * old.count("\n")
 
 

@@ -1,9 +1,10 @@
 """Where a file declares a name, and whether it gives it a value there that a knob could replace."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import NamedTuple
 
 from tree_sitter import Node
 
@@ -15,6 +16,7 @@ _AROUND_A_NAME = ("init_declarator", "array_declarator", "pointer_declarator", "
 _PARAMETERS = ("parameter_declaration", "optional_parameter_declaration")
 _VARIABLES = ("declaration", "field_declaration", "for_range_loop")
 _FILE_LEVEL = ("translation_unit", "declaration_list")
+_ENUMERATOR = re.compile(r"(\w+\s*::\s*)+(?=\w+$)")
 _MACRO_VALUE = re.compile(r"#\s*define\s+\w+(?![\w(])")
 
 
@@ -29,6 +31,50 @@ class Declared:
     before_value: str = ""  # What the value needs before it.
     is_macro: bool = False
     is_default: bool = False  # Of a template's parameter.
+    block: range | None = None  # The braces or the function template that it is local to, if any.
+
+
+class Place(NamedTuple):
+    """A declaration in one of the files."""
+
+    file: str
+    line: int
+    declared: Declared
+
+    def is_in(self, scope: str) -> bool:
+        """`scope` is a file, a function, a class or a namespace, or a file and after a colon one of those or a line."""
+        if is_named(self.file, scope):
+            return True
+        file, _, inner = re.sub(r"::", " ", scope).rpartition(":")
+        if file and not is_named(self.file, file):
+            return False
+        return inner == str(self.line) or (bool(inner.split()) and set(inner.split()) <= set(self.declared.scopes))
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" + (f" in {'::'.join(self.declared.scopes)}" if self.declared.scopes else "")
+
+
+def is_named(file: str, name: str) -> bool:
+    """A file's name may have fewer of its folders than the user gives, or more."""
+    own, given = f"/{file}", f"/{name}"
+    return own.endswith(given) or given.endswith(own)
+
+
+def places_of(files: Mapping[str, str], name: str, only_constants: bool) -> list[Place]:
+    """Parsing takes a while, and most files can be ruled out at a glance."""
+    sign = re.compile(rf"\b{name}\s*[={{(,;}}]|define\s+{name}\b" if only_constants else rf"[\w*&>,{{]\s*\b{name}\b")
+    return [
+        Place(file, text.count("\n", 0, one.start) + 1, one)
+        for file, text in files.items()
+        if name in text and sign.search(text)
+        for one in declarations_of(text, name)
+    ]
+
+
+def enumerator_scope(value: str) -> str:
+    """The `Layout::` of `Layout::rows`. Empty for any other kind of value."""
+    scope = _ENUMERATOR.match(value)
+    return scope[0] if scope else ""
 
 
 @lru_cache(64)
@@ -59,7 +105,7 @@ def _declared(text: str, name: Node) -> Declared | None:
     statement = declarator.parent
     if statement is None or not _declares(statement, declarator):
         return None
-    found = Declared(name.start_byte, tuple(_scopes(name))[::-1], _span(_outermost(statement)))
+    found = Declared(name.start_byte, tuple(_scopes(name))[::-1], _span(_outermost(statement)), block=_block(name))
     if statement.type == "enumerator" and statement.child_by_field_name("value") is None:
         return replace(found, value=range(name.end_byte, name.end_byte), before_value=" = ")
     value = _value(statement, declarator, name)
@@ -149,6 +195,16 @@ def _outermost(statement: Node) -> Node:
         if not node.type.startswith(("preproc", "ERROR")):
             outermost = node
     return outermost
+
+
+def _block(name: Node) -> range | None:
+    for node in _ancestors(name):
+        is_template = node.type == "template_parameter_list"
+        if node.type == "compound_statement":
+            return _span(node)
+        if is_template and node.parent and node.parent.children[-1].type == "function_definition":
+            return _span(node.parent)
+    return None
 
 
 def _scopes(name: Node) -> Iterator[str]:
