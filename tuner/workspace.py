@@ -39,6 +39,9 @@ class Workspace:
     def header(self, identifier: str) -> Path:
         return self.root / "kernels" / f"{identifier}.cuh"
 
+    def patch(self, name: str) -> Path:
+        return self.root / "kernels" / f"{name}.patch"
+
     def report(self, name: str, suffix: str) -> Path:
         return self.root / "reports" / f"{name}.{suffix}"
 
