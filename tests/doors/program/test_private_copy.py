@@ -3,22 +3,24 @@
 import os
 import shutil
 import signal
-import subprocess
 import sys
 import sysconfig
-import tempfile
 import threading
 import time
 from pathlib import Path
 
 import psutil
 import pytest
+from support import user_trees
 from support.nvcc_builds import needs_nvcc
+from support.user_trees import filled, shell, state
 
-from tuner.compile.nvcc import find_nvcc
 from tuner.doors.program.private_copy import rebuilt
 from tuner.doors.program.redirection import Redirection
 from tuner.errors import BadInput, TunerError
+
+temporary = user_trees.temporary
+toolkit = user_trees.toolkit
 
 KERNEL = '#include "factor.h"\n__global__ void scale(float* p) { *p *= FACTOR; }\nint main() {}\n'
 CMAKE = """cmake_minimum_required(VERSION 3.24)
@@ -40,43 +42,8 @@ setup(name="app", ext_modules=[app], py_modules=[], cmdclass={"build_ext": cpp_e
 
 
 @pytest.fixture
-def temporary(tmp_path, monkeypatch):
-    """It must be empty again after each test."""
-    folder = tmp_path / "temporary"
-    folder.mkdir()
-    monkeypatch.setattr(tempfile, "tempdir", str(folder))
-    yield folder
-    assert not list(folder.iterdir())
-
-
-@pytest.fixture
 def tree(tmp_path, temporary):
     return filled(tmp_path / "home/project", {"src/app.cu": KERNEL, "include/factor.h": "#define FACTOR 2\n"})
-
-
-@pytest.fixture
-def toolkit(monkeypatch):
-    nvcc = Path(find_nvcc())
-    monkeypatch.setenv(
-        "PATH", os.pathsep.join([str(nvcc.parent), str(Path(sys.executable).parent), os.environ["PATH"]])
-    )
-    monkeypatch.setenv("LIBRARY_PATH", str(nvcc.parents[1] / "lib"))
-
-
-def filled(root, files):
-    for name, text in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(text)
-    return root
-
-
-def state(root):
-    paths = [root, *(Path(folder, name) for folder, folders, files in os.walk(root) for name in folders + files)]
-    return {path: (path.lstat().st_mtime_ns, path.lstat().st_ctime_ns, path.lstat().st_size) for path in paths}
-
-
-def shell(command, folder):
-    subprocess.run(command, shell=True, cwd=folder, check=True, capture_output=True)
 
 
 def assert_gains_lines(tree, build, program):

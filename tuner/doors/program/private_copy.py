@@ -6,14 +6,17 @@ import re
 import signal
 import subprocess
 import tempfile
+import threading
+import time
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from tuner.compile.output import MOST_LOG_LINES, excerpt
 from tuner.doors.program.fatbins import extract_ptx
+from tuner.doors.program.process_tree import ProcessTree
 from tuner.doors.program.redirection import Redirection
-from tuner.doors.program.tree_copy import copy_tree, listed
+from tuner.doors.program.tree_copy import Tree, copy_tree, listed
 from tuner.errors import BadInput, TunerError, os_errors_as, shorten
 from tuner.process import kill_group
 
@@ -21,7 +24,25 @@ from tuner.process import kill_group
 _NO_CACHES = dict.fromkeys(("CCACHE_DISABLE", "SCCACHE_NO_CACHE", "SCCACHE_RECACHE", "BUILDCACHE_DISABLE"), "1")
 _INSTALLS = re.compile(r"\bpip[\d.]*\s+(-\S+\s+)*install\b|\bsetup\.py\b[^;&|]*\s(install|develop)\b|\buv\s+sync\b")
 _ERROR = re.compile(r"\b(error|fatal)\s*(:|#)|Error\b|undefined reference|: (command )?not found|No such file|\*\*\*")
+_STATIC_ASSERT = re.compile(r"error.*(static assertion failed|static_assert failed)")
 _MOST_LOG_BYTES = 16 << 20
+_NICENESS = 10  # Programs that are being timed get the cores first.
+_POLL_S = 0.05
+
+STOPPED = "The builds were stopped."
+# What a copy's folder holds.
+MIRROR = "copy"
+TEMPORARY = "tmp"
+TORCH_EXTENSIONS = "torch_extensions"
+
+
+class BuildFailed(TunerError):
+    """The user's build command failed. The message has its first errors, with paths from the tree's root."""
+
+    def __init__(self, message: str, is_static_assert: bool = False, timed_out: bool = False) -> None:
+        super().__init__(message)
+        self.is_static_assert = is_static_assert
+        self.timed_out = timed_out
 
 
 @dataclass(frozen=True)
@@ -31,29 +52,36 @@ class PrivateCopy:
     root: Path
     kept: Path  # Has the PTX in the files that the build made. With line information, each cubin has its own too.
     environment: Mapping[str, str]  # What to set for a command there, so that code which it compiles gets lines too.
-    _redirect: Redirection
+    redirect: Redirection
 
     def command(self, text: str) -> str:
         """With every path into the user's tree turned to the copy."""
-        self._redirect.learn(text)
-        return self._redirect(text)
+        self.redirect.learn(text)
+        return self.redirect(text)
 
 
 @contextlib.contextmanager
 def rebuilt(root: Path, build: str, timeout_s: float, leave_out: Collection[Path]) -> Iterator[PrivateCopy]:
     """Nothing of the copy or of the build's processes is left once this ends."""
     root = root.resolve()
-    _check_command(build, root)
+    check_command(build, root)
     with copied(root, leave_out) as copy:
         before = _modified(copy.root)
         run_build(copy, build, timeout_s)
-        _keep_ptx([path for path, time in _modified(copy.root).items() if before.get(path) != time], copy.kept)
+        keep_ptx([path for path, at in _modified(copy.root).items() if before.get(path) != at], copy.kept)
         yield copy
 
 
 @contextlib.contextmanager
 def copied(root: Path, leave_out: Collection[Path]) -> Iterator[PrivateCopy]:
     """Not built yet. Its CUDA sources are newer than all else in it."""
+    with room_for(root, leave_out) as (tree, folder):
+        yield copy_into(folder, tree)
+
+
+@contextlib.contextmanager
+def room_for(root: Path, leave_out: Collection[Path]) -> Iterator[tuple[Tree, Path]]:
+    """What there is to copy, and a temporary folder that it fits."""
     root = root.resolve()
     temporary = Path(tempfile.gettempdir()).resolve()
     if not root.is_dir():
@@ -65,18 +93,21 @@ def copied(root: Path, leave_out: Collection[Path]) -> Iterator[PrivateCopy]:
         )
     tree = listed(root, {(root / path).resolve() for path in leave_out}, temporary)
     with tempfile.TemporaryDirectory(prefix="tuner-", dir=temporary, ignore_cleanup_errors=True) as name:
-        folder = Path(name)
-        redirect = Redirection(root, folder / "copy", tree.environments)
-        for value in os.environ.values():
-            redirect.learn(value)
-        copy_tree(tree, redirect)
-        (folder / "ptx").mkdir()
-        (folder / "tmp").mkdir()
-        environment = _environment(folder, redirect) | {"PWD": str(redirect.mirrored(root))}
-        yield PrivateCopy(redirect.mirrored(root), folder / "ptx", environment, redirect)
+        yield tree, Path(name)
 
 
-def _check_command(build: str, root: Path) -> None:
+def copy_into(folder: Path, tree: Tree, without: Collection[Path] = ()) -> PrivateCopy:
+    redirect = Redirection(tree.root, folder / MIRROR, tree.environments)
+    for value in os.environ.values():
+        redirect.learn(value)
+    copy_tree(tree, redirect, without)
+    (folder / "ptx").mkdir()
+    (folder / TEMPORARY).mkdir()
+    environment = _environment(folder, redirect) | {"PWD": str(redirect.mirrored(tree.root))}
+    return PrivateCopy(redirect.mirrored(tree.root), folder / "ptx", environment, redirect)
+
+
+def check_command(build: str, root: Path) -> None:
     if not isinstance(build, str) or not build.strip() or "\0" in build:
         raise BadInput("Give the build's command line as one text, as in --build make.")
     if _INSTALLS.search(build):
@@ -101,22 +132,21 @@ def _environment(folder: Path, redirect: Redirection) -> dict[str, str]:
         **_NO_CACHES,
         # Not --keep, with which two sources of one name would overwrite each other's files in a parallel build.
         "NVCC_APPEND_FLAGS": f"{turned.get('NVCC_APPEND_FLAGS', '')} -lineinfo".strip(),
-        "TMPDIR": str(folder / "tmp"),  # A compiler that is killed leaves its files.
-        "TORCH_EXTENSIONS_DIR": str(folder / "torch_extensions"),
+        "TMPDIR": str(folder / TEMPORARY),  # A compiler that is killed leaves its files.
+        "TORCH_EXTENSIONS_DIR": str(folder / TORCH_EXTENSIONS),
         "PIP_TARGET": str(folder / "packages"),  # For a pip that a Makefile or a script starts.
         "PYTHONPATH": os.pathsep.join(filter(None, [str(folder / "packages"), turned.get("PYTHONPATH")])),
         "PYTHONDONTWRITEBYTECODE": "1",  # A virtual environment is still the user's own.
     }
 
 
-def run_build(copy: PrivateCopy, build: str, timeout_s: float) -> None:
-    """Its output shows only if it fails."""
+def run_build(copy: PrivateCopy, build: str, timeout_s: float, stop: threading.Event | None = None) -> None:
+    """At low priority. Its output shows only if it fails."""
     name = f"The build `{shorten(build, 200)}`"
     with tempfile.TemporaryFile() as log:
         with os_errors_as(TunerError, f"{name} cannot be started"):
             process = subprocess.Popen(
-                copy.command(build),
-                shell=True,
+                ["nice", f"-n{_NICENESS}", "/bin/sh", "-c", copy.command(build)],
                 cwd=copy.root,
                 env={**os.environ, **copy.environment},
                 stdin=subprocess.DEVNULL,
@@ -125,30 +155,38 @@ def run_build(copy: PrivateCopy, build: str, timeout_s: float) -> None:
                 start_new_session=True,
             )
         try:
-            status = process.wait(timeout_s)
-            failure = f"failed with exit status {status} in a private copy of the tree." if status else ""
-        except subprocess.TimeoutExpired:
-            failure = f"did not end within {timeout_s:g} s. --timeout sets the limit."
+            with contextlib.suppress(OSError):  # Where Linux shares the cores out by session, only this counts.
+                Path(f"/proc/{process.pid}/autogroup").write_text(str(_NICENESS))
+            status = _wait(process, timeout_s, stop or threading.Event())
         finally:
-            _end_session(process)
-        if failure:
-            log.seek(0)
-            errors = _errors_in(log.read(_MOST_LOG_BYTES).decode(errors="replace"), copy)
-            raise TunerError(f"{name} {failure}\n{errors}".strip())
+            ProcessTree(process.pid).signal(signal.SIGKILL)  # Ninja gives each compiler a group of its own.
+            kill_group(process)
+        if status == 0:
+            return
+        log.seek(0)
+        output = log.read(_MOST_LOG_BYTES).decode(errors="replace")
+    failure = f"failed with exit status {status} in a private copy of the tree."
+    if status is None:
+        failure = f"did not end within {timeout_s:g} s. --timeout sets the limit."
+    message = f"{name} {failure}\n{_errors_in(output, copy)}".strip()
+    raise BuildFailed(message, is_static_assert=bool(_STATIC_ASSERT.search(output)), timed_out=status is None)
 
 
-def _end_session(process: "subprocess.Popen[bytes]") -> None:
-    """Ninja gives each compiler a process group of its own, so ending the build's group is not enough."""
-    kill_group(process)
-    for entry in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            if os.getsid(int(entry.name)) == process.pid:
-                os.killpg(os.getpgid(int(entry.name)), signal.SIGKILL)
+def _wait(process: "subprocess.Popen[bytes]", timeout_s: float, stop: threading.Event) -> int | None:
+    """Its exit status, or None once the time is up."""
+    deadline = time.monotonic() + timeout_s
+    while not stop.is_set():
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return process.wait(_POLL_S)
+        if time.monotonic() > deadline:
+            return None
+    raise TunerError(STOPPED)
 
 
 def _errors_in(log: str, copy: PrivateCopy) -> str:
     """Its last lines, if none reads as an error."""
-    lines = list(filter(str.strip, log.replace(f"{copy.root}/", "").splitlines()))
+    log = log.replace(f"{copy.root}/", "").replace(str(copy.redirect.mirrored(Path("/"))), "")
+    lines = list(filter(str.strip, log.splitlines()))
     first = next((index for index, line in enumerate(lines) if _ERROR.search(line)), -MOST_LOG_LINES)
     return excerpt(lines[first:])
 
@@ -159,7 +197,7 @@ def _modified(root: Path) -> dict[Path, int]:
     return {path: path.stat().st_mtime_ns for path in paths if not path.is_symlink() and path.is_file()}
 
 
-def _keep_ptx(made: Collection[Path], kept: Path) -> None:
+def keep_ptx(made: Collection[Path], kept: Path) -> None:
     """From the objects. Only if there are none is it from programs and libraries, which hold the same again."""
     objects = [path for path in made if path.suffix in (".o", ".fatbin")]
     linked = [path for path in made if os.access(path, os.X_OK)]

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tuner.doors.program.file_kinds import is_build_file, is_source, is_tuner_output, text_of
 from tuner.doors.program.redirection import Redirection
 from tuner.errors import TunerError, os_errors_as
 
@@ -18,15 +19,11 @@ _NEVER_COPIED = (".git", ".hg", ".svn", "__pycache__")
 _CUDA_OBJECT = ".cu.o"  # CMake's. Its source may lie outside the tree, where its time cannot be changed.
 _OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
 _CUDA_SUFFIXES = (".cu", ".cuh")
-_CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".c", ".h", ".hpp")  # nvcc takes these as CUDA with -x cu.
 _DEVICE_CODE = re.compile("__global__|<<<")
-_BUILD_FILE = re.compile(r"(?i)(GNU)?makefile.*|CMake\w+\.(txt|json)|setup\.(py|cfg)|.*\.(mk|make|ninja|cmake|sh)")
 
-_ROOM_TO_BUILD = 256 << 20
-_LARGEST_TEXT = 64 << 20  # A larger file is data.
-_SNIFFED_BYTES = 8192  # A file with a zero among these is no text.
+ROOM_TO_BUILD = 256 << 20
 _MOST_NEIGHBOURS = 2000  # A folder with more entries is no part of a project.
-_AGE_NS = 2 * 10**9  # All else is made older than the CUDA sources by this, since some tools compare whole seconds.
+AGE_NS = 2 * 10**9  # All else is made older than the CUDA sources by this, since some tools compare whole seconds.
 
 
 @dataclass
@@ -36,8 +33,12 @@ class Tree:
     root: Path
     folders: list[Path] = field(default_factory=list)  # Each after its parent.
     files: list[Path] = field(default_factory=list)
-    links: list[Path] = field(default_factory=list)
+    links: dict[Path, Path] = field(default_factory=dict)  # With where each leads in the end.
     environments: list[Path] = field(default_factory=list)  # Python's, which the copy only links to.
+    snapshot: Path | None = None  # The folder that stands for the root when files are read.
+
+    def stored(self, path: Path) -> Path:
+        return self.snapshot / path.relative_to(self.root) if self.snapshot else path
 
 
 def listed(root: Path, leave_out: Collection[Path], destination: Path) -> Tree:
@@ -51,8 +52,10 @@ def listed(root: Path, leave_out: Collection[Path], destination: Path) -> Tree:
             path = Path(entry.path)
             if entry.name in _NEVER_COPIED or entry.name.endswith(_CUDA_OBJECT) or path in leave_out:
                 continue
-            if entry.is_symlink():
-                tree.links.append(path)
+            if is_tuner_output(path):
+                continue
+            if entry.is_symlink() and not _is_outside_cuda(path, root):
+                tree.links[path] = Path(os.path.realpath(path))
             elif entry.is_dir():
                 is_environment = any(os.access(path / mark, os.F_OK) for mark in _OF_AN_ENVIRONMENT)
                 (tree.environments if is_environment else tree.folders).append(path)
@@ -60,9 +63,14 @@ def listed(root: Path, leave_out: Collection[Path], destination: Path) -> Tree:
                 tree.files.append(path)
                 sizes[path.parts[len(root.parts)]] += entry.stat().st_size
                 total += entry.stat().st_size
-            if total + _ROOM_TO_BUILD > free:
+            if total + ROOM_TO_BUILD > free:
                 raise _too_large(root, destination, sizes, free)
     return tree
+
+
+def _is_outside_cuda(link: Path, root: Path) -> bool:
+    """Such a source is copied, since its time must change."""
+    return link.suffix in _CUDA_SUFFIXES and link.is_file() and not link.resolve().is_relative_to(root)
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:
@@ -81,54 +89,42 @@ def _too_large(root: Path, destination: Path, sizes: Counter[str], free: int) ->
     )
 
 
-def copy_tree(tree: Tree, redirect: Redirection) -> None:
+def copy_tree(tree: Tree, redirect: Redirection, without: Collection[Path] = ()) -> None:
     now = time.time_ns()
     with os_errors_as(TunerError, f"Cannot copy {tree.root}"):
-        for path in tree.files:
-            if _BUILD_FILE.fullmatch(path.name):
-                redirect.learn(_text_of(path) or "")
+        for path in filter(is_build_file, tree.files):
+            redirect.learn(text_of(tree.stored(path)) or "")
         for folder in tree.folders:
             redirect.mirrored(folder).mkdir(parents=True)
         for path in tree.files:
-            with suppress(FileNotFoundError):  # An editor's, say, which has gone since it was listed.
-                _copy_file(path, redirect, now)
+            if path not in without:
+                with suppress(FileNotFoundError):  # An editor's, say, which has gone since it was listed.
+                    copy_file(tree, path, redirect, now)
         for folder in tree.environments:
             redirect.mirrored(folder).symlink_to(folder)
-        for link in tree.links:
-            if link.suffix in _CUDA_SUFFIXES and link.is_file() and not link.resolve().is_relative_to(tree.root):
-                _copy_file(link, redirect, now)
-            else:
-                _link(link, tree.root, redirect)
+        for link, target in tree.links.items():
+            _link(link, target, tree.root, redirect)
         _link_neighbours(tree.root, redirect)
 
 
-def _text_of(path: Path) -> str | None:
-    """os.fsencode gives its bytes back."""
-    with path.open("rb") as file:
-        start = file.read(_SNIFFED_BYTES)
-        if b"\0" in start or path.stat().st_size > _LARGEST_TEXT:
-            return None
-        content = start + file.read()
-    return None if b"\0" in content else os.fsdecode(content)
-
-
-def _copy_file(path: Path, redirect: Redirection, now: int) -> None:
-    status = path.stat()
+def copy_file(tree: Tree, path: Path, redirect: Redirection, now: int) -> None:
+    """CUDA sources get the time `now`, and all else an earlier one."""
+    source = tree.stored(path)
+    status = source.stat()
     copy = redirect.mirrored(path)
-    text = _text_of(path)
+    text = text_of(source)
     if text is None:
-        shutil.copyfile(path, copy)
+        shutil.copyfile(source, copy)
     else:
         copy.write_bytes(os.fsencode(redirect(text)))
     copy.chmod(stat.S_IMODE(status.st_mode) & 0o777 | stat.S_IRUSR | stat.S_IWUSR)
-    is_cuda = path.suffix in _CUDA_SUFFIXES or (path.suffix in _CPP_SUFFIXES and _DEVICE_CODE.search(text or ""))
-    modified = now if is_cuda else min(status.st_mtime_ns, now) - _AGE_NS
+    is_cuda = path.suffix in _CUDA_SUFFIXES or (is_source(path) and _DEVICE_CODE.search(text or ""))
+    modified = now if is_cuda else min(status.st_mtime_ns, now) - AGE_NS
     os.utime(copy, ns=(now, modified))
 
 
-def _link(path: Path, root: Path, redirect: Redirection) -> None:
-    """To where the path leads. If that is in the tree or above it, to the same place in the mirror."""
-    target = Path(os.path.realpath(path))
+def _link(path: Path, target: Path, root: Path, redirect: Redirection) -> None:
+    """If the target is in the tree or above it, the link is to the same place in the mirror."""
     is_mirrored = target.is_relative_to(root) or root.is_relative_to(target)
     redirect.mirrored(path).symlink_to(redirect.mirrored(target) if is_mirrored else target)
 
@@ -139,4 +135,4 @@ def _link_neighbours(root: Path, redirect: Redirection) -> None:
         entries = _entries(child.parent)
         for entry in entries if len(entries) <= _MOST_NEIGHBOURS else ():
             if entry.name != child.name and entry.name not in _NEVER_COPIED:
-                _link(Path(entry.path), root, redirect)
+                _link(Path(entry.path), Path(os.path.realpath(entry)), root, redirect)
