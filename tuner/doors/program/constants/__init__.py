@@ -1,0 +1,1 @@
+"""What the names in a program's C++ stand for, read without compiling it."""
