@@ -75,6 +75,7 @@ def check(
     """
     loaded = choose.for_archs(choose.kernel_with_source(kernel, Workspace.at(workspace)), [arch] if arch else [])
     choose.refuse_a_capture(loaded)
+    choose.refuse_a_program(loaded, "compiled by itself")
     loaded = for_installed_nvrtc(loaded)
     with KnownResults(loaded, Workspace.at(workspace)) as known:
         target = target_for(known, arch, None) or _WITH_NO_GPU

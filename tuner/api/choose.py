@@ -49,6 +49,16 @@ def kernel(reference: PathLike, workspace: Workspace | None = None) -> Kernel:
         raise
 
 
+def template_to_run(reference: PathLike, workspace: Workspace) -> Kernel:
+    """No stored kernel runs on files. One of a program is refused as such, and not as unknown."""
+    try:
+        return kernel(reference)
+    except NoSuchKernel:
+        if stored := _stored(os.fspath(reference), workspace):
+            refuse_a_program(stored, "run by itself")
+        raise
+
+
 def tunable(reference: PathLike, workspace: Workspace) -> Tunable:
     """A name that no template has may be that of a kernel that was tuned from Python, or of imported results."""
     if stored := _stored(os.fspath(reference), workspace):
@@ -89,6 +99,15 @@ def admitting(kernel: _Tunable, require: Texts, constant_time: bool, allow_timin
 def refuse_a_capture(kernel: Tunable) -> None:
     if isinstance(kernel, Kernel) and kernel.machine_code:
         raise BadInput(f"{kernel.reference} is a capture, with no knobs. Give it to bench, profile or report.")
+
+
+def refuse_a_program(kernel: Tunable, wanted: str) -> None:
+    """`wanted` completes "so it cannot be"."""
+    if isinstance(kernel, Kernel) and kernel.program:
+        raise BadInput(
+            f"{kernel.name} was tuned inside its program, whose own code builds and launches it, so it cannot be "
+            f"{wanted}. `tuner export {kernel.name}` writes its patch."
+        )
 
 
 def _stored(text: str, workspace: Workspace) -> Kernel | None:

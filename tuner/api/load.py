@@ -41,6 +41,7 @@ def load(
 
     place = Workspace.at(workspace)
     loaded = choose.admitting(choose.kernel(kernel, place), require, constant_time, allow_timing_leaks)
+    choose.refuse_a_program(loaded, "loaded")
     given = choose.one_problem(loaded, size, problem)
     loaded = choose.runnable(loaded, given)
     query = VariantQuery(variant, loaded.problem(given), objective, not given, max_variants)

@@ -59,8 +59,8 @@ def run(
     listener: Listener | None = None,
 ) -> Ran:
     """`arguments` has bytes and numbers by name, or is the texts of --arg. "-" is the standard input or output."""
-    loaded = choose.admitting(choose.kernel(kernel), require, constant_time, allow_timing_leaks)
     place = Workspace.at(workspace)
+    loaded = choose.admitting(choose.template_to_run(kernel, place), require, constant_time, allow_timing_leaks)
     hears = listener or Listener()
     cut = stream_of(loaded).dimension
     given = arguments if isinstance(arguments, Mapping) else split_arguments(loaded, choose.as_list(arguments))

@@ -12,7 +12,10 @@ def command(
     arch: Annotated[
         list[str] | None, Option("--arch", metavar="ARCH", help="Repeat it for several. Default: this GPU.")
     ] = None,
-    format: Annotated[str, Option(metavar="header|cubin|wisdom|t4|results", help="Code, or results.")] = "header",
+    format: Annotated[
+        str | None,
+        Option(metavar="header|cubin|patch|wisdom|t4|results", help="Default: header, or for a program patch."),
+    ] = None,
     output: options.Output = None,
     size: options.Size = None,
     problem: options.Problem = None,
@@ -29,18 +32,19 @@ def command(
     with_data: Annotated[
         bool, Option("--with-data", help="Put the template's own data in the manifest or the example.")
     ] = False,
+    guard: Annotated[bool, Option("--guard", help="A patch that chooses its values by architecture.")] = False,
     workspace: options.Workspace = options.HERE,
     as_json: options.Json = False,
 ) -> None:
     """Write a tuned kernel, or the results, to take away. Needs no GPU."""
-    from tuner.api.export import export
+    from tuner.api.export import USUAL_FORMAT, export
 
     made = export(
         kernel,
         variant,
         workspace=workspace,
         arch=arch or [],
-        format=format,
+        format=USUAL_FORMAT if format is None else format,
         output=output,
         size=size,
         problem=problem or [],
@@ -54,6 +58,7 @@ def command(
         example=example,
         verify=verify,
         with_data=with_data,
+        guard=guard,
         listener=Printer(on_stderr=True),
         max_variants=max_variants,
     )
@@ -61,4 +66,5 @@ def command(
     paths = [made.path] if example or verify else [*made.files, *made.selection_files]
     printer.wrote(*paths)
     printer.lines(made.notes)
-    printer.document({key: getattr(made, key) for key in ("path", "files", "notes", "verified", "selection_files")})
+    facts = {key: getattr(made, key) for key in ("files", "notes", "verified", "selection_files")}
+    printer.document({"path": made.path if made.files else None, **facts})

@@ -33,7 +33,10 @@ class Verified:
 
 
 class Exported(PosixPath):
-    """The first file that an export wrote, or the example's folder. It also tells of all the rest."""
+    """The first file that an export wrote, or the example's folder. It also tells of all the rest.
+
+    Where a program's kernel needs no patch, it has no `files`, and its path is only where the patch would have gone.
+    """
 
     files: tuple[Path, ...] = ()
     notes: tuple[str, ...] = ()
@@ -111,7 +114,7 @@ class Job:
             return writer_for(self.workspace, [self.kernel], inputs=data_files)
         return writer_for(self.workspace, [self.kernel], data=data_files)
 
-    def write(self, usual: Path, text: str, format: Format, *notes: str) -> Exported:
+    def write(self, usual: Path, text: str | bytes, format: Format, *notes: str) -> Exported:
         writer = self.writer()
         files = writer.write(Output(self.workspace.output(self.output, usual), text, format))
         return Exported.at(files[0], files, (*notes, *writer.notes))

@@ -91,10 +91,14 @@ def by_listing(knobs: Mapping[str, tuple[Value, ...]], listing: Listing, paramet
 
 
 def for_any_size(kernel: Kernel) -> Kernel:
-    """As a header has it. It stays as it is where its grids are listed, or it needs a size that no formula gives."""
+    """As a header has it. It stays as it is where its grids are listed or a program's, or no formula gives a size."""
     sized = {one.array for one in kernel.pointers} | {one.array for one in kernel.tensor_maps}
     sized |= {one.name for one in kernel.buffers if one.fill is not None or one.variable}
-    if kernel.listing or any(one.name in sized and one.shape and not one.extents for one in kernel.buffers):
+    if (
+        kernel.program
+        or kernel.listing
+        or any(one.name in sized and one.shape and not one.extents for one in kernel.buffers)
+    ):
         return kernel
     return replace(
         kernel,

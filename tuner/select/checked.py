@@ -97,6 +97,8 @@ class CheckedResults(KnownResults):
     def _refusal(self, best: Best, obstacle: str) -> TunerError:
         can_tune = isinstance(self.kernel, Kernel) and self.kernel.files
         remedy = f"Run `tuner tune {self.kernel.reference}` on a GPU" if can_tune else "Tune it again from Python"
+        if isinstance(self.kernel, Kernel) and self.kernel.program:
+            remedy = "Tune it again in its program"
         return BadInput(
             f"{best.kernel} as {best.variant} is not known to be right: {best.risk}, and {obstacle}. "
             f"{remedy}, or give --unchecked to `best` or `export`."

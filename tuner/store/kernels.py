@@ -22,7 +22,21 @@ def stored_kernel(workspace: Workspace, name: str, fingerprint: str = "") -> Ker
             if latest.listing or setup.fingerprint == latest.fingerprint:  # Each listed call has a fingerprint.
                 by_problem.setdefault(setup.problem, []).append((run, setup))
         versions = tuple(_at_one_problem(database, workspace, own) for own in by_problem.values())
+        if latest.program:
+            peers = _program_peers(database, latest, runs)
+            versions = tuple(replace(one, peers=peers) for one in versions)
     return replace(versions[0] if latest.only_at else latest, stored_versions=versions)
+
+
+def _program_peers(database: Database, latest: Kernel, runs: list[tuple[int, Setup]]) -> frozenset[str]:
+    """Each GPU has a build of its own. Its latest run counts if it had the same knobs in the same files."""
+    by_gpu = {setup.gpu: run for run, setup in reversed(runs)}
+    kernels = map(database.kernel, by_gpu.values())
+    return frozenset(one.fingerprint for one in kernels if _program_identity(one) == _program_identity(latest))
+
+
+def _program_identity(kernel: Kernel) -> tuple[object, ...]:
+    return kernel.fingerprint.partition(".")[0], kernel.program, kernel.sources
 
 
 def _at_one_problem(database: Database, workspace: Workspace, runs: list[tuple[int, Setup]]) -> Kernel:

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, count, pairwise
+from itertools import chain, count
 from pathlib import Path
 
 from tuner.doors.program.knob_syntax import KnobOption, LiteralAt, NamedConstant, option_of, read_option
@@ -83,8 +83,10 @@ def locate_knobs(
             raise BadInput(f"{{{knob.name}}} in a command needs today's value, but the source has no one plain value.")
         knobs.append(knob)
         places += own
-    _refuse_overlaps(places)
-    return tuple(knobs), ProgramSource({place.file: files[place.file] for place in places}, tuple(places))
+    source = ProgramSource({place.file: files[place.file] for place in places}, tuple(places))
+    if overlap := source.overlap():
+        raise _overlap_error(*overlap)
+    return tuple(knobs), source
 
 
 def with_values(command: str, values: Mapping[str, Value]) -> str:
@@ -106,10 +108,8 @@ def _refuse_overridden(option: KnobOption, sites: Sequence[Sequence[Site]], comm
             )
 
 
-def _refuse_overlaps(places: Iterable[KnobPlace]) -> None:
-    for first, second in pairwise(sorted(places, key=lambda one: (one.file, one.start))):
-        if first.file == second.file and (second.start < first.stop or second.start == first.start):
-            who = f"The knobs {first.knob} and {second.knob} both set"
-            if first.knob == second.knob:
-                who = f"Two places of the knob {first.knob} are"
-            raise BadInput(f"{who} the same text, at {second.file}:{second.line}. Leave one of them out.")
+def _overlap_error(first: KnobPlace, second: KnobPlace) -> BadInput:
+    who = f"The knobs {first.knob} and {second.knob} both set"
+    if first.knob == second.knob:
+        who = f"Two places of the knob {first.knob} are"
+    return BadInput(f"{who} the same text, at {second.file}:{second.line}. Leave one of them out.")
