@@ -208,6 +208,7 @@ def test_an_array_cannot_be_empty():
         ("dim3 block(A, B); block.y = 1; k<<<1, block>>>();", False),
         ("int threads = A * B; clamp(threads); k<<<1, threads>>>();", False),
         ("if (A * B <= 1024) k<<<1, A * B>>>(); else k<<<1, 1024>>>();", False),
+        ("if (rare) k<<<1, A * B>>>(); else [] { k<<<1, 32>>>(); }();", False),
         ("k<<<1, A>>>(); if (rare) other<<<1, A * B>>>();", False),
     ],
 )

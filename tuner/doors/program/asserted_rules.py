@@ -3,7 +3,6 @@
 A missing rule costs one build, and a wrong one hides a good variant. So whatever is in doubt gives no rule.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from tuner.doors.program.constants.array_use import is_surely_used
 from tuner.doors.program.constants.compiled_code import Compiled, compiled_code
 from tuner.doors.program.constants.declarations import Declaration, Kind, declared_by
 from tuner.doors.program.constants.formulas import Domains, combinations, formula
-from tuner.doors.program.constants.launches import Launch
+from tuner.doors.program.constants.launches import Launch, may_have_other_launches
 from tuner.doors.program.constants.resolver import Resolver
 from tuner.doors.program.constants.terms import (
     Bindings,
@@ -33,6 +32,7 @@ from tuner.model.space import Knob, Rule
 STATIC_SHARED_BYTES = 48 * 1024
 _MOST_THREADS = 1024
 _MOST_TRIED = 256  # Combinations of values, to find out that a rule excludes none of them.
+_MOST_ARRAYS = 16  # The sum of more would be too long a rule, and that of some is no larger.
 _MOST_UNITS = 40  # That include one file. Reading more would take longer than the builds that it saves.
 _ASSERTION, _ARITHMETIC, _LIMIT = range(3)  # A variant that breaks several rules is told the first.
 
@@ -86,15 +86,12 @@ def _domains(knobs: Sequence[Knob]) -> Domains:
 
 def _alternatives(sources: Sources, source: ProgramSource, function: str) -> Iterator[list[str]]:
     """Lists of files, where the build compiles at least one of each list. A rule must hold for all of one list."""
-    kernel = re.compile(rf"\b{re.escape(function)}\b")
     for name in dict.fromkeys(place.file for place in source.places):
         roots = sources.roots(name)
         if len(roots) <= _MOST_UNITS:
             yield roots
     if function:
-        naming = (name for name, text in sources.texts.items() if kernel.search(text))
-        launching = (name for name in naming if sources.file(name).mentions(function))
-        roots = list(dict.fromkeys(root for name in launching for root in sources.roots(name)))
+        roots = list(dict.fromkeys(root for file in sources.naming(function) for root in sources.roots(file.name)))
         defining = [root for root in roots[:_MOST_UNITS] if any(one.body for one in sources.unit(root).named(function))]
         if defining and len(roots) <= _MOST_UNITS:
             yield defining
@@ -133,7 +130,7 @@ def _array_demands(kernel: Compiled, resolver: Resolver, domains: Domains, share
             sizes += [size] if formula(size, domains) else []
     if sizes:
         because = f"the kernel at {kernel.spot.place} would have over {shared_bytes:,} bytes of static shared memory"
-        yield _Demand(Operation("<=", (_combined("+", sizes), Number(shared_bytes))), because, _LIMIT)
+        yield _Demand(Operation("<=", (_combined("+", sizes[:_MOST_ARRAYS]), Number(shared_bytes))), because, _LIMIT)
 
 
 def _arrays(kernel: Compiled, resolver: Resolver) -> Iterator[Declaration]:
@@ -158,9 +155,10 @@ def _block_demands(
             by_kernel[name].append((launch, threads))
             if any(isinstance(one, KnobUse) for term in (threads, kernel) for one in within(term)):
                 tuned.add(name)
-    own = by_kernel[function or (tuned.pop() if len(tuned) == 1 else "")]
+    function = function or (tuned.pop() if len(tuned) == 1 else "")
+    own = by_kernel[function]
     blocks = {formula(threads, domains) for _, threads in own}
-    if len(blocks) == 1:
+    if len(blocks) == 1 and not may_have_other_launches(function, [launch for launch, _ in own], resolver.unit):
         launch, threads = own[0]
         because = f"the launch at {launch.call.place} would have over {_MOST_THREADS:,} threads in a block"
         yield _Demand(Operation("<=", (threads, Number(_MOST_THREADS))), because, _LIMIT)

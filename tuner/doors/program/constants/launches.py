@@ -1,11 +1,13 @@
 """A kernel's launch, in either of its spellings."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tuner.doors.program.constants.declarations import Declaration, Kind
 from tuner.doors.program.constants.resolver import Resolver
 from tuner.doors.program.constants.syntax import Spot
 from tuner.doors.program.constants.terms import Bindings, Instance, Named, Operation, Term, parts
+from tuner.doors.program.constants.units import Unit
 
 _LAUNCHERS = ("cudaLaunchKernel", "cudaLaunchCooperativeKernel")
 
@@ -51,6 +53,16 @@ class Launch:
         for other in others:
             first = Operation("*", (first, other))
         return first
+
+
+def may_have_other_launches(kernel: str, known: Sequence[Launch], unit: Unit) -> bool:
+    """Such as in a macro, or in code that may not be compiled."""
+    if any(
+        kernel in directive.operands for file in unit.files for directive in file.directives if not directive.included
+    ):
+        return True
+    calls = (mention.inside("call_expression") for file in unit.files for mention in file.mentions(kernel))
+    return any(launch not in known for launch in map(Launch.of, filter(None, calls)) if launch)
 
 
 def _extents(block: Spot, resolver: Resolver, bindings: Bindings) -> list[Spot]:

@@ -34,13 +34,14 @@ _MOST_DEPTH = 60  # Each level takes several of Python's 1,000 frames.
 class _Context:
     """What an expression's meaning depends on, besides its place."""
 
+    top: Spot  # The expression that was asked about.
     bindings: Bindings
     macro_arguments: Mapping[str, Term] = field(default_factory=dict)
     opened: tuple[Declaration | Macro, ...] = ()  # Those whose values are being worked out.
     depth: int = 0
 
     def entering(self, declaration: Declaration | Macro, bindings: Bindings | None = None) -> "_Context":
-        return _Context({**self.bindings, **(bindings or {})}, {}, (*self.opened, declaration), self.depth)
+        return _Context(self.top, {**self.bindings, **(bindings or {})}, {}, (*self.opened, declaration), self.depth)
 
 
 class Resolver:
@@ -53,7 +54,7 @@ class Resolver:
 
     def term(self, spot: Spot, bindings: Bindings) -> Term:
         self._steps = 0
-        return self._term(spot, _Context(bindings))
+        return self._term(spot, _Context(spot, bindings))
 
     def _term(self, spot: Spot | None, context: _Context) -> Term:
         self._steps += 1
@@ -63,7 +64,7 @@ class Resolver:
         is_sure = not spot.node.has_error and self.unit.is_compiled(spot.file, spot.start)
         for place in self._places:
             if place.file == spot.file.name and place.start <= spot.start < place.stop:
-                if spot.file.text[place.start : place.stop].strip() == spot.text and _is_arithmetic(term):
+                if spot.file.text[place.start : place.stop].strip() == spot.text:
                     return KnobUse(place.knob, term)
                 is_sure = is_sure and spot.span.stop > place.stop
         return term if is_sure else Opaque((term,))
@@ -83,7 +84,7 @@ class Resolver:
                 return Number(spot.type == "true")
             case "parenthesized_expression" | "condition_clause" if len(spot.children) == 1:
                 return Operation(GROUP, (self._term(spot.children[0], context),))
-            case "binary_expression" if operator != "<=>":
+            case "binary_expression":
                 return terms.operation(operator, read("left"), read("right"))
             case "unary_expression" if operator == "!":
                 return terms.operation(operator, read("argument"))
@@ -106,7 +107,8 @@ class Resolver:
                 return Opaque()
             case form if form in NAME_FORMS:
                 return self._name(spot, context)
-        return Opaque(self._each(spot.children, context))
+        is_list = spot.type in ("initializer_list", "compound_literal_expression")
+        return Opaque(self._each(spot.children, context), "" if is_list else spot.type)
 
     def _each(self, spots: Sequence[Spot], context: _Context) -> tuple[Term, ...]:
         return tuple(self._term(spot, context) for spot in spots)
@@ -197,7 +199,11 @@ class Resolver:
             return self._counted(declaration, context)
         values = self._each(declaration.values, context)
         if declaration.kind is Kind.VARIABLE:
-            values += self._each(assigned_values(declaration), context)
+            top = context.top
+            assigned = (
+                one for one in assigned_values(declaration) if one.file is not top.file or one.start < top.start
+            )
+            values += self._each(list(assigned), context)
             is_per_object = declaration.statement.type == "field_declaration"
             if not declaration.is_constant or (is_per_object and "static" not in declaration.statement.keywords):
                 return Opaque(values)
@@ -233,7 +239,9 @@ class Resolver:
             body = macro.file.expressions(macro.body, use, names) if macro.body else []
             inside = replace(context.entering(macro), macro_arguments=dict(zip(names, arguments, strict=False)))
             is_plain = len(body) == 1 and len(names) == len(arguments)
-            found.append(Named(macro, self._term(body[0], inside) if is_plain else Opaque(tuple(arguments))))
+            found.append(
+                Named(macro, self._term(body[0], inside) if is_plain else Opaque(tuple(arguments), macro.name))
+            )
         return found[0] if len(found) == 1 else Opaque(tuple(found))
 
     def _call(self, spot: Spot, context: _Context) -> Term:
@@ -253,7 +261,7 @@ class Resolver:
                 return self._returned(instance, arguments, context)
             case Opaque(()) if function.text.removeprefix("std::") in ("min", "max") and len(arguments) == 2:
                 return Operation(function.text.removeprefix("std::"), arguments)
-        return Opaque((callee, *arguments))
+        return Opaque((callee, *arguments), "" if function.text == "dim3" else function.text)
 
     def _returned(self, function: Instance, arguments: Sequence[Term], context: _Context) -> Term:
         """Known for a constexpr function that only declares constants and returns."""
@@ -265,7 +273,7 @@ class Resolver:
             for one in before
         )
         if not (is_small and last.children and declaration.is_constant and len(listed) == len(arguments)):
-            return Opaque((function, *arguments))
+            return Opaque((function, *arguments), declaration.name.text)
         given = {one: value for one, value in zip(listed, arguments, strict=True) if one}
         inside = context.entering(declaration, {**function.bindings, **given})
         value = self._typed(self._term(last.children[0], inside), declaration, inside)
@@ -274,14 +282,14 @@ class Resolver:
 
 def assigned_values(variable: Declaration) -> list[Spot]:
     """What statements in its block assign to a variable, or to its fields."""
-    block = variable.statement.inside("compound_statement")
+    block = variable.statement.inside("compound_statement", "function_definition")
     if block is None or variable.is_constant:
         return []
     values = list[Spot]()
     for mention in block.file.mentions(variable.name.text, block):
         assignment = mention.inside("assignment_expression")
         if assignment and assignment.start == mention.start > variable.name.start:
-            values += assignment.fields("right")
+            values += assignment.fields("right") if "=" in assignment.keywords else [assignment]
     return values
 
 
@@ -297,9 +305,4 @@ def _pieces(name: Spot) -> Iterator[Spot]:
 
 def _size(of: Term) -> Term:
     plain = terms.meaning(of)
-    return Number(plain.size) if isinstance(plain, PlainType) else Opaque((of,))
-
-
-def _is_arithmetic(term: Term) -> bool:
-    """Whether a knob that replaces it is a whole number, as it would not be with the suffix of `2.0f`."""
-    return term != Opaque()
+    return Number(plain.size) if isinstance(plain, PlainType) else Opaque((of,), "sizeof")

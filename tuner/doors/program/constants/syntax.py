@@ -41,10 +41,18 @@ class ParsedFile:
     def at(self, start: int, stop: int) -> "Spot":
         return Spot(self, self.root.descendant_for_byte_range(start, stop) or self.root)
 
+    def next_code(self, offset: int) -> "Spot":
+        """The first word or sign from there that is in no comment or directive."""
+        token = next((one for one in tokenize(self.text) if one.start >= offset and one.directive is None), None)
+        return self.at(token.start, token.end) if token else Spot(self, self.root)
+
     def mentions(self, word: str, within: "Spot | None" = None) -> list["Spot"]:
         """Outside comments, strings and directives."""
         span = within.span if within else range(len(self.text))
         return [self.at(token.start, token.end) for token in self._words.get(word, ()) if token.start in span]
+
+    def matching(self, pattern: re.Pattern[str]) -> list["Spot"]:
+        return [one for word in filter(pattern.search, self._words) for one in self.mentions(word)]
 
     def expressions(self, span: range, home: "Spot", values: Sequence[str] = ()) -> list["Spot"]:
         """Reads text as expressions between commas. The names in `values` are known not to be types."""

@@ -74,6 +74,7 @@ class Opaque:
     """A value that is not known for sure, and the terms that go into it."""
 
     parts: tuple["Term", ...] = ()
+    computed_by: str = ""  # A function or an operator. With none, the value is one of the parts, or holds them.
 
 
 Term = Number | KnobUse | Operation | Converted | Named | PlainType | Instance | Opaque
@@ -82,10 +83,10 @@ Bindings = Mapping[Declaration, Term]  # The values of parameters.
 
 def operation(operator: str, *operands: Term) -> Term:
     """Opaque where a macro with no brackets would make the compiler group the operands in another way."""
-    own = _PRECEDENCE[operator]
+    own = _PRECEDENCE.get(operator, len(_BY_PRECEDENCE) + 1)
     first, *others = map(_precedence, operands)
     is_grouped = first >= own + (operator == CHOICE) and all(one > own or operator == CHOICE for one in others)
-    return Operation(operator, operands) if is_grouped else Opaque(operands)
+    return Operation(operator, operands) if is_grouped else Opaque(operands, operator)
 
 
 def converted(value: Term, target: Term) -> Term:

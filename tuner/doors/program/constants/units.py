@@ -1,6 +1,7 @@
 """A program's translation units: which files each includes, and which declaration a name means there."""
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -47,6 +48,12 @@ class Sources:
         if root not in self._units:
             self._units[root] = Unit(self, root)
         return self._units[root]
+
+    def naming(self, word: str) -> Iterator[ParsedFile]:
+        """The files that have the word in their code."""
+        pattern = re.compile(rf"\b{re.escape(word)}\b")
+        files = (self.file(name) for name, text in self.texts.items() if word in text and pattern.search(text))
+        return (file for file in files if file.mentions(word))
 
     def roots(self, name: str) -> list[str]:
         """The files that a build may compile to reach this one."""
