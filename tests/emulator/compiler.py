@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tuner.compile.instrument.inline_ptx import counting_files
 from tuner.compile.precompiled import check_gpu, read_image, read_ptx
-from tuner.compile.program import COUNTS, Binary, CompileError, Function, Site
+from tuner.compile.program import COUNTS, Binary, CompileError, Function, Site, as_launched
 from tuner.compile.signature import SYNTAX_ONLY
 from tuner.locate import user_cache
 
@@ -156,7 +156,7 @@ def precompiled(program, code):
         read_ptx(code)
         raise CompileError("the emulator runs no PTX")
     functions = tuple(Function(symbol, 32, 0, 0) for symbol in program.entries)
-    return Binary(read_image(code), functions, program.variables, code.digest)
+    return as_launched(Binary(read_image(code), functions, program.variables, code.digest), code)
 
 
 def instrumented(program):

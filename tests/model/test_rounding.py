@@ -27,7 +27,8 @@ def test_a_last_place_is_rounding_in_each_type(name):
     right = numbers(TYPES[name])
     got = off_by(right, 1)
     found = between(got, right)
-    assert (found.type, found.rtol) == (name, pytest.approx(float(finfo(TYPES[name]).eps) ** 0.5))
+    epsilon = float(finfo(TYPES[name]).eps)
+    assert (found.type, found.rtol) == (name, pytest.approx(min(epsilon**0.5, 4096 * epsilon), abs=0))
     assert are_right(got, right, found.rtol, found.atol)
 
 
@@ -66,6 +67,15 @@ def test_one_wrong_number_is_not_rounding(name, wrong):
     got = off_by(right, 1)
     got[7] = wrong
     assert between(got, right) is None
+
+
+@pytest.mark.parametrize("name", ["float", "half", "bfloat16"])
+def test_a_wrong_number_does_not_hide_in_the_lower_part_of_a_wider_one(name):
+    right = numbers(TYPES[name])
+    got = right.copy()
+    got[0] *= TYPES[name](1.5)
+    assert between(got, right) is None or (name == "bfloat16" and between(got, right).type == "half")
+    assert between(np.float32([40, 20, 30, 40]), np.float32([10, 20, 30, 40])) is None
 
 
 @pytest.mark.parametrize("dtype", [np.int16, np.int32, np.int64])

@@ -26,11 +26,12 @@ from tuner.model.plan import Dim3
 DRIVER = """cuFuncGetName cuFuncGetModule cuFuncGetAttribute cuFuncGetParamInfo cuCtxGetDevice cuCtxSynchronize
 cuDeviceGetAttribute cuPointerGetAttributes cuMemGetAddressRange_v2 cuMemcpyDtoH_v2 cuModuleGetGlobal_v2
 cuStreamIsCapturing""".split()  # noqa: SIM905
-CUPTI = """cuptiSubscribe cuptiEnableCallback cuptiGetResultString cuptiActivityRegisterCallbacks cuptiActivityEnable
+CUPTI = """cuptiSubscribe cuptiEnableCallback cuptiEnableDomain cuptiGetResultString
+cuptiActivityRegisterCallbacks cuptiActivityEnable
 cuptiActivityFlushAll cuptiActivityGetNextRecord cuptiActivityGetNumDroppedRecords""".split()  # noqa: SIM905
 FUNCTION = ctypes.CFUNCTYPE(c_int, *[c_size_t] * 4)
 DRIVER_API, RESOURCE = 1, 3  # CUPTI's domains, and then its events.
-MODULE_LOADED, ALLOCATE, LAUNCH, MAP = 6, 243, 307, 551
+MODULE_LOADED, ALLOCATE, LAUNCH, MAP, COPY_BACK = 6, 243, 307, 551, 278
 INVALID_VALUE, MULTIPLE_SUBSCRIBERS = 1, 39
 MODULE = 77
 FORWARDER = """int (*to_{0})(long, long, long, long);
@@ -110,11 +111,11 @@ class Gpu:
         self._tell(RESOURCE, MODULE_LOADED, (c_size_t * 3)(0, 0, ctypes.addressof(module)))
 
     def _tell(self, domain, event, data):
-        if (domain, event) in self._enabled:
+        if (domain, event) in self._enabled or domain in self._enabled:
             self._callback(0, domain, event, ctypes.addressof(data))
 
-    def _call(self, event, parameters, work=lambda: None):
-        call = Call(0, b"", ctypes.addressof(parameters), ctypes.pointer(c_int(0)))
+    def _call(self, event, parameters, work=lambda: None, name=b""):
+        call = Call(0, name, ctypes.addressof(parameters), ctypes.pointer(c_int(0)))
         self._tell(DRIVER_API, event, call)
         work()
         call.site = 1
@@ -132,20 +133,25 @@ class Gpu:
             address += array.nbytes
         return found if found[1:] else found[0]
 
+    def copy_back(self, address, dtype, count):
+        self._call(COPY_BACK, (c_size_t * 3)(0, address, 0), name=b"cuMemcpyDtoH_v2")
+        return np.frombuffer(self.device.download(address, np.dtype(dtype).itemsize * count), dtype)
+
     def variable(self, name):
         return self.device.variable(self._module, self._variables[name])[0]
 
-    def launch(self, name, grid, *values, packed=False):
-        """Of blocks of 32. An int is an address, and any other value is NumPy's."""
+    def launch(self, name, grid, *values, packed=False, block=32):
+        """An int is an address, and any other value is NumPy's."""
         data = [(np.uint64(value) if isinstance(value, int) else value).tobytes() for value in values]
         pointers = (c_char_p * len(data))(*data)
-        given = LaunchParameters(1 + self._functions[name], (grid, 1, 1, 32, 1, 1, 0), None, ctypes.addressof(pointers))
+        shape = grid, 1, 1, block, 1, 1, 0
+        given = LaunchParameters(1 + self._functions[name], shape, None, ctypes.addressof(pointers))
         if packed:
             buffer = ctypes.create_string_buffer(b"".join(data))
             size = c_size_t(len(buffer) - 1)
             extra = (c_size_t * 5)(1, ctypes.addressof(buffer), 2, ctypes.addressof(size), 0)
             given.parameters, given.extra = None, ctypes.addressof(extra)
-        launch = Launch(self._functions[name], Dim3(grid), Dim3(32), 0, tuple(data))
+        launch = Launch(self._functions[name], Dim3(grid), Dim3(block), 0, tuple(data))
         self._call(LAUNCH, given, lambda: self.in_a_graph or self.device.launch(launch))
 
     def _around(self, address):
@@ -163,6 +169,10 @@ class Gpu:
 
     def cuptiEnableCallback(self, _, __, domain, event):
         self._enabled.add((domain % 2**32, event % 2**32))
+        return 0
+
+    def cuptiEnableDomain(self, _, __, domain, ___):
+        self._enabled.add(domain % 2**32)
         return 0
 
     def cuFuncGetName(self, name, function, *_):

@@ -9,7 +9,8 @@ from pathlib import Path
 from tuner.api import choose
 from tuner.doors.program import names
 from tuner.doors.program.capture_folder import publish, staging_for
-from tuner.doors.program.paused_launch import PausedLaunch, Unreplayable
+from tuner.doors.program.description import Unreplayable
+from tuner.doors.program.paused_launch import PausedLaunch
 from tuner.doors.program.picking import ONLY_IN_GRAPHS, Pick, Picker
 from tuner.doors.program.private_copy import rebuilt
 from tuner.doors.program.proof import Proved, Prover
@@ -120,7 +121,8 @@ def _built(
         return
     listener.step("Building a private copy, with line information")
     with rebuilt(Path.cwd(), build, command.timeout_s, leave_out) as copy:
-        yield replace(command, text=copy.command(command.text), folder=copy.root), Build(copy.root, copy.kept)
+        in_the_copy = replace(command, text=copy.command(command.text), folder=copy.root, environment=copy.environment)
+        yield in_the_copy, Build(copy.root, copy.kept)
 
 
 def _picks(launch: Launches, grid: Grids) -> list[Pick]:

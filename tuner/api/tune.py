@@ -9,6 +9,7 @@ from tuner.api import choose
 from tuner.api.tune_outputs import SeriesOutputs, TuneResult
 from tuner.device.group import GpuAddress
 from tuner.device.interface import current_backend
+from tuner.doors.program.settings import Knobs, program_settings
 from tuner.doors.template.catalog import DEFAULT_KERNEL
 from tuner.errors import BadInput
 from tuner.measure.fleet import Devices, fleet, parse_devices
@@ -17,11 +18,11 @@ from tuner.model.command_line import command_line
 from tuner.model.kernel import Kernel
 from tuner.model.problem_lists import ProblemList
 from tuner.model.tunable import Tunable
-from tuner.search.budget import choose_budget
+from tuner.search.budget import choose_budget, for_a_program
 from tuner.search.request import Measuring, Request, SearchOptions, names_only_leaking_variants, narrowed_space
 from tuner.search.series import Series, tasks_at
 from tuner.select.leaders import check_objective
-from tuner.select.objective import ENERGY
+from tuner.select.objective import ENERGY, TIME
 from tuner.select.query import check_cap
 from tuner.workspace import PathLike, Workspace
 
@@ -56,11 +57,19 @@ def tune(
     typical: bool = False,
     max_variants: int | None = None,
     allow_timing_leaks: bool = False,
+    run: str | None = None,
+    build: str | None = None,
+    knobs: Knobs = (),
+    rules: choose.Texts = (),
+    tolerance: float | None = None,
+    compare: choose.Texts = (),
+    timeout: float | None = None,
+    apply: bool = False,
 ) -> TuneResult:
     """Tunes each kernel at each problem. The keywords are the options of `tuner tune`; `settings` is --set.
 
     `replay` is a recorded GPU's name, True for any, False for never, or None for "only with no driver". `problems` is
-    a file, or a list with a dict for each problem.
+    a file, or a list with a dict for each problem. With `run`, the kernel is one that this command launches.
     """
     place = Workspace.at(workspace)
     listener = listener or Listener()
@@ -84,6 +93,20 @@ def tune(
         "sanitize": sanitize,
         "replay": replay if isinstance(replay, str) else None,
     }
+    of_a_program = {"build": build, "knob": knobs, "rule": rules, "tolerance": tolerance, "compare": compare}
+    program = program_settings(kernels, run, {**of_a_program, "timeout": timeout}, apply)
+    if program:
+        from tuner.api.tune_program import ProgramOptions, tune_program
+
+        of_a_template = _problem_options(size, problem, problems, typical) | {
+            **{"set": settings, "max-shared": max_shared, "max-variants": max_variants, "scheduler": scheduler},
+            **{"require": choose.as_list(require), "constant-time": constant_time, "replay": replay},
+            "objective": objective not in (None, TIME.name),
+        }
+        if given := next((option for option, value in of_a_template.items() if value), None):
+            raise BadInput(f"--{given} is for a template, and cannot go with a program's --run.")
+        search = search if budget else replace(search, budget=for_a_program(allowance))
+        return tune_program(program, ProgramOptions(search, measuring, options, device, jobs, apply), place, listener)
     whole_job = _problem_options(size, problem, problems, typical) | {"max-variants": max_variants} | options
     find = choose.with_results if replay else choose.tunable
     planned = list[tuple[Series, str]]()
@@ -119,6 +142,8 @@ def _check_options(search: SearchOptions, measuring: Measuring, objective: str |
 
 def _check_kernel(kernel: Tunable, is_replay: bool, scheduler: str | None) -> None:
     if isinstance(kernel, Kernel):
+        if kernel.program:
+            raise BadInput(f"{kernel.name} is tuned inside its program. Give --build, --run and the knobs again.")
         if kernel.is_stored:
             raise BadInput(
                 f"{kernel.name} is tuned by the program that calls it. Run that again, or use `tuner bench`."

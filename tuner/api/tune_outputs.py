@@ -1,10 +1,12 @@
 """What a tuning job returns, and the reports and headers that it writes, measured or replayed."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tuner.export.contents import Contents
 from tuner.export.write_source import tuned_header
+from tuner.model.expr import Value
 from tuner.model.kernel import Kernel
 from tuner.model.status import Status
 from tuner.outputs.formats import HEADER, REPORTS
@@ -20,7 +22,9 @@ from tuner.search.series import Series, Task, WinnerListener
 from tuner.select.best import Best, SelectionRow
 from tuner.select.checked import STORED_ONLY, CheckedResults
 from tuner.select.query import ChosenVariant, VariantSet
+from tuner.select.total_time import ShapeTimes
 from tuner.store.records import Baseline, Setup
+from tuner.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,34 @@ class Tuned:
     warnings: tuple[str, ...] = ()  # What a user of that header must know.
     baselines: tuple[Baseline, ...] = ()  # Libraries on the GPU, timed as the rows are.
 
+    @classmethod
+    def of(cls, best: Best, summary: Summary, measured: int, workspace: Workspace, files: Sequence[Path]) -> "Tuned":
+        return cls(
+            best=best,
+            rows=tuple(Row.of(entry, summary.results.setup) for entry in summary.named),
+            ties=summary.ties,
+            outcomes=summary.outcomes,
+            measured=measured,
+            files=(*files, *_measured_files(summary, workspace)),
+            baselines=tuple(summary.library_baselines),
+        )
+
+
+@dataclass(frozen=True)
+class ProgramResult:
+    """Of a kernel that was tuned inside its program. With no gain, it has no `changes` and no times."""
+
+    speedup: float  # The total time of the original's calls, over the winner's.
+    patch: Path | None
+    changes: dict[str, tuple[Value, Value]]  # By knob, its old value and its new one.
+    shapes: tuple[ShapeTimes, ...]
+    program_s: tuple[float, float] | None  # A whole run, before and after.
+    build: str | None  # The winner's commands, if knobs in them have changed.
+    run: str | None
+    command: str  # That repeats the job, with its knobs named.
+    found_knobs: bool
+    applied: tuple[Path, ...]  # The user's files that `apply` has changed.
+
 
 @dataclass(frozen=True)
 class TunedSelection:
@@ -76,6 +108,15 @@ class TuneResult:
     replayed: bool
     tuned: tuple[Tuned, ...]
     selections: tuple[TunedSelection, ...] = ()
+    program: ProgramResult | None = None
+
+    @property
+    def speedup(self) -> float | None:
+        return self.program.speedup if self.program else None
+
+    @property
+    def patch(self) -> Path | None:
+        return self.program.patch if self.program else None
 
     @property
     def best(self) -> list[Best]:
@@ -126,17 +167,8 @@ class SeriesOutputs(WinnerListener):
                 files.append(writer.write_or_divert(header))
                 shipped = tuple(str(choice.variant) for choice in contents.choices)
                 warnings = contents.notes
-        self._tuned[task] = Tuned(
-            best=best,
-            rows=tuple(Row.of(entry, results.setup) for entry in summary.named),
-            ties=summary.ties,
-            outcomes=summary.outcomes,
-            measured=winner.measured,
-            files=(*files, *self._measured_files(summary)),
-            shipped=shipped,
-            warnings=(*warnings, *writer.notes),
-            baselines=tuple(summary.library_baselines),
-        )
+        tuned = Tuned.of(best, summary, winner.measured, self.series.workspace, files)
+        self._tuned[task] = replace(tuned, shipped=shipped, warnings=(*warnings, *writer.notes))
 
     def drop_barred(self) -> None:
         """A winner that has since proved wrong elsewhere loses its header, and its own problem gets new finals."""
@@ -170,8 +202,7 @@ class SeriesOutputs(WinnerListener):
         return CheckedResults(results.kernel, self.series.workspace, results.setup.warm_cache, STORED_ONLY)
 
     def _page(self, suffix: str, article: Article) -> Output:
-        path = self.series.workspace.report(self.series.kernel.name + suffix, "html")
-        return Output(path, render_html([article]), REPORTS["html"])
+        return report_page(self.series.workspace, self.series.kernel.name + suffix, article)
 
     def _header(
         self, known: CheckedResults, task: Task, winner: Winner, best: Best, command: str
@@ -180,11 +211,15 @@ class SeriesOutputs(WinnerListener):
         path = self.series.workspace.header(known.kernel.identifier + task.suffix + self.gpu_suffix)
         return tuned_header(known, chosen, command, path)
 
-    def _measured_files(self, summary: Summary) -> list[Path]:
-        """The winner's profile and the database, unless this was a replay of results from elsewhere."""
-        workspace = self.series.workspace
-        if summary.results.recorded or summary.results.setup.imported:
-            return []
-        profile = summary.profiles.get(summary.winner_trial.variant)
-        reports = [workspace.root / profile.report] if profile and profile.report else []
-        return [*reports, workspace.database]
+
+def report_page(workspace: Workspace, name: str, article: Article) -> Output:
+    return Output(workspace.report(name, "html"), render_html([article]), REPORTS["html"])
+
+
+def _measured_files(summary: Summary, workspace: Workspace) -> list[Path]:
+    """The winner's profile and the database, unless this was a replay of results from elsewhere."""
+    if summary.results.recorded or summary.results.setup.imported:
+        return []
+    profile = summary.profiles.get(summary.winner_trial.variant)
+    reports = [workspace.root / profile.report] if profile and profile.report else []
+    return [*reports, workspace.database]

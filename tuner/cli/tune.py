@@ -5,6 +5,7 @@ from typer import Option
 from tuner.cli import options
 from tuner.cli.best import show_selection
 from tuner.cli.output import Printer
+from tuner.cli.tuned_program import outcomes_line, show_program
 from tuner.errors import BadInput
 
 if TYPE_CHECKING:
@@ -43,12 +44,22 @@ def command(
     no_energy: Annotated[bool, Option("--no-energy", help="Skip the finalists' sustained speed and watts.")] = False,
     sanitize: Annotated[bool, Option("--sanitize", help="The winner must also pass compute-sanitizer.")] = False,
     no_baselines: options.NoBaselines = False,
+    run: Annotated[str | None, Option(metavar="CMD", help="Tune the kernel inside this program.")] = None,
+    build: Annotated[str | None, Option(metavar="CMD", help="The command that builds the program.")] = None,
+    knob: Annotated[list[str] | None, Option(metavar="NAME=A,B", help="A knob of the program. Default: found.")] = None,
+    rule: Annotated[list[str] | None, Option(metavar="EXPR", help="What the program's knobs must satisfy.")] = None,
+    tolerance: Annotated[float | None, Option(metavar="SHARE", help="How far its floats may be off.")] = None,
+    compare: Annotated[list[str] | None, Option(metavar="ARRAY", help="Compare only these of its outputs.")] = None,
+    timeout: Annotated[
+        float | None, Option(metavar="SECONDS", help="The longest that a build or run may take.")
+    ] = None,
+    apply: Annotated[bool, Option("--apply", help="Also make the patch's changes in your files.")] = False,
     jobs: options.Jobs = None,
     seed: options.Seed = 0,
     workspace: options.Workspace = options.HERE,
     as_json: options.Json = False,
 ) -> None:
-    """Find the best variant, profile it, and write a report and a header."""
+    """Find the best variant, profile it, and write a report and a header or a patch."""
     from tuner.api.tune import tune
     from tuner.cli.progress import showing_progress
     from tuner.doors.template.catalog import DEFAULT_KERNEL
@@ -62,7 +73,11 @@ def command(
         from tuner.measure.fleet import parse_devices
 
         search = [budget, strategy, settings, max_shared, replay, warm_cache, sanitize, problems, typical, max_variants]
-        if any(search) or effort != "normal" or objective not in (None, "time"):
+        if (
+            any([*search, run, build, knob, rule, compare, apply])
+            or effort != "normal"
+            or objective not in (None, "time")
+        ):
             raise BadInput("--transfer uses the best known variant, so it takes none of the options of a search.")
         index, *more = parse_devices(0 if device is None else device) or [0, 0]
         if more or scheduler is not None:
@@ -111,18 +126,29 @@ def command(
             jobs=jobs,
             seed=seed,
             listener=listener,
+            run=run,
+            build=build,
+            knobs=knob or [],
+            rules=rule or [],
+            tolerance=tolerance,
+            compare=compare or [],
+            timeout=timeout,
+            apply=apply,
         )
     for tuned in result.tuned:
-        _show(printer, tuned, result.replayed)
+        if result.program:
+            show_program(printer, tuned, result.program)
+        else:
+            _show(printer, tuned, result.replayed)
     for selection in result.selections:
         printer.line(f"\n{selection.kernel} at every size, {'recorded ' if result.replayed else ''}on {selection.gpu}")
         show_selection(printer, selection.table)
         printer.lines(selection.warnings)
         printer.wrote(*selection.files)
     documents = [vars(one) | {"rows": list(map(_row_document, one.rows))} for one in result.tuned]
-    printer.document(
-        {"replayed": result.replayed, "best": result.best, "tuned": documents, "selections": result.selections}
-    )
+    document = {"replayed": result.replayed, "best": result.best, "tuned": documents, "selections": result.selections}
+    of_a_program = {"speedup": result.speedup, "patch": result.patch, "program": result.program}
+    printer.document(document | of_a_program if result.program else document)
 
 
 def _row_document(row: "Row") -> dict[str, object]:
@@ -156,8 +182,7 @@ def _show(printer: Printer, tuned: "Tuned", replayed: bool) -> None:
         printer.line(best.chosen_by)
     if counters := tuned.rows[0].counters:
         printer.line(verdict(counters))
-    counts = ", ".join(f"{count:,} {status.replace('_', ' ')}" for status, count in tuned.outcomes.items())
     ties = f" The best is tied with {tuned.ties} of them." if tuned.ties else ""
-    printer.line(f"Variants: {counts}.{ties}")
+    printer.line(outcomes_line(tuned) + ties)
     printer.lines(tuned.warnings)
     printer.wrote(*tuned.files)

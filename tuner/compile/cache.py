@@ -7,9 +7,10 @@ import os
 from dataclasses import asdict
 
 from tuner.compile.headers import reads_toolkit
-from tuner.compile.program import Binary, Compiler, Function, Program, Site
+from tuner.compile.program import Binary, Compiler, Function, Program, Site, as_launched
 from tuner.errors import BadInput, TunerError
 from tuner.locate import user_cache
+from tuner.model.machine_code import MachineCode
 from tuner.model.problem import parse_size
 from tuner.workspace import write_file
 
@@ -25,7 +26,7 @@ def compile_here(compiler: Compiler, program: Program) -> Binary:
     if program.is_precompiled:
         return compiler.compile(program)
     cache, key = BinaryCache(), cache_key(compiler.identity(), compiler.stamp(reads_toolkit(program.files)), program)
-    if (binary := cache.get(key)) is None:
+    if (binary := cache.get(key, program.machine_code)) is None:
         binary = compiler.compile(program)
         cache.put(key, binary)
         cache.prune()
@@ -42,7 +43,23 @@ class BinaryCache:
         except BadInput as error:
             raise BadInput(f"TUNER_CACHE_SIZE: {error}") from error
 
-    def get(self, key: str) -> Binary | None:
+    def get(self, key: str, code: MachineCode | None = None) -> Binary | None:
+        """`code` is its Program's."""
+        if (entry := self.read(key)) is None:
+            return None
+        facts = json.loads(entry[0])
+        functions = tuple(Function(**one) for one in facts["functions"])
+        sites = tuple(Site(**one) for one in facts.get("sites", ()))
+        binary = Binary(entry[1], functions, tuple(facts["variables"]), facts["code"], sites, facts["compiler"])
+        return as_launched(binary, code) if code else binary
+
+    def put(self, key: str, binary: Binary) -> None:
+        facts = asdict(binary)
+        image = facts.pop("image")
+        self.write(key, json.dumps(facts).encode(), image)
+
+    def read(self, key: str) -> tuple[bytes, bytes] | None:
+        """A line of facts, and an image."""
         path = self.folder / f"{key}.bin"
         try:
             data = path.read_bytes()
@@ -53,16 +70,10 @@ class BinaryCache:
             return None
         with contextlib.suppress(OSError):
             os.utime(path)
-        line, _, image = payload.partition(b"\n")
-        facts = json.loads(line)
-        functions = tuple(Function(**one) for one in facts["functions"])
-        sites = tuple(Site(**one) for one in facts.get("sites", ()))
-        return Binary(image, functions, tuple(facts["variables"]), facts["code"], sites, facts["compiler"])
+        return payload.partition(b"\n")[::2]
 
-    def put(self, key: str, binary: Binary) -> None:
-        facts = asdict(binary)
-        image = facts.pop("image")
-        payload = json.dumps(facts).encode() + b"\n" + image
+    def write(self, key: str, facts: bytes, image: bytes) -> None:
+        payload = facts + b"\n" + image
         with contextlib.suppress(TunerError):
             write_file(self.folder / f"{key}.bin", hashlib.sha256(payload).digest() + payload)
 

@@ -1,5 +1,6 @@
 """What a compiled variant's blocks take of an SM. Each launch has its own, and only their own figures go together."""
 
+import math
 from typing import NamedTuple
 
 from tuner.compile.program import Binary
@@ -17,6 +18,10 @@ class Footprint(NamedTuple):
 
 
 def footprints(kernel: Kernel, variant: Variant, problem: Problem, binary: Binary) -> list[Footprint]:
+    if own := binary.call:
+        by_symbol = {function.symbol: function for function in binary.functions}
+        launched = ((launch, by_symbol[launch.symbol]) for launch in own.launches)
+        return [Footprint(math.prod(one.block), f.registers, f.static_shared + one.shared_bytes) for one, f in launched]
     scope = kernel.scope(variant, problem)
     functions = dict(zip(kernel.entries_of(variant), binary.functions, strict=True))
     return [

@@ -4,14 +4,18 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from tuner.compile.cache import BinaryCache, cache_key
 from tuner.compile.cores import usable_cores
 from tuner.compile.headers import reads_toolkit
-from tuner.compile.program import Binary, Program
+from tuner.compile.program import Binary, Program, program_for
 from tuner.errors import BadInput
 from tuner.process import HERE, Host, HostLost, Remote, WorkerDied, WorkerTimedOut, time_limit
+
+if TYPE_CHECKING:
+    from tuner.model.kernel import Kernel
+    from tuner.model.space import Variant
 
 MAX_JOBS = 256  # Each is a process with a compiler in memory.
 # More than this outrun any GPU's measuring, and each holds a compiler in memory.
@@ -85,10 +89,16 @@ class CompilePool:
             future.add_done_callback(lambda _: self._pending.pop(key, None))
         return future
 
+    def submit_variant(self, kernel: "Kernel", variant: "Variant", arch: str) -> Future[Binary]:
+        """It does not wait for the build of a variant's program either."""
+        if kernel.builds:
+            return kernel.builds.when_built(variant, lambda: self.submit(program_for(kernel, variant, arch)).result())
+        return self.submit(program_for(kernel, variant, arch))
+
     def _build(self, key: str, program: Program) -> Binary:
         if program.is_precompiled:
             return cast(Binary, self._call("compile", program))
-        binary = self._cache.get(key)
+        binary = self._cache.get(key, program.machine_code)
         if binary is None:
             binary = self._call("compile", program)
             self._cache.put(key, binary)

@@ -14,7 +14,7 @@ from tuner.compile.instrument.ptx_statements import without_other_kernels
 from tuner.compile.instrument.rewrite import bare, instrumented
 from tuner.compile.instrument.sass_accesses import Opcodes
 from tuner.compile.nvrtc import Nvrtc
-from tuner.compile.program import Binary, Function, Program
+from tuner.compile.program import Binary, Function, Program, as_launched
 from tuner.compile.ptx import is_made_from, target_of
 from tuner.errors import BadInput, TunerError, os_errors_as
 from tuner.model.machine_code import MachineCode
@@ -48,14 +48,21 @@ def precompiled(program: Program, code: MachineCode, nvrtc: Nvrtc) -> Binary:
     image = read_image(code)
     cubin = Cubin(image, str(code.cubin))
     check_gpu(cubin.target.capability, cubin.target.is_specific, program.arch)
-    (symbol,) = program.entries
+    functions = tuple(_function(cubin, image, symbol) for symbol in program.entries)
+    binary = as_launched(Binary(image, functions, program.variables, code.digest), code)
+    if not program.instrumented:
+        return binary
+    if len(functions) > 1:
+        raise TunerError("counting takes one kernel of a program at a time. `tuner profile NAME --run CMD` does that.")
+    return _counting_copy(program, (code.ptx is None and cubin.embedded_ptx()) or read_ptx(code), binary, nvrtc)
+
+
+def _function(cubin: Cubin, image: bytes, symbol: str) -> Function:
     spills = 0
     if cubin.stack_frame(symbol):
         with suppress(TunerError):  # A kernel that nvdisasm cannot read can still be timed.
             spills = spilled_bytes(image, symbol)
-    function = Function(symbol, cubin.registers(symbol), cubin.static_shared(symbol), spills)
-    binary = Binary(image, (function,), program.variables, code.digest)
-    return _counting_copy(program, read_ptx(code), binary, nvrtc) if program.instrumented else binary
+    return Function(symbol, cubin.registers(symbol), cubin.static_shared(symbol), spills)
 
 
 def _counting_copy(program: Program, whole: str, original: Binary, nvrtc: Nvrtc) -> Binary:

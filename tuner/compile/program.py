@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Protocol
 from tuner.errors import TunerError
 from tuner.locate import shipped
 from tuner.model.machine_code import MachineCode
+from tuner.model.own_call import OwnCall
 
 if TYPE_CHECKING:
     from tuner.model.kernel import Kernel
@@ -109,6 +110,9 @@ class Binary:
     code: str = ""  # A digest of what its functions run, where the compiler can tell that from the rest of the image.
     sites: tuple[Site, ...] = ()  # Of an instrumented one, whose `functions` need what the original's do.
     compiler: str = ""  # The identity of the one that made it, if that is not the Compiler's own.
+    call: OwnCall | None = None  # These three are as its MachineCode has them.
+    carveout: int | None = None
+    paths: tuple[tuple[str, str], ...] = ()
 
     @property
     def registers(self) -> int:
@@ -132,8 +136,8 @@ class Compiler(Protocol):
 
 
 def program_for(kernel: "Kernel", variant: "Variant", arch: str) -> Program:
-    if kernel.machine_code:
-        return Program("", (), (), kernel.entries, arch, variables=kernel.variables, machine_code=kernel.machine_code)
+    if code := kernel.machine_code_of(variant):
+        return machine_program(kernel, code, arch)
     macros = tuple((name, str(value)) for name, value in kernel.macros(variant).items())
     variables = kernel.variables
     files = tuple(kernel.sources_of(variant).items())
@@ -145,6 +149,15 @@ def program_for(kernel: "Kernel", variant: "Variant", arch: str) -> Program:
     return Program(
         kernel.source, files, macros, entries, arch, False, variables, flags, kernel.arch_suffix, cooperative, early
     )
+
+
+def machine_program(kernel: "Kernel", code: MachineCode, arch: str) -> Program:
+    entries, variables = (code.call.symbols, code.call.variables) if code.call else (kernel.entries, kernel.variables)
+    return Program("", (), (), entries, arch, variables=variables, machine_code=code)
+
+
+def as_launched(binary: Binary, code: MachineCode) -> Binary:
+    return replace(binary, call=code.call, carveout=code.carveout, paths=code.paths)
 
 
 def instrumented_program(kernel: "Kernel", variant: "Variant", arch: str) -> Program:

@@ -34,7 +34,8 @@ class LoadedVariant:
     """A variant's module, with its functions and its variables looked up."""
 
     def __init__(self, device: Device, kernel: Kernel, variant: Variant, binary: Binary) -> None:
-        self.variant, self.plan = variant, CallPlan.of(kernel, variant)
+        self.variant, self.plan = variant, CallPlan.of(kernel, variant, binary.call)
+        self._own_parameters = dict(binary.call.parameters()) if binary.call else {}
         self.original: LoadedVariant | None = None  # Of an instrumented copy, which must have the same grids.
         self._device, self._module = device, device.load(binary)
         self._kernel, handles = kernel, {}
@@ -42,11 +43,10 @@ class LoadedVariant:
         self._static_shared = {
             entry: one.static_shared for entry, one in zip(self.plan.entries, binary.functions, strict=True)
         }
-        carveout = kernel.machine_code.carveout if kernel.machine_code else None
         try:
             for entry, function in zip(self.plan.entries, binary.functions, strict=True):
                 most = self._room(entry) if kernel.shared_varies else self.plan.most_shared(entry)
-                handles[entry] = device.function(self._module, function.symbol, most, carveout)
+                handles[entry] = device.function(self._module, function.symbol, most, binary.carveout)
             self._functions = [handles[launch.entry] for launch in self.plan.launches]
             # Where shared memory varies, these are with none of it, and so only tell whether the registers fit.
             self.resident_blocks = self._resident(None if kernel.shared_varies else self.plan)
@@ -123,7 +123,8 @@ class LoadedVariant:
 
     def call(self, problem: Problem, addresses: Mapping[str, int], values: Mapping[str, bytes]) -> Call:
         """`addresses` are of the arrays and the scratch, and `values` are a case's."""
-        values = {**values, **self.computed(problem)}
+        own = {name: parameter.value(values, addresses) for name, parameter in self._own_parameters.items()}
+        values = {**values, **own, **self.computed(problem)}
         return [
             launch.passing(pack(self.bind([one], addresses), values) for one in launch.parameters)
             for launch in self.at(problem)

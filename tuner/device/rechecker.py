@@ -1,7 +1,7 @@
 """The worker's checks that need no timed case, and how whatever goes wrong in a variant becomes its Failure."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from itertools import islice
 
@@ -62,10 +62,11 @@ class Rechecker:
                 skipped[problem] = str(error)
         return skipped
 
-    def check_sizes(self, variant: Variant, binary: Binary) -> None:
+    def check_sizes(self, variant: Variant, binary: Binary, must_launch: bool) -> None:
+        """A grid that is too large gives a template's caller an error. A program may never look at that."""
         with self._loaded(variant, binary, self._sized) as loaded:
             for case in self._sized:
-                with suppress(LaunchRefused):  # A grid that is too large gives a caller an error, not a wrong answer.
+                with nullcontext() if must_launch else suppress(LaunchRefused):
                     case.check(loaded, every_poison=True)
 
     def make_samples(self, problem: Problem, smaller: Problem) -> None:

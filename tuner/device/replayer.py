@@ -118,7 +118,7 @@ class Replayer(Rechecker):
         case, found = self._loaded_case, {}
         with self._blaming():
             case.launch(self._variant)
-            for output in self._kernel.outputs:
+            for output in (one for one in self._kernel.outputs if one.compared):
                 _, actual, expected = case.buffers_of(output.name)
                 if self._checker.changes(actual, expected).wrong_bytes:
                     got, right = (self._bytes(one.data, one.size) for one in (actual, expected))

@@ -1,6 +1,7 @@
 """The parent's side of the GPU worker: a crash or a hang costs one trial and a new worker."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import Self, TypeVar, cast
@@ -52,6 +53,7 @@ class GpuSession:
         self.timing = TimingMethod.EVENTS
         self.reads_sensors = False  # Whether each timing comes with the GPU's temperature and clocks.
         self.sketched_as = dict[str, Number]()  # Arrays with no right answer whose numbers are not of their own type.
+        self.alone: Callable[[], AbstractContextManager[object]] = nullcontext  # Entered while a variant runs.
         self._listed = 0  # How many of a kernel's listed variants the worker has been sent.
 
     def __enter__(self) -> Self:
@@ -99,9 +101,21 @@ class GpuSession:
         warm_cache: bool,
         launches: int | None = None,
     ) -> None:
+        self.expect(workload, problem, seed, checks, warm_cache, launches)
+        self._ready_to_time()
+
+    def expect(
+        self,
+        workload: Workload,
+        problem: Problem,
+        seed: int,
+        checks: Binary,
+        warm_cache: bool,
+        launches: int | None = None,
+    ) -> None:
+        """As `prepare`, but the timed case is made only once it is needed."""
         self._beginning, self._preparation = (workload, checks), (problem, seed, warm_cache, launches)
         self._trial_patience = 1 + (launches or 0) // MOST_SAMPLES
-        self._ready_to_time()
 
     def spare_memory(self) -> int:
         """What is free beside the timed case."""
@@ -122,9 +136,9 @@ class GpuSession:
         self._ready_to_check()
         return self._once(GpuWorker.make_sizes, problems, seed)
 
-    def check_sizes(self, variant: Variant, binary: Binary) -> None:
+    def check_sizes(self, variant: Variant, binary: Binary, must_launch: bool = False) -> None:
         """Directly after `make_sizes`."""
-        self._attempt(GpuWorker.check_sizes, variant, binary, patience=_RECHECK_PATIENCE)
+        self._attempt(GpuWorker.check_sizes, variant, binary, must_launch, patience=_RECHECK_PATIENCE)
 
     def check_shifted(
         self, variant: Variant, binary: Binary, problems: tuple[Problem, Problem], shifts: Sequence[Mapping[str, int]]
@@ -197,7 +211,8 @@ class GpuSession:
     def _attempt(self, method: Callable[..., _Reply], *arguments: object, patience: int) -> _Reply:
         assert self._worker is not None
         try:
-            return cast(_Reply, self._worker.call(method.__name__, *arguments, timeout=self._timeout * patience))
+            with self.alone():
+                return cast(_Reply, self._worker.call(method.__name__, *arguments, timeout=self._timeout * patience))
         except Failure as error:
             failure = error
         except WorkerTimedOut as error:

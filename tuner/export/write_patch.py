@@ -19,7 +19,7 @@ def export_patch(job: Job) -> Exported:
     if len(job.targets()) > 1:
         raise BadInput("A plain patch has one set of values. Give --arch once, or add --guard.")
     (chosen,) = job.variant_sets()
-    usual = job.workspace.patch(kernel.name)
+    usual = job.workspace.patch(kernel.patch_name)
     output = patch_output(kernel, chosen.members[0].variant, usual, job.command([chosen]), [_provenance(chosen)])
     if output is None:
         return _nothing_to_patch(job, kernel, [chosen])
@@ -49,7 +49,7 @@ def export_guarded_patch(job: Job, only_cuda_reads: Callable[[Collection[str]], 
     about = [line for one in chosen for line in (f"{_arch_name(one)}:", *changes(kernel, one.members[0].variant))]
     new = guarded_files(kernel.identifier, source, archs, command, is_automatic)
     patch = diff(originals(source), new, patch_header(command, [*about, how]))
-    return job.write(job.workspace.patch(kernel.name), patch, PATCH, how, *_notes(kernel, chosen))
+    return job.write(job.workspace.patch(kernel.patch_name), patch, PATCH, how, *_notes(kernel, chosen))
 
 
 def _in_a_program(job: Job) -> tuple[Kernel, ProgramSource]:
@@ -109,5 +109,5 @@ def _nothing_to_patch(job: Job, kernel: Kernel, chosen: Sequence[VariantSet]) ->
         reason = f"No gain: the best known variant of {kernel.name} is the original"
     else:
         reason = f"That variant of {kernel.name} is the original"
-    path = job.workspace.output(job.output, job.workspace.patch(kernel.name))
+    path = job.workspace.output(job.output, job.workspace.patch(kernel.patch_name))
     return Exported.at(path, (), [f"{reason}, so no patch is written.", *_notes(kernel, chosen)])

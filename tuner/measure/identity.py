@@ -21,12 +21,12 @@ class TrialIdentity:
         self._shared = [prepared.cases, setup.gpu, setup.driver, setup.sm_count, setup.mig, setup.warm_cache]
         if setup.timing is not TimingMethod.EVENTS:  # Stored digests of that method stay as they are.
             self._shared.append(setup.timing.value)
-        if kernel.machine_code and kernel.machine_code.carveout is not None:
-            self._shared.append(kernel.machine_code.carveout)
         self._in_grids = sorted({name for one in kernel.launches for extent in one.grid for name in extent.names})
         self._grids = dict[tuple[object, ...], str]()  # Most knobs leave the grids alone, and many share each entry.
 
     def digest(self, variant: Variant, binary: Binary) -> str:
+        if binary.call:
+            return digest([self._shared, binary.code, binary.call.without_names(), binary.carveout])
         plan = CallPlan.of(self.kernel, variant)
         symbols = dict(zip(plan.entries, (function.symbol for function in binary.functions), strict=True))
         launches = [[symbols[one.entry], one.parameters, one.block] for one in plan.launches]

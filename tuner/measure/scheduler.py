@@ -8,9 +8,9 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
-from tuner.compile.footprint import most_shared
+from tuner.compile.footprint import footprints, most_shared
 from tuner.compile.pool import CompilePool
-from tuner.compile.program import Binary, CompileError, program_for
+from tuner.compile.program import Binary, CompileError
 from tuner.device.group import GpuGroup
 from tuner.device.interface import Gpu
 from tuner.device.replies import Failure
@@ -143,7 +143,7 @@ class TrialScheduler:
             self._store(batch)
 
     def compile(self, variant: Variant) -> Future[Binary]:
-        return self.pool.submit(program_for(self.kernel, variant, self.gpu.arch.name))
+        return self.pool.submit_variant(self.kernel, variant, self.gpu.arch.name)
 
     def fits(self, variant: Variant) -> bool:
         """As far as is known before it is compiled."""
@@ -152,7 +152,10 @@ class TrialScheduler:
     def _misfit(self, variant: Variant, binary: Binary | None = None) -> Failure | None:
         kernel, problem = self.kernel, self.problem
         shared = most_shared(kernel, variant, problem, binary) if binary else kernel.shared_bytes(variant, problem)
-        reason = kernel.refusal(variant, problem) or self.gpu.arch.misfit(kernel.threads(variant), shared)
+        threads = kernel.threads(variant)
+        if binary and binary.call:
+            threads = max(one.threads for one in footprints(kernel, variant, problem, binary))
+        reason = kernel.refusal(variant, problem) or self.gpu.arch.misfit(threads, shared)
         return Failure(Status.UNFIT, reason) if reason else None
 
     def _noting_time(self, variant: Variant) -> tuple[Variant, Trial]:

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, replace
 
 from tuner.compile.pool import CompilePool
-from tuner.compile.program import Binary, program_for
+from tuner.compile.program import Binary
 from tuner.device.device_case import footprint
 from tuner.device.group import GpuAddress, GpuGroup
 from tuner.device.interface import Backend, Gpu
@@ -34,6 +34,7 @@ from tuner.store.results import Results, Target
 from tuner.workspace import Workspace
 
 _SPARE_MEMORY = 1.25  # Beside the timed case stand the smaller ones, and the modules.
+_OWN_BUILD = "the program's own build"
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Testbed:
         return self.pool.submit(checks_program(self.gpu.arch.name))
 
     def compile(self, variant: Variant) -> Future[Binary]:
-        return self.pool.submit(program_for(self.kernel, variant, self.gpu.arch.name))
+        return self.pool.submit_variant(self.kernel, variant, self.gpu.arch.name)
 
     def _prepare(self, first: Sequence[Variant], meanwhile: Callable[[], object]) -> tuple[Results, PreparedCases]:
         self.listener.step(f"Computing the reference for {self.problem.label(self.kernel.dimensions)}")
@@ -93,7 +94,7 @@ class Testbed:
             kernel=kernel.name,
             problem=str(self.problem),
             fingerprint=kernel.fingerprint,
-            compiler=self.pool.identity,
+            compiler=_OWN_BUILD if kernel.program else self.pool.identity,
             driver=gpu.driver,
             gpu=gpu.name,
             arch=gpu.arch.name,

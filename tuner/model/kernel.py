@@ -16,10 +16,10 @@ from tuner.model.elements import ElementType
 from tuner.model.expr import Expr, Scope, Value, constant
 from tuner.model.flags import Flag
 from tuner.model.listing import ListedVariant, Listing
-from tuner.model.machine_code import MachineCode
+from tuner.model.machine_code import MachineCode, VariantBuilds
 from tuner.model.parameter import POINTER_BYTES, TENSOR_MAP_BYTES
 from tuner.model.problem import Dimension, Problem
-from tuner.model.program_source import ProgramSource
+from tuner.model.program_source import IDENTIFIER, ProgramSource
 from tuner.model.space import Variant
 from tuner.model.tensor_map import TensorMap
 from tuner.model.tunable import Tunable
@@ -30,10 +30,11 @@ if TYPE_CHECKING:
 # What a grid expression may know of the GPU.
 DEVICE_NAMES = ("sm_count", "resident_blocks")
 
-# A fingerprint starts with the first if its kernel has no files, so that the database keeps it. It starts with the
-# second if that kernel has no right answer either.
-STORED = "python-"
-UNCHECKED = "python-unchecked-"
+# How the fingerprints start of kernels that have no template, and that the database therefore keeps.
+FROM_PYTHON = "python-"
+UNCHECKED = "python-unchecked-"  # It has no right answer either.
+IN_A_PROGRAM = "program-"
+STORED = (FROM_PYTHON, IN_A_PROGRAM)
 
 Code = tuple[object, ...]  # A variant's macros, flags and functions.
 
@@ -133,13 +134,22 @@ class Kernel(Tunable):
     listing: Listing | None = None  # Each variant's sources, macros and launch, in place of the formulas above.
     machine_code: MachineCode | None = None  # A capture's, in place of compiling the sources.
     program: ProgramSource | None = None  # Of one that is tuned inside its program, and so is exported as a patch.
+    builds: VariantBuilds | None = None  # While that program is being tuned. Other processes get only their results.
     warm_cache: bool = False  # It is always timed with the L2 as the launch before left it.
     returned: Returned | None = None
     checked_with: Mapping[str, str] = field(default_factory=dict)  # By float array, how its made-up values were drawn.
     stored_versions: tuple["Kernel", ...] = ()  # It as it ran at each problem, the latest first, if it was stored.
     peers: frozenset[str] = frozenset()  # The fingerprints that it had in its latest runs on other GPUs.
 
+    def __getstate__(self) -> dict[str, object]:
+        return super().__getstate__() | {"builds": None}
+
     def workload(self) -> "Workload":
+        if self.cases is None and self.program:
+            raise BadInput(
+                f"{self.name} was tuned inside its program, whose data is not kept. To run it, give the program: "
+                f"tuner profile {self.name} --run CMD"
+            )
         if self.cases is None:
             raise BadInput(
                 f"The arrays that {self.name} was tuned with are not kept, so there is nothing to run it on. "
@@ -169,6 +179,18 @@ class Kernel(Tunable):
 
     def is_current(self, fingerprint: str) -> bool:
         return fingerprint == self.fingerprint or fingerprint in self.peers
+
+    def is_version(self, fingerprint: str) -> bool:
+        """Whether that is of the same kernel and knobs in a program, which may have been edited or built otherwise."""
+        return self.program is not None and fingerprint.partition(".")[0] == self.fingerprint.partition(".")[0]
+
+    @property
+    def patch_name(self) -> str:
+        """As the user typed it, where that suits a file."""
+        return self.program.name if self.program and IDENTIFIER.fullmatch(self.program.name) else self.name
+
+    def machine_code_of(self, variant: Variant) -> MachineCode | None:
+        return self.builds.code_of(variant) if self.builds else self.machine_code
 
     def at_each_problem(self) -> Sequence["Kernel"]:
         return self.stored_versions if self.only_at is not None and self.stored_versions else [self]

@@ -7,11 +7,12 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 from tuner.errors import BadInput
-from tuner.model.arguments import Argument, Computed
+from tuner.model.arguments import Argument, Computed, Kind
 from tuner.model.composites import Composite, Layout, Pointer, Struct, reached
-from tuner.model.elements import ElementType
-from tuner.model.expr import Expr, Scope
+from tuner.model.elements import ELEMENT_TYPES, ElementType
+from tuner.model.expr import Expr, Scope, constant
 from tuner.model.kernel import DEVICE_NAMES, Kernel
+from tuner.model.own_call import OwnCall
 from tuner.model.parameter import Address, Fields, Parameter, Value
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
@@ -74,7 +75,8 @@ class CallPlan:
     types: Mapping[str, ElementType]  # Of the parameters that are one value.
 
     @classmethod
-    def of(cls, kernel: Kernel, variant: Variant) -> Self:
+    def of(cls, kernel: Kernel, variant: Variant, own: OwnCall | None = None) -> Self:
+        """`own` is that of the variant's Binary."""
         known = kernel.space.scope(variant)
         launches = tuple(
             PlannedLaunch(
@@ -95,7 +97,27 @@ class CallPlan:
         constants = tuple(one for one in kernel.in_variables if not one.kind.on_device)
         variables = tuple(one for one in kernel.in_variables if one.kind.on_device)
         parameters = computed, composites, kernel.layouts, kernel.value_types
-        return cls(known, kernel.buffers, fills, constants, variables, launches, scratch, *parameters)
+        plan = cls(known, kernel.buffers, fills, constants, variables, launches, scratch, *parameters)
+        return plan._making(own) if own else plan
+
+    def _making(self, own: OwnCall) -> Self:
+        launches = tuple(
+            PlannedLaunch(
+                entry=launch.symbol,
+                parameters=own.parameter_names(index),
+                block=Dim3(*launch.block),
+                grid=tuple(map(constant, launch.grid)),
+                shared_bytes=constant(launch.shared_bytes),
+                attributes=Attributes(launch.cooperative, _cluster(tuple(map(constant, launch.cluster)), {})),
+            )
+            for index, launch in enumerate(own.launches)
+        )
+        scratch = tuple(
+            Argument(name, Kind.SCRATCH, ELEMENT_TYPES["uint8_t"], constant(size), fill=0 if is_zeroed else None)
+            for name, size, is_zeroed in own.scratch
+        )
+        layouts = {**self.layouts, **{name: self.layouts[parameter.like] for name, parameter in own.parameters()}}
+        return replace(self, launches=launches, scratch=scratch, layouts=layouts)
 
     @property
     def entries(self) -> list[str]:

@@ -52,6 +52,7 @@ class ProgramSource:
 
     files: Mapping[str, str]  # Those that have places, in ENCODING.
     places: tuple[KnobPlace, ...]
+    name: str = ""  # The kernel's, as the user typed it.
 
     def edited(self, values: Mapping[str, Value]) -> dict[str, bytes]:
         """Only the files that change."""

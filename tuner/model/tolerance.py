@@ -8,6 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tuner.model.arguments import Argument
+from tuner.model.numbers import DOUBLE, FLOAT, Number
+
+# What another order of summation may lose, as a share of the scale. The narrow types are summed in float.
+ROUNDING = {FLOAT: 1e-5, DOUBLE: 1e-11}
 
 
 class Tolerance(NamedTuple):
@@ -15,6 +19,11 @@ class Tolerance(NamedTuple):
 
     rtol: float
     atol: float
+
+
+def usual_tolerance(number: Number) -> Tolerance:
+    """For numbers of about 1."""
+    return Tolerance(ROUNDING.get(number, number.rtol), ROUNDING.get(number, number.atol))
 
 
 def rule_in_cpp() -> str:

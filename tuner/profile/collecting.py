@@ -42,7 +42,7 @@ def _compile_labelled(testbed: Testbed, variants: Iterable[Variant]) -> dict[Var
 def _checks(testbed: Testbed) -> Future[Binary]:
     """Under other names if machine code has one of theirs, since ncu would profile both."""
     program = checks_program(testbed.gpu.arch.name)
-    if testbed.kernel.machine_code and testbed.kernel.entries[0] in program.entries:
+    if testbed.kernel.machine_code and not set(testbed.kernel.entries).isdisjoint(program.entries):
         program = with_label(program, "of_tuner")
     return testbed.pool.submit(program)
 

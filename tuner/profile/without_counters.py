@@ -40,7 +40,7 @@ def count_variants(testbed: Testbed, log: TrialLog, trials: Mapping[Variant, Tri
     )
     for variant, trial in trials.items():
         binary = binaries[variant].result()
-        functions = dict(zip(CallPlan.of(kernel, variant).entries, binary.functions, strict=True))
+        functions = dict(zip(CallPlan.of(kernel, variant, binary.call).entries, binary.functions, strict=True))
         shapes = testbed.session.launch_shapes(variant, binary)
         counted = _lines_by_launch(testbed, trial, variant, binary, instrumented[variant], shapes)
         launches = [

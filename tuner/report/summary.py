@@ -58,12 +58,13 @@ class Summary:
 
     @property
     def is_capture(self) -> bool:
-        return isinstance(self.results.kernel, Kernel) and self.results.kernel.machine_code is not None
+        kernel = self.results.kernel
+        return isinstance(kernel, Kernel) and kernel.machine_code is not None and kernel.program is None
 
     @property
     def is_stale(self) -> bool:
         """Whether its files have changed since it was timed."""
-        return self.results.stale and not (self.results.setup.imported or self.results.setup.from_python)
+        return self.results.stale and not (self.results.setup.imported or self.results.setup.has_stored_kernel)
 
     @property
     def had_a_warm_cache(self) -> bool:

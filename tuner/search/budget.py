@@ -1,11 +1,12 @@
 """How much a search may spend."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tuner.errors import BadInput, shorten, unknown
 
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600}
+_PROGRAM_PATIENCE = 5  # Each variant needs a build. A normal job then still ends within five minutes.
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,10 @@ class Budget:
 
 # Normal keeps a whole job near a minute. On few cores the seconds end a search, and on many the variants.
 EFFORTS = {"quick": Budget(150, 15), "normal": Budget(600, 30), "full": Budget(3000, 400)}
+
+
+def for_a_program(budget: Budget) -> Budget:
+    return replace(budget, seconds=budget.seconds and budget.seconds * _PROGRAM_PATIENCE)
 
 
 def choose_budget(effort: str, text: str | None) -> Budget:

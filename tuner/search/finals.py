@@ -49,7 +49,11 @@ def _first_of_each_class(ranked: Sequence[Variant], trials: Mapping[Variant, Tri
 class Finals:
     """The end of one tuning run."""
 
-    def __init__(self, scheduler: TrialScheduler, request: Request, sanitizer: Sanitizer | None) -> None:
+    def __init__(
+        self, scheduler: TrialScheduler, request: Request, sanitizer: Sanitizer | None, only: Sequence[Variant] | None
+    ) -> None:
+        """With `only`, no other variant may win."""
+        self._only = only
         self.scheduler, self.space, self.rechecks = scheduler, request.space, Rechecks(scheduler)
         self._request, self._sanitizer, self._results = request, sanitizer, scheduler.log.results
         self._earlier = Findings(scheduler.kernel, self._results.database)
@@ -86,6 +90,7 @@ class Finals:
     def choose(self, ranked: Sequence[Variant], shortlist: Shortlist, stage: Stage) -> list[Variant]:
         """What `shortlist` takes of the variants that may win."""
         eligible = [variant for variant in ranked if variant in self.space and not self._bar(variant)]
+        eligible = [variant for variant in eligible if self._only is None or variant in self._only]
         return self.rechecks.alignment.choose(eligible, shortlist, stage)
 
     def approves(self, winner: Variant) -> bool:

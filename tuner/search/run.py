@@ -1,9 +1,10 @@
 """Tuning one kernel at one problem on one model of GPU: the search, the finals, and what explains the winner."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 from tuner.compile.nvcc import would_compile_alike
@@ -93,19 +94,25 @@ class TuningRun:
         return cls(testbed, request, results, scheduler, seeds, incumbent)
 
     def finish(
-        self, search: Callable[[], Variant | None] | None = None, decided: Callable[[Winner], object] | None = None
+        self,
+        search: Callable[[], Variant | None] | None = None,
+        decided: Callable[[Winner], object] | None = None,
+        confirm: Callable[[], Sequence[Variant]] | None = None,
     ) -> Winner:
         """`search` takes the place of the request's, and returns the variant that is to win a tie in time.
 
         If it stores scores, the winner is the best by those that passes the finalists' checks.
         `decided` gets the winner as soon as the finals end, before baselines and profiles.
+        `confirm` follows the search, and returns the only variants that may go on to the finals, its favourite first.
         """
         with closing(Explainer(self.testbed, self.request, self.scheduler)) as explainer:
             with self.scheduler.log:
                 try:
                     favourite = (search or self._search)()
                     measured = self.scheduler.measured
-                    variant, objective = self.testbed.gpus.on_any_lead(lambda: self._decide(favourite, explainer))
+                    only = confirm() if confirm else None
+                    decide = partial(self._decide, only[0] if only else favourite, only, explainer)
+                    variant, objective = self.testbed.gpus.on_any_lead(decide)
                 except KeyboardInterrupt:
                     self._say_what_is_kept()
                     raise
@@ -135,7 +142,7 @@ class TuningRun:
                     "Replace any header or cubin of it."
                 )
 
-    def _ranked(self) -> list[Variant]:
+    def ranked(self) -> list[Variant]:
         return [variant for variant in TIME.ranked(self.scheduler.known) if variant in self.request.space]
 
     def _search(self) -> Variant | None:
@@ -186,17 +193,20 @@ class TuningRun:
         space, maps, known = self.request.surveyed, self.request.kernel.heat_maps, self.scheduler.known
         to_beat = math.inf
         for _ in range(_MOST_SURVEYS):
-            if not (ranked := self._ranked()) or known[ranked[0]].time_ns >= to_beat:
+            if not (ranked := self.ranked()) or known[ranked[0]].time_ns >= to_beat:
                 return
             to_beat = _NEW_LEADER * known[ranked[0]].time_ns
             planes = [next(filter(None, (heat_map.plane(space, v) for v in ranked)), []) for heat_map in maps]
             groups = (space.neighbours(ranked[0]), *planes)
             self.scheduler.measure_all(variant for group in groups for variant in group[:_MOST_SURVEYED])
 
-    def _decide(self, incumbent: Variant | None, explainer: Explainer) -> tuple[Variant, AnyObjective]:
+    def _decide(
+        self, incumbent: Variant | None, only: Sequence[Variant] | None, explainer: Explainer
+    ) -> tuple[Variant, AnyObjective]:
         request, scheduler = self.request, self.scheduler
         self.testbed.listener.step("Finals: checking the leaders again and timing them in turns")
-        finals = Finals(scheduler, request, Sanitizer(self.testbed, scheduler) if request.measuring.sanitize else None)
+        sanitizer = Sanitizer(self.testbed, scheduler) if request.measuring.sanitize else None
+        finals = Finals(scheduler, request, sanitizer, only)
         timed = finals.hold(incumbent)
         if request.measuring.profile:  # It needs only the host, so the GPU can measure energy meanwhile.
             explainer.get_ready(next(iter(timed)))
@@ -231,7 +241,7 @@ class TuningRun:
             self.testbed.listener.note(f"Watts are unknown: {reason}.")
 
     def _say_what_is_kept(self) -> None:
-        if ranked := self._ranked():
+        if ranked := self.ranked():
             speed = self.results.setup.describe(self.scheduler.known[ranked[0]].time_ns)
             self.testbed.listener.note(f"Best so far, before the checks of finals: {speed}, {ranked[0]}")
         again = " The same command carries on from them." if not self.request.search.fresh else ""

@@ -13,7 +13,7 @@ from tuner.store.records import Energy, Trial
 
 # A sweep's trial must beat a winner of finals by this factor: the best of hundreds of short timings is partly luck.
 LUCK = 1.05
-_SMALLEST_TIME_GAP = 0.003  # However steady the samples are, a smaller gap is not worth another export.
+SMALLEST_TIME_GAP = 0.003  # However steady the samples are, a smaller gap is not worth another export.
 _SMALLEST_ENERGY_GAP = 0.01  # A reading is one mean over a window, with no spread to judge a smaller gap by.
 
 _Measured = TypeVar("_Measured")
@@ -51,7 +51,7 @@ class TimeObjective(Objective[Trial]):
 
     def are_tied(self, a: Trial, b: Trial) -> bool:
         noise = 2 * math.hypot(median_error(a.samples_ns), median_error(b.samples_ns))
-        return abs(a.time_ns - b.time_ns) <= max(noise, _SMALLEST_TIME_GAP * min(a.time_ns, b.time_ns))
+        return abs(a.time_ns - b.time_ns) <= max(noise, SMALLEST_TIME_GAP * min(a.time_ns, b.time_ns))
 
     def award_places(self, trials: Mapping[Variant, Trial], incumbent: Variant | None) -> dict[Variant, Trial]:
         """Of finalists that were timed in turns. The winner comes first."""

@@ -18,7 +18,7 @@ from tuner.model.kernel import DEVICE_NAMES, Kernel
 
 # Where a kernel is used, and what is asked of it there.
 _LOCAL = {"reference", "cases", "files", "folder", "stored_versions", "peers"}
-_LOCAL |= {"required", "allow_timing_leaks", "nvrtc"}
+_LOCAL |= {"required", "allow_timing_leaks", "nvrtc", "builds"}
 _NO_FORMAT = {"machine_code", "derived", "host_sources", "stream"}  # No kernel without files has these.
 _TYPES = {one.name: one.type for one in fields(Kernel) if one.name not in _LOCAL | _NO_FORMAT}
 _FILE_NAME = re.compile(r'[^"\\\n\r\0]{1,4096}')
@@ -27,6 +27,8 @@ _FILE_NAME = re.compile(r'[^"\\\n\r\0]{1,4096}')
 def kernel_as_json(kernel: Kernel) -> dict[str, Any]:
     if kernel.listing:  # Its one rule is to be listed, and its sources are among the listing's.
         kernel = replace(kernel, space=replace(kernel.space, rules=()), sources={})
+    if kernel.program:  # It is never run again, and a variable's symbol may be no name of C++.
+        kernel = replace(kernel, machine_code=None, arguments=tuple(replace(a, variable="") for a in kernel.arguments))
     stated = {name: value for name, value in _stated(kernel) if name not in _LOCAL}
     if unstorable := stated.keys() & _NO_FORMAT:
         raise TunerError(f"{kernel.name} cannot be stored, since it has {min(unstorable)}.")

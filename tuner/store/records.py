@@ -67,7 +67,7 @@ class Setup:
         return self.fingerprint.startswith(IMPORTED)
 
     @property
-    def from_python(self) -> bool:
+    def has_stored_kernel(self) -> bool:
         """Its kernel has no files, and is stored with its runs."""
         return self.fingerprint.startswith(STORED)
 

@@ -7,6 +7,7 @@ _WITH_VALUES = (
     re.compile(r"(The worst is \S+(?: \d\S*)*) = .*, where the reference has .*", re.DOTALL),
     # An exception in the user's Python, whose text may quote anything: template/python_file.py and script/arguments.py.
     re.compile(r"(\.py(?::\d+)?: .*? failed: \w+|verify raises \w+): .*", re.DOTALL),
+    re.compile(r"(prints other words than the original)\. .*", re.DOTALL),  # program/tuning/confirmation.py.
 )
 
 

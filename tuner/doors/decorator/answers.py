@@ -19,10 +19,8 @@ from tuner.model.case import Inputs
 from tuner.model.elements import number_of_dtype
 from tuner.model.kernel import Kernel
 from tuner.model.numbers import BFLOAT16, DOUBLE, FLOAT, HALF, Number
-from tuner.model.tolerance import Tolerance, doubles_are_close
+from tuner.model.tolerance import ROUNDING, Tolerance, doubles_are_close
 
-# What another order of summation may lose, as a share of the scale. The narrow types are summed in float.
-_ROUNDING = {FLOAT: 1e-5, DOUBLE: 1e-11}
 _ORDINARY_TERMS = 2**14  # Of one sum. What a longer one loses grows with the root of its length,
 _MOST_GROWTH = 8  # but not so far that half precision would pass.
 _EQUAL_TERMS = 256  # A sum of more equal terms loses in proportion to its length,
@@ -56,11 +54,6 @@ class Answer:
         with np.errstate(all="ignore"):
             pieces = zip(_doubles(library, got), _doubles(library, right), strict=True)
             return all(bool(doubles_are_close(*pair, *self.tolerances[name]).all()) for pair in pieces)
-
-
-def usual_tolerance(number: Number) -> Tolerance:
-    """For numbers of about 1."""
-    return Tolerance(_ROUNDING.get(number, number.rtol), _ROUNDING.get(number, number.atol))
 
 
 def plain_answer(call: Invocation, effects: Effects, kernel: Kernel, like: Answer | None = None) -> Answer:
@@ -102,7 +95,7 @@ def answer(body: Body, call: Invocation, effects: Effects, kernel: Kernel, like:
 def _tolerance(call: Invocation, output: Any, scale: float, callers_scale: float | None) -> Tolerance:
     """The user's own `atol` is meant for the scale of their data, which `callers_scale` gives for made-up inputs."""
     number, declared = _number(call, output), call.declared
-    share = _ROUNDING.get(number, _ROUNDING[FLOAT]) * _growth(call, output)
+    share = ROUNDING.get(number, ROUNDING[FLOAT]) * _growth(call, output)
     if number in (HALF, BFLOAT16):  # A kernel may round once on the way, where the body is one fused operator.
         share = max(share, number.epsilon)
     rtol = max(share, number.rtol) if declared.rtol is None else declared.rtol

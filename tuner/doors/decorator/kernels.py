@@ -14,7 +14,6 @@ from tuner.compile.cpp.tokens import tokenize
 from tuner.compile.program import CompileError, Compiler, program_for
 from tuner.compile.signature import MOST_PROBED, ParameterType, read_signature
 from tuner.digest import digest
-from tuner.doors.decorator.answers import usual_tolerance
 from tuner.doors.decorator.body import Body, Effects
 from tuner.doors.decorator.declaration import Declaration
 from tuner.doors.decorator.invocation import Invocation, check_shape
@@ -27,7 +26,8 @@ from tuner.model.elements import ELEMENT_TYPES, ElementType, element_type, type_
 from tuner.model.expr import constant
 from tuner.model.fixed_size import by_formula, fixed_array, fixed_kernel
 from tuner.model.flags import Flag, needs_specific_arch
-from tuner.model.kernel import STORED, Kernel, LaunchSpec
+from tuner.model.kernel import FROM_PYTHON, Kernel, LaunchSpec
+from tuner.model.tolerance import usual_tolerance
 from tuner.verify.parameters import require_fitting_composites, written_through
 
 ALIGNMENT = 16  # The widest load. An array that has less is copied first.
@@ -49,7 +49,7 @@ def fingerprint(call: Invocation, body: str) -> str:
         call_facts.append([list(map(facts_of, passing.composites.values())), passing.variables, types])
     checks: list[object] = [body, declared.rtol, declared.atol, call.dtypes, call.options]
     checks += filter(None, [declared.as_given, call.autocast, _promoting(call)])
-    return STORED + digest([code, list(declared.knobs), declared.flags, launch, call_facts, checks])
+    return FROM_PYTHON + digest([code, list(declared.knobs), declared.flags, launch, call_facts, checks])
 
 
 def _promoting(call: Invocation) -> dict[str, str]:

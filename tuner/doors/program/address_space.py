@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tuner.doors.program.paused_launch import Allocation, PausedLaunch, Unreplayable
+from tuner.doors.program.description import Unreplayable
+from tuner.doors.program.paused_launch import Allocation, PausedLaunch
 from tuner.doors.program.records import WatchedProcess
 from tuner.model.parameter import POINTER_BYTES
 

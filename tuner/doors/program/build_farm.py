@@ -35,7 +35,7 @@ class BuildFarm:
     ) -> None:
         """`build` is the original's command. `capability` is that of the GPU which the variants will run on."""
         check_command(build, root.resolve())
-        self.jobs = max(1, min(jobs, _free_memory() // _MEMORY_OF_A_BUILD))
+        self.jobs = max(1, min(jobs, free_memory() // _MEMORY_OF_A_BUILD))
         self._capability = capability
         self._stop = threading.Event()
         self._changed = threading.Condition()
@@ -158,7 +158,7 @@ class BuildFarm:
                 self._free.append(copy)
 
 
-def _free_memory() -> int:
+def free_memory() -> int:
     """In bytes, within a container's limit."""
     limits = [1 << 60]
     with suppress(OSError):

@@ -1,9 +1,11 @@
 """A capture's folder, in format 1: capture.json, the code, the memory before and after, and the pointers in those."""
 
 import zlib
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
@@ -39,6 +41,7 @@ class Memory(_Part):
     type: Literal["uint8_t", "double", "float", "half", "bfloat16"] = "uint8_t"  # A float, where it is not exact.
     rtol: float = Field(default=0.0, ge=0, allow_inf_nan=False)
     atol: float = Field(default=0.0, ge=0, allow_inf_nan=False)
+    compared: bool = True  # False for an `inout` that may end in any state.
 
     @property
     def before(self) -> str:
@@ -61,25 +64,45 @@ class Source(_Part):
     text: str
 
 
-class Capture(_Part):
-    """The whole of capture.json."""
-
-    format: Literal[1] = 1
+class _Launch(_Part):
     symbol: Symbol
-    launch: Count  # Which of the kernel's it was, from 1.
-    capability: Annotated[int, Field(ge=10, lt=10000)]
     grid: Extents = Field(min_length=3, max_length=3)
     block: Extents = Field(min_length=3, max_length=3)
     shared_bytes: Count
     cooperative: bool
     cluster: Extents = Field(max_length=3)
+
+
+class LaterLaunch(_Launch):
+    """It follows the capture's first, as part of one call."""
+
+    first_parameter: Count  # Among the capture's.
+
+
+class Capture(_Launch):
+    """The whole of capture.json."""
+
+    format: Literal[1] = 1
+    launch: Count  # Which of the kernel's it was, from 1.
+    capability: Annotated[int, Field(ge=10, lt=10000)]
     carveout: Annotated[int, Field(ge=0, le=100)] | None
     parameters: tuple[Annotated[str, StringConstraints(pattern=r"^([0-9a-f]{2})+$")], ...]
     memory: tuple[Memory, ...]
     sources: tuple[Source, ...]
     has_ptx: bool
+    later: tuple[LaterLaunch, ...] = ()
     checksums: dict[str, str] = {}  # Of each other file.
     checksum: str = ""  # Of all the above.
+
+    def updated(self, memory: Mapping[str, Mapping[str, Any]]) -> "Capture":
+        """With new values for fields of its memory, by name."""
+        return self.model_copy(update={"memory": tuple(m.model_copy(update=memory.get(m.name)) for m in self.memory)})
+
+    def launches(self) -> list[tuple[_Launch, list[str]]]:
+        """Each with the names of its parameters."""
+        starts = [0, *(one.first_parameter for one in self.later), len(self.parameters)]
+        names = list(map(parameter_name, range(len(self.parameters))))
+        return [(one, names[a:b]) for one, (a, b) in zip((self, *self.later), pairwise(starts), strict=True)]
 
     @property
     def allocations(self) -> list[Memory]:

@@ -49,14 +49,17 @@ def kernel_of(folder: Path, capture: Capture, reference: str = "") -> Kernel:
         Argument(parameter_name(index), Kind.SCALAR, element_type(f"bytes{len(text) // 2}"))
         for index, text in enumerate(capture.parameters)
     ]
-    launch = LaunchSpec(
-        capture.symbol,
-        tuple(one.name for one in parameters),
-        block=tuple(map(constant, capture.block)),
-        grid=tuple(map(constant, capture.grid)),
-        shared_bytes=constant(capture.shared_bytes),
-        cooperative=capture.cooperative,
-        cluster=tuple(map(constant, capture.cluster)),
+    launches = tuple(
+        LaunchSpec(
+            launch.symbol,
+            tuple(passed),
+            block=tuple(map(constant, launch.block)),
+            grid=tuple(map(constant, launch.grid)),
+            shared_bytes=constant(launch.shared_bytes),
+            cooperative=launch.cooperative,
+            cluster=tuple(map(constant, launch.cluster)),
+        )
+        for launch, passed in capture.launches()
     )
     place = folder.absolute()
     code = MachineCode(
@@ -79,7 +82,7 @@ def kernel_of(folder: Path, capture: Capture, reference: str = "") -> Kernel:
         sources={one.name: one.text for one in capture.sources},
         machine_code=code,
         arguments=(*map(_array, capture.memory), *parameters),
-        launches=(launch,),
+        launches=launches,
         warm_cache=True,  # As in the program.
         cases=CapturedCases(folder, capture, is_sealed=bool(reference)),
         files=(place / MANIFEST,),
@@ -97,6 +100,7 @@ def _array(memory: Memory) -> Argument:
         align=SCRATCH_ALIGNMENT,
         rtol=memory.rtol,
         atol=memory.atol,
+        compared=memory.compared,
         variable=memory.symbol,
     )
 
@@ -157,7 +161,7 @@ class CapturedWorkload:
 
         given = {one.name: data(f"{one.name}.before").view(one.type.numpy()) for one in kernel.given_arrays}
         parameters = {parameter_name(index): bytes.fromhex(text) for index, text in enumerate(capture.parameters)}
-        right = [Piece(one, 0, data(f"{one.name}.after")) for one in kernel.outputs]
+        right = [Piece(one, 0, data(f"{one.name}.after")) for one in kernel.outputs if one.compared]
         origins = {one.name: one.address for one in capture.allocations}
         relocation = Relocation(origins, tables(".before"), tables(".after"), kernel.fingerprint)
         return Case(kernel, problem, given, parameters, right.__iter__, relocation=relocation)

@@ -1,6 +1,8 @@
 """What a capture must know of the cubin that the driver loaded."""
 
+import hashlib
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,6 +62,27 @@ def variables_of(cubin: Path) -> list[ModuleVariable]:
         if one.section in relocations and one.size and not _COMPILERS_OWN.match(one.symbol)
         if not any(one.offset <= offset < one.offset + one.size for offset in relocations[one.section])
     ]
+
+
+def code_digest(cubin: Path, symbols: Iterable[str]) -> str:
+    """Of what those kernels run, and the constants that they start from. No name or path counts."""
+    tables = Cubin.at(cubin)
+    found = hashlib.sha256(tables.section(_CONSTANTS) + tables.section(_GLOBALS[1]))
+    for symbol in symbols:
+        found.update(repr((tables.registers(symbol), tables.static_shared(symbol))).encode())
+        for function in tables.reached_from(symbol):
+            found.update(tables.section(f".text.{function}") + tables.section(f".nv.constant2.{function}"))
+    return found.hexdigest()
+
+
+def is_for_one_architecture(cubin: Path) -> bool:
+    """As one for sm_90a is."""
+    return Cubin.at(cubin).target.is_specific
+
+
+def source_paths(cubin: Path) -> list[str]:
+    """Those that its line information has."""
+    return list(Cubin.at(cubin).source_stamps())
 
 
 def cannot_replay(cubin: Path, symbol: str) -> str:

@@ -104,6 +104,21 @@ def function_name(symbol: str) -> str:
     return full_name(symbol).partition("<")[0].rpartition("::")[2]
 
 
+def parameter_types(symbol: str) -> list[str]:
+    """As in ["float const*", "int"]. Empty for a symbol that does not tell them."""
+    listed = demangled(symbol).replace(_ANONYMOUS, "").partition(full_name(symbol))[2][1:-1]
+    types, depth = [""], 0
+    for character in listed:
+        depth += (character in "<(") - (character in ">)")
+        types[-1:] = [types[-1], ""] if character == "," and not depth else [types[-1] + character]
+    return [one.strip() for one in types if one]
+
+
+def variable_name(symbol: str) -> str:
+    """The same in every copy of the tree, which a static variable's symbol is not."""
+    return re.sub(r"^_INTERNAL_\w+::", "", demangled(symbol).replace(_ANONYMOUS, ""))
+
+
 def namespaces(symbol: str) -> list[str]:
     """The outermost first."""
     return full_name(symbol).partition("<")[0].split("::")[:-1]

@@ -9,6 +9,7 @@ from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from tuner.doors.program.description import Description, Unreplayable
 from tuner.doors.program.records import WatchedProcess
 from tuner.doors.program.running import WatchedProgram
 from tuner.errors import TunerError
@@ -17,25 +18,6 @@ from tuner.model.plan import Dim3
 MOST_READ = 2**24  # Bytes at once, as in capture.c.
 _POLL_S = 0.05
 _HOST_MEMORY = 1  # Of CUmemorytype.
-_COOPERATIVE, _CLUSTER, _CARVEOUT = 2, 4, 14  # Of CUlaunchAttributeID.
-
-
-class Unreplayable(TunerError):
-    """The message goes on from "NAME cannot be replayed, since"."""
-
-
-class Description(NamedTuple):
-    """What the driver knows of a launch, beyond its shape."""
-
-    parameters: list[bytes]
-    registers: int
-    cooperative: bool
-    cluster: Dim3 | None
-    carveout: int | None
-    device: int
-    capability: int
-    module: int  # Handles, as in WatchedProcess.loaded.
-    library: int
 
 
 class Allocation(NamedTuple):
@@ -87,8 +69,13 @@ class PausedLaunch:
         self._connection = connection
         self._device = 0
 
+    @property
+    def log(self) -> Path:
+        """Its process's."""
+        return self._connection.log
+
     def process(self) -> WatchedProcess:
-        return WatchedProcess.read(self._connection.log)
+        return WatchedProcess.read(self.log)
 
     def resume(self, how: Literal["skip", "ignore"]) -> None:
         """After "ignore", this process no longer waits at this kernel."""
@@ -115,19 +102,9 @@ class PausedLaunch:
             raise Unreplayable(f"the driver refuses its launch in the program, with CUDA error {status}")
 
     def describe(self) -> Description:
-        facts = self._ask("describe")
-        if facts["status"]:
-            raise Unreplayable(f"the driver does not tell its parameters (CUDA error {facts['status']}). Update it")
-        attributes = {key: words for key, *words in facts["attributes"]}
-        carveout = attributes.get(_CARVEOUT, [facts["carveout"]])[0]
-        self._device = facts["device"]
-        return Description(
-            parameters=[bytes.fromhex(text).ljust(size, b"\0") for size, text in facts["parameters"]],
-            cooperative=bool(facts["cooperative"] or attributes.get(_COOPERATIVE, [0])[0]),
-            cluster=Dim3(*attributes[_CLUSTER]) if _CLUSTER in attributes and all(attributes[_CLUSTER]) else None,
-            carveout=carveout if 0 <= carveout <= 100 else None,
-            **{key: facts[key] for key in ("registers", "device", "capability", "module", "library")},
-        )
+        described = Description.of(self._ask("describe"))
+        self._device = described.device
+        return described
 
     def allocation_at(self, address: int) -> Allocation | None:
         """After `describe`."""

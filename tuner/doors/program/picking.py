@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tuner.doors.program import names
-from tuner.doors.program.paused_launch import PausedLaunch, Unreplayable, listening, paused_launches
+from tuner.doors.program.description import Unreplayable
+from tuner.doors.program.paused_launch import PausedLaunch, listening, paused_launches
 from tuner.doors.program.recording import Recording
 from tuner.doors.program.running import Command, WatchedProgram, watch_folder, watching
 from tuner.errors import BadInput

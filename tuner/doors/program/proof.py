@@ -7,7 +7,7 @@ overwrites, and the capture keeps those spoiled.
 import contextlib
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -22,7 +22,7 @@ from tuner.doors.program import cubins
 from tuner.doors.program.capture_folder import CUBIN
 from tuner.doors.program.capture_format import Capture, Memory, contents, seal
 from tuner.doors.program.captured_kernel import kernel_of
-from tuner.doors.program.paused_launch import Unreplayable
+from tuner.doors.program.description import Unreplayable
 from tuner.doors.program.readings import Reading, readings
 from tuner.doors.program.recording import Recording
 from tuner.errors import BadInput, TunerError
@@ -36,6 +36,16 @@ _CHANGES_NOTHING = (
     "this launch leaves its memory as it was, so no replay could be told from a wrong one. Pick another with --launch"
 )
 
+Updates = Mapping[str, Mapping[str, Any]]  # New values for fields of a Memory, by its name.
+
+
+class ChangesNothing(Unreplayable):
+    """No replay of it could fail."""
+
+
+class OutputsVary(Unreplayable):
+    """Nothing shows why its replay differs."""
+
 
 class Proved(NamedTuple):
     """A capture that is sealed in its folder."""
@@ -48,8 +58,9 @@ class Proved(NamedTuple):
 class Prover:
     """Its worker may start while the program still runs. It launches nothing until `prove`."""
 
-    def __init__(self, note: Callable[[str], None]) -> None:
-        self._note = note
+    def __init__(self, note: Callable[[str], None], has_the_gpu: bool = False) -> None:
+        """It waits for other tuners, unless its caller `has_the_gpu`."""
+        self._note, self._has_the_gpu = note, has_the_gpu
         self._backend = current_backend()
         self._stack = contextlib.ExitStack()
         self._pool = self._stack.enter_context(CompilePool(self._backend.compiler, 1))
@@ -76,7 +87,8 @@ class Prover:
             self._worker.close()
             self._worker = None
 
-    def prove(self, recording: Recording, device: int) -> Proved:
+    def prove(self, recording: Recording, device: int, lenience: Updates | None = None) -> Proved:
+        """`lenience` applies only if a replay is not right to the bit."""
         self.start(device)
         self._recording = recording
         self._folder = recording.folder
@@ -84,7 +96,7 @@ class Prover:
         for reading in readings(recording):
             reading = self._all_compared(reading)
             try:
-                return self._finish(self._replayed(reading))
+                return self._finish(self._replayed(reading, lenience or {}))
             except Failure as failure:
                 failures.append(failure)
         raise self._refusal(failures[0])
@@ -97,7 +109,7 @@ class Prover:
         if cause := cubins.cannot_replay(self._folder / CUBIN, self._recording.capture.symbol):
             return Unreplayable(f"it {cause}")
         if failure.status is Status.WRONG:
-            return Unreplayable(
+            return OutputsVary(
                 "a replay gives other outputs than it did, by more than rounding. They may vary from run to run, as "
                 "with atomics or a clock, or depend on other work that ran beside it"
             )
@@ -118,18 +130,16 @@ class Prover:
             memory.append(one)
         return Reading(_with_memory(reading.capture, memory), pointers)
 
-    def _replayed(self, reading: Reading) -> Reading:
+    def _replayed(self, reading: Reading, lenience: Updates, rounds: bool = True) -> Reading:
         """With the tolerances that its replay needs."""
         self._load(reading)
         try:
             self._call(Replayer.replay)
         except Failure as failure:
-            if failure.status is not Status.WRONG or not (roundings := self._call(Replayer.roundings)):
+            updates = failure.status is Status.WRONG and (lenience or (rounds and self._call(Replayer.roundings)))
+            if not updates:
                 raise
-            memory = [one.model_copy(update=roundings.get(one.name)) for one in reading.capture.memory]
-            reading = reading._replace(capture=_with_memory(reading.capture, memory))
-            self._load(reading)
-            self._call(Replayer.replay)
+            return self._replayed(reading._replace(capture=reading.capture.updated(updates)), {}, bool(lenience))
         return reading
 
     def _finish(self, reading: Reading) -> Proved:
@@ -137,7 +147,7 @@ class Prover:
         overwritten = self._overwritten(reading, max(_LEAST_PATIENCE_S, _PATIENCE * time_ns / 1e9))
         memory = [self._settled(one, overwritten.get(one.name, [])) for one in reading.capture.memory]
         if all(one.kind == "input" for one in memory):
-            raise Unreplayable(_CHANGES_NOTHING)
+            raise ChangesNothing(_CHANGES_NOTHING)
         capture = _with_memory(reading.capture, memory)
         in_memory = {name for one in memory for name in one.files}
         pointers = {
@@ -174,7 +184,7 @@ class Prover:
     def _regions(self, reading: Reading) -> Iterator[tuple[Any, ...]]:
         """Each with its memory, and whether it held only zeros before and after."""
         for memory in reading.capture.memory:
-            if memory.kind == "inout" and memory.type == "uint8_t":
+            if memory.kind == "inout" and memory.type == "uint8_t" and memory.compared:
                 both = [contents(self._folder / name) for name in memory.files]
                 for region in reading.regions(memory, self._folder):
                     yield memory, region, not any(_has_any(data[region.start : region.stop]) for data in both)
@@ -209,7 +219,7 @@ class Prover:
             raise BadInput(
                 f"The kernel ran on {ran_on}, and GPU {self._device} is {self._gpu.arch.name}. Give --device."
             )
-        if not self._call(Replayer.lock, False):
+        if not (self._has_the_gpu or self._call(Replayer.lock, False)):
             self._note(f"Another tuner is using GPU {self._device}. Waiting for it to finish.")
             self.start(self._device).call("lock", True, timeout=None)
         reading.write_pointers(self._folder)

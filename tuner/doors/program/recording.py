@@ -1,21 +1,25 @@
-"""Recording one paused launch into a folder: its code, its parameters, and the memory that it can reach."""
+"""Recording paused launches into a folder: its code, its parameters, and the memory that it can reach."""
 
 import os
 import shutil
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from elftools.elf.elffile import ELFFile
 
 from tuner.doors.program import code_files, cubins
 from tuner.doors.program.address_space import AddressSpace, Found
 from tuner.doors.program.capture_folder import CUBIN, PTX
-from tuner.doors.program.capture_format import Capture, Memory, Source, parameter_name
-from tuner.doors.program.paused_launch import MOST_READ, Description, PausedLaunch, Unreplayable
+from tuner.doors.program.capture_format import Capture, LaterLaunch, Memory, Source, parameter_name
+from tuner.doors.program.description import Description, Unreplayable
+from tuner.doors.program.paused_launch import MOST_READ, PausedLaunch
 from tuner.doors.program.records import WatchedProcess
 from tuner.errors import TunerError
 from tuner.process import time_limit
@@ -43,53 +47,90 @@ class Recording:
     device: int
 
 
+class Recorder:
+    """Records one call: a launch, and any that follow it directly and have their code in the same module."""
+
+    def __init__(self, first: PausedLaunch, folder: Path) -> None:
+        """Nothing is recorded until `add`."""
+        self._seconds = time_limit("TUNER_TRIAL_TIMEOUT", 30)
+        first.wait(self._seconds, "the work that was queued before it")
+        described = first.describe()
+        self._first, self._folder = first, folder
+        self._process = first.process()
+        self._space = AddressSpace(first, self._process)
+        self._launches = list[Description]()
+        folder.mkdir(mode=0o700)
+        self._cubin = Path(shutil.copyfile(cubin_of(described, self._process), folder / CUBIN))
+        self._copier = _Copier(first, self._space, folder)
+        self._variables = dict[str, cubins.ModuleVariable]()
+
+    def add(self, launch: PausedLaunch) -> None:
+        """It has then run, and the program is still paused."""
+        described = launch.describe()
+        earlier = sum(len(one.parameters) for one in self._launches)
+        for at, parameter in enumerate(described.parameters, earlier):
+            self._copier.pointers[f"{parameter_name(at)}.before"] = self._space.in_parameter(parameter)
+        self._variables |= self._copier.copy_reach(() if self._launches else cubins.variables_of(self._cubin))
+        self._launches.append(described)
+        launch.run()
+        launch.wait(self._seconds, "it")
+
+    def finish(self, number: int, build: Build, note: Callable[[str], None]) -> Recording:
+        """`number` says which of its kernel's launches the first one is."""
+        folder, cubin, copier, first = self._folder, self._cubin, self._copier, self._launches[0]
+        changed = map(copier.copy_changes, copier.memory)
+        memory = [one for one in changed if not _is_as_loaded(one, self._variables, folder)]
+        loaded = self._process.loaded.get(first.library) or self._process.loaded.get(first.module)
+        ptx = code_files.ptx_of(first.symbol, cubin, self._first.read_host, loaded and loaded.address, build.kept)
+        if ptx:
+            (folder / PTX).write_text(ptx)
+        sources = dict[str, tuple[str, str]]()
+        for symbol in dict.fromkeys(launch.symbol for launch in self._launches):
+            sources |= code_files.sources_of(cubin, symbol, build.root, note, _linked_at(self._process))
+        starts = accumulate(len(launch.parameters) for launch in self._launches)
+        later = zip(self._launches[1:], starts, strict=False)
+        capture = Capture(
+            **_shape_of(first),
+            launch=number,
+            capability=first.capability,
+            carveout=first.carveout,
+            parameters=tuple(one.hex() for launch in self._launches for one in launch.parameters),
+            memory=tuple(memory),
+            sources=tuple(Source(path=path, name=name, text=text) for path, (name, text) in sources.items()),
+            has_ptx=bool(ptx),
+            later=tuple(LaterLaunch(**_shape_of(launch), first_parameter=start) for launch, start in later),
+        )
+        constants = frozenset(name for name, variable in self._variables.items() if variable.is_constant)
+        return Recording(folder, capture, copier.pointers, constants, first.device)
+
+
 def record(launch: PausedLaunch, number: int, folder: Path, build: Build, note: Callable[[str], None]) -> Recording:
-    """`number` says which of the kernel's launches it is. The launch has then run, and the program is still paused."""
-    seconds = time_limit("TUNER_TRIAL_TIMEOUT", 30)
-    launch.wait(seconds, "the work that was queued before it")
-    described = launch.describe()
-    process = launch.process()
-    space = AddressSpace(launch, process)
-    parameters = {
-        f"{parameter_name(at)}.before": space.in_parameter(one) for at, one in enumerate(described.parameters)
-    }
-    folder.mkdir(mode=0o700)
-    cubin = Path(shutil.copyfile(_cubin(launch.symbol, described, process), folder / CUBIN))
-    copier = _Copier(launch, space, folder, parameters)
-    variables = copier.copy_reach(cubins.variables_of(cubin))
-    launch.run()
-    launch.wait(seconds, "it")
-    memory = [one for one in map(copier.copy_changes, copier.memory) if not _is_as_loaded(one, variables, folder)]
-    loaded = process.loaded.get(described.library) or process.loaded.get(described.module)
-    ptx = code_files.ptx_of(launch.symbol, cubin, launch.read_host, loaded and loaded.address, build.kept)
-    if ptx:
-        (folder / PTX).write_text(ptx)
-    sources = code_files.sources_of(cubin, launch.symbol, build.root, note)
-    capture = Capture(
-        symbol=launch.symbol,
-        launch=number,
-        capability=described.capability,
-        grid=launch.grid,
-        block=launch.block,
-        shared_bytes=launch.shared_bytes,
-        cooperative=described.cooperative,
-        cluster=described.cluster or (),
-        carveout=described.carveout,
-        parameters=tuple(one.hex() for one in described.parameters),
-        memory=tuple(memory),
-        sources=tuple(Source(path=path, name=name, text=text) for path, (name, text) in sources.items()),
-        has_ptx=bool(ptx),
-    )
-    constants = frozenset(name for name, variable in variables.items() if variable.is_constant)
-    return Recording(folder, capture, copier.pointers, constants, described.device)
+    """One launch alone."""
+    recorder = Recorder(launch, folder)
+    recorder.add(launch)
+    return recorder.finish(number, build, note)
 
 
-def _cubin(symbol: str, described: Description, process: WatchedProcess) -> Path:
+def _shape_of(launch: Description) -> dict[str, Any]:
+    facts = {name: getattr(launch, name) for name in ("symbol", "grid", "block", "shared_bytes", "cooperative")}
+    return facts | {"cluster": launch.cluster or ()}
+
+
+def _linked_at(process: WatchedProcess) -> float | None:
+    """The time of the process's file, if kernels are compiled into that. Python's says nothing of its kernels."""
+    with suppress(OSError), Path(f"/proc/{process.id}/exe").open("rb") as file:
+        if ELFFile(file).get_section_by_name(".nv_fatbin"):
+            return os.fstat(file.fileno()).st_mtime
+    return None
+
+
+def cubin_of(launch: Description, process: WatchedProcess) -> Path:
     """The module's own, where the driver made it at once. Else the latest that has a kernel just like it."""
-    own = [one.cubin for handle in (described.module, described.library) if (one := process.loaded.get(handle))]
+    symbol = launch.symbol
+    own = [one.cubin for handle in (launch.module, launch.library) if (one := process.loaded.get(handle))]
     for number in (*own, *sorted(process.cubins, reverse=True)):
         path = process.cubins.get(number)
-        if path and cubins.has_kernel(path, symbol) and cubins.registers_of(path, symbol) == described.registers:
+        if path and cubins.has_kernel(path, symbol) and cubins.registers_of(path, symbol) == launch.registers:
             return path
     raise Unreplayable("the driver did not show its code")
 
@@ -105,13 +146,13 @@ def _is_as_loaded(memory: Memory, variables: Mapping[str, cubins.ModuleVariable]
 class _Copier:
     """Copies a paused program's memory into files, and follows the pointers in it."""
 
-    def __init__(self, launch: PausedLaunch, space: AddressSpace, folder: Path, pointers: Mapping[str, Found]) -> None:
+    def __init__(self, launch: PausedLaunch, space: AddressSpace, folder: Path) -> None:
         self._launch, self._space, self._folder = launch, space, folder
-        self.pointers = dict(pointers)
+        self.pointers = dict[str, Found]()
         self.memory = list[Memory]()
 
     def copy_reach(self, variables: Iterable[cubins.ModuleVariable]) -> dict[str, cubins.ModuleVariable]:
-        """Before the launch. Returns the variables by the names that they got."""
+        """Before a launch, what no earlier one reached. Returns the variables by the names that they got."""
         named, wanted = {}, []
         for number, variable in enumerate(variables):
             if place := self._launch.variable(variable.symbol):

@@ -94,6 +94,10 @@ class WatchedProcess:
                 self.mapped.add(int(address))
 
     @property
+    def id(self) -> int:
+        return int(self.log.stem.partition("-")[0])
+
+    @property
     def chunks(self) -> int:
         path = self.log.with_suffix(".records")
         return -(-(path.stat().st_size // RECORD.itemsize) // _CHUNK) if path.exists() else 0
@@ -108,7 +112,10 @@ class WatchedProcess:
         return map(self.chunk, range(self.chunks))
 
 
+def logs_in(folder: Path) -> list[Path]:
+    """In the order in which their processes started CUDA."""
+    return sorted(folder.glob("*.log"), key=lambda log: int(log.stem.partition("-")[2]))
+
+
 def watched_processes(folder: Path) -> list[WatchedProcess]:
-    """In the order in which they started CUDA."""
-    logs = sorted(folder.glob("*.log"), key=lambda log: int(log.stem.partition("-")[2]))
-    return list(map(WatchedProcess.read, logs))
+    return list(map(WatchedProcess.read, logs_in(folder)))

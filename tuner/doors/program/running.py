@@ -8,8 +8,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -33,6 +33,8 @@ class Command:
     text: str
     timeout_s: float = USUAL_TIMEOUT_S
     folder: Path = Path()
+    environment: Mapping[str, str] = field(default_factory=dict)  # On top of ours.
+    output: Path | None = None  # Gets all that it prints, in place of our standard error.
 
     def __post_init__(self) -> None:
         if not isinstance(self.text, str) or not self.text.strip() or "\0" in self.text:
@@ -45,7 +47,7 @@ class Command:
 
 
 class WatchedProgram:
-    """It has a session of its own, so that its children end with it. All its output goes to our standard error."""
+    """It has a session of its own, so that its children end with it."""
 
     def __init__(self, command: Command, folder: Path, environment: dict[str, str]) -> None:
         self.command, self.folder = command, folder
@@ -56,15 +58,17 @@ class WatchedProgram:
         os.write(writing, b"\n")
         os.close(writing)
         sys.stdout.flush()
-        self._process = subprocess.Popen(
-            command.text,
-            shell=True,
-            cwd=command.folder,
-            env=environment,
-            stdin=self._input,
-            stdout=2,
-            start_new_session=True,
-        )
+        with command.output.open("wb") if command.output else contextlib.nullcontext() as output:
+            self._process = subprocess.Popen(
+                command.text,
+                shell=True,
+                cwd=command.folder,
+                env={**os.environ, **command.environment, **environment},
+                stdin=self._input,
+                stdout=output or 2,
+                stderr=output,
+                start_new_session=True,
+            )
         self._tree = ProcessTree(self._process.pid)
 
     @property
@@ -75,8 +79,20 @@ class WatchedProgram:
             return None
         return ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status
 
+    @property
+    def is_overdue(self) -> bool:
+        return time.monotonic() > self._deadline
+
+    @property
+    def how_it_failed(self) -> str:
+        """Of one whose status is not 0."""
+        status = self.status or 0
+        number = -status if status < 0 else status - 128  # The shell adds that for its child.
+        cause = f" ({signal.strsignal(number)})" if 0 < number < signal.SIGRTMIN else ""
+        return f"failed with exit status {status}{cause}"
+
     def check_time(self) -> None:
-        if time.monotonic() > self._deadline:
+        if self.is_overdue:
             raise self.failure(f"did not end within {self.command.timeout_s:g} s. --timeout sets the limit")
 
     def wait(self, seconds: float | None = None) -> None:
@@ -94,9 +110,7 @@ class WatchedProgram:
     def check_outcome(self) -> None:
         """Of a program that has ended or been stopped."""
         if self.status and not self.was_stopped:
-            number = -self.status if self.status < 0 else self.status - 128  # The shell adds that for its child.
-            cause = f" ({signal.strsignal(number)})" if 0 < number < signal.SIGRTMIN else ""
-            raise self.failure(f"failed with exit status {self.status}{cause}")
+            raise self.failure(self.how_it_failed)
         for process in self.processes():
             if process.lost_buffers or any("MULTIPLE_SUBSCRIBERS" in error for error in process.errors):
                 raise TunerError(f"{process.program} cannot be watched, since it uses CUPTI itself. {_CUPTI_TAKEN}")
@@ -125,6 +139,10 @@ class WatchedProgram:
             time.sleep(_POLL_S)
         self._tree.signal(signal.SIGKILL)
 
+    def kill(self) -> None:
+        """With no grace. Safe from another thread."""
+        self._tree.signal(signal.SIGKILL)
+
     def close(self) -> None:
         try:
             self.stop()
@@ -148,5 +166,5 @@ def watching(command: Command, job: Literal["survey", "capture"], folder: Path) 
     if os.environ.get(_INJECTION):
         raise TunerError(f"{_INJECTION} is set, so another tool watches CUDA programs here. {_CUPTI_TAKEN}")
     environment = {_INJECTION: str(watcher_library()), "TUNER_WATCH": job, "TUNER_WATCH_FOLDER": str(folder)}
-    with contextlib.closing(WatchedProgram(command, folder, os.environ | environment)) as program:
+    with contextlib.closing(WatchedProgram(command, folder, environment)) as program:
         yield program

@@ -19,7 +19,7 @@ from tuner.model.composites import facts_of
 from tuner.model.expr import Value
 from tuner.model.fixed_size import by_listing, fixed_kernel
 from tuner.model.flags import Flag
-from tuner.model.kernel import STORED, UNCHECKED, Kernel
+from tuner.model.kernel import FROM_PYTHON, UNCHECKED, Kernel
 from tuner.model.listing import Listing
 from tuner.model.numbers import Number
 from tuner.model.space import Variant
@@ -69,7 +69,7 @@ class Call:
         if passing.composites or passing.variables:
             facts.append([passing.parameters, list(map(facts_of, passing.composites)), [*passing.variables.items()]])
         code = digest(facts)
-        self._code = (STORED if judged.answers or judged.verify else UNCHECKED) + code
+        self._code = (FROM_PYTHON if judged.answers or judged.verify else UNCHECKED) + code
         self._listing = Listing({str(self.named(first)): recipe}, recipes.sources)
         values = {str(knob_value(name)): tuple(dict.fromkeys(map(knob_value, own))) for name, own in knobs.items()}
         kernel = fixed_kernel(

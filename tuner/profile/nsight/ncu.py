@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from itertools import accumulate, pairwise, starmap
 from pathlib import Path
 
 from tuner.compile.cores import usable_cores
@@ -121,12 +122,13 @@ Profiled = tuple[dict[Variant, list[ProfiledLaunch]], bytes]  # Each variant's l
 def _selection(kernel: Kernel) -> tuple[str, ...]:
     """The launches that ncu profiles. Machine code cannot be given a label, so it goes by its whole symbol."""
     if kernel.machine_code:
-        return "--kernel-name-base", "mangled", "--kernel-name", kernel.entries[0]
+        symbols = f"regex:{kernel.builds.symbols}" if kernel.builds else kernel.entries[0]
+        return "--kernel-name-base", "mangled", "--kernel-name", symbols
     return "--kernel-name", "regex:_variant_[0-9a-f]{10}"
 
 
 def _mark_of(kernel: Kernel, variant: Variant) -> str:
-    """What the names of its launches have in them. With machine code, all launches in the report are its own."""
+    """What the names of its launches have in them. Those of machine code are told apart by their order."""
     return "" if kernel.machine_code else label_of(variant)
 
 
@@ -163,7 +165,7 @@ class NcuRun:
         """Once only. The job's binaries are from `labelled_program`, with `label_of` their variant."""
         report = self._report
         kernel = job.workload.kernel
-        readers = min(math.ceil(len(job.entrants) / _VARIANTS_A_READER), usable_cores())
+        readers = 1 if kernel.machine_code else min(math.ceil(len(job.entrants) / _VARIANTS_A_READER), usable_cores())
         with closing(self), ThreadPoolExecutor(readers) as pool, ExitStack() as stack:
             disassemblers = ThreadPoolExecutor(_DISASSEMBLERS)
             stack.callback(disassemblers.shutdown, cancel_futures=True)
@@ -176,9 +178,10 @@ class NcuRun:
             pages = [pool.submit(_code, report, labels[first::readers]) for first in range(readers)]
             launches = read_launches(raw_page(report), self._extra)
             code = [one for page in pages for one in page.result()]
+            parts = _parts(job, len(launches))
             found = {
-                variant: _launches_of(job, variant, binary, launches, code, own.result())
-                for (variant, binary), own in zip(job.entrants, calls, strict=True)
+                variant: _launches_of(job, variant, binary, launches[part], code[part], own.result())
+                for (variant, binary), part, own in zip(job.entrants, parts, calls, strict=True)
             }
             return found, report.read_bytes()
 
@@ -187,10 +190,20 @@ def profile(job: Job, extra: Sequence[str], line_metrics: bool) -> Profiled:
     return NcuRun(job.workload.kernel, extra, line_metrics).profile(job)
 
 
+def _parts(job: Job, profiled: int) -> list[slice]:
+    """Where in the report each entrant's launches lie."""
+    calls = [binary.call for _, binary in job.entrants if binary.call]
+    ends = list(accumulate((len(call.launches) for call in calls), initial=0))
+    if calls and ends[-1] != profiled:
+        raise NsightError(f"No Nsight Compute counters: its report has {profiled} launches, and not {ends[-1]}.")
+    return list(starmap(slice, pairwise(ends))) or [slice(None)] * len(job.entrants)
+
+
 def _calls(kernel: Kernel, binary: Binary) -> dict[str, dict[int, Calls]]:
     """Lines are worth less than the counters, so neither this nor the next may fail a profile."""
     try:
-        return calls_by_offset(binary.image, kernel.entries[0] if kernel.machine_code else "")
+        is_one_of_many = kernel.machine_code and len(binary.functions) == 1
+        return calls_by_offset(binary.image, binary.functions[0].symbol if is_one_of_many else "")
     except TunerError:
         return {}
 
@@ -215,7 +228,7 @@ def _launches_of(
     launches = [launch for launch in launches if _mark_of(kernel, variant) in launch.name]
     if not launches:
         raise NsightError(f"No Nsight Compute counters: its report has no launch of {str(variant) or kernel.name}.")
-    names = program_for(kernel, variant, "").line_names
+    names = dict(binary.paths) if kernel.machine_code else program_for(kernel, variant, "").line_names
     found = []
     entries = [launch.entry.partition("<")[0] for launch in CallPlan.of(kernel, variant).launches]
     spills = {function.symbol: function.spill_bytes for function in binary.functions}

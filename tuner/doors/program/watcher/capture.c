@@ -2,7 +2,7 @@
 //
 // The watcher says "launch ..." or "launched STATUS". It then answers each request with one line of JSON, until one
 // lets the program go on: "skip", "ignore" for no more launches of that kernel, or "record" to stop after it too.
-#include "watcher.h"
+#include "launch.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,14 +16,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-enum { MOST_READ = 16 << 20, MOST_PARAMETERS = 4096 };
-
-typedef struct {
-  CUfunction handle;  // It may be a CUkernel.
-  CUlaunchConfig config;
-  int cooperative;
-  void **parameters, **extra;
-} Launch;
+enum { MOST_READ = 16 << 20 };
 
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;  // Other threads' launches wait while one is recorded.
 static int connection = -1;
@@ -62,85 +55,10 @@ static void connect_to_the_tuner(void) {
   say("process %s\n", process_stem());
 }
 
-// This loads its module, if that was put off.
-static CUfunction function_of(const Launch* launch) {
-  CUmodule module;
-  CUfunction function = launch->handle;
-  if (DRIVER(cuFuncGetModule)(&module, function) != CUDA_SUCCESS) {
-    DRIVER(cuKernelGetFunction)(&function, (CUkernel)launch->handle);
-  }
-  return function;
-}
-
-static CUmodule module_of(const Launch* launch) {
-  CUmodule module = NULL;
-  DRIVER(cuFuncGetModule)(&module, function_of(launch));
-  return module;
-}
-
-static void say_hex(const unsigned char* bytes, size_t size) {
-  say("\"");
-  for (size_t i = 0; i < size; ++i) say("%02x", bytes[i]);
-  say("\"");
-}
-
-// They come one by one, or packed into one buffer.
-static void say_parameters(const Launch* launch, CUfunction function) {
-  const unsigned char* packed = NULL;
-  size_t packed_size = 0, offset, size;
-  for (void** at = launch->extra; at && *at != CU_LAUNCH_PARAM_END; at += 2) {
-    if (*at == CU_LAUNCH_PARAM_BUFFER_POINTER) packed = at[1];
-    if (*at == CU_LAUNCH_PARAM_BUFFER_SIZE) packed_size = *(size_t*)at[1];
-  }
-  CUresult status = CUDA_SUCCESS;
-  say("\"parameters\": [");
-  for (int i = 0; i < MOST_PARAMETERS && !(status = DRIVER(cuFuncGetParamInfo)(function, i, &offset, &size)); ++i) {
-    say("%s[%zu, ", i ? ", " : "", size);
-    if (launch->parameters) {
-      say_hex(launch->parameters[i], size);
-    } else {
-      say_hex(packed + offset, offset >= packed_size ? 0 : offset + size > packed_size ? packed_size - offset : size);
-    }
-    say("]");
-  }
-  say("], \"status\": %d", status == CUDA_ERROR_INVALID_VALUE ? 0 : status);  // That only says that there are no more.
-}
-
-static void describe(const Launch* launch) {
-  const CUfunction function = function_of(launch);
-  const CUfunction_attribute asked[] = {CU_FUNC_ATTRIBUTE_NUM_REGS, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES,
-                                        CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT};
-  int facts[3] = {0}, major = 0, minor = 0;
-  CUdevice device = 0;
-  CUlibrary library = NULL;
-  for (int i = 0; i < 3; ++i) DRIVER(cuFuncGetAttribute)(&facts[i], asked[i], function);
-  DRIVER(cuCtxGetDevice)(&device);
-  DRIVER(cuDeviceGetAttribute)(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
-  DRIVER(cuDeviceGetAttribute)(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
-  if (function != launch->handle) DRIVER(cuKernelGetLibrary)(&library, (CUkernel)launch->handle);
-  say("{\"registers\": %d, \"static_shared\": %d, \"carveout\": %d, ", facts[0], facts[1], facts[2]);
-  say("\"device\": %d, \"capability\": %d, \"cooperative\": %d, ", device, 10 * major + minor, launch->cooperative);
-  say("\"module\": %zu, \"library\": %zu, \"attributes\": [", (size_t)module_of(launch), (size_t)library);
-  for (unsigned i = 0; i < launch->config.numAttrs; ++i) {
-    unsigned words[3];
-    memcpy(words, &launch->config.attrs[i].value, sizeof words);
-    say("%s[%d, %u, %u, %u]", i ? ", " : "", launch->config.attrs[i].id, words[0], words[1], words[2]);
-  }
-  say("], ");
-  say_parameters(launch, function);
-  say("}\n");
-}
-
 static void say_range(CUdeviceptr address) {
-  CUpointer_attribute asked[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
-                                 CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
-  int facts[3] = {0};
-  CUdeviceptr start = 0;
-  size_t size = 0;
-  DRIVER(cuPointerGetAttributes)(3, asked, (void*[]){&facts[0], &facts[1], &facts[2]}, address);
-  if (facts[0]) DRIVER(cuMemGetAddressRange)(&start, &size, address);
-  say("{\"start\": %llu, \"size\": %zu, \"type\": %d, \"managed\": %d, \"device\": %d}\n", start, size, facts[0],
-      facts[1], facts[2]);
+  const Range range = range_at(address);
+  say("{\"start\": %llu, \"size\": %zu, \"type\": %d, \"managed\": %d, \"device\": %d}\n", range.start, range.size,
+      range.type, range.managed, range.device);
 }
 
 // The bytes follow the line, unless it has a failure. /proc gives an error for a bad address, and no crash.
@@ -165,7 +83,9 @@ static void answer(const Launch* launch, char* request) {
   if (strcmp(request, "wait") == 0) {
     say("{\"status\": %d}\n", DRIVER(cuCtxSynchronize)());
   } else if (strcmp(request, "describe") == 0) {
-    describe(launch);
+    char* line = describe(launch);
+    say("%s", line ? line : "\n");
+    free(line);
   } else if (sscanf(request, "range %llu", &address) == 1) {
     say_range(address);
   } else if (sscanf(request, "read %llu %zu", &address, &size) == 2) {
@@ -200,18 +120,11 @@ static int serve(const Launch* launch, const char* name) {
   return 0;
 }
 
-static const char* name_of(const Launch* launch) {
-  const char* name = NULL;
-  if (DRIVER(cuFuncGetName)(&name, launch->handle) != CUDA_SUCCESS) {
-    DRIVER(cuKernelGetName)(&name, (CUkernel)launch->handle);
-  }
-  return name ? name : "unnamed";
-}
-
 static void before_launch(const Launch* launch) {
   const char* name = name_of(launch);
   const CUlaunchConfig* c = &launch->config;
   pthread_mutex_lock(&turn);
+  trace_launch(launch);
   if (!is_alone && number_of(name) < 0) {
     CUstreamCaptureStatus in_graph = CU_STREAM_CAPTURE_STATUS_NONE;
     DRIVER(cuStreamIsCapturing)(c->hStream, &in_graph);
@@ -228,28 +141,6 @@ static void after_launch(const Launch* launch, CUresult status) {
   serve(launch, name_of(launch));
   is_recording = 0;
   pthread_mutex_unlock(&turn);
-}
-
-#define ID(name) CUPTI_DRIVER_TRACE_CBID_##name
-
-// The three kinds of plain launch start with the same parameters, and each _ptsz twin has its original's.
-static Launch launch_of(CUpti_CallbackId id, const void* given) {
-  Launch launch = {.cooperative = id == ID(cuLaunchCooperativeKernel) || id == ID(cuLaunchCooperativeKernel_ptsz)};
-  if (id == ID(cuLaunchKernelEx) || id == ID(cuLaunchKernelEx_ptsz)) {
-    const cuLaunchKernelEx_params* p = given;
-    launch = (Launch){p->f, *p->config, 0, p->kernelParams, p->extra};
-  } else {
-    const cuLaunchKernel_params* p = given;
-    launch.handle = p->f;
-    launch.config = (CUlaunchConfig){p->gridDimX,  p->gridDimY,       p->gridDimZ, p->blockDimX, p->blockDimY,
-                                     p->blockDimZ, p->sharedMemBytes, p->hStream,  NULL,         0};
-    launch.parameters = p->kernelParams;
-    launch.extra = launch.cooperative ? NULL : p->extra;
-  }
-  const int per_thread =
-      id == ID(cuLaunchKernel_ptsz) || id == ID(cuLaunchKernelEx_ptsz) || id == ID(cuLaunchCooperativeKernel_ptsz);
-  if (per_thread && launch.config.hStream == NULL) launch.config.hStream = CU_STREAM_PER_THREAD;
-  return launch;
 }
 
 // The driver lends it only for this moment.
@@ -288,11 +179,12 @@ static void on_call(CUpti_CallbackId id, const CUpti_CallbackData* call) {
     if (has_returned && is_recording) after_launch(&launch, status);
   } else if (!has_returned) {
     last_module = 0;
+    trace_call(call->functionName, call->functionParams);
   } else if (status == CUDA_SUCCESS && is_among(id, loads)) {
     log_line("loaded %zu %zu %d", *first[0], (size_t)first[1], last_module);
   } else if (status == CUDA_SUCCESS && is_among(id, allocations)) {
     log_line("allocated %zu", *first[0]);
-  } else if (status == CUDA_SUCCESS) {
+  } else if (status == CUDA_SUCCESS && is_among(id, mappings)) {
     log_line("mapped %llu", ((const cuMemMap_params*)call->functionParams)->ptr);
   }
 }
@@ -315,4 +207,5 @@ void start_capture(CUpti_SubscriberHandle subscriber) {
       CUPTI(cuptiEnableCallback, 1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, *id);
     }
   }
+  if (getenv("TUNER_WATCH_TRACE")) start_trace(subscriber);
 }

@@ -1,0 +1,199 @@
+"""The original's calls, recorded and proved. Their outputs are the right answer for every variant."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tuner.doors.program import names
+from tuner.doors.program.capture_format import Capture, Memory, contents
+from tuner.doors.program.description import Unreplayable
+from tuner.doors.program.paused_launch import PausedLaunch
+from tuner.doors.program.picking import ONLY_IN_GRAPHS
+from tuner.doors.program.proof import ChangesNothing, OutputsVary, Prover
+from tuner.doors.program.recording import Build, Recorder, Recording
+from tuner.doors.program.tuning.calls import (
+    Call,
+    CallRule,
+    Sample,
+    function_of,
+    launch_shape,
+    passed_along,
+    read_elsewhere,
+    samples_of,
+)
+from tuner.doors.program.tuning.comparison import Comparison, memory_at
+from tuner.doors.program.tuning.inputs import FirstInputs
+from tuner.doors.program.tuning.program import Program
+from tuner.doors.program.tuning.traced_run import TracedRun
+from tuner.errors import TunerError
+from tuner.measure.listener import Listener
+from tuner.model.space import Variant
+
+_OTHER_ORDER = "the program's launches differ from run to run, in their order or their shapes. Give it fixed inputs"
+
+
+@dataclass(frozen=True, eq=False)
+class RecordedCall:
+    """One of the original's calls, ready to replay."""
+
+    call: Call
+    twins: tuple[Call, ...]  # The same in the original's other runs. What differs among them is no knob's doing.
+    calls: float  # How many of a run's it stands for.
+    capture: Capture
+    folder: Path
+    time_ns: float
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """All that variants are held against."""
+
+    rule: CallRule
+    recorded: tuple[RecordedCall, ...]
+    timed: RecordedCall  # The one that the search times, since its shape takes the most time.
+    runs: tuple[TracedRun, ...]  # The original's.
+    inputs: FirstInputs
+
+    @property
+    def call_counts(self) -> set[int]:
+        return {len(run.calls(self.rule)) for run in self.runs}
+
+
+@dataclass(frozen=True)
+class Original:
+    """The program as it is, and what its first runs and those of a few variants have shown."""
+
+    program: Program
+    variant: Variant
+    function: str  # The kernel that the user named.
+    runs: tuple[TracedRun, ...]
+    probes: tuple[TracedRun, ...]
+    comparison: Comparison
+    device: int
+    listener: Listener
+
+    def reference(self, rule: CallRule) -> Reference:
+        """Runs it once more, to record it."""
+        _refuse_graphs(self.runs[0], rule)
+        first, *others = (run.calls(rule) for run in self.runs)
+        samples = samples_of(list(first.values()), all(other.keys() == first.keys() for other in others))
+        self.listener.step(f"Recording {len(samples)} of the original's {len(first):,} calls")
+        with Prover(self.listener.note, has_the_gpu=True) as prover:
+            prover.start(self.device)
+            inputs = FirstInputs(rule, min(first)[0])
+            taker = _Taker(samples, inputs, Path(tempfile.mkdtemp(dir=self.program.folder)), self.listener)
+            run = self.program.traced(self.variant, True, taker.at_launch)
+            variables = {one.symbol for own in taker.recordings.values() for one in own.capture.memory if one.symbol}
+            self.comparison.check_names([one.call for one in samples], list(map(names.variable_name, variables)))
+            self.listener.step("Replaying them")
+            calls, recorded = run.calls(rule), []
+            for sample in samples:
+                twins = [own.get(sample.call.place) for own in (calls, first, *others)]
+                if sample.call.place not in taker.recordings or not all(_is_like(one, sample.call) for one in twins):
+                    raise Unreplayable(_OTHER_ORDER)
+                call, *rest = filter(None, twins)
+                if proved := self._proved(prover, call, taker.recordings[call.place], run, rule):
+                    recorded.append(RecordedCall(call, tuple(rest), sample.calls, *proved))
+        named = [one for one in recorded if self.function in {function_of(own.symbol) for own in one.call.launches}]
+        if not named:
+            raise Unreplayable("it leaves its memory as it was, so no variant could be told from a wrong one")
+        timed = max(named, key=lambda one: one.calls * one.time_ns)
+        return Reference(rule, tuple(recorded), timed, (*self.runs, run), inputs)
+
+    def _proved(
+        self, prover: Prover, call: Call, recording: Recording, run: TracedRun, rule: CallRule
+    ) -> tuple[Capture, Path, float] | None:
+        folder = recording.folder
+        lenience = self.comparison.lenience(call, recording.capture, folder)
+        try:
+            with self.program.turns.timing():
+                proved = prover.prove(recording, self.device, lenience)
+        except ChangesNothing:
+            return None
+        except OutputsVary as error:
+            raise TunerError(
+                f"The original's own output varies by more than rounding, at {call}. So no variant can be checked "
+                "against it. Give --tolerance SHARE, or name the arrays that count with --compare."
+            ) from error
+        except Unreplayable as error:
+            raise TunerError(f"{str(call).capitalize()} cannot be replayed, since {error}.") from error
+        capture = proved.capture
+        left_out = self.comparison.left_out(call, capture) or self._partial_results(call, capture, run, rule)
+        capture = capture.updated(
+            {one.name: _uncompared(one, folder) for one in capture.memory if one.name in left_out}
+        )
+        return capture.updated(self.comparison.tolerances(call, capture, folder)), folder, proved.time_ns
+
+    def _partial_results(self, call: Call, capture: Capture, run: TracedRun, rule: CallRule) -> set[str]:
+        """What only the call itself reads, if the program reads another of its outputs, or a knob sets its size."""
+        if len(call.launches) == 1:
+            return set()
+        in_process = (one for one in run.calls(rule).values() if one.process == call.process)
+        elsewhere = read_elsewhere(run.events[call.process], in_process)
+        held = {one.start: memory_at(capture, one.start) for one in call.allocations}
+        written = {start: memory.name for start, memory in held.items() if memory and memory.kind != "input"}
+        partial = passed_along(call, elsewhere) & written.keys()
+        if elsewhere.isdisjoint(written):
+            others = filter(None, (probe.calls(rule).get(call.place) for probe in self.probes))
+            pairs = (pair for other in others for pair in zip(call.allocations, other.allocations, strict=False))
+            partial &= {own.start for own, other in pairs if own.size != other.size}
+        found = {written[start] for start in partial}
+        return found if any(one.kind != "input" and one.name not in found for one in capture.memory) else set()
+
+
+def _is_like(call: Call | None, other: Call) -> bool:
+    return call is not None and call.shape == other.shape
+
+
+def _refuse_graphs(run: TracedRun, rule: CallRule) -> None:
+    """A shape that the program cannot be paused at would go unchecked."""
+    own = [launch for _, launch in run.launches if function_of(launch.symbol) in rule.functions]
+    if {launch_shape(one) for one in own} - {launch_shape(one) for one in own if not one.in_graph}:
+        raise Unreplayable(f"at some shapes {ONLY_IN_GRAPHS}")
+
+
+def _uncompared(memory: Memory, folder: Path) -> dict[str, Any]:
+    """It starts spoiled, or a variant could leave the original's partial results there for its later launches."""
+    if memory.kind == "output":
+        np.invert(contents(folder / memory.after)).tofile(folder / memory.before)
+    return {"kind": "inout", "compared": False}
+
+
+class _Taker:
+    """Records the samples as the program comes to them."""
+
+    def __init__(self, samples: Sequence[Sample], inputs: FirstInputs, folder: Path, listener: Listener) -> None:
+        self._inputs, self._folder, self._listener = inputs, folder, listener
+        calls = [sample.call for sample in samples]
+        self._starts = {(one.process, names.full_name(one.launches[0].symbol), one.occurrence): one for one in calls}
+        self._needed = {names.full_name(launch.symbol) for call in calls for launch in call.launches}
+        self._seen = Counter[tuple[int, str]]()
+        self._open = dict[int, tuple[Call, Recorder, list[object]]]()  # By process, with the launches that it has.
+        self.recordings = dict[tuple[int, int], Recording]()
+
+    def at_launch(self, launch: PausedLaunch, process: int, build: Build) -> None:
+        name = names.full_name(launch.symbol)
+        self._inputs.see(launch, process)
+        if name in self._needed and not launch.is_for_a_graph:
+            self._seen[process, name] += 1
+            if call := self._starts.get((process, name, self._seen[process, name])):
+                folder = self._folder / "-".join(map(str, call.place))
+                self._open[process] = call, Recorder(launch, folder), []
+            if process in self._open:
+                self._add(launch, process, build)
+        launch.resume("skip" if name in self._needed else "ignore")
+
+    def _add(self, launch: PausedLaunch, process: int, build: Build) -> None:
+        call, recorder, taken = self._open[process]
+        taken.append(launch_shape(launch.describe()))
+        if tuple(taken) != call.shape[: len(taken)]:
+            raise Unreplayable(_OTHER_ORDER)
+        recorder.add(launch)
+        if len(taken) == len(call.launches):
+            del self._open[process]
+            self.recordings[call.place] = recorder.finish(call.occurrence, build, self._listener.note)
