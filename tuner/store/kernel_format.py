@@ -15,6 +15,7 @@ from tuner.model.composing import with_composites
 from tuner.model.elements import ElementType
 from tuner.model.expr import Expr
 from tuner.model.kernel import DEVICE_NAMES, Kernel
+from tuner.store.program_vetting import vet_program
 
 # Where a kernel is used, and what is asked of it there.
 _LOCAL = {"reference", "cases", "files", "folder", "stored_versions", "peers"}
@@ -86,7 +87,10 @@ def _try_out(kernel: Kernel) -> None:
         raise BadInput("a name is no identifier, or a line has control characters")
     if not all(_FILE_NAME.fullmatch(name) for sources in all_sources for name in sources):
         raise BadInput("a source's name is no file's")
-    if kernel.source not in kernel.sources or any(not 0 <= one.sources < len(all_sources) for one in listed):
+    if kernel.program:
+        vet_program(kernel.program, kernel.space)
+    has_its_source = kernel.program is not None or kernel.source in kernel.sources
+    if not has_its_source or any(not 0 <= one.sources < len(all_sources) for one in listed):
         raise BadInput("a source is missing")
     if not kernel.launches or not {name for one in kernel.launches for name in one.parameters} <= set(arguments):
         raise BadInput("a launch or one of its arguments is missing")
