@@ -74,7 +74,7 @@ def test_a_wrong_number_does_not_hide_in_the_lower_part_of_a_wider_one(name):
     right = numbers(TYPES[name])
     got = right.copy()
     got[0] *= TYPES[name](1.5)
-    assert between(got, right) is None or (name == "bfloat16" and between(got, right).type == "half")
+    assert between(got, right) is None
     assert between(np.float32([40, 20, 30, 40]), np.float32([10, 20, 30, 40])) is None
 
 

@@ -1,6 +1,6 @@
 """A CUDA program for the emulator, with the real watcher in it. Python stands in for the driver and for CUPTI.
 
-watched_program.py SOURCE_FILE PYTHON, where PYTHON has `gpu` and `np`.
+watched_program.py SOURCE_FILE PYTHON, where PYTHON has `gpu`, `np`, and the source's integer constants.
 """
 
 import ctypes
@@ -105,7 +105,8 @@ class Gpu:
             for name in names:
                 self._kept.append(FUNCTION(getattr(self, name, lambda *_: 0)))
                 c_void_p.in_dll(library, f"to_{name}").value = ctypes.cast(self._kept[-1], c_void_p).value
-        ctypes.CDLL(os.environ["CUDA_INJECTION64_PATH"]).InitializeInjection()
+        if watcher := os.environ.get("CUDA_INJECTION64_PATH"):
+            ctypes.CDLL(watcher).InitializeInjection()
         image = ctypes.create_string_buffer(binary.image)
         module = (c_size_t * 3)(1, len(binary.image), ctypes.addressof(image))
         self._tell(RESOURCE, MODULE_LOADED, (c_size_t * 3)(0, 0, ctypes.addressof(module)))
@@ -228,4 +229,6 @@ class Gpu:
 
 
 if __name__ == "__main__":
-    exec(sys.argv[2], {"gpu": Gpu(Path(sys.argv[1]).read_text()), "np": np, "os": os})
+    text = Path(sys.argv[1]).read_text()
+    constants = {name: int(value) for name, value in re.findall(r"^const int (\w+) = (\d+);", text, re.MULTILINE)}
+    exec(sys.argv[2], {"gpu": Gpu(text), "np": np, "os": os, "sys": sys, **constants})

@@ -29,7 +29,7 @@ def rounding_between(got: Bytes, right: Bytes) -> Rounding | None:
     """They differ somewhere. Small integers look like subnormal floats, and so those never pass."""
     for name in _TYPES:
         number = ELEMENT_TYPES[name].number
-        if right.size % number.size or (name == "float" and _are_pairs_of_halves(right)):
+        if right.size % number.size or (number.size > 2 and _are_pairs_of_halves(right)):
             continue
         differs = got.view(f"u{number.size}") != right.view(f"u{number.size}")
         with np.errstate(invalid="ignore"):
