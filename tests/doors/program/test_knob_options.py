@@ -246,3 +246,8 @@ def test_links_cannot_be_patched(tmp_path: Path):
     for option, message in [("FAR=2", "outside the tree"), ("up/far.h:1=2", "outside"), ("twin.h:NEAR=2", "near.h")]:
         with pytest.raises(BadInput, match=f"symbolic link.*{message}"):
             files_of(option)
+
+
+def test_the_number_that_rounds_a_division_up_moves_with_the_divisor():
+    line = "void run(int n) {{ scale<<<(n + {}) / {}, {}>>>(255); }}"
+    assert changed(line.format("255u", 256, 256), "k.cu:1/256=512")[1] == line.format("512u - 1", 512, 512)

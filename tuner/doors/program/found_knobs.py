@@ -77,7 +77,7 @@ def _spellings(leaves: Sequence[Leaf]) -> Iterator[Sequence[Target]]:
 
 def _means(targets: Sequence[Target], leaves: Sequence[Leaf], finder: TargetFinder) -> bool:
     try:
-        sites = [site for target in targets for site in finder.sites(target)]
+        sites = [site for target in targets for site in finder.sites(target) if not site.is_one_less]
     except BadInput:
         return False
     file = leaves[0].file

@@ -28,6 +28,7 @@ class Site(NamedTuple):
     span: range
     before: str = ""  # What a value needs before it, where there is none today.
     is_overridable: bool = False  # A macro under a condition, which a -D may switch off.
+    is_one_less: bool = False  # As the 255 of (n + 255) / 256.
 
 
 class TargetFinder:
@@ -128,7 +129,8 @@ class TargetFinder:
             raise BadInput(f"The knob {target} is past the file's ends: {file} has lines 1 to {len(lines)}.")
         start = sum(len(line) + 1 for line in lines[: target.line - 1])
         line = range(start, start + len(lines[target.line - 1]))
-        literals = [one for one in code_tokens(self.texts[file]) if one.start in line and number(one.text)]
+        tokens = list(code_tokens(self.texts[file]))
+        literals = [one for one in tokens if one.start in line and number(one.text)]
         if not literals:
             raise BadInput(
                 f"{file}:{target.line} has no number in its code: {shorten(lines[target.line - 1].strip())!r}."
@@ -140,7 +142,8 @@ class TargetFinder:
             choices = _listed(_literal_choices(LiteralAt(file, target.line), literals, start))
             count = f"{len(chosen)} literals" if chosen else "no literal"
             raise BadInput(f"{target} fits {count}. Give one of these, or several with + between them:{choices}")
-        return [Site(file, range(one.start, one.end)) for one in chosen]
+        rounding = [one for divisor in chosen for one in _rounding_up(tokens, divisor)]
+        return [Site(file, range(one.start, one.end), is_one_less=one in rounding) for one in (*chosen, *rounding)]
 
     def _the_file(self, name: str) -> str:
         files = self._files_named(name)
@@ -180,6 +183,15 @@ class TargetFinder:
 def _integer(literal: Token) -> int | None:
     found = number(literal.text)
     return found.value if found and isinstance(found.value, int) else None
+
+
+def _rounding_up(tokens: Sequence[Token], divisor: Token) -> list[Token]:
+    """The 255 of (n + 255) / 256. If it stayed, a patch would be right only at the sizes that were checked."""
+    at = tokens.index(divisor)
+    plus, literal, *closing = tokens[at - 4 : at] if at >= 4 else (divisor, divisor)
+    is_rounding = [one.text for one in (plus, *closing)] == ["+", ")", "/"]
+    value = _integer(literal)
+    return [literal] if is_rounding and value is not None and value + 1 == _integer(divisor) else []
 
 
 def _is_meant(target: LiteralAt, literal: Token, line_start: int) -> bool:

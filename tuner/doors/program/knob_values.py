@@ -62,6 +62,8 @@ def _place(knob: str, values: Sequence[Value], site: Site, text: str) -> KnobPla
     if not tokens:
         return replace(place, before=site.before)
     place = _with_todays_value(place, values, [token.text for token in tokens])
+    if site.is_one_less and isinstance(place.original, int):
+        return replace(place, original=place.original + 1, after=f"{place.after} - 1")
     would_decrement = text.endswith("-", 0, start) and any(str(value).startswith("-") for value in values)
     return replace(place, before=" ") if would_decrement else place
 

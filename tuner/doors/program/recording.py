@@ -84,9 +84,10 @@ class Recorder:
         ptx = code_files.ptx_of(first.symbol, cubin, self._first.read_host, loaded and loaded.address, build.kept)
         if ptx:
             (folder / PTX).write_text(ptx)
+        linked_at = None if build.kept else _linked_at(self._process)  # A private copy has just been built.
         sources = dict[str, tuple[str, str]]()
         for symbol in dict.fromkeys(launch.symbol for launch in self._launches):
-            sources |= code_files.sources_of(cubin, symbol, build.root, note, _linked_at(self._process))
+            sources |= code_files.sources_of(cubin, symbol, build.root, note, linked_at)
         starts = accumulate(len(launch.parameters) for launch in self._launches)
         later = zip(self._launches[1:], starts, strict=False)
         capture = Capture(
