@@ -10,6 +10,7 @@ from tuner.compile.arch import ARCHITECTURES, PORTABLE_SHARED
 from tuner.doors.program.asserted_rules import asserted_rules
 from tuner.doors.program.description import Unreplayable
 from tuner.doors.program.found_knobs import find_knobs
+from tuner.doors.program.kernel_reach import KernelReach
 from tuner.doors.program.knob_options import locate_knobs, parse_knobs, with_values
 from tuner.doors.program.knob_syntax import KnobOption
 from tuner.doors.program.names import replacing_bad_bytes
@@ -57,9 +58,12 @@ def tune_program(
     listener: Listener,
 ) -> TuneResult:
     run = Command(settings.run, USUAL_TIMEOUT_S if settings.timeout is None else settings.timeout)
+    choose.require_driver("tuning a program needs a GPU")
     build = _NO_BUILD if settings.build is None else settings.build
     files = source_files(settings.root)
-    function = settings.kernel.partition("<")[0].rpartition("::")[2].strip()
+    typed = settings.kernel.partition("<")[0].rpartition("::")[2].strip()
+    defined = KernelReach(files, typed).names
+    function = min(defined) if len(defined) == 1 else typed
     named = parse_knobs(settings.knobs or find_knobs(files, function, settings.root))
     if not named:
         raise BadInput(
@@ -77,11 +81,11 @@ def tune_program(
     _require_choice(space)
     job = ProgramJob(
         name=settings.kernel,
-        stored_as=choose.name_from_python(function),
+        stored_as=choose.name_from_python(typed),
         root=settings.root,
         build=build,
         run=run,
-        source=replace(source, name=function),
+        source=replace(source, name=typed),
         space=space,
         plain_space=plain_space,
         are_knobs_found=not settings.knobs,
@@ -90,7 +94,6 @@ def tune_program(
         measuring=replace(options.measuring, baselines=False, warm_cache=True),
         command=_command(settings, named if settings.knobs else [], options),
     )
-    choose.require_driver("tuning a program needs a GPU")
     with fleet(parse_devices(options.device or 0), None, listener) as groups:
         gpus, *others = groups.values()
     if others:

@@ -31,7 +31,7 @@ class KernelReach:
         declared = place.declared
         if declared.block is None:
             return place.file in self.files
-        is_in_kernel = not self._names.isdisjoint(declared.scopes)
+        is_in_kernel = not self.names.isdisjoint(declared.scopes)
         return is_in_kernel or any(at in declared.block for at in self._mentions.get(place.file, ()))
 
     @cached_property
@@ -46,7 +46,7 @@ class KernelReach:
         return set(found)
 
     @cached_property
-    def _names(self) -> set[str]:
+    def names(self) -> set[str]:
         """A whole name wins over the longer ones that it is a part of."""
         if not self._part:
             return set()
@@ -59,9 +59,9 @@ class KernelReach:
         """By file, the offsets at which live code names the kernel."""
         mentions = dict[str, list[int]]()
         for file, text in self._texts.items():
-            if any(name in text for name in self._names):
+            if any(name in text for name in self.names):
                 for token in code_tokens(text):
-                    if token.text in self._names and self.is_kept(file, token.start) is not False:
+                    if token.text in self.names and self.is_kept(file, token.start) is not False:
                         mentions.setdefault(file, []).append(token.start)
         return mentions
 
