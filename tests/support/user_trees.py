@@ -10,6 +10,17 @@ import pytest
 
 from tuner.compile.nvcc import find_nvcc
 
+SETUP = """import os, shutil
+from setuptools import Extension, setup
+from torch.utils import cpp_extension
+
+# A PyTorch for CPUs looks for no toolkit.
+cpp_extension.CUDA_HOME = os.path.dirname(os.path.dirname(shutil.which("nvcc")))
+cpp_extension._check_cuda_version = lambda *_: None
+app = Extension("app", ["src/app.cu"], include_dirs=[os.path.abspath("include")])
+setup(name="app", ext_modules=[app], py_modules=[], cmdclass={"build_ext": cpp_extension.BuildExtension})
+"""
+
 
 @pytest.fixture
 def temporary(tmp_path, monkeypatch):

@@ -178,6 +178,13 @@ def test_a_build_that_ran_out_of_time_leaves_nothing(tree, tmp_path):
         assert app(farm, {}, build) == expected(1)
 
 
+def test_a_build_that_fails_only_with_the_hook_is_made_without(tree, log):
+    build = 'echo try >> $LOG; [ -z "$TUNER_NVCC_SCRIPT" ] && make'
+    with farm_of(tree, build) as farm:
+        assert [app(farm, tile(value), build) for value in (2, 3)] == [expected(2), expected(3)]
+    assert log().count("try") == 3
+
+
 def test_many_threads_get_their_own_variants_and_few_build_at_once(tree, tmp_path):
     marks = tmp_path / "marks"
     build = f"echo 1 >> {marks}; make; sleep 0.05; echo -1 >> {marks}"

@@ -13,7 +13,7 @@ import psutil
 import pytest
 from support import user_trees
 from support.nvcc_builds import needs_nvcc
-from support.user_trees import filled, shell, state
+from support.user_trees import SETUP, filled, shell, state
 
 from tuner.doors.program.private_copy import rebuilt
 from tuner.doors.program.redirection import Redirection
@@ -28,16 +28,6 @@ project(app CUDA)
 add_executable(app src/app.cu)
 target_include_directories(app PRIVATE include)
 add_custom_command(TARGET app POST_BUILD COMMAND ${CMAKE_COMMAND} -E touch ${CMAKE_SOURCE_DIR}/stamp)
-"""
-SETUP = """import os, shutil
-from setuptools import Extension, setup
-from torch.utils import cpp_extension
-
-# A PyTorch for CPUs looks for no toolkit.
-cpp_extension.CUDA_HOME = os.path.dirname(os.path.dirname(shutil.which("nvcc")))
-cpp_extension._check_cuda_version = lambda *_: None
-app = Extension("app", ["src/app.cu"], include_dirs=[os.path.abspath("include")])
-setup(name="app", ext_modules=[app], py_modules=[], cmdclass={"build_ext": cpp_extension.BuildExtension})
 """
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from tuner.doors.program.build_inputs import BuildInputs
+from tuner.doors.program.nvcc_hook import NvccHook
 from tuner.doors.program.private_copy import STOPPED, BuildFailed, PrivateCopy, check_command, room_for
 from tuner.doors.program.snapshot import SharedData, Snapshot
 from tuner.doors.program.tree_copy import ROOM_TO_BUILD
@@ -36,7 +37,6 @@ class BuildFarm:
         """`build` is the original's command. `capability` is that of the GPU which the variants will run on."""
         check_command(build, root.resolve())
         self.jobs = max(1, min(jobs, free_memory() // _MEMORY_OF_A_BUILD))
-        self._capability = capability
         self._stop = threading.Event()
         self._changed = threading.Condition()
         self._free = list[VariantCopy]()
@@ -51,9 +51,10 @@ class BuildFarm:
             with os_errors_as(TunerError, f"Cannot read what the build of {root} depends on"):
                 inputs = BuildInputs(self.snapshot, build)
                 data = SharedData(self.snapshot, self._folder / "data")
+            hook = NvccHook(self._folder, capability)
             self._remove_folder = stack.pop_all().close
         self.digest = inputs.digest  # Of all that could change what a build makes.
-        self._project = Project(self.snapshot, inputs, data, build, timeout_s, self._stop)
+        self._project = Project(self.snapshot, inputs, data, hook, build, timeout_s, self._stop)
 
     def __enter__(self) -> Self:
         return self
@@ -75,6 +76,8 @@ class BuildFarm:
     @contextmanager
     def built(self, edits: Mapping[str, bytes], build: str, exact: bool = False) -> Iterator[PrivateCopy]:
         """`edits` are whole files, by their paths from the root. An `exact` build takes no short cut."""
+        if self._stop.is_set():
+            raise TunerError(STOPPED)
         check_command(build, self.snapshot.tree.root)
         differing = {name: content for name, content in edits.items() if content != self.snapshot.read(name)}
         recipe = Recipe({self.snapshot.file(name): content for name, content in differing.items()}, build, exact)

@@ -3,13 +3,14 @@
 import os
 import shutil
 import threading
+import time
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from tuner.doors.program.file_kinds import is_build_file, is_compiled, is_source, text_of
 from tuner.doors.program.redirection import Redirection
-from tuner.doors.program.tree_copy import Tree
+from tuner.doors.program.tree_copy import AGE_NS, Tree
 from tuner.errors import BadInput, TunerError, os_errors_as
 
 _LARGE = 4 << 20  # A smaller file is cheap to copy.
@@ -99,7 +100,8 @@ class SharedData:
                 self._folder.mkdir(exist_ok=True)
                 stored = self._folder / str(len(self._stored))
                 shutil.copy2(self._snapshot.tree.stored(path), stored)
-                os.utime(stored, (1, 1))  # Older than whatever is made from it, in every copy.
+                modified = min(stored.stat().st_mtime_ns, time.time_ns()) - AGE_NS  # As in a copy.
+                os.utime(stored, ns=(modified, modified))
                 self._stored[path] = stored
         try:
             link.hardlink_to(self._stored[path])

@@ -14,6 +14,7 @@ from tuner.doors.program.build_inputs import BuildInputs
 from tuner.doors.program.file_kinds import CMAKE_CACHE, is_compiled, is_source, is_unit, text_of
 from tuner.doors.program.file_stamps import age, changed, stamps_of
 from tuner.doors.program.includes import included_by
+from tuner.doors.program.nvcc_hook import NvccHook
 from tuner.doors.program.private_copy import (
     MIRROR,
     TEMPORARY,
@@ -46,6 +47,7 @@ class Project:
     snapshot: Snapshot
     inputs: BuildInputs
     data: SharedData
+    hook: NvccHook
     command: str  # The original's.
     timeout_s: float
     stop: threading.Event
@@ -62,6 +64,7 @@ class VariantCopy:
         self._last = Recipe({}, project.command, exact)
         self._made = set[Path]()  # By builds here.
         self._must_force = "=" in project.command  # The user's own objects may be from `make BM=32`.
+        self._is_hooked = False
         self._shared = frozenset[Path]()
         self._start_ns = time.time_ns()  # It moves back with the files' times.
 
@@ -80,8 +83,10 @@ class VariantCopy:
 
     def distance(self, recipe: Recipe) -> tuple[bool, int]:
         """Less for a copy in which less would be built again."""
-        last = self._last
-        return (recipe.command, recipe.exact) != (last.command, last.exact), len(self._edited_for(recipe))
+        return self._needs_all(recipe), len(self._edited_for(recipe))
+
+    def _needs_all(self, recipe: Recipe) -> bool:
+        return self._must_force or recipe.command != self._last.command or (recipe.exact and not self._last.exact)
 
     def _edited_for(self, recipe: Recipe) -> set[Path]:
         return {path for path, _ in self._last.edits.items() ^ recipe.edits.items()}
@@ -91,13 +96,29 @@ class VariantCopy:
         if recipe == self.holds:
             return
         self.holds = None
-        last = self._last
+        hook = self._project.hook
+        is_hooked = hook.is_on and not recipe.exact
+        try:
+            self._build(recipe, is_hooked)
+        except BuildFailed as failure:
+            if not is_hooked or hook.has_worked or failure.is_static_assert or failure.timed_out:
+                raise
+            self._must_force = True
+            self._build(recipe, is_hooked=False)
+            hook.is_on = False  # It alone was to blame.
+        else:
+            hook.has_worked |= is_hooked
+        if recipe.exact:
+            _empty(self.copy.kept)
+            keep_ptx([path for path in sorted(self._made) if path.is_file()], self.copy.kept)
+        self.holds = recipe
+
+    def _build(self, recipe: Recipe, is_hooked: bool) -> None:
         edited = self._edited_for(recipe)
-        is_other = bool(edited) or recipe.command != last.command
-        stale = None
-        if not self._must_force and (recipe.command, recipe.exact) == (last.command, last.exact):
-            stale = self._stale_sources(edited)
+        is_other = bool(edited) or recipe.command != self._last.command
+        stale = None if self._needs_all(recipe) else self._stale_sources(edited)
         self._last = recipe
+        self._is_hooked = is_hooked
 
         # A build that makes nothing lacks a dependency, or leaves the compiling to the run. Each try goes further.
         has_made = self._try(edited, stale)
@@ -105,10 +126,6 @@ class VariantCopy:
             has_made = self._try(edited, None)
         if is_other and not has_made and any(map(is_source, edited)):
             self._run({"MAKEFLAGS": f"{os.environ.get('MAKEFLAGS', '')} -B"})
-        if recipe.exact:
-            _empty(self.copy.kept)
-            keep_ptx([path for path in sorted(self._made) if path.is_file()], self.copy.kept)
-        self.holds = recipe
 
     def undo_run(self) -> None:
         """Takes back what a program wrote."""
@@ -126,7 +143,7 @@ class VariantCopy:
         inputs = self._project.inputs
         if not all(inputs.graph.is_included(path) or is_unit(path) for path in edited):
             return None
-        if edited and inputs.has_pre_includes:
+        if inputs.has_pre_includes and not all(map(is_unit, edited)):
             return None
         reached = inputs.graph.reaching(edited)
         if any(is_unit(path) and not path.is_relative_to(self._tree.root) for path in reached):
@@ -162,7 +179,8 @@ class VariantCopy:
 
     def _run(self, variables: Mapping[str, str]) -> bool:
         project = self._project
-        copy = replace(self.copy, environment={**self.copy.environment, **variables})
+        hook = project.hook.variables(self.folder / "objects") if self._is_hooked else {}
+        copy = replace(self.copy, environment={**self.copy.environment, **hook, **variables})
         try:
             run_build(copy, self._last.command, project.timeout_s, project.stop)
         except BuildFailed:
