@@ -124,7 +124,7 @@ class VariantCopy:
         has_made = self._try(edited, stale)
         if is_other and not has_made and stale is not None and self._made:
             has_made = self._try(edited, None)
-        if is_other and not has_made and any(map(is_source, edited)):
+        if is_other and not has_made:
             self._run({"MAKEFLAGS": f"{os.environ.get('MAKEFLAGS', '')} -B"})
 
     def undo_run(self) -> None:
