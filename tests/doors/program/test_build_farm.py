@@ -206,7 +206,7 @@ def test_a_full_disk_or_little_memory_means_fewer_builds(tree, monkeypatch):
         with farm.built(tile(value), "make") as copy:
             return copy.root
 
-    monkeypatch.setattr(build_farm, "_free_memory", lambda: 3 << 30)
+    monkeypatch.setattr(build_farm, "free_memory", lambda: 3 << 30)
     with farm_of(tree, jobs=16) as farm, ThreadPoolExecutor(4) as threads:
         assert farm.jobs == 3
         usage = shutil.disk_usage(tree)._replace(free=1 << 20)
