@@ -37,6 +37,8 @@ def command(
     _show(printer, result, top or _USUAL_TOP)
     printer.wrote(result.report)
     printer.lines(f"Next: {command}" for command in result.next_commands)
+    if any(kernel.tunable for kernel in result.kernels):
+        printer.line("To tune a tunable kernel, give its build too: tuner tune NAME --build CMD --run CMD")
     gpus = [{name: value for name, value in asdict(gpu).items() if name != "timeline"} for gpu in result.gpus]
     printer.document(vars(result) | {"kernels": result.kernels[:top], "gpus": gpus})
 

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from tuner.api.tune_outputs import ProgramResult, Tuned
 
 _MOST_SHAPES = 12
+_NOTICEABLE_SHARE = 0.1  # A program's start varies by about as much.
 
 
 def outcomes_line(tuned: "Tuned") -> str:
@@ -52,7 +53,9 @@ def _show_times(printer: Printer, program: "ProgramResult") -> None:
     before_ns = sum(one.calls * one.before_ns for one in shapes)
     rows.append(row("all calls", f"{sum(one.calls for one in shapes):,.0f}", before_ns, before_ns / program.speedup))
     if program.program_s:
-        rows.append(row("the whole program", "", *(1e9 * seconds for seconds in program.program_s)))
+        rows.append(["the whole program", "", *(duration(1e9 * seconds) for seconds in program.program_s), ""])
     printer.line("")
     printer.table([["", "calls", "before", "after", ""], *rows], "<>>>>")
+    if program.program_s and (share := before_ns / 1e9 / program.program_s[0]) < _NOTICEABLE_SHARE:
+        printer.line(f"Those calls are {share:.1%} of the program's time, so the gain may not show in that.")
     printer.line("")

@@ -25,6 +25,8 @@ _TALLY = struct.Struct("QQQQ")
 _GENTLE_STEP = 8  # The lowest bit of every eighth byte changes no index, count or float by more than one step.
 _TIMED_LAUNCHES = 9
 _LONGEST_TIMING_NS = 1e8
+_SAME_TIME = 0.05  # A share of it.
+_JITTER_NS = 3000
 
 
 class _Operation(IntEnum):
@@ -127,10 +129,11 @@ class Replayer(Rechecker):
                     found[output.name] = rounding._asdict()
         return found
 
-    def overwritten(self, name: str, region: range) -> Overwritten | None:
+    def overwritten(self, name: str, region: range, usual_ns: float | None) -> Overwritten | None:
         """Within that region of an `inout`. They then stay spoiled. After a Failure, the case must be loaded again.
 
         Garbage in what a kernel reads may crash or hang it. So a slight change first shows whether it writes there.
+        With `usual_ns`, bytes do not count if spoiling them changes the time, as it may for a counter of work to do.
         """
         with self._blaming():
             touched = self._spoiling(name, region, _GENTLE_STEP, 1)
@@ -144,6 +147,8 @@ class Replayer(Rechecker):
                 return None
             self._run(_Operation.SETTLE, name, span)
             self._loaded_case.check(self._variant)
+            if usual_ns and all(abs(self.time() - usual_ns) > _SAME_TIME * usual_ns + _JITTER_NS for _ in range(2)):
+                raise Failure(Status.UNFIT, "it reads them")
             span = span[found.first : found.last + 1]
             before, _, _ = self._loaded_case.buffers_of(name)
             is_whole = found.right == len(span)

@@ -20,6 +20,7 @@ from tuner.search.surrogate import Matrix, Priors, Surrogate
 _FIRST_SAMPLE = 24  # Random variants, so that the first fit has seen more than the leader's neighbours.
 _FIRST_SHARE = 0.25  # Of a small budget, in place of that.
 _SMALLEST_BATCH = 12  # A fit takes as long however few it picks.
+_BUILDS_AHEAD = 1.25  # Variants under way for each core, where each needs a program's build and run.
 _SIDE_SHARE = 1 / 8  # Of a batch, for each of two regions away from the leader.
 _PATIENCE = 32  # Trials with no gain, after which the losing methods get most of each batch.
 _LEAST_GAIN = 0.995  # Of the leader's time.
@@ -76,6 +77,8 @@ class BayesianSearch:
         most = search.budget.variants
         self._is_small = most is not None and most <= _SMALL_BUDGET and most < candidates.size
         self._width, self._has_sampled = 1 if self._is_small else search.width, False
+        # A program's last variants of a batch are running and not building, so the next batch must come before that.
+        self._busy = round(_BUILDS_AHEAD * self._width) if search.has_long_builds and not self._is_small else 0
         self._climb = Climb(search, candidates) if good_start and not self._is_small else None
         self._takes_a_neighbour = good_start and self._is_small
         self._model = Surrogate(self._features.groups, _SMALL_PRIORS if self._is_small else Priors())
@@ -86,11 +89,13 @@ class BayesianSearch:
         search, batch = self._search, list[Variant]()
         while search.has_left() and not (until_converged and has_converged(search, self._candidates.space)):
             batch += self._climb.next_steps(batch) if self._climb else []
-            batch += self._next_batch(batch) if len(batch) < self._width else []
+            batch += self._next_batch(batch) if len(batch) < max(self._width, self._busy + 1) else []
             if not batch:
                 return
             # The slowest compiles go on while the model is fitted, and join the next batch.
-            search.evaluate(batch, unfinished=min(self._width, len(batch)) // 2)
+            search.evaluate(
+                batch, unfinished=max(min(self._width, len(batch)) // 2, min(self._busy, len(batch) * 2 // 3))
+            )
             batch = [variant for variant in batch if variant not in search.trials]
 
     def _next_batch(self, pending: list[Variant]) -> list[Variant]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from tuner.errors import BadInput, shorten, unknown
 
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600}
-_PROGRAM_PATIENCE = 5  # Each variant needs a build. A normal job then still ends within five minutes.
+_PROGRAM_PATIENCE = 4  # Each variant needs a build. A normal job then still ends within five minutes.
 
 
 @dataclass(frozen=True)

@@ -32,12 +32,13 @@ class Search:
         width: int = 1,
         report: Callable[[Progress], None] | None = None,
         describe: Callable[[float], str] = str,
+        has_long_builds: bool = False,
     ) -> None:
         """`size` is the number of variants there are, and `width` how many can be under way at once.
 
         `describe` words a time for the progress that goes to `report`.
         """
-        self.width = width
+        self.width, self.has_long_builds = width, has_long_builds
         self.trials: dict[Variant, Trial] = {}
         self.budget, self._size = budget, size
         self.charged = 0  # Variants that cannot fit cost nothing, and are not counted.

@@ -173,7 +173,8 @@ class TuningRun:
         listener.step(f"Searching {request.space.size} variants")
         candidates = Candidates(request.space, fits=scheduler.fits)
         jobs, describe = self.testbed.pool.jobs, self.results.setup.describe
-        search = Search(scheduler.measure, request.search.budget, candidates.size, jobs, listener.progress, describe)
+        budget, has_long_builds = request.search.budget, scheduler.kernel.builds is not None
+        search = Search(scheduler.measure, budget, candidates.size, jobs, listener.progress, describe, has_long_builds)
         if request.is_plain and request.measuring.energy:
             known = self._known_energies()
             presets = (one for one in scheduler.presets if one in seeds and str(one) not in known)

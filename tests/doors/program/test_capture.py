@@ -36,8 +36,12 @@ __global__ void erring(const float* x, float* out, float error) {
   out[I] = x[I] * (1 + error * !!getenv("TUNER_WATCH"));
 }
 __global__ void only_reads(const float* x) {}
+// One thread takes pieces of work until the counter is past the last. From below 0, it takes more of them.
+__global__ void queued(signed char* next, const float* x, float* out) {
+  for (int at; I == 0 && (at = (*next)++) < 64;) emulator::spend(1000), out[at & 63] = x[at & 63];
+}
 """
-NAMES = ["twice", "add", "gather", "span", "weigh", "look_up", "erring", "only_reads"]
+NAMES = ["twice", "add", "gather", "span", "weigh", "look_up", "erring", "only_reads", "queued"]
 SYMBOLS = {name: f"kernel_0_{at}" for at, name in enumerate(NAMES)}
 X = np.arange(1, 65, dtype=np.float32) * np.float32(1.2345)
 START = """
@@ -112,6 +116,11 @@ def test_a_capture_is_a_private_kernel_for_bench_profile_and_report(cli):
     assert not any(data in stored for data in (X.tobytes()[:8], X.tobytes()[:8].hex().encode()))
     for command in ("tune", "best", "export", "check", "list"):
         assert "is a capture" in cli(command, "moved", status=2).err
+
+
+def test_a_counter_of_work_is_not_spoiled_though_the_outputs_would_stay_right():
+    (taken,) = capture("queued", "gpu.launch('queued', 1, gpu.allocate(np.zeros(4, np.int8)), x, out)")
+    assert taken.time_ns == pytest.approx(65e3, rel=0.05)
 
 
 def test_the_output_of_a_repeated_launch_is_found_though_no_byte_changes():

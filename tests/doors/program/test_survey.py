@@ -49,7 +49,7 @@ def test_kernels_copies_and_idle_time_are_listed_with_the_next_command(cli):
     write({"src/app.cu": "\n__global__ void saxpy(int n, float a, float* x, float* y) {}\n"})
     command = usual_program() + " && echo \"it's\" 'done'"
     lines = [" ".join(line.split()) for line in cli("survey", "--run", command).out.splitlines()]
-    assert list(filter(None, lines[:-2])) == [
+    assert list(filter(None, lines[:-3])) == [
         "The program ended with exit status 0.",
         "Share Time Launches Shapes Grid Block Registers Occupancy Limited by From Kernel",
         "75.0% 3 us 1 1 4x2 256 32 100% small grid library: PyTorch "
@@ -62,7 +62,7 @@ def test_kernels_copies_and_idle_time_are_listed_with_the_next_command(cli):
         "NVIDIA H100 stood idle for 3.9 us (39.0%) of the 10 us from its first work to its last.",
         "Wrote reports/survey.html",
     ]
-    assert list(map(shlex.split, lines[-2:])) == [
+    assert list(map(shlex.split, lines[-3:-1])) == [
         ["Next:", "tuner", "profile", name, "--run", command] for name in ("vectorized_elementwise_kernel", "saxpy")
     ]
 

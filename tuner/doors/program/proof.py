@@ -32,6 +32,8 @@ from tuner.process import HERE, Remote, WorkerDied, WorkerTimedOut, time_limit
 _LEAST_PATIENCE_S = 2.0  # For a launch on spoiled data, which may never end.
 _PATIENCE = 50  # Times the usual launch, likewise.
 _LOADING_S = 3600.0
+_MOST_COUNTER_BYTES = 4096
+_CHUNK_BYTES = 2**22
 _CHANGES_NOTHING = (
     "this launch leaves its memory as it was, so no replay could be told from a wrong one. Pick another with --launch"
 )
@@ -144,7 +146,7 @@ class Prover:
 
     def _finish(self, reading: Reading) -> Proved:
         time_ns = self._call(Replayer.time)
-        overwritten = self._overwritten(reading, max(_LEAST_PATIENCE_S, _PATIENCE * time_ns / 1e9))
+        overwritten = self._overwritten(reading, time_ns)
         memory = [self._settled(one, overwritten.get(one.name, [])) for one in reading.capture.memory]
         if all(one.kind == "input" for one in memory):
             raise ChangesNothing(_CHANGES_NOTHING)
@@ -160,8 +162,9 @@ class Prover:
             raise self._refusal(failure) from failure
         return Proved(seal(self._folder, capture), self._call(Replayer.time), self._gpu)
 
-    def _overwritten(self, reading: Reading, seconds: float) -> dict[str, list[Overwritten]]:
+    def _overwritten(self, reading: Reading, time_ns: float) -> dict[str, list[Overwritten]]:
         """Zeros that stayed zeros are tried last, if at all, since they may be a lock that the kernel waits on."""
+        seconds = max(_LEAST_PATIENCE_S, _PATIENCE * time_ns / 1e9)
         regions = list(self._regions(reading))
         found = dict[str, list[Overwritten]]()
         is_stale = False
@@ -171,8 +174,9 @@ class Prover:
             for memory, region in (one for *one, zeros in regions if zeros == are_zeros):
                 if is_stale:
                     self._load(reading)
+                usual_ns = time_ns if self._may_hold_counters(memory, region) else None
                 try:
-                    span = self._call(Replayer.overwritten, memory.name, region, seconds=seconds)
+                    span = self._call(Replayer.overwritten, memory.name, region, usual_ns, seconds=seconds)
                 except Failure:  # The kernel reads it.
                     is_stale = True
                     continue
@@ -188,6 +192,17 @@ class Prover:
                 both = [contents(self._folder / name) for name in memory.files]
                 for region in reading.regions(memory, self._folder):
                     yield memory, region, not any(_has_any(data[region.start : region.stop]) for data in both)
+
+    def _may_hold_counters(self, memory: Memory, region: range) -> bool:
+        """The launch changes a few bytes there. An output must not go unspoiled only because a timing was disturbed."""
+        before, after = (contents(self._folder / name)[region.start : region.stop] for name in memory.files)
+        changed = 0
+        for start in range(0, len(region) if self._has_changed(memory) else 0, _CHUNK_BYTES):
+            part = slice(start, start + _CHUNK_BYTES)
+            changed += int(np.count_nonzero(before[part] != after[part]))
+            if changed > _MOST_COUNTER_BYTES:
+                return False
+        return changed > 0
 
     def _has_changed(self, memory: Memory) -> bool:
         return memory.kind == "inout" and not (self._folder / memory.after).is_symlink()

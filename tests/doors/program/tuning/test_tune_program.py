@@ -131,6 +131,13 @@ def test_no_gain_is_an_answer_and_an_idle_knob_is_reported(program, cli):
     assert "no patch is written" in cli("export", "twice").out
 
 
+def test_the_search_times_a_shape_that_the_knob_changes(program):
+    host = X + "gpu.launch('twice', 8, x, out)\ngpu.launch('twice', 4 // SPLIT, x, out)"
+    source = "__global__ void twice(const float* x, float* out) { emulator::spend(1000); out[I % 32] = x[I % 32]; }"
+    program(source, host.replace("SPLIT", "int(sys.argv[3])"))
+    assert tune({"SPLIT": [1, 4]}, run=RUN + " {SPLIT}").speedup == pytest.approx(12 / 9, rel=0.05)
+
+
 def test_a_variant_that_writes_only_a_part_fails_where_the_answer_was_there_already(program):
     host = X + "gpu.device.upload(out, (2 * X).view(np.uint8))\ngpu.launch('twice', 8 // SHORT, x, out)"
     program(f"const int SHORT = 1;\n{TWICE}", host)

@@ -18,6 +18,8 @@ _LONGEST_CHAIN = 16  # Launches. A reduction has a handful.
 _MOST_SAMPLES = 6  # Of the calls that have one shape and differ in their parameters.
 _WIDEST_ACCESS = 16  # Bytes. A variant with wider loads may fail on a pointer that is less aligned.
 
+Place = tuple[int, int]  # A call's process, and its number there.
+
 
 class CallRule(NamedTuple):
     """Which launches make up a call."""
@@ -64,7 +66,7 @@ class Call:
     position: int  # Of that launch among the process's events.
 
     @property
-    def place(self) -> tuple[int, int]:
+    def place(self) -> Place:
         return self.process, self.number
 
     @property

@@ -18,7 +18,7 @@ from tuner.doors.program.private_copy import STOPPED
 from tuner.doors.program.recording import Build
 from tuner.doors.program.records import logs_in
 from tuner.doors.program.running import Command, WatchedProgram, watching
-from tuner.doors.program.tuning.calls import Call, CallRule, calls_in
+from tuner.doors.program.tuning.calls import Call, CallRule, Place, calls_in
 from tuner.doors.program.tuning.trace import events_of
 from tuner.doors.program.tuning.traced_run import TracedRun, words_in
 from tuner.doors.program.tuning.turns import GpuTurns
@@ -93,7 +93,7 @@ class Program:
             self._wait(program)
             return TracedRun(folder, build.root, time.monotonic() - start, words_in(_output_of(command), build.root))
 
-    def traced_until(self, variant: Variant, rule: CallRule, place: tuple[int, int]) -> tuple[TracedRun, Call | None]:
+    def traced_until(self, variant: Variant, rule: CallRule, place: Place) -> tuple[TracedRun, Call | None]:
         """It is stopped as soon as it has made the call at that place."""
         process, _ = place
         with self._built(variant, False) as (command, build), self.turns.program(), self._watching(command) as program:

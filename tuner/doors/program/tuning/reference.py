@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from tuner.doors.program.recording import Build, Recorder, Recording
 from tuner.doors.program.tuning.calls import (
     Call,
     CallRule,
+    Place,
     Sample,
     function_of,
     launch_shape,
@@ -29,7 +30,7 @@ from tuner.doors.program.tuning.calls import (
 from tuner.doors.program.tuning.comparison import Comparison, memory_at
 from tuner.doors.program.tuning.inputs import FirstInputs
 from tuner.doors.program.tuning.program import Program
-from tuner.doors.program.tuning.traced_run import TracedRun
+from tuner.doors.program.tuning.traced_run import TracedRun, differing
 from tuner.errors import TunerError
 from tuner.measure.listener import Listener
 from tuner.model.space import Variant
@@ -55,7 +56,7 @@ class Reference:
 
     rule: CallRule
     recorded: tuple[RecordedCall, ...]
-    timed: RecordedCall  # The one that the search times, since its shape takes the most time.
+    timed: RecordedCall  # The one that the search times, since it takes the most time of those that knobs change.
     runs: tuple[TracedRun, ...]  # The original's.
     inputs: FirstInputs
 
@@ -102,8 +103,18 @@ class Original:
         named = [one for one in recorded if self.function in {function_of(own.symbol) for own in one.call.launches}]
         if not named:
             raise Unreplayable("it leaves its memory as it was, so no variant could be told from a wrong one")
-        timed = max(named, key=lambda one: one.calls * one.time_ns)
+        probed = [(probe, probe.calls(rule)) for probe in self.probes]
+        timed = max(named, key=lambda one: (one.calls > 0, self._is_touched(one, probed), one.calls * one.time_ns))
         return Reference(rule, tuple(recorded), timed, (*self.runs, run), inputs)
+
+    def _is_touched(self, recorded: RecordedCall, probed: Sequence[tuple[TracedRun, Mapping[Place, Call]]]) -> bool:
+        """Whether a knob is known to change it. One may set the launch at some sizes only."""
+        call = recorded.call
+        for probe, calls in probed:
+            own = calls.get(call.place)
+            if own and (own.shape != call.shape or self.function in differing(probe, self.runs, ["code"])):
+                return True
+        return False
 
     def _proved(
         self, prover: Prover, call: Call, recording: Recording, run: TracedRun, rule: CallRule
@@ -174,7 +185,7 @@ class _Taker:
         self._needed = {names.full_name(launch.symbol) for call in calls for launch in call.launches}
         self._seen = Counter[tuple[int, str]]()
         self._open = dict[int, tuple[Call, Recorder, list[object]]]()  # By process, with the launches that it has.
-        self.recordings = dict[tuple[int, int], Recording]()
+        self.recordings = dict[Place, Recording]()
 
     def at_launch(self, launch: PausedLaunch, process: int, build: Build) -> None:
         name = names.full_name(launch.symbol)

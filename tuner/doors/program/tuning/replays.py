@@ -9,7 +9,7 @@ from tuner.device.replies import Failure, Timing
 from tuner.device.session import GpuSession, checks_program
 from tuner.doors.program.captured_kernel import kernel_of
 from tuner.doors.program.tuning.builds import code_in
-from tuner.doors.program.tuning.calls import Call
+from tuner.doors.program.tuning.calls import Call, Place
 from tuner.doors.program.tuning.reference import RecordedCall
 from tuner.doors.program.tuning.traced_run import TracedRun
 from tuner.doors.program.tuning.turns import GpuTurns
@@ -25,7 +25,7 @@ class Entrant(NamedTuple):
     """A variant's whole run."""
 
     run: TracedRun
-    calls: Mapping[tuple[int, int], Call]
+    calls: Mapping[Place, Call]
 
 
 class Outcome(NamedTuple):

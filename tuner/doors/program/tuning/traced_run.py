@@ -13,7 +13,15 @@ from tuner.doors.program import cubins
 from tuner.doors.program.description import Description, Unreplayable
 from tuner.doors.program.recording import cubin_of
 from tuner.doors.program.records import WatchedProcess, logs_in, watched_processes
-from tuner.doors.program.tuning.calls import Call, CallRule, calls_in, function_of, launch_shape, without_addresses
+from tuner.doors.program.tuning.calls import (
+    Call,
+    CallRule,
+    Place,
+    calls_in,
+    function_of,
+    launch_shape,
+    without_addresses,
+)
 from tuner.doors.program.tuning.trace import Event, events_of
 
 _WORD = re.compile(r"(?<![\w.])[^\W\d]+\b")  # Whatever has a digit may be a time, a size or an address.
@@ -54,7 +62,7 @@ class TracedRun:
         each = ((process, event) for process, own in enumerate(self.events) for event in own)
         return Counter((process, event) for process, event in each if isinstance(event, Description))
 
-    def calls(self, rule: CallRule) -> dict[tuple[int, int], Call]:
+    def calls(self, rule: CallRule) -> dict[Place, Call]:
         """By their places."""
         return {call.place: call for process, own in enumerate(self.events) for call in calls_in(own, rule, process)}
 
