@@ -30,6 +30,9 @@ class CudaCompiler:
     def compile(self, program: Program) -> Binary:
         if program.machine_code:
             return precompiled(program, program.machine_code, self._nvrtc)
+        if program.nvcc:
+            output = build_with_nvcc(program.nvcc, program, self._nvrtc.target(program))
+            return self._nvrtc.binary_of(program, output, nvcc_identity(program.nvcc))
         try:
             output = self._nvrtc.build(program)
         except CompileError as refusal:

@@ -4,7 +4,7 @@ import json
 import re
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -80,6 +80,11 @@ def build_with_nvcc(nvcc: str, program: Program, target: str) -> Output:
         only_these = (f"-Xptxas=--entry={symbol}" for symbol in symbols[: len(program.entries)] if "$" not in symbol)
         log = _run(nvcc, [*options, "-Xptxas=-v", *only_these, "-cubin", "tuner.ptx", "-o", "tuner.cubin"], folder)
         return Output(ptx.encode(), (folder / "tuner.cubin").read_bytes(), log, symbols)
+
+
+def device_flags(flags: Iterable[str]) -> list[str]:
+    """Those that nvcc may be given."""
+    return list(filter(_ALLOWED.fullmatch, flags))
 
 
 def _options(program: Program) -> list[str]:

@@ -42,6 +42,7 @@ class Program:
     cooperative: tuple[int, ...] = ()  # The places among `entries` of those that are only launched so.
     early: tuple[int, ...] = ()  # Those of the ones that may start early.
     instrumented: bool = False  # It counts what its instructions cost, and so is never timed or exported.
+    nvcc: str = ""  # The one that a program's own build uses, in place of our compilers.
     machine_code: MachineCode | None = None  # In place of `files`. Its entry and its variables are then symbols.
 
     @property

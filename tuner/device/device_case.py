@@ -62,7 +62,7 @@ class DeviceCase:
         self._verify = case.verify
         self._label = case.label
         given = {array.name: self._buffers[array.name] for array in case.kernel.of_kind(Kind.INPUT)}
-        self.read_only = {f"the input {name!r}": buffer for name, buffer in given.items()}
+        self.read_only = {f"the input {one.label!r}": given[one.name] for one in case.kernel.of_kind(Kind.INPUT)}
         self.read_only |= {f"the reference for {name!r}": buffer for name, buffer in self._expected.items()}
         self.read_only |= {f"the first contents of {name!r}": buffer for name, buffer in self._originals.items()}
         self.checksums = checker.checksums(list(self.read_only.values()))
@@ -203,11 +203,11 @@ class DeviceCase:
                 found = self.checker.compare(output, self._buffers[output.name], self._expected[output.name])
             if found.guard_bytes:
                 raise Failure(
-                    Status.STRAY_WRITE, f"wrote {found.guard_bytes:,} bytes outside {output.name!r} at {self}"
+                    Status.STRAY_WRITE, f"wrote {found.guard_bytes:,} bytes outside {output.label!r} at {self}"
                 )
             judged_here = output.compared and not output.verify
             if judged_here and (how := self._how_it_differs(output, self._expected[output.name], found, hint)):
-                raise Failure(Status.WRONG, f"{output.name!r} is wrong in {how}")
+                raise Failure(Status.WRONG, f"{output.label!r} is wrong in {how}")
         if self._verify:
             outputs = {one.name: self._download(one) for one in self._outputs if one.compared or one.verify}
             if rejected := self._verify(outputs):

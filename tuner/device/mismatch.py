@@ -26,7 +26,7 @@ def explain(output: Argument, shape: tuple[int, ...], mismatches: list[Mismatch]
     """`shape` is the output's, in elements."""
     worst = max(mismatches, key=lambda one: one.atol)
     element, lane = divmod(worst.worst, worst.run.length)
-    place = f"{output.name}[{', '.join(map(str, np.unravel_index(element, shape)))}]{worst.run.path}"
+    place = f"{output.label}[{', '.join(map(str, np.unravel_index(element, shape)))}]{worst.run.path}"
     if worst.run.length > 1:
         place += f"[{lane}]"
     actual, expected = (np.frombuffer(data, worst.run.number.numpy())[0] for data in (worst.actual, worst.expected))

@@ -58,6 +58,11 @@ class Argument:
     partial: bool = False  # A call may leave some of this output as it was.
     compared: bool = True  # False for an `inout` that has no right answer. The kernel may write to it, or not.
     variable: str = ""  # The C++ name of the module's variable that holds it during a call.
+    known_as: str = ""  # Its name in the user's source, where `name` is one of ours.
+
+    @property
+    def label(self) -> str:
+        return self.known_as or self.name
 
     @property
     def variable_name(self) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from tuner.doors.program.build_inputs import BuildInputs
-from tuner.doors.program.nvcc_hook import NvccHook
+from tuner.doors.program.nvcc_hook import NvccCall, NvccHook
 from tuner.doors.program.private_copy import STOPPED, BuildFailed, PrivateCopy, check_command, room_for
 from tuner.doors.program.snapshot import SharedData, Snapshot
 from tuner.doors.program.tree_copy import ROOM_TO_BUILD
@@ -86,6 +86,11 @@ class BuildFarm:
             yield copy.copy
         finally:
             self._take_back(copy)
+
+    def nvcc_calls(self) -> list[NvccCall]:
+        """Of the builds in one copy, which stays as it is until the next build. Exact builds do not tell theirs."""
+        with self._changed:
+            return max((copy.nvcc_calls() for copy in self._free), key=len, default=[])
 
     def _build(self, recipe: Recipe) -> VariantCopy:
         with self._changed:

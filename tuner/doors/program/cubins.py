@@ -75,6 +75,12 @@ def code_digest(cubin: Path, symbols: Iterable[str]) -> str:
     return found.hexdigest()
 
 
+def code_size(cubin: Path, symbol: str) -> tuple[int, int, int]:
+    """A kernel's bytes of instructions, its registers and its static shared memory."""
+    tables = Cubin.at(cubin)
+    return len(tables.section(f".text.{symbol}")), tables.registers(symbol), tables.static_shared(symbol)
+
+
 def is_for_one_architecture(cubin: Path) -> bool:
     """As one for sm_90a is."""
     return Cubin.at(cubin).target.is_specific

@@ -1,14 +1,34 @@
 """Leading a build's calls of nvcc to quick_nvcc.py. CMake and PyTorch call it by its path, so PATH would not do."""
 
+import json
 import os
 import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 _SOURCE = Path(__file__).with_suffix(".c")
 _SCRIPT = Path(__file__).with_name("quick_nvcc.py")
+
+
+class NvccCall(NamedTuple):
+    """How a build has compiled one source."""
+
+    root: Path  # The copy of the tree.
+    nvcc: str
+    folder: Path  # The current one.
+    source: str
+    options: list[str]
+
+
+def nvcc_calls(cache: Path, root: Path) -> list[NvccCall]:
+    """The latest for each source, of the builds that kept their objects in `cache`."""
+    log = cache / "calls"
+    lines = map(json.loads, log.read_text().splitlines() if log.exists() else ())
+    calls = (NvccCall(root, nvcc, Path(folder), source, options) for nvcc, folder, source, options in lines)
+    return list({(call.folder, call.source): call for call in calls}.values())
 
 
 class NvccHook:

@@ -5,8 +5,10 @@ A command that it does not wholly understand goes to nvcc as it is. It imports n
 """
 
 import hashlib
+import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -157,11 +159,32 @@ def _digest(*facts: object) -> str:
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]
 
 
+def _note_sources(nvcc: Nvcc, options: list[Option], log: Path) -> None:
+    """For nvcc_hook.py, a line for each with the options that it is compiled with."""
+    words = [word for option in options for word in _expanded(option)]
+    is_cuda = "-x" in words
+    sources = [one[0] for one in options if _SOURCE.fullmatch(one[0]) and (is_cuda or one[0].endswith(".cu"))]
+    called = shutil.which(nvcc.called_as) or nvcc.program
+    with log.open("a") as file:
+        file.writelines(
+            json.dumps([str(Path(called).absolute()), str(Path.cwd()), one, words]) + "\n" for one in sources
+        )
+
+
+def _expanded(option: Option) -> list[str]:
+    match = re.fullmatch(r"(?:-optf|--options-file)[= ](.*)", " ".join(option))
+    try:
+        return shlex.split(os.fsdecode(Path(match[1]).read_bytes())) if match else list(option)
+    except (OSError, ValueError):
+        return list(option)
+
+
 def main(program: str, called_as: str, *words: str) -> int:
     del os.environ["TUNER_NVCC_SCRIPT"]  # From here on, the hook lets nvcc run.
     nvcc = Nvcc(program, called_as)
     options = parsed(list(words))
     added = parsed(" ".join(os.environ.get(f"NVCC_{end}_FLAGS", "") for end in ("PREPEND", "APPEND")).split())
+    _note_sources(nvcc, [*options, *added], Path(os.environ["TUNER_NVCC_CACHE"], "calls"))
     if not all(map(_is_plain, added)) or any(re.search("sm_|compute_|-arch", " ".join(one)) for one in added):
         return nvcc.run(options)
     options = _with_fewer_architectures(nvcc, options, int(os.environ["TUNER_NVCC_CAPABILITY"]))

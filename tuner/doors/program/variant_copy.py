@@ -14,7 +14,7 @@ from tuner.doors.program.build_inputs import BuildInputs
 from tuner.doors.program.file_kinds import CMAKE_CACHE, is_compiled, is_source, is_unit, text_of
 from tuner.doors.program.file_stamps import age, changed, stamps_of
 from tuner.doors.program.includes import included_by
-from tuner.doors.program.nvcc_hook import NvccHook
+from tuner.doors.program.nvcc_hook import NvccCall, NvccHook, nvcc_calls
 from tuner.doors.program.private_copy import (
     MIRROR,
     TEMPORARY,
@@ -28,6 +28,7 @@ from tuner.doors.program.snapshot import SharedData, Snapshot
 from tuner.doors.program.tree_copy import AGE_NS, copy_file
 
 _MOMENT_NS = 10**6
+_OBJECTS = "objects"  # The hook's folder.
 _NINJA_LOGS = (".ninja_log", ".ninja_deps")  # With these, Ninja itself knows what a failed build left undone.
 
 
@@ -80,6 +81,9 @@ class VariantCopy:
         """In bytes, without the data that it shares."""
         shared = sum(self._project.snapshot.sizes[path] for path in self._shared)
         return sum(stamp.size for stamp in self._stamps.values()) - shared
+
+    def nvcc_calls(self) -> list[NvccCall]:
+        return nvcc_calls(self.folder / _OBJECTS, self.copy.root)
 
     def distance(self, recipe: Recipe) -> tuple[bool, int]:
         """Less for a copy in which less would be built again."""
@@ -179,7 +183,7 @@ class VariantCopy:
 
     def _run(self, variables: Mapping[str, str]) -> bool:
         project = self._project
-        hook = project.hook.variables(self.folder / "objects") if self._is_hooked else {}
+        hook = project.hook.variables(self.folder / _OBJECTS) if self._is_hooked else {}
         copy = replace(self.copy, environment={**self.copy.environment, **hook, **variables})
         try:
             run_build(copy, self._last.command, project.timeout_s, project.stop)

@@ -15,6 +15,9 @@ import pytest
 
 import tuner
 from tuner.doors.program import code_files, cubins, names
+from tuner.doors.program.build_farm import BuildFarm
+from tuner.doors.program.nvcc_hook import NvccCall
+from tuner.doors.program.tuning import confirmation
 from tuner.model.status import Status
 from tuner.process import child_environment
 
@@ -143,7 +146,7 @@ def test_a_variant_that_writes_only_a_part_fails_where_the_answer_was_there_alre
     program(f"const int SHORT = 1;\n{TWICE}", host)
     result = tune({"SHORT": [1, 2]})
     assert (result.patch, result.speedup) == (None, 1)
-    assert "is wrong in 128 numbers" in reasons()["SHORT=2"]
+    assert "'out' is wrong in 128 numbers" in reasons()["SHORT=2"]
 
 
 def test_a_tolerance_never_hides_a_small_update(program):
@@ -357,3 +360,19 @@ def test_ctrl_c_ends_the_programs_and_keeps_the_trials(program, tmp_path_factory
     hung = int(marker.read_text())
     assert not psutil.pid_exists(hung) or psutil.Process(hung).status() == psutil.STATUS_ZOMBIE
     assert tune({"EACH": [1, 2, 4, 8]}).program.changes == {"EACH": (1, 8)}
+
+
+@pytest.mark.parametrize("repeats_the_code", [True, False])
+def test_most_variants_need_no_build_of_their_program(program, monkeypatch, tmp_path_factory, repeats_the_code):
+    host = X + "for n in 64, 256, 256, 256:\n    gpu.launch('twice', -(-n // (4 * EACH)), x, out, block=4)"
+    program(TWICE, host)
+    log = tmp_path_factory.mktemp("log") / "builds"
+    root = Path.cwd()
+    monkeypatch.setattr(BuildFarm, "nvcc_calls", lambda _: [NvccCall(root, "nvcc", root, "kernels.cu", [])])
+    monkeypatch.setattr(cubins, "code_size", lambda path, _: repeats_the_code or path)
+    monkeypatch.setattr(confirmation, "LEADERS", 1)
+    result = tune({"EACH": [1, 2, 4, 8, 16, 32, 64]}, build=f"make && grep -o 'EACH = [0-9]*' kernels.cu >> {log}")
+    assert result.program.changes == {"EACH": (1, 16)}
+    assert result.tuned[0].best.time_ns == pytest.approx(16e3, rel=0.1)
+    built = set(map(int, log.read_text().split()[2::3]))
+    assert built == ({1, 2, 16} if repeats_the_code else {1, 2, 4, 8, 16, 32, 64})

@@ -1,25 +1,28 @@
-"""Each variant's machine code and launches, from a build and a run of its program, or from the cache."""
+"""Each variant's machine code and launches: from the cache, from a quick build, or from a run of its program."""
 
 import hashlib
 import re
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import TypeAdapter
 
 from tuner.compile.cache import BinaryCache
+from tuner.compile.pool import CompilePool
 from tuner.device.replies import Failure
 from tuner.doors.program import cubins, names
 from tuner.doors.program.tuning.calls import Call
 from tuner.doors.program.tuning.matching import own_call
 from tuner.doors.program.tuning.program import Program
+from tuner.doors.program.tuning.quick_builds import QuickBuilds
 from tuner.doors.program.tuning.reference import RecordedCall, Reference
 from tuner.doors.program.tuning.traced_run import TracedRun
 from tuner.model.machine_code import MachineCode
 from tuner.model.own_call import OwnCall
-from tuner.model.space import Variant
+from tuner.model.space import Space, Variant
 from tuner.model.status import Status
 from tuner.workspace import write_file
 
@@ -63,6 +66,7 @@ class ProgramBuilds:
         """`runs` are of the variants that have been built already."""
         self._program, self._reference, self._fingerprint, self._runs = program, reference, fingerprint, runs
         self._cache = BinaryCache()
+        self.quick: QuickBuilds | None = None
         self._lock = threading.Lock()
         self._codes = dict[Variant, Future[MachineCode]]()
         self._requests = dict[Variant, Future[Any]]()
@@ -70,6 +74,20 @@ class ProgramBuilds:
         self._threads = ThreadPoolExecutor(program.farm.jobs + -(-program.farm.jobs // 3))
         functions = {names.function_name(launch.symbol) for launch in reference.timed.call.launches}
         self.symbols = "|".join(f"{len(name)}{re.escape(name)}|^{re.escape(name)}$" for name in sorted(functions))
+
+    def try_quick_builds(self, pool: CompilePool, space: Space) -> None:
+        """Before any other variant is built."""
+        real = dict[Variant, MachineCode]()
+        for variant in self._runs:
+            with suppress(Failure):
+                real[variant] = self.code_of(variant)
+        quick = QuickBuilds(self._program, pool, space, self._reference.timed, real)
+        self.quick = quick if quick.works else None
+
+    def adopt(self, variant: Variant, code: MachineCode) -> None:
+        """From its real build, in place of any other."""
+        self._codes[variant] = Future()
+        self._codes[variant].set_result(code)
 
     def when_built(self, variant: Variant, work: Callable[[], _Result]) -> Future[_Result]:
         request = self._requests.get(variant)
@@ -102,13 +120,18 @@ class ProgramBuilds:
     def _code(self, variant: Variant) -> MachineCode:
         key = hashlib.sha256(f"{_CACHE_FORMAT} {self._fingerprint} {variant}".encode()).hexdigest()
         entry = None if variant in self._runs else self._cache.read(key)
+        if entry is None and variant not in self._runs and self.quick and (code := self.quick.code_of(variant)):
+            return code
         if entry is None:
             entry = self._built(variant)
             self._cache.write(key, *entry)
         facts, image = entry
-        return MachineCode(
+        code = MachineCode(
             write_file(self._program.folder / f"{key}.cubin", image), **_FACTS.validate_json(facts)._asdict()
         )
+        if self.quick:
+            self.quick.learn(variant, code)
+        return code
 
     def _built(self, variant: Variant) -> tuple[bytes, bytes]:
         rule, timed = self._reference.rule, self._reference.timed

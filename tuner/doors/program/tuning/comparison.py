@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -54,6 +55,15 @@ class Comparison:
             for word in launch.pointers:
                 yield from [(own[word.parameter], word.start)] if own else []
                 yield from [(str(word.parameter + 1), word.start)] if launch is call.launches[0] else []
+
+    def labels(self, call: Call, capture: Capture) -> dict[str, str]:
+        """For messages, what the source calls each memory. One that several parameters point into has the first."""
+        found = {one.name: names.variable_name(one.symbol) for one in capture.memory if one.symbol}
+        for name, start in self._named(call):
+            if memory := memory_at(capture, start):
+                found.setdefault(memory.name, f"parameter_{name}" if name.isdigit() else name)
+        times = Counter(found.values())
+        return {memory: name for memory, name in found.items() if times[name] == 1}
 
     def left_out(self, call: Call, capture: Capture) -> set[str]:
         """The memory that the call writes and the user has not named. Of a call with no such name, none."""

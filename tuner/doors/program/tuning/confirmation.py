@@ -4,10 +4,12 @@ import statistics
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from tuner.device.replies import Failure, Timing
 from tuner.doors.program import names
+from tuner.doors.program.tuning.builds import ProgramBuilds, code_in
 from tuner.doors.program.tuning.comparison import memory_at
 from tuner.doors.program.tuning.inputs import FirstInputs
 from tuner.doors.program.tuning.program import Program, original_failed
@@ -16,6 +18,7 @@ from tuner.doors.program.tuning.replays import Entrant, Replays
 from tuner.doors.program.tuning.traced_run import changed_kernels, unusual_words
 from tuner.errors import TunerError, shorten
 from tuner.measure.scheduler import TrialScheduler
+from tuner.model.machine_code import MachineCode
 from tuner.model.space import Space, Variant
 from tuner.model.status import Status
 from tuner.search.finals import LEADERS
@@ -24,6 +27,7 @@ from tuner.select.total_time import LEAST_GAIN, OBJECTIVE, ShapeTimes, TotalTime
 from tuner.store.records import Score, Stage
 
 _MOST_ROUNDS = 4  # Each has twice as many leaders as the last, since the first may all share one fault.
+_MOST_SCREENED = 64  # One that fails may cost a new worker.
 _SHORT_RUN_S = 1.5  # A shorter program is timed several times, since its start-up varies more than any gain.
 _SHORT_RUNS = 3
 
@@ -56,6 +60,7 @@ class Confirmation:
 
     program: Program
     reference: Reference
+    builds: ProgramBuilds
     replays: Replays
     scheduler: TrialScheduler
     space: Space
@@ -75,13 +80,21 @@ class Confirmation:
             raise TunerError(f"The original fails its own check: {scheduler.known[original].reason}")
         self._tried = {scheduler.known[original].digest}
         for turn in range(_MOST_ROUNDS):
-            if not (leaders := self._leaders()[: LEADERS << turn]):
+            if not (leaders := self._likeliest(self._leaders(), LEADERS << turn)):
                 break
             scheduler.listener.step(f"Running the programs of {len(leaders)} leaders, and checking every shape")
             self._tried |= {scheduler.known[variant].digest for variant in leaders}
             scheduler.session.close()  # The programs may need its memory.
-            if confirmed := self._decide(self._replayed(self._whole_runs(leaders))):
+            entrants = self._whole_runs(leaders)
+            if confirmed := self._decide(self._replayed(entrants)):
+                for variant in confirmed:
+                    self.builds.adopt(variant, entrants[variant].code_at(self.reference.timed))
                 return confirmed
+        faults = [trial for trial in scheduler.known.values() if trial.status.is_fault and trial.stage is Stage.SWEEP]
+        for trial in faults[:1]:
+            scheduler.listener.note(
+                f"{len(faults):,} of the variants are wrong, such as {trial.variant}: {trial.reason}"
+            )
         self.verdict = Verdict(original)
         return [original]
 
@@ -94,6 +107,24 @@ class Confirmation:
             if variant in self.space and known[variant].time_ns < limit and known[variant].digest not in self._tried:
                 alike.setdefault(known[variant].digest, []).append(variant)
         return [min(own, key=lambda variant: changed_knobs(variant, original)) for own in alike.values()]
+
+    def _likeliest(self, leaders: list[Variant], count: int) -> list[Variant]:
+        """Large tiles often lead, and fail at the smallest shape. A foretold launch shows that before any build."""
+        quick, timed = self.builds.quick, self.reference.timed
+        alike = (one for one in self.reference.recorded if one.calls and one.capture.symbol == timed.capture.symbol)
+        smallest = min(alike, key=lambda one: one.call.threads, default=timed)
+        if quick is None or smallest is timed or len(leaders) <= count:
+            return leaders[:count]
+        like = code_in(self.reference.runs[-1], smallest.call, smallest).call
+
+        def code_of(variant: Variant, _: RecordedCall) -> MachineCode:
+            if (code := quick.code_of(variant, like)) is None:
+                raise Failure(Status.UNFIT, "its launch there is not known")
+            return code
+
+        codes = {variant: partial(code_of, variant) for variant in leaders[:_MOST_SCREENED]}
+        failures, _ = self.replays.hold(smallest, codes, timed=False, enough=count)
+        return sorted(leaders, key=lambda variant: variant in failures and failures[variant].status.is_fault)[:count]
 
     def _whole_runs(self, leaders: Sequence[Variant]) -> dict[Variant, Entrant]:
         """Of the original, and of those whose runs are like its own."""
@@ -140,7 +171,7 @@ class Confirmation:
         for recorded in sorted(self.reference.recorded, key=lambda one: one.time_ns):
             if len(timings) == 1:
                 break
-            failures, timed = self.replays.hold(recorded, {v: entrants[v] for v in timings}, recorded.calls > 0)
+            failures, timed = self.replays.hold(recorded, {v: entrants[v].code_at for v in timings}, recorded.calls > 0)
             if self._default in failures:
                 raise TunerError(f"The original fails its own check {failures[self._default].reason}")
             for variant, failure in failures.items():

@@ -15,7 +15,6 @@ from tuner.digest import digest
 from tuner.doors.program import cubins, names
 from tuner.doors.program.build_farm import BuildFarm, free_memory
 from tuner.doors.program.capture_folder import CUBIN
-from tuner.doors.program.captured_kernel import kernel_of
 from tuner.doors.program.knob_options import with_values
 from tuner.doors.program.running import Command
 from tuner.doors.program.tuning.builds import ProgramBuilds
@@ -46,6 +45,7 @@ from tuner.workspace import Workspace
 
 _CONTEXT_BYTES = 2**30  # Of GPU memory, for a program's context and its libraries' code.
 _MEMORY_SHARE = 0.5  # Of what is free, for the programs that run at once. The builds and the replays need the rest.
+_FEW_VARIANTS = 2  # The original, and one more. Their real builds cost no more than setting quick ones up.
 _CLOCK_STEP_S = 1.05  # Two runs within one second of the clock would get the same seed from time().
 
 
@@ -93,6 +93,8 @@ def tuned_in_its_program(
         kernel = _kernel(job, known.function, reference, farm.digest)
         builds = ProgramBuilds(program, reference, kernel.fingerprint, {**probes, original: reference.runs[-1]})
         stack.callback(builds.close)
+        if job.space.count > len(probes) + _FEW_VARIANTS:
+            builds.try_quick_builds(workers.pool, job.space)
         kernel = replace(kernel, builds=builds)
         for session in workers.gpus.sessions:
             session.alone = program.turns.timing
@@ -102,10 +104,12 @@ def tuned_in_its_program(
         testbed = stack.enter_context(opening)
         space = job.space if cubins.is_for_one_architecture(reference.timed.folder / CUBIN) else job.plain_space
         space = space.narrow(_fixed(job, known, probes))
+        if builds.quick:
+            listener.note("The search compiles the kernel alone, and foretells its launch. Leaders get your build.")
         run = TuningRun.start(testbed, Request(kernel, space, job.search, job.measuring), job.command)
         run = replace(run, seeds=list(dict.fromkeys([*run.seeds, *(one for one in probes if one in space)])))
         approves = Sanitizer(testbed, run.scheduler).passes if job.measuring.sanitize else bool
-        confirmation = Confirmation(program, reference, replays, run.scheduler, space, approves)
+        confirmation = Confirmation(program, reference, builds, replays, run.scheduler, space, approves)
 
         def confirm() -> list[Variant]:
             builds.cancel_waiting()
@@ -200,7 +204,7 @@ def _passes_results_along(run: TracedRun, rule: CallRule) -> bool:
 
 def _failing(reference: Reference, probes: Mapping[Variant, TracedRun | Failure], replays: Replays) -> int:
     entrants = {v: Entrant(run, run.calls(reference.rule)) for v, run in probes.items() if isinstance(run, TracedRun)}
-    return len(replays.hold(reference.timed, entrants, timed=False).failures)
+    return len(replays.hold(reference.timed, {v: one.code_at for v, one in entrants.items()}, timed=False).failures)
 
 
 def _kernel(job: ProgramJob, function: str, reference: Reference, tree: str) -> Kernel:
@@ -213,7 +217,7 @@ def _kernel(job: ProgramJob, function: str, reference: Reference, tree: str) -> 
     defaults = str(job.space.complete({}))
     version = digest([tree, job.build, job.run.text, places, defaults, code, rule, layout])
     return replace(
-        kernel_of(timed.folder, timed.capture),
+        timed.kernel(),
         name=job.stored_as,
         reference=job.stored_as,
         fingerprint=f"{IN_A_PROGRAM}{digest([function, sorted(knob.name for knob in job.space.knobs)])}.{version}",

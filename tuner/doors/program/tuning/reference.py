@@ -3,7 +3,7 @@
 import tempfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from tuner.doors.program import names
 from tuner.doors.program.capture_format import Capture, Memory, contents
+from tuner.doors.program.captured_kernel import kernel_of
 from tuner.doors.program.description import Unreplayable
 from tuner.doors.program.paused_launch import PausedLaunch
 from tuner.doors.program.picking import ONLY_IN_GRAPHS
@@ -33,6 +34,7 @@ from tuner.doors.program.tuning.program import Program
 from tuner.doors.program.tuning.traced_run import TracedRun, differing
 from tuner.errors import TunerError
 from tuner.measure.listener import Listener
+from tuner.model.kernel import Kernel
 from tuner.model.space import Variant
 
 _OTHER_ORDER = "the program's launches differ from run to run, in their order or their shapes. Give it fixed inputs"
@@ -48,6 +50,13 @@ class RecordedCall:
     capture: Capture
     folder: Path
     time_ns: float
+    labels: Mapping[str, str]  # By memory, its name in the source.
+
+    def kernel(self) -> Kernel:
+        plain = kernel_of(self.folder, self.capture)
+        return replace(
+            plain, arguments=tuple(replace(a, known_as=self.labels.get(a.name, "")) for a in plain.arguments)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +108,8 @@ class Original:
                     raise Unreplayable(_OTHER_ORDER)
                 call, *rest = filter(None, twins)
                 if proved := self._proved(prover, call, taker.recordings[call.place], run, rule):
-                    recorded.append(RecordedCall(call, tuple(rest), sample.calls, *proved))
+                    labels = self.comparison.labels(call, proved[0])
+                    recorded.append(RecordedCall(call, tuple(rest), sample.calls, *proved, labels))
         named = [one for one in recorded if self.function in {function_of(own.symbol) for own in one.call.launches}]
         if not named:
             raise Unreplayable("it leaves its memory as it was, so no variant could be told from a wrong one")
