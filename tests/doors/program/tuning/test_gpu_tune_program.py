@@ -27,7 +27,7 @@ def assert_ends_well(result, command):
 
 def test_make_gives_a_patch_and_profiles_by_line():
     shutil.copytree(MATMUL, ".", dirs_exist_ok=True)
-    knobs = {"BM": [32, 256], "TM": [2, 8]}
+    knobs = {"BM": [32, 256], "TM": [2, 4, 8]}
     result = tuner.tune("multiply", build="make", run="./matmul", knobs=knobs, energy=False)
     assert result.program.changes == {"TM": (2, 8)}  # A tile of 256 rows leaves no block at the size 128.
     assert [shape.calls for shape in result.program.shapes] == [100, 100, 100]
