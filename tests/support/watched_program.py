@@ -135,8 +135,10 @@ class Gpu:
         return found if found[1:] else found[0]
 
     def copy_back(self, address, dtype, count):
-        self._call(COPY_BACK, (c_size_t * 3)(0, address, 0), name=b"cuMemcpyDtoH_v2")
-        return np.frombuffer(self.device.download(address, np.dtype(dtype).itemsize * count), dtype)
+        copy = np.empty(count, dtype)
+        given = copy.ctypes.data, address, copy.nbytes
+        self._call(COPY_BACK, (c_size_t * 3)(*given), lambda: ctypes.memmove(*given), b"cuMemcpyDtoH_v2")
+        return copy
 
     def variable(self, name):
         return self.device.variable(self._module, self._variables[name])[0]

@@ -10,6 +10,7 @@ from typing import TypeVar
 from tuner.compile.arch import parse_arch
 from tuner.device.interface import current_backend
 from tuner.doors.program.capture_folder import is_capture
+from tuner.doors.program.settings import kernel_in_file
 from tuner.doors.template.build import with_arch_suffix
 from tuner.doors.template.catalog import NoSuchKernel, builtin_named, load_kernel
 from tuner.errors import BadInput, TunerError
@@ -113,9 +114,17 @@ def refuse_a_program(kernel: Tunable, wanted: str) -> None:
 def _stored(text: str, workspace: Workspace) -> Kernel | None:
     """NAME@FINGERPRINT asks for one version. No run from Python takes the name of a kernel that is built in by then."""
     name, _, fingerprint = text.partition("@")
+    if in_a_program := kernel_in_file(name):
+        if found := stored_kernel(workspace, name_from_python(in_a_program), fingerprint):
+            return found
+        raise BadInput(f"{in_a_program} has not been tuned in its program yet. Run: tuner tune {name}")
     if not _is_bare_name(name) or _is_template(name):
         return None
-    return stored_kernel(workspace, kernel_name(name), fingerprint)
+    found = stored_kernel(workspace, kernel_name(name), fingerprint)
+    if found is None and name_from_python(name) != kernel_name(name):  # Its patch has the plain name.
+        found = stored_kernel(workspace, name_from_python(name), fingerprint)
+        return found if found and found.program else None
+    return found
 
 
 def name_from_python(text: str) -> str:

@@ -86,6 +86,7 @@ class ProgramResult:
     build: str | None  # The winner's commands, if knobs in them have changed.
     run: str | None
     command: str  # That repeats the job, with its knobs named.
+    root: Path  # The patch's paths start there.
     found_knobs: bool
     applied: tuple[Path, ...]  # The user's files that `apply` has changed.
 

@@ -1,8 +1,10 @@
 """Tuning a kernel inside its own program: from what the user typed to a patch."""
 
+import os
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from tuner.api import choose
 from tuner.api.tune_outputs import ProgramResult, Tuned, TuneResult, report_page
@@ -15,7 +17,7 @@ from tuner.doors.program.knob_options import locate_knobs, parse_knobs, with_val
 from tuner.doors.program.knob_syntax import KnobOption
 from tuner.doors.program.names import replacing_bad_bytes
 from tuner.doors.program.running import USUAL_TIMEOUT_S, Command
-from tuner.doors.program.settings import ProgramSettings
+from tuner.doors.program.settings import ProgramSettings, plain_name
 from tuner.doors.program.source_tree import source_files
 from tuner.doors.program.tuning.comparison import Comparison
 from tuner.doors.program.tuning.confirmation import Verdict
@@ -24,16 +26,19 @@ from tuner.errors import BadInput, TunerError, shorten, unknown
 from tuner.export.patch import apply_to, command_changes, patch_output
 from tuner.measure.fleet import Devices, fleet, parse_devices
 from tuner.measure.listener import Listener
+from tuner.measure.testbed import check_seed
 from tuner.model.command_line import option_words
 from tuner.model.expr import Expr
 from tuner.model.kernel import Kernel
 from tuner.model.space import Rule, Space
-from tuner.outputs.writer import writer_for
+from tuner.outputs.formats import PATCH
+from tuner.outputs.writer import Writer, writer_for
 from tuner.report.articles import tuning_article
 from tuner.report.summary import Summary
 from tuner.search.request import Measuring, SearchOptions
 from tuner.search.run import Winner
 from tuner.select.checked import STORED_ONLY, CheckedResults
+from tuner.store.imported import kernel_name
 from tuner.workspace import Workspace
 
 _NO_BUILD = "true"
@@ -59,9 +64,10 @@ def tune_program(
 ) -> TuneResult:
     run = Command(settings.run, USUAL_TIMEOUT_S if settings.timeout is None else settings.timeout)
     choose.require_driver("tuning a program needs a GPU")
+    check_seed(options.search.seed)
     build = _NO_BUILD if settings.build is None else settings.build
     files = source_files(settings.root)
-    typed = settings.kernel.partition("<")[0].rpartition("::")[2].strip()
+    typed = plain_name(settings.kernel)
     defined = KernelReach(files, typed).names
     function = min(defined) if len(defined) == 1 else typed
     named = parse_knobs(settings.knobs or find_knobs(files, function, settings.root))
@@ -98,6 +104,7 @@ def tune_program(
         gpus, *others = groups.values()
     if others:
         raise BadInput("A program is tuned for one model of GPU at a time. Give --device only GPUs that are alike.")
+    job = replace(job, run=replace(run, environment=_on_the_gpu(gpus[0].index)))
     try:
         with tuned_in_its_program(job, workspace, gpus, options.jobs, listener) as (winner, verdict):
             listener.step("Writing the report")
@@ -105,6 +112,12 @@ def tune_program(
             return _result(job, winner, verdict, command, options.apply, workspace)
     except Unreplayable as error:
         raise TunerError(f"{shorten(settings.kernel, 200)} cannot be replayed, since {error}.") from error
+
+
+def _on_the_gpu(index: int) -> dict[str, str]:
+    """For a program, so that its first GPU is that one."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
+    return {"CUDA_VISIBLE_DEVICES": visible[index] if visible[index:] else str(index)} if index else {}
 
 
 def _rules(texts: Sequence[str], space: Space) -> list[Rule]:
@@ -135,7 +148,15 @@ def _working(found: Sequence[KnobOption], winner: Winner) -> list[KnobOption]:
 def _command(settings: ProgramSettings, knobs: Sequence[KnobOption], options: ProgramOptions) -> str:
     own = {"build": settings.build, "run": settings.run, "knob": list(map(str, knobs)), "rule": list(settings.rules)}
     spelt = own | {"tolerance": settings.tolerance, "compare": list(settings.compare)} | dict(options.spelt)
-    return replacing_bad_bytes(shlex.join(["tuner", "tune", settings.kernel, *option_words(spelt)]))
+    line = shlex.join(["tuner", "tune", settings.kernel, *option_words(spelt)])
+    return replacing_bad_bytes(line if settings.root == Path() else f"cd {shlex.quote(str(settings.root))} && {line}")
+
+
+def _remove_earlier_patch(writer: Writer, path: Path) -> list[str]:
+    """This job may have proved it wrong."""
+    if not path.exists():
+        return []
+    return [f"Removed {path}, of an earlier job." if writer.remove(path, PATCH) else f"Warning: {path} is out of date."]
 
 
 def _result(
@@ -148,6 +169,9 @@ def _result(
     about = [f"On {results.setup.gpu}, it makes {job.source.name} {speedup:.2f} times as fast."]
     output = patch_output(kernel, winner.variant, workspace.patch(kernel.patch_name), command, about)
     patch = writer.write_or_divert(output) if output else None
+    notes = [] if output else _remove_earlier_patch(writer, workspace.patch(kernel.patch_name))
+    if kernel.name != kernel_name(job.source.name):
+        notes.append(f"Its results are stored as {kernel.name}, since another kernel has its name.")
     with CheckedResults(kernel, workspace, results.setup.warm_cache, STORED_ONLY) as known:
         others = [one for one in known.results if one.id != results.id and not one.stale]
         summary = Summary(results, winner.trial, others, winner.objective)
@@ -165,7 +189,8 @@ def _result(
         build=with_values(job.build, values) if has_new_commands and job.build != _NO_BUILD else None,
         run=with_values(job.run.text, values) if has_new_commands else None,
         command=command,
+        root=job.root,
         found_knobs=job.are_knobs_found,
         applied=tuple(apply_to(job.root, job.source, values)) if apply else (),
     )
-    return TuneResult(False, (replace(tuned, warnings=tuple(writer.notes)),), program=program)
+    return TuneResult(False, (replace(tuned, warnings=(*notes, *writer.notes)),), program=program)

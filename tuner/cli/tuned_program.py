@@ -38,7 +38,8 @@ def show_program(printer: Printer, tuned: "Tuned", program: "ProgramResult") -> 
     if program.applied:
         printer.line(f"Changed {', '.join(map(str, program.applied))}. Build the program again.")
     elif program.patch:
-        printer.line(f"Next: git apply {shlex.quote(str(program.patch))}")
+        folder = [f"--directory={program.root}"] if program.root.parts else []
+        printer.line(f"Next: {shlex.join(['git', 'apply', *folder, str(program.patch)])}")
 
 
 def _show_times(printer: Printer, program: "ProgramResult") -> None:

@@ -171,8 +171,7 @@ def open_testbed(
 
     Workers that the caller has `started` take the place of `device` and `jobs`, and are the caller's to end.
     """
-    if not 0 <= seed < 2**63:
-        raise BadInput(f"--seed goes from 0 to 2^63 - 1, not {seed}.")
+    check_seed(seed)
     places = device if isinstance(device, Sequence) else [GpuAddress(device or 0)]
     kernel, listener = workload.kernel, listener or Listener()
     warm_cache = warm_cache or kernel.warm_cache
@@ -193,6 +192,11 @@ def open_testbed(
             listener.note("That is less than the default, which would not fit the GPU's free memory.")
         with Database(workspace.database, write=True) as database:
             yield Testbed(workload, problem, workspace, backend, gpu, seed, warm_cache, gpus, pool, database, listener)
+
+
+def check_seed(seed: int) -> None:
+    if not 0 <= seed < 2**63:
+        raise BadInput(f"--seed goes from 0 to 2^63 - 1, not {seed}.")
 
 
 def _fitted(workload: Workload, given: dict[str, int], gpu: Gpu, free: int) -> Problem:

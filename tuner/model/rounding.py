@@ -25,8 +25,11 @@ class Rounding(NamedTuple):
     atol: float
 
 
-def rounding_between(got: Bytes, right: Bytes) -> Rounding | None:
-    """They differ somewhere. Small integers look like subnormal floats, and so those never pass."""
+def rounding_between(got: Bytes, right: Bytes, allowed: float = 0) -> Rounding | None:
+    """They differ somewhere. Small integers look like subnormal floats, and so those never pass.
+
+    The user may have `allowed` floats a larger share.
+    """
     for name in _TYPES:
         number = ELEMENT_TYPES[name].number
         if right.size % number.size or (number.size > 2 and _are_pairs_of_halves(right)):
@@ -37,6 +40,7 @@ def rounding_between(got: Bytes, right: Bytes) -> Rounding | None:
         scale = float(np.median(abs(theirs)))
         least_normal = math.ldexp(1, 2 - 2 ** (number.exponent_bits - 1))
         rtol = min(math.sqrt(number.epsilon), _MOST_LAST_PLACES * number.epsilon)
+        rtol = max(rtol, _MARGIN * allowed) if name == "float" else rtol
         if least_normal <= scale < math.inf and are_right(ours, theirs, rtol / _MARGIN, rtol * scale / _MARGIN):
             return Rounding(name, rtol, rtol * scale)
     return None

@@ -41,10 +41,6 @@ _CHANGES_NOTHING = (
 Updates = Mapping[str, Mapping[str, Any]]  # New values for fields of a Memory, by its name.
 
 
-class ChangesNothing(Unreplayable):
-    """No replay of it could fail."""
-
-
 class OutputsVary(Unreplayable):
     """Nothing shows why its replay differs."""
 
@@ -89,7 +85,9 @@ class Prover:
             self._worker.close()
             self._worker = None
 
-    def prove(self, recording: Recording, device: int, lenience: Updates | None = None) -> Proved:
+    def prove(
+        self, recording: Recording, device: int, lenience: Updates | None = None, may_change_nothing: bool = False
+    ) -> Proved:
         """`lenience` applies only if a replay is not right to the bit."""
         self.start(device)
         self._recording = recording
@@ -98,7 +96,7 @@ class Prover:
         for reading in readings(recording):
             reading = self._all_compared(reading)
             try:
-                return self._finish(self._replayed(reading, lenience or {}))
+                return self._finish(self._replayed(reading, lenience or {}), may_change_nothing)
             except Failure as failure:
                 failures.append(failure)
         raise self._refusal(failures[0])
@@ -144,12 +142,13 @@ class Prover:
             return self._replayed(reading._replace(capture=reading.capture.updated(updates)), {}, bool(lenience))
         return reading
 
-    def _finish(self, reading: Reading) -> Proved:
+    def _finish(self, reading: Reading, may_change_nothing: bool) -> Proved:
         time_ns = self._call(Replayer.time)
         overwritten = self._overwritten(reading, time_ns)
         memory = [self._settled(one, overwritten.get(one.name, [])) for one in reading.capture.memory]
-        if all(one.kind == "input" for one in memory):
-            raise ChangesNothing(_CHANGES_NOTHING)
+        changes_nothing = all(one.kind == "input" for one in memory)
+        if changes_nothing and not may_change_nothing:
+            raise Unreplayable(_CHANGES_NOTHING)
         capture = _with_memory(reading.capture, memory)
         in_memory = {name for one in memory for name in one.files}
         pointers = {
@@ -157,7 +156,7 @@ class Prover:
         }
         self._load(Reading(capture, pointers))
         try:
-            self._call(Replayer.prove)
+            self._call(Replayer.replay if changes_nothing else Replayer.prove)
         except Failure as failure:  # The files have been rewritten, so no other reading can follow.
             raise self._refusal(failure) from failure
         return Proved(seal(self._folder, capture), self._call(Replayer.time), self._gpu)

@@ -112,6 +112,20 @@ def record(launch: PausedLaunch, number: int, folder: Path, build: Build, note: 
     return recorder.finish(number, build, note)
 
 
+def holds_its_outputs(recording: Recording, launch: PausedLaunch) -> bool:
+    """Whether the program's memory, at this later launch, is still as the recorded call left it."""
+    launch.wait(time_limit("TUNER_TRIAL_TIMEOUT", 30), "the work that was queued before it")
+    for memory in recording.capture.memory:
+        with (recording.folder / memory.files[-1]).open("rb") as file:
+            for offset in range(0, memory.size, MOST_READ):
+                left = file.read(MOST_READ)
+                with suppress(Unreplayable):  # It has been freed since.
+                    if launch.read(memory.address + offset, len(left)) == left:
+                        continue
+                return False
+    return True
+
+
 def _shape_of(launch: Description) -> dict[str, Any]:
     facts = {name: getattr(launch, name) for name in ("symbol", "grid", "block", "shared_bytes", "cooperative")}
     return facts | {"cluster": launch.cluster or ()}

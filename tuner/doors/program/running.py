@@ -91,6 +91,15 @@ class WatchedProgram:
         cause = f" ({signal.strsignal(number)})" if 0 < number < signal.SIGRTMIN else ""
         return f"failed with exit status {status}{cause}"
 
+    @contextlib.contextmanager
+    def clock_stopped(self) -> Iterator[None]:
+        """While it waits for us."""
+        start = time.monotonic()
+        try:
+            yield
+        finally:
+            self._deadline += time.monotonic() - start
+
     def check_time(self) -> None:
         if self.is_overdue:
             raise self.failure(f"did not end within {self.command.timeout_s:g} s. --timeout sets the limit")

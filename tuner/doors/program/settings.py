@@ -42,7 +42,7 @@ def program_settings(
     stated = {option: value for option, value in options.items() if value is not None and value not in ((), [], {})}
     given = {_FIELDS.get(option, option): value for option, value in stated.items()}
     given |= {} if run is None else {"run": run}
-    files = [Path(name, "template.toml") for name in names]
+    files = list(map(_file_of, names))
     table = next(filter(None, map(_program_table, files)), None)
     if table is None and run is None:
         if stated or apply:
@@ -53,6 +53,21 @@ def program_settings(
     if table is None:
         return _checked({"kernel": os.fspath(names[0]), **given}, Path(), "")
     return _checked({**table, **given}, files[0].parent, f"{files[0]}: [program]: ")
+
+
+def plain_name(kernel: str) -> str:
+    """With no namespace and no template arguments."""
+    return kernel.partition("<")[0].rpartition("::")[2].strip()
+
+
+def kernel_in_file(name: PathLike) -> str | None:
+    """If that is a template.toml with a [program], or its folder."""
+    kernel = (_program_table(_file_of(name)) or {}).get("kernel")
+    return plain_name(kernel) if isinstance(kernel, str) else None
+
+
+def _file_of(name: PathLike) -> Path:
+    return Path(name) if Path(name).name == "template.toml" else Path(name, "template.toml")
 
 
 def _program_table(path: Path) -> dict[str, Any] | None:
@@ -68,7 +83,7 @@ def _program_table(path: Path) -> dict[str, Any] | None:
     if not (isinstance(values["program"], dict) and values["program"]) or values.keys() - {"format", "program"}:
         raise BadInput(f"{path}: a [program] table has `kernel` and `run`, and nothing but `format` stands beside it.")
     if values.get("format", 1) != 1:
-        raise BadInput(f"{path} is not in format 1, which this release reads. Upgrade the tuner.")
+        raise BadInput(f"{path}: this release reads `format = 1`, and no other.")
     return values["program"]
 
 

@@ -48,6 +48,7 @@ def _call(device: Device, loaded: LoadedVariant, case: Case) -> None:
     plan = loaded.plan.at(case.problem)
     sizes = {buffer: plan.size(buffer) for buffer in plan.buffers} | loaded.scratch_sizes(case.problem)
     addresses = {buffer.name: device.allocate(size) for buffer, size in sizes.items()}
+    case = case.placed(addresses)
     places = addresses | loaded.variables
     for argument in case.kernel.arguments:
         if argument.name in places and argument.kind is not Kind.OUTPUT:

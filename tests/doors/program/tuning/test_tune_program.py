@@ -1,93 +1,32 @@
-"""Kernels that are tuned inside programs, on the emulator and with the real watcher.
+"""Kernels that are tuned inside programs, on the emulator and with the real watcher."""
 
-A program here is kernels.cu, which Make copies, and host.py, which launches the copy's kernels.
-"""
-
-import hashlib
 import json
 import os
 import signal
 import subprocess
-import sys
+import time
 from pathlib import Path
 
+import psutil
 import pytest
+from conftest import stand_in
+from support import tuned_programs
+from support.tuned_programs import ONE, PROLOGUE, RUN, TWICE, TWO_SIZES, X, reasons, tune
 
 import tuner
-from tuner.doors.program import code_files, cubins, names
+from tuner.doors.program import cubins
 from tuner.doors.program.build_farm import BuildFarm
 from tuner.doors.program.nvcc_hook import NvccCall
+from tuner.doors.program.recording import Recorder
 from tuner.doors.program.tuning import confirmation
 from tuner.model.status import Status
-from tuner.process import child_environment
 
 pytestmark = pytest.mark.slow
 
-RUN = f'{sys.executable} -m support.watched_program built/kernels.cu "$(cat host.py)"'
-MAKEFILE = "built/kernels.cu: kernels.cu\n\tmkdir -p built && cp kernels.cu built/\n"
-PROLOGUE = "#define I (blockIdx.x * blockDim.x + threadIdx.x)\n"
-X = """
-X = np.arange(1, 257, dtype=np.float32) * np.float32(1.2345)
-x, out = gpu.allocate(X), gpu.allocate(np.zeros(256, np.float32))
-"""
-# A thread costs the same whatever it does, so more elements to each are faster.
-TWICE = """
-const int EACH = 1;  // Elements a thread.
-__global__ void twice(const float* x, float* out) {
-  emulator::spend(1000);
-  for (int k = 0; k < EACH; ++k) out[I * EACH + k] = 2 * x[I * EACH + k];
-}
-"""
-TWO_SIZES = """
-for n in 64, 256, 256, 256:
-    gpu.launch('twice', -(-n // (32 * EACH)), x, out)
-"""
+emulated_cubins = tuned_programs.emulated_cubins
+program = tuned_programs.program
 
-
-@pytest.fixture(autouse=True)
-def _emulated_cubins(emulated, monkeypatch):
-    """The emulator's images are not cubins, and its symbols do not have the kernels' names or types."""
-    monkeypatch.setenv("PYTHONPATH", child_environment()["PYTHONPATH"])
-    monkeypatch.setattr(cubins, "has_kernel", lambda path, symbol: symbol.encode() in path.read_bytes())
-    monkeypatch.setattr(cubins, "registers_of", lambda *_: 32)
-    monkeypatch.setattr(cubins, "variables_of", lambda _: [])
-    monkeypatch.setattr(cubins, "cannot_replay", lambda *_: "")
-    monkeypatch.setattr(cubins, "source_paths", lambda _: [])
-    monkeypatch.setattr(cubins, "is_for_one_architecture", lambda _: False)
-    monkeypatch.setattr(cubins, "code_digest", lambda path, _: hashlib.sha256(path.read_bytes()).hexdigest())
-    monkeypatch.setattr(code_files, "ptx_of", lambda *_: None)
-    monkeypatch.setattr(code_files, "sources_of", lambda *_: {})
-
-
-def write(source, host, monkeypatch, *signatures):
-    """`signatures` are those of the source's kernels, in order."""
-    Path("kernels.cu").write_text(PROLOGUE + source)
-    Path("host.py").write_text(host)
-    Path("Makefile").write_text(MAKEFILE)
-    demangled = {f"kernel_0_{at}": signature for at, signature in enumerate(signatures)}
-    monkeypatch.setattr(names, "demangled", lambda symbol: demangled.get(symbol, symbol))
-    monkeypatch.setattr(names, "full_name", lambda symbol: demangled.get(symbol, symbol).partition("(")[0])
-
-
-@pytest.fixture
-def program(monkeypatch):
-    def make(source=TWICE, host=X + TWO_SIZES, *signatures):
-        write(source, host, monkeypatch, *signatures or ["twice(float const*, float*)"])
-
-    return make
-
-
-def tune(knobs, name="twice", **options):
-    return tuner.tune(name, **{"build": "make", "run": RUN, "profile": False, "energy": False} | options, knobs=knobs)
-
-
-def reasons(name="twice"):
-    """Of each variant that failed."""
-    from tuner.store.database import Database
-
-    with Database(Path("results/results.db")) as database:
-        trials = [trial for key, setup in database.setups(name).items() for trial in database.trials(key)]
-    return {trial.variant: trial.reason for trial in trials if not trial.ok}
+COMMAND = "tune", "twice", "--build", "make", "--run", RUN, "--no-energy", "--no-profile"
 
 
 def tree():
@@ -349,8 +288,6 @@ def test_an_original_that_cannot_be_tuned_gets_a_clear_error(program, host, opti
 
 
 def test_ctrl_c_ends_the_programs_and_keeps_the_trials(program, tmp_path_factory):
-    import psutil
-
     marker = tmp_path_factory.mktemp("marker") / "hung"
     hang = f"if EACH == 8 and not os.path.exists('{marker}'):\n    open('{marker}', 'w').write(str(os.getpid()))\n"
     hang += f"    os.kill({os.getpid()}, {signal.SIGINT}); import time; time.sleep(600)\n"
@@ -376,3 +313,91 @@ def test_most_variants_need_no_build_of_their_program(program, monkeypatch, tmp_
     assert result.tuned[0].best.time_ns == pytest.approx(16e3, rel=0.1)
     built = set(map(int, log.read_text().split()[2::3]))
     assert built == ({1, 2, 16} if repeats_the_code else {1, 2, 4, 8, 16, 32, 64})
+
+
+def test_an_earlier_patch_that_is_now_known_to_be_wrong_does_not_stay(program, cli):
+    program(TWICE, ONE)
+    cli(*COMMAND, "--knob", "EACH=1,4")
+    program(TWICE, X + TWO_SIZES)
+    result = cli(*COMMAND, "--knob", "EACH=1,4")
+    assert "No gain" in result.out
+    assert "Removed kernels/twice.patch" in result.out
+    assert not Path("kernels/twice.patch").exists()
+
+
+def test_the_next_step_works_for_a_program_in_a_folder(program, cli, monkeypatch):
+    Path("app").mkdir()
+    monkeypatch.chdir("app")
+    program(TWICE, ONE)
+    table = f"[program]\nkernel = 'twice'\nbuild = 'make'\nrun = {json.dumps(RUN)}\n"
+    Path("template.toml").write_text(f"format = 1\n{table}knobs = {{ EACH = [1, 2] }}\n")
+    monkeypatch.chdir("..")
+    out = cli("tune", "app", "--no-energy", "--no-profile").out
+    subprocess.run(out.rpartition("Next: ")[2], shell=True, check=True)
+    assert "EACH = 2" in Path("app/kernels.cu").read_text()
+
+
+def test_an_original_that_fails_while_it_is_recorded_gets_a_clear_error(program, tmp_path_factory):
+    log = tmp_path_factory.mktemp("log") / "runs"
+    count = (
+        f"EACH == 1 and open('{log}', 'a').write('x')\nif EACH == 1 and os.path.getsize('{log}') == 3: sys.exit(5)\n"
+    )
+    program(TWICE, count + ONE)
+    with pytest.raises(tuner.TunerError, match="in a copy of the tree"):
+        tune({"EACH": [1, 2]})
+
+
+def test_fresh_builds_and_runs_each_variant_again(program, tmp_path_factory):
+    size = tmp_path_factory.mktemp("input") / "size"
+    source = """const int EACH = 1;
+    __global__ void twice(const float* x, float* out, int n) {
+      emulator::spend(1000);
+      for (int k = 0; k < n; ++k) out[I * n + k] = 2 * x[I * n + k];
+    }"""
+    host = f"n = min(EACH, int(open('{size}').read()))\ngpu.launch('twice', 8 // n, x, out, np.int32(n))"
+    program(source, X + host, "twice(float const*, float*, int)")
+    size.write_text("2")
+    assert tune({"EACH": [1, 2, 8]}).program.changes == {"EACH": (1, 2)}
+    size.write_text("8")
+    assert tune({"EACH": [1, 2, 8]}, fresh=True).program.changes == {"EACH": (1, 8)}
+
+
+def test_the_winner_may_be_sanitized(program, monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("TUNER_SANITIZER", stand_in("fake_sanitizer.py", tmp_path_factory.mktemp("bin") / "sanitizer"))
+    program(TWICE, ONE)
+    assert tune({"EACH": [1, 2]}, sanitize=True).patch
+
+
+def test_processes_that_start_in_another_order_make_no_variant_wrong(program):
+    host = X + "gpu.launch('twice', -(-int(sys.argv[3]) // (32 * EACH)), x, out)"
+    program(TWICE, host)
+    late = "grep -q 'EACH = %d' kernels.cu && sleep 1"  # As a race between the two would have it.
+    run = f"({late % 2}; {RUN} 64) & ({late % 1}; {RUN} 256); wait"
+    assert tune({"EACH": [1, 2]}, run=run).patch, reasons()
+
+
+def test_a_program_file_is_known_to_the_other_commands(program, cli):
+    program(TWICE, ONE)
+    table = f"[program]\nkernel = 'twice'\nbuild = 'make'\nrun = {json.dumps(RUN)}\nknobs = {{ EACH = [1, 2] }}\n"
+    Path("template.toml").write_text(f"format = 1\n{table}")
+    cli("tune", "template.toml", "--no-energy", "--no-profile")
+    assert "EACH=2" in cli("best", ".").out
+
+
+def test_export_finds_a_kernel_that_is_named_like_a_built_in_one(program, cli):
+    program(TWICE.replace("twice", "reduce"), ONE.replace("twice", "reduce"), "reduce(float const*, float*)")
+    out = cli("tune", "reduce", *COMMAND[2:], "--knob", "EACH=1,2").out
+    assert "kernels/reduce.patch" in out
+    assert "stored as my-reduce" in out
+    assert "reduce.patch" in cli("export", "reduce").out
+
+
+def test_the_time_that_recording_takes_is_not_the_programs(program, monkeypatch):
+    def slowly(*given, finish=Recorder.finish):  # As with gigabytes at each shape.
+        time.sleep(4)
+        return finish(*given)
+
+    monkeypatch.setattr(Recorder, "finish", slowly)
+    monkeypatch.setenv("TUNER_TRIAL_TIMEOUT", "3")
+    program(TWICE, X + "for grid in 2, 4, 8: gpu.launch('twice', grid // EACH, x, out)")
+    assert tune({"EACH": [1, 2]}, timeout=600).patch

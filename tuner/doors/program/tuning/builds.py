@@ -66,6 +66,7 @@ class ProgramBuilds:
         """`runs` are of the variants that have been built already."""
         self._program, self._reference, self._fingerprint, self._runs = program, reference, fingerprint, runs
         self._cache = BinaryCache()
+        self.is_fresh = False  # It then takes no launch from the cache, since the program's input may have changed.
         self.quick: QuickBuilds | None = None
         self._lock = threading.Lock()
         self._codes = dict[Variant, Future[MachineCode]]()
@@ -119,7 +120,7 @@ class ProgramBuilds:
 
     def _code(self, variant: Variant) -> MachineCode:
         key = hashlib.sha256(f"{_CACHE_FORMAT} {self._fingerprint} {variant}".encode()).hexdigest()
-        entry = None if variant in self._runs else self._cache.read(key)
+        entry = None if variant in self._runs or self.is_fresh else self._cache.read(key)
         if entry is None and variant not in self._runs and self.quick and (code := self.quick.code_of(variant)):
             return code
         if entry is None:

@@ -1,8 +1,8 @@
-"""Calls: the launches whose outputs are compared together, and which of a run's calls stand for all of them."""
+"""Calls: the launches whose outputs are compared together."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -10,13 +10,9 @@ from typing import NamedTuple
 from tuner.doors.program import names
 from tuner.doors.program.description import Description
 from tuner.doors.program.tuning.trace import ANY_MEMORY, Copy, Event
-from tuner.errors import BadInput
 from tuner.model.parameter import POINTER_BYTES
 
-MOST_SHAPES = 256  # Each is recorded, and each finalist is checked at each.
 _LONGEST_CHAIN = 16  # Launches. A reduction has a handful.
-_MOST_SAMPLES = 6  # Of the calls that have one shape and differ in their parameters.
-_WIDEST_ACCESS = 16  # Bytes. A variant with wider loads may fail on a pointer that is less aligned.
 
 Place = tuple[int, int]  # A call's process, and its number there.
 
@@ -59,7 +55,7 @@ def without_addresses(launch: Description, modulus: int = 2**64) -> tuple[bytes,
 class Call:
     """One launch, or a chain of them with no copy between."""
 
-    process: int  # In the order in which they started CUDA.
+    process: int
     number: int  # Among that process's calls. The same call has the same two numbers in every variant's run.
     launches: tuple[Description, ...]
     occurrence: int  # Which launch of its symbol the first one is, from 1.
@@ -124,51 +120,21 @@ def _goes_on(chain: Sequence[Description], event: Event) -> bool:
     return not {word.start for launch in chain for word in launch.pointers}.isdisjoint(w.start for w in event.pointers)
 
 
-class Sample(NamedTuple):
-    """A call that is recorded."""
-
-    call: Call
-    calls: float  # How many of the run's it stands for. One that is only checked stands for none.
-
-
-def samples_of(calls: Sequence[Call], is_repeatable: bool) -> list[Sample]:
-    """The first call of each shape, some with other parameters, and a late one, since the first may be a warm-up."""
-    alike = defaultdict[tuple[Description, ...], list[Call]](list)
-    for call in calls:
-        alike[call.launches].append(call)
-    by_shape = defaultdict[object, dict[object, list[Call]]](lambda: defaultdict(list))
-    for launches, own in alike.items():
-        by_shape[own[0].shape][tuple(without_addresses(one, _WIDEST_ACCESS) for one in launches)] += own
-    if len(by_shape) > MOST_SHAPES:
-        raise BadInput(
-            f"The program launches the kernel in {len(by_shape):,} shapes, and up to {MOST_SHAPES} can be checked. "
-            "Give --run a run with fewer."
-        )
-    most = min(MOST_SHAPES // len(by_shape), _MOST_SAMPLES) if is_repeatable else 1
-    groups = [list(by_values.values()) for by_values in by_shape.values()]
-    samples = [sample for group in groups for sample in _spread(group, most)]
-    largest = max((own for group in groups for own in group), key=lambda own: own[0].threads * len(own))
-    first, last = largest[0], max(largest, key=lambda call: call.place)
-    is_a_plain_loop = last.position - first.position == (len(largest) - 1) * len(first.launches)
-    return samples if is_a_plain_loop or not is_repeatable else [*samples, Sample(last, 0)]
-
-
-def _spread(group: Sequence[Sequence[Call]], most: int) -> list[Sample]:
-    if len(group) <= most:
-        return [Sample(own[0], len(own)) for own in group]
-    share = sum(map(len, group)) / most
-    return [Sample(group[step * (len(group) - 1) // max(most - 1, 1)][0], share) for step in range(most)]
-
-
-def read_elsewhere(events: Sequence[Event], calls: Iterable[Call]) -> set[int]:
-    """The allocations of one process that copies read, or that launches outside its calls get. It may be ANY_MEMORY."""
+def read_elsewhere(events: Sequence[Event], calls: Collection[Call]) -> set[int]:
+    """The allocations of one process that copies read, or other launches get. It may have ANY_MEMORY."""
     in_calls = {at for call in calls for at in range(call.position, call.position + len(call.launches))}
     outside = {event for at, event in enumerate(events) if at not in in_calls}
-    copied = {event.source for event in outside if isinstance(event, Copy)}
-    return copied | {word.start for event in outside if not isinstance(event, Copy) for word in event.pointers}
+    found = {event.source for event in outside if isinstance(event, Copy)}
+    return found | {word.start for event in outside if not isinstance(event, Copy) for word in event.pointers}
 
 
-def passed_along(call: Call, elsewhere: set[int]) -> set[int]:
+def passed_along(call: Call, calls: Collection[Call], elsewhere: set[int]) -> set[int]:
     """The allocations that several of its launches get, and that nothing else reads: partial sums, for one."""
-    takers = Counter(start for launch in call.launches for start in {word.start for word in launch.pointers})
-    return set() if ANY_MEMORY in elsewhere else {start for start, count in takers.items() if count > 1} - elsewhere
+    kinds = {other.launches for other in calls}
+    taken_once = {start for launches in kinds for start, count in _takers(launches).items() if count == 1}
+    return set() if ANY_MEMORY in elsewhere else _takers(call.launches).keys() - taken_once - elsewhere
+
+
+def _takers(launches: Iterable[Description]) -> Counter[int]:
+    """By allocation, how many of them get it."""
+    return Counter(start for launch in launches for start in {word.start for word in launch.pointers})

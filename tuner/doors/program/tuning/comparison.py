@@ -66,11 +66,22 @@ class Comparison:
         return {memory: name for memory, name in found.items() if times[name] == 1}
 
     def left_out(self, call: Call, capture: Capture) -> set[str]:
-        """The memory that the call writes and the user has not named. Of a call with no such name, none."""
+        """The memory that the call writes and the user has not named. If it writes none that is named, none."""
+        written = {one.name for one in capture.memory if one.kind != "input"}
+        named = self._named_memory(call, capture) & written
+        return written - named if named else set()
+
+    def _named_memory(self, call: Call, capture: Capture) -> set[str]:
         starts = [start for name, start in self._named(call) if name in self.only] if self.only else []
         named = {one.name for start in starts if (one := memory_at(capture, start))}
-        named |= {one.name for one in capture.memory if one.symbol and names.variable_name(one.symbol) in self.only}
-        return {one.name for one in capture.memory if named and one.kind != "input"} - named
+        return named | {
+            one.name for one in capture.memory if one.symbol and names.variable_name(one.symbol) in self.only
+        }
+
+    def check_written(self, recorded: Collection[tuple[Call, Capture]]) -> None:
+        named = ((capture, self._named_memory(call, capture)) for call, capture in recorded)
+        if self.only and not any(one.kind != "input" and one.name in own for c, own in named for one in c.memory):
+            raise BadInput(f"--compare: the kernel does not write {' or '.join(self.only)}. Parameters count from 1.")
 
     def lenience(self, call: Call, capture: Capture, folder: Path) -> dict[str, dict[str, Any]]:
         """What the user allows, for an original whose own replay differs. The values update each Memory."""

@@ -10,12 +10,13 @@ from typing import NamedTuple
 from tuner.device.replies import Failure, Timing
 from tuner.doors.program import names
 from tuner.doors.program.tuning.builds import ProgramBuilds, code_in
-from tuner.doors.program.tuning.comparison import memory_at
+from tuner.doors.program.tuning.comparison import Comparison, memory_at
 from tuner.doors.program.tuning.inputs import FirstInputs
 from tuner.doors.program.tuning.program import Program, original_failed
+from tuner.doors.program.tuning.readbacks import first_difference
 from tuner.doors.program.tuning.reference import RecordedCall, Reference
 from tuner.doors.program.tuning.replays import Entrant, Replays
-from tuner.doors.program.tuning.traced_run import changed_kernels, unusual_words
+from tuner.doors.program.tuning.traced_run import TracedRun, changed_kernels, unusual_words
 from tuner.errors import TunerError, shorten
 from tuner.measure.scheduler import TrialScheduler
 from tuner.model.machine_code import MachineCode
@@ -30,6 +31,8 @@ _MOST_ROUNDS = 4  # Each has twice as many leaders as the last, since the first 
 _MOST_SCREENED = 64  # One that fails may cost a new worker.
 _SHORT_RUN_S = 1.5  # A shorter program is timed several times, since its start-up varies more than any gain.
 _SHORT_RUNS = 3
+
+_Timings = dict[Variant, dict[RecordedCall, Timing]]
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,7 @@ class Confirmation:
     replays: Replays
     scheduler: TrialScheduler
     space: Space
+    comparison: Comparison
     approves: Callable[[Variant], bool]  # A last say on the winner, such as the sanitizer's.
     verdict: Verdict | None = None
     _tried: set[str] = field(default_factory=set)  # Digests of trials.
@@ -86,7 +90,7 @@ class Confirmation:
             self._tried |= {scheduler.known[variant].digest for variant in leaders}
             scheduler.session.close()  # The programs may need its memory.
             entrants = self._whole_runs(leaders)
-            if confirmed := self._decide(self._replayed(entrants)):
+            if confirmed := self._decide(self._with_the_same_results(self._replayed(entrants), entrants)):
                 for variant in confirmed:
                     self.builds.adopt(variant, entrants[variant].code_at(self.reference.timed))
                 return confirmed
@@ -151,13 +155,21 @@ class Confirmation:
         reference = self.reference
         (run, calls), originals = finalist.entrant, (*reference.runs, original.entrant.run)
         self._compare_words(run.words)
+        if run.refusals > max(one.refusals for one in originals):
+            raise Failure(Status.WRONG, "the driver refuses a launch in its program, as for too much shared memory")
         if others := changed_kernels(run, originals) - reference.rule.functions:
             raise Failure(Status.WRONG, f"it also changes {shorten(min(others), 100)}, whose output is not checked")
         counts = {*reference.call_counts, len(original.entrant.calls)}
         if len(counts) == 1 and len(calls) not in counts:
             raise Failure(Status.WRONG, f"its program makes {len(calls):,} calls, and the original {min(counts):,}")
-        if finalist.inputs.changed(reference.inputs, original.inputs, _read_only(reference)):
+        if finalist.inputs.changed(reference.inputs, original.inputs, _given_memory(reference)):
             raise Failure(Status.WRONG, "it changes what the kernel is given to read, and so solves another problem")
+
+    def _compare_readbacks(self, run: TracedRun, originals: Sequence[TracedRun]) -> None:
+        for process in originals[0].logs:
+            usual = [one.readbacks(process) for one in originals]
+            if difference := first_difference(run.readbacks(process), usual, self.comparison):
+                raise Failure(Status.WRONG, f"its program {difference}")
 
     def _compare_words(self, words: frozenset[str]) -> None:
         values = {str(value) for knob in self.space.knobs for value in knob.values}
@@ -165,7 +177,7 @@ class Confirmation:
             listed = shorten(", ".join(unusual), 100)
             raise Failure(Status.WRONG, f"its program prints other words than the original. They differ in: {listed}")
 
-    def _replayed(self, entrants: dict[Variant, Entrant]) -> dict[Variant, dict[RecordedCall, Timing]]:
+    def _replayed(self, entrants: dict[Variant, Entrant]) -> _Timings:
         """Those that are right at every call. The quickest calls come first, since a failure spares the others."""
         timings = {variant: dict[RecordedCall, Timing]() for variant in entrants}
         for recorded in sorted(self.reference.recorded, key=lambda one: one.time_ns):
@@ -181,7 +193,18 @@ class Confirmation:
                 timings[variant][recorded] = timing
         return timings
 
-    def _decide(self, timings: dict[Variant, dict[RecordedCall, Timing]]) -> list[Variant]:
+    def _with_the_same_results(self, timings: _Timings, entrants: dict[Variant, Entrant]) -> _Timings:
+        """After the replays, which say better what is wrong."""
+        originals = (*self.reference.runs, entrants[self._default].run)
+        for variant in timings.keys() - {self._default}:
+            try:
+                self._compare_readbacks(entrants[variant].run, originals)
+            except Failure as failure:
+                self._fail(variant, failure)
+                del timings[variant]
+        return timings
+
+    def _decide(self, timings: _Timings) -> list[Variant]:
         totals = {
             variant: TotalTime.of((recorded.calls, timing.samples_ns) for recorded, timing in own.items())
             for variant, own in timings.items()
@@ -219,15 +242,15 @@ class Confirmation:
         self.scheduler.fail(variant, failure, Stage.FINAL)
 
 
-def _read_only(reference: Reference) -> Collection[str]:
-    """What the first call only reads, as FirstInputs names it."""
+def _given_memory(reference: Reference) -> Collection[str]:
+    """What the first call may read, as FirstInputs names it."""
     first = next((one for one in reference.recorded if one.call.place == (reference.inputs.process, 0)), None)
     if first is None:
         return ()
+    unread = [one for one in first.capture.memory if one.kind == "output" or not one.compared]
     held = (memory_at(first.capture, allocation.start) for allocation in first.call.allocations)
-    written = {names.variable_name(one.symbol) for one in first.capture.memory if one.symbol and one.kind != "input"}
-    written |= {str(number) for number, memory in enumerate(held) if memory is None or memory.kind != "input"}
-    return reference.inputs.checksums.keys() - written
+    others = {str(number) for number, memory in enumerate(held) if memory is None or memory in unread}
+    return reference.inputs.checksums.keys() - others - {names.variable_name(one.symbol) for one in unread}
 
 
 def _shape_times(before: dict[RecordedCall, Timing], after: dict[RecordedCall, Timing]) -> tuple[ShapeTimes, ...]:

@@ -89,9 +89,11 @@ def tuned_in_its_program(
         program = Program(farm, job.source, job.build, job.run, folder)
         known, probes = _first_runs(job, program, gpus[0].index, gpu_bytes, listener)
         replays = Replays(workers, job.space, gpu.arch.name, program.turns)
-        reference = _reference(known, probes, replays)
+        with original_failed(program):
+            reference = _reference(known, probes, replays)
         kernel = _kernel(job, known.function, reference, farm.digest)
         builds = ProgramBuilds(program, reference, kernel.fingerprint, {**probes, original: reference.runs[-1]})
+        builds.is_fresh = job.search.fresh
         stack.callback(builds.close)
         if job.space.count > len(probes) + _FEW_VARIANTS:
             builds.try_quick_builds(workers.pool, job.space)
@@ -109,7 +111,7 @@ def tuned_in_its_program(
         run = TuningRun.start(testbed, Request(kernel, space, job.search, job.measuring), job.command)
         run = replace(run, seeds=list(dict.fromkeys([*run.seeds, *(one for one in probes if one in space)])))
         approves = Sanitizer(testbed, run.scheduler).passes if job.measuring.sanitize else bool
-        confirmation = Confirmation(program, reference, builds, replays, run.scheduler, space, approves)
+        confirmation = Confirmation(program, reference, builds, replays, run.scheduler, space, job.comparison, approves)
 
         def confirm() -> list[Variant]:
             builds.cancel_waiting()
@@ -144,7 +146,7 @@ def _first_runs(
         function = _function_named(job.name, first, job.run)
         most_programs = _most_programs(first, gpu_bytes, program.farm.jobs)
         patience = first.seconds * (2 + most_programs) + time_limit("TUNER_TRIAL_TIMEOUT", 30)
-        program.limit_s = min(program.limit_s, patience)
+        program.limit_s, program.original = min(program.limit_s, patience), original
         program.turns.most_programs = most_programs
         time.sleep(max(_CLOCK_STEP_S - first.seconds, 0))
         second = program.traced(original, exact=True)
@@ -197,9 +199,11 @@ def _reference(original: Original, probes: Mapping[Variant, TracedRun | Failure]
 
 
 def _passes_results_along(run: TracedRun, rule: CallRule) -> bool:
-    calls = [call for call in run.calls(rule).values() if call.process == min(run.calls(rule))[0]]
-    elsewhere = read_elsewhere(run.events[calls[0].process], calls)
-    return any(passed_along(call, elsewhere) for call in calls)
+    every_call = run.calls(rule)
+    process, _ = min(every_call)
+    calls = [call for call in every_call.values() if call.process == process]
+    elsewhere = read_elsewhere(run.events[process], calls)
+    return any(passed_along(call, calls, elsewhere) for call in {one.shape: one for one in calls}.values())
 
 
 def _failing(reference: Reference, probes: Mapping[Variant, TracedRun | Failure], replays: Replays) -> int:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from tuner.compile.output import MOST_LOG_LINES, excerpt
 from tuner.device.replies import Failure
@@ -16,9 +17,9 @@ from tuner.doors.program.knob_options import with_values
 from tuner.doors.program.paused_launch import PausedLaunch, listening, paused_launches
 from tuner.doors.program.private_copy import STOPPED
 from tuner.doors.program.recording import Build
-from tuner.doors.program.records import logs_in
 from tuner.doors.program.running import Command, WatchedProgram, watching
 from tuner.doors.program.tuning.calls import Call, CallRule, Place, calls_in
+from tuner.doors.program.tuning.processes import command_lines, numbered_logs
 from tuner.doors.program.tuning.trace import events_of
 from tuner.doors.program.tuning.traced_run import TracedRun, words_in
 from tuner.doors.program.tuning.turns import GpuTurns
@@ -57,6 +58,8 @@ class Program:
         self.build, self.run = build, run
         self.turns = GpuTurns()
         self.limit_s = run.timeout_s
+        self.original: Variant | None = None  # Its runs are not held to `limit_s`.
+        self._command_lines = list[bytes]()  # Of the processes of the first run.
         self._running = set[WatchedProgram]()
         self._stopped = threading.Event()
 
@@ -86,30 +89,44 @@ class Program:
             folder = _output_of(command).parent
             server = stack.enter_context(listening(folder)) if at_launch else None
             start = time.monotonic()
-            program = stack.enter_context(self._watching(command))
+            program = stack.enter_context(self._watching(command, "whole"))
             if server and at_launch:
+                numbers = dict[Path, int]()
                 for launch in stack.enter_context(contextlib.closing(paused_launches(server, program))):
-                    at_launch(launch, logs_in(folder).index(launch.log), build)
+                    if launch.log not in numbers:
+                        numbers = {log: number for number, log in self._logs(folder, build).items()}
+                    with program.clock_stopped():
+                        at_launch(launch, numbers[launch.log], build)
             self._wait(program)
-            return TracedRun(folder, build.root, time.monotonic() - start, words_in(_output_of(command), build.root))
+            seconds = time.monotonic() - start
+            self._command_lines = self._command_lines or list(command_lines(folder, build.root).values())
+            return TracedRun(folder, self._logs(folder, build), seconds, words_in(_output_of(command), build.root))
+
+    def _logs(self, folder: Path, build: Build) -> dict[int, Path]:
+        return numbered_logs(folder, build.root, self._command_lines)
 
     def traced_until(self, variant: Variant, rule: CallRule, place: Place) -> tuple[TracedRun, Call | None]:
         """It is stopped as soon as it has made the call at that place."""
         process, _ = place
-        with self._built(variant, False) as (command, build), self.turns.program(), self._watching(command) as program:
+        with (
+            self._built(variant, False) as (command, build),
+            self.turns.program(),
+            self._watching(command, "launches") as program,
+        ):
 
             def is_running() -> bool:
                 program.check_time()
                 return program.status is None
 
-            while len(logs_in(program.folder)) <= process and is_running():
+            while process not in self._logs(program.folder, build) and is_running():
                 time.sleep(10 * _POLL_S)
-            events = (event for log in logs_in(program.folder)[process:][:1] for event in events_of(log, is_running))
+            logs = self._logs(program.folder, build)
+            events = events_of(logs[process], is_running) if process in logs else ()
             call = next((one for one in calls_in(events, rule, process) if one.place == place), None)
             if call is None:
                 program.check_outcome()
             program.kill()
-            return TracedRun(program.folder, build.root, 0, frozenset()), call
+            return TracedRun(program.folder, logs, 0, frozenset()), call
 
     def plain(self, variant: Variant) -> PlainRun:
         """With the GPU to itself."""
@@ -134,15 +151,17 @@ class Program:
             command = replace(
                 self.run,
                 text=copy.command(with_values(self.run.text, values)),
-                timeout_s=self.limit_s,
+                timeout_s=self.run.timeout_s if variant == self.original else self.limit_s,
                 folder=copy.root,
-                environment={**copy.environment, "TUNER_WATCH_TRACE": "1"},
+                environment={**copy.environment, **self.run.environment},
                 output=Path(tempfile.mkdtemp(dir=self.folder), "printed"),
             )
             yield command, Build(copy.root, copy.kept)
 
     @contextlib.contextmanager
-    def _watching(self, command: Command) -> Iterator[WatchedProgram]:
+    def _watching(self, command: Command, trace: Literal["launches", "whole"]) -> Iterator[WatchedProgram]:
+        """A whole trace also has what the program copies to the host."""
+        command = replace(command, environment={**command.environment, "TUNER_WATCH_TRACE": trace})
         with watching(command, "capture", _output_of(command).parent) as program, self._minding(program):
             yield program
 
@@ -167,7 +186,7 @@ class Program:
         if program.status:
             failure = ProgramFailed(Status.CRASH, f"the program {program.how_it_failed}")
         else:
-            failure = ProgramFailed(Status.TIMEOUT, f"the program did not end within {self.limit_s:.0f} s")
+            failure = ProgramFailed(Status.TIMEOUT, f"the program did not end within {program.command.timeout_s:.0f} s")
         with _output_of(program.command).open("rb") as file:
             file.seek(max(file.seek(0, 2) - _LAST_BYTES, 0))
             lines = file.read().decode(errors="replace").splitlines()[-MOST_LOG_LINES:]

@@ -15,22 +15,21 @@ from tuner.doors.program.captured_kernel import kernel_of
 from tuner.doors.program.description import Unreplayable
 from tuner.doors.program.paused_launch import PausedLaunch
 from tuner.doors.program.picking import ONLY_IN_GRAPHS
-from tuner.doors.program.proof import ChangesNothing, OutputsVary, Prover
-from tuner.doors.program.recording import Build, Recorder, Recording
+from tuner.doors.program.proof import OutputsVary, Prover
+from tuner.doors.program.recording import Build, Recorder, Recording, holds_its_outputs
 from tuner.doors.program.tuning.calls import (
     Call,
     CallRule,
     Place,
-    Sample,
     function_of,
     launch_shape,
     passed_along,
     read_elsewhere,
-    samples_of,
 )
 from tuner.doors.program.tuning.comparison import Comparison, memory_at
 from tuner.doors.program.tuning.inputs import FirstInputs
 from tuner.doors.program.tuning.program import Program
+from tuner.doors.program.tuning.samples import Sample, samples_of
 from tuner.doors.program.tuning.traced_run import TracedRun, differing
 from tuner.errors import TunerError
 from tuner.measure.listener import Listener
@@ -91,7 +90,11 @@ class Original:
         """Runs it once more, to record it."""
         _refuse_graphs(self.runs[0], rule)
         first, *others = (run.calls(rule) for run in self.runs)
-        samples = samples_of(list(first.values()), all(other.keys() == first.keys() for other in others))
+        samples, left_out = samples_of(list(first.values()), all(other.keys() == first.keys() for other in others))
+        if left_out:
+            self.listener.note(
+                f"{left_out:,} calls with other parameters are checked only by what the program reads back."
+            )
         self.listener.step(f"Recording {len(samples)} of the original's {len(first):,} calls")
         with Prover(self.listener.note, has_the_gpu=True) as prover:
             prover.start(self.device)
@@ -102,15 +105,17 @@ class Original:
             self.comparison.check_names([one.call for one in samples], list(map(names.variable_name, variables)))
             self.listener.step("Replaying them")
             calls, recorded = run.calls(rule), []
-            for sample in samples:
+            for sample in (one for one in samples if one.call.place not in taker.unchanged):
                 twins = [own.get(sample.call.place) for own in (calls, first, *others)]
                 if sample.call.place not in taker.recordings or not all(_is_like(one, sample.call) for one in twins):
                     raise Unreplayable(_OTHER_ORDER)
                 call, *rest = filter(None, twins)
-                if proved := self._proved(prover, call, taker.recordings[call.place], run, rule):
-                    labels = self.comparison.labels(call, proved[0])
-                    recorded.append(RecordedCall(call, tuple(rest), sample.calls, *proved, labels))
-        named = [one for one in recorded if self.function in {function_of(own.symbol) for own in one.call.launches}]
+                proved = self._proved(prover, call, taker.recordings[call.place], run, rule)
+                labels = self.comparison.labels(call, proved[0])
+                recorded.append(RecordedCall(call, tuple(rest), sample.calls, *proved, labels))
+        self.comparison.check_written([(one.call, one.capture) for one in recorded])
+        writing = (one for one in recorded if any(memory.kind != "input" for memory in one.capture.memory))
+        named = [one for one in writing if self.function in {function_of(own.symbol) for own in one.call.launches}]
         if not named:
             raise Unreplayable("it leaves its memory as it was, so no variant could be told from a wrong one")
         probed = [(probe, probe.calls(rule)) for probe in self.probes]
@@ -128,14 +133,12 @@ class Original:
 
     def _proved(
         self, prover: Prover, call: Call, recording: Recording, run: TracedRun, rule: CallRule
-    ) -> tuple[Capture, Path, float] | None:
+    ) -> tuple[Capture, Path, float]:
         folder = recording.folder
         lenience = self.comparison.lenience(call, recording.capture, folder)
         try:
             with self.program.turns.timing():
-                proved = prover.prove(recording, self.device, lenience)
-        except ChangesNothing:
-            return None
+                proved = prover.prove(recording, self.device, lenience, may_change_nothing=True)
         except OutputsVary as error:
             raise TunerError(
                 f"The original's own output varies by more than rounding, at {call}. So no variant can be checked "
@@ -144,27 +147,35 @@ class Original:
         except Unreplayable as error:
             raise TunerError(f"{str(call).capitalize()} cannot be replayed, since {error}.") from error
         capture = proved.capture
-        left_out = self.comparison.left_out(call, capture) or self._partial_results(call, capture, run, rule)
+        left_out = self.comparison.left_out(call, capture) or self._partial_results(call, capture, folder, run, rule)
         capture = capture.updated(
             {one.name: _uncompared(one, folder) for one in capture.memory if one.name in left_out}
         )
         return capture.updated(self.comparison.tolerances(call, capture, folder)), folder, proved.time_ns
 
-    def _partial_results(self, call: Call, capture: Capture, run: TracedRun, rule: CallRule) -> set[str]:
-        """What only the call itself reads, if the program reads another of its outputs, or a knob sets its size."""
+    def _partial_results(self, call: Call, capture: Capture, folder: Path, run: TracedRun, rule: CallRule) -> set[str]:
+        """What the call makes anew for itself alone, if the program reads another output or a knob sets its size."""
         if len(call.launches) == 1:
             return set()
-        in_process = (one for one in run.calls(rule).values() if one.process == call.process)
-        elsewhere = read_elsewhere(run.events[call.process], in_process)
+        calls = [one for one in run.calls(rule).values() if one.process == call.process]
+        elsewhere = read_elsewhere(run.events[call.process], calls)
         held = {one.start: memory_at(capture, one.start) for one in call.allocations}
-        written = {start: memory.name for start, memory in held.items() if memory and memory.kind != "input"}
-        partial = passed_along(call, elsewhere) & written.keys()
-        if elsewhere.isdisjoint(written):
-            others = filter(None, (probe.calls(rule).get(call.place) for probe in self.probes))
-            pairs = (pair for other in others for pair in zip(call.allocations, other.allocations, strict=False))
-            partial &= {own.start for own, other in pairs if own.size != other.size}
-        found = {written[start] for start in partial}
+        written = {start: memory for start, memory in held.items() if memory and memory.kind != "input"}
+        others = filter(None, (probe.calls(rule).get(call.place) for probe in self.probes))
+        pairs = (pair for other in others for pair in zip(call.allocations, other.allocations, strict=False))
+        resized = {own.start for own, other in pairs if own.size != other.size}
+        partial = passed_along(call, calls, elsewhere) & written.keys()
+        partial &= resized if elsewhere.isdisjoint(written) else partial
+        found = {written[at].name for at in partial if _is_made_anew(written[at], folder, at in resized)}
         return found if any(one.kind != "input" and one.name not in found for one in capture.memory) else set()
+
+
+def _is_made_anew(memory: Memory, folder: Path, may_start_from_zeros: bool) -> bool:
+    """Otherwise it is state that the next call reads. The proof has inverted each byte that is written unread."""
+    if memory.kind == "output":
+        return True
+    before, after = contents(folder / memory.before), contents(folder / memory.after)
+    return bool(np.isin(before ^ after, (0, 0xFF)).all()) or (may_start_from_zeros and not before.any())
 
 
 def _is_like(call: Call | None, other: Call) -> bool:
@@ -195,19 +206,31 @@ class _Taker:
         self._needed = {names.full_name(launch.symbol) for call in calls for launch in call.launches}
         self._seen = Counter[tuple[int, str]]()
         self._open = dict[int, tuple[Call, Recorder, list[object]]]()  # By process, with the launches that it has.
+        self._repeats = {sample.call: sample.repeats for sample in samples}
         self.recordings = dict[Place, Recording]()
+        self.unchanged = set[Place]()  # Late calls that are not recorded, since they would show nothing new.
 
     def at_launch(self, launch: PausedLaunch, process: int, build: Build) -> None:
         name = names.full_name(launch.symbol)
         self._inputs.see(launch, process)
         if name in self._needed and not launch.is_for_a_graph:
             self._seen[process, name] += 1
-            if call := self._starts.get((process, name, self._seen[process, name])):
+            call = self._starts.get((process, name, self._seen[process, name]))
+            if call and self._finds_all_as_it_was_left(call, launch):
+                self.unchanged.add(call.place)
+            elif call:
                 folder = self._folder / "-".join(map(str, call.place))
                 self._open[process] = call, Recorder(launch, folder), []
             if process in self._open:
                 self._add(launch, process, build)
         launch.resume("skip" if name in self._needed else "ignore")
+
+    def _finds_all_as_it_was_left(self, call: Call, launch: PausedLaunch) -> bool:
+        """By the earlier sample that it repeats, as in a benchmark's loop."""
+        first = self._repeats[call]
+        if first is None or first.launches != call.launches or first.place not in self.recordings:
+            return False
+        return holds_its_outputs(self.recordings[first.place], launch)
 
     def _add(self, launch: PausedLaunch, process: int, build: Build) -> None:
         call, recorder, taken = self._open[process]

@@ -22,6 +22,7 @@ class Copy(NamedTuple):
 
 
 Event = Description | Copy
+REFUSAL = Copy(-2)  # The driver did not take the launch before it.
 
 
 def events_of(log: Path, is_running: Callable[[], bool] = bool) -> Iterator[Event]:
@@ -56,6 +57,8 @@ def _lines(path: Path, is_running: Callable[[], bool]) -> Iterator[bytes]:
 def _event(line: bytes) -> Event:
     if line.startswith(b"copy "):
         return Copy(int(line.removeprefix(b"copy ")))
+    if line == b"refused\n":
+        return REFUSAL
     try:
         return Description.of(json.loads(line))
     except Unreplayable:  # A launch of no valid function.

@@ -3,7 +3,7 @@
 import re
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import NamedTuple
 from tuner.doors.program import cubins
 from tuner.doors.program.description import Description, Unreplayable
 from tuner.doors.program.recording import cubin_of
-from tuner.doors.program.records import WatchedProcess, logs_in, watched_processes
+from tuner.doors.program.records import WatchedProcess
 from tuner.doors.program.tuning.calls import (
     Call,
     CallRule,
@@ -22,7 +22,8 @@ from tuner.doors.program.tuning.calls import (
     launch_shape,
     without_addresses,
 )
-from tuner.doors.program.tuning.trace import Event, events_of
+from tuner.doors.program.tuning.readbacks import Readback, readbacks_of
+from tuner.doors.program.tuning.trace import REFUSAL, Event, events_of
 
 _WORD = re.compile(r"(?<![\w.])[^\W\d]+\b")  # Whatever has a digit may be a time, a size or an address.
 _MOST_PRINTED_BYTES = 2**26
@@ -43,28 +44,34 @@ class TracedRun:
     """It has ended, or was stopped. Its folder has what the watcher wrote."""
 
     folder: Path
-    root: Path  # The copy of the tree that it ran in.
+    logs: Mapping[int, Path]  # Of its processes, by their numbers.
     seconds: float
     words: frozenset[str]  # That it printed.
 
     @cached_property
-    def events(self) -> list[list[Event]]:
-        """Of each process."""
-        return [list(events_of(log)) for log in logs_in(self.folder)]
+    def events(self) -> dict[int, list[Event]]:
+        return {process: list(events_of(log)) for process, log in self.logs.items()}
+
+    @property
+    def refusals(self) -> int:
+        return sum(own.count(REFUSAL) for own in self.events.values())
+
+    def readbacks(self, process: int) -> list[Readback]:
+        return list(readbacks_of(self.logs[process])) if process in self.logs else []
 
     @cached_property
-    def _processes(self) -> list[WatchedProcess]:
-        return watched_processes(self.folder)
+    def _processes(self) -> dict[int, WatchedProcess]:
+        return {process: WatchedProcess.read(log) for process, log in self.logs.items()}
 
     @cached_property
     def launches(self) -> Counter[tuple[int, Description]]:
         """Each with its process."""
-        each = ((process, event) for process, own in enumerate(self.events) for event in own)
+        each = ((process, event) for process, own in self.events.items() for event in own)
         return Counter((process, event) for process, event in each if isinstance(event, Description))
 
     def calls(self, rule: CallRule) -> dict[Place, Call]:
         """By their places."""
-        return {call.place: call for process, own in enumerate(self.events) for call in calls_in(own, rule, process)}
+        return {call.place: call for process, own in self.events.items() for call in calls_in(own, rule, process)}
 
     def cubin(self, process: int, launch: Description) -> Path:
         return cubin_of(launch, self._processes[process])

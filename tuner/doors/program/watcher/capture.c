@@ -176,6 +176,7 @@ static void on_call(CUpti_CallbackId id, const CUpti_CallbackData* call) {
   if (is_among(id, launches)) {
     const Launch launch = launch_of(id, call->functionParams);
     if (!has_returned) before_launch(&launch);
+    if (status != CUDA_SUCCESS) trace_refusal();
     if (has_returned && is_recording) after_launch(&launch, status);
   } else if (!has_returned) {
     last_module = 0;
@@ -186,6 +187,8 @@ static void on_call(CUpti_CallbackId id, const CUpti_CallbackData* call) {
     log_line("allocated %zu", *first[0]);
   } else if (status == CUDA_SUCCESS && is_among(id, mappings)) {
     log_line("mapped %llu", ((const cuMemMap_params*)call->functionParams)->ptr);
+  } else if (status == CUDA_SUCCESS) {
+    trace_readback(call->functionName, call->functionParams);
   }
 }
 

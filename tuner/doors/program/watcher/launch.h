@@ -27,4 +27,6 @@ INTERNAL char* describe(const Launch* launch);  // One line of JSON, for the cal
 
 INTERNAL void start_trace(CUpti_SubscriberHandle subscriber);
 INTERNAL void trace_launch(const Launch* launch);
+INTERNAL void trace_refusal(void);
 INTERNAL void trace_call(const char* function, const void* parameters);
+INTERNAL void trace_readback(const char* function, const void* parameters);  // After the call has succeeded.

@@ -91,6 +91,15 @@ static void CUPTIAPI on_event(void* unused, CUpti_CallbackDomain domain, CUpti_C
   (capturing ? on_capture_event : on_survey_event)(domain, id, data);
 }
 
+// They tell this process from the program's others.
+static void keep_arguments(void) {
+  char text[4096];
+  const int own = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC), file = create_file(".arguments");
+  for (ssize_t size; (size = read(own, text, sizeof text)) > 0;) write_all(file, text, size);
+  close(own);
+  close(file);
+}
+
 // The driver calls this in cuInit. Whatever fails here, the program goes on.
 int InitializeInjection(void) {
   const char *given = getenv("TUNER_WATCH_FOLDER"), *job = getenv("TUNER_WATCH");
@@ -101,6 +110,7 @@ int InitializeInjection(void) {
   watched = getpid();
   capturing = strcmp(job, "capture") == 0;
   snprintf(stem, sizeof stem, "%d-%lld", watched, now.tv_sec * 1000000000ll + now.tv_nsec);
+  if (getenv("TUNER_WATCH_TRACE")) keep_arguments();
   log_file = create_file(".log");
   log_line("program %s", program_invocation_short_name);
   CUpti_SubscriberHandle subscriber;
