@@ -16,6 +16,7 @@ from tuner.doors.program.kernel_reach import KernelReach
 from tuner.doors.program.knob_options import locate_knobs, parse_knobs, with_values
 from tuner.doors.program.knob_syntax import KnobOption
 from tuner.doors.program.names import replacing_bad_bytes
+from tuner.doors.program.register_cap import FOUND_CAP, cap_place
 from tuner.doors.program.running import USUAL_TIMEOUT_S, Command
 from tuner.doors.program.settings import ProgramSettings, plain_name
 from tuner.doors.program.source_tree import source_files
@@ -70,7 +71,9 @@ def tune_program(
     typed = plain_name(settings.kernel)
     defined = KernelReach(files, typed).names
     function = min(defined) if len(defined) == 1 else typed
-    named = parse_knobs(settings.knobs or find_knobs(files, function, settings.root))
+    cap = [] if settings.knobs or cap_place(files, function) is None else [FOUND_CAP]
+    options_of_knobs = settings.knobs or [*find_knobs(files, function, settings.root), *cap]
+    named = parse_knobs(options_of_knobs) if options_of_knobs else []
     if not named:
         raise BadInput(
             f"No knob of {shorten(function, 100)} was found in the sources under {settings.root.absolute()}. "

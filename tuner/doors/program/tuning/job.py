@@ -16,6 +16,7 @@ from tuner.doors.program import cubins, names
 from tuner.doors.program.build_farm import BuildFarm, free_memory
 from tuner.doors.program.capture_folder import CUBIN
 from tuner.doors.program.knob_options import with_values
+from tuner.doors.program.register_cap import REGISTER_CAP
 from tuner.doors.program.running import Command
 from tuner.doors.program.tuning.builds import ProgramBuilds
 from tuner.doors.program.tuning.calls import CallRule, function_of, passed_along, read_elsewhere
@@ -242,7 +243,7 @@ def _fixed(job: ProgramJob, known: Original, probes: Mapping[Variant, TracedRun 
     """The found knobs that changed no kernel, each with today's value alone."""
     runs = {knob: _single_changes(knob.name, known.variant, probes) for knob in job.space.knobs}
     idle = [knob for knob, own in runs.items() if own and not any(changed_kernels(run, known.runs) for run in own)]
-    return {knob.name: [knob.default] for knob in idle if job.are_knobs_found}
+    return {knob.name: [knob.default] for knob in idle if job.are_knobs_found and knob.name != REGISTER_CAP}
 
 
 def _say_what_is_idle(
@@ -251,7 +252,9 @@ def _say_what_is_idle(
     """The leader is also tried with each such knob as it was, so that the patch leaves that alone."""
     scheduler, space = run.scheduler, run.request.space
     for name, alike in list(idle_knobs(space, scheduler.known)):
-        if alike:
+        if name == REGISTER_CAP:
+            pass  # A cap above what the kernel takes is idle, and that is no news.
+        elif alike:
             values = ", ".join(map(str, alike))
             scheduler.listener.note(f"{name}={values} gave the same code and launch. The program may clamp it.")
         elif not any(changed_kernels(one, known.runs) for one in _single_changes(name, known.variant, probes)):
