@@ -21,6 +21,7 @@ _HOMES = {
         "capture",
         "check",
         "export",
+        "judge",
         "load",
         "new",
         "profile",
@@ -42,8 +43,8 @@ _MODULES = ("file_utils", "integration", "observers", "strategies", "util")
 
 __all__ = [
     "BadInput", "Listener", "Pointer", "Rejected", "Struct", "TensorMap", "TunerError", "Variable", "autotune",
-    "bench", "best", "capture", "check", "compare", "export", "import_files", "load", "new", "on_all_cores", "profile",
-    "report", "run", "run_kernel", "survey", "trials", "tune", "tune_kernel", "tune_transfer", "workload_of",
+    "bench", "best", "capture", "check", "compare", "export", "import_files", "judge", "load", "new", "on_all_cores",
+    "profile", "report", "run", "run_kernel", "survey", "trials", "tune", "tune_kernel", "tune_transfer", "workload_of",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
@@ -53,6 +54,7 @@ if TYPE_CHECKING:
     from tuner.api.check import check
     from tuner.api.export import export
     from tuner.api.imports import import_files
+    from tuner.api.judge import judge
     from tuner.api.load import load
     from tuner.api.new import new
     from tuner.api.parameters import Pointer, Struct, TensorMap, Variable

@@ -17,7 +17,7 @@ from tests.docs.pages import DOCS, blocks, section
 README = TESTS.parent / "README.md"
 PAGES = [README, *sorted(DOCS.glob("*.md"))]
 PYTHON = DOCS / "python.md"
-NEEDS_A_GPU = r"tuner (bench|profile|run|survey|capture) |--device|tuner tune (\./|\w+ --build)"
+NEEDS_A_GPU = r"tuner (bench|profile|run|survey|capture|judge) |--device|tuner tune (\./|\w+ --build)"
 NEEDS_MORE = r"\.ncu-rep|--against"  # Nsight Compute, or earlier runs.
 
 

@@ -85,7 +85,8 @@ def fields_within(annotation, seen):
 
 
 @pytest.mark.parametrize(
-    "name", ["tune", "best", "bench", "survey", "capture", "profile", "check", "run", "import_files", "tune_transfer"]
+    "name",
+    ["tune", "best", "bench", "judge", "survey", "capture", "profile", "check", "run", "import_files", "tune_transfer"],
 )
 def test_every_field_of_a_result_is_named(name):
     fields = set(fields_within(inspect.signature(FUNCTIONS[name]).return_annotation, set()))
@@ -137,7 +138,8 @@ def test_the_packages_files_and_classes_in_the_internals_exist():
     names = {name for heading in headings for name in quoted(section(page, heading))}
     paths = {name for name in names if re.fullmatch(r"\w+/[\w/.]*", name)}
     assert paths
-    assert [path for path in paths if not ((package / path).exists() or (DOCS.parent / path).exists())] == []
+    roots = package, package / "doors" / "program", DOCS.parent
+    assert [path for path in paths if not any((root / path).exists() for root in roots)] == []
     source = "\n".join(path.read_text() for path in package.rglob("*.py"))
     classes = {name for name in names if re.fullmatch(r"[A-Z][a-z]\w+", name)}
     libraries = {"FileLock", "StridedMemoryView"}

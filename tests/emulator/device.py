@@ -7,6 +7,7 @@ EMULATOR_EVENTS_NS what a pair of events adds to a time.
 
 EMULATOR_ARCH may list several GPUs, and EMULATOR_HOST tells machines apart. Each timing first waits EMULATOR_PAUSE
 seconds, and adds its GPU, process and number of variants to the file EMULATOR_LOG. EMULATOR_RIVAL is a warning to give.
+With EMULATOR_NEW_MODULES, each load of a binary has variables of its own, as on a GPU. That is slower.
 """
 
 import contextlib
@@ -70,7 +71,8 @@ class EmulatedDevice:
         return ctypes.string_at(address, size)
 
     def load(self, binary):
-        self._modules.append(open_library(binary.image))
+        opened = open_library.__wrapped__ if "EMULATOR_NEW_MODULES" in os.environ else open_library
+        self._modules.append(opened(binary.image))
         return len(self._modules) - 1
 
     def unload(self, module):

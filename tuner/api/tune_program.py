@@ -1,6 +1,5 @@
 """Tuning a kernel inside its own program: from what the user typed to a patch."""
 
-import os
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +16,7 @@ from tuner.doors.program.knob_options import locate_knobs, parse_knobs, with_val
 from tuner.doors.program.knob_syntax import KnobOption
 from tuner.doors.program.names import replacing_bad_bytes
 from tuner.doors.program.register_cap import FOUND_CAP, cap_place
-from tuner.doors.program.running import USUAL_TIMEOUT_S, Command
+from tuner.doors.program.running import USUAL_TIMEOUT_S, Command, on_the_gpu
 from tuner.doors.program.settings import ProgramSettings, plain_name
 from tuner.doors.program.source_tree import source_files
 from tuner.doors.program.tuning.comparison import Comparison
@@ -107,7 +106,7 @@ def tune_program(
         gpus, *others = groups.values()
     if others:
         raise BadInput("A program is tuned for one model of GPU at a time. Give --device only GPUs that are alike.")
-    job = replace(job, run=replace(run, environment=_on_the_gpu(gpus[0].index)))
+    job = replace(job, run=replace(run, environment=on_the_gpu(gpus[0].index)))
     try:
         with tuned_in_its_program(job, workspace, gpus, options.jobs, listener) as (winner, verdict):
             listener.step("Writing the report")
@@ -115,12 +114,6 @@ def tune_program(
             return _result(job, winner, verdict, command, options.apply, workspace)
     except Unreplayable as error:
         raise TunerError(f"{shorten(settings.kernel, 200)} cannot be replayed, since {error}.") from error
-
-
-def _on_the_gpu(index: int) -> dict[str, str]:
-    """For a program, so that its first GPU is that one."""
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
-    return {"CUDA_VISIBLE_DEVICES": visible[index] if visible[index:] else str(index)} if index else {}
 
 
 def _rules(texts: Sequence[str], space: Space) -> list[Rule]:

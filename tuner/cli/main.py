@@ -18,6 +18,7 @@ from tuner.cli import (
     doctor,
     export,
     imports,
+    judge,
     listing,
     new,
     profile,
@@ -42,6 +43,7 @@ app.command("tune")(tune.command)
 app.command("list")(listing.command)
 app.command("check")(check.command)
 app.command("bench")(bench.command)
+app.command("judge")(judge.command)
 app.command("best")(best.command)
 app.command("runs")(runs.command)
 app.command("survey")(survey.command)

@@ -109,6 +109,16 @@ class DeviceCase:
         for output, offset, data in case.expected():
             self._device.upload(self._expected[output.name].data + offset, data)
 
+    def refill(self, case: Case) -> None:
+        """Other inputs of the same problem, with their right answer, at the same addresses."""
+        self._upload(case)
+        release_pools()
+        self._verify = case.verify
+        self.parameters = case.parameters
+        self._given_on_host = {argument.name: case.given(argument) for argument in case.kernel.given_on_host}
+        self._variables = ModuleVariables(self.checker, case, self._buffers)
+        self.checksums = self.checker.checksums(list(self.read_only.values()))
+
     def _overlay_inputs(self, case: Case) -> dict[str, Bytes]:
         """Points each such input at its output. Returns what those outputs hold before a call."""
         inputs, contents = {argument.name: argument for argument in case.kernel.of_kind(Kind.INPUT)}, {}
@@ -132,6 +142,13 @@ class DeviceCase:
         self._scratch.use(loaded.scratch_sizes(self.problem))
         addresses = self.addresses | self._scratch.addresses
         return [*self._scratch.fills, *loaded.call(self.problem, addresses, self.parameters)]
+
+    def spoiled_call_of(self, loaded: LoadedVariant) -> Call:
+        """No earlier call has left anything in its outputs or its scratch."""
+        self.poison()
+        call = self.call_of(loaded)
+        self._scratch.poison(0)
+        return call
 
     def calls_of(self, variants: Sequence[LoadedVariant]) -> list[Call]:
         """These all hold at once."""

@@ -1,7 +1,7 @@
 """The parent's side of the GPU worker: a crash or a hang costs one trial and a new worker."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import Self, TypeVar, cast
@@ -11,8 +11,10 @@ from tuner.device.instrumented_run import Counts, LaunchShape
 from tuner.device.interface import Backend, Gpu
 from tuner.device.replies import Failure, PreparedCases, Sustained, Timing
 from tuner.device.stopping import MOST_SAMPLES
+from tuner.device.two_sides import CompiledSide
 from tuner.device.worker import GpuWorker
 from tuner.errors import TunerError
+from tuner.model.kernel import Kernel
 from tuner.model.numbers import Number
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
@@ -27,6 +29,7 @@ _PREPARE_TIMEOUT_S = 3600.0  # The reference answer is the template's to compute
 _BASELINE_PATIENCE = 10  # Times a trial's limit, since a library may first compile and tune its kernels.
 _COUNTING_PATIENCE = 10  # Times a trial's limit, since an instrumented copy may be a hundred times slower.
 _RECHECK_PATIENCE = 4  # Times a trial's limit, since a finalist meets many more cases.
+_PAIRS_PATIENCE = 8  # Times a trial's limit, since even the longest kernels are called some thirty times.
 
 _Reply = TypeVar("_Reply")
 
@@ -55,6 +58,7 @@ class GpuSession:
         self.sketched_as = dict[str, Number]()  # Arrays with no right answer whose numbers are not of their own type.
         self.alone: Callable[[], AbstractContextManager[object]] = nullcontext  # Entered while a variant runs.
         self._listed = 0  # How many of a kernel's listed variants the worker has been sent.
+        self._other_version: Kernel | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -151,6 +155,30 @@ class GpuSession:
     def interleave(self, entrants: Sequence[tuple[Variant, Binary]]) -> list[Timing]:
         return self._on_timed_case(GpuWorker.interleave, entrants, patience=1 + 2 * len(entrants))
 
+    @contextmanager
+    def launching_as(self, kernel: Kernel) -> Iterator[None]:
+        """Meanwhile, what runs on the timed case is of that version of the kernel, which has the same arguments."""
+        self._other_version = kernel
+        try:
+            yield
+        finally:
+            self._other_version = None
+
+    def check_on_other_inputs(self, side: CompiledSide, seed: int) -> None:
+        """One module meets the timed case, and then new inputs at the same addresses."""
+        self._on_timed_case(GpuWorker.check_and_keep, side, patience=_RECHECK_PATIENCE)
+        self._set_up(GpuWorker.refill, seed, timeout=_PREPARE_TIMEOUT_S)
+        self._attempt(GpuWorker.check_refilled, side, patience=_RECHECK_PATIENCE)
+
+    def time_in_pairs(self, sides: Sequence[CompiledSide], limit_s: float) -> list[Timing]:
+        return self._on_timed_case(GpuWorker.time_in_pairs, sides, limit_s, patience=_PAIRS_PATIENCE)
+
+    def release_cases(self) -> None:
+        """As `close`, but the worker stays for another workload."""
+        if GpuWorker.prepare in self._done:
+            self._set_up(GpuWorker.release_cases)
+        self._done = {}
+
     def time_baseline(self, name: str) -> tuple[str, Timing]:
         return self._on_timed_case(GpuWorker.time_baseline, name, patience=_BASELINE_PATIENCE)
 
@@ -172,6 +200,8 @@ class GpuSession:
 
     def _ready_to_check(self) -> None:
         self._once(GpuWorker.begin, *self._beginning)
+        if self._other_version or GpuWorker.launch_as in self._done:
+            self._once(GpuWorker.launch_as, self._other_version)
         listing = self._beginning[0].kernel.listing
         if listing and len(listing.variants) > self._listed:
             newer = dict(islice(listing.variants.items(), self._listed, None))

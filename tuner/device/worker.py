@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from tuner.compile.program import Binary
-from tuner.device import instrumented_run, stopping
+from tuner.device import instrumented_run, stopping, two_sides
 from tuner.device.device_case import DeviceCase
 from tuner.device.interface import Conditions, Gpu
 from tuner.device.library_call import LibraryCall
@@ -20,6 +20,7 @@ from tuner.device.replies import Failure, PreparedCases, Sustained, Timing
 from tuner.device.screening import Screening
 from tuner.device.sustain import Sustainer
 from tuner.device.timer import CallTimer, RepeatedCall
+from tuner.model.kernel import Kernel
 from tuner.model.listing import ListedVariant
 from tuner.model.numbers import Number
 from tuner.model.problem import Problem
@@ -124,6 +125,35 @@ class GpuWorker(Rechecker):
             for item in loaded:
                 item.unload()
             return [Timing(tuple(own), conditions) for own in samples]
+
+    def launch_as(self, kernel: Kernel | None) -> None:
+        """From now on, variants are of that version of the kernel, or with None of the workload's own."""
+        self._kernel = kernel or self._workload.kernel
+
+    def check_and_keep(self, side: two_sides.CompiledSide) -> None:
+        with self._blaming([self._full]):
+            self._used = two_sides.check_and_keep(self._full, side)
+
+    def refill(self, seed: int) -> None:
+        """The timed case has other inputs from now on, if the workload can make any."""
+        if self._workload.resizes:
+            self._full.refill(self._workload.case(self._full.problem, np.random.default_rng(seed)))
+
+    def check_refilled(self, side: two_sides.CompiledSide) -> None:
+        """After `check_and_keep` and `refill`."""
+        with self._blaming([self._full]):
+            two_sides.check_refilled(self._full, side, self._used)
+
+    def time_in_pairs(self, sides: Sequence[two_sides.CompiledSide], limit_s: float) -> list[Timing]:
+        """The old side and the new, until it is plain which is faster."""
+        with self._blaming([self._full]):
+            samples = two_sides.time_in_pairs(self._full, self._timer, sides, limit_s)
+            return [Timing(tuple(map(_whole, own)), self._conditions()) for own in samples]
+
+    def release_cases(self) -> None:
+        """Those of `prepare`, to make room for another workload's."""
+        for case in self._screening.cases:
+            case.release()
 
     def time_baseline(self, name: str) -> tuple[str, Timing]:
         """Checks a library's function, and times it as a finalist is. Also returns the library and its version."""

@@ -52,6 +52,10 @@ class Rechecks:
                 return {v: scheduler.log.trial_of(v, binary, timing, stage) for (v, binary), timing in timed}
         return {}
 
+    def passes(self, variant: Variant, stage: Stage) -> bool:
+        """The checks alone. A failure is stored."""
+        return bool(self._survivors([variant], stage))
+
     def _survivors(self, suspects: list[Variant], stage: Stage) -> list[Variant]:
         """Variants with the same awkward sizes go together, so that each size is made once."""
         groups, passed = defaultdict[tuple[Problem, ...], list[Variant]](list), list[Variant]()

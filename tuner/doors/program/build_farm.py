@@ -4,7 +4,7 @@ import itertools
 import re
 import shutil
 import threading
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Self
@@ -13,7 +13,7 @@ from tuner.doors.program.build_inputs import BuildInputs
 from tuner.doors.program.nvcc_hook import NvccCall, NvccHook
 from tuner.doors.program.private_copy import STOPPED, BuildFailed, PrivateCopy, check_command, room_for
 from tuner.doors.program.snapshot import SharedData, Snapshot
-from tuner.doors.program.tree_copy import ROOM_TO_BUILD
+from tuner.doors.program.tree_copy import ROOM_TO_BUILD, Tree
 from tuner.doors.program.variant_copy import Project, Recipe, VariantCopy
 from tuner.errors import TunerError, os_errors_as
 
@@ -33,8 +33,12 @@ class BuildFarm:
         timeout_s: float,
         leave_out: Collection[Path],
         capability: int | None = None,
+        revise: Callable[[Tree], Tree] | None = None,
     ) -> None:
-        """`build` is the original's command. `capability` is that of the GPU which the variants will run on."""
+        """`build` is the original's command. `capability` is that of the GPU which the variants will run on.
+
+        `revise` turns the tree into another version of itself.
+        """
         check_command(build, root.resolve())
         self.jobs = max(1, min(jobs, free_memory() // _MEMORY_OF_A_BUILD))
         self._stop = threading.Event()
@@ -47,7 +51,7 @@ class BuildFarm:
         self._largest_copy = 0
         with ExitStack() as stack:
             tree, self._folder = stack.enter_context(room_for(root, leave_out))
-            self.snapshot = Snapshot(tree, self._folder / "snapshot")
+            self.snapshot = Snapshot(revise(tree) if revise else tree, self._folder / "snapshot")
             with os_errors_as(TunerError, f"Cannot read what the build of {root} depends on"):
                 inputs = BuildInputs(self.snapshot, build)
                 data = SharedData(self.snapshot, self._folder / "data")

@@ -46,6 +46,12 @@ class Command:
         return f"`{shorten(self.text, 200)}`"
 
 
+def on_the_gpu(index: int) -> dict[str, str]:
+    """For a program, so that its first GPU is that one."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
+    return {"CUDA_VISIBLE_DEVICES": visible[index] if visible[index:] else str(index)} if index else {}
+
+
 class WatchedProgram:
     """It has a session of its own, so that its children end with it."""
 

@@ -27,7 +27,7 @@ class Snapshot:
                 self.tree.stored(path).mkdir()
             for path in tree.files:
                 try:
-                    shutil.copy2(path, self.tree.stored(path))
+                    shutil.copy2(tree.stand_ins.get(path, path), self.tree.stored(path))
                 except FileNotFoundError:  # It has gone since it was listed.
                     continue
                 self.tree.files.append(path)

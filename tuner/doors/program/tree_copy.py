@@ -36,6 +36,7 @@ class Tree:
     links: dict[Path, Path] = field(default_factory=dict)  # With where each leads in the end.
     environments: list[Path] = field(default_factory=list)  # Python's, which the copy only links to.
     snapshot: Path | None = None  # The folder that stands for the root when files are read.
+    stand_ins: dict[Path, Path] = field(default_factory=dict)  # What a snapshot takes in place of some files.
 
     def stored(self, path: Path) -> Path:
         return self.snapshot / path.relative_to(self.root) if self.snapshot else path

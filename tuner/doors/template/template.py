@@ -2,13 +2,14 @@
 
 import ast
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tuner.model.elements import ElementType
+from tuner.model.expr import Value
 from tuner.model.kernel import Kernel
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ class Template:
     script: str  # The text of workload.py.
     structs: tuple[ElementType, ...]
     files: tuple[Path, ...]  # template.toml with its parts, workload.py, and the sources with their includes.
+    constants: Mapping[str, Value] | None = None  # For the script, where the kernel is of another version.
 
     def workload(self, kernel: Kernel) -> "TemplateWorkload":
         from tuner.doors.template.workload import TemplateWorkload  # It needs NumPy, and a stored answer does not.

@@ -68,7 +68,8 @@ class TemplateWorkload:
 
     def job(self, problem: Problem) -> SimpleNamespace:
         structs = {struct.name: struct.numpy() for struct in self._template.structs}
-        return SimpleNamespace(**self.kernel.space.constants, **problem.values, **structs)
+        constants = self._template.constants or self.kernel.space.constants
+        return SimpleNamespace(**constants, **problem.values, **structs)
 
     def unit(self, problem: Problem) -> str:
         script = self._script

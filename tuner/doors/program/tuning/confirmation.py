@@ -162,7 +162,7 @@ class Confirmation:
         counts = {*reference.call_counts, len(original.entrant.calls)}
         if len(counts) == 1 and len(calls) not in counts:
             raise Failure(Status.WRONG, f"its program makes {len(calls):,} calls, and the original {min(counts):,}")
-        if finalist.inputs.changed(reference.inputs, original.inputs, _given_memory(reference)):
+        if finalist.inputs.changed(reference.inputs, original.inputs, given_memory(reference)):
             raise Failure(Status.WRONG, "it changes what the kernel is given to read, and so solves another problem")
 
     def _compare_readbacks(self, run: TracedRun, originals: Sequence[TracedRun]) -> None:
@@ -242,7 +242,7 @@ class Confirmation:
         self.scheduler.fail(variant, failure, Stage.FINAL)
 
 
-def _given_memory(reference: Reference) -> Collection[str]:
+def given_memory(reference: Reference) -> Collection[str]:
     """What the first call may read, as FirstInputs names it."""
     first = next((one for one in reference.recorded if one.call.place == (reference.inputs.process, 0)), None)
     if first is None:

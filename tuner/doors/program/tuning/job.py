@@ -47,7 +47,7 @@ from tuner.workspace import Workspace
 _CONTEXT_BYTES = 2**30  # Of GPU memory, for a program's context and its libraries' code.
 _MEMORY_SHARE = 0.5  # Of what is free, for the programs that run at once. The builds and the replays need the rest.
 _FEW_VARIANTS = 2  # The original, and one more. Their real builds cost no more than setting quick ones up.
-_CLOCK_STEP_S = 1.05  # Two runs within one second of the clock would get the same seed from time().
+CLOCK_STEP_S = 1.05  # Two runs within one second of the clock would get the same seed from time().
 
 
 @dataclass(frozen=True)
@@ -144,12 +144,12 @@ def _first_runs(
         first_run = threads.submit(program.traced, original, exact=True, alone=True)
         runs = {variant: threads.submit(program.traced, variant) for variant in probes}
         first = first_run.result()
-        function = _function_named(job.name, first, job.run)
+        function = function_named(job.name, first, job.run)
         most_programs = _most_programs(first, gpu_bytes, program.farm.jobs)
         patience = first.seconds * (2 + most_programs) + time_limit("TUNER_TRIAL_TIMEOUT", 30)
         program.limit_s, program.original = min(program.limit_s, patience), original
         program.turns.most_programs = most_programs
-        time.sleep(max(_CLOCK_STEP_S - first.seconds, 0))
+        time.sleep(max(CLOCK_STEP_S - first.seconds, 0))
         second = program.traced(original, exact=True)
         found = dict[Variant, TracedRun | Failure]()
         for variant, future in runs.items():
@@ -161,7 +161,7 @@ def _first_runs(
     return Original(program, original, function, (first, second), traced, job.comparison, device, listener), found
 
 
-def _function_named(name: str, run: TracedRun, command: Command) -> str:
+def function_named(name: str, run: TracedRun, command: Command) -> str:
     """Template arguments in the name do not count, since a knob may change them."""
     symbols = list(dict.fromkeys(launch.symbol for _, launch in run.launches))
     if not symbols:

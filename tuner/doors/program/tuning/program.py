@@ -59,7 +59,7 @@ class Program:
         self.turns = GpuTurns()
         self.limit_s = run.timeout_s
         self.original: Variant | None = None  # Its runs are not held to `limit_s`.
-        self._command_lines = list[bytes]()  # Of the processes of the first run.
+        self.usual_lines = list[bytes]()  # The command lines of the first run's processes.
         self._running = set[WatchedProgram]()
         self._stopped = threading.Event()
 
@@ -99,11 +99,11 @@ class Program:
                         at_launch(launch, numbers[launch.log], build)
             self._wait(program)
             seconds = time.monotonic() - start
-            self._command_lines = self._command_lines or list(command_lines(folder, build.root).values())
+            self.usual_lines = self.usual_lines or list(command_lines(folder, build.root).values())
             return TracedRun(folder, self._logs(folder, build), seconds, words_in(_output_of(command), build.root))
 
     def _logs(self, folder: Path, build: Build) -> dict[int, Path]:
-        return numbered_logs(folder, build.root, self._command_lines)
+        return numbered_logs(folder, build.root, self.usual_lines)
 
     def traced_until(self, variant: Variant, rule: CallRule, place: Place) -> tuple[TracedRun, Call | None]:
         """It is stopped as soon as it has made the call at that place."""
