@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 from conftest import edit
-from support import tuned_programs
+from support import emulated_programs
+from support.emulated_programs import RUN, TWICE, X
 from support.repositories import commit_all, git, state
-from support.tuned_programs import RUN, TWICE, X
 
 import tuner
 from tuner.doors.program.judging import old_program
@@ -16,8 +16,8 @@ from tuner.locate import user_cache
 
 pytestmark = pytest.mark.slow
 
-emulated_cubins = tuned_programs.emulated_cubins
-program = tuned_programs.program
+emulated_cubins = emulated_programs.emulated_cubins
+program = emulated_programs.program
 
 SOURCE, HOST = Path("kernels.cu"), Path("host.py")
 ONE_SIZE = "gpu.launch('twice', 8, x, out)\n"

@@ -10,8 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 from conftest import stand_in
-from support import tuned_programs
-from support.tuned_programs import ONE, PROLOGUE, RUN, TWICE, TWO_SIZES, X, reasons, tune
+from support import emulated_programs
+from support.emulated_programs import ONE, PROLOGUE, RUN, TWICE, TWO_SIZES, X, reasons, tune
 
 import tuner
 from tuner.doors.program import cubins
@@ -23,8 +23,8 @@ from tuner.model.status import Status
 
 pytestmark = pytest.mark.slow
 
-emulated_cubins = tuned_programs.emulated_cubins
-program = tuned_programs.program
+emulated_cubins = emulated_programs.emulated_cubins
+program = emulated_programs.program
 
 COMMAND = "tune", "twice", "--build", "make", "--run", RUN, "--no-energy", "--no-profile"
 

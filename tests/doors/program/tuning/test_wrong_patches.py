@@ -3,16 +3,16 @@
 import subprocess
 
 import pytest
-from support import tuned_programs
-from support.tuned_programs import ONE, RUN, TWICE, X, tune
+from support import emulated_programs
+from support.emulated_programs import ONE, RUN, TWICE, X, tune
 
 import tuner
 from tuner.doors.program.tuning import confirmation
 
 pytestmark = pytest.mark.slow
 
-emulated_cubins = tuned_programs.emulated_cubins
-program = tuned_programs.program
+emulated_cubins = emulated_programs.emulated_cubins
+program = emulated_programs.program
 
 
 @pytest.fixture
