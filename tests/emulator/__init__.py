@@ -12,6 +12,7 @@ BACKEND = Backend(
     glance="emulator:glance",
     streams="emulator.streams:EmulatedStreams",
     count="emulator:count",
+    has_real_clock=False,
 )
 
 # The real compilers and no driver, whatever this machine has.

@@ -99,6 +99,8 @@ class Site:
     exact: bool = True
     instructions: int = 0  # Of PTX, that the line has in the row's basic block.
     may_split: bool = False  # The copy's warps may come to it in parts, where the original's come whole.
+    ceiling: str = ""  # With this it is of no line, and tells only of the arithmetic in the row's basic block:
+    operations: int = 0  # so many under that ceiling, for each warp.
 
 
 @dataclass(frozen=True)

@@ -196,6 +196,7 @@ class Backend:
     streams: str = ""  # A StreamDevice class, built from a device index.
     count: str = ""  # A function: the number of devices. It starts the driver.
     opener: str = ""  # A function of a device index that is quick to import. It does the slow part of opening one.
+    has_real_clock: bool = True  # With a made-up one, there are no ceilings to measure.
 
     def worker(self, worker_class: str, index: int) -> tuple[str, str, str, str, int]:
         """The target and the arguments for a Worker whose class is built from a Device class and an index."""

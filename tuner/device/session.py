@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Self, TypeVar, cast
 
 from tuner.compile.program import Binary, Program
+from tuner.device.ceilings import Rate
 from tuner.device.instrumented_run import Counts, LaunchShape
 from tuner.device.interface import Backend, Gpu
 from tuner.device.replies import Failure, PreparedCases, Sustained, Timing
 from tuner.device.stopping import MOST_SAMPLES
 from tuner.device.worker import GpuWorker
 from tuner.errors import TunerError
+from tuner.model.ceiling import Ceiling
 from tuner.model.numbers import Number
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
@@ -162,6 +164,10 @@ class GpuSession:
 
     def copy_speed(self, moved_bytes: int) -> float:
         return self._on_timed_case(GpuWorker.copy_speed, moved_bytes)
+
+    def measure_ceiling(self, ceiling: Ceiling, binary: Binary) -> Rate:
+        self.gpu()  # A new worker's start has a time limit of its own.
+        return self._attempt(GpuWorker.measure_ceiling, ceiling, binary, patience=1)
 
     def why_no_energy(self) -> str:
         return self._set_up(GpuWorker.why_no_energy)

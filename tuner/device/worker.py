@@ -11,8 +11,9 @@ import numpy as np
 
 from tuner.compile.program import Binary
 from tuner.device import instrumented_run, stopping
+from tuner.device.ceilings import Rate, measure_ceiling
 from tuner.device.device_case import DeviceCase
-from tuner.device.interface import Conditions, Gpu
+from tuner.device.interface import Conditions, DeviceError, Gpu
 from tuner.device.library_call import LibraryCall
 from tuner.device.loaded import LoadedVariant
 from tuner.device.rechecker import Rechecker
@@ -20,6 +21,7 @@ from tuner.device.replies import Failure, PreparedCases, Sustained, Timing
 from tuner.device.screening import Screening
 from tuner.device.sustain import Sustainer
 from tuner.device.timer import CallTimer, RepeatedCall
+from tuner.model.ceiling import Ceiling
 from tuner.model.listing import ListedVariant
 from tuner.model.numbers import Number
 from tuner.model.problem import Problem
@@ -170,6 +172,14 @@ class GpuWorker(Rechecker):
     def copy_speed(self, moved_bytes: int) -> float:
         with self._blaming():
             return instrumented_run.copy_speed(self._full, self._timer, moved_bytes)
+
+    def measure_ceiling(self, ceiling: Ceiling, binary: Binary) -> Rate:
+        """It needs no workload."""
+        try:
+            rates = measure_ceiling(self._device, ceiling, binary)
+        except DeviceError as error:
+            raise Failure(Status.CRASH, str(error)) from error
+        return Rate(rates, self._device.conditions().clock_mhz, self._rival)
 
     def _look_for_a_rival(self) -> None:
         start = time.monotonic()

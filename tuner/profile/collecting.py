@@ -14,11 +14,13 @@ from tuner.model.space import Variant
 from tuner.outputs.formats import PROFILE
 from tuner.outputs.writer import Output, Writer
 from tuner.process import HERE
+from tuner.profile.ceilings import ceilings_of
 from tuner.profile.cures import possible_cures
-from tuner.profile.metrics import DURATION, profile_of
+from tuner.profile.metrics import DURATION, Counters, profile_of
 from tuner.profile.nsight import ncu
 from tuner.profile.nsight.target import Job
 from tuner.profile.without_counters import compile_instrumented, count_variants
+from tuner.profile.work import Arrays, profiled_work, share_metrics
 from tuner.store.records import Profile, Trial
 
 _LONGEST_PATCHED_NS = 25e6  # Of all the calls. Patched, they may take 400 times as long, and so 10 s.
@@ -84,6 +86,7 @@ def _collect_counters(
 ) -> dict[Variant, Profile]:
     """Runs ncu and stores what it found. Whatever goes wrong with that is an NsightError."""
     binaries = _compile_labelled(testbed, variants)
+    ceilings = ceilings_of(testbed)
     testbed.listener.step(f"Profiling {len(variants)} variant{'s' if len(variants) > 1 else ''} with Nsight Compute")
     short = _are_short(log, variants)
     if not short:
@@ -109,8 +112,13 @@ def _collect_counters(
         testbed.listener.note(note)
     place = report.relative_to(testbed.workspace.root).as_posix()
     profiles = {}
+    arrays = Arrays.of(testbed.kernel, testbed.problem)
     for variant, own in launches.items():
         longest = max(own, key=lambda launch: launch.metrics.get(DURATION, 0))
+        counters = [Counters.of(one.name, one.metrics, one.lines) for one in own]
+        work = profiled_work(arrays, counters, testbed.gpu, ceilings) if ceilings else None
+        time_ns = log.known[variant].time_ns
+        longest.metrics.update(share_metrics(work, ceilings, testbed.gpu, log.results.setup, time_ns))
         profiles[variant] = replace(profile_of(variant, log.run, own, longest), report=place)
     log.record_measurements(profiles.values())
     return profiles

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from tuner.profile.faults import NOTABLE_CONFLICTS, fault_sentences
 from tuner.profile.metrics import Counters, UnseenAccess
+from tuner.profile.share import Limit
 from tuner.store.lines import Origin, SourceLine
 
 _SATURATED = 80  # Percent of a unit's peak.
+_IDLE = 50  # Percent. With no unit as busy as this, a kernel mostly waits.
 _LOW_OCCUPANCY = 34  # Percent. With a third of the warps or fewer, latency is hard to hide.
 _MOST_PLACES = 3  # Named for each kind of unseen access. The JSON has all.
 
@@ -122,6 +124,8 @@ def _limit(counters: Counters) -> str:
         return _NO_TIME
     if bound is None:
         return "Too few counters were collected to say what limits it."
+    if not saturated and counters.origin is Origin.COUNTING and (counters.share_percent or 0) >= _SATURATED:
+        return f"Bound by {counters.limit_name}."
     if not saturated and counters.origin is Origin.COUNTING and counters.sectors is None:
         return f"Its accesses were not counted, so only counters can show what limits it{_why_idle(counters)}."
     if not saturated and counters.origin is Origin.COUNTING:
@@ -166,14 +170,37 @@ def describe_line(line: SourceLine, counters: Counters) -> str:
     return "; ".join(parts)
 
 
+def share_sentence(counters: Counters) -> str:
+    """How near the whole call is to the ceiling that binds it. Empty where that is not known."""
+    share = counters.share_of_ceiling
+    if not share:
+        return ""
+    gain = f"{1 / share:,.{2 if share > 0.8 else 1}f}"
+    left = "nothing is left" if gain == "1.00" else f"at most {gain}x is left"
+    percent = f"{share:.0%}" if share >= 0.01 else "under 1%"
+    if counters.limit == Limit.LAUNCH and 100 * share >= _IDLE:
+        return f"Launch cost limits it, since an empty launch takes {percent} of its time: {left}."
+    sentence = f"It reaches {percent} of {counters.limit_name}'s ceiling: {left}."
+    if counters.limit == Limit.LAUNCH:
+        sentence = f"Its work needs less time than an empty launch, which takes {percent} of its time: {left}."
+    bound = busiest(counters.main_launch())
+    if max(100 * share, bound.percent if bound else 0) >= _IDLE:
+        return sentence
+    if counters.origin is Origin.COUNTING:
+        return f"{sentence} Latency limits it, or a unit that only counters show."
+    return f"{sentence} No unit is half busy, so latency limits it."
+
+
 def verdict(counters: Counters) -> str:
-    """The diagnosis, and the distance from the bound that limits it."""
+    """The diagnosis, and how much is left: by the share of the ceiling, or else by the busiest unit's peak."""
     if counters.launches:
         main, which = counters.main_launch(), "longest" if counters.origin is Origin.COUNTERS else "busiest"
         return f"The {which} of its {len(counters.launches)} launches is {main.name}. {verdict(main)}"
     if counters.unseen:  # No unit's whole load is known.
         return diagnose(counters)
     limit, bound, faults = _limit(counters), busiest(counters), fault_sentences(counters)
+    if share := share_sentence(counters):
+        return " ".join([limit, share, *faults])
     if bound is None or bound.percent <= 0 or bound.unit == _BANDWIDTH:  # A kernel may beat a copy.
         return " ".join([limit, *faults])
     gain = max(100 / bound.percent - 1, 0)

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from tuner.model.space import Variant
+from tuner.profile.share import LIMIT_NAMES, share_of
 from tuner.store.lines import Origin, SourceLine, by_line, names_in
 from tuner.store.records import Profile
 
@@ -17,6 +18,8 @@ _SECTORS = "memory_l2_theoretical_sectors_global"
 # For these ncu patches much of the code, so their cost grows with a call's length.
 LINE_METRICS = (_SECTORS, f"{_SECTORS}_ideal", "inst_executed", "thread_inst_executed_true")
 DURATION = "gpu__time_duration.sum"
+LEAST_TIME = "tuner__least_time."  # These two are ours. A Limit follows the one, and a Ceiling the other.
+CEILING = "tuner__ceiling."
 
 _ELAPSED, _ACTIVE = ".avg.pct_of_peak_sustained_elapsed", ".avg.pct_of_peak_sustained_active"
 _PIPE = re.compile(rf"sm__(?:pipe_([a-z0-9]+)_cycles_active|inst_executed_pipe_([a-z0-9]+))({_ELAPSED}|{_ACTIVE})")
@@ -155,6 +158,12 @@ class Counters:
     copy_bytes_per_second: float | None = _metric("tuner__copy_bytes.per_second")
     shared_percent: float | None = _metric("tuner__wavefronts.pct_of_cycles")
 
+    # Of the whole call, where its work is known and the GPU's ceilings were measured.
+    share_of_ceiling: float | None = None  # The largest of `least_ns` over `timed_ns`, from 0 to 1.
+    timed_ns: float | None = _metric("tuner__timed_call")  # Outside the profiler.
+    least_ns: dict[str, float] = field(default_factory=dict)  # By Limit, the longest first.
+    ceilings: dict[str, float] = field(default_factory=dict)  # By Ceiling.
+
     lines: tuple[SourceLine, ...] = ()  # Of all its launches, with the lines round them.
     origin: Origin = Origin.COUNTERS
     cures: tuple[Cure, ...] = ()
@@ -181,8 +190,13 @@ class Counters:
         if not actual and values["static_shared"] == values["dynamic_shared"] == 0:
             conflicts = 0
         others = {metric: value for metric, value in metrics.items() if not is_standard(metric)}
+        least = {str(limit): metrics.get(LEAST_TIME + limit, 0) for limit in LIMIT_NAMES}
+        least = _descending({limit: time_ns for limit, time_ns in least.items() if time_ns > 0})
         return cls(
             name,
+            share_of_ceiling=share_of(least, values["timed_ns"]),
+            least_ns=least,
+            ceilings={key.removeprefix(CEILING): rate for key, rate in metrics.items() if key.startswith(CEILING)},
             bank_conflicts=conflicts,
             pipes=_pipes(metrics),
             stalls=_stalls(metrics),
@@ -202,6 +216,19 @@ class Counters:
         return max(self.launches, key=lambda launch: launch.duration_ns or launch.call_ns or 0, default=self)
 
     @property
+    def limit(self) -> str | None:
+        """The Limit that sets its least time."""
+        return next(iter(self.least_ns), None)
+
+    @property
+    def limit_name(self) -> str | None:
+        return LIMIT_NAMES.get(self.limit or "")
+
+    @property
+    def share_percent(self) -> float | None:
+        return None if self.share_of_ceiling is None else 100 * self.share_of_ceiling
+
+    @property
     def exact(self) -> bool:
         """False if its wavefronts and sectors are only approximate, or leave out unseen accesses."""
         return all(line.exact for line in self.lines)
@@ -214,6 +241,8 @@ class Counters:
     def origin_of(self, attribute: str) -> str:
         if attribute == "spill_bytes":
             return "compiler"
+        if attribute == "timed_ns":
+            return "timing"
         return self.origin if self.origin is Origin.COUNTERS else _WITHOUT_COUNTERS.get(attribute, self.origin)
 
     @property
@@ -295,7 +324,9 @@ def metric_labelled(label: str, unit: str) -> str | None:
 
 @lru_cache(maxsize=4096)
 def is_standard(metric: str) -> bool:
-    return metric in _ATTRIBUTES or any(kind.fullmatch(metric) for kind in (_PIPE, _COUNTED_STALL, _SAMPLED_STALL))
+    if metric in _ATTRIBUTES or metric.startswith((LEAST_TIME, CEILING)):
+        return True
+    return any(kind.fullmatch(metric) for kind in (_PIPE, _COUNTED_STALL, _SAMPLED_STALL))
 
 
 def _descending(shares: Mapping[str, float]) -> dict[str, float]:

@@ -18,6 +18,10 @@ _TOP = 3  # Of each launch's pipes and stalls.
 
 # Label, attribute of Counters, format, and a divisor if there is one.
 _GROUPS: dict[str, list[tuple[str, str, str] | tuple[str, str, str, float]]] = {
+    "Against the ceilings": [
+        ("Share of the ceiling", "share_percent", _PERCENT),
+        ("Set by", "limit_name", "{}"),
+    ],
     "Speed of light": [
         ("Duration under the profiler", "duration_ns", "{:,.2f} us", 1e3),
         ("Elapsed cycles", "elapsed_cycles", _COUNT),

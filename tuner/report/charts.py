@@ -9,7 +9,7 @@ from itertools import cycle, groupby
 from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from tuner.errors import shorten
 from tuner.report.document import Chart, Point
@@ -19,6 +19,7 @@ _COLOURS = {name: f"#01010{n}" for n, name in enumerate(("ink", "soft", "line", 
 _FONT_POINTS = 8.5  # A little under the page's text.
 _LONGEST_LABEL = 28  # A longer one finds no free place beside its point.
 _MOST_TICKS = 9  # More sizes than this would overlap on the axis.
+_ROOF_MARGIN = 4  # Times the outermost x, so that both parts of the roof show.
 
 Box = tuple[float, float, float, float]
 
@@ -38,7 +39,10 @@ def draw(chart: Chart, wide: bool, salt: str) -> str:
         axes = figure.add_axes((margin, 0.14, 0.98 - margin, 0.83), xlabel=chart.x_label, ylabel=chart.y_label)
         axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
         axes.set_ylim(0, 1.1 * max(point.y for point in chart.points))
-        (_lines if chart.lines else _scatter)(axes, chart.points)
+        if chart.roof:
+            _roofline(axes, chart.points, chart.roof)
+        else:
+            (_lines if chart.lines else _scatter)(axes, chart.points)
         figure.savefig(text, format="svg", transparent=True)
     svg = text.getvalue()
     size = re.findall(r'viewBox="[^"]*"', svg)[0]
@@ -62,9 +66,26 @@ def _lines(axes: Axes, points: Sequence[Point]) -> None:
     axes.legend(frameon=False, loc="best")
 
 
+def _roofline(axes: Axes, points: Sequence[Point], roof: float) -> None:
+    left = min(1, *(point.x for point in points)) / _ROOF_MARGIN
+    right = max(1, *(point.x for point in points)) * _ROOF_MARGIN
+    bottom = min(roof * left, *(point.y / 2 for point in points))
+    axes.set(xscale="log", yscale="log", xlim=(left, right), ylim=(bottom, 2 * roof))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if right / left < 1000 else (1,)))
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+        axis.set_minor_locator(NullLocator())
+    axes.plot([left, 1, right], [roof * left, roof, roof], color=_COLOURS["blue"])
+    _labelled_points(axes, points)
+
+
 def _scatter(axes: Axes, points: Sequence[Point]) -> None:
     widest = max(point.x for point in points) or 1
     axes.set_xlim(-0.03 * widest, 1.1 * widest)
+    _labelled_points(axes, points)
+
+
+def _labelled_points(axes: Axes, points: Sequence[Point]) -> None:
     spots = [tuple(map(float, axes.transData.transform((point.x, point.y)))) for point in points]
     taken: list[Box] = [(x - 3, y - 3, x + 3, y + 3) for x, y in spots]
     for point, (x, y) in zip(points, spots, strict=True):

@@ -59,6 +59,7 @@ class Chart:
     y_label: str
     points: Sequence[Point]
     lines: bool = False  # Along a logarithmic x.
+    roof: float | None = None  # For a roofline: the y from x = 1 on, which falls in step with x before that.
 
     @property
     def table(self) -> Table:

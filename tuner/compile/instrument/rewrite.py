@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from tuner.compile.disassembly import GLOBAL, SHARED, Calls, Place, innermost
 from tuner.compile.instrument.accesses import GENERIC
+from tuner.compile.instrument.arithmetic import operations
 from tuner.compile.instrument.count_calls import REGISTERS, count_access, count_block, count_remote, count_run
 from tuner.compile.instrument.ptx_statements import PtxFunction, bodies, only_newlines, without_comments
 from tuner.compile.instrument.sass_accesses import Opcodes, assembled_accesses, unseen_accesses
@@ -42,6 +43,7 @@ def instrumented(
             rewriter.limit_registers(body, max(registers[body.name], _LEAST_REGISTERS))
         rewriter.drop_setmaxnreg(body)
         rewriter.count_blocks(body)
+        rewriter.note_arithmetic(body, opcodes)
         rewriter.count_accesses(body, opcodes)
         rewriter.note_unseen(body, opcodes)
     return bare(rewriter.text()), tuple(sorted(rewriter.sites, key=lambda site: site.row))
@@ -85,6 +87,16 @@ class _Rewriter:
             row = self._block_rows[start] = self._new_row()
             self.sites += [Site(row, *place, instructions=count) for place, count in weights.items()]
             self._insert(start, count_block(row))
+
+    def note_arithmetic(self, body: PtxFunction, opcodes: Opcodes) -> None:
+        """It goes by the counts of the basic blocks, and so adds no code."""
+        totals = Counter[tuple[int, str]]()
+        on_line = Counter(line for one in body.instructions for line in one.lines)
+        for one in (one for one in body.instructions if one.block in self._block_rows):
+            made = [opcode for line in one.lines for opcode in opcodes.get(line, ())[:: on_line[line]]]
+            for ceiling, count in operations(one, made):
+                totals[self._block_rows[one.block], ceiling] += count
+        self.sites += [Site(row, "", 0, ceiling=ceiling, operations=n) for (row, ceiling), n in totals.items()]
 
     def count_accesses(self, body: PtxFunction, opcodes: Opcodes) -> None:
         yields_from = _first_yielding_loop(body)
