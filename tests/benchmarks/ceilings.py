@@ -62,7 +62,7 @@ class Notes(Listener):
 def going_on(what):
     try:
         yield
-    except Exception:
+    except Exception:  # noqa: BLE001
         say(f"FAILED: {what}\n{traceback.format_exc(limit=-4)[-1200:]}")
 
 

@@ -1,7 +1,6 @@
 """The least time that work allows, and what a profile says of it."""
 
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 
@@ -15,6 +14,7 @@ from tuner.profile.share import Conditions, Work, least_times, share_of
 from tuner.profile.work import Arrays, counted_work, profiled_work, share_metrics
 from tuner.select.known import KnownResults
 from tuner.store.lines import Origin, SourceLine
+from tuner.store.results import Target
 from tuner.workspace import Workspace
 
 MB = 10**6
@@ -87,7 +87,7 @@ def test_counters_tell_how_much_of_an_allocation_a_matrix_product_needs():
 def test_recorded_winners_are_near_their_ceilings(name, limit):
     kernel = load_kernel(name)
     with KnownResults(kernel, Workspace.at(".")) as known:
-        target = SimpleNamespace(arch=H200.arch, gpu=H200.name)
+        target = Target(H200.arch, H200.name)
         _, results = next(iter(known.by_relevance(target, kernel.problem({}))))
         trials = results.latest_trials
         profile = min(results.profiles().values(), key=lambda one: trials[one.variant].time_ns)

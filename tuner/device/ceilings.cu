@@ -11,6 +11,12 @@ constexpr int CHAINS = 8;   // Independent operations of a thread.
 constexpr int ROUNDS = 64;  // Of all chains in one step, so that the loop's own instructions are under 1%.
 constexpr Word SPREAD = 0x9E3779B1;
 
+#ifndef __CUDACC_RTC__
+struct alignas(16) uint4 {  // For a host compiler.
+  Word x, y, z, w;
+};
+#endif
+
 __device__ inline Word thread_index() { return blockIdx.x * THREADS + threadIdx.x; }
 
 // Word i becomes i * SPREAD + seed.
@@ -20,7 +26,7 @@ __global__ void __launch_bounds__(THREADS) write_words(uint4* data, Word tiles, 
     for (Word k = 0; k < IN_FLIGHT; ++k) {
       const Word index = tile * TILE + k * THREADS + threadIdx.x;
       const Word first = 4 * index * SPREAD + seed;
-      data[index] = make_uint4(first, first + SPREAD, first + 2 * SPREAD, first + 3 * SPREAD);
+      data[index] = {first, first + SPREAD, first + 2 * SPREAD, first + 3 * SPREAD};
     }
   }
 }
@@ -36,7 +42,7 @@ __global__ void __launch_bounds__(THREADS) read_words(const uint4* data, Word ti
 #pragma unroll
     for (Word k = 0; k < IN_FLIGHT; ++k) sum += loaded[k].x + loaded[k].y + loaded[k].z + loaded[k].w;
   }
-  for (int distance = 16; distance; distance /= 2) sum += __shfl_xor_sync(~0u, sum, distance);
+  for (Word distance = 16; distance; distance /= 2) sum += __shfl_sync(~0u, sum, threadIdx.x % 32 ^ distance);
   if (threadIdx.x % 32 == 0) sums[thread_index() / 32] = sum;
 }
 

@@ -83,7 +83,8 @@ def busiest(counters: Counters) -> Bound | None:
 def diagnose(counters: Counters) -> str:
     """Of a call with several launches, that of its main one."""
     main = counters.main_launch()
-    return " ".join([_limit(main), *fault_sentences(main), *_unseen_sentences(main.unseen)])
+    sentences = [_limit(main), share_sentence(main), *fault_sentences(main), *_unseen_sentences(main.unseen)]
+    return " ".join(filter(None, sentences))
 
 
 def _unseen_sentences(unseen: Sequence[UnseenAccess]) -> list[str]:
@@ -124,8 +125,8 @@ def _limit(counters: Counters) -> str:
         return _NO_TIME
     if bound is None:
         return "Too few counters were collected to say what limits it."
-    if not saturated and counters.origin is Origin.COUNTING and (counters.share_percent or 0) >= _SATURATED:
-        return f"Bound by {counters.limit_name}."
+    if (counters.share_percent or 0) >= _SATURATED and counters.limit != Limit.LAUNCH:
+        return _with_conflicts(f"Bound by {counters.limit_name}", counters)  # The share's sentence has the figure.
     if not saturated and counters.origin is Origin.COUNTING and counters.sectors is None:
         return f"Its accesses were not counted, so only counters can show what limits it{_why_idle(counters)}."
     if not saturated and counters.origin is Origin.COUNTING:
@@ -133,8 +134,13 @@ def _limit(counters: Counters) -> str:
     if not saturated:
         return f"Nothing measured is over {bound.percent:.0f}% busy{_why_idle(counters)}."
     peak = "a plain copy's" if bound.unit == _BANDWIDTH else "its peak"
-    sentence = f"Bound by {bound.unit}, at {bound.percent:.0f}% of {peak}"
-    if notable:
+    return _with_conflicts(f"Bound by {bound.unit}, at {bound.percent:.0f}% of {peak}", counters)
+
+
+def _with_conflicts(sentence: str, counters: Counters) -> str:
+    conflicts = counters.conflict_percent
+    if conflicts is not None and conflicts >= NOTABLE_CONFLICTS:
+        about = "" if counters.exact else "about "
         return f"{sentence}, which hides bank conflicts on {about}{conflicts:.0f}% of shared-memory cycles."
     free = counters.shared_loads and conflicts == 0 and counters.exact
     return f"{sentence}, with no bank conflicts." if free else f"{sentence}."
@@ -196,11 +202,9 @@ def verdict(counters: Counters) -> str:
     if counters.launches:
         main, which = counters.main_launch(), "longest" if counters.origin is Origin.COUNTERS else "busiest"
         return f"The {which} of its {len(counters.launches)} launches is {main.name}. {verdict(main)}"
-    if counters.unseen:  # No unit's whole load is known.
+    if counters.share_of_ceiling or counters.unseen:  # The diagnosis says it, or no unit's whole load is known.
         return diagnose(counters)
     limit, bound, faults = _limit(counters), busiest(counters), fault_sentences(counters)
-    if share := share_sentence(counters):
-        return " ".join([limit, share, *faults])
     if bound is None or bound.percent <= 0 or bound.unit == _BANDWIDTH:  # A kernel may beat a copy.
         return " ".join([limit, *faults])
     gain = max(100 / bound.percent - 1, 0)

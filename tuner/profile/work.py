@@ -20,6 +20,7 @@ from tuner.store.records import Setup
 # By ncu's names. All types share the tensor pipe's cycles, so its work is given as so much fp16.
 _PIPES = {"alu": Ceiling.INTEGER, "fma": Ceiling.FP32, "fp64": Ceiling.FP64, "tensor": Ceiling.TENSOR_FP16}
 _STRAY_TENSOR_PERCENT = 5  # ptxas moves constants through that pipe, in kernels that multiply no matrices.
+_STRAY_TEXTURE_PERCENT = 0.1  # Kernels with no textures show a trace there.
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,8 @@ def _touched(lines: Sequence[SourceLine]) -> tuple[float, float, float]:
 
 def _touched_by_counters(launches: Sequence[Counters]) -> tuple[float, float, float]:
     """As `_touched`. Sectors tell nothing of bulk copies and textures, and long calls have none."""
-    if any(one.ideal_sectors is None or one.pipes.get("tma") or one.pipes.get("tex") for one in launches):
+    has_others = any(one.pipes.get("tma") or one.pipes.get("tex", 0) > _STRAY_TEXTURE_PERCENT for one in launches)
+    if has_others or any(one.ideal_sectors is None for one in launches):
         return math.inf, math.inf, math.inf
     every = SECTOR_BYTES * sum(one.ideal_sectors or 0 for one in launches)
     lines = [line for one in launches for line in one.lines]
