@@ -24,6 +24,9 @@ def command(
     top: Annotated[
         int | None, Option(metavar="N", help=f"How many kernels to list. Default: {_USUAL_TOP}, and all in JSON.")
     ] = None,
+    ceilings: Annotated[
+        int, Option(metavar="N", help="Profile the N top kernels too, and rank them by the time that could be saved.")
+    ] = 0,
     workspace: options.Workspace = options.HERE,
     as_json: options.Json = False,
 ) -> None:
@@ -33,7 +36,7 @@ def command(
     if top is not None and top < 1:
         raise BadInput(f"--top must be at least 1, not {top}.")
     printer = Printer(as_json)
-    result = survey(run, seconds=seconds, timeout=timeout, workspace=workspace, listener=printer)
+    result = survey(run, seconds=seconds, timeout=timeout, ceilings=ceilings, workspace=workspace, listener=printer)
     _show(printer, result, top or _USUAL_TOP)
     printer.wrote(result.report)
     printer.lines(f"Next: {command}" for command in result.next_commands)
@@ -55,8 +58,8 @@ def _show(printer: Printer, survey: "Survey", top: int) -> None:
     printer.table(rows, f">>>>{tables.SHAPE_ALIGN}<<")
     if rest := survey.kernels[top:]:
         printer.line(f"{tables.the_rest(rest)} --top lists more.")
-    memory = tables.memory_table(survey)
-    if memory.rows:
-        printer.line()
-        printer.table([memory.header, *([cell.text for cell in row] for row in memory.cells)], memory.align)
+    for table in (tables.savings_table(survey), tables.memory_table(survey)):
+        if table.rows:
+            printer.line()
+            printer.table([table.header, *([cell.text for cell in row] for row in table.cells)], table.align)
     printer.lines(["", *tables.idle_sentences(survey)])

@@ -25,6 +25,9 @@ def survey_article(survey: Survey) -> Article:
         overview.append(Text(f"{tables.the_rest(rest)} For all:", "tuner report survey --format csv"))
     overview += [Text(_HOW, soft=True), *(Text("Next:", command) for command in survey.next_commands)]
     sections = [Section("", overview), Section("Timeline", _timelines(survey))]
+    savings = tables.savings_table(survey)
+    if savings.rows:
+        sections.insert(1, Section("How much is left", [savings]))
     if survey.copies or survey.fills:
         sections.append(Section("Copies and fills", [tables.memory_table(survey)]))
     sections.append(Section("Shapes", [_shape_table(shown)]))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tuner.profile.share import LIMIT_NAMES
 from tuner.report.document import Cell, Row, Table
 from tuner.store.survey import Dim3, GpuUse, LaunchShape, Survey, SurveyedKernel
 
@@ -87,6 +88,21 @@ def shape_count(kernel: SurveyedKernel) -> str:
 def the_rest(kernels: Sequence[SurveyedKernel]) -> str:
     share = sum(kernel.share for kernel in kernels)
     return f"{counted(len(kernels), 'more kernel')} took {share:.1%}."
+
+
+def savings_table(survey: Survey) -> Table:
+    """The kernels with a share of the ceiling, by the time that could be saved."""
+    rows: list[Row] = [
+        [
+            duration(kernel.savable_ns or 0),
+            Cell(f"{kernel.share_of_ceiling:.0%}", bar=kernel.share_of_ceiling),
+            LIMIT_NAMES.get(kernel.limit or "", ""),
+            Cell(kernel.name, code=True),
+        ]
+        for kernel in sorted(survey.kernels, key=lambda one: -(one.savable_ns or 0))
+        if kernel.share_of_ceiling is not None
+    ]
+    return Table(["Could save at most", "Share of the ceiling", "Set by", "Kernel"], rows, ">><<")
 
 
 def memory_table(survey: Survey) -> Table:

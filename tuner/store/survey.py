@@ -41,6 +41,10 @@ class SurveyedKernel:
     generator: str | None = None  # The compiler that made it from other code, as Triton does.
     sources: tuple[str, ...] = ()  # FILE:LINE of each definition with its name, the likeliest first.
     tunable: bool = False  # Its __global__ function is in the tree.
+    # Where they were asked for, and of its heaviest shape that can be captured:
+    share_of_ceiling: float | None = None
+    limit: str | None = None  # What sets its least time.
+    savable_ns: int | None = None  # Of all launches of that shape, if they reached the ceiling.
 
 
 @dataclass(frozen=True)
