@@ -71,8 +71,8 @@ def _roofline(axes: Axes, points: Sequence[Point], roof: float) -> None:
     right = max(1, *(point.x for point in points)) * _ROOF_MARGIN
     bottom = min(roof * left, *(point.y / 2 for point in points))
     axes.set(xscale="log", yscale="log", xlim=(left, right), ylim=(bottom, 2 * roof))
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if right / left < 1000 else (1,)))
+    for axis, span in ((axes.xaxis, right / left), (axes.yaxis, roof / bottom)):
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if span < 1000 else (1,)))
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
         axis.set_minor_locator(NullLocator())
     axes.plot([left, 1, right], [roof * left, roof, roof], color=_COLOURS["blue"])

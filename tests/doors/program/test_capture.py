@@ -14,10 +14,14 @@ from conftest import all_gone, start_tuner, until
 from support import fake_program, watched_program
 
 import tuner
+from tuner.api.survey_shares import with_shares
 from tuner.doors.program import code_files, cubins
 from tuner.doors.program.capture_format import read_capture, seal
 from tuner.doors.program.cubins import ModuleVariable
+from tuner.doors.program.running import Command
 from tuner.process import child_environment
+from tuner.profile.metrics import Counters
+from tuner.store.survey import LaunchShape, Survey, SurveyedKernel
 
 SOURCE = """
 __constant__ float weights[4];
@@ -221,6 +225,19 @@ def test_several_picks_get_a_folder_each_and_replace_an_earlier_capture():
     assert [one.path for one in found] == [Path(f"taken/launch-{number}") for number in (1, 2, 3)]
     assert (Path("ended").exists(), Path("taken/capture.json").exists()) == (True, False)
     assert_replays("taken/launch-3")
+
+
+def test_a_surveyed_kernel_is_profiled_at_its_shape_and_leaves_no_capture(monkeypatch):
+    def of_profile(name, profile):
+        return Counters(name, share_of_ceiling=1 / profile.metrics["launch__grid_size"])
+
+    monkeypatch.setattr(Counters, "of_profile", of_profile)
+    shape = LaunchShape((2, 1, 1), (32, 1, 1), 0, 2, 0, 1000, 500, 32, 0, None, None, None)
+    kernel = SurveyedKernel("twice", SYMBOLS["twice"], 2, 1000, 1, (shape,))
+    survey = Survey("", "", 0, (), 1000, (kernel,), (), None, ())
+    found = with_shares(survey, Command(program(THRICE)), 1, print)
+    assert (found.warnings, found.kernels[0].savable_ns) == ((), 500)
+    assert_nothing_is_left()
 
 
 def test_a_program_can_be_stopped_and_profiled_in_one_step():

@@ -48,7 +48,8 @@ def build(summary: Summary) -> Section | None:
     header = ["Variant" if summary.has_knobs else "Kernel", "Time", "Least time", "Share of the ceiling", "Set by"]
     how = (
         "The least time is what a variant's own work takes at the measured ceilings. "
-        "Each byte counts once, and bank conflicts do not count."
+        "Each byte counts once, and bank conflicts do not count. "
+        "A variant with more work may be slower at a higher share."
     )
     blocks: list[Block] = [Text(how, soft=True), Table(header, rows, "<>>><")]
     if points:
