@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from tuner.profile.faults import NOTABLE_CONFLICTS, fault_sentences
 from tuner.profile.metrics import Counters, UnseenAccess
+from tuner.profile.share import Limit
 from tuner.store.lines import Origin, SourceLine
 
 _SATURATED = 80  # Percent of a unit's peak.
+_IDLE = 50  # Percent. With no unit as busy as this, a kernel mostly waits.
 _LOW_OCCUPANCY = 34  # Percent. With a third of the warps or fewer, latency is hard to hide.
 _MOST_PLACES = 3  # Named for each kind of unseen access. The JSON has all.
 
@@ -81,7 +83,8 @@ def busiest(counters: Counters) -> Bound | None:
 def diagnose(counters: Counters) -> str:
     """Of a call with several launches, that of its main one."""
     main = counters.main_launch()
-    return " ".join([_limit(main), *fault_sentences(main), *_unseen_sentences(main.unseen)])
+    sentences = [_limit(main), share_sentence(main), *fault_sentences(main), *_unseen_sentences(main.unseen)]
+    return " ".join(filter(None, sentences))
 
 
 def _unseen_sentences(unseen: Sequence[UnseenAccess]) -> list[str]:
@@ -122,6 +125,8 @@ def _limit(counters: Counters) -> str:
         return _NO_TIME
     if bound is None:
         return "Too few counters were collected to say what limits it."
+    if (counters.share_percent or 0) >= _SATURATED and counters.limit != Limit.LAUNCH:
+        return _with_conflicts(f"Bound by {counters.limit_name}", counters)  # The share's sentence has the figure.
     if not saturated and counters.origin is Origin.COUNTING and counters.sectors is None:
         return f"Its accesses were not counted, so only counters can show what limits it{_why_idle(counters)}."
     if not saturated and counters.origin is Origin.COUNTING:
@@ -129,8 +134,13 @@ def _limit(counters: Counters) -> str:
     if not saturated:
         return f"Nothing measured is over {bound.percent:.0f}% busy{_why_idle(counters)}."
     peak = "a plain copy's" if bound.unit == _BANDWIDTH else "its peak"
-    sentence = f"Bound by {bound.unit}, at {bound.percent:.0f}% of {peak}"
-    if notable:
+    return _with_conflicts(f"Bound by {bound.unit}, at {bound.percent:.0f}% of {peak}", counters)
+
+
+def _with_conflicts(sentence: str, counters: Counters) -> str:
+    conflicts = counters.conflict_percent
+    if conflicts is not None and conflicts >= NOTABLE_CONFLICTS:
+        about = "" if counters.exact else "about "
         return f"{sentence}, which hides bank conflicts on {about}{conflicts:.0f}% of shared-memory cycles."
     free = counters.shared_loads and conflicts == 0 and counters.exact
     return f"{sentence}, with no bank conflicts." if free else f"{sentence}."
@@ -166,12 +176,33 @@ def describe_line(line: SourceLine, counters: Counters) -> str:
     return "; ".join(parts)
 
 
+def share_sentence(counters: Counters) -> str:
+    """How near the whole call is to the ceiling that binds it. Empty where that is not known."""
+    share = counters.share_of_ceiling
+    if not share:
+        return ""
+    gain = f"{1 / share:,.{2 if share > 0.8 else 1}f}"
+    left = "nothing is left" if gain == "1.00" else f"at most {gain}x is left"
+    percent = f"{share:.0%}" if share >= 0.01 else "under 1%"
+    if counters.limit == Limit.LAUNCH and 100 * share >= _IDLE:
+        return f"Launch cost limits it, since an empty launch takes {percent} of its time: {left}."
+    sentence = f"It reaches {percent} of {counters.limit_name}'s ceiling: {left}."
+    if counters.limit == Limit.LAUNCH:
+        sentence = f"Its work needs less time than an empty launch, which takes {percent} of its time: {left}."
+    bound = busiest(counters.main_launch())
+    if max(100 * share, bound.percent if bound else 0) >= _IDLE:
+        return sentence
+    if counters.origin is Origin.COUNTING:
+        return f"{sentence} Latency limits it, or a unit that only counters show."
+    return f"{sentence} No unit is half busy, so latency limits it."
+
+
 def verdict(counters: Counters) -> str:
-    """The diagnosis, and the distance from the bound that limits it."""
+    """The diagnosis, and how much is left: by the share of the ceiling, or else by the busiest unit's peak."""
     if counters.launches:
         main, which = counters.main_launch(), "longest" if counters.origin is Origin.COUNTERS else "busiest"
         return f"The {which} of its {len(counters.launches)} launches is {main.name}. {verdict(main)}"
-    if counters.unseen:  # No unit's whole load is known.
+    if counters.share_of_ceiling or counters.unseen:  # The diagnosis says it, or no unit's whole load is known.
         return diagnose(counters)
     limit, bound, faults = _limit(counters), busiest(counters), fault_sentences(counters)
     if bound is None or bound.percent <= 0 or bound.unit == _BANDWIDTH:  # A kernel may beat a copy.
