@@ -63,6 +63,11 @@ class Workspace:
         """Those that only the tuner has a use for. A project may have a `kernels` of its own."""
         return [self.root / "results" / name for name in ("backups", "captures", "cases")]
 
+    @property
+    def outputs(self) -> list[Path]:
+        """What a copy of a program's tree leaves out."""
+        return [path.absolute() for path in (*self.folders, self.database)]
+
     def backup(self, name: str) -> Path:
         return self.root / "results" / "backups" / name
 

@@ -97,6 +97,9 @@ def test_the_share_is_in_profiles_summaries_and_reports_with_no_gpu(cli, emulate
     result = cli("profile", faults, "turns=1", *SMALL, "--no-counters", "--json")
     assert result.json["profiles"][0]["share_of_ceiling"] == pytest.approx(0.7)
     assert sentence in result.err
+    judging = "judge", faults, "--against", faults, "--variant", "turns=1", *SMALL
+    assert cli(*judging, "--json").json["share_of_ceiling"] == pytest.approx(0.7)
+    assert sentence in cli(*judging, "--format", "md").out
     assert "'s ceiling: " in cli("tune", faults, *SMALL, "--set", "word_stride=1,turns=1", "--no-energy").out
     monkeypatch.undo()
     monkeypatch.chdir(faults.parent)

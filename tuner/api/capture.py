@@ -9,7 +9,7 @@ from pathlib import Path
 from tuner.api import choose
 from tuner.doors.program import names
 from tuner.doors.program.capture_folder import publish, staging_for
-from tuner.doors.program.description import Unreplayable
+from tuner.doors.program.description import Unreplayable, explaining_unreplayable
 from tuner.doors.program.paused_launch import PausedLaunch
 from tuner.doors.program.picking import ONLY_IN_GRAPHS, Pick, Picker
 from tuner.doors.program.private_copy import rebuilt
@@ -17,7 +17,7 @@ from tuner.doors.program.proof import Proved, Prover
 from tuner.doors.program.recording import Build, Recording, record
 from tuner.doors.program.running import USUAL_TIMEOUT_S, Command
 from tuner.doors.program.survey import tally_launches
-from tuner.errors import BadInput, TunerError, shorten
+from tuner.errors import BadInput, shorten
 from tuner.measure.listener import Listener
 from tuner.model.plan import Dim3
 from tuner.workspace import PathLike, Workspace
@@ -74,7 +74,7 @@ def capture(
     path = place.capture(name) if output is None else Path(output)
     listener = listener or Listener()
     choose.require_driver("a capture needs a GPU")
-    with staging_for(path) as staging, Prover(listener.note) as prover, _explaining(name):
+    with staging_for(path) as staging, Prover(listener.note) as prover, explaining_unreplayable(name):
         with _built(command, build, [staging, path, *place.folders], listener) as (command, origin):
             if not picks:
                 listener.step(f"Running {command} to find the shape that takes the most time")
@@ -102,14 +102,6 @@ def capture(
     for one in found:
         _warn_if_unlike(one, listener)
     return found
-
-
-@contextlib.contextmanager
-def _explaining(name: str) -> Iterator[None]:
-    try:
-        yield
-    except Unreplayable as error:
-        raise TunerError(f"{shorten(name, 200)} cannot be replayed, since {error}.") from error
 
 
 @contextlib.contextmanager

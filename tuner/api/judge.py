@@ -6,7 +6,7 @@ from dataclasses import replace
 from tuner.api import choose
 from tuner.device.replies import Failure
 from tuner.doors.program.capture_folder import is_capture
-from tuner.doors.program.settings import program_settings
+from tuner.doors.program.settings import Knobs, program_settings
 from tuner.doors.template.old_version import held_to, old_version
 from tuner.doors.template.template import Template
 from tuner.errors import BadInput, TunerError
@@ -15,7 +15,9 @@ from tuner.measure.testbed import Testbed, open_testbed
 from tuner.model.command_line import command_line, problem_option
 from tuner.model.kernel import Kernel
 from tuner.model.space import Variant
+from tuner.search.budget import choose_budget, for_a_program
 from tuner.search.judging import Bout, Judged, Side, hold_bout, verdict_of, verdict_on
+from tuner.search.request import Measuring, Request, SearchOptions
 from tuner.select.named import check_variant_names, named_variant, variants_on
 from tuner.select.target import for_installed_nvrtc
 from tuner.workspace import PathLike, Workspace
@@ -36,6 +38,8 @@ def judge(
     warm_cache: bool = False,
     run: str | None = None,
     build: str | None = None,
+    knobs: Knobs = (),
+    rules: choose.Texts = (),
     tolerance: float | None = None,
     compare: choose.Texts = (),
     timeout: float | None = None,
@@ -49,21 +53,30 @@ def judge(
     place = Workspace.at(workspace)
     listener = listener or Listener()
     against = os.fspath(against)
-    options = {"build": build, "tolerance": tolerance, "compare": compare, "timeout": timeout}
-    if settings := program_settings([kernel], run, options, apply=False):
+    if not tune and (
+        given := next((o for o, v in {"budget": budget, "knob": knobs, "rule": rules}.items() if v), None)
+    ):
+        raise BadInput(f"--{given} goes with --tune.")
+    allowance = choose_budget("normal", None if budget is None else str(budget))
+    search = SearchOptions(allowance, None, budget is not None)
+    options = {"build": build, "knob": knobs, "rule": rules, "tolerance": tolerance, "compare": compare}
+    if settings := program_settings([kernel], run, options | {"timeout": timeout}, apply=False):
+        from tuner.api.judge_tuning import SideTuner
         from tuner.doors.program.judging.job import judge_program
 
-        of_a_template = {"variant": variant, "tune": tune, "budget": budget, "size": size, "problem": problem}
+        of_a_template = {"variant": variant, "size": size, "problem": problem}
         if given := next((option for option, value in of_a_template.items() if value), None):
-            raise BadInput(f"--{given} is for a template. A program is judged as it stands, at the sizes of its run.")
+            raise BadInput(f"--{given} is for a template. A program is judged at the sizes of its run.")
+        if tune and is_capture(against):
+            raise BadInput("--tune cannot go with a capture, which has no sources to tune.")
         choose.require_driver("judging needs a GPU")
-        return judge_program(settings, against, place, device or 0, profile, fresh, listener)
+        search = search if budget else replace(search, budget=for_a_program(allowance))
+        tuner = SideTuner(settings, search, device or 0, place, listener) if tune else None
+        return judge_program(settings, against, place, device or 0, profile, fresh, listener, tuner)
     if fresh or is_capture(against):
         raise BadInput(f"{'--fresh' if fresh else 'A capture'} goes with --run, which gives the program to judge.")
     if tune and variant:
         raise BadInput("--tune chooses each side's variant, so it cannot go with --variant.")
-    if budget is not None and not tune:
-        raise BadInput("--budget goes with --tune.")
     edited = _template(kernel, place)
     choose.require_driver("judging needs a GPU")
     with old_version(edited, against) as old:
@@ -76,7 +89,7 @@ def judge(
             spelt = {"against": against, "variant": variant, "tune": tune, "budget": budget, "warm-cache": warm_cache}
             command = command_line("judge", new, options=problem_option(new, testbed.problem) | spelt)
             testbeds = replace(testbed, workload=before.workload()), testbed
-            sides = [Side(one, _tuned(one, budget, command) if tune else _named(one, variant)) for one in testbeds]
+            sides = [Side(one, _tuned(one, search, command) if tune else _named(one, variant)) for one in testbeds]
             try:
                 bout = hold_bout(sides[0], sides[1], Bout(testbed.problem.label(new.dimensions), 1), command, profile)
                 judged = verdict_of([bout], new.name, old.label, testbed.gpu.name, warnings)
@@ -100,14 +113,11 @@ def _named(testbed: Testbed, name: str | None) -> Variant:
     return named_variant(testbed.kernel, name or "default", lambda: variants_on(testbed, "best")["best"])
 
 
-def _tuned(testbed: Testbed, budget: str | int | None, command: str) -> Variant:
+def _tuned(testbed: Testbed, search: SearchOptions, command: str) -> Variant:
     """If none works, the default, whose checks then say what is wrong."""
-    from tuner.search.budget import choose_budget
-    from tuner.search.request import Measuring, Request, SearchOptions
     from tuner.search.run import TuningRun
 
     kernel = testbed.kernel
-    search = SearchOptions(choose_budget("normal", None if budget is None else str(budget)), None, budget is not None)
     measuring = Measuring(testbed.warm_cache, energy=False, profile=False, baselines=False)
     try:
         return TuningRun.start(testbed, Request(kernel, kernel.admitted, search, measuring), command).finish().variant

@@ -9,20 +9,19 @@ from tuner.api import choose
 from tuner.api.tune_outputs import ProgramResult, Tuned, TuneResult, report_page
 from tuner.compile.arch import ARCHITECTURES, PORTABLE_SHARED
 from tuner.doors.program.asserted_rules import asserted_rules
-from tuner.doors.program.description import Unreplayable
 from tuner.doors.program.found_knobs import find_knobs
-from tuner.doors.program.kernel_reach import KernelReach
+from tuner.doors.program.kernel_reach import function_in
 from tuner.doors.program.knob_options import locate_knobs, parse_knobs, with_values
 from tuner.doors.program.knob_syntax import KnobOption
 from tuner.doors.program.names import replacing_bad_bytes
 from tuner.doors.program.register_cap import FOUND_CAP, cap_place
-from tuner.doors.program.running import USUAL_TIMEOUT_S, Command, on_the_gpu
-from tuner.doors.program.settings import ProgramSettings, plain_name
+from tuner.doors.program.running import Command
+from tuner.doors.program.settings import NO_BUILD, ProgramSettings, plain_name
 from tuner.doors.program.source_tree import source_files
 from tuner.doors.program.tuning.comparison import Comparison
 from tuner.doors.program.tuning.confirmation import Verdict
 from tuner.doors.program.tuning.job import ProgramJob, tuned_in_its_program
-from tuner.errors import BadInput, TunerError, shorten, unknown
+from tuner.errors import BadInput, shorten, unknown
 from tuner.export.patch import apply_to, command_changes, patch_output
 from tuner.measure.fleet import Devices, fleet, parse_devices
 from tuner.measure.listener import Listener
@@ -40,8 +39,6 @@ from tuner.search.run import Winner
 from tuner.select.checked import STORED_ONLY, CheckedResults
 from tuner.store.imported import kernel_name
 from tuner.workspace import Workspace
-
-_NO_BUILD = "true"
 
 
 @dataclass(frozen=True)
@@ -62,14 +59,26 @@ def tune_program(
     workspace: Workspace,
     listener: Listener,
 ) -> TuneResult:
-    run = Command(settings.run, USUAL_TIMEOUT_S if settings.timeout is None else settings.timeout)
     choose.require_driver("tuning a program needs a GPU")
     check_seed(options.search.seed)
-    build = _NO_BUILD if settings.build is None else settings.build
-    files = source_files(settings.root)
+    job = planned_job(settings, source_files(settings.root), options, listener)
+    with fleet(parse_devices(options.device or 0), None, listener) as groups:
+        gpus, *others = groups.values()
+    if others:
+        raise BadInput("A program is tuned for one model of GPU at a time. Give --device only GPUs that are alike.")
+    with tuned_in_its_program(job, workspace, gpus, options.jobs, listener) as (winner, verdict):
+        listener.step("Writing the report")
+        command = _command(settings, job.knobs if settings.knobs else _working(job.knobs, winner), options)
+        return _result(job, winner, verdict, command, options.apply, workspace)
+
+
+def planned_job(
+    settings: ProgramSettings, files: Mapping[str, str], options: ProgramOptions, listener: Listener
+) -> ProgramJob:
+    """With its knobs found and placed. `files` are as `source_files` gives them."""
+    build, run = settings.build_command, Command(settings.run, settings.timeout_s)
     typed = plain_name(settings.kernel)
-    defined = KernelReach(files, typed).names
-    function = min(defined) if len(defined) == 1 else typed
+    function = function_in(files, settings.kernel)
     cap = [] if settings.knobs or cap_place(files, function) is None else [FOUND_CAP]
     options_of_knobs = settings.knobs or [*find_knobs(files, function, settings.root), *cap]
     named = parse_knobs(options_of_knobs) if options_of_knobs else []
@@ -87,13 +96,14 @@ def tune_program(
         for shared_bytes in (max(arch.shared_per_block for arch in ARCHITECTURES.values()), PORTABLE_SHARED)
     )
     _require_choice(space)
-    job = ProgramJob(
+    return ProgramJob(
         name=settings.kernel,
         stored_as=choose.name_from_python(typed),
         root=settings.root,
         build=build,
         run=run,
         source=replace(source, name=typed),
+        knobs=named,
         space=space,
         plain_space=plain_space,
         are_knobs_found=not settings.knobs,
@@ -102,18 +112,6 @@ def tune_program(
         measuring=replace(options.measuring, baselines=False, warm_cache=True),
         command=_command(settings, named if settings.knobs else [], options),
     )
-    with fleet(parse_devices(options.device or 0), None, listener) as groups:
-        gpus, *others = groups.values()
-    if others:
-        raise BadInput("A program is tuned for one model of GPU at a time. Give --device only GPUs that are alike.")
-    job = replace(job, run=replace(run, environment=on_the_gpu(gpus[0].index)))
-    try:
-        with tuned_in_its_program(job, workspace, gpus, options.jobs, listener) as (winner, verdict):
-            listener.step("Writing the report")
-            command = _command(settings, named if settings.knobs else _working(named, winner), options)
-            return _result(job, winner, verdict, command, options.apply, workspace)
-    except Unreplayable as error:
-        raise TunerError(f"{shorten(settings.kernel, 200)} cannot be replayed, since {error}.") from error
 
 
 def _rules(texts: Sequence[str], space: Space) -> list[Rule]:
@@ -182,7 +180,7 @@ def _result(
         changes={name: (today[name], new) for name, new in values.items() if new != today[name]},
         shapes=verdict.shapes,
         program_s=verdict.program_s,
-        build=with_values(job.build, values) if has_new_commands and job.build != _NO_BUILD else None,
+        build=with_values(job.build, values) if has_new_commands and job.build != NO_BUILD else None,
         run=with_values(job.run.text, values) if has_new_commands else None,
         command=command,
         root=job.root,

@@ -17,13 +17,15 @@ def command(
     kernel: Annotated[str, Argument(metavar="KERNEL", help="A template, or with --run a part of a kernel's name.")],
     against: Annotated[str, Option("--against", metavar="OLD", help=_AGAINST, show_default=False)] = "HEAD",
     variant: Annotated[str | None, Option("--variant", metavar="VARIANT", help="Both sides' knobs.")] = None,
-    tune: Annotated[bool, Option("--tune", help="Give each side of a template its best knobs first.")] = False,
+    tune: Annotated[bool, Option("--tune", help="Give each side its best knobs first.")] = False,
     budget: Annotated[str | None, Option("--budget", metavar="B", help="For each search, as in 30s or 50.")] = None,
     size: options.Size = None,
     problem: options.Problem = None,
     warm_cache: options.WarmCache = False,
     run: Annotated[str | None, Option("--run", metavar="CMD", help="The program's command line.")] = None,
     build: Annotated[str | None, Option("--build", metavar="CMD", help="Builds a private copy of each side.")] = None,
+    knob: options.Knob = None,
+    rule: options.Rule = None,
     tolerance: Annotated[float | None, _TOLERANCE] = None,
     compare: Annotated[list[str] | None, _COMPARE] = None,
     timeout: Timeout = None,
@@ -47,7 +49,8 @@ def command(
         judged = judge(
             kernel, against=against, variant=variant, tune=tune, budget=budget, profile=not no_profile,
             workspace=workspace, device=device, size=size, problem=problem or [], warm_cache=warm_cache, run=run,
-            build=build, tolerance=tolerance, compare=compare or [], timeout=timeout, fresh=fresh, listener=listener,
+            build=build, knobs=knob or [], rules=rule or [], tolerance=tolerance, compare=compare or [],
+            timeout=timeout, fresh=fresh, listener=listener,
         )  # fmt: skip
     printer = Printer(as_json)
     printer.lines([verdict_markdown(judged)] if form == "md" else verdict_lines(judged))

@@ -33,6 +33,8 @@ Objective = Annotated[
 MaxVariants = Annotated[
     int | None, Option("--max-variants", metavar="N", help="The most that one export chooses among by size.")
 ]
+Knob = Annotated[list[str] | None, Option("--knob", metavar="NAME=A,B", help="A knob of the program. Default: found.")]
+Rule = Annotated[list[str] | None, Option("--rule", metavar="EXPR", help="What the program's knobs must satisfy.")]
 NoBaselines = Annotated[bool, Option("--no-baselines", help="Skip the template's baselines.")]
 Jobs = Annotated[int | None, Option("--jobs", metavar="N", help="Compilers at once. Default: the usable cores.")]
 Seed = Annotated[int, Option("--seed", metavar="N", help="Seeds the inputs and the search.")]

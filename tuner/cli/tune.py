@@ -46,8 +46,8 @@ def command(
     no_baselines: options.NoBaselines = False,
     run: Annotated[str | None, Option(metavar="CMD", help="Tune the kernel inside this program.")] = None,
     build: Annotated[str | None, Option(metavar="CMD", help="The command that builds the program.")] = None,
-    knob: Annotated[list[str] | None, Option(metavar="NAME=A,B", help="A knob of the program. Default: found.")] = None,
-    rule: Annotated[list[str] | None, Option(metavar="EXPR", help="What the program's knobs must satisfy.")] = None,
+    knob: options.Knob = None,
+    rule: options.Rule = None,
     tolerance: Annotated[float | None, Option(metavar="SHARE", help="How far its floats may be off.")] = None,
     compare: Annotated[list[str] | None, Option(metavar="ARRAY", help="Compare only these of its outputs.")] = None,
     timeout: Annotated[

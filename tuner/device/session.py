@@ -98,18 +98,6 @@ class GpuSession:
     def free_memory(self) -> int:
         return self._set_up(GpuWorker.free_memory)
 
-    def prepare(
-        self,
-        workload: Workload,
-        problem: Problem,
-        seed: int,
-        checks: Binary,
-        warm_cache: bool,
-        launches: int | None = None,
-    ) -> None:
-        self.expect(workload, problem, seed, checks, warm_cache, launches)
-        self._ready_to_time()
-
     def expect(
         self,
         workload: Workload,
@@ -119,9 +107,12 @@ class GpuSession:
         warm_cache: bool,
         launches: int | None = None,
     ) -> None:
-        """As `prepare`, but the timed case is made only once it is needed."""
+        """The timed case is made once it is needed, or by `prepare`."""
         self._beginning, self._preparation = (workload, checks), (problem, seed, warm_cache, launches)
         self._trial_patience = 1 + (launches or 0) // MOST_SAMPLES
+
+    def prepare(self) -> None:
+        self._ready_to_time()
 
     def spare_memory(self) -> int:
         """What is free beside the timed case."""

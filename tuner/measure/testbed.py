@@ -81,7 +81,8 @@ class Testbed:
         kernel, gpu, checks = self.kernel, self.gpu, self.checks()
 
         def on_a_gpu(session: GpuSession) -> None:
-            session.prepare(self.workload, self.problem, self.seed, checks.result(), self.warm_cache, self.launches)
+            session.expect(self.workload, self.problem, self.seed, checks.result(), self.warm_cache, self.launches)
+            session.prepare()
 
         def on_the_host() -> None:
             for variant in first:

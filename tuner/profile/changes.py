@@ -8,6 +8,7 @@ from tuner.profile.metrics import Counters
 
 # By the attribute of Counters: its label, and its format.
 FIGURES = {
+    "share_of_ceiling": ("share of the ceiling", "{:.0%}"),
     "registers": ("registers a thread", "{:,.0f}"),
     "spill_bytes": ("spilled bytes", "{:,.0f}"),
     "theoretical_occupancy": ("occupancy", "{:.1f}%"),

@@ -63,6 +63,7 @@ def _remarks(judged: Judged) -> Iterator[str]:
         yield f"Knobs after: {judged.after_variant or 'none'}"
     elif judged.after_variant:
         yield f"Knobs: {judged.after_variant}"
+    yield from filter(None, [judged.what_is_left])
     if line := judged.worst_line:
         yield f"The worst line is {line.file}:{line.line}: {line.cost}"
 

@@ -17,6 +17,7 @@ from tuner.model.space import Variant
 from tuner.model.speedup import LIMIT_S, MARGIN, Outcome, Speedup
 from tuner.model.status import Status
 from tuner.profile.changes import FigureChange, WorstLine, figure_changes, worst_line
+from tuner.profile.diagnosis import share_sentence
 from tuner.profile.metrics import Counters
 from tuner.profile.without_counters import compile_instrumented, count_variants
 from tuner.select.total_time import ShapeTimes
@@ -41,6 +42,8 @@ class Judged:
     shapes: tuple[ShapeTimes, ...] = ()
     before_variant: str = ""
     after_variant: str = ""
+    share_of_ceiling: float | None = None  # The new side's.
+    what_is_left: str = ""  # That share in words, with the limit that binds.
     changes: tuple[FigureChange, ...] = ()
     worst_line: WorstLine | None = None
     warnings: tuple[str, ...] = ()
@@ -177,6 +180,7 @@ def verdict_of(bouts: Sequence[Bout], kernel: str, against: str, gpu: str, warni
         warnings=tuple(dict.fromkeys(warnings)),
     )
     for before, after in (bout.profiles for bout in bouts if bout.profiles):
+        judged = replace(judged, share_of_ceiling=after.share_of_ceiling, what_is_left=share_sentence(after))
         judged = replace(judged, changes=figure_changes(before, after), worst_line=worst_line(after))
     return judged
 

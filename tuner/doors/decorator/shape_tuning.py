@@ -175,7 +175,8 @@ def _any_passes(testbed: Testbed, variants: Sequence[Variant]) -> bool:
     """Whether one passes the further cases. Nothing is stored, since a failure may be the case's fault."""
     compiled = {variant: testbed.compile(variant) for variant in variants}
     session, problem = testbed.session, testbed.problem
-    session.prepare(testbed.workload, problem, testbed.seed, testbed.checks().result(), testbed.warm_cache)
+    session.expect(testbed.workload, problem, testbed.seed, testbed.checks().result(), testbed.warm_cache)
+    session.prepare()
     for variant, future in compiled.items():
         try:
             session.check_edge_cases(variant, binary_of(future), problem, testbed.seed)

@@ -1,8 +1,10 @@
 """A launch as the watcher describes it. watcher/launch.c is the other side."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
-from tuner.errors import TunerError
+from tuner.errors import TunerError, shorten
 from tuner.model.plan import Dim3
 
 _COOPERATIVE, _CLUSTER, _CARVEOUT = 2, 4, 14  # Of CUlaunchAttributeID.
@@ -10,6 +12,14 @@ _COOPERATIVE, _CLUSTER, _CARVEOUT = 2, 4, 14  # Of CUlaunchAttributeID.
 
 class Unreplayable(TunerError):
     """The message goes on from "NAME cannot be replayed, since"."""
+
+
+@contextmanager
+def explaining_unreplayable(kernel: str) -> Iterator[None]:
+    try:
+        yield
+    except Unreplayable as error:
+        raise TunerError(f"{shorten(kernel, 200)} cannot be replayed, since {error}.") from error
 
 
 class PointerWord(NamedTuple):

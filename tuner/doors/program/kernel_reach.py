@@ -10,6 +10,7 @@ from tuner.compile.cpp.literals import code_tokens
 from tuner.compile.cpp.places import Place
 from tuner.compile.cpp.tokens import WORD, directives
 from tuner.doors.program.definitions import global_functions
+from tuner.doors.program.settings import plain_name
 
 
 class KernelReach:
@@ -73,3 +74,9 @@ class KernelReach:
         tail = "/" + posixpath.normpath(name).replace("../", "")
         fitting = [file for file in self._texts if f"/{file}".endswith(tail)]
         return max(fitting, key=lambda file: len(os.path.commonpath([file, includer])), default=None)
+
+
+def function_in(texts: Mapping[str, str], typed: str) -> str:
+    """The kernel's whole plain name, if the sources define just one that fits what the user typed."""
+    defined = KernelReach(texts, plain_name(typed)).names
+    return min(defined) if len(defined) == 1 else plain_name(typed)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tuner.doors.program.running import USUAL_TIMEOUT_S
 from tuner.errors import BadInput, unknown
 from tuner.model.expr import Value
 from tuner.text import read_text
@@ -14,6 +15,7 @@ from tuner.workspace import PathLike
 
 Knobs = Sequence[str] | Mapping[str, Sequence[Value]]
 
+NO_BUILD = "true"
 _FIELDS = {"knob": "knobs", "rule": "rules"}  # Of the options whose names differ.
 _TEXTS = ("kernel", "run", "build")
 _LISTS = ("rules", "compare")
@@ -33,6 +35,14 @@ class ProgramSettings:
     compare: Sequence[str] = ()
     timeout: float | None = None
     root: Path = Path()
+
+    @property
+    def build_command(self) -> str:
+        return NO_BUILD if self.build is None else self.build
+
+    @property
+    def timeout_s(self) -> float:
+        return USUAL_TIMEOUT_S if self.timeout is None else self.timeout
 
 
 def program_settings(

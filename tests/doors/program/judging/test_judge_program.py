@@ -70,6 +70,28 @@ def test_the_verdicts_are_of_all_calls_and_the_old_side_runs_only_for_the_first(
     assert [step for step in steps.seen if "old side" in step or "Recording" in step] == []
 
 
+def test_with_tune_each_side_has_its_best_knobs(committed, cli):
+    committed()
+    edit(SOURCE, "EACH = 1", "EACH = 2")  # A gain that tuning the old side gives too.
+    before = state()
+    judged = cli(*COMMAND, "--tune", "--knob", "EACH=1,2", "--no-profile", "--json").json
+    assert (judged["verdict"], judged["before_variant"], judged["after_variant"]) == ("same", "EACH=2", "EACH=2")
+    assert (state(), Path("results").exists(), Path("kernels").exists()) == (before, False, False)
+    assert "NOWHERE" in cli(*COMMAND, "--tune", "--knob", "NOWHERE=1,2", status=2).err
+
+
+def test_with_tune_the_edit_may_add_a_knob_and_is_still_held_to_the_old_answer(committed):
+    committed(TWICE, X + ONE_SIZE)
+    edit(SOURCE, "__global__", "const int COST = 1000;\n__global__")
+    edit(SOURCE, "spend(1000)", "spend(COST)")
+    options = {"tune": True, "knobs": {"COST": [500, 1000]}, "rules": ["COST > 0"]}
+    judged = judge(**options)
+    assert (judged.verdict, judged.before_variant, judged.after_variant) == ("faster", "", "COST=500")
+    assert "The old side lacks 1 of the knobs." in judged.warnings
+    edit(SOURCE, "2 * x", "3 * x")
+    assert judge(**options).verdict == "wrong"
+
+
 def test_cheats_are_wrong(committed, monkeypatch):
     monkeypatch.setenv("EMULATOR_NEW_MODULES", "1")
     source = TWICE.replace("const float* x", "float* x").replace("__global__", "// Here.\n__global__")

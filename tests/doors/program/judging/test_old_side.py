@@ -8,7 +8,7 @@ from support.repositories import commit_all, git
 
 from tuner.doors.program.build_farm import BuildFarm
 from tuner.doors.program.judging.kept import MOST_KEPT, kept_for
-from tuner.doors.program.judging.old_tree import old_tree
+from tuner.doors.program.judging.side_tree import old_tree
 from tuner.errors import TunerError
 
 
@@ -31,7 +31,7 @@ def test_a_revision_has_its_own_files_and_todays_data():
     git("add", "app/added.cu")
     with (
         old_tree(Path("app"), "HEAD") as tree,
-        BuildFarm(tree.root, "./run.sh", 1, 60, [], revise=tree.revise) as farm,
+        BuildFarm(tree.root, "./run.sh", 1, 60, [], revise=tree.revised) as farm,
         farm.built({}, "./run.sh", exact=True) as copy,
     ):
         files = {str(path.relative_to(copy.root)): path.read_text() for path in copy.root.rglob("*") if path.is_file()}

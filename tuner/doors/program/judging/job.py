@@ -1,15 +1,16 @@
 """One verdict on a program: building and running the working tree, and holding its calls against the old side's."""
 
 import tempfile
+from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tuner.device.group import GpuAddress
 from tuner.device.replies import Failure
 from tuner.doors.program.build_farm import BuildFailed, BuildFarm
 from tuner.doors.program.capture_folder import is_capture
-from tuner.doors.program.description import Unreplayable
+from tuner.doors.program.description import explaining_unreplayable
 from tuner.doors.program.judging.bouts import Bouts
 from tuner.doors.program.judging.kept import kept_for
 from tuner.doors.program.judging.old_capture import captured_call, same_launch
@@ -21,8 +22,8 @@ from tuner.doors.program.judging.old_program import (
     may_have_other_data,
     require_same_inputs,
 )
-from tuner.doors.program.judging.old_tree import OldTree, old_tree
-from tuner.doors.program.running import USUAL_TIMEOUT_S, Command, on_the_gpu
+from tuner.doors.program.judging.side_tree import SideTree, old_tree
+from tuner.doors.program.running import Command, on_the_gpu
 from tuner.doors.program.settings import ProgramSettings
 from tuner.doors.program.source_tree import source_files
 from tuner.doors.program.tuning.comparison import Comparison
@@ -30,7 +31,6 @@ from tuner.doors.program.tuning.inputs import FirstInputs
 from tuner.doors.program.tuning.program import AtLaunch, Program, ProgramFailed
 from tuner.doors.program.tuning.reference import RecordedCall, Reference
 from tuner.doors.program.tuning.traced_run import TracedRun
-from tuner.errors import TunerError, shorten
 from tuner.measure.listener import Listener
 from tuner.measure.workers import open_workers
 from tuner.model.program_source import ProgramSource
@@ -38,7 +38,8 @@ from tuner.model.status import Status
 from tuner.search.judging import Bout, Judged, verdict_of, verdict_on
 from tuner.workspace import Workspace
 
-_NO_BUILD = "true"
+# From the new side and the old to the same with their best knobs. It may write to the folder.
+Tune = Callable[[SideTree, SideTree, Path], tuple[SideTree, SideTree]]
 
 
 def judge_program(
@@ -49,38 +50,25 @@ def judge_program(
     profile: bool,
     fresh: bool,
     listener: Listener,
+    tune: Tune | None = None,
 ) -> Judged:
     comparison = Comparison(False, settings.tolerance, tuple(settings.compare), source_files(settings.root))
-    with ExitStack() as stack:
+    with ExitStack() as stack, explaining_unreplayable(settings.kernel):
         job = _Job(settings, comparison, workspace, device, listener, stack)
-        old: RecordedCall | OldTree
+        new = SideTree(settings.root.resolve(), "")
         if is_capture(against):
-            old = captured_call(Path(against), settings.kernel, comparison)
-        else:
-            old = stack.enter_context(old_tree(settings.root, against))
-            against = old.label
-            job.warnings += old.warnings
-        workers = stack.enter_context(open_workers([GpuAddress(device)], None, listener.note))
-        workers.start()  # While the new side is built.
-        try:
-            new, root = job.built_new_side()
-            gpu = workers.gpus.lock()
-            workers.gpus.lead.close()  # The program may need all of the GPU.
-            bouts = Bouts(workers, gpu, workspace, root, profile, listener)
-            if isinstance(old, OldTree):
-                held = job.against_a_tree(new, old, bouts, fresh)
-            else:
-                held = job.against_a_capture(new, old, bouts)
-        except Failure as failure:
-            return verdict_on(failure, settings.kernel, against, job.warnings)
-        except Unreplayable as error:
-            raise TunerError(f"{shorten(settings.kernel, 200)} cannot be replayed, since {error}.") from error
-        return verdict_of(held, settings.kernel, against, gpu.name, job.warnings)
+            return job.verdict(new, captured_call(Path(against), settings.kernel, comparison), against, profile, fresh)
+        old = stack.enter_context(old_tree(settings.root, against))
+        if tune:
+            new, old = tune(new, old, job.temporary_folder())
+        job.warnings += [*old.warnings, *new.warnings]
+        judged = job.verdict(new, old, old.label, profile, fresh)
+        return replace(judged, before_variant=str(old.knobs), after_variant=str(new.knobs))
 
 
 @dataclass
 class _Job:
-    """Its methods raise Failure if the new side is wrong. What they make lasts as long as `stack`."""
+    """Its private methods raise Failure if the new side is wrong. What they make lasts as long as `stack`."""
 
     settings: ProgramSettings
     comparison: Comparison
@@ -90,23 +78,43 @@ class _Job:
     stack: ExitStack
     warnings: list[str] = field(default_factory=list)
 
-    def built_new_side(self) -> tuple[Program, Path]:
+    def verdict(self, tree: SideTree, old: RecordedCall | SideTree, against: str, profile: bool, fresh: bool) -> Judged:
+        kernel = self.settings.kernel
+        workers = self.stack.enter_context(open_workers([GpuAddress(self.device)], None, self.listener.note))
+        workers.start()  # While the new side is built.
+        try:
+            new, root = self._built_new_side(tree)
+            gpu = workers.gpus.lock()
+            workers.gpus.lead.close()  # The program may need all of the GPU.
+            bouts = Bouts(workers, gpu, self.workspace, root, profile, self.listener)
+            if isinstance(old, SideTree):
+                held = self._against_a_tree(new, old, bouts, fresh)
+            else:
+                held = self._against_a_capture(new, old, bouts)
+        except Failure as failure:
+            return verdict_on(failure, kernel, against, self.warnings)
+        return verdict_of(held, kernel, against, gpu.name, self.warnings)
+
+    def temporary_folder(self) -> Path:
+        return Path(self.stack.enter_context(tempfile.TemporaryDirectory(prefix="tuner-", ignore_cleanup_errors=True)))
+
+    def _built_new_side(self, tree: SideTree) -> tuple[Program, Path]:
         """With the root of its copy."""
         self.listener.step("Building the new side")
-        folder = self.stack.enter_context(tempfile.TemporaryDirectory(prefix="tuner-", ignore_cleanup_errors=True))
-        program = self._program(self._farm(OldTree(self.settings.root, "")), Path(folder))
+        folder = self.temporary_folder()
+        program = self._program(tree, self._farm(tree), folder)
         try:
             with program.farm.built({}, program.build, exact=True) as copy:
                 return program, copy.root
         except BuildFailed as error:
             raise Failure(Status.COMPILE_ERROR, str(error)) from error
 
-    def against_a_capture(self, new: Program, recorded: RecordedCall, bouts: Bouts) -> list[Bout]:
+    def _against_a_capture(self, new: Program, recorded: RecordedCall, bouts: Bouts) -> list[Bout]:
         run = self._run(new, None)
         return bouts.hold(run, [(recorded, same_launch(run, recorded))], recorded)
 
-    def against_a_tree(self, new: Program, tree: OldTree, bouts: Bouts, fresh: bool) -> list[Bout]:
-        settings = self.settings
+    def _against_a_tree(self, new: Program, tree: SideTree, bouts: Bouts, fresh: bool) -> list[Bout]:
+        settings = tree.moved(self.settings)
         farm = self._farm(tree)
         asked = [settings.kernel, settings.run, settings.tolerance, list(settings.compare)]
         kept = self.stack.enter_context(
@@ -115,7 +123,7 @@ class _Job:
         if fresh:
             kept.clear()
         old = OldProgram(
-            self._program(farm, kept.folder), kept, settings.kernel, self.comparison, self.device, self.listener
+            self._program(tree, farm, kept.folder), kept, settings.kernel, self.comparison, self.device, self.listener
         )
         runs = old.runs()
         new.usual_lines = runs.command_lines
@@ -142,30 +150,17 @@ class _Job:
         self.warnings += compare_runs(run, reference, self.comparison)
         return held
 
-    def _farm(self, tree: OldTree) -> BuildFarm:
-        leave_out = [path.absolute() for path in (*self.workspace.folders, self.workspace.database)]
-        build = self._moved(self._build, tree.root)
-        return self.stack.enter_context(BuildFarm(tree.root, build, 1, self._timeout_s, leave_out, revise=tree.revise))
+    def _farm(self, tree: SideTree) -> BuildFarm:
+        own = tree.moved(self.settings)
+        farm = BuildFarm(tree.root, own.build_command, 1, own.timeout_s, self.workspace.outputs, revise=tree.revised)
+        return self.stack.enter_context(farm)
 
-    def _program(self, farm: BuildFarm, folder: Path) -> Program:
-        root = farm.snapshot.tree.root
-        build = self._moved(self._build, root)
-        run = Command(self._moved(self.settings.run, root), self._timeout_s, environment=on_the_gpu(self.device))
-        program = Program(farm, ProgramSource({}, ()), build, run, folder)
+    def _program(self, tree: SideTree, farm: BuildFarm, folder: Path) -> Program:
+        own = tree.moved(self.settings)
+        run = Command(own.run, own.timeout_s, environment=on_the_gpu(self.device))
+        program = Program(farm, ProgramSource({}, ()), own.build_command, run, folder)
         program.turns.most_programs = 1
         return program
-
-    def _moved(self, command: str, root: Path) -> str:
-        """Its paths into the working tree lead into `root` instead."""
-        return command.replace(str(self.settings.root.resolve()), str(root.resolve()))
-
-    @property
-    def _build(self) -> str:
-        return _NO_BUILD if self.settings.build is None else self.settings.build
-
-    @property
-    def _timeout_s(self) -> float:
-        return USUAL_TIMEOUT_S if self.settings.timeout is None else self.settings.timeout
 
     def _run(self, new: Program, at_launch: AtLaunch | None) -> TracedRun:
         self.listener.step("Running the new side")

@@ -4,7 +4,7 @@ import contextlib
 import resource
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,9 +15,11 @@ from tuner.digest import digest
 from tuner.doors.program import cubins, names
 from tuner.doors.program.build_farm import BuildFarm, free_memory
 from tuner.doors.program.capture_folder import CUBIN
-from tuner.doors.program.knob_options import with_values
+from tuner.doors.program.description import explaining_unreplayable
+from tuner.doors.program.knob_options import KnobOption, with_values
 from tuner.doors.program.register_cap import REGISTER_CAP
-from tuner.doors.program.running import Command
+from tuner.doors.program.running import Command, on_the_gpu
+from tuner.doors.program.tree_copy import Tree
 from tuner.doors.program.tuning.builds import ProgramBuilds
 from tuner.doors.program.tuning.calls import CallRule, function_of, passed_along, read_elsewhere
 from tuner.doors.program.tuning.comparison import Comparison
@@ -60,6 +62,7 @@ class ProgramJob:
     build: str
     run: Command
     source: ProgramSource
+    knobs: Sequence[KnobOption]
     space: Space
     plain_space: Space  # Less what has more static shared memory than a target with no `a` allows.
     are_knobs_found: bool
@@ -67,6 +70,8 @@ class ProgramJob:
     search: SearchOptions
     measuring: Measuring
     command: str  # That repeats the job.
+    revise: Callable[[Tree], Tree] | None = None  # Turns the tree into the version that is tuned.
+    leave_out: Sequence[Path] = ()  # Of the copies, beside the workspace's own outputs.
 
 
 @contextlib.contextmanager
@@ -75,15 +80,16 @@ def tuned_in_its_program(
 ) -> Iterator[tuple[Winner, Verdict]]:
     """The winner's results are open until this ends, and nothing of the copies or the recordings is left then."""
     original = job.space.complete({})
-    with contextlib.ExitStack() as stack:
+    job = replace(job, run=replace(job.run, environment=on_the_gpu(gpus[0].index)))
+    with contextlib.ExitStack() as stack, explaining_unreplayable(job.name):
         workers = stack.enter_context(open_workers(gpus, jobs, listener.note))
         gpu = workers.gpus.lock()
         gpu_bytes = workers.gpus.lead.free_memory()
         workers.gpus.each(lambda session: session.close())  # The program may need all of the GPU.
-        leave_out = [*workspace.folders, workspace.database]
+        leave_out = [*workspace.outputs, *job.leave_out]
         build = with_values(job.build, original.values)
         farm = stack.enter_context(
-            BuildFarm(job.root, build, workers.pool.jobs, job.run.timeout_s, leave_out, gpu.arch.capability)
+            BuildFarm(job.root, build, workers.pool.jobs, job.run.timeout_s, leave_out, gpu.arch.capability, job.revise)
         )
         _require_unchanged(job.source, farm)
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tuner-", ignore_cleanup_errors=True)))
