@@ -1,9 +1,11 @@
 """Judging an edit: is the kernel still right, and is it really faster?"""
 
 import os
+from contextlib import ExitStack
 from dataclasses import replace
 
 from tuner.api import choose
+from tuner.device.group import GpuAddress
 from tuner.device.replies import Failure
 from tuner.doors.program.capture_folder import is_capture
 from tuner.doors.program.settings import Knobs, program_settings
@@ -12,6 +14,7 @@ from tuner.doors.template.template import Template
 from tuner.errors import BadInput, TunerError
 from tuner.measure.listener import Listener
 from tuner.measure.testbed import Testbed, open_testbed
+from tuner.measure.workers import open_workers
 from tuner.model.command_line import command_line, problem_option
 from tuner.model.kernel import Kernel
 from tuner.model.space import Variant
@@ -21,6 +24,8 @@ from tuner.search.request import Measuring, Request, SearchOptions
 from tuner.select.named import check_variant_names, named_variant, variants_on
 from tuner.select.target import for_installed_nvrtc
 from tuner.workspace import PathLike, Workspace
+
+_JOBS = 4  # Each side is compiled as it is, and with counters.
 
 
 def judge(
@@ -79,13 +84,17 @@ def judge(
         raise BadInput("--tune chooses each side's variant, so it cannot go with --variant.")
     edited = _template(kernel, place)
     choose.require_driver("judging needs a GPU")
-    with old_version(edited, against) as old:
+    with ExitStack() as stack:
+        workers = stack.enter_context(open_workers([GpuAddress(device or 0)], None if tune else _JOBS, listener.note))
+        workers.start()  # While the old side is read.
+        old = stack.enter_context(old_version(edited, against))
         new, warnings = held_to(old, edited)
         before = for_installed_nvrtc(old.kernel)
         for side in (new, before):
             check_variant_names(side, [variant or "default"])
         sizes = choose.one_problem(new, size, problem)
-        with open_testbed(new.workload(), sizes, place, device, listener=listener, warm_cache=warm_cache) as testbed:
+        opening = open_testbed(new.workload(), sizes, place, listener=listener, warm_cache=warm_cache, started=workers)
+        with opening as testbed:
             spelt = {"against": against, "variant": variant, "tune": tune, "budget": budget, "warm-cache": warm_cache}
             command = command_line("judge", new, options=problem_option(new, testbed.problem) | spelt)
             testbeds = replace(testbed, workload=before.workload()), testbed
