@@ -9,7 +9,7 @@ import typer.main
 from tests.docs.pages import DOCS, blocks, section
 from tuner.api.capture import Captured
 from tuner.cli.main import app
-from tuner.doors.program.running import USUAL_TIMEOUT_S
+from tuner.doors.program.settings import USUAL_TIMEOUT_S
 
 ADD_ONE = Captured(  # From an H200.
     path=Path("results/captures/add_one"), name="add_one", launch=1, grid=(65536, 1, 1), block=(128, 1, 1),

@@ -103,6 +103,29 @@ def test_an_export_has_the_selection_unless_a_problem_or_a_variant_is_named(resu
     )
 
 
+def test_the_limit_is_measured_once_and_its_problems_do_not_pass_for_tuned_ones(crossing, cli):
+    edit(crossing / "crossing.cu", "9192", "25000")  # Now they cross at 6,000, and halfway is 2,048.
+    for _ in range(2):
+        (selection,) = tuner.tune(crossing, typical=True, settings="method=light,heavy", **QUICK).selections
+        assert len(query("SELECT * FROM crossovers")) == 2
+    limit = int(selection.table[0].rule.removeprefix("size <= "))
+    assert 6000 / 1.25 < limit < 6000 * 1.25
+    assert sorted(query("SELECT problem FROM setups")) == [("size=16384",), ("size=256",)]
+    tuner.export(crossing, format="results", output="all.jsonl")
+    cli("import", "all.jsonl", "--workspace", "other")
+    for workspace in (".", "other"):
+        function = tuner.load(crossing, workspace=workspace)
+        assert [function.variant_for(size=size) for size in (limit, limit + 1)] == ["method=light", "method=heavy"]
+    tuner.tune(crossing, typical=True, settings="method=light,heavy", fresh=True, **QUICK)
+    assert len(query("SELECT * FROM crossovers")) == 4
+
+
+def test_a_variant_that_is_wrong_only_between_the_tuned_sizes_is_barred(crossing):
+    edit(crossing / "crossing.cu", "in[i] + 1;", "in[i] + 1 + (method == light && size == 2048);")
+    tuner.tune(crossing, typical=True, **QUICK)
+    assert tuner.load(crossing).variants == ("method=heavy", "method=middle")
+
+
 def test_load_chooses_by_each_calls_size(result, monkeypatch):
     function = tuner.load("./crossing")
     assert (function.variant, function.variants) == ("method=heavy", ("method=heavy", "method=light"))
@@ -160,7 +183,7 @@ def test_the_report_says_where_they_cross_and_what_one_alone_would_lose(result):
 def test_each_architecture_has_its_own_selection_and_another_gpu_the_first(result, monkeypatch):
     monkeypatch.setenv("EMULATOR_ARCH", "sm_80")
     tuner.tune("./crossing", size="64,16384", settings="method=middle,heavy", **QUICK)
-    of_ampere = dict.fromkeys(EXPECTED, "heavy") | {1: "middle", 64: "middle"}
+    of_ampere = {size: "middle" if size < 2392 else "heavy" for size in EXPECTED}
     assert who_runs("kernels/crossing.cuh", gpu=(8, 0, 2, 99 << 10)) == of_ampere
     header = tuner.export("./crossing", arch="sm_90,sm_80")
     for major, expected in ((9, EXPECTED), (8, of_ampere), (12, EXPECTED)):

@@ -15,7 +15,8 @@ from tuner.doors.program.picking import ONLY_IN_GRAPHS, Pick, Picker
 from tuner.doors.program.private_copy import rebuilt
 from tuner.doors.program.proof import Proved, Prover
 from tuner.doors.program.recording import Build, Recording, record
-from tuner.doors.program.running import USUAL_TIMEOUT_S, Command
+from tuner.doors.program.running import Command
+from tuner.doors.program.settings import USUAL_TIMEOUT_S
 from tuner.doors.program.survey import tally_launches
 from tuner.errors import BadInput, shorten
 from tuner.measure.listener import Listener

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from tuner.api import choose
-from tuner.doors.program.running import USUAL_TIMEOUT_S
+from tuner.doors.program.settings import USUAL_TIMEOUT_S
 from tuner.errors import BadInput, TunerError
 from tuner.measure.listener import Listener
 from tuner.measure.testbed import Testbed, open_testbed

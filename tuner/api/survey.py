@@ -5,7 +5,8 @@ from pathlib import Path
 
 from tuner.api import choose
 from tuner.api.caller import CallerListener
-from tuner.doors.program.running import USUAL_TIMEOUT_S, Command
+from tuner.doors.program.running import Command
+from tuner.doors.program.settings import USUAL_TIMEOUT_S
 from tuner.doors.program.survey import survey_program
 from tuner.errors import BadInput
 from tuner.measure.listener import Listener

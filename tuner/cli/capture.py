@@ -55,7 +55,7 @@ def command(
 
 def seconds(timeout: float | None) -> float:
     """The default is looked up only now, since its module is too slow to import for `--help`."""
-    from tuner.doors.program.running import USUAL_TIMEOUT_S
+    from tuner.doors.program.settings import USUAL_TIMEOUT_S
 
     return USUAL_TIMEOUT_S if timeout is None else timeout
 

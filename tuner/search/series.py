@@ -8,11 +8,13 @@ from dataclasses import dataclass, field, replace
 from tuner.device.group import GpuAddress
 from tuner.measure.listener import Listener
 from tuner.measure.testbed import Testbed, open_testbed
+from tuner.measure.workers import Workers, open_workers
 from tuner.model.command_line import command_line, problem_option
 from tuner.model.kernel import Kernel
 from tuner.model.problem import Problem
 from tuner.model.space import Space, Variant
 from tuner.model.tunable import Tunable
+from tuner.search.crossovers import problem_for, time_unstored
 from tuner.search.replay import replay
 from tuner.search.request import Request
 from tuner.search.run import TuningRun, Winner
@@ -21,8 +23,10 @@ from tuner.select.by_size import SizeSelection, TunedProblem, contenders, untime
 from tuner.select.checked import STORED_ONLY, CheckedResults
 from tuner.select.known import KnownResults
 from tuner.select.objective import TIME
+from tuner.select.selection import Question
 from tuner.store.database import Database
 from tuner.store.findings import Findings
+from tuner.store.records import Crossover
 from tuner.verify.rechecks import time_together
 from tuner.workspace import Workspace
 
@@ -90,6 +94,7 @@ class Series:
     _requests: dict[Task, Request] = field(default_factory=dict, init=False)  # For a task's second finals.
     _measured: Counter[Task] = field(default_factory=Counter, init=False)
     _to_compare: list[tuple[Problem, list[Variant]]] = field(default_factory=list, init=False)
+    _crossovers_are_due: bool = field(default=False, init=False)
 
     @property
     def kernel(self) -> Tunable:
@@ -97,13 +102,18 @@ class Series:
 
     @property
     def is_done(self) -> bool:
-        return len(self._winners) == len(self.tasks) and not self._to_compare
+        return len(self._winners) == len(self.tasks) and not (self._to_compare or self._crossovers_are_due)
 
     def advance(self, gpus: Sequence[GpuAddress], jobs: int | None, hears: WinnerListener) -> None:
-        """Tunes the next problem, or after the last, times the others' winners at one."""
+        """Tunes the next problem. After the last, it times the others' winners at one, and in the end between them."""
         if waiting := [task for task in self.tasks if task not in self._winners]:
             self._tune(min(waiting, key=self._distance), gpus, jobs, hears)
             self._to_compare = self._still_to_compare() if len(waiting) == 1 and self._selects else []
+            self._crossovers_are_due = len(waiting) == 1 and self._selects
+            return
+        if not self._to_compare:
+            self._crossovers_are_due = False
+            self._find_crossovers(gpus, jobs)
             return
         problem, variants = self._to_compare.pop()
         options = problem_option(self.kernel, problem) | {"warm-cache": self._request.measuring.warm_cache}
@@ -184,16 +194,49 @@ class Series:
             missing = [(one, untimed(one, variants, self._request.search.fresh)) for one in tuned]
             return [(one.problem, [one.winner, *others]) for one, others in missing if others]
 
+    def _find_crossovers(self, gpus: Sequence[GpuAddress], jobs: int | None) -> None:
+        asked = set[Question]()
+        with open_workers(gpus, jobs, self.listener.note) as workers:
+            while questions := self._open_questions(asked):
+                asked.update(questions)
+                for question, below in questions.items():
+                    self._answer(question, below, workers)
+
+    def _open_questions(self, asked: set[Question]) -> dict[Question, Winner]:
+        """Each with the winner of the problem below it."""
+        winners = {one.results.problem: one for one in self._winners.values()}
+        with self.selection() as found:
+            questions = found[1].selection.questions if found else ()
+        return {one: winners[one.below] for one in questions if one not in asked}
+
+    def _answer(self, question: Question, below: Winner, workers: Workers) -> None:
+        """A variant that fails there is run again on the record, so that the fault bars it."""
+        assert isinstance(self.kernel, Kernel)
+        if (problem := problem_for(self.kernel, question)) is None:
+            return
+        self.listener.step(f"Finding where two variants cross, at {problem.label(self.kernel.dimensions)}")
+        with self._testbed(problem.values, None, None, workers) as testbed:
+            trials = time_unstored(testbed, question)
+            if not all(trial.ok for trial in trials):
+                self._to_compare.append((problem, list(question.variants)))
+            elif trials[1:] and not any(trial.disturbed for trial in trials):
+                first, second = trials
+                ratio = first.time_ns / second.time_ns
+                found = Crossover(first.variant, second.variant, str(question.problem), ratio, below.trial.run)
+                testbed.database.add(below.results.id, [found])
+
     def _admits(self, variant: Variant) -> bool:
         return any(variant in task.request.space for task in self.tasks)
 
     def _testbed(
-        self, given: dict[str, int], gpus: Sequence[GpuAddress], jobs: int | None
+        self, given: dict[str, int], gpus: Sequence[GpuAddress] | None, jobs: int | None, started: Workers | None = None
     ) -> AbstractContextManager[Testbed]:
         assert isinstance(self.kernel, Kernel)
         seed = self._request.search.seed
         warm_cache = self._request.measuring.warm_cache
-        return open_testbed(self.kernel.workload(), given, self.workspace, gpus, jobs, seed, self.listener, warm_cache)
+        listener = Listener() if started else self.listener  # Each of many short timings would say the same.
+        workload = self.kernel.workload()
+        return open_testbed(workload, given, self.workspace, gpus, jobs, seed, listener, warm_cache, started)
 
     @contextmanager
     def _problems(self) -> Iterator[tuple[KnownResults, list[TunedProblem]]]:
@@ -202,4 +245,6 @@ class Series:
             stored = {(results.recorded, results.id): results for results in known.results}
             winners = {(one.results.recorded, one.results.id): one for one in self._winners.values()}
             found = [(stored[key], winner) for key, winner in winners.items()]
-            yield known, [TunedProblem(own, winner.variant, winner.trial, own.target.arch) for own, winner in found]
+            tuned = [TunedProblem(own, winner.variant, winner.trial, own.target.arch) for own, winner in found]
+            fresh = self._request.search.fresh
+            yield known, [replace(one, crossovers_since=one.trial.run if fresh else 0) for one in tuned]

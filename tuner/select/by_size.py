@@ -14,8 +14,8 @@ from tuner.select.best import Best, Match, SelectionRow
 from tuner.select.known import KnownResults
 from tuner.select.leaders import may_run, winner
 from tuner.select.objective import TIME
-from tuner.select.selection import Selection, fewest, select
-from tuner.store.records import Stage, Trial
+from tuner.select.selection import Question, Selection, fewest, select
+from tuner.store.records import Crossover, Stage, Trial
 from tuner.store.results import Results, Target
 
 
@@ -29,6 +29,7 @@ class TunedProblem:
     arch: Arch | None  # Which they must all fit.
     match: Match = "gpu"
     from_search: tuple[Variant, ...] = ()  # For these, the search's short timing stands in where there is no other.
+    crossovers_since: int = 0  # Those of earlier runs do not count.
 
     @property
     def problem(self) -> Problem:
@@ -62,6 +63,17 @@ class TunedProblem:
     def slowdowns(self) -> dict[Variant, float]:
         least = min(ratio for _, ratio in self.rivals.values())
         return {variant: ratio / least for variant, (_, ratio) in self.rivals.items()}
+
+    @cached_property
+    def crossovers(self) -> dict[tuple[str, str, str], Crossover]:
+        """The latest of each, by its variants and its problem."""
+        stored = self.results.database.all(Crossover, self.results.id)
+        return {(one.variant, one.rival, one.problem): one for one in stored if one.run >= self.crossovers_since}
+
+    def answer(self, question: Question) -> float | None:
+        variant, rival = question.variants
+        found = self.crossovers.get((str(variant), str(rival), str(question.problem)))
+        return found.ratio if found and 0 < found.ratio < math.inf else None
 
     def best(self, variant: Variant) -> Best:
         return Best.measured(self.results, variant, self.rivals[variant][0], self.match)
@@ -141,14 +153,18 @@ class SizeSelection:
         def slowdowns(problems: Sequence[TunedProblem]) -> dict[Problem, dict[Variant, float]]:
             return {one.problem: {v: loss for v, loss in one.slowdowns.items() if may(v)} for one in problems}
 
+        def answer(question: Question) -> float | None:
+            return next(one for one in kept if one.problem == question.below).answer(question)
+
         # The default problem keeps its own winner, which `tune` names, unless that takes one more variant.
         own = {one.problem: {one.winner: 1.0} for one in kept if one.problem == kernel.problem() and may(one.winner)}
         rows = slowdowns(kept)
-        uncapped = min(select(rows | own, observable), select(rows, observable), key=lambda one: len(one.variants))
+        both = (select(one, observable, None, answer) for one in (rows | own, rows))
+        uncapped = min(both, key=lambda one: len(one.variants))
         if most is None or len(uncapped.variants) <= most:
             return cls(kernel, kept, uncapped, admits)
         kept = with_search_times(kept)
-        return cls(kernel, kept, select(slowdowns(kept), observable, most), admits)
+        return cls(kernel, kept, select(slowdowns(kept), observable, most, answer), admits)
 
     @classmethod
     def of_several(

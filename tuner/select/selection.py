@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import combinations, pairwise
 from operator import or_
+from statistics import geometric_mean
+from typing import NamedTuple
 
 from tuner.model.expr import Expr
 from tuner.model.problem import Dimension, Problem
@@ -14,9 +16,21 @@ from tuner.model.space import Variant
 WITHIN = 1.03  # Of a problem's best time. A smaller gain is not worth another variant's code and compile.
 _MOST_COMPARISONS = 100_000  # Of sets times problems, which take a tenth of a second. Past that, sets grow greedily.
 _CUT_BITS = 6  # A cut keeps this many at least, so rounding it to KiB, MiB or GiB moves it by 3% at most.
+_NARROW = 1.25  # Where two variants cross is known well enough within this ratio.
 
 # Each variant's time over the best at that problem. A variant is absent where it has no time.
 Slowdowns = Mapping[Problem, Mapping[Variant, float]]
+
+
+class Question(NamedTuple):
+    """Which of two variants is the faster at a problem between two tuned ones."""
+
+    below: Problem  # The tuned one that the first variant serves.
+    variants: tuple[Variant, Variant]
+    problem: Problem
+
+
+Answers = Callable[[Question], float | None]  # The first variant's time over the second's, if that is known.
 
 
 @dataclass(frozen=True, order=True)
@@ -64,6 +78,7 @@ class Selection:
     """From any problem to a variant. Exactly one branch holds for each."""
 
     branches: tuple[Branch, ...]
+    questions: tuple[Question, ...] = ()  # Their answers would move the cuts between the branches.
 
     @property
     def variants(self) -> tuple[Variant, ...]:
@@ -78,7 +93,9 @@ class Selection:
         return next((variant for variant in nearest if not refusal(variant, problem)), nearest[0])
 
 
-def select(slowdowns: Slowdowns, dimensions: Sequence[str], most: int | None = None) -> Selection:
+def select(
+    slowdowns: Slowdowns, dimensions: Sequence[str], most: int | None = None, answers: Answers = lambda _: None
+) -> Selection:
     """With at `most` so many variants. The problems must differ in `dimensions`, which the rules may use."""
     chosen = fewest(list(slowdowns.values()), most)
     served = {
@@ -91,7 +108,9 @@ def select(slowdowns: Slowdowns, dimensions: Sequence[str], most: int | None = N
         by_nearness = sorted(served, key=lambda other: min(map(other.distance, branch.problems)))
         return replace(branch, variants=tuple(dict.fromkeys([*branch.variants, *map(served.__getitem__, by_nearness)])))
 
-    return Selection(tuple(map(with_the_others, _branches(served, tuple(map(Range, dimensions))))))
+    cutter = _Cutter(answers)
+    branches = _branches(served, tuple(map(Range, dimensions)), cutter)
+    return Selection(tuple(map(with_the_others, branches)), tuple(cutter.unanswered))
 
 
 def fewest(rows: Sequence[Mapping[Variant, float]], most: int | None = None) -> tuple[Variant, ...]:
@@ -136,8 +155,34 @@ def _undominated(rows: Sequence[Mapping[Variant, float]]) -> list[Variant]:
     return kept
 
 
-def _branches(served: Mapping[Problem, Variant], ranges: tuple[Range, ...]) -> list[Branch]:
-    """Cuts the widest gap between the problems in the middle, both by ratio, until each part has one variant."""
+@dataclass
+class _Cutter:
+    """Halves a gap for as long as there are answers, and keeps the questions that have none."""
+
+    answers: Answers
+    unanswered: list[Question] = field(default_factory=list)
+
+    def cut(self, served: Mapping[Problem, Variant], name: str, low: int, high: int) -> int:
+        """Only problems that face each other across the gap, and are alike otherwise, can say where to cut it."""
+        facing = ((one, _moved(one, name, high)) for one in served if one.values[name] == low)
+        pairs = {one: (served[one], served[far]) for one, far in facing if served.get(far, served[one]) != served[one]}
+        while (cut := _between(low, high)) > low and pairs and high > _NARROW * low:
+            questions = (Question(one, pair, _moved(one, name, cut)) for one, pair in pairs.items())
+            ratios = {question: self.answers(question) for question in questions}
+            self.unanswered += [question for question, ratio in ratios.items() if ratio is None]
+            ratio = geometric_mean([ratio or 1 for ratio in ratios.values()])
+            if None in ratios.values() or 1 / WITHIN <= ratio <= WITHIN:
+                break
+            low, high = (cut, high) if ratio < 1 else (low, cut)
+        return cut
+
+
+def _moved(problem: Problem, name: str, value: int) -> Problem:
+    return Problem(tuple((problem.values | {name: value}).items()))
+
+
+def _branches(served: Mapping[Problem, Variant], ranges: tuple[Range, ...], cutter: _Cutter) -> list[Branch]:
+    """Cuts the gap between the problems that is the widest by ratio, until each part has one variant."""
     if len(variants := set(served.values())) == 1:
         return [Branch(ranges, tuple(served), tuple(variants))]
     gaps = (
@@ -146,11 +191,12 @@ def _branches(served: Mapping[Problem, Variant], ranges: tuple[Range, ...]) -> l
         for low, high in pairwise(sorted({problem.values[one.name] for problem in served}))
     )
     axis, low, high = max(gaps, key=lambda gap: gap[2] / max(gap[1], 1))
-    whole, cut = ranges[axis], _between(low, high)
+    whole, cut = ranges[axis], cutter.cut(served, ranges[axis].name, low, high)
     below, above = (
         _branches(
             {one: variant for one, variant in served.items() if part.above < one.values[part.name] <= part.up_to},
             _with(ranges, axis, part),
+            cutter,
         )
         for part in (replace(whole, up_to=cut), replace(whole, above=cut))
     )

@@ -24,6 +24,7 @@ from tuner.store.lines import Origin, SourceLine, read_lines
 from tuner.store.records import (
     Alignment,
     Baseline,
+    Crossover,
     Energy,
     ImportedLaunch,
     Measurement,
@@ -69,11 +70,10 @@ _TABLES: dict[type, str] = {
     Baseline: "baselines",
     Transfer: "transfers",
     Alignment: "alignments",
+    Crossover: "crossovers",
     WorkloadFile: "workload_files",
 }
-_Record = TypeVar(
-    "_Record", Setup, Run, Trial, Profile, Energy, Score, Baseline, Transfer, Alignment, WorkloadFile, ImportedLaunch
-)
+_Record = TypeVar("_Record", bound=Setup | Run | Trial | Measurement | ImportedLaunch)
 
 
 def _encode(record: Measurement | ImportedLaunch) -> dict[str, object]:

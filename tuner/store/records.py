@@ -224,6 +224,17 @@ class Alignment:
 
 
 @dataclass(frozen=True)
+class Crossover:
+    """Two variants of a selection, timed in turns at a problem between this setup's and a larger tuned one."""
+
+    variant: str
+    rival: str
+    problem: str
+    ratio: float  # Its time over the rival's.
+    run: int = 0
+
+
+@dataclass(frozen=True)
 class WorkloadFile:
     """A file that the workload read or imported in a run. Other contents make that run's results stale."""
 
@@ -232,7 +243,7 @@ class WorkloadFile:
     run: int = 0
 
 
-Measurement = Profile | Energy | Score | Baseline | Transfer | Alignment | WorkloadFile
+Measurement = Profile | Energy | Score | Baseline | Transfer | Alignment | Crossover | WorkloadFile
 MEASUREMENTS: dict[str, Any] = {
     "profile": Profile,
     "energy": Energy,
@@ -240,6 +251,7 @@ MEASUREMENTS: dict[str, Any] = {
     "baseline": Baseline,
     "transfer": Transfer,
     "alignment": Alignment,
+    "crossover": Crossover,
     "workload_file": WorkloadFile,
 }
 

@@ -15,10 +15,10 @@ from typing import Literal
 
 from tuner.doors.program.process_tree import ProcessTree
 from tuner.doors.program.records import WatchedProcess, watched_processes
+from tuner.doors.program.settings import USUAL_TIMEOUT_S
 from tuner.doors.program.watcher_library import watcher_library
 from tuner.errors import BadInput, TunerError, shorten
 
-USUAL_TIMEOUT_S = 600.0
 _INJECTION = "CUDA_INJECTION64_PATH"
 _GRACE_S = 2.0  # After it is asked to end, and before it is killed.
 _POLL_S = 0.02

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tuner.doors.program.running import USUAL_TIMEOUT_S
 from tuner.errors import BadInput, unknown
 from tuner.model.expr import Value
 from tuner.text import read_text
@@ -15,6 +14,7 @@ from tuner.workspace import PathLike
 
 Knobs = Sequence[str] | Mapping[str, Sequence[Value]]
 
+USUAL_TIMEOUT_S = 600.0
 NO_BUILD = "true"
 _FIELDS = {"knob": "knobs", "rule": "rules"}  # Of the options whose names differ.
 _TEXTS = ("kernel", "run", "build")
