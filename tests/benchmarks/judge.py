@@ -73,9 +73,11 @@ def rates(verdicts="100"):
 
 
 def seconds_of(*command):
+    """It prints the command's lines, each with its moment."""
     start = time.monotonic()
-    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    print(done.stdout)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        for line in process.stdout:
+            print(f"{time.monotonic() - start:4.1f} s  {line}", end="", flush=True)
     return time.monotonic() - start
 
 
