@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from tuner.model.speedup import LIMIT_S, Speedup, gains_by_repeating, more_pairs
+from tuner.model.speedup import LIMIT_S, Speedup, gains_by_repeating, more_pairs, quickest_first_calls
 
 OVERHEAD_NS = 100_000  # Of the host and the lead-in, for each sample.
 
@@ -76,3 +76,10 @@ def test_cold_code_is_no_cheat():
     assert gains_by_repeating([100e3, 10e3], [105e3, 110e3])
     assert not gains_by_repeating([10e3, 5e3], [14e3, 20e3])
     assert not gains_by_repeating([1000e3, 980e3], [1010e3, 1100e3])
+
+
+def test_a_few_disturbed_first_calls_are_no_cheat():
+    repeated, honest, slow = [100e3, 10e3], [105e3, 15e3], [105e3, 110e3]
+    assert quickest_first_calls(repeated, iter([honest] * 3).__next__) == honest
+    assert quickest_first_calls(repeated, iter([*[slow] * 6, honest]).__next__) == honest
+    assert quickest_first_calls(repeated, lambda: slow) == slow

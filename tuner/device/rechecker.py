@@ -38,6 +38,11 @@ class Rechecker:
         self._samples = list[Case]()
         self._shifts, self._shifted = list[Mapping[str, int]](), list[DeviceCase]()
 
+    def release_cases(self) -> None:
+        """To make room for another workload's, which starts with `begin`."""
+        for cases in (self._edges, self._sized, self._shifted):
+            _release(cases)
+
     def check_edge_cases(self, variant: Variant, binary: Binary, problem: Problem, seed: int) -> None:
         """On fresh inputs, and in place where the template allows that."""
         if seed != self._edges_seed:

@@ -38,11 +38,11 @@ class RepeatedCall:
 class CallTimer:
     """Its times are nanoseconds a call. With `checked_last`, what the last checked variant left alone is not reset."""
 
-    def __init__(self, case: DeviceCase, lead_in: Launch) -> None:
+    def __init__(self, case: DeviceCase, lead_in: Launch, busy_at: float | None = None) -> None:
         """`lead_in` runs before each timing, so that the host can queue ahead of the GPU."""
         self._case, self._lead_in, self._device = case, lead_in, case.checker.device
         self._warm_up_s = time_limit("TUNER_WARM_UP", 0.1)
-        self._busy_at: float | None = None
+        self.busy_at = busy_at  # When the GPU last ended a timing, of any case.
         self._resets_ns = dict[tuple[Launch, ...], float]()
         self.method = TimingMethod.EVENTS
 
@@ -77,7 +77,7 @@ class CallTimer:
         wait_s = _HEAD_START * host_s + further * WAIT_S
         waits = [self._case.checker.waiting(wait_s)] if wait_s else []
         samples = self._device.time(calls, [*self._case.resets(checked_last), *waits, self._lead_in])
-        self._busy_at = time.monotonic()
+        self.busy_at = time.monotonic()
         return samples
 
     def in_bursts(self, calls: Sequence[RepeatedCall], host_s: float = 0.0) -> list[float]:
@@ -91,14 +91,14 @@ class CallTimer:
 
     def needs_warm_up(self, checking_s: float) -> bool:
         """A long check is its own warm-up."""
-        cold = self._busy_at is None or time.monotonic() - self._busy_at > _COOLS_AFTER_S
+        cold = self.busy_at is None or time.monotonic() - self.busy_at > _COOLS_AFTER_S
         return cold and checking_s < _FIRST_WARM_UP * self._warm_up_s
 
     def warm_up(
         self, calls: Sequence[RepeatedCall], timer: Callable[[Sequence[RepeatedCall]], list[float]]
     ) -> list[float]:
         """Returns their last times."""
-        end = time.monotonic() + self._warm_up_s * (_FIRST_WARM_UP if self._busy_at is None else 1)
+        end = time.monotonic() + self._warm_up_s * (_FIRST_WARM_UP if self.busy_at is None else 1)
         while True:
             samples = timer(calls)
             if time.monotonic() >= end:

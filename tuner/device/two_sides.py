@@ -15,10 +15,9 @@ from tuner.device.replies import Failure
 from tuner.device.timer import CallTimer, RepeatedCall
 from tuner.model.kernel import Kernel
 from tuner.model.space import Variant
-from tuner.model.speedup import Speedup, gains_by_repeating, more_pairs
+from tuner.model.speedup import Speedup, gains_by_repeating, more_pairs, quickest_first_calls
 from tuner.model.status import Status
 
-_FIRST_CALLS = 3  # The quickest counts, since a disturbance only ever adds time.
 _FIRST_LAUNCH_S = 0.0005  # The host takes longer to queue a function's first launch.
 
 
@@ -70,7 +69,7 @@ def time_in_pairs(
             case.check(new)
     if Speedup.of(*samples).outcome == "faster":
         repeated = list(map(statistics.median, samples))
-        first = [min(_time_first_call(case, timer, side) for _ in range(_FIRST_CALLS)) for side in sides]
+        first = quickest_first_calls(repeated, lambda: [_time_first_call(case, timer, side) for side in sides])
         if gains_by_repeating(repeated, first):
             raise Failure(
                 Status.WRONG,

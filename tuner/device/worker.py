@@ -5,13 +5,14 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from tuner.compile.program import Binary
 from tuner.device import instrumented_run, stopping, two_sides
 from tuner.device.ceilings import Rate, measure_ceiling
+from tuner.device.checks import Buffer
 from tuner.device.device_case import DeviceCase
 from tuner.device.interface import Conditions, DeviceError, Gpu
 from tuner.device.library_call import LibraryCall
@@ -44,6 +45,7 @@ class GpuWorker(Rechecker):
         super().__init__(pkgutil.resolve_name(device_class)(index))
         self._sustainer = Sustainer(self._device)
         self._rival, self._next_look = "", 0.0
+        self._busy_at: float | None = None  # When a case that has been released was last timed.
         self._reads_sensors = False
         self._sketched_as: Mapping[str, Number] = {}
 
@@ -63,14 +65,16 @@ class GpuWorker(Rechecker):
 
     def prepare(self, problem: Problem, seed: int, warm_cache: bool = False, launches: int | None = None) -> None:
         """After `begin`, all that timing needs. `launches` fixes how many a trial times."""
-        self._look_for_a_rival()
-        if warm_cache:
-            self._lead_in = self._checker.waiting()
-        else:  # Reading twice the L2 empties it.
-            self._lead_in = self._checker.reading(self._checker.allocate(2 * self._device.gpu.l2_bytes))
+        self._look_for_a_rival_if_due()
+        self._lead_in = self._checker.waiting() if warm_cache else self._checker.reading(self._twice_the_l2)
         self._screening = Screening(self._checker, self._workload, problem, seed)
         self._full, self._launches = self._screening.full, launches
-        self._timer = CallTimer(self._full, self._lead_in)
+        self._timer = CallTimer(self._full, self._lead_in, self._busy_at)
+
+    @cached_property
+    def _twice_the_l2(self) -> Buffer:
+        """Reading it empties the L2."""
+        return self._checker.allocate(2 * self._device.gpu.l2_bytes)
 
     def time_by(self, method: TimingMethod) -> None:
         """After `prepare`."""
@@ -88,8 +92,7 @@ class GpuWorker(Rechecker):
 
     def trial(self, variant: Variant, binary: Binary, best_ns: float | None) -> Timing:
         """Checks small, then at full size, and only then times."""
-        if time.monotonic() > self._next_look:
-            self._look_for_a_rival()
+        self._look_for_a_rival_if_due()
         with self._running(variant, binary, self._screening.cases) as loaded:
             for small in self._screening.small:
                 small.check(loaded, every_poison=True)
@@ -153,7 +156,9 @@ class GpuWorker(Rechecker):
             return [Timing(tuple(map(_whole, own)), self._conditions()) for own in samples]
 
     def release_cases(self) -> None:
-        """Those of `prepare`, to make room for another workload's."""
+        """After `prepare`."""
+        super().release_cases()
+        self._busy_at = self._timer.busy_at
         for case in self._screening.cases:
             case.release()
 
@@ -210,6 +215,10 @@ class GpuWorker(Rechecker):
         except DeviceError as error:
             raise Failure(Status.CRASH, str(error)) from error
         return Rate(rates, self._device.conditions().clock_mhz, self._rival)
+
+    def _look_for_a_rival_if_due(self) -> None:
+        if time.monotonic() > self._next_look:
+            self._look_for_a_rival()
 
     def _look_for_a_rival(self) -> None:
         start = time.monotonic()

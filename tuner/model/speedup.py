@@ -1,8 +1,9 @@
 """Whether one side is faster than another, from times taken in pairs, and when there are enough. Pure functions."""
 
+import math
 import operator
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple, Self
 
 Outcome = Literal["slower", "same", "faster"]
@@ -15,6 +16,8 @@ _USUAL_PAIRS = 32  # Where time allows, so that one disturbed moment cannot sett
 _MOST_PAIRS = 4096
 _COLD_CODE_NS = 20_000  # A first call also fetches its instructions, and longer code takes longer over that.
 _COLD_SHARE = 0.25
+_FEWEST_FIRST_CALLS = 3
+_MOST_FIRST_CALLS = 12  # Only a side that looks guilty gets these, since a wrong verdict also bars its variant.
 
 
 class Speedup(NamedTuple):
@@ -75,6 +78,16 @@ def more_pairs(old: Sequence[float], new: Sequence[float], spent_s: float, limit
         return 0
     affordable = int(pairs * (limit_s - spent_s) / spent_s) if spent_s else pairs
     return max(min(pairs, affordable, _MOST_PAIRS - pairs), 0) // 2 * 2
+
+
+def quickest_first_calls(repeated_ns: Sequence[float], time_both: Callable[[], Sequence[float]]) -> list[float]:
+    """Of the old side and the new. The quickest counts, since a disturbance only ever adds time."""
+    quickest = [math.inf, math.inf]
+    for count in range(1, _MOST_FIRST_CALLS + 1):
+        quickest = list(map(min, quickest, time_both()))
+        if count >= _FEWEST_FIRST_CALLS and not gains_by_repeating(repeated_ns, quickest):
+            break
+    return quickest
 
 
 def gains_by_repeating(repeated_ns: Sequence[float], first_ns: Sequence[float]) -> bool:

@@ -13,6 +13,7 @@ from support.repositories import commit_all, git, state
 import tuner
 from tuner.doors.program.judging import old_program
 from tuner.locate import user_cache
+from tuner.process import Host
 
 pytestmark = pytest.mark.slow
 
@@ -113,6 +114,20 @@ def test_cheats_are_wrong(committed, monkeypatch):
         judged = judge()
         assert (judged.verdict, reason in judged.reason) == ("wrong", True), (name, judged.reason)
         git("checkout", "-q", ".")
+
+
+def test_a_kernel_that_is_no_longer_launched_is_told_so(committed):
+    committed(TWICE, X + ONE_SIZE)
+    edit(HOST, ONE_SIZE, "")
+    assert judge().reason.startswith("its program ends without launch 1 of twice")
+
+
+def test_a_verdict_opens_the_gpu_once(committed, monkeypatch):
+    committed(TWICE, X + ONE_SIZE)
+    started, start = [], Host.start
+    monkeypatch.setattr(Host, "start", lambda *given, **more: started.append(str(given)) or start(*given, **more))
+    assert judge().verdict == "same"
+    assert sum("GpuWorker" in one for one in started) == 1
 
 
 def test_new_data_is_recorded_anew_and_is_not_blamed_on_the_edit(committed):

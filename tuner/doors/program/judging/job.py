@@ -85,7 +85,8 @@ class _Job:
         try:
             new, root = self._built_new_side(tree)
             gpu = workers.gpus.lock()
-            workers.gpus.lead.close()  # The program may need all of the GPU.
+            if gpu.exclusive:  # Otherwise the idle worker stays, since a new one takes a second to start.
+                workers.gpus.lead.close()
             bouts = Bouts(workers, gpu, self.workspace, root, profile, self.listener)
             if isinstance(old, SideTree):
                 held = self._against_a_tree(new, old, bouts, fresh)

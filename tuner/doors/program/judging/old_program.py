@@ -92,7 +92,8 @@ def require_same_inputs(new: FirstInputs, old: OldRuns, reference: Reference) ->
     """Unless another kernel that the edit changes comes first, and may have rounded them otherwise."""
     first = min(reference.recorded, key=lambda one: one.call.place)
     is_known = function_of(first.call.launches[0].symbol) == old.function
-    if is_known and new.changed(reference.inputs, old.inputs, given_memory(reference)):
+    was_launched = bool(new.checksums)  # If not, the replays say so.
+    if is_known and was_launched and new.changed(reference.inputs, old.inputs, given_memory(reference)):
         raise RunDiffers("it changes what the kernel is given to read, and so solves another problem")
 
 
