@@ -204,6 +204,18 @@ def test_nor_can_it_change_a_constant_that_the_workload_reads():
     assert (judged.verdict, "FACTOR" in judged.warnings[0]) == ("wrong", True)
 
 
+@pytest.mark.slow
+def test_nor_its_data():
+    edit(WORKLOAD, "np.float32(3)", "np.load(__file__.replace('workload.py', 'factor.npy'))")
+    np.save("edited/factor.npy", np.float32(3))
+    commit_all()
+    assert judge().warnings == ()
+    np.save("edited/factor.npy", np.float32(4))
+    edit(SOURCE, "3 * in[i];", "4 * in[i];")
+    judged = judge()
+    assert (judged.verdict, judged.warnings[0][:31]) == ("wrong", "The workload's data has changed")
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

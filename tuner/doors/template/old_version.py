@@ -13,6 +13,7 @@ from tuner.doors.template.build import build_kernel
 from tuner.doors.template.catalog import read_template
 from tuner.doors.template.template import Template
 from tuner.errors import BadInput
+from tuner.model.data_files import contents_digests
 from tuner.model.kernel import Kernel
 from tuner.revision import Revision
 
@@ -127,6 +128,9 @@ def _edits_to_the_answer(old: Kernel, new: Kernel) -> Iterator[str]:
         now = new.folder / path.name
         if not now.is_file() or path.read_bytes() != now.read_bytes():
             yield path.name
+    old_data, new_data = old.data_files(), new.data_files()
+    if contents_digests(old_data - new_data) != contents_digests(new_data - old_data):
+        yield "The workload's data"
     theirs = {one.name: one for one in old.arguments}
     for one in new.arguments:
         for field in _OF_THE_ANSWER:
