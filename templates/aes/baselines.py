@@ -25,8 +25,16 @@ def baselines(job: Job) -> Values:
     }
     if platform.machine() in MASKS:
         instructions, environment = MASKS[platform.machine()]
-        found[f"OpenSSL without {instructions}, one core"] = {"function": _openssl, "environment": environment}
+        name = f"OpenSSL without {instructions}{_method(job)}, one core"
+        found[name] = {"function": _openssl, "environment": environment}
     return found
+
+
+def _method(job: Job) -> str:
+    """On x86-64, OpenSSL has Käsper and Schwabe's bitsliced code for CTR and CBC decryption, but not for ECB."""
+    if platform.machine() != "x86_64":
+        return ""
+    return " (vector permutes)" if job.mode == "ecb" else " (bitsliced)"
 
 
 def _openssl(job: Job, inputs: Values) -> Values:
