@@ -15,11 +15,13 @@ from tuner.model.arguments import Kind
 from tuner.model.kernel import Kernel
 from tuner.model.problem import parse_size
 from tuner.outputs.writer import writer_for
+from tuner.runtime.arguments import host_bytes
 from tuner.runtime.chunks import Chunks, Pace, stream_of
 from tuner.runtime.files import open_sink, open_source
 from tuner.runtime.loading import load_variant
 from tuner.runtime.pipeline import pump
 from tuner.runtime.values import file_of, read_values, split_arguments
+from tuner.runtime.whole_file import WholeCall
 from tuner.select.query import VariantQuery
 from tuner.store.database import Database
 from tuner.store.records import Transfer
@@ -62,9 +64,11 @@ def run(
     place = Workspace.at(workspace)
     loaded = choose.admitting(choose.template_to_run(kernel, place), require, constant_time, allow_timing_leaks)
     hears = listener or Listener()
-    cut = stream_of(loaded).dimension
+    stream = stream_of(loaded)
+    if stream.whole and streams is not None:
+        raise BadInput(f"{loaded.name} takes its input in one call, so --streams has nothing to set.")
     given = arguments if isinstance(arguments, Mapping) else split_arguments(loaded, choose.as_list(arguments))
-    values, dimensions = _sort_out(loaded, read_values(loaded, given), choose.one_problem(loaded, None, problem), cut)
+    values, dimensions = _sort_out(loaded, read_values(loaded, given), choose.one_problem(loaded, None, problem))
     for name, text in given.items():
         if isinstance(text, str) and text.startswith("@") and file_of(text).resolve() == Path(destination).resolve():
             raise BadInput(f"The output would replace the file that holds {name}. Name another.")
@@ -78,43 +82,52 @@ def run(
         query = VariantQuery(variant, loaded.problem(dimensions))
         tuned = load_variant(loaded, query, place, device, start_opening(device), hears.note, hears)
         pace = replace(_tuned_pace(loaded, place, tuned.gpu), **changes)
-        chunks = Chunks(tuned.launcher, dimensions, pace.chunk_bytes)
-        if reader.size:
+        chunks = None if stream.whole else Chunks(tuned.launcher, dimensions, pace.chunk_bytes)
+        if chunks and reader.size:
             chunks.plan(reader.size % chunks.in_bytes or chunks.in_bytes)
+
+        def report(done: int) -> None:
+            hears.streamed(done, reader.size)
+
         hears.step(f"Running {loaded.name}")
-        hears.streamed(0, reader.size)
+        report(0)
         start = time.monotonic()
-        sizes = pump(
-            chunks,
-            values,
-            pace.streams,
-            verify,
-            reader.read,
-            write,
-            lambda done: hears.streamed(done, reader.size),
-        )
-    return Ran(*sizes, time.monotonic() - start, tuned.variant, chunks.in_bytes, pace.streams)
+        if chunks:
+            sizes = pump(chunks, values, pace.streams, verify, reader.read, write, report)
+            pace = replace(pace, chunk_bytes=chunks.in_bytes)
+        else:
+            size, output = WholeCall(tuned.launcher, dimensions, values).run(reader, pace.chunk_bytes, verify, report)
+            write(memoryview(output))
+            sizes = size, len(output)
+            pace = replace(pace, streams=1)
+    return Ran(*sizes, time.monotonic() - start, tuned.variant, pace.chunk_bytes, pace.streams)
 
 
 def _sort_out(
-    kernel: Kernel, given: dict[str, Any], dimensions: dict[str, int], cut: str
+    kernel: Kernel, given: dict[str, Any], dimensions: dict[str, int]
 ) -> tuple[dict[str, Any], dict[str, int]]:
-    """The host and scalar arguments, and every dimension but the one that the input's length sets."""
+    """The values of the arguments, and every dimension but those that the inputs' lengths set."""
+    stream = stream_of(kernel)
+    cut = stream.dimension
+    arrays = {one.name: host_bytes(one, given.get(one.name, b"")).tobytes() for one in stream.other_inputs}
+    given = {name: value for name, value in given.items() if name not in arrays}
+    of_arrays = {name for one in stream.other_inputs for name in one.count.names}
     sizes = {argument.name: argument.dimension for argument in kernel.of_kind(Kind.DIMENSION)}
     needed = kernel.given_on_host
     dimensions = dimensions | {sizes[name]: value for name, value in given.items() if name in sizes}
     if cut in dimensions or given.keys() - sizes.keys() - {argument.name for argument in needed}:
-        names = [*(argument.name for argument in needed), *(name for name in sizes if sizes[name] != cut)]
+        names = [*(argument.name for argument in needed), *arrays, *(name for name in sizes if sizes[name] != cut)]
         raise BadInput(
             f"{kernel.name} takes only these: {', '.join(names) or 'none'}. Its {cut} follows from the input."
         )
     missing = [argument for argument in needed if argument.name not in given]
     forms = {a.name: "@FILE" if a.secret else "HEX" if a.kind.is_array else "N" for a in missing}
-    forms |= {n: "N" for n, d in sizes.items() if d not in (cut, *dimensions) and _scales(kernel, d)}
+    forms |= {n: "N" for n, d in sizes.items() if d not in (cut, *dimensions, *of_arrays) and _scales(kernel, d)}
     if forms:
         raise BadInput(f"{kernel.name} needs {' '.join(f'--arg {name}={form}' for name, form in forms.items())}")
-    others = {name: value for name, value in kernel.problem(dimensions).items if name != cut}
-    return {argument.name: given[argument.name] for argument in needed}, others
+    from_lengths = {cut, *of_arrays} - dimensions.keys()
+    others = {name: value for name, value in kernel.problem(dimensions).items if name not in from_lengths}
+    return {argument.name: given[argument.name] for argument in needed} | arrays, others
 
 
 def _scales(kernel: Kernel, name: str) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tuner.api import choose
 from tuner.api.load import start_opening
 from tuner.doors.template.catalog import DEFAULT_KERNEL
-from tuner.errors import TunerError
+from tuner.errors import BadInput, TunerError
 from tuner.measure.baselines import time_cpu
 from tuner.measure.listener import Listener
 from tuner.measure.testbed import Testbed, open_testbed
@@ -66,7 +66,8 @@ def tune_transfer(
     """With the best known variant. `run` then uses the fastest pace."""
     loaded = choose.admitting(choose.kernel(kernel), require, constant_time, allow_timing_leaks)
     loaded = for_installed_nvrtc(loaded)
-    stream_of(loaded)
+    if stream_of(loaded).whole:
+        raise BadInput(f"{loaded.name} takes its input in one call, so --transfer has no chunks or streams to tune.")
     given = choose.one_problem(loaded, size, problem)
     choose.require_driver("timing transfers needs a GPU")
     with open_testbed(loaded.workload(), given, Workspace.at(workspace), device, None, seed, listener) as testbed:

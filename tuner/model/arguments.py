@@ -128,3 +128,5 @@ class Stream:
     output: Argument
     dimension: str
     step: Expr
+    whole: bool = False  # The chunks are only gathered, and one call takes them all.
+    other_inputs: tuple[Argument, ...] = ()  # Of such a call. They are given as arguments.

@@ -18,7 +18,9 @@ _PRINTABLE = r"[ -~\t\r\n]"
 
 def split_arguments(kernel: Kernel, texts: Sequence[str]) -> dict[str, str]:
     """Of NAME=VALUE or NAME=@FILE."""
-    arguments, found = {a.name: a for a in kernel.arguments if not a.kind.on_device}, {}
+    other_inputs = kernel.stream.other_inputs if kernel.stream else ()
+    arguments = {a.name: a for a in kernel.arguments if not a.kind.on_device or a in other_inputs}
+    found = {}
     for text in texts:
         name, _, value = (part.strip() for part in text.partition("="))
         if name not in arguments or not value:
@@ -42,6 +44,8 @@ def read_values(kernel: Kernel, given: Mapping[str, Any]) -> dict[str, Any]:
         text = given.get(argument.name)
         if isinstance(text, str) and argument.kind.in_host_memory:
             values[argument.name] = _bytes(argument, text, kernel.bytes_of(argument, kernel.problem()))
+        elif isinstance(text, str) and argument.kind.on_device:
+            values[argument.name] = _bytes_of_any_length(argument, text)
         elif isinstance(text, str):
             values[argument.name] = _number(
                 argument, decode(_read(argument, text), UNICODE) if text.startswith("@") else text
@@ -87,6 +91,16 @@ def _bytes(argument: Argument, text: str, size: int) -> bytes:
             f"It needs {2 * size} hex digits, as `openssl rand -hex {size}` writes, or {size} raw bytes."
         )
     return raw[:size]
+
+
+def _bytes_of_any_length(argument: Argument, text: str) -> bytes:
+    """With no length to tell hex from raw bytes by, a file is taken as it is."""
+    if text.startswith("@"):
+        return _read(argument, text)
+    try:
+        return bytes.fromhex(re.sub(r"^0[xX]|:", "", text.strip()))
+    except ValueError:
+        raise BadInput(f"{argument.name} must be pairs of hex digits, or @FILE for a file's bytes.") from None
 
 
 def _is_text(raw: bytes) -> bool:

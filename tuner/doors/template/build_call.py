@@ -7,7 +7,7 @@ from tuner.doors.template.mistakes import Mistake, applies, distinct, expression
 from tuner.errors import BadInput, shorten
 from tuner.model.arguments import Argument, Derived, Kind, Stream
 from tuner.model.elements import ElementType
-from tuner.model.expr import Expr, Scope, product
+from tuner.model.expr import Expr, Scope, constant, product
 from tuner.model.kernel import Kernel
 
 
@@ -123,8 +123,8 @@ def build_stream(
         return None, ""
     with under("stream"):
         if table.refused is not None:
-            if needless := table.model_fields_set & {"dimension", "step"}:
-                raise Mistake((min(needless),), "a stream that is `refused` has no dimension and no step.")
+            if needless := table.model_fields_set & {"dimension", "step", "whole"}:
+                raise Mistake((min(needless),), "a stream that is `refused` has no dimension, no step and no `whole`.")
             if not table.refused.strip():
                 raise Mistake(("refused",), "give the reason.")
             return None, table.refused.strip() if applies(table, constants) else ""
@@ -133,12 +133,26 @@ def build_stream(
         if not applies(table, constants):
             return None, ""
         cut = known(table.dimension, sizes, "dimension")
+        if table.whole:
+            return _whole_stream(table, cut, arguments), ""
         arrays = sorted((a for a in arguments if a.kind.on_device), key=lambda array: array.kind.is_written)
         kinds = [array.kind for array in arrays]
         if kinds != [Kind.INPUT, Kind.OUTPUT] or any(cut not in array.count.names for array in arrays):
             raise BadInput(f"it takes a kernel with one input and one output, both of which grow with {cut}.")
         others = [size for size in sizes if size != cut]
         return Stream(arrays[0], arrays[1], cut, expression(table.step, constants, others)), ""
+
+
+def _whole_stream(table: schema.StreamTable, length: str, arguments: tuple[Argument, ...]) -> Stream:
+    if "step" in table.model_fields_set:
+        raise Mistake(("step",), "a stream that is `whole` is not cut, so it has no step.")
+    inputs = [one for one in arguments if one.kind is Kind.INPUT]
+    growing = [one for one in inputs if length in one.count.names]
+    written = [one for one in arguments if one.kind.is_written]
+    if len(growing) != 1 or [one.kind for one in written] != [Kind.OUTPUT] or written[0].error_if_zero:
+        raise BadInput(f"`whole` takes a kernel with one output, and one input that grows with {length}.")
+    others = tuple(one for one in inputs if one is not growing[0])
+    return Stream(growing[0], written[0], length, constant(1), whole=True, other_inputs=others)
 
 
 def build_derived(file: schema.TemplateFile, constants: Scope, arguments: tuple[Argument, ...]) -> tuple[Derived, ...]:

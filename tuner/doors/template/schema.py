@@ -214,6 +214,7 @@ class StreamTable(Conditional):
 
     dimension: Identifier | None = None
     step: Expression = 1
+    whole: bool = False
     refused: str | None = None
 
 
