@@ -31,7 +31,13 @@ LEADERS = 40  # Trials kept of a search at another problem than the default. The
 BARE = "--no-profile --no-energy --no-baselines"
 GCM = [name for name in builtin_kernels() if "gcm" in name]
 GCM_FIRST = ["aes128-gcm", "aes128-gcm-batch", "aes128-gcm-decrypt"]  # The others start from their leaders.
-RELATIVES = [name for name in builtin_kernels() if name not in HEADLINE + GCM]
+# Their few variants are tried whole. ParallelHash's problem gives the leaves and the root like shares of the time.
+SMALL_SPACES = {
+    "parallelhash128": " --problem size=16MiB,block_length=32KiB",
+    "aes128-chain": "",
+    "parallelhash256": " --problem size=16MiB,block_length=32KiB",
+}
+RELATIVES = [name for name in builtin_kernels() if name not in [*HEADLINE, *GCM, *SMALL_SPACES]]
 WITH_HYBRID = ("ctr", "keystream", "ecb")  # It is slow to compile, and its best split differs from kernel to kernel.
 AT_EVERY_SIZE = ["aes128-ctr", "reduce", "rmsnorm"]
 TABLE_7 = "profile aes128-search tezcan2021-1 tezcan2021-2 tezcan2021-3 best --problem keys=1Gi"
@@ -49,6 +55,7 @@ STEPS = [
     f"tune aes128-gcm-decrypt --budget 12s {BARE}",
     *(f"tune {name} --budget 8s {BARE}" for name in GCM if name not in GCM_FIRST),
     *(f"tune {name} --budget {7 if name.endswith(WITH_HYBRID) else 3}s {BARE}" for name in RELATIVES),
+    *(f"tune {name}{problem} {BARE}" for name, problem in SMALL_SPACES.items()),
 ]
 BESIDE = [  # The side-by-side section needs only their times. They start from the main GPU's leaders, as a user's do.
     "tune aes128-ctr",

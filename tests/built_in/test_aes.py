@@ -1,6 +1,7 @@
 """The AES template's real source on the emulator, against published vectors and OpenSSL."""
 
 import random
+import re
 import shutil
 
 import numpy as np
@@ -17,7 +18,7 @@ from tuner.locate import shipped
 
 pytestmark = pytest.mark.usefixtures("thin_guards")
 
-KERNELS = [name for name in builtin_kernels() if name.startswith("aes") and "gcm" not in name]
+KERNELS = [name for name in builtin_kernels() if name.startswith("aes") and not re.search("gcm|chain", name)]
 QUICK = ("aes192-ecb",)
 
 

@@ -60,7 +60,12 @@ def test_tagged_variants_of_the_ciphers_do_not_leak(checker, name, given, tag):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "sizes"), [("sha3-256", [{"length": 64}, {"length": 141}]), ("shake128-mixed", [{"size": 400}])]
+    ("name", "sizes"),
+    [
+        ("sha3-256", [{"length": 64}, {"length": 141}]),
+        ("shake128-mixed", [{"size": 400}]),
+        ("parallelhash128", [{"size": 600, "block_length": block, "customization_length": 5} for block in (344, 201)]),
+    ],
 )
 def test_the_hashes_do_not_leak(checker, name, sizes):
     kernel = load_kernel(name)
@@ -72,6 +77,9 @@ def test_the_hashes_do_not_leak(checker, name, sizes):
     ("name", "safe", "leaky"),
     [
         ("aes128-ecb", ["tezcan2021"], ["classic", "naive"]),
+        pytest.param(
+            "aes128-chain", ["default", "slice_bytes=4", "tomoiaga-computed"], ["tomoiaga-sbox"], marks=pytest.mark.slow
+        ),
         pytest.param(
             "aes128-ctr",
             ["default", "method=hybrid_shared", "method=bytewise,sbox=computed"],

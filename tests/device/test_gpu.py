@@ -35,7 +35,8 @@ def test_every_knob_value_is_right(name, checker):
     problem = "count=4Ki" if name.startswith("sha") else "keys=64Ki" if "search" in name else "size=1MiB"
     problem += ",size=1MiB" if name.endswith("mixed") else ""
     problem += ",length=1409" if "batch" in name else ""
-    problem = "rows=64" if name == "rmsnorm" else problem
+    problem += ",block_length=4KiB" if name.startswith("parallelhash") else ""
+    problem = {"rmsnorm": "rows=64", "aes128-chain": "steps=100"}.get(name, problem)
     rows = tuner.bench(name, *map(str, fitting), problem=problem, baselines=False)
     assert [(row.variant, row.reason) for row in rows if row.throughput is None] == []
 

@@ -186,3 +186,9 @@ def test_the_pages_that_the_code_names_exist():
     named = {name for path in sources for name in re.findall(r"docs/([\w-]+\.md)", path.read_text(errors="replace"))}
     assert named
     assert named <= {page.name for page in PAGES}
+
+
+@pytest.mark.slow
+def test_the_guide_to_parallelhash_runs(run_python):
+    guide = run_python(section(DOCS / "cryptography.md", "ParallelHash"))
+    assert (len(guide["digest"]), len(guide["other"])) == (32, 64)

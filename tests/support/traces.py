@@ -18,7 +18,7 @@ TAGS = ("constant-time", "timing-safe")  # In the order of trace.cpp's hashes.
 # With no optimisation, every branch and access of the source is there to see.
 TRACED = ["-O0", "-fno-sanitize=alignment", "-fsanitize-coverage=trace-pc", "-fsanitize=kernel-address"]
 TRACED += ["--param=asan-instrumentation-with-call-threshold=0", "--param=asan-stack=0", "--param=asan-globals=0"]
-SMALL = {"size": 96, "sector_size": 40, "length": 64, "count": 2, "digest_length": 180}
+SMALL = {"size": 96, "sector_size": 40, "length": 64, "count": 2, "digest_length": 180, "steps": 2}
 
 
 @functools.cache

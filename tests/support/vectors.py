@@ -86,3 +86,41 @@ def sha3_vectors(bits, shake, mixed, **_):
         inputs = {"messages": b"".join(messages), "offsets": np.cumsum([0, *map(len, messages)], dtype=np.uint64)}
         sizes = {"size": len(inputs["messages"]), "length": len(messages[0]), "digest_length": len(digests[0])}
         yield sizes | {"count": len(batch)}, inputs, {"digests": b"".join(digests)}
+
+
+# NIST's "ParallelHash_samples.pdf", from its Cryptographic Standards and Guidelines: (B, S, the digest) by strength.
+_PARALLELHASH_SAMPLES = {
+    128: [
+        (8, b"", "ba8dc1d1d979331d3f813603c67f72609ab5e44b94a0b8f9af46514454a2b4f5"),
+        (8, b"Parallel Data", "fc484dcb3f84dceedc353438151bee58157d6efed0445a81f165e495795b7206"),
+        (12, b"Parallel Data", "f7fd5312896c6685c828af7e2adb97e393e7f8d54e3c2ea4b95e5aca3796e8fc"),
+    ],
+    256: [
+        (
+            8,
+            b"",
+            "bc1ef124da34495e948ead207dd9842235da432d2bbc54b4c110e64c45110553"
+            "1b7f2a3e0ce055c02805e7c2de1fb746af97a1dd01f43b824e31b87612410429",
+        ),
+        (
+            8,
+            b"Parallel Data",
+            "cdf15289b54f6212b4bc270528b49526006dd9b54e2b6add1ef6900dda3963bb"
+            "33a72491f236969ca8afaea29c682d47a393c065b38e29fae651a2091c833110",
+        ),
+        (
+            12,
+            b"Parallel Data",
+            "69d0fcb764ea055dd09334bc6021cb7e4b61348dff375da262671cdec3effa8d"
+            "1b4568a6cce16b1cad946ddde27f6ce2b8dee4cd1b24851ebf00eb90d43813e9",
+        ),
+    ],
+}
+
+
+def parallelhash_vectors(bits):
+    """Yields (problem, inputs, outputs). A sample has three leaves or six, and leaf i counts up from 16 i."""
+    for block, customization, digest in _PARALLELHASH_SAMPLES[bits]:
+        message = bytes(16 * leaf + at for leaf in range({8: 3, 12: 6}[block]) for at in range(block))
+        problem = {"size": len(message), "block_length": block, "customization_length": len(customization)}
+        yield problem, {"message": message, "customization": customization}, {"digest": bytes.fromhex(digest)}

@@ -24,7 +24,7 @@ pytestmark = [
 
 def group_of(name):
     """The kernels of a group share a process, since the sanitizer is slow to start. racecheck is slow on AES."""
-    if name.startswith("sha"):
+    if name.startswith(("sha", "parallelhash")):
         return "sponges"
     if "gcm" in name:
         return name

@@ -9,7 +9,7 @@ from conftest import edit
 
 import tuner
 from tuner.doors.template import schema
-from tuner.doors.template.catalog import builtin_kernels, load_kernel
+from tuner.doors.template.catalog import builtin_kernels, load_kernel, read_template
 from tuner.doors.template.python_code import essence
 from tuner.locate import shipped
 
@@ -78,7 +78,7 @@ def test_a_knob_that_one_mode_uses_leaves_the_other_modes_fresh(aes):
     edit(aes / "knobs.toml", "[knobs.grid]", XTS_KNOB)
     edit(aes / "knobs.cuh", "struct Policy {", "struct Policy {\n  static constexpr int xts_shift = KNOB_shift;")
     edit(aes / "xts.cuh", "P::min_blocks", "P::min_blocks << P::xts_shift")
-    assert stale(aes, [name for name in builtin_kernels() if name.startswith("aes") and "gcm" not in name]) == {
+    assert stale(aes, list(read_template(aes).kernels)) == {
         f"aes{bits}-xts{direction}" for bits in (128, 256) for direction in ("", "-decrypt")
     }
 
