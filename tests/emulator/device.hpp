@@ -14,7 +14,6 @@
 #define __grid_constant__
 #define __shared__ static
 #define __forceinline__ inline
-#define __maxnreg__(...)
 #define __launch_bounds__(...)
 
 struct dim3 {

@@ -14,7 +14,6 @@ from tuner.doors.program.kernel_reach import function_in
 from tuner.doors.program.knob_options import locate_knobs, parse_knobs, with_values
 from tuner.doors.program.knob_syntax import KnobOption
 from tuner.doors.program.names import replacing_bad_bytes
-from tuner.doors.program.register_cap import FOUND_CAP, cap_place
 from tuner.doors.program.running import Command
 from tuner.doors.program.settings import NO_BUILD, ProgramSettings, plain_name
 from tuner.doors.program.source_tree import source_files
@@ -79,9 +78,7 @@ def planned_job(
     build, run = settings.build_command, Command(settings.run, settings.timeout_s)
     typed = plain_name(settings.kernel)
     function = function_in(files, settings.kernel)
-    cap = [] if settings.knobs or cap_place(files, function) is None else [FOUND_CAP]
-    options_of_knobs = settings.knobs or [*find_knobs(files, function, settings.root), *cap]
-    named = parse_knobs(options_of_knobs) if options_of_knobs else []
+    named = parse_knobs(settings.knobs or find_knobs(files, function, settings.root))
     if not named:
         raise BadInput(
             f"No knob of {shorten(function, 100)} was found in the sources under {settings.root.absolute()}. "

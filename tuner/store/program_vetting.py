@@ -8,8 +8,8 @@ from tuner.model.space import Space
 
 _NO_BYTE = re.compile(r"[^\x00-\xff]")
 _PATH = re.compile(r"[^\0\ud800-\udc7f\udd00-\udfff]{1,4096}")  # The other surrogates stand for bytes.
-_BEFORE = re.compile(r" ?(= )?(\w+::)*| __maxnreg__\(", re.ASCII)
-_AFTER = re.compile(r"[uUlLzZfF]{0,3}( - 1)?|\)")
+_BEFORE = re.compile(r" ?(= )?(\w+::)*", re.ASCII)
+_AFTER = re.compile(r"[uUlLzZfF]{0,3}")
 
 
 def vet_program(source: ProgramSource, space: Space) -> None:

@@ -7,8 +7,6 @@ from tuner.doors.program.knob_options import locate_knobs, parse_knobs, with_val
 from tuner.doors.program.source_tree import source_files
 from tuner.errors import BadInput
 from tuner.model.program_source import ENCODING
-from tuner.model.space import Space
-from tuner.store.program_vetting import vet_program
 
 LAUNCHERS = """\
 #include "../include/shape.h"
@@ -253,19 +251,3 @@ def test_links_cannot_be_patched(tmp_path: Path):
 def test_the_number_that_rounds_a_division_up_moves_with_the_divisor():
     line = "void run(int n) {{ scale<<<(n + {}) / {}, {}>>>(255); }}"
     assert changed(line.format("255u", 256, 256), "k.cu:1/256=512")[1] == line.format("512u - 1", 512, 512)
-
-
-@pytest.mark.parametrize("head", ["template <int N>\r\n__global__ void", 'extern "C" static void __global__'])
-def test_a_register_cap_is_a_new_attribute(head):
-    text = f"__global__ __launch_bounds__(64) void other() {{}}\n{head} scale(float* x) {{}}"
-    knob, new = changed(text, "__maxnreg__=64,32")
-    assert (knob.values, new) == ((32, 64, 255), text.replace(head, head.replace("l__", "l__ __maxnreg__(64)")))
-    with pytest.raises(BadInput, match="no __launch_bounds__"):
-        located({"k.cu": text}, "__maxnreg__=64", function="other")
-
-
-def test_all_that_a_knob_may_write_can_be_stored():
-    text = "__global__ void scale() {}\nvoid run(int n) { scale<<<(n + 255) / 256, 256>>>(); }"
-    knobs, source = located({"k.cu": text}, "__maxnreg__=64", "k.cu:2/256=512")
-    assert {place.after for place in source.places} == {")", " - 1", ""}
-    vet_program(source, Space(knobs, (), {}))

@@ -6,12 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, count
 from pathlib import Path
-from typing import NoReturn
 
 from tuner.doors.program.knob_syntax import KnobOption, LiteralAt, NamedConstant, option_of, read_option
 from tuner.doors.program.knob_targets import Site, TargetFinder
 from tuner.doors.program.knob_values import placed_knob
-from tuner.doors.program.register_cap import NO_CAP, REGISTER_CAP, cap_place
 from tuner.errors import BadInput, shorten
 from tuner.model.expr import Value
 from tuner.model.program_source import IDENTIFIER, ORIGINAL, KnobPlace, ProgramSource
@@ -77,10 +75,6 @@ def locate_knobs(
         if option.name in in_commands and option.key == option.name:
             knobs.append(Knob(option.name, option.values, option.values[0]))
             continue
-        if option.key == REGISTER_CAP:
-            knobs.append(_register_cap(option))
-            places.append(cap_place(files, function) or _no_place_for_a_cap(function))
-            continue
         sites = [finder.sites(target) for target in option.targets]
         knob, own = placed_knob(option, sites, finder.texts)
         if option.name not in in_commands:
@@ -93,19 +87,6 @@ def locate_knobs(
     if overlap := source.overlap():
         raise _overlap_error(*overlap)
     return tuple(knobs), source
-
-
-def _register_cap(option: KnobOption) -> Knob:
-    if not all(isinstance(value, int) and 0 < value <= NO_CAP for value in option.values):
-        raise BadInput(f"{REGISTER_CAP} is a number of registers, up to {NO_CAP}.")
-    return Knob(REGISTER_CAP, tuple(sorted({*map(int, option.values), NO_CAP})), NO_CAP)
-
-
-def _no_place_for_a_cap(function: str) -> NoReturn:
-    raise BadInput(
-        f"{REGISTER_CAP} needs one definition of {shorten(function)}, with no cap and no __launch_bounds__. "
-        "Name the number in either as FILE:LINE."
-    )
 
 
 def with_values(command: str, values: Mapping[str, Value]) -> str:

@@ -25,7 +25,7 @@ def device_sources(
 ) -> Iterator[Program]:
     """For each file that the build compiles with that function in it. They have no entry and no knobs' values yet."""
     macros = {place: f"{PLACED_PREFIX}{number}" for number, place in enumerate(source.places)}
-    placed = source.with_texts((place, f" {macro}") for place, macro in macros.items())
+    placed = source.with_texts(macros.items())
     for call in calls:
         try:
             options = parse_options(call.options)

@@ -17,7 +17,6 @@ from tuner.doors.program.build_farm import BuildFarm, free_memory
 from tuner.doors.program.capture_folder import CUBIN
 from tuner.doors.program.description import explaining_unreplayable
 from tuner.doors.program.knob_options import KnobOption, with_values
-from tuner.doors.program.register_cap import REGISTER_CAP
 from tuner.doors.program.running import Command, on_the_gpu
 from tuner.doors.program.tree_copy import Tree
 from tuner.doors.program.tuning.builds import ProgramBuilds
@@ -249,7 +248,7 @@ def _fixed(job: ProgramJob, known: Original, probes: Mapping[Variant, TracedRun 
     """The found knobs that changed no kernel, each with today's value alone."""
     runs = {knob: _single_changes(knob.name, known.variant, probes) for knob in job.space.knobs}
     idle = [knob for knob, own in runs.items() if own and not any(changed_kernels(run, known.runs) for run in own)]
-    return {knob.name: [knob.default] for knob in idle if job.are_knobs_found and knob.name != REGISTER_CAP}
+    return {knob.name: [knob.default] for knob in idle if job.are_knobs_found}
 
 
 def _say_what_is_idle(
@@ -258,9 +257,7 @@ def _say_what_is_idle(
     """The leader is also tried with each such knob as it was, so that the patch leaves that alone."""
     scheduler, space = run.scheduler, run.request.space
     for name, alike in list(idle_knobs(space, scheduler.known)):
-        if name == REGISTER_CAP:
-            pass  # A cap above what the kernel takes is idle, and that is no news.
-        elif alike:
+        if alike:
             values = ", ".join(map(str, alike))
             scheduler.listener.note(f"{name}={values} gave the same code and launch. The program may clamp it.")
         elif not any(changed_kernels(one, known.runs) for one in _single_changes(name, known.variant, probes)):
