@@ -155,3 +155,8 @@ def test_counting_finds_the_arithmetic(entry, ceiling, each):
 def test_counting_knows_dense_matrix_products(shape, b, more, ceiling, count):
     text = MMA.replace("SHAPE", shape).replace(" B,", f" {b},").replace("MORE", more)
     assert operations(Program("k.cu", (("k.cu", text),), (), ("run",), "sm_90"))[ceiling] == count
+
+
+def test_a_dot_product_of_bytes_takes_the_multiply_add_pipe():
+    text = "__global__ void run(unsigned* x) { x[0] = __dp4a(x[1], x[2], x[3]); }"
+    assert operations(Program("k.cu", (("k.cu", text),), (), ("run",), "sm_90"))["fp32"] == 2 * 32

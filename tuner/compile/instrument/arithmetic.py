@@ -11,7 +11,7 @@ _LANES = 32
 # The opcodes of each pipe. Each takes the place of a multiply-add, where that is the pipe's measure.
 _PIPES = {
     Ceiling.INTEGER: {"LOP3", "SHF", "PRMT", "IADD3", "LEA", "ISETP", "SEL", "IMNMX", "FMNMX", "FSETP", "FSEL"},
-    Ceiling.FP32: {"FFMA", "FMUL", "FADD", "IMAD"},
+    Ceiling.FP32: {"FFMA", "FMUL", "FADD", "IMAD", "IDP"},
     Ceiling.FP64: {"DFMA", "DMUL", "DADD"},
 }
 _TENSOR_TYPES = {

@@ -1,9 +1,11 @@
 """Replaying both sides at each recorded call, in one worker."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tuner.compile.program import instrumented_program
 from tuner.device.interface import Gpu
 from tuner.device.replies import Failure
 from tuner.doors.program import code_files
@@ -38,11 +40,12 @@ class Bouts:
     def hold(self, run: TracedRun, pairs: Sequence[Pair], profiled: RecordedCall) -> list[Bout]:
         """The quickest calls come first, since a failure spares the others. Each gets its share of the time limit."""
         total_ns = sum(recorded.calls * recorded.time_ns for recorded, _ in pairs)
+        ahead = next((self._compiling_ahead(run, *one) for one in pairs if self.profile and one[0] is profiled), None)
         bouts = list[Bout]()
         for recorded, call in sorted(pairs, key=lambda pair: pair[0].time_ns):
             limit_s = LIMIT_S * (recorded.calls * recorded.time_ns / total_ns if total_ns else 1)
             profile = self.profile and recorded is profiled
-            new = self._new_kernel(run, call, recorded, profile)
+            new = ahead if ahead and profile else self._new_kernel(run, call, recorded, False)
             with Database(None) as database:
                 old_side = self._side(recorded.kernel(), database)
                 new_side = self._side(new, database)
@@ -54,6 +57,14 @@ class Bouts:
                     raise Failure(failure.status, f"at {recorded.call}: {failure.reason}") from failure
             self.workers.gpus.lead.release_cases()
         return bouts
+
+    def _compiling_ahead(self, run: TracedRun, recorded: RecordedCall, call: Call | None) -> Kernel | None:
+        """The new side at the profiled call. Its counting copy takes about as long to compile as all the bouts do."""
+        with suppress(Failure):  # Its own bout says so.
+            new = self._new_kernel(run, call, recorded, True)
+            self.workers.pool.submit(instrumented_program(new, AS_IT_STANDS, self.gpu.arch.name))
+            return new
+        return None
 
     def _side(self, kernel: Kernel, database: Database) -> Side:
         workers = self.workers
