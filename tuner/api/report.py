@@ -108,7 +108,7 @@ def _measured_here(database: Database) -> list[str]:
     imported = {setup.kernel: setup.kernel for setup in database.setups().values() if setup.imported}
     stored = {setup.kernel: setup.kernel for *_, setup in database.runs_with_a_kernel()}
     for key, setup in database.setups().items():
-        for run in () if setup.imported or setup.has_stored_kernel else reversed(database.runs(key)):
+        for run in () if setup.imported or setup.from_python else reversed(database.runs(key)):
             if run.id in counts and setup.kernel not in references:
                 with suppress(BadInput, ValueError, IndexError):
                     reference = shlex.split(run.command)[2]

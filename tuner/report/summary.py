@@ -64,7 +64,7 @@ class Summary:
     @property
     def is_stale(self) -> bool:
         """Whether its files have changed since it was timed."""
-        return self.results.stale and not (self.results.setup.imported or self.results.setup.has_stored_kernel)
+        return self.results.stale and not (self.results.setup.imported or self.results.setup.from_python)
 
     @property
     def had_a_warm_cache(self) -> bool:

@@ -67,8 +67,8 @@ class Setup:
         return self.fingerprint.startswith(IMPORTED)
 
     @property
-    def has_stored_kernel(self) -> bool:
-        """Its kernel has no files, and is stored with its runs."""
+    def from_python(self) -> bool:
+        """Its kernel has no template, and is stored with its runs. That holds for a program's kernel too."""
         return self.fingerprint.startswith(STORED)
 
     @property

@@ -83,7 +83,7 @@ class Results:
             return self.setup.imported
         if isinstance(self.kernel, Kernel) and self.kernel.is_version(self.setup.fingerprint):
             return True
-        if self.setup.has_stored_kernel or (isinstance(self.kernel, Kernel) and self.kernel.is_stored):
+        if self.setup.from_python or (isinstance(self.kernel, Kernel) and self.kernel.is_stored):
             # They may share only their name.
             return self.kernel.is_current(self.setup.fingerprint)
         if not (self.setup.imported or (self.recorded and self.stale)):

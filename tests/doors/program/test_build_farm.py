@@ -155,7 +155,9 @@ def test_a_knob_in_the_command_forces_the_build(tree, rule):
             assert app(farm, {}, build.format(value)) == expected(1, value)
 
 
-def test_a_knob_in_the_command_reaches_a_target_with_no_prerequisites(tree):
+@pytest.mark.parametrize("outer_make", ["", "k -Otarget -- ARGS=x"])
+def test_a_knob_in_the_command_reaches_a_target_with_no_prerequisites(tree, monkeypatch, outer_make):
+    monkeypatch.setenv("MAKEFLAGS", outer_make)
     shell("make X=1", filled(tree, {"Makefile": "app:\n\techo $(X) > $@\n"}))
     with farm_of(tree, "make X=1") as farm:
         assert [app(farm, {}, f"make X={value}") for value in (2, 3, 1)] == ["2", "3", "1"]

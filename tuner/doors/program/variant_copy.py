@@ -129,7 +129,7 @@ class VariantCopy:
         if is_other and not has_made and stale is not None and self._made:
             has_made = self._try(edited, None)
         if is_other and not has_made:
-            self._run({"MAKEFLAGS": f"{os.environ.get('MAKEFLAGS', '')} -B"})
+            self._run({"GNUMAKEFLAGS": "-B"})  # MAKEFLAGS may be an outer make's, and end with its variables.
 
     def undo_run(self) -> None:
         """Takes back what a program wrote."""

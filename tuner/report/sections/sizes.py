@@ -21,7 +21,7 @@ def build(summary: Summary) -> Section | None:
     by_problem = {results.setup.problem: results for results in reversed(alike)}
     dimension = max(kernel.dimensions, key=lambda d: len({r.problem.values.get(d.name) for r in by_problem.values()}))
     along = _along(own, dimension, list(by_problem.values()))
-    if len(along) < 2 and (own.setup.imported or own.setup.has_stored_kernel):
+    if len(along) < 2 and (own.setup.imported or own.setup.from_python):
         return None
     if len(along) < 2:
         sizes = dict.fromkeys(dimension.nearest(own.problem.values.get(dimension.name, 1) >> n) for n in (8, 4, 0))

@@ -11,8 +11,7 @@ from support.emulated_programs import RUN, TWICE, X
 from support.repositories import commit_all, git, state
 
 import tuner
-from tuner.doors.program.judging import old_program
-from tuner.locate import user_cache
+from tuner.doors.program.judging import kept, old_program
 from tuner.process import Host
 
 pytestmark = pytest.mark.slow
@@ -26,7 +25,9 @@ COMMAND = "judge", "twice", "--build", "make", "--run", RUN
 
 
 @pytest.fixture
-def committed(program, monkeypatch):
+def committed(program, monkeypatch, tmp_path_factory):
+    own_cache = tmp_path_factory.mktemp("recordings")  # Other tests run meanwhile, and record too.
+    monkeypatch.setattr(kept, "user_cache", lambda: own_cache)
     monkeypatch.setattr(old_program, "CLOCK_STEP_S", 0)
 
     def make(*arguments):
@@ -57,7 +58,7 @@ def test_the_verdicts_are_of_all_calls_and_the_old_side_runs_only_for_the_first(
     assert sorted(shape["calls"] for shape in judged["shapes"]) == [1, 3]
     assert "registers" in {change["name"] for change in judged["changes"]}
     assert state() == before
-    (home,) = user_cache().glob("judged-*")
+    (home,) = kept.user_cache().glob("judged-*")
     assert home.stat().st_mode & 0o777 == 0o700
 
     steps = Steps()
@@ -172,4 +173,4 @@ def test_a_program_that_fails_is_wrong_only_if_it_is_the_new_one(committed, cli)
     commit_all()
     HOST.write_text(X + ONE_SIZE)
     assert "in a copy of the tree" in cli(*COMMAND, "--json", status=1).json["error"]
-    assert os.listdir(max(user_cache().glob("judged-*/*"), key=os.path.getmtime)) == ["lock"]  # noqa: PTH208
+    assert os.listdir(max(kept.user_cache().glob("judged-*/*"), key=os.path.getmtime)) == ["lock"]  # noqa: PTH208
