@@ -20,8 +20,8 @@ from tuner.search.surrogate import Surrogate
 class LibraryModel(Surrogate):
     """scikit-learn has a length scale for each feature. Each fit starts where the last one ended, as ours do."""
 
-    def __init__(self, groups, priors):
-        super().__init__(np.arange(len(groups)), priors)
+    def __init__(self, groups, owners, priors):
+        super().__init__(np.arange(len(groups)), owners[groups], priors)
         matern = Matern(np.full(len(groups), (groups.max() + 1) ** 0.5 / 2), (0.05, 100), nu=1.5)
         self.kernel = ConstantKernel() * matern + WhiteKernel(priors.noise, (1e-4, 1))
 

@@ -1,6 +1,6 @@
 """How near the optimum a search comes, replayed on spaces whose every time is known. It needs no GPU.
 
-python tests/benchmarks/search.py [--seeds 30] [--budget 200] [--made-up] [CACHE...]
+python tests/benchmarks/search.py [--seeds 30] [--budget 200] [--made-up] [--strategies 'NAME...'] [CACHE...]
 
 Each CACHE is a Kernel Tuner cache or a T4 file. Caches of one kernel are each other's history.
 """
@@ -27,7 +27,7 @@ from tuner.search.budget import Budget
 from tuner.search.candidates import Candidates
 from tuner.search.plan import replay_search
 from tuner.search.request import Request
-from tuner.search.warm_start import earlier_leaders
+from tuner.search.warm_start import start_for
 from tuner.select.known import KnownResults
 from tuner.store.records import Trial
 from tuner.workspace import Workspace
@@ -42,7 +42,8 @@ def caches(files):
             request = Request(kernel, kernel.space)
             with KnownResults(kernel, place) as known:
                 for results in known.results:
-                    history = earlier_leaders(request, place, results.target, results.problem, own_gpu=False)
+                    start = start_for(request, place, results.target, results.problem, own_gpu=False)
+                    history = [variant for variant in start.seeds if variant in start.foreign]
                     yield f"{name}, {results.setup.gpu}", kernel.space, results.standings(), history
 
 
@@ -65,11 +66,11 @@ def ours(space, trials, budget, seeds, history=(), strategy=None):
     """Each seed's best time."""
     starts = [*history, space.complete({})]
     search = partial(replay_search, Candidates(space, list(trials)), trials, Budget(budget), starts, strategy)
-    return [min(trial.time_ns for trial in search(seed).values()) for seed in range(seeds)]
+    return [min(trial.time_ns for trial in search(seed, history).values()) for seed in range(seeds)]
 
 
-def stock(space, trials, budget, seeds):
-    """Kernel Tuner's genetic algorithm, in its own simulation mode."""
+def stock(space, trials, budget, seeds, strategy):
+    """One of Kernel Tuner's strategies, in its own simulation mode."""
     knobs, entries, found = {knob.name: list(knob.values) for knob in space.knobs}, {}, []
     for variant, trial in trials.items():
         values = {name: space.scope(variant)[name] for name in knobs}
@@ -85,7 +86,7 @@ def stock(space, trials, budget, seeds):
             results, _ = kernel_tuner.tune_kernel(
                 "k", "__global__ void k() {}", 1, [], knobs, cache=cache, simulation_mode=True, quiet=True,
                 restrictions=FunctionConstraint(lambda *values: ",".join(map(str, values)) in entries),
-                strategy="genetic_algorithm", strategy_options={"max_fevals": budget},
+                strategy=strategy, strategy_options={"max_fevals": budget},
             )  # fmt: skip
             found.append(min(one["time"] for one in results if isinstance(one.get("time"), float)))
     return found
@@ -102,18 +103,22 @@ def main():
     parser.add_argument("--seeds", type=int, default=30)
     parser.add_argument("--budget", type=int, default=200)
     parser.add_argument("--made-up", action="store_true", help="add the spaces of landscapes.py")
+    parser.add_argument("--strategies", type=str.split, default="hybrid_vndx")
     options = parser.parse_args()
     spaces = [*(caches(options.files) if options.files else ()), *(made_up() if options.made_up else ())]
     print("Mean share of the optimum's speed, and the worst seed's\n")
-    print("| space | variants | default | with history | stock genetic_algorithm | as --strategy | random |")
+    names = [f"{who} {name}" for name in options.strategies for who in ("stock", "--strategy")]
+    print("| space | variants | default | with history |", " | ".join(names), "| random |")
     with ProcessPoolExecutor() as pool:
         for name, space, trials, history in spaces:
             # First, since a trial stores its time when asked, and must not change while the pool pickles it.
             optimum = min(trial.time_ns for trial in trials.values())
-            ways = [ours, partial(ours, history=history), stock, partial(ours, strategy="genetic_algorithm"), chance]
+            theirs = [partial(way, strategy=name) for name in options.strategies for way in (stock, ours)]
+            ways = [ours, *([partial(ours, history=history)] if history else []), *theirs, chance]
             runs = [pool.submit(way, space, trials, options.budget, options.seeds) for way in ways]
             shares = [[optimum / time for time in run.result()] for run in runs]
             cells = [f"{statistics.fmean(own):.3f} ({min(own):.2f})" for own in shares]
+            cells[1:1] = [] if history else [""]
             print(f"| {name} | {len(trials):,} |", " | ".join(cells), "|", flush=True)
 
 

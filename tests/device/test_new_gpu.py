@@ -14,6 +14,8 @@ from tuner.compile.program import program_for
 from tuner.device import nvml
 from tuner.device.interface import Gpu
 from tuner.doors.template.catalog import load_kernel
+from tuner.search import run
+from tuner.search.plan import run_search
 
 FAST = ["flaw=none", "speed=3", "threads=64"]
 
@@ -51,6 +53,18 @@ def test_a_search_starts_from_another_gpus_leaders_that_fit(toy, emulated, monke
     assert first == "flaw=none," + (
         "speed=3,threads=256,shared_kib=60" if history else "speed=1,threads=64,shared_kib=0"
     )
+
+
+def test_a_leader_is_foreign_until_it_has_led_on_this_gpu(toy, emulated, monkeypatch):
+    foreign = []
+    monkeypatch.setattr(
+        run, "run_search", lambda *given: (foreign.append(set(map(str, given[-1]))), run_search(*given))
+    )
+    tuner.tune(toy, settings=[*FAST[:2], "threads=256", "shared_kib=60"], energy=False)
+    monkeypatch.setenv("EMULATOR_ARCH", "sm_86")
+    for budget in (1, 2):
+        tuner.tune(toy, settings="flaw=none", budget=budget, energy=False)
+    assert foreign == [set(), {"flaw=none,speed=3,threads=256,shared_kib=60"}, set()]
 
 
 @pytest.mark.parametrize(

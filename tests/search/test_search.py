@@ -10,6 +10,7 @@ from tuner.model.status import Status
 from tuner.search.budget import Budget
 from tuner.search.candidates import Candidates
 from tuner.search.convergence import has_converged
+from tuner.search.features import Features
 from tuner.search.kernel_tuner import STRATEGIES
 from tuner.search.ledger import Search, fastest_first
 from tuner.search.plan import run_search
@@ -32,7 +33,7 @@ def bowl(values):
     return 100 + sum((values.get(name, 0) - 4) ** 2 for name in "abc") + values["d"]
 
 
-def run(space, budget, strategy=None, seed=0, time=bowl, starts=(), until_converged=False):
+def run(space, budget, strategy=None, seed=0, time=bowl, starts=(), until_converged=False, foreign=()):
     asked = []
 
     def measure(variants):
@@ -47,7 +48,9 @@ def run(space, budget, strategy=None, seed=0, time=bowl, starts=(), until_conver
 
     candidates = Candidates(space)
     search = Search(measure, budget, candidates.size)
-    run_search(search, candidates, [*starts, space.complete({})], strategy, seed, until_converged=until_converged)
+    run_search(
+        search, candidates, [*foreign, *starts, space.complete({})], strategy, seed, (), until_converged, foreign
+    )
     assert len(asked) == len(set(asked))
     assert all(variant in space for variant in asked)
     return search
@@ -193,14 +196,57 @@ def test_a_small_budget_looks_both_far_from_a_good_start_and_next_to_it(seed):
     assert all(any(is_near[first : first + 3]) for first in range(6, 30, 3))
 
 
-def test_failures_do_not_turn_a_small_budget_away_from_the_fast_variants_near_them():
+@pytest.mark.parametrize("seed", range(3))
+def test_failures_do_not_turn_a_small_budget_away_from_the_fast_variants_near_them(seed):
     def time(values):
         if zlib.crc32(repr(values).encode()) % 3 == 0:
             return Status.CRASH
         return 1000 + abs(values["block"] - 256) // 4 + 20 * abs(values["turns"] - 6) + 50 * (values["way"] != "c")
 
     best = min(one for variant in SIZES if (one := time(variant.values)) is not Status.CRASH)
-    assert min(trial.time_ns for trial in run(SIZES, Budget(variants=30), time=time).trials.values()) < 1.02 * best
+    trials = run(SIZES, Budget(variants=30), seed=seed, time=time).trials
+    assert min(trial.time_ns for trial in trials.values()) < 1.02 * best
+
+
+def slope(values):
+    return 1000 + abs(values["block"] - 256) + 90 * abs(values["turns"] - 6) + 70 * (values["way"] != "c")
+
+
+ELSEWHERE = [SIZES.complete({"block": 480, "turns": turns, "way": "b"}) for turns in (2, 3, 4)]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_another_gpus_leaders_cost_a_small_budget_one_trial_and_do_not_steer_it(seed):
+    def paths(own_time):
+        def time(values):
+            return own_time if values == ELSEWHERE[0].values else slope(values)
+
+        return list(run(SIZES, Budget(variants=40), seed=seed, time=time, foreign=ELSEWHERE).trials)
+
+    leading, losing = paths(1), paths(9000)
+    assert leading[:2] == [ELSEWHERE[0], SIZES.complete({})]
+    assert leading[:32] == losing[:32]
+    near = set(SIZES.neighbours(ELSEWHERE[0]))
+    assert (
+        len(near.intersection(leading[32:])) >= 2 > len(near.intersection(losing[32:]))
+    )  # It is refined at the close.
+
+
+def test_a_larger_budget_tries_all_of_another_gpus_leaders():
+    assert list(run(SIZES, Budget(variants=110), time=slope, foreign=ELSEWHERE).trials)[:3] == ELSEWHERE
+
+
+def test_the_model_of_a_small_budget_goes_by_the_order_of_times_alone():
+    paths = [run(SIZES, Budget(variants=25), time=time).trials for time in (slope, lambda values: slope(values) ** 3)]
+    assert list(paths[0]) == list(paths[1])
+
+
+def test_a_product_of_two_knobs_is_a_feature_for_few_trials():
+    space = Space((Knob("x", (8, 16, 32), 8), Knob("y", (1, 2, 4), 1), Knob("on", (0, 1), 0)), (), {})
+    features = Features(space.knobs, for_few_trials=True)
+    blocks = [space.complete({"x": x, "y": y}) for x, y in ((8, 1), (8, 4), (32, 1), (32, 4))]
+    assert features.of(features.positions(blocks))[:, -1] == pytest.approx([0, 0.5, 0.5, 1])
+    assert len(features.groups) == len(Features(space.knobs).groups) + 1
 
 
 @pytest.mark.parametrize("budget", [80, 110])

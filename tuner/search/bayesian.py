@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from itertools import islice
 from typing import NamedTuple
 
@@ -10,12 +10,14 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from tuner.model.space import Variant
+from tuner.search import small_budget
 from tuner.search.candidates import Candidates
 from tuner.search.climb import Climb
 from tuner.search.convergence import has_converged, has_gained
 from tuner.search.features import Features, Positions, odd_sizes, spread_out
 from tuner.search.ledger import Search, fastest_first
 from tuner.search.surrogate import Matrix, Priors, Surrogate
+from tuner.store.records import Trial
 
 _FIRST_SAMPLE = 24  # Random variants, so that the first fit has seen more than the leader's neighbours.
 _FIRST_SHARE = 0.25  # Of a small budget, in place of that.
@@ -36,13 +38,7 @@ _LEAST_WEIGHT = 0.05  # A knob value whose trials all failed may still be drawn 
 _EMPHASIS = 2  # Speeds are raised to this power, since only the fast ones need to be predicted well.
 _ODD_SIZE_APPEAL = 0.02  # A size that is no power of two must promise 50 times as much.
 _ROUND_SHARE = 0.5  # Of the batches, that hold to that. The others find a winner such as 384 threads.
-
-# On a small budget each trial must teach the model all that it can, even if compilers stand idle.
-_SMALL_BUDGET = 100  # Variants. With more, there is time to learn what is only assumed here.
-_SMALL_FIRST_SAMPLE = 6  # Spread over the space. The model finds more with the rest than a larger sample would.
-_SMALL_BATCH = 3  # One at a time finds no more.
-_SMALL_FIRST_CANDIDATES = 400  # From more, every first sample would be the same few corners.
-_SMALL_PRIORS = Priors(spread=2.5, noise=0.003, doubt=4.0)  # A model of few trials is surer than it should be.
+_SMALL_PRIORS = Priors(weights=2.0, noise=0.002, likeness=0.7)  # Few trials can teach only a simple model.
 
 
 class _Region(NamedTuple):
@@ -58,30 +54,24 @@ def _leading_rows(region: _Region, tried: Positions) -> list[int]:
     return [int(row) for row in np.flatnonzero(tried[:, region.knob] == region.position)[:_METHOD_ORIGINS]]
 
 
-def _without_cliffs(speeds: Matrix) -> Matrix:
-    """A failure counts as a middling speed. The best variants often lie just short of a limit, and among a few trials
-    a zero would turn the model away from all that is near it.
-    """
-    return np.where(speeds > 0, speeds, np.median(speeds[speeds > 0]))
-
-
 class BayesianSearch:
     """Spends what is left of a budget on the variants with the most expected improvement."""
 
-    def __init__(self, search: Search, candidates: Candidates, rng: random.Random, good_start: bool = False) -> None:
-        """From a `good_start` it first climbs. A small budget would then go on one leader, which may be a poor one
-        here, so each of its batches has just one of the leader's neighbours.
+    def __init__(
+        self, search: Search, candidates: Candidates, rng: random.Random, foreign: Collection[Variant]
+    ) -> None:
+        """From a good start it first climbs. A small budget would then go on one leader, which may be a poor one
+        here, so each of its batches has just one of the leader's neighbours. `foreign` are other GPUs' leaders.
         """
-        self._search, self._candidates, self._rng = search, candidates, rng
-        self._features = Features(candidates.space.knobs)
-        most = search.budget.variants
-        self._is_small = most is not None and most <= _SMALL_BUDGET and most < candidates.size
+        self._search, self._candidates, self._rng, self._foreign = search, candidates, rng, foreign
+        self._is_small = small_budget.is_small(search, candidates)
+        self._features = features = Features(candidates.space.knobs, for_few_trials=self._is_small)
+        self._has_good_start = len(self._guiding()) > 1  # A default alone is no better a start than any other variant.
         self._width, self._has_sampled = 1 if self._is_small else search.width, False
         # A program's last variants of a batch are running and not building, so the next batch must come before that.
         self._busy = round(_BUILDS_AHEAD * self._width) if search.has_long_builds and not self._is_small else 0
-        self._climb = Climb(search, candidates) if good_start and not self._is_small else None
-        self._takes_a_neighbour = good_start and self._is_small
-        self._model = Surrogate(self._features.groups, _SMALL_PRIORS if self._is_small else Priors())
+        self._climb = Climb(search, candidates) if self._has_good_start and not self._is_small else None
+        self._model = Surrogate(features.groups, features.owners, _SMALL_PRIORS if self._is_small else Priors())
         self._steps = _FIRST_STEPS
         self._pool: dict[Variant, None] = {}
 
@@ -98,27 +88,31 @@ class BayesianSearch:
             )
             batch = [variant for variant in batch if variant not in search.trials]
 
+    def _guiding(self) -> Mapping[Variant, Trial]:
+        return small_budget.guiding_trials(self._search, self._foreign) if self._is_small else self._search.trials
+
     def _next_batch(self, pending: list[Variant]) -> list[Variant]:
         search = self._search
         if not self._has_sampled:
             self._has_sampled, sample = True, [one for one in self._first_sample() if one not in pending]
-            self._consider(self._candidates.sample(_FIRST_CANDIDATES, self._rng))
+            count = _MOST_CANDIDATES if self._is_small else _FIRST_CANDIDATES
+            self._consider(self._candidates.sample(count, self._rng))
             if sample:
                 return sample
         size = max(_SMALLEST_BATCH, 2 * self._width - len(pending), len(search.trials) // 16)
-        size = _SMALL_BATCH if self._is_small else size
+        size = small_budget.BATCH if self._is_small else size
         with threadpool_limits(1):  # The compilers have the cores.
             return self._propose(min(size, search.variants_left() - len(pending)), pending)
 
     def _first_sample(self) -> list[Variant]:
-        search, features = self._search, self._features
-        usual = _SMALL_FIRST_SAMPLE if self._is_small else max(_FIRST_SAMPLE, search.width)
+        search, features = self._search, Features(self._features.knobs)
+        usual = small_budget.FIRST_SAMPLE if self._is_small else max(_FIRST_SAMPLE, search.width)
         count = min(usual, max(round(_FIRST_SHARE * search.variants_left()), 1))
-        drawn = self._candidates.sample(_SMALL_FIRST_CANDIDATES if self._is_small else 4 * count, self._rng)
+        drawn = self._candidates.sample(small_budget.FIRST_CANDIDATES if self._is_small else 4 * count, self._rng)
         new = [variant for variant in drawn if variant not in search.trials]
         if not (self._is_small and new):
             return new[:count]
-        positions = features.positions([*new, *search.trials])
+        positions = features.positions([*new, *self._guiding()])
         rows, odd = features.of(positions), odd_sizes(features.knobs, positions[: len(new)])
         return [new[index] for index in spread_out(rows[: len(new)], rows[len(new) :], odd, count)]
 
@@ -139,7 +133,7 @@ class BayesianSearch:
         return found or [v for v in self._candidates.sample(_FIRST_CANDIDATES, self._rng) if v not in taken]
 
     def _propose(self, count: int, pending: list[Variant]) -> list[Variant]:
-        trials, features = self._search.trials, self._features
+        trials, features = self._guiding(), self._features
         if not (ranked := fastest_first(trials)) or count < 1:
             return self._open_pool((), pending)[: max(count, 0)]
         fitted = ranked[: _MOST_FITTED // 2]
@@ -147,7 +141,7 @@ class BayesianSearch:
         fitted += self._rng.sample(rest, min(len(rest), _MOST_FITTED - len(fitted)))
         speeds = trials[ranked[0]].time_ns / np.array([trials[variant].time_ns for variant in fitted])
         tried = features.positions(fitted)
-        targets = _without_cliffs(speeds) if self._is_small else speeds**_EMPHASIS
+        targets = small_budget.ranks(speeds) if self._is_small else speeds**_EMPHASIS
         self._model.fit(features.of(tried), targets, self._steps)
         self._steps = _LATER_STEPS
 
@@ -163,11 +157,12 @@ class BayesianSearch:
         positions, free = features.positions(pool), np.ones(len(pool), bool)
         prefers_round = self._is_small or self._rng.random() < _ROUND_SHARE
         appeal = _ODD_SIZE_APPEAL ** odd_sizes(features.knobs, positions) if prefers_round else np.ones(len(pool))
+        doubt = small_budget.doubt(self._search) if self._is_small else 1.0
 
         def choose(where: Positions, most: int, to_beat: int) -> list[Variant]:
             if not where.size:
                 return []
-            chosen = where[self._model.choose(features.of(positions[where]), most, to_beat, appeal[where])]
+            chosen = where[self._model.choose(features.of(positions[where]), most, to_beat, appeal[where], doubt)]
             free[chosen] = False
             return [pool[index] for index in chosen]
 
@@ -175,7 +170,8 @@ class BayesianSearch:
         for done, (region, near) in enumerate(sorted(steps.items(), key=lambda pair: len(pair[1]))):
             most = math.ceil((room - len(climbing)) / (len(steps) - done))  # What one method leaves goes to the rest.
             climbing += choose(np.flatnonzero(free & [variant in near for variant in pool]), most, region.best_row)
-        if self._takes_a_neighbour and len(climbing) < count:
+        takes_a_neighbour = self._is_small and (self._has_good_start or small_budget.is_closing(self._search))
+        if takes_a_neighbour and len(climbing) < count:
             near = set(self._candidates.neighbours(ranked[0]))
             climbing += choose(np.flatnonzero(free & [variant in near for variant in pool]), 1, 0)
         main = choose(np.flatnonzero(free), count - share * len(regions) - len(climbing), 0)
@@ -187,7 +183,7 @@ class BayesianSearch:
         return [*main, *climbing, *aside]
 
     def _has_settled(self) -> bool:
-        return not has_gained([trial.time_ns for trial in self._search.trials.values()], _PATIENCE, _LEAST_GAIN)
+        return not has_gained([trial.time_ns for trial in self._guiding().values()], _PATIENCE, _LEAST_GAIN)
 
     def _next_steps(
         self, fitted: list[Variant], tried: Positions, speeds: Matrix, pending: list[Variant]

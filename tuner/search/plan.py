@@ -1,9 +1,10 @@
 """The order of a search: seeds, a climb from the best of them, and a model's choices."""
 
 import random
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Collection, Generator, Mapping, Sequence
 
 from tuner.model.space import Variant
+from tuner.search import small_budget
 from tuner.search.budget import Budget
 from tuner.search.candidates import Candidates
 from tuner.search.ledger import Search
@@ -21,10 +22,15 @@ def run_search(
     seed: int,
     compiled: Sequence[Variant] = (),
     until_converged: bool = False,
+    foreign: Collection[Variant] = (),
 ) -> None:
-    """Kernel Tuner and SciPy take a while to load, so each is imported only for a search that needs it."""
-    rng = random.Random(seed)
-    search.evaluate(variant for variant in seeds if variant in candidates)
+    """`foreign` are the seeds that have led only on other GPUs.
+
+    Kernel Tuner and SciPy take a while to load, so each is imported only for a search that needs it.
+    """
+    rng, seeds = random.Random(seed), [variant for variant in dict.fromkeys(seeds) if variant in candidates]
+    is_small = small_budget.is_small(search, candidates)
+    search.evaluate(small_budget.with_one_foreign(seeds, foreign) if is_small else seeds)
     if compiled:  # In no order, since the slow ones of another problem may be the fast ones here.
         search.evaluate((one for one in rng.sample(compiled, len(compiled)) if one in candidates), _COMPILED_END)
     if strategy is not None:
@@ -35,8 +41,7 @@ def run_search(
     if candidates.size > min(_TRIED_UNGUIDED, search.variants_left() + len(search.trials)) and search.has_left():
         from tuner.search.bayesian import BayesianSearch
 
-        good_start = len(search.trials) > 1  # A default alone is no better a start than any other variant.
-        BayesianSearch(search, candidates, rng, good_start).run(until_converged)
+        BayesianSearch(search, candidates, rng, foreign).run(until_converged)
     if (
         candidates.size - len(search.trials) <= search.variants_left()
         and candidates.space.counted
@@ -52,6 +57,7 @@ def replay_search(
     seeds: Sequence[Variant],
     strategy: str | None,
     seed: int,
+    foreign: Collection[Variant] = (),
 ) -> dict[Variant, Trial]:
     """The `trials` that a search asks for."""
 
@@ -59,5 +65,5 @@ def replay_search(
         yield from ((variant, trials[variant]) for variant in variants)
 
     search = Search(look_up, budget, candidates.size)
-    run_search(search, candidates, seeds, strategy, seed)
+    run_search(search, candidates, seeds, strategy, seed, foreign=foreign)
     return search.trials

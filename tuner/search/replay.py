@@ -1,7 +1,5 @@
 """Tuning with no GPU: the same job over recorded trials. Nothing is stored."""
 
-from collections.abc import Sequence
-
 from tuner.compile.pool import CompilePool
 from tuner.compile.program import program_for
 from tuner.device.interface import current_backend
@@ -14,7 +12,7 @@ from tuner.search.ledger import fastest_first
 from tuner.search.plan import replay_search
 from tuner.search.request import Request
 from tuner.search.run import Winner
-from tuner.search.warm_start import earlier_leaders
+from tuner.search.warm_start import Start, start_for
 from tuner.select.known import KnownResults
 from tuner.select.leaders import check_objective, first_to_ship, leaders, objective_for
 from tuner.select.objective import TIME
@@ -48,8 +46,8 @@ def replay(
     objective = objective_for(results, request.objective) or TIME
     ranked = [(variant, trial) for variant, trial in leaders(results, objective) if variant in request.space]
     if request.search.is_given:
-        seeds = request.seeds(earlier_leaders(request, known.workspace, results.target, results.problem, own_gpu=False))
-        found = _search_again(request, results, seeds, listener)
+        start = start_for(request, known.workspace, results.target, results.problem, own_gpu=False)
+        found = _search_again(request, results, start, listener)
         ranked = [(variant, trial) for variant, trial in ranked if variant in found]
     if not ranked:
         kind = "working variants" if objective is TIME else f"variants with their {objective.name}"
@@ -64,17 +62,16 @@ def replay(
     return Winner(results, winner, trial, measured=0, objective=objective)
 
 
-def _search_again(
-    request: Request, results: Results, seeds: Sequence[Variant], listener: Listener
-) -> dict[Variant, Trial]:
+def _search_again(request: Request, results: Results, start: Start, listener: Listener) -> dict[Variant, Trial]:
     trials = {variant: trial for variant, trial in results.standings().items() if variant in request.space}
     found = replay_search(
         Candidates(request.space, list(trials)),
         trials,
         request.search.budget,
-        seeds,
+        start.seeds,
         request.search.strategy,
         request.search.seed,
+        start.foreign,
     )
     name = request.search.strategy or "The default search"
     listener.note(f"{name} tried {len(found):,} of the {len(trials):,} recorded variants.")

@@ -20,7 +20,7 @@ from tuner.search.finals import Finals, best_scoring
 from tuner.search.ledger import Search
 from tuner.search.plan import run_search
 from tuner.search.request import Request
-from tuner.search.warm_start import earlier_leaders
+from tuner.search.warm_start import start_for
 from tuner.select.best import Best
 from tuner.select.leaders import leaders
 from tuner.select.objective import ENERGY, TIME, AnyObjective
@@ -62,6 +62,7 @@ class TuningRun:
     results: Results
     scheduler: TrialScheduler
     seeds: list[Variant]
+    foreign: frozenset[Variant]  # The seeds that are other GPUs' leaders.
     incumbent: Variant | None  # The winner of earlier finals.
 
     @classmethod
@@ -78,8 +79,7 @@ class TuningRun:
         if not request.brief:  # The first problem of the job has said it.
             for note in passed_over:
                 testbed.listener.note(note)
-        earlier = earlier_leaders(request, testbed.workspace, testbed.target, testbed.problem)
-        seeds = request.seeds([*request.neighbours.leaders, *earlier] if request.neighbours else earlier)
+        seeds, foreign = start_for(request, testbed.workspace, testbed.target, testbed.problem)
 
         def while_preparing() -> None:
             require_fitting_early(testbed, request.space, seeds[0])
@@ -91,7 +91,7 @@ class TuningRun:
         scheduler = testbed.start_run(seeds, "tune", command, request.search_digest, whole_space, while_preparing)
         results = scheduler.log.results
         incumbent = next((v for v, trial in leaders(results) if trial.place == 1 and v in request.space), None)
-        return cls(testbed, request, results, scheduler, seeds, incumbent)
+        return cls(testbed, request, results, scheduler, seeds, foreign, incumbent)
 
     def finish(
         self,
@@ -181,7 +181,9 @@ class TuningRun:
             scheduler.when_idle = EarlyEnergy(scheduler, presets).measure_one
         options = request.search
         compiled = request.neighbours.compiled if request.neighbours else ()
-        run_search(search, candidates, seeds, options.strategy, options.seed, compiled, not options.is_given)
+        run_search(
+            search, candidates, seeds, options.strategy, options.seed, compiled, not options.is_given, self.foreign
+        )
         scheduler.when_idle = None
         if request.is_plain:
             self._survey()

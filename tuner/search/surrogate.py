@@ -12,7 +12,7 @@ Matrix = NDArray[np.float64]
 _LEARNING_RATE = 0.2  # In logarithms: large, since a fit has few steps.
 _BETA_1, _BETA_2 = 0.7, 0.9  # Adam's decay rates: a short memory, for the same reason.
 _EPSILON = 0.1  # Large, so that a weight which the trials say little about stays near its prior.
-_USUAL_WEIGHTS = 4.0  # Their sum.
+_SPREAD = 1.5  # Of the prior of each logarithm.
 _LEAST_NOISE = 1e-4  # Keeps the covariance positive definite.
 _SHORTLIST = 400  # Only these have their variances updated after each choice.
 
@@ -21,9 +21,9 @@ _SHORTLIST = 400  # Only these have their variances updated after each choice.
 class Priors:
     """What the model takes for granted before its trials say otherwise."""
 
-    spread: float = 1.5  # Of each weight's logarithm.
+    weights: float = 4.0  # Their sum. The less it is, the smoother is the model.
     noise: float = 0.02  # Of the speeds' variance. It also absorbs what the features cannot express.
-    doubt: float = 1.0  # Multiplies a prediction's variance when the next trials are chosen.
+    likeness: float = 0.0  # The correlation of one knob's weights: if it matters in one view, it may in the others.
 
 
 def _covariance(distances: Matrix) -> Matrix:
@@ -41,11 +41,13 @@ def squared_distances(a: Matrix, b: Matrix) -> Matrix:
 class Surrogate:
     """A Gaussian process with a weight for each group of features."""
 
-    def __init__(self, groups: NDArray[np.intp], priors: Priors) -> None:
-        """Features with the same number in `groups` share one weight."""
-        self._groups, self._priors = groups, priors
-        count = int(groups.max()) + 1
-        self._prior = np.log([*[_USUAL_WEIGHTS / count] * count, 1.0, priors.noise])  # Weights, amplitude and noise.
+    def __init__(self, groups: NDArray[np.intp], owners: NDArray[np.intp], priors: Priors) -> None:
+        """Features with the same number in `groups` share one weight. `owners` has the number of each group's knob."""
+        self._groups, count = groups, len(owners)
+        self._prior = np.log([*[priors.weights / count] * count, 1.0, priors.noise])  # Weights, amplitude and noise.
+        correlation = np.pad(priors.likeness * (owners[:, None] == owners), (0, 2))
+        np.fill_diagonal(correlation, 1)
+        self._precision = np.linalg.inv(_SPREAD**2 * correlation)
         self._logs = self._prior.copy()
 
     def fit(self, features: Matrix, speeds: Matrix, steps: int) -> None:
@@ -81,24 +83,25 @@ class Surrogate:
             self._amplitude * (by_covariance * _covariance(distances)).sum(),
             self._noise * np.trace(by_covariance),
         ]
-        prior_gradient = (self._prior - self._logs) / self._priors.spread**2
+        prior_gradient = self._precision @ (self._prior - self._logs)
         gradient: Matrix = np.append(np.bincount(self._groups, by_feature), others) + prior_gradient
         return gradient
 
-    def choose(self, features: Matrix, count: int, to_beat: int, appeal: Matrix) -> list[int]:
+    def choose(self, features: Matrix, count: int, to_beat: int, appeal: Matrix, doubt: float) -> list[int]:
         """The rows with the most expected improvement over the fitted row `to_beat`, best first.
 
-        Each choice lowers the uncertainty of those like it, so that a batch spreads out. `appeal` weighs each row.
+        Each choice lowers the uncertainty of those like it, so that a batch spreads out. `appeal` weighs each row,
+        and `doubt` multiplies each prediction's variance.
         """
         points = features * self._scales
         cross = self._amplitude * _covariance(squared_distances(self._points, points))
         explained = solve_triangular(self._cholesky, cross, lower=True, check_finite=False)
         means, variances = self._alpha @ cross - self._speeds[to_beat], self._amplitude - (explained**2).sum(0)
-        short = np.argsort(-appeal * self._expected_improvement(means, variances))[: max(_SHORTLIST, count)]
+        short = np.argsort(-appeal * self._expected_improvement(means, doubt * variances))[: max(_SHORTLIST, count)]
         points, explained, means, variances = points[short], explained[:, short], means[short], variances[short]
         chosen = list[int]()
         for _ in range(min(count, len(short))):
-            gains = appeal[short] * self._expected_improvement(means, variances)
+            gains = appeal[short] * self._expected_improvement(means, doubt * variances)
             gains[chosen] = -np.inf
             chosen.append(best := int(gains.argmax()))
             prior = self._amplitude * _covariance(squared_distances(points[[best]], points))[0]
@@ -108,7 +111,7 @@ class Surrogate:
         return [int(short[index]) for index in chosen]
 
     def _expected_improvement(self, means: Matrix, variances: Matrix) -> Matrix:
-        spread = np.sqrt(self._priors.doubt * np.maximum(variances, 0) + self._noise)
+        spread = np.sqrt(np.maximum(variances, 0) + self._noise)
         z = means / spread
         gains: Matrix = means * ndtr(z) + spread * np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
         return gains

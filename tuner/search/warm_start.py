@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
+from typing import NamedTuple
 
 from tuner.model.problem import Problem
 from tuner.model.space import Variant
@@ -18,19 +19,33 @@ _MOST_RANKED = 5000  # Each is parsed, and an imported search may have 100,000.
 _LATER_SHARE = 1 / 4  # Of the first problem's seconds. With their finals, three more then cost no more than the first.
 
 
-def earlier_leaders(
-    request: Request, workspace: Workspace, target: Target, problem: Problem, own_gpu: bool = True
-) -> list[Variant]:
-    """From the most relevant results, of this kernel or else its relatives, that fit the target."""
-    kernel, found = request.kernel, list[list[Variant]]()
+class Start(NamedTuple):
+    seeds: list[Variant]  # In the order in which they are tried.
+    foreign: frozenset[Variant]  # The seeds that have only their lead on another GPU to speak for them.
+
+
+def start_for(request: Request, workspace: Workspace, target: Target, problem: Problem, own_gpu: bool = True) -> Start:
+    earlier = _earlier_leaders(request, workspace, target, problem, own_gpu)
+    near = request.neighbours.leaders if request.neighbours else ()
+    leading = [variant for _, own in earlier for variant in own]
+    trusted = [*near, *request.seeds(()), *(variant for gpu, own in earlier if gpu == target.gpu for variant in own)]
+    return Start(request.seeds([*near, *leading]), frozenset(leading).difference(trusted))
+
+
+def _earlier_leaders(
+    request: Request, workspace: Workspace, target: Target, problem: Problem, own_gpu: bool
+) -> list[tuple[str, list[Variant]]]:
+    """With their GPU, from the most relevant results, of this kernel or else its relatives, that fit the target."""
+    kernel, found = request.kernel, list[tuple[str, list[Variant]]]()
     for name in (kernel.name, *kernel.relatives) if request.search.history else ():
         with KnownResults(replace(kernel, name=name), workspace, request.measuring.warm_cache) as known:
             relevant = [r for _, r in known.by_relevance(target, problem) if own_gpu or r.setup.gpu != target.gpu]
             for results in relevant[: _MOST_SOURCES - len(found)]:
-                found += filter(None, [_leaders(request, _ranked(request, results, target))])
+                if own := _leaders(request, _ranked(request, results, target)):
+                    found.append((results.setup.gpu, own))
         if len(found) == _MOST_SOURCES:
             break
-    return [variant for own in found for variant in own]
+    return found
 
 
 def after_neighbours(request: Request, neighbours: Sequence[Results]) -> Request:
