@@ -65,7 +65,8 @@ def outside_headers(files: Mapping[str, str], macros: Mapping[str, str]) -> tupl
         )
         if paths := list(filter(None, (_found(one, folders) for one in names))):
             texts[name] = _without_knobs(paths, macros)
-            texts[name] += f"{standard}namespace std {{ using namespace ::cuda::std; }}\n" * (name in _FROM_CUDA_STD)
+            if name in _FROM_CUDA_STD:
+                texts[name] += f"{standard}namespace std {{ using namespace ::cuda::std; }}\n"
     wide = "long" if "portable.cuh" in files else "long long"  # As whichever of it and the toolkit defines int64_t too.
     if "portable.cuh" in files and any(map(_DEFINES_INT64.match, wanted)):
         wide = "long long"

@@ -49,7 +49,8 @@ def changes(kernel: Kernel, variant: Variant) -> list[str]:
     """A line for each knob that it changes."""
     in_commands = command_changes(kernel, variant)
     return [
-        f"  {name}: {kernel.space.knob(name).default} -> {value}" + " (set it in your command)" * (name in in_commands)
+        f"  {name}: {kernel.space.knob(name).default} -> {value}"
+        + (" (set it in your command)" if name in in_commands else "")
         for name, value in variant.items
         if value != kernel.space.knob(name).default
     ]

@@ -55,7 +55,9 @@ def idle_sentences(survey: Survey) -> list[str]:
 
 
 def origin(kernel: SurveyedKernel) -> str:
-    source = kernel.sources[0] + " or elsewhere" * bool(kernel.sources[1:]) if kernel.sources else ""
+    source = kernel.sources[0] if kernel.sources else ""
+    if kernel.sources[1:]:
+        source += " or elsewhere"
     if kernel.tunable:
         return f"tunable: {source}"
     if kernel.generator:

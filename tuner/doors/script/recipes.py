@@ -88,7 +88,7 @@ class Recipes:
         sizes = self.problem_size if isinstance(self.problem_size, tuple | list) else [self.problem_size]
         if not all(hasattr(size, "__index__") for size in sizes):
             return {}
-        names = (name + "_" * (name in knobs) for name in ("xyz" if sizes[1:] else ["size"]))
+        names = (f"{name}_" if name in knobs else name for name in ("xyz" if sizes[1:] else ["size"]))
         return dict(zip(names, map(int, sizes), strict=False))
 
     def of(self, params: Params) -> ListedVariant:
