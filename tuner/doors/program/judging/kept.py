@@ -1,6 +1,5 @@
 """The old side's runs and recordings, kept between verdicts. They hold the program's data, so they are private."""
 
-import fcntl
 import os
 import pickle
 import shutil
@@ -9,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar, cast
+
+from filelock import lock_descriptor
 
 from tuner.digest import digest
 from tuner.errors import TunerError, os_errors_as
@@ -58,7 +59,8 @@ def kept_for(facts: object) -> Iterator[Kept]:
         folder = home / digest([facts, _code_stamp()])
         folder.mkdir(mode=0o700, exist_ok=True)
         os.utime(folder)
-    with _locked(folder, fcntl.LOCK_EX):
+    with _lock_file(folder) as descriptor:
+        lock_descriptor(descriptor)
         _prune(home)
         yield Kept(folder)
 
@@ -76,17 +78,17 @@ def _prune(home: Path) -> None:
             used[folder] = folder.stat().st_mtime
     for place, folder in enumerate(sorted(used, key=used.__getitem__, reverse=True)):
         if place >= MOST_KEPT or time.time() - used[folder] > _LONGEST_UNUSED_S:
-            with suppress(OSError), _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
-                _remove(set(folder.glob("*.pickle")))  # First, so that none outlasts the files that it refers to.
-                shutil.rmtree(folder)
+            with suppress(OSError), _lock_file(folder) as descriptor:
+                if lock_descriptor(descriptor, blocking=False):
+                    _remove(set(folder.glob("*.pickle")))  # First, so that none outlasts the files that it refers to.
+                    shutil.rmtree(folder)
 
 
 @contextmanager
-def _locked(folder: Path, how: int) -> Iterator[None]:
+def _lock_file(folder: Path) -> Iterator[int]:
     descriptor = os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
     try:
-        fcntl.flock(descriptor, how)
-        yield
+        yield descriptor
     finally:
         os.close(descriptor)
 
