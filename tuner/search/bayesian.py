@@ -105,13 +105,14 @@ class BayesianSearch:
             return self._propose(min(size, search.variants_left() - len(pending)), pending)
 
     def _first_sample(self) -> list[Variant]:
-        search, features = self._search, Features(self._features.knobs)
+        search = self._search
         usual = small_budget.FIRST_SAMPLE if self._is_small else max(_FIRST_SAMPLE, search.width)
         count = min(usual, max(round(_FIRST_SHARE * search.variants_left()), 1))
         drawn = self._candidates.sample(small_budget.FIRST_CANDIDATES if self._is_small else 4 * count, self._rng)
         new = [variant for variant in drawn if variant not in search.trials]
         if not (self._is_small and new):
             return new[:count]
+        features = Features(self._features.knobs)  # The plain ones, with no products.
         positions = features.positions([*new, *self._guiding()])
         rows, odd = features.of(positions), odd_sizes(features.knobs, positions[: len(new)])
         return [new[index] for index in spread_out(rows[: len(new)], rows[len(new) :], odd, count)]
