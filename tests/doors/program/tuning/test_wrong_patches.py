@@ -7,7 +7,7 @@ from support import emulated_programs
 from support.emulated_programs import ONE, RUN, TWICE, X, tune
 
 import tuner
-from tuner.doors.program.tuning import confirmation
+from tuner.doors.program.tuning import run_checks
 
 pytestmark = pytest.mark.slow
 
@@ -18,7 +18,7 @@ program = emulated_programs.program
 @pytest.fixture
 def no_readbacks(monkeypatch):
     """As with a seed from the clock, which makes them differ at every run."""
-    monkeypatch.setattr(confirmation, "first_difference", lambda *_: "")
+    monkeypatch.setattr(run_checks, "first_difference", lambda *_: "")
 
 
 def printed():

@@ -7,19 +7,18 @@ from typing import NamedTuple
 from tuner.device.replies import Failure
 from tuner.digest import digest
 from tuner.doors.program.judging.kept import Kept
+from tuner.doors.program.tuning import run_checks
 from tuner.doors.program.tuning.calls import CallRule, function_of
 from tuner.doors.program.tuning.comparison import Comparison
-from tuner.doors.program.tuning.confirmation import given_memory
 from tuner.doors.program.tuning.inputs import FirstInputs
 from tuner.doors.program.tuning.job import CLOCK_STEP_S, function_named
 from tuner.doors.program.tuning.program import Program, original_failed
-from tuner.doors.program.tuning.readbacks import first_difference
 from tuner.doors.program.tuning.reference import Original, Reference
-from tuner.doors.program.tuning.traced_run import TracedRun, changed_kernels, differing, unusual_words
+from tuner.doors.program.tuning.run_checks import RunDiffers
+from tuner.doors.program.tuning.traced_run import TracedRun, changed_kernels, differing
 from tuner.errors import TunerError, shorten
 from tuner.measure.listener import Listener
 from tuner.model.space import Space
-from tuner.model.status import Status
 
 AS_IT_STANDS = Space((), (), {}).complete({})
 
@@ -31,13 +30,6 @@ class OldRuns(NamedTuple):
     runs: tuple[TracedRun, TracedRun]
     inputs: FirstInputs  # Of the second.
     command_lines: list[bytes]  # They number any later run's processes.
-
-
-class RunDiffers(Failure):
-    """The program as a whole does otherwise than the old one did."""
-
-    def __init__(self, reason: str) -> None:
-        super().__init__(Status.WRONG, reason)
 
 
 @dataclass(frozen=True)
@@ -93,8 +85,8 @@ def require_same_inputs(new: FirstInputs, old: OldRuns, reference: Reference) ->
     first = min(reference.recorded, key=lambda one: one.call.place)
     is_known = function_of(first.call.launches[0].symbol) == old.function
     was_launched = bool(new.checksums)  # If not, the replays say so.
-    if is_known and was_launched and new.changed(reference.inputs, old.inputs, given_memory(reference)):
-        raise RunDiffers("it changes what the kernel is given to read, and so solves another problem")
+    if is_known and was_launched:
+        run_checks.check_inputs(new, old.inputs, reference)
 
 
 def may_have_other_data(failure: Failure, new: TracedRun, reference: Reference) -> bool:
@@ -105,16 +97,9 @@ def may_have_other_data(failure: Failure, new: TracedRun, reference: Reference) 
 def compare_runs(new: TracedRun, reference: Reference, comparison: Comparison) -> list[str]:
     """After the replays, which say better what is wrong. Returns warnings."""
     runs = reference.runs
-    calls = len(new.calls(reference.rule))
-    if len(reference.call_counts) == 1 and calls not in reference.call_counts:
-        raise RunDiffers(f"its program makes {calls:,} calls, and the original {min(reference.call_counts):,}")
-    if new.refusals > max(run.refusals for run in runs):
-        raise RunDiffers("the driver refuses a launch in its program, as for too much shared memory")
-    for process in runs[0].logs:
-        if difference := first_difference(new.readbacks(process), [run.readbacks(process) for run in runs], comparison):
-            raise RunDiffers(f"its program {difference}")
-    if unusual := unusual_words(new.words, [run.words for run in runs]):
-        listed = shorten(", ".join(unusual), 100)
-        raise RunDiffers(f"its program prints other words than the original. They differ in: {listed}")
+    run_checks.check_call_count(len(new.calls(reference.rule)), reference.call_counts)
+    run_checks.check_refusals(new, runs)
+    run_checks.check_readbacks(new, runs, comparison)
+    run_checks.check_words(new.words, runs)
     added = sorted(new.activities.keys() - runs[0].activities.keys())
     return [f"The new side also launches {shorten(name, 100)}, which is not timed." for name in added]

@@ -1,22 +1,21 @@
 """The leaders' last checks: whole runs of their programs, every recorded call, and the total time."""
 
 import statistics
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
 from tuner.device.replies import Failure, Timing
-from tuner.doors.program import names
+from tuner.doors.program.tuning import run_checks
 from tuner.doors.program.tuning.builds import ProgramBuilds, code_in
-from tuner.doors.program.tuning.comparison import Comparison, memory_at
+from tuner.doors.program.tuning.comparison import Comparison
 from tuner.doors.program.tuning.inputs import FirstInputs
 from tuner.doors.program.tuning.program import Program, original_failed
-from tuner.doors.program.tuning.readbacks import first_difference
 from tuner.doors.program.tuning.reference import RecordedCall, Reference
 from tuner.doors.program.tuning.replays import Entrant, Replays
-from tuner.doors.program.tuning.traced_run import TracedRun, changed_kernels, unusual_words
+from tuner.doors.program.tuning.traced_run import changed_kernels
 from tuner.errors import TunerError, shorten
 from tuner.measure.scheduler import TrialScheduler
 from tuner.model.machine_code import MachineCode
@@ -155,27 +154,15 @@ class Confirmation:
         reference = self.reference
         (run, calls), originals = finalist.entrant, (*reference.runs, original.entrant.run)
         self._compare_words(run.words)
-        if run.refusals > max(one.refusals for one in originals):
-            raise Failure(Status.WRONG, "the driver refuses a launch in its program, as for too much shared memory")
+        run_checks.check_refusals(run, originals)
         if others := changed_kernels(run, originals) - reference.rule.functions:
             raise Failure(Status.WRONG, f"it also changes {shorten(min(others), 100)}, whose output is not checked")
-        counts = {*reference.call_counts, len(original.entrant.calls)}
-        if len(counts) == 1 and len(calls) not in counts:
-            raise Failure(Status.WRONG, f"its program makes {len(calls):,} calls, and the original {min(counts):,}")
-        if finalist.inputs.changed(reference.inputs, original.inputs, given_memory(reference)):
-            raise Failure(Status.WRONG, "it changes what the kernel is given to read, and so solves another problem")
-
-    def _compare_readbacks(self, run: TracedRun, originals: Sequence[TracedRun]) -> None:
-        for process in originals[0].logs:
-            usual = [one.readbacks(process) for one in originals]
-            if difference := first_difference(run.readbacks(process), usual, self.comparison):
-                raise Failure(Status.WRONG, f"its program {difference}")
+        run_checks.check_call_count(len(calls), {*reference.call_counts, len(original.entrant.calls)})
+        run_checks.check_inputs(finalist.inputs, original.inputs, reference)
 
     def _compare_words(self, words: frozenset[str]) -> None:
         values = {str(value) for knob in self.space.knobs for value in knob.values}
-        if unusual := unusual_words(words - values, [run.words - values for run in self.reference.runs]):
-            listed = shorten(", ".join(unusual), 100)
-            raise Failure(Status.WRONG, f"its program prints other words than the original. They differ in: {listed}")
+        run_checks.check_words(words, self.reference.runs, ignored=values)
 
     def _replayed(self, entrants: dict[Variant, Entrant]) -> _Timings:
         """Those that are right at every call. The quickest calls come first, since a failure spares the others."""
@@ -198,7 +185,7 @@ class Confirmation:
         originals = (*self.reference.runs, entrants[self._default].run)
         for variant in timings.keys() - {self._default}:
             try:
-                self._compare_readbacks(entrants[variant].run, originals)
+                run_checks.check_readbacks(entrants[variant].run, originals, self.comparison)
             except Failure as failure:
                 self._fail(variant, failure)
                 del timings[variant]
@@ -240,17 +227,6 @@ class Confirmation:
     def _fail(self, variant: Variant, failure: Failure) -> None:
         self.scheduler.listener.note(f"{variant} is passed over: {failure.reason.rstrip('.')}.")
         self.scheduler.fail(variant, failure, Stage.FINAL)
-
-
-def given_memory(reference: Reference) -> Collection[str]:
-    """What the first call may read, as FirstInputs names it."""
-    first = next((one for one in reference.recorded if one.call.place == (reference.inputs.process, 0)), None)
-    if first is None:
-        return ()
-    unread = [one for one in first.capture.memory if one.kind == "output" or not one.compared]
-    held = (memory_at(first.capture, allocation.start) for allocation in first.call.allocations)
-    others = {str(number) for number, memory in enumerate(held) if memory is None or memory in unread}
-    return reference.inputs.checksums.keys() - others - {names.variable_name(one.symbol) for one in unread}
 
 
 def _shape_times(before: dict[RecordedCall, Timing], after: dict[RecordedCall, Timing]) -> tuple[ShapeTimes, ...]:
