@@ -13,6 +13,8 @@ from tuner.errors import BadInput, TunerError, shorten
 # Writing even a private index would run the user's hooks, and could leave a shared index in the repository.
 _SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.splitIndex=false", "core.sparseCheckout=false")
 _OF_A_HOOK = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")  # They may be relative to another folder.
+_SETTINGS += ("core.ignoreStat=false", "core.checkStat=default", "core.trustctime=true")  # Others can hide an edit.
+_OVERLOOKED = (b"h", b"s", b"S")  # The tags of `git ls-files -v` for assume-unchanged and skip-worktree.
 _SUBMODULE = b"160000"
 
 
@@ -35,10 +37,11 @@ class Revision:
                 f"version, or give --against a folder with a copy of it.\n{error}"
             ) from error
         try:
-            commit = _git(top, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
+            commit = _git(top, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}").decode().strip()
+            _git(top, "cat-file", "-e", commit)  # rev-parse also takes an exclusion, such as ^HEAD.
         except (TunerError, ValueError) as error:
             raise BadInput(f"--against: {shorten(name)!r} is no folder, and no commit of {top}.") from error
-        return cls(name, commit.decode().strip(), top.resolve())
+        return cls(name, commit, top.resolve())
 
     def __str__(self) -> str:
         short = self.commit[:7]
@@ -57,8 +60,16 @@ class Revision:
             if own.exists():
                 index.write_bytes(own.read_bytes())
                 os.utime(index, ns=(0, own.stat().st_mtime_ns))  # Git rereads the files that are no older than it.
+            self._overlook_nothing(index)
             _git(self.top, "update-index", "-q", "--unmerged", "--refresh", index=index)
             return self._paths("diff-index", "--name-only", "-z", self.commit, "--", index=index)
+
+    def _overlook_nothing(self, index: Path) -> None:
+        """Clears the marks under which git ignores an edit. What a sparse checkout has left out keeps its own."""
+        entries = _git(self.top, "ls-files", "-v", "-z", index=index).split(b"\0")[:-1]
+        marked = [one[2:] for one in entries if one.startswith(_OVERLOOKED) and os.path.lexists(self._path(one[2:]))]
+        for option in ("--no-assume-unchanged", "--no-skip-worktree") if marked else ():
+            _git(self.top, "update-index", option, "-z", "--stdin", index=index, given=b"\0".join([*marked, b""]))
 
     def untracked(self) -> set[Path]:
         """Less what is ignored."""

@@ -4,12 +4,13 @@ import os
 from pathlib import Path
 
 import pytest
-from support.repositories import commit_all, git
+from support.repositories import commit_all, git, state
 
 from tuner.doors.program.build_farm import BuildFarm
 from tuner.doors.program.judging.kept import MOST_KEPT, kept_for
 from tuner.doors.program.judging.side_tree import old_tree
-from tuner.errors import TunerError
+from tuner.errors import BadInput, TunerError
+from tuner.revision import Revision
 
 
 def write_tree(root, files):
@@ -37,6 +38,37 @@ def test_a_revision_has_its_own_files_and_todays_data():
         files = {str(path.relative_to(copy.root)): path.read_text() for path in copy.root.rglob("*") if path.is_file()}
         assert files == old | {"data.bin": "data", "link.h": "same"}
         assert ["common/c.h" in warning for warning in tree.warnings] == [True]
+
+
+@pytest.mark.parametrize(
+    "hiding",
+    [
+        ["update-index --assume-unchanged k.cu"],
+        ["update-index --skip-worktree k.cu"],
+        ["update-index --assume-unchanged k.cu", "update-index --skip-worktree k.cu"],
+        ["config core.ignoreStat true", "rm -q --cached k.cu", "add k.cu"],
+    ],
+)
+def test_an_edit_that_git_was_told_to_overlook_is_not_in_the_old_side(hiding):
+    write_tree(".", {"k.cu": "old", "same.h": "same", "sparse.h": "not checked out"})
+    commit_all()
+    git("update-index", "--skip-worktree", "sparse.h", "same.h")
+    Path("sparse.h").unlink()
+    for command in hiding:
+        git(*command.split())
+    write_tree(".", {"k.cu": "edited"})
+    assert git("status", "--short") == ""
+    before = state()
+    assert Revision.find("HEAD", Path()).changed() == {Path("k.cu").resolve()}
+    assert state() == before
+
+
+@pytest.mark.parametrize("name", ["^HEAD", "HEAD..HEAD", "HEAD^!", "HEAD:k.cu", "--all", "HEAD~1"])
+def test_what_is_not_one_commit_is_bad_input(name):
+    write_tree(".", {"k.cu": "old"})
+    commit_all()
+    with pytest.raises(BadInput, match="no commit of"):
+        Revision.find(name, Path())
 
 
 @pytest.fixture
