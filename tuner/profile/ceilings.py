@@ -1,6 +1,5 @@
 """A GPU's ceilings: measured when its first profile needs them, and then kept in the user's cache."""
 
-import hashlib
 import json
 import math
 from collections.abc import Callable, Iterator
@@ -11,6 +10,7 @@ from tuner.compile.pool import CompilePool
 from tuner.device.ceilings import Rate, ceiling_programs
 from tuner.device.interface import Gpu
 from tuner.device.session import GpuSession
+from tuner.digest import digest
 from tuner.errors import TunerError, shorten
 from tuner.locate import user_cache
 from tuner.measure.testbed import Testbed
@@ -39,8 +39,7 @@ def ceilings_of(testbed: Testbed) -> Ceilings:
 def ceilings_file(gpu: Gpu) -> Path:
     """Another driver, or a change to the kernels that measure, gives another file."""
     programs = sorted({program.key for program in ceiling_programs(gpu.arch.capability).values()})
-    digest = hashlib.sha256(repr((gpu.uuid, gpu.name, gpu.sm_count, gpu.driver, programs)).encode())
-    return user_cache() / "ceilings" / f"{digest.hexdigest()[:16]}.json"
+    return user_cache() / "ceilings" / f"{digest([gpu.uuid, gpu.name, gpu.sm_count, gpu.driver, programs])}.json"
 
 
 def measure_each(session: GpuSession, pool: CompilePool, gpu: Gpu) -> Iterator[tuple[Ceiling, Rate | TunerError]]:
