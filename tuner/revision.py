@@ -11,9 +11,10 @@ from typing import Self
 from tuner.errors import BadInput, TunerError, shorten
 
 # Writing even a private index would run the user's hooks, and could leave a shared index in the repository.
-_SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.splitIndex=false", "core.sparseCheckout=false")
+_NO_TRACE = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.splitIndex=false", "core.sparseCheckout=false")
+_SEE_EVERY_EDIT = ("core.ignoreStat=false", "core.checkStat=default", "core.trustctime=true")
+_SETTINGS = _NO_TRACE + _SEE_EVERY_EDIT
 _OF_A_HOOK = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")  # They may be relative to another folder.
-_SETTINGS += ("core.ignoreStat=false", "core.checkStat=default", "core.trustctime=true")  # Others can hide an edit.
 _OVERLOOKED = (b"h", b"s", b"S")  # The tags of `git ls-files -v` for assume-unchanged and skip-worktree.
 _SUBMODULE = b"160000"
 
