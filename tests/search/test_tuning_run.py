@@ -6,6 +6,9 @@ import pytest
 from conftest import edit, query
 
 import tuner
+from tuner.device.replies import Failure
+from tuner.device.session import GpuSession
+from tuner.model.status import Status
 from tuner.search.budget import EFFORTS, Budget
 
 pytestmark = pytest.mark.usefixtures("emulated")
@@ -23,6 +26,24 @@ def test_the_header_is_there_before_the_profiles_are_taken(toy):
         tuner.tune(toy, listener=CtrlCWhileProfiling(), **options)
     assert "flaw=none,speed=3,threads=64,shared_kib=0" in Path("kernels/toy.cuh").read_text()
     assert not Path("reports/toy.html").exists()
+
+
+@pytest.mark.parametrize(("failing", "winner"), [(None, 3), (3, 1)])
+def test_the_header_waits_for_its_winner_to_last_and_for_no_other_finalist(toy, monkeypatch, failing, winner):
+    header = Path("kernels/toy.cuh")
+    sustain = GpuSession.sustain
+    had_header = {}
+
+    def watched(session, variant, *arguments):
+        had_header[variant.values["speed"]] = header.exists() and f"speed={winner}," in header.read_text()
+        if variant.values["speed"] == failing:
+            raise Failure(Status.WRONG, "it fails back to back")
+        return sustain(session, variant, *arguments)
+
+    monkeypatch.setattr(GpuSession, "sustain", watched)
+    result = tuner.tune(toy, settings="flaw=none,threads=64,shared_kib=0", budget=4, profile=False)
+    assert result.best[0].variant == f"flaw=none,speed={winner},threads=64,shared_kib=0"
+    assert had_header == {speed: speed not in (failing, winner) for speed in (1, 2, 3, 4)}
 
 
 @pytest.mark.parametrize("throttle", ["", "power cap"])
@@ -51,7 +72,7 @@ def test_presets_get_their_energy_while_the_gpu_waits_unless_that_slows_its_cloc
     measured = [variant.split(",")[1] for (variant,) in query("SELECT variant FROM energies ORDER BY id")]
     assert measured[: len(early) + 1] == [*early, "speed=3"]
     assert sorted(measured) == ["speed=1", "speed=2", "speed=3", "speed=4"]
-    assert f"Measuring sustained speed and energy: 1 of {4 - len(early)}" in listener.steps
+    assert f"Measuring sustained speed and energy: 1 of {3 - len(early)}" in listener.steps
 
 
 @pytest.mark.slow

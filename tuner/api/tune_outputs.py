@@ -143,13 +143,13 @@ class SeriesOutputs(WinnerListener):
         load_renderers()
 
     def decided(self, task: Task, winner: Winner, command: str) -> None:
-        """The header needs only the finals, so a user can have it while the profiles are taken."""
+        """The header needs only the winner, so a user can have it while the profiles are taken."""
         self._early_writer = self._writer()
         with self._known(winner) as known:
             _, header = self._header(known, task, winner, winner.best, command)
         path = self._early_writer.write_or_divert(header)
         if task.request.measuring.profile and not task.request.brief:
-            self.series.listener.note(f"The header is ready while the profiles are taken: {path}")
+            self.series.listener.note(f"The header is ready while the rest is measured: {path}")
 
     def finished(self, task: Task, winner: Winner, command: str) -> None:
         results = winner.results

@@ -1,8 +1,8 @@
 """Tuning one kernel at one problem on one model of GPU: the search, the finals, and what explains the winner."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -54,6 +54,15 @@ class Winner:
 
 
 @dataclass(frozen=True)
+class _Decision:
+    """The winner of the finals, and the energy windows that it did not depend on."""
+
+    variant: Variant
+    objective: AnyObjective
+    windows_left: Mapping[Variant, float]
+
+
+@dataclass(frozen=True)
 class TuningRun:
     """`TuningRun.start(testbed, request).finish()` tunes. It stores all it measures, and writes no report."""
 
@@ -102,31 +111,31 @@ class TuningRun:
         """`search` takes the place of the request's, and returns the variant that is to win a tie in time.
 
         If it stores scores, the winner is the best by those that passes the finalists' checks.
-        `decided` gets the winner as soon as the finals end, before baselines and profiles.
+        `decided` gets the winner as soon as it is certain, before the other finalists' energy, baselines and profiles.
         `confirm` follows the search, and returns the only variants that may go on to the finals, its favourite first.
         """
         with closing(Explainer(self.testbed, self.request, self.scheduler)) as explainer:
-            with self.scheduler.log:
-                try:
+            try:
+                with self.scheduler.log, self._saying_what_is_kept():
                     favourite = (search or self._search)()
                     measured = self.scheduler.measured
                     only = confirm() if confirm else None
                     decide = partial(self._decide, only[0] if only else favourite, only, explainer)
-                    variant, objective = self.testbed.gpus.on_any_lead(decide)
-                except KeyboardInterrupt:
-                    self._say_what_is_kept()
-                    raise
-                finally:
-                    self._warn_of_barred_winners()
-            store_champion(self.results.database, self.results.id)
-            if decided:
-                decided(self._winner(variant, measured, objective))
-            explainer.explain(variant)
-        return self._winner(variant, measured, objective)
+                    decision = self.testbed.gpus.on_any_lead(decide)
+                store_champion(self.results.database, self.results.id)
+                if decided:
+                    decided(self._winner(decision, measured))
+                all_lasted = self._finish_energy(decision.windows_left)
+                if decided and not all_lasted:  # A header may hold other finalists, for other GPUs.
+                    decided(self._winner(decision, measured))
+            finally:
+                self._warn_of_barred_winners()
+            explainer.explain(decision.variant)
+        return self._winner(decision, measured)
 
-    def _winner(self, variant: Variant, measured: int, objective: AnyObjective) -> Winner:
+    def _winner(self, decision: _Decision, measured: int) -> Winner:
         results = replace(self.results, findings=self._findings())
-        return Winner(results, variant, self.scheduler.known[variant], measured, objective)
+        return Winner(results, decision.variant, self.scheduler.known[decision.variant], measured, decision.objective)
 
     def _findings(self) -> Findings:
         return Findings(self.request.kernel, self.results.database)
@@ -203,9 +212,7 @@ class TuningRun:
             groups = (space.neighbours(ranked[0]), *planes)
             self.scheduler.measure_all(variant for group in groups for variant in group[:_MOST_SURVEYED])
 
-    def _decide(
-        self, incumbent: Variant | None, only: Sequence[Variant] | None, explainer: Explainer
-    ) -> tuple[Variant, AnyObjective]:
+    def _decide(self, incumbent: Variant | None, only: Sequence[Variant] | None, explainer: Explainer) -> _Decision:
         request, scheduler = self.request, self.scheduler
         self.testbed.listener.step("Finals: checking the leaders again and timing them in turns")
         sanitizer = Sanitizer(self.testbed, scheduler) if request.measuring.sanitize else None
@@ -213,16 +220,28 @@ class TuningRun:
         timed = finals.hold(incumbent)
         if request.measuring.profile:  # It needs only the host, so the GPU can measure energy meanwhile.
             explainer.get_ready(next(iter(timed)))
-        if request.measuring.energy:
-            self._measure_energy(timed)
-        placed = [variant for variant, trial in timed.items() if trial.place and scheduler.known[variant].ok]
-        if (winner := next(filter(finals.approves, placed), None)) is None:
+        windows = self._energy_windows(timed) if request.measuring.energy else {}
+
+        def lasts(variant: Variant) -> bool:
+            """Being launched back to back is one more check."""
+            if variant in windows:
+                measure_energy(scheduler, {variant: windows.pop(variant)})
+            return scheduler.known[variant].ok
+
+        placed = [variant for variant, trial in timed.items() if trial.place]
+        winner = next((variant for variant in placed if lasts(variant) and finals.approves(variant)), None)
+        if winner is None:
             raise TunerError("Every finalist failed when it was launched back to back. Run this again for others.")
         for note in finals.notes(winner):
             self.testbed.listener.note(note)
         if request.by_energy:
-            return least_energy(finals, [variant for variant in placed if scheduler.known[variant].ok]), ENERGY
-        return best_scoring(finals) or (winner, TIME)
+            lasting = [variant for variant in timed if lasts(variant) and variant in placed]
+            return _Decision(least_energy(finals, lasting), ENERGY, windows)
+        scored = best_scoring(finals)
+        while scored and not lasts(scored[0]):
+            scored = best_scoring(finals)
+        winner, objective = scored or (winner, TIME)
+        return _Decision(winner, objective, windows)
 
     def _known_energies(self) -> dict[str, Energy]:
         stored = self.results.database.all(Energy, self.results.id)
@@ -230,22 +249,34 @@ class TuningRun:
             one.variant: one for one in stored if one.run == self.scheduler.log.run or not self.request.search.fresh
         }
 
-    def _measure_energy(self, finals: Mapping[Variant, Trial]) -> None:
-        """And sustained speed, where they are not known yet. A preset that has won gets the winner's window."""
+    def _energy_windows(self, finals: Mapping[Variant, Trial]) -> dict[Variant, float]:
+        """Of those whose energy and sustained speed are not known yet. A preset that has won gets a winner's window."""
         known = self._known_energies()
         early = {name: energy for name, energy in known.items() if energy.run == self.scheduler.log.run}
         presets = {preset.variant for preset in self.request.kernel.presets.values()}
         windows = {v: LONG if t.place == 1 else SHORT if v in presets else USUAL for v, t in finals.items()}
         if self.request.brief and not self.request.by_energy:
             windows = {variant: USUAL for variant, trial in finals.items() if trial.place == 1}
-        wanted = {v: one for v, one in windows.items() if str(v) not in known or (str(v) in early and one == LONG)}
-        found = measure_energy(self.scheduler, wanted)
-        for reason in {energy.reason for energy in (*early.values(), *found.values()) if energy.reason}:
-            self.testbed.listener.note(f"Watts are unknown: {reason}.")
+        return {v: one for v, one in windows.items() if str(v) not in known or (str(v) in early and one == LONG)}
 
-    def _say_what_is_kept(self) -> None:
-        if ranked := self.ranked():
-            speed = self.results.setup.describe(self.scheduler.known[ranked[0]].time_ns)
-            self.testbed.listener.note(f"Best so far, before the checks of finals: {speed}, {ranked[0]}")
-        again = " The same command carries on from them." if not self.request.search.fresh else ""
-        self.testbed.listener.note(f"Finished trials are kept.{again}")
+    def _finish_energy(self, windows: Mapping[Variant, float]) -> bool:
+        """Returns whether none of them failed."""
+        scheduler = self.scheduler
+        wanted = {variant: window for variant, window in windows.items() if scheduler.known[variant].ok}
+        found = self.testbed.gpus.on_any_lead(partial(measure_energy, scheduler, wanted))
+        own = [energy for energy in self._known_energies().values() if energy.run == scheduler.log.run]
+        for reason in {energy.reason for energy in own if energy.reason}:
+            self.testbed.listener.note(f"Watts are unknown: {reason}.")
+        return found.keys() == wanted.keys()
+
+    @contextmanager
+    def _saying_what_is_kept(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyboardInterrupt:
+            if ranked := self.ranked():
+                speed = self.results.setup.describe(self.scheduler.known[ranked[0]].time_ns)
+                self.testbed.listener.note(f"Best so far, before the checks of finals: {speed}, {ranked[0]}")
+            again = " The same command carries on from them." if not self.request.search.fresh else ""
+            self.testbed.listener.note(f"Finished trials are kept.{again}")
+            raise

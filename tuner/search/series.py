@@ -76,7 +76,7 @@ class WinnerListener:
         """While the GPU is being set up."""
 
     def decided(self, task: Task, winner: Winner, command: str) -> None:
-        """As soon as the finals end, before baselines and profiles."""
+        """As soon as it is certain, before the other finalists' energy, baselines and profiles."""
 
     def finished(self, task: Task, winner: Winner, command: str) -> None:
         """When all is measured."""
