@@ -1,7 +1,7 @@
 // The kernels: where each message of a batch lies, and who hashes it.
 #pragma once
 
-#include "sponge.cuh"
+#include "queue.cuh"
 
 namespace sha3 {
 
@@ -59,6 +59,12 @@ __device__ __forceinline__ void hash_equal(const EqualBatch& batch, uint8_t* out
 }
 
 template <class P>
+__device__ __forceinline__ void hash_mixed(const MixedBatch& batch, uint8_t* outputs, uint64_t output_length) {
+  if constexpr (P::takes_from_queue) hash_from_queue<P>(batch, outputs, output_length);
+  else hash_each<P>(batch, outputs, output_length);
+}
+
+template <class P>
 __global__ void __launch_bounds__(P::block_size)
     sha3_kernel(const uint8_t* messages, uint64_t length, uint64_t count, uint8_t* digests) {
   hash_equal<P>({messages, length, count}, digests, P::digest_bytes);
@@ -74,14 +80,14 @@ template <class P>
 __global__ void __launch_bounds__(P::block_size)
     sha3_mixed_kernel(const uint8_t* messages, uint64_t bytes, const uint64_t* offsets, uint64_t count,
                       uint8_t* digests) {
-  hash_each<P>(MixedBatch{messages, bytes, offsets, count}, digests, P::digest_bytes);
+  hash_mixed<P>({messages, bytes, offsets, count}, digests, P::digest_bytes);
 }
 
 template <class P>
 __global__ void __launch_bounds__(P::block_size)
     shake_mixed_kernel(const uint8_t* messages, uint64_t bytes, const uint64_t* offsets, uint64_t count,
                        uint8_t* digests, uint64_t digest_length) {
-  hash_each<P>(MixedBatch{messages, bytes, offsets, count}, digests, digest_length);
+  hash_mixed<P>({messages, bytes, offsets, count}, digests, digest_length);
 }
 
 // One bad offset puts all the others in doubt, so every digest becomes zeros. Each block looks at a share of the

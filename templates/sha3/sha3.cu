@@ -8,6 +8,7 @@ struct Policy {
   static constexpr sha3::Method method = sha3::Method::KNOB_method;
   static constexpr sha3::Rotation rotation = sha3::Rotation::KNOB_rotation;
   static constexpr sha3::Staging staging = sha3::Staging::KNOB_staging;
+  static constexpr bool takes_from_queue = KNOB_queue;
   static constexpr int unroll = int(sha3::Unroll::KNOB_unroll);
   static constexpr int load_bytes = KNOB_load_bytes;
   static constexpr bool fast = false;  // True on the path for messages of `fast_length`.

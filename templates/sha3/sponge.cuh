@@ -43,6 +43,18 @@ class Sponge {
     state_.round(kRounds - 1);
   }
 
+  // Takes the next block off a message at any address. Returns whether it was the last.
+  __device__ __forceinline__ bool absorb_block(Message& rest) {
+    const Chunk<P> chunk{rest.data, rest.length < Chunk<P>::plenty ? uint32_t(rest.length) : Chunk<P>::plenty};
+    state_.absorb(chunk, false);
+    state_.round(0);
+    rounds<P::unroll, 1, kRounds - 1>();
+    state_.round(kRounds - 1);
+    rest.data += P::rate;
+    rest.length -= P::rate;
+    return chunk.is_last();
+  }
+
   __device__ __forceinline__ void squeeze(uint8_t* to, uint64_t size) {
     for (;; to += P::rate, size -= P::rate) {
       state_.squeeze(to, size < P::rate ? uint32_t(size) : P::rate);

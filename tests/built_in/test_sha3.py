@@ -44,6 +44,20 @@ def test_every_length_by_every_way_of_loading(checker, name):
         check(DeviceCase(checker, workload.case(problem, rng)), loaded[: 4 if length % 5 == 0 else 3])
 
 
+@pytest.mark.parametrize("name", ["sha3-256-mixed", "shake128-mixed"])
+def test_the_queue_hands_out_every_message_once(checker, name):
+    """Warps with no message, with fewer than they have threads, and with several for each."""
+    kernel = load_kernel(name)
+    rng = np.random.default_rng(5)
+    texts = ["block_size=32,messages_per_thread=64", "block_size=128,messages_per_thread=2"]
+    loaded = list(load(checker, kernel, [kernel.space.parse(f"queue=1,{text}") for text in texts]))
+    for case in kernel.workload().edge_cases(kernel.problem(), rng):
+        check(DeviceCase(checker, case), loaded)
+    for count in (1, 3, 31, 32, 33, 257):
+        problem = kernel.problem({"size": 200 * count, "count": count})
+        check(DeviceCase(checker, kernel.workload().case(problem, rng)), loaded)
+
+
 def test_the_header_takes_any_alignment_and_reads_nothing_past_the_messages():
     function = Exported.emulated(load_kernel("sha3-256"), tuner.export("sha3-256").resolve())
     memory, digests = mmap.mmap(-1, 2 * mmap.PAGESIZE), ctypes.create_string_buffer(128)

@@ -2,15 +2,7 @@
 // SHARED(access, place), GLOBAL(access, place) and WORK(condition, instructions). A whole warp must reach each.
 #pragma once
 
-inline int __popc(uint32_t bits) { return __builtin_popcount(bits); }
-
 inline uint32_t __activemask() { return 0xffffffff; }
-
-inline uint32_t __ballot_sync(uint32_t lanes, bool holds) {
-  uint32_t found = uint32_t(holds) << threadIdx.x % 32;
-  for (int distance = 1; distance < 32; distance *= 2) found |= __shfl_sync(lanes, found, threadIdx.x ^ distance);
-  return found;
-}
 
 inline void __syncwarp(uint32_t) { __syncwarp(); }
 

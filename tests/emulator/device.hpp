@@ -88,6 +88,14 @@ inline bool __any_sync(unsigned, bool holds) {
   return holds;
 }
 
+inline uint32_t __ballot_sync(uint32_t lanes, bool holds) {
+  uint32_t found = uint32_t(holds) << threadIdx.x % 32;
+  for (int distance = 1; distance < 32; distance *= 2) found |= __shfl_sync(lanes, found, threadIdx.x ^ distance);
+  return found;
+}
+
+inline int __popc(uint32_t bits) { return __builtin_popcount(bits); }
+
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 
 inline float __fdividef(float a, float b) { return a / b; }
