@@ -1,65 +1,35 @@
-// The bitsliced method: a thread encrypts several blocks at once, by logic instructions alone.
+// The bitsliced method: a thread encrypts or decrypts several blocks at once, by logic instructions alone.
 #pragma once
 
 #include "cipher.cuh"
-#include "planes.cuh"
+#include "inverse_sbox_circuit.cuh"
+#include "key_planes.cuh"
 #include "sbox_circuit.cuh"
-#include "share.cuh"
 
 namespace aes {
-
-// The middle rounds' keys, as planes of n copies.
-template <class P, KeyStore store = P::round_keys>
-struct KeyPlanes;
-
-template <class P>
-struct KeyPlanes<P, KeyStore::parameters> {
-  const SlicedSchedule& schedule;
-
-  __device__ explicit KeyPlanes(const SlicedSchedule& parameters) : schedule(parameters) {}
-
-  __device__ __forceinline__ uint32_t operator()(int round, int w, int b) const {
-    return regroup<P::in_flight>([&](int row, int bit) { return schedule.planes[round - 1][row][bit]; }, w, b);
-  }
-};
-
-template <class P>
-struct KeyPlanes<P, KeyStore::shared> {
-  static constexpr int words = 4 * P::in_flight;
-
-  __device__ static uint32_t* keys() { return reinterpret_cast<uint32_t*>(gpu::dynamic_shared() + kStagingBytes<P>); }
-
-  __device__ explicit KeyPlanes(const SlicedSchedule& parameters) {
-    const KeyPlanes<P, KeyStore::parameters> source(parameters);
-    for (int i = threadIdx.x; i < (P::rounds - 1) * words; i += P::block_size) {
-      keys()[i] = source(i / words + 1, i % words / 8, i % 8);
-    }
-    __syncthreads();
-  }
-
-  __device__ __forceinline__ uint32_t operator()(int round, int w, int b) const {
-    return keys()[(round - 1) * words + 8 * w + b];
-  }
-};
 
 template <class P>
 class Cipher<P, Method::bitsliced> {
   static constexpr int n = P::in_flight;
-  static_assert(!P::inverse, "the bitsliced method only encrypts");
 
   const KeyPlanes<P> keys_;
 
   __device__ __forceinline__ static Planes<n> substitute_and_shift(Planes<n> s) {
 #pragma unroll
-    for (int w = 0; w < s.words; ++w) substitute_planes(s.word[w]);
-    return shift_rows(s);
+    for (int w = 0; w < s.words; ++w) {
+      if constexpr (P::inverse) unsubstitute_planes(s.word[w]);
+      else substitute_planes(s.word[w]);
+    }
+    if constexpr (P::inverse) return unshift_rows(s);
+    else return shift_rows(s);
   }
 
  public:
-  const SlicedSchedule& schedule;
+  const Schedule& schedule;
 
   // Every thread of the block must construct one.
-  __device__ explicit Cipher(const SlicedSchedule& schedule) : keys_(schedule), schedule(schedule) {}
+  template <class Keys>
+  __device__ explicit Cipher(const Keys& schedule) : keys_(schedule), schedule(schedule) {}
 
   // Round 0.
   __device__ __forceinline__ Planes<n> begin(Block (&blocks)[n]) const {
@@ -72,7 +42,11 @@ class Cipher<P, Method::bitsliced> {
   __device__ __forceinline__ Planes<n> middle(Planes<n> s) const {
 #pragma unroll(P::unroll)
     for (int round = first; round <= final; ++round) {
-      s = mix_columns(substitute_and_shift(s), [&](int w, int b) { return keys_(round, w, b); });
+      if constexpr (P::inverse) {
+        s = unmix_columns(substitute_and_shift(s), [&](int w, int b) { return keys_(round, w, b); });
+      } else {
+        s = mix_columns(substitute_and_shift(s), [&](int w, int b) { return keys_(round, w, b); });
+      }
     }
     return s;
   }
@@ -87,7 +61,7 @@ class Cipher<P, Method::bitsliced> {
   __device__ __forceinline__ void apply(Block (&blocks)[n]) const { finish(middle<1>(begin(blocks)), blocks); }
 
   __device__ __forceinline__ Block alone(const Block& block) const {
-    return apply_alone<P::rounds>(BytewiseRounds<Memory::circuit, false>{}, schedule, block);
+    return apply_alone<P::rounds>(BytewiseRounds<Memory::circuit, P::inverse>{}, schedule, block);
   }
 };
 

@@ -43,6 +43,9 @@ class Cipher {
   }
 
  public:
+  // Of shared memory.
+  static constexpr int bytes = Rounds<P>::bytes + (P::round_keys == KeyStore::shared ? 16 * (P::rounds + 1) : 0);
+
   const Rounds<P> rounds{};
 
   // Every thread of the block must construct one.

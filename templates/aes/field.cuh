@@ -25,6 +25,14 @@ __host__ __device__ constexpr uint32_t unmix(uint32_t column) {
   return mix(column ^ times_two(times_two(column ^ rows_up(column, 2))));
 }
 
+// A folded key k goes in halfway through MixColumns, which makes 2k + rows_up(k, 2) of it. Doing that twice
+// multiplies by 5, and 0x52 is 1 / 5.
+__host__ __device__ constexpr uint32_t fold(uint32_t column) {
+  uint32_t folded = 0, term = times_two(column) ^ rows_up(column, 2);
+  for (int bits = 0x52; bits != 0; bits >>= 1, term = times_two(term)) folded ^= bits & 1 ? term : 0;
+  return folded;
+}
+
 // Rotates each byte left.
 __host__ __device__ constexpr uint32_t rotate_bits(uint32_t x, int bits) {
   const uint32_t wrapped = 0x01010101u * ((1u << bits) - 1);

@@ -48,20 +48,12 @@ inline aes::Schedule expand_key(const uint8_t* key, int key_bits, bool decrypt) 
   return schedule;
 }
 
-// A folded key k goes in halfway through MixColumns, which makes 2k + rows_up(k, 2) of it. Doing that twice
-// multiplies by 5, and 0x52 is 1 / 5.
-inline uint32_t fold(uint32_t column) {
-  uint32_t folded = 0, term = aes::times_two(column) ^ aes::rows_up(column, 2);
-  for (int bits = 0x52; bits != 0; bits >>= 1, term = aes::times_two(term)) folded ^= bits & 1 ? term : 0;
-  return folded;
-}
-
 inline aes::SlicedSchedule expand_sliced_key(const uint8_t* key, int key_bits) {
   aes::SlicedSchedule schedule = {expand_key(key, key_bits, false), {}};
   for (int round = 1; round < key_bits / 32 + 6; ++round) {
     uint32_t rows[4] = {};  // Each row's four bytes, from which a plane takes one bit of each at once.
     for (int c = 0; c < 4; ++c) {
-      const uint32_t folded = fold(schedule.keys[round].column[c]);
+      const uint32_t folded = aes::fold(schedule.keys[round].column[c]);
       for (int r = 0; r < 4; ++r) rows[r] |= (folded >> 8 * r & 0xff) << 8 * c;
     }
     for (int r = 0; r < 4; ++r) {

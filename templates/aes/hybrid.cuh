@@ -25,6 +25,9 @@ struct PlaneRole : P {
   static constexpr int workers = kPlaneThreads;
 };
 
+template <class P>
+constexpr int kKeyPlanesStart<PlaneRole<P>> = Cipher<TableRole<P>>::bytes;
+
 // The ciphers of a block's warps. Every thread of the block must construct one.
 template <class P, bool hybrid = kIsHybrid<P::method>>
 struct Ciphers {
@@ -33,7 +36,10 @@ struct Ciphers {
   template <class Keys>
   __device__ explicit Ciphers(const Keys& schedule) : main(schedule) {}
 
-  // Calls work(cipher, first, count) with this warp's cipher, and the blocks that fall to that cipher.
+  // Of shared memory, with the T-table method or a hybrid.
+  __device__ static constexpr int bytes() { return Cipher<P>::bytes; }
+
+  // Calls work(cipher, first, count) with this warp's cipher, and the blocks or sectors that fall to that cipher.
   template <class Work>
   __device__ __forceinline__ void divide(uint64_t blocks, Work work) const {
     work(main, 0, blocks);
@@ -45,7 +51,10 @@ struct Ciphers<P, true> {
   const Cipher<TableRole<P>> main;
   const Cipher<PlaneRole<P>> planes;
 
-  __device__ explicit Ciphers(const SlicedSchedule& schedule) : main(schedule), planes(schedule) {}
+  template <class Keys>
+  __device__ explicit Ciphers(const Keys& schedule) : main(schedule), planes(schedule) {}
+
+  __device__ static constexpr int bytes() { return kKeyPlanesStart<PlaneRole<P>> + KeyPlanes<PlaneRole<P>>::bytes; }
 
   template <class Work>
   __device__ __forceinline__ void divide(uint64_t blocks, Work work) const {

@@ -15,6 +15,9 @@ struct Policy {
   static constexpr aes::Rotation rotation = aes::Rotation::KNOB_rotation;
   static constexpr aes::LastRound last_round = aes::LastRound::KNOB_last_round;
   static constexpr aes::KeyStore round_keys = aes::KeyStore::KNOB_round_keys;
+  // In decryption and XTS the host gives no planes of the round keys, so each block of threads makes its own.
+  static constexpr aes::KeyStore key_planes =
+      inverse || aes::Mode::KNOB_mode == aes::Mode::xts ? aes::KeyStore::shared : round_keys;
   static constexpr aes::CounterCache counter_cache = aes::CounterCache::KNOB_counter_cache;
   static constexpr aes::KeyCache key_cache = aes::KeyCache::KNOB_key_cache;
   static constexpr aes::Decide decide = aes::Decide::KNOB_decide;

@@ -107,7 +107,7 @@ __device__ __forceinline__ uint32_t rows_up(const Planes<n>& s, int rows, int w,
   return s.word[(w + rows * n / 8) % s.words][b];
 }
 
-// MixColumns and AddRoundKey. The key, as host.hpp folds it, takes an input that a gate has to spare.
+// MixColumns and AddRoundKey. The key, as field.cuh folds it, takes an input that a gate has to spare.
 template <int n, class Key>
 __device__ __forceinline__ Planes<n> mix_columns(const Planes<n>& s, Key key) {
   constexpr uint8_t sum = gpu::kFirst ^ gpu::kSecond ^ gpu::kThird;
@@ -123,6 +123,42 @@ __device__ __forceinline__ Planes<n> mix_columns(const Planes<n>& s, Key key) {
     if (0x1a >> b & 1) next[i] ^= pairs.word[w][7];  // Doubling also adds the top bit to these three.
   }
   return next;
+}
+
+// Decryption has only the layout in which a word is a row.
+__device__ __forceinline__ Planes<8> unshift_rows(Planes<8> s) {
+#pragma unroll
+  for (int i = 8; i < 32; ++i) s[i] = gpu::permute(s[i], s[i], 0x7654 - 0x1111 * (i / 8));
+  return s;
+}
+
+// InvMixColumns and AddRoundKey. As in field.cuh's `unmix`, rows r and r + 2 each gain 4 times their sum, and
+// MixColumns does the rest.
+template <class Key>
+__device__ __forceinline__ Planes<8> unmix_columns(Planes<8> s, Key key) {
+  constexpr uint8_t sum = gpu::kFirst ^ gpu::kSecond ^ gpu::kThird;
+#pragma unroll
+  for (int r = 0; r < 2; ++r) {
+    const uint32_t (&a)[8] = s.word[r];
+    const uint32_t (&c)[8] = s.word[r + 2];
+    const uint32_t top6 = a[6] ^ c[6];
+    const uint32_t top7 = a[7] ^ c[7];
+    // Bit b of the gain, as the two terms that a gate has inputs for. Bits 6 and 7 overflow into 0x1b and 0x36.
+    const uint32_t gain[8][2] = {{top6, 0},
+                                 {top6, top7},
+                                 {a[0] ^ c[0], top7},
+                                 {a[1] ^ c[1], top6},
+                                 {gpu::logic<sum>(a[2], c[2], top6), top7},
+                                 {a[3] ^ c[3], top7},
+                                 {a[4], c[4]},
+                                 {a[5], c[5]}};
+#pragma unroll
+    for (int b = 0; b < 8; ++b) {
+      s.word[r][b] = gpu::logic<sum>(s.word[r][b], gain[b][0], gain[b][1]);
+      s.word[r + 2][b] = gpu::logic<sum>(s.word[r + 2][b], gain[b][0], gain[b][1]);
+    }
+  }
+  return mix_columns(s, key);
 }
 
 }  // namespace aes

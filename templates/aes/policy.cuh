@@ -3,6 +3,7 @@
 
 namespace aes {
 
+enum class Mode { ctr, keystream, ecb, cbc, xts, search };
 enum class Method { ttable, bytewise, bitsliced, hybrid, hybrid_shared };
 enum class Memory { shared, constant, global, computed, circuit };
 enum class Addressing { shift, prmt, dp4a };

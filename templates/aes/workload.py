@@ -184,7 +184,7 @@ def expand_key(key: bytes, key_bits: int, decrypt: int) -> bytes:
 
 def expand_sliced_key(key: bytes, key_bits: int) -> bytes:
     keys = _round_keys(key, key_bits)
-    folded = _mix(keys[1:-1], (0xA4, 0, 0x52, 0))  # host.hpp's `fold`.
+    folded = _mix(keys[1:-1], (0xA4, 0, 0x52, 0))  # field.cuh's `fold`.
     planes: bytes = (_bits(folded).transpose(0, 2, 3, 1) * np.uint8(255)).tobytes()
     return _schedule(keys) + planes.ljust(128 * (MAX_ROUNDS - 1), b"\0")
 

@@ -2,42 +2,9 @@
 // one sector's tweak, and then the warp goes through the sectors together.
 #pragma once
 
-#include "cipher.cuh"
-#include "share.cuh"
+#include "sectors.cuh"
 
 namespace aes {
-
-// Multiplies a tweak by x^n in GF(2^128), for n from 0 to 32. The modulus is x^128 + x^7 + x^2 + x + 1.
-__device__ __forceinline__ Block times_x(const Block& t, uint32_t n) {
-  const auto shifted = [n](uint32_t high, uint32_t low) { return uint32_t((uint64_t(high) << 32 | low) << n >> 32); };
-  const uint32_t over = shifted(0, t.column[3]);
-  return {{shifted(t.column[0], 0) ^ over ^ over << 1 ^ over << 2 ^ over << 7,
-           shifted(t.column[1], t.column[0]) ^ over >> 31 ^ over >> 30 ^ over >> 25, shifted(t.column[2], t.column[1]),
-           shifted(t.column[3], t.column[2])}};
-}
-
-// Tweaks are always encrypted, so a decrypting kernel needs a forward S-box too. It leaks no more than the data's does:
-// it has no table where that has none, and it is in every bank where the T-tables are, at the end of shared memory.
-template <class P>
-__device__ __forceinline__ auto tweak_rounds() {
-  if constexpr (P::method == Method::ttable && P::memory == Memory::shared && P::replicas == 32) {
-    constexpr int start = Rounds<P>::bytes + (P::round_keys == KeyStore::shared ? 16 * (P::rounds + 1) : 0);
-    return BytewiseRounds<Memory::shared, false, start, 32>{};
-  } else if constexpr (P::sbox == Memory::computed || P::sbox == Memory::circuit) {
-    return BytewiseRounds<P::sbox, false>{};
-  } else {
-    return BytewiseRounds<Memory::global, false>{};
-  }
-}
-
-template <class P>
-__device__ __forceinline__ Block sector_tweak(const Cipher<P>& cipher, const Schedule& schedule, uint64_t first,
-                                              uint32_t sector) {
-  const uint64_t low = first + sector;
-  const Block number = {{uint32_t(low), uint32_t(low >> 32), low < first, 0}};
-  if constexpr (P::inverse) return apply_alone<P::rounds>(tweak_rounds<P>(), schedule, number);
-  else return apply_alone<P::rounds>(cipher.rounds, schedule, number);
-}
 
 // A sector's first `blocks` blocks, by the whole warp.
 template <class P>
@@ -89,32 +56,47 @@ __device__ __forceinline__ void xts_steal(const Cipher<P>& cipher, Block tweak, 
   }
 }
 
-// The last sector may be short, but has 16 bytes or more.
+// `count` sectors from `first` on, by the warps that have `cipher`. Tweaks and stealing use the main one of `ciphers`.
+template <class P, class Role>
+__device__ __forceinline__ void xts_sectors(const Ciphers<P>& ciphers, const Cipher<Role>& cipher,
+                                            const Schedule& tweak_schedule, uint64_t first_sector,
+                                            const Sectors& sectors, uint32_t first, uint32_t count, const uint8_t* in,
+                                            uint8_t* out) {
+  const Portion<Role, 32> portion(count);
+  const uint32_t end = first + portion.end;
+  for (uint32_t batch = first + portion.first; batch < end; batch += 32) {
+    const uint32_t own = batch + portion.member;
+    const Block own_tweak = sector_tweak(ciphers, tweak_schedule, first_sector, own);
+    if (own < end && sectors.length(own) % 16 != 0) {
+      xts_steal(ciphers.main, own_tweak, in + sectors.start(own), out + sectors.start(own), sectors.plain_blocks(own),
+                sectors.length(own) % 16);
+    }
+    if constexpr (Role::method == Method::bitsliced) {
+      const SectorWalk walk(sectors, own_tweak, batch, batch + 32 < end ? batch + 32 : end);
+      xts_sliced(cipher, walk, in, out, sectors.are_aligned());
+    } else {
+      for (uint32_t sector = batch; sector < batch + 32 && sector < end; ++sector) {
+        const Block tweak = from_lane(own_tweak, sector - batch);
+        xts_blocks(cipher, tweak, in + sectors.start(sector), out + sectors.start(sector), sectors.plain_blocks(sector),
+                   sectors.are_aligned());
+      }
+    }
+  }
+}
+
 template <class P>
 __global__ void __launch_bounds__(P::block_size, P::min_blocks)
     xts_kernel(const GPU_GRID_CONSTANT Schedule schedule, const GPU_GRID_CONSTANT Schedule tweak_schedule,
                uint64_t first_sector, uint64_t sector_size, const uint8_t* in, uint8_t* out, uint64_t bytes) {
   if constexpr (P::inverse) tweak_rounds<P>().fill();  // The cipher's constructor has the barrier.
-  const Cipher<P> cipher(schedule);
-  const Portion<P, 32> sectors(uint32_t((bytes + sector_size - 1) / sector_size));
-  const auto start = [=](uint32_t sector) { return uint64_t(sector) * uint32_t(sector_size); };
-  const auto length = [=](uint32_t sector) {
-    return uint32_t(bytes - start(sector) < sector_size ? bytes - start(sector) : sector_size);
-  };
-  const auto plain_blocks = [](uint32_t size) { return size / 16 - (size % 16 != 0); };
-  for (uint32_t batch = sectors.first; batch < sectors.end; batch += 32) {
-    const uint32_t own = batch + sectors.member;
-    const Block own_tweak = sector_tweak(cipher, tweak_schedule, first_sector, own);
-    if (own < sectors.end && length(own) % 16 != 0) {
-      xts_steal(cipher, own_tweak, in + start(own), out + start(own), plain_blocks(length(own)), length(own) % 16);
-    }
-    for (uint32_t sector = batch; sector < batch + 32 && sector < sectors.end; ++sector) {
-      Block tweak;
-#pragma unroll
-      for (int c = 0; c < 4; ++c) tweak.column[c] = __shfl_sync(~0u, own_tweak.column[c], sector - batch);
-      xts_blocks(cipher, tweak, in + start(sector), out + start(sector), plain_blocks(length(sector)),
-                 sector_size % 16 == 0);
-    }
+  const Ciphers<P> ciphers(schedule);
+  const Sectors sectors = {sector_size, bytes};
+  if constexpr (kIsHybrid<P::method>) {
+    ciphers.divide(sectors.count(), [&](const auto& cipher, uint32_t first, uint32_t count) {
+      xts_sectors(ciphers, cipher, tweak_schedule, first_sector, sectors, first, count, in, out);
+    });
+  } else {
+    xts_sectors(ciphers, ciphers.main, tweak_schedule, first_sector, sectors, 0, sectors.count(), in, out);
   }
 }
 

@@ -3,6 +3,7 @@
 // erases the messages that are refused, once nothing else writes to `out`.
 #pragma once
 
+#include "order.cuh"
 #include "piece.cuh"
 
 namespace gcm {
@@ -100,6 +101,16 @@ struct Batch {
   }
 };
 
+// What a launch encrypts or decrypts of an item. It only sets the order, so a bad span needs no care.
+template <class P>
+__device__ __forceinline__ uint32_t bytes_to_do(const Batch& batch, bool from_list, uint32_t item) {
+  if (!from_list) return batch.spans[item].bytes > kPieceBytes<P> ? 0 : uint32_t(batch.spans[item].bytes);
+  const uint32_t message = batch.list[item].message;
+  if (message == kNoMessage) return 0;
+  const uint64_t left = batch.spans[message].bytes - uint64_t(batch.list[item].number) * kPieceBytes<P>;
+  return left < kPieceBytes<P> ? uint32_t(left) : kPieceBytes<P>;
+}
+
 // In shared memory: the rounds' tables, each warp's hash table, and each message's round keys.
 template <class P, class Rounds>
 __device__ __forceinline__ void take_turns(const Rounds& rounds, const Batch& batch, const Outcomes& outcomes,
@@ -110,7 +121,10 @@ __device__ __forceinline__ void take_turns(const Rounds& rounds, const Batch& ba
   const bool leader = threadIdx.x % lanes == 0;
 #pragma unroll 1
   for (uint64_t turn = warp_in_grid(); turn * (32 / lanes) < items;) {
-    const uint32_t item = uint32_t(turn * (32 / lanes) + threadIdx.x % 32 / lanes);
+    uint32_t item = uint32_t(turn * (32 / lanes) + threadIdx.x % 32 / lanes);
+    if constexpr (P::sort_window > 1) {
+      item = item_at<P::sort_window>(item, items, [&](uint32_t i) { return bytes_to_do<P>(batch, from_list, i); });
+    }
     uint32_t message = item >= items ? kNoMessage : from_list ? batch.list[item].message : item;
     bool works = message != kNoMessage;
     message = works ? message : 0;  // Idle lanes keep in step with their warp, on no bytes.

@@ -11,6 +11,8 @@ struct Policy {
   static constexpr gcm::Pass hash_pass = gcm::Pass::KNOB_hash_pass;
   static constexpr bool prefetch = KNOB_prefetch;
   static constexpr int message_lanes = KNOB_lanes;
+  static constexpr bool realign = KNOB_realign;
+  static constexpr uint32_t sort_window = KNOB_sort_window;
   static constexpr aes::KeyStore message_keys = aes::KeyStore::KNOB_round_keys;
 
   // What the AES template's headers ask of a policy. Choices that never win for CTR are fixed.
@@ -25,7 +27,7 @@ struct Policy {
   static constexpr aes::Addressing addressing = aes::Addressing::KNOB_addressing;
   static constexpr aes::Rotation rotation = aes::Rotation::byte_perm;
   static constexpr aes::LastRound last_round = aes::LastRound::ttable;
-  static constexpr aes::KeyStore round_keys = aes::KeyStore::parameters;
+  static constexpr aes::KeyStore round_keys = aes::KeyStore::parameters, key_planes = round_keys;
   static constexpr aes::CounterCache counter_cache = sliced ? aes::CounterCache::planes
                                                      : method == aes::Method::bytewise
                                                          ? aes::CounterCache::off

@@ -3,6 +3,7 @@
 
 #include "horner.cuh"
 #include "message_cipher.cuh"
+#include "realigner.cuh"
 #include "tag.cuh"
 
 namespace gcm {
@@ -48,6 +49,45 @@ __device__ __forceinline__ Block folded_aad(const Piece& piece, const Element& h
   return block_of(join_lanes<P>(sum, h));
 }
 
+// The loop of `process_piece`, for a warp in which some piece is not aligned.
+template <class P, class Cipher>
+__device__ __forceinline__ void take_realigned_turns(Cipher& cipher, const Piece& piece, int slots,
+                                                     Horner<P, P::in_flight>& horner, Block& aad_then_mask) {
+  constexpr int n = P::in_flight, lanes = P::message_lanes;
+  const int blocks = int(blocks_in(piece.bytes));
+  const int turns = int(warp_max<lanes>(slots) + lanes * n - 1) / (lanes * n);
+  int start = blocks - turns * lanes * n;
+  Realigner<lanes> realigner(piece.in, piece.out, piece.bytes, start);
+#pragma unroll 1
+  for (int turn = 0; turn < turns; ++turn, start += lanes * n) {
+    const int first = start + int(threadIdx.x % lanes);
+    uint32_t counters[n];
+    Block loaded[n], pads[n], hashed[n];
+#pragma unroll
+    for (int k = 0, i = first; k < n; ++k, i += lanes) {
+      loaded[k] = realigner.load(i);
+      counters[k] = piece.first_block + 2 + (i < 0 ? -1 : i);
+    }
+    cipher.pads(counters, pads);
+#pragma unroll
+    for (int k = 0, i = first; k < n; ++k, i += lanes) {
+      const Block data = realigner.block_of(loaded[k]);  // With zeros wherever the piece has no bytes.
+      const Block result = data ^ pads[k];
+      realigner.store(i, result);
+      if (i == -1) {
+        hashed[k] = aad_then_mask;
+        aad_then_mask = pads[k];
+      } else if (P::decrypts || i < 0) {
+        hashed[k] = data;
+      } else {
+        hashed[k] = i < int(piece.bytes / 16) ? result : first_bytes(piece.bytes % 16, result);
+      }
+    }
+    horner.add(hashed);
+  }
+  realigner.finish(blocks);
+}
+
 // Returns the piece's part of its message's tag, in each of its lanes. The whole warp must call it together.
 template <class P, class Cipher>
 __device__ __forceinline__ Element process_piece(Cipher& cipher, const Piece& piece, uint32_t table_start) {
@@ -61,41 +101,45 @@ __device__ __forceinline__ Element process_piece(Cipher& cipher, const Piece& pi
   Block aad_then_mask = folded_aad<P>(piece, h, step);
   const int blocks = int(blocks_in(piece.bytes)), slots = blocks + piece.is_first, whole = int(piece.bytes / 16);
   const bool aligned = past_boundary(piece.in, 16) == 0 && past_boundary(piece.out, 16) == 0;
-  // The warp's pieces end together. The shorter ones start further before their first block, on zeros.
+  if (P::realign && __any_sync(~0u, !aligned)) {
+    take_realigned_turns<P>(cipher, piece, slots, horner, aad_then_mask);
+  } else {
+    // The warp's pieces end together. The shorter ones start further before their first block, on zeros.
 #pragma unroll 1
-  for (int turns = int(warp_max<lanes>(slots) + lanes * n - 1) / (lanes * n); turns > 0; --turns) {
-    const int first = blocks - turns * lanes * n + int(threadIdx.x % lanes);
-    const bool is_plain = aligned && first >= 0 && first + (n - 1) * lanes < whole;
-    uint32_t counters[n];
-    Block data[n], result[n];
-    if (is_plain) {
+    for (int turns = int(warp_max<lanes>(slots) + lanes * n - 1) / (lanes * n); turns > 0; --turns) {
+      const int first = blocks - turns * lanes * n + int(threadIdx.x % lanes);
+      const bool is_plain = aligned && first >= 0 && first + (n - 1) * lanes < whole;
+      uint32_t counters[n];
+      Block data[n], result[n];
+      if (is_plain) {
 #pragma unroll
-      for (int k = 0; k < n; ++k) data[k] = reinterpret_cast<const Block*>(piece.in)[first + k * lanes];
-    } else {
+        for (int k = 0; k < n; ++k) data[k] = reinterpret_cast<const Block*>(piece.in)[first + k * lanes];
+      } else {
 #pragma unroll
-      for (int k = 0, i = first; k < n; ++k, i += lanes) {
-        data[k] = i < 0 ? Block{} : load_block(piece.in + 16 * i, piece.bytes - 16 * i);
+        for (int k = 0, i = first; k < n; ++k, i += lanes) {
+          data[k] = i < 0 ? Block{} : load_block(piece.in + 16 * i, piece.bytes - 16 * i);
+        }
       }
-    }
 #pragma unroll
-    for (int k = 0, i = first; k < n; ++k, i += lanes) counters[k] = piece.first_block + 2 + (i < 0 ? -1 : i);
-    cipher.pads(counters, result);
+      for (int k = 0, i = first; k < n; ++k, i += lanes) counters[k] = piece.first_block + 2 + (i < 0 ? -1 : i);
+      cipher.pads(counters, result);
 #pragma unroll
-    for (int k = 0; k < n; ++k) result[k] = result[k] ^ data[k];
-    Block(&hashed)[n] = P::decrypts ? data : result;
-    if (is_plain) {
+      for (int k = 0; k < n; ++k) result[k] = result[k] ^ data[k];
+      Block(&hashed)[n] = P::decrypts ? data : result;
+      if (is_plain) {
 #pragma unroll
-      for (int k = 0; k < n; ++k) reinterpret_cast<Block*>(piece.out)[first + k * lanes] = result[k];
-    } else {
+        for (int k = 0; k < n; ++k) reinterpret_cast<Block*>(piece.out)[first + k * lanes] = result[k];
+      } else {
 #pragma unroll
-      for (int k = 0, i = first; k < n; ++k, i += lanes) {
-        const Block pad = result[k];
-        if (i >= 0) result[k] = store_block(piece.out + 16 * i, result[k], piece.bytes - 16 * i);
-        else if (i == -1) hashed[k] = aad_then_mask, aad_then_mask = pad;
-        else hashed[k] = {};
+        for (int k = 0, i = first; k < n; ++k, i += lanes) {
+          const Block pad = result[k];
+          if (i >= 0) result[k] = store_block(piece.out + 16 * i, result[k], piece.bytes - 16 * i);
+          else if (i == -1) hashed[k] = aad_then_mask, aad_then_mask = pad;
+          else hashed[k] = {};
+        }
       }
+      horner.add(hashed);
     }
-    horner.add(hashed);
   }
 
   const uint32_t mask_lane = threadIdx.x % 32 / lanes * lanes + uint32_t(-1 - blocks) % lanes;

@@ -38,7 +38,8 @@ SMALL_SPACES = {
     "parallelhash256": " --problem size=16MiB,block_length=32KiB",
 }
 RELATIVES = [name for name in builtin_kernels() if name not in [*HEADLINE, *GCM, *SMALL_SPACES]]
-WITH_HYBRID = ("ctr", "keystream", "ecb")  # It is slow to compile, and its best split differs from kernel to kernel.
+# The hybrid is slow to compile, and its best split differs from kernel to kernel.
+WITH_HYBRID = ("ctr", "keystream", "ecb", "decrypt", "xts")
 AT_EVERY_SIZE = ["aes128-ctr", "reduce", "rmsnorm"]
 TABLE_7 = "profile aes128-search tezcan2021-1 tezcan2021-2 tezcan2021-3 best --problem keys=1Gi"
 STEPS = [

@@ -1,5 +1,7 @@
 """The GCM template's real source on the emulator, against NIST's vectors and OpenSSL."""
 
+import ctypes
+import mmap
 import os
 import shutil
 from pathlib import Path
@@ -8,12 +10,15 @@ import numpy as np
 import pytest
 from conftest import edit, query
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from emulator.compiler import build, open_library, runtime
 from support.covering import depths, variants_at
-from support.emulated_variants import check_edge_cases, check_published, load
+from support.emulated_variants import check, check_edge_cases, check_published, load
 from support.exported import UNOPTIMIZED, Exported, nvcc
 from support.vectors import gcm_vectors
 
 import tuner
+from tuner.compile.cpp.sources import SourceCollector
+from tuner.device.device_case import DeviceCase
 from tuner.doors.template.catalog import builtin_kernels, load_kernel
 from tuner.locate import shipped
 
@@ -88,6 +93,76 @@ def test_every_variant_of_a_decryption_meets_a_forgery_before_it_is_timed(emulat
     with pytest.raises(tuner.TunerError, match="'out' is wrong"):
         tuner.tune(f"copy:{name}", size=20_000, budget=1, history=False, profile=False, energy=False, baselines=False)
     assert query("select distinct stage from trials") == [("sweep",)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["aes128-gcm-batch", "aes256-gcm-batch-decrypt"])
+def test_realigned_and_sorted_batches_are_right_with_any_number_of_lanes(checker, name):
+    kernel = load_kernel(name)
+    rng = np.random.default_rng(5)
+    texts = ["lanes=1,sort_window=128,in_flight=2", "lanes=2,sort_window=32", "lanes=16,sort_window=128,in_flight=4"]
+    texts += ["lanes=32", "lanes=4,sort_window=128,method=bitsliced"]
+    loaded = list(load(checker, kernel, [kernel.space.parse(f"realign=1,block_size=256,{text}") for text in texts]))
+    for index, case in enumerate(kernel.workload().edge_cases(kernel.problem({"size": 9000}), rng)):
+        check(DeviceCase(checker, case, in_place=index % 2 == 0), loaded)
+    cut_at_random = kernel.problem({"size": 400_000, "count": 300})
+    check(DeviceCase(checker, kernel.workload().case(cut_at_random, rng)), loaded)
+
+
+def before_an_unreadable_page(size):
+    memory = np.frombuffer(mmap.mmap(-1, 2 * mmap.PAGESIZE), np.uint8)
+    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + mmap.PAGESIZE), mmap.PAGESIZE, 0) == 0
+    return memory[mmap.PAGESIZE - size : mmap.PAGESIZE]
+
+
+def test_realigning_takes_an_input_and_an_output_at_any_two_addresses_and_stays_in_the_message():
+    name = "aes128-gcm-batch"
+    header = tuner.export(name, "realign=1,lanes=2,block_size=256", unchecked=True).absolute()
+    seal = Exported.emulated(load_kernel(name), header)
+    rng = np.random.default_rng(6)
+    key, nonce = (rng.integers(256, size=size, dtype=np.uint8) for size in (16, 12))
+    no_aad = np.zeros(2, np.uint64)
+    tag = np.zeros(16, np.uint8)
+    for size in (1, 2, 7, *range(64, 80)):  # The input ends with its page, so its size sets its alignment.
+        data = before_an_unreadable_page(size)
+        data[:] = rng.integers(256, size=size)
+        span = np.array([0, size], np.uint64)
+        right = AESGCM(key.tobytes()).encrypt(nonce.tobytes(), data.tobytes(), b"")
+        for skew in range(16):
+            out = np.full(size + 32, 0xEE, np.uint8)
+            arrays = (key, nonce, no_aad, no_aad, data, span, out[skew:], tag)
+            assert seal(*(array.ctypes.data for array in arrays), 0, size, 1) == 0
+            assert out.tobytes() == b"\xee" * skew + right[:-16] + b"\xee" * (32 - skew)
+            assert tag.tobytes() == right[-16:]
+
+
+ORDER = """
+#include "device.hpp"
+#include "order.cuh"
+void kernel(const uint32_t* bytes, uint64_t count, uint32_t* items) {
+  const uint32_t place = blockIdx.x * 32 + threadIdx.x;
+  items[place] = gcm::item_at<WINDOW>(place, count, [=](uint32_t i) { return bytes[i]; });
+}
+extern "C" void order(const uint32_t* bytes, uint64_t count, uint32_t* items) {
+  const emulator::Kernel launched = emulator::kernel_of(kernel);
+  const dim3 grid((count + 31) / 32), block(32);
+  void* parameters[] = {&bytes, &count, &items};
+  emulator_launch(&launched, &grid, &block, 0, parameters);
+}
+"""
+
+
+@pytest.mark.parametrize("window", [32, 128])
+def test_each_window_of_a_batch_is_taken_from_its_longest_message(window):
+    runtime()
+    files = SourceCollector(shipped("templates") / "gcm").collect("order.cuh")
+    library = open_library(build(files | {"order.cpp": ORDER.replace("WINDOW", str(window))}))
+    lengths = np.random.default_rng(7).choice([0, 0, 1, 300, 1409, 32_768], 300).astype(np.uint32)
+    lengths[128:256] = 1408
+    items = np.zeros(320, np.uint32)
+    library.order(ctypes.c_void_p(lengths.ctypes.data), ctypes.c_uint64(300), ctypes.c_void_p(items.ctypes.data))
+    assert items[:300].tolist() == sorted(range(300), key=lambda i: (i // window, -int(lengths[i])))
+    assert items[300:].min() >= 300
 
 
 def test_lengths_past_the_standards_limit_are_refused():

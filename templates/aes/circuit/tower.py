@@ -1,4 +1,4 @@
-"""A first circuit for the S-box, from inversion in GF(256) as a tower over GF(16) and GF(4).
+"""A first circuit for the S-box or its inverse, from inversion in GF(256) as a tower over GF(16) and GF(4).
 
 Write x = hp + lq, with h and l in GF(16). Its norm N = x^17 lies in GF(16) too, and 1/x = (h/N) p^16 + (l/N) q^16.
 So there are three products in GF(16), hl for the norm and then h/N and l/N, and one inversion there. By Karatsuba's
@@ -29,6 +29,11 @@ def sbox(x: int) -> int:
     y = _power(x, -1)
     y ^= y << 1 ^ y << 2 ^ y << 3 ^ y << 4
     return (y ^ y >> 8 ^ 0x63) & 0xFF
+
+
+def table_of(inverse: bool) -> list[int]:
+    forward = [sbox(x) for x in range(256)]
+    return [forward.index(y) for y in range(256)] if inverse else forward
 
 
 def _form(factor: int, elements: Sequence[int]) -> int:
@@ -91,28 +96,38 @@ def _of_four(network: Network, nodes: Sequence[int], signal: int) -> int:
     return network.add((first, *halves), signal)
 
 
-def tower_circuit(rng: random.Random) -> Network:
+def _zero_at(byte: int, signal: int) -> int:
+    """The signal or its complement."""
+    return signal ^ ALL * (signal >> byte & 1)
+
+
+def tower_circuit(rng: random.Random, inverse: bool) -> Network:
     """With a random choice of p, q and the forms."""
+    table = table_of(inverse)
+    # The field element that each byte stands for. The inverse S-box undoes the affine map before it inverts.
+    elements = [_power(x, -1) for x in table] if inverse else list(range(256))
+    zero = elements.index(0)
     p = rng.randrange(255)
     q = rng.choice([other for other in range(255) if (other - p) % 17])
     parts = {_times(a, _POWERS[p]) ^ _times(b, _POWERS[q]): (a, b) for a in _GF16 for b in _GF16}
-    high, low = zip(*(parts[x] for x in range(256)), strict=True)
+    high, low = zip(*(parts[x] for x in elements), strict=True)
     # GF(16) has five lines over GF(4). Any three give Karatsuba's nine forms.
     factors = [_POWERS[17 * (line + 5 * step) % 255] for line in rng.sample(range(5), 3) for step in range(3)]
     scale = rng.choice(_GF16[1:])
-    norms = [_times(scale, _power(x, 17)) for x in range(256)]
+    norms = [_times(scale, _power(x, 17)) for x in elements]
 
-    network, inputs = Network(), range(BITS)
+    network = Network()
+    # The affine map's constant only inverts some inputs or outputs.
+    inputs = [network.add([bit], network.signals[bit] ^ ALL) if zero >> bit & 1 else bit for bit in range(BITS)]
     forms = _linear_layer(network, inputs, [_form(factor, part) for part in (high, low) for factor in factors], rng)
     crossed = _products(network, forms[:9], forms[9:])
     norm_bits = _independent([_form(factor, norms) for factor in rng.sample(_GF16[1:], 15)])
     norm = _linear_layer(network, [*crossed, *rng.sample(forms, 18), *inputs], norm_bits, rng)
     inverse_forms = [_form(factor, [_power(n, -1) for n in norms]) for factor in factors]
     inverse_bits = [_of_four(network, norm, signal) for signal in _independent(inverse_forms)]
-    inverse = _linear_layer(network, inverse_bits, inverse_forms, rng)
-    quotients = _products(network, forms, 2 * inverse)
-    wanted = [truth(sbox(x) >> bit for x in range(256)) for bit in inputs]
-    # The affine map's constant is the S-box of 0, and only inverts some outputs.
-    sums = _linear_layer(network, quotients, [signal ^ ALL * (signal & 1) for signal in wanted], rng)
+    reciprocal = _linear_layer(network, inverse_bits, inverse_forms, rng)
+    quotients = _products(network, forms, 2 * reciprocal)
+    wanted = [truth(y >> bit for y in table) for bit in range(BITS)]
+    sums = _linear_layer(network, quotients, [_zero_at(zero, signal) for signal in wanted], rng)
     network.outputs = tuple(network.add([node], signal) for node, signal in zip(sums, wanted, strict=True))
     return network.pruned()
