@@ -46,7 +46,7 @@ __device__ __forceinline__ uint32_t item_at(uint32_t place, uint64_t items, Byte
   sort_in_warp(keys);
   uint32_t key = 0;
 #pragma unroll
-  for (int k = 0; k < n; ++k) {
+  for (uint32_t k = 0; k < n; ++k) {
     const uint32_t found = __shfl_sync(~0u, keys[k], place % 32);
     key = place % window / 32 == k ? found : key;
   }

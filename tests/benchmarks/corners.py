@@ -28,7 +28,7 @@ def compare(workspace, name, problem, constant_time, budget):
     bare = {"profile": False, "energy": False, "baselines": False, "replay": False}
     (after,) = tuner.tune(name, budget=budget, constant_time=constant_time, **bare, **where).best
     print(name, problem, "constant-time" * constant_time, f"on {after.gpu}")
-    for row in tuner.bench(name, before, after.variant, **where):
+    for row in tuner.bench(name, before, after.variant, baselines=False, **where):
         print(f"  {row.throughput:,.2f} {row.unit}: {row.variant}", flush=True)
 
 

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("thin_guards")
 CIPHERS = [name for name in builtin_kernels() if name.startswith("aes") and not name.endswith("search")]
 # Tracing is slow, so knobs that only share out the work among whole warps get one value.
 ONE_SHAPE = {"min_blocks": [1], "sliced_percent": [30], "bytes_per_thread": [1024]}
-AES_SIZE = {"size": 1600, "sector_size": 40}  # Whole warps have data, both kinds in a hybrid, and 32 XTS tweaks.
+AES_SIZE = {"size": 1920, "sector_size": 40}  # Whole warps have data, both kinds in a hybrid, and 32 XTS tweaks.
 GCM_SIZE = {"size": 4064 + 2 * 4096 + 20}  # Each kind of warp in a hybrid gets a whole line.
 
 
@@ -118,7 +118,7 @@ def test_every_table_that_leaks_is_caught(checker, name, safe, leaky):
             id="a branch on data",
         ),
         pytest.param(
-            *("aes128-xts-decrypt", "block_size=64", "xts.cuh", "false, start, 32>", "false, start, 16>"),
+            *("aes128-xts-decrypt", "block_size=64", "tweaks.cuh", "bytes(), 32>", "bytes(), 16>"),
             id="an S-box for the tweaks in half the banks",
             marks=pytest.mark.slow,
         ),

@@ -80,7 +80,8 @@ def test_with_no_results_a_tagged_variant_answers(tagged):
 def test_constant_time_aes_has_no_table(cli):
     assert "method=bitsliced" in cli("best", "aes256-ctr", "--constant-time", "--json").json["variant"]
     assert "method=bitsliced" in cli("tune", "--constant-time", "--json").json["best"][0]["variant"]
-    assert "bitsliced" not in cli("list", "aes128-xts", "--json").json["knobs"]["method"]
+    bitsliced = tuner.export("aes128-xts-decrypt", "method=bitsliced", constant_time=True, unchecked=True)
+    assert "//   constant-time: yes" in bitsliced.read_text()
     assert "//   constant-time: yes" in tuner.export("aes128-xts", constant_time=True).read_text()
     assert "//   constant-time: yes" not in tuner.export("aes128-xts", output="plain.cuh").read_text()
     assert cli("list", "aes128-search", "--json").json["tags"] == {"constant-time": 0, "timing-safe": 0}
@@ -92,7 +93,7 @@ def test_constant_time_aes_has_no_table(cli):
         ("best aes128-search --constant-time", "No variant of aes128-search is constant-time"),
         ("export aes128-ctr classic --constant-time", "classic is not constant-time"),
         ("export aes128-ctr tomoiaga-computed,sbox=global --constant-time", "is not constant-time"),
-        ("export aes128-xts method=bitsliced --constant-time", "does ECB encryption and CTR only"),
+        ("export aes128-xts method=hybrid --constant-time", "is not constant-time"),
         ("export aes128-ctr --constant-time --format results", "cannot go with a required tag"),
         ("tune --constant-time --set method=ttable", "the tag constant-time is required"),
         ("tune --require constant", "Did you mean constant-time"),
