@@ -1,4 +1,4 @@
-"""Migration data: built-in kernels whose text changed after release 0.2, while their machine code did not.
+"""Migration data: built-in kernels whose text changed after release 0.2, while their recorded variants did not.
 
 A database (version 6) and a results file get the later fingerprint as they are read, so their results stay fresh.
 """
