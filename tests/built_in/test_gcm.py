@@ -1,7 +1,6 @@
 """The GCM template's real source on the emulator, against NIST's vectors and OpenSSL."""
 
 import ctypes
-import mmap
 import os
 import shutil
 from pathlib import Path
@@ -14,6 +13,7 @@ from emulator.compiler import build, open_library, runtime
 from support.covering import depths, variants_at
 from support.emulated_variants import check, check_edge_cases, check_published, load
 from support.exported import UNOPTIMIZED, Exported, nvcc
+from support.guard_page import before_an_unreadable_page
 from support.vectors import gcm_vectors
 
 import tuner
@@ -109,12 +109,6 @@ def test_realigned_and_sorted_batches_are_right_with_any_number_of_lanes(checker
     check(DeviceCase(checker, kernel.workload().case(cut_at_random, rng)), loaded)
 
 
-def before_an_unreadable_page(size):
-    memory = np.frombuffer(mmap.mmap(-1, 2 * mmap.PAGESIZE), np.uint8)
-    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + mmap.PAGESIZE), mmap.PAGESIZE, 0) == 0
-    return memory[mmap.PAGESIZE - size : mmap.PAGESIZE]
-
-
 def test_realigning_takes_an_input_and_an_output_at_any_two_addresses_and_stays_in_the_message():
     name = "aes128-gcm-batch"
     header = tuner.export(name, "realign=1,lanes=2,block_size=256", unchecked=True).absolute()
@@ -123,9 +117,8 @@ def test_realigning_takes_an_input_and_an_output_at_any_two_addresses_and_stays_
     key, nonce = (rng.integers(256, size=size, dtype=np.uint8) for size in (16, 12))
     no_aad = np.zeros(2, np.uint64)
     tag = np.zeros(16, np.uint8)
-    for size in (1, 2, 7, *range(64, 80)):  # The input ends with its page, so its size sets its alignment.
-        data = before_an_unreadable_page(size)
-        data[:] = rng.integers(256, size=size)
+    for size in (1, 2, 7, *range(64, 80)):
+        data = before_an_unreadable_page(rng.bytes(size))
         span = np.array([0, size], np.uint64)
         right = AESGCM(key.tobytes()).encrypt(nonce.tobytes(), data.tobytes(), b"")
         for skew in range(16):

@@ -11,6 +11,7 @@ import pytest
 from support.covering import covering
 from support.emulated_variants import check, check_edge_cases, check_published, load
 from support.exported import Exported
+from support.guard_page import before_an_unreadable_page
 from support.vectors import parallelhash_vectors
 
 import tuner
@@ -80,12 +81,11 @@ def test_the_header_gives_nists_samples_and_reads_nothing_past_the_message(bits)
     kernel = load_kernel(f"parallelhash{bits}")
     header = Path(tuner.export(kernel.name, "default", arch="sm_90")).resolve()
     function = Exported.emulated(kernel, header)
-    memory = mmap.mmap(-1, 2 * mmap.PAGESIZE)
-    end = ctypes.addressof(ctypes.c_char.from_buffer(memory)) + mmap.PAGESIZE
-    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(end), ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    page = before_an_unreadable_page(bytes(mmap.PAGESIZE))
+    end = page.ctypes.data + page.size
 
     def hashed(message, block_length, customization=b""):
-        memory[mmap.PAGESIZE - len(message) : mmap.PAGESIZE] = message
+        page[page.size - len(message) :] = np.frombuffer(message, np.uint8)
         string = ctypes.create_string_buffer(customization)
         digest = ctypes.create_string_buffer(bits // 4)
         arguments = end - len(message), len(message), ctypes.addressof(string), len(customization), block_length

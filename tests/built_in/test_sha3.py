@@ -10,6 +10,7 @@ import pytest
 from support.covering import depths, variants_at
 from support.emulated_variants import check, check_edge_cases, check_published, load
 from support.exported import Exported
+from support.guard_page import before_an_unreadable_page
 from support.vectors import sha3_vectors
 
 import tuner
@@ -60,10 +61,10 @@ def test_the_queue_hands_out_every_message_once(checker, name):
 
 def test_the_header_takes_any_alignment_and_reads_nothing_past_the_messages():
     function = Exported.emulated(load_kernel("sha3-256"), tuner.export("sha3-256").resolve())
-    memory, digests = mmap.mmap(-1, 2 * mmap.PAGESIZE), ctypes.create_string_buffer(128)
-    memory[: mmap.PAGESIZE] = data = np.random.default_rng(4).bytes(mmap.PAGESIZE)
-    end = ctypes.addressof(ctypes.c_char.from_buffer(memory)) + mmap.PAGESIZE
-    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(end), ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    digests = ctypes.create_string_buffer(128)
+    data = np.random.default_rng(4).bytes(mmap.PAGESIZE)
+    page = before_an_unreadable_page(data)
+    end = page.ctypes.data + page.size
     for length, spare in [*itertools.product((64, 136), range(16)), *((length, 0) for length in range(1, 300))]:
         start, skew = -spare - 3 * length, (length + spare) % 16
         assert function(end + start, length, 3, ctypes.addressof(digests) + skew) == 0
