@@ -9,7 +9,7 @@ namespace aes {
 template <class P, class Keys>
 __device__ __forceinline__ void cbc_blocks(const Keys& keys, const Block& iv, const SliceOf<P>* in, SliceOf<P>* out,
                                            uint64_t bytes) {
-  // The bitsliced rounds have no registers to spare for the neighbours, which by then come from the cache.
+  // Eight neighbours would hold 32 registers through the bitsliced rounds, so they are loaded afterwards.
   constexpr bool neighbours_last = P::method == Method::bitsliced;
   const Cipher<P> cipher(keys);
   const Share<P> share(bytes / 16);

@@ -69,7 +69,7 @@ __device__ __forceinline__ void xts_sliced(const Cipher<P>& cipher, SectorWalk w
                                            bool aligned) {
   constexpr int n = P::in_flight;
   while (!walk.has_ended()) {
-    SectorWalk ahead = walk;  // Walking twice is cheaper than the registers that would keep the tweaks.
+    SectorWalk ahead = walk;  // Walking twice frees the tweaks' 32 registers during the rounds.
     Block blocks[n] = {}, tweaks[n];
 #pragma unroll
     for (int k = 0; k < n; ++k, ahead.step()) {

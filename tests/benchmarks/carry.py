@@ -17,12 +17,12 @@ from pathlib import Path
 
 from tuner.compile.arch import ARCHITECTURES
 from tuner.compile.pool import CompilePool
-from tuner.device.interface import Gpu
+from tuner.device.interface import CUDA, Gpu
 from tuner.device.replies import PreparedCases
 from tuner.doors.template.catalog import load_kernel
 from tuner.doors.template.fingerprint import fingerprint_of
 from tuner.measure.identity import TrialIdentity
-from tuner.model.problem import requested_problems
+from tuner.model.problem import Problem
 from tuner.store.records import Setup
 
 RECORDED = Path(__file__).resolve().parents[2] / "results/recorded"
@@ -48,7 +48,7 @@ def what_was_timed(records, pool):
         sys.exit(f"The recordings are of {setup.compiler}, and this is {pool.identity}.")
     kernel = load_kernel(setup.kernel)
     sizes = sorted({values["problem"] for kind, values in records if kind == "setup"})
-    problems = tuple(kernel.problem(*requested_problems(kernel.dimensions, None, [text])) for text in sizes)
+    problems = tuple(map(Problem.parse, sizes))
     without_code = replace(kernel, sources={kernel.source: ""}, launches=())
     cases = fingerprint_of(without_code, kernel.cases.script)
     gpu = Gpu(setup.gpu, ARCHITECTURES[setup.arch], setup.sm_count, 0, 0, setup.driver)
@@ -60,7 +60,7 @@ def what_was_timed(records, pool):
 
 
 def described(path):
-    with CompilePool("tuner.compile.compiler:CudaCompiler") as pool:
+    with CompilePool(CUDA.compiler) as pool:
         return what_was_timed(records_of(path), pool)
 
 

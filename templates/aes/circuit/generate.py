@@ -72,9 +72,12 @@ def main() -> None:
     network = race(given.starts, given.steps, random.Random(given.seed), given.inverse)
     if not computes(network, table_of(given.inverse)):
         sys.exit("The circuit is wrong, and was not written.")
-    options = f"{'--inverse ' * given.inverse}--starts {given.starts} --steps {given.steps} --seed {given.seed}"
-    usual = Path(__file__).parent.parent / f"{'inverse_' * given.inverse}sbox_circuit.cuh"
-    (given.output or usual).write_text(render(network, options, given.inverse))
+    options = f"--starts {given.starts} --steps {given.steps} --seed {given.seed}"
+    if given.inverse:
+        options = f"--inverse {options}"
+    name = "inverse_sbox_circuit.cuh" if given.inverse else "sbox_circuit.cuh"
+    output = given.output or Path(__file__).parent.parent / name
+    output.write_text(render(network, options, given.inverse))
 
 
 if __name__ == "__main__":
