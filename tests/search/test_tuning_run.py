@@ -28,7 +28,7 @@ def test_the_header_is_there_before_the_profiles_are_taken(toy):
     assert not Path("reports/toy.html").exists()
 
 
-@pytest.mark.parametrize(("failing", "winner"), [(None, 3), (3, 1)])
+@pytest.mark.parametrize(("failing", "winner"), [(None, 3), (3, 1), (4, 3)])
 def test_the_header_waits_for_its_winner_to_last_and_for_no_other_finalist(toy, monkeypatch, failing, winner):
     header = Path("kernels/toy.cuh")
     sustain = GpuSession.sustain
@@ -43,7 +43,7 @@ def test_the_header_waits_for_its_winner_to_last_and_for_no_other_finalist(toy, 
     monkeypatch.setattr(GpuSession, "sustain", watched)
     result = tuner.tune(toy, settings="flaw=none,threads=64,shared_kib=0", budget=4, profile=False)
     assert result.best[0].variant == f"flaw=none,speed={winner},threads=64,shared_kib=0"
-    assert had_header == {speed: speed not in (failing, winner) for speed in (1, 2, 3, 4)}
+    assert had_header == {speed: speed not in (3, winner) for speed in (1, 2, 3, 4)}
 
 
 @pytest.mark.parametrize("throttle", ["", "power cap"])
