@@ -22,50 +22,50 @@
 // No mode here authenticates, and a CTR counter must never repeat under one key.
 //
 // Variant 0: method=hybrid_shared,table_warps=12,sliced_percent=19,tables=4,unroll=pairs,in_flight=4,grid=persistent
-//   8,882 Gbps on NVIDIA H200 (sm_90), size=1GiB.
+//   8,870 Gbps on NVIDIA H200 (sm_90), size=1GiB.
 //   constant-time: no
 //   timing-safe: yes
 //
-// Variant 1: method=ttable,memory=shared,tables=1,replicas=32,addressing=dp4a,rotation=funnel,last_round=ttable,round_keys=shared,unroll=full,slice_bytes=4,block_size=256,min_blocks=4,grid=capped
-//   191.5 Gbps on NVIDIA H200 (sm_90), size=64KiB.
+// Variant 1: method=ttable,memory=shared,tables=1,replicas=32,addressing=dp4a,rotation=byte_perm,last_round=ttable,round_keys=shared,unroll=full,slice_bytes=4,block_size=256,min_blocks=4,grid=capped
+//   193.3 Gbps on NVIDIA H200 (sm_90), size=64KiB.
 //   constant-time: no
 //   timing-safe: yes
 //
-// Variant 2: method=ttable,memory=shared,tables=1,replicas=32,addressing=dp4a,rotation=byte_perm,last_round=ttable,round_keys=shared,unroll=full,slice_bytes=8,block_size=256,min_blocks=4,grid=capped
-//   716.2 Gbps on NVIDIA H200 (sm_90), size=256KiB.
+// Variant 2: method=ttable,memory=shared,tables=1,replicas=32,addressing=dp4a,rotation=funnel,last_round=ttable,round_keys=parameters,unroll=full,slice_bytes=8,block_size=256,min_blocks=4,grid=capped
+//   715 Gbps on NVIDIA H200 (sm_90), size=256KiB.
 //   constant-time: no
 //   timing-safe: yes
 //
 // Variant 3: method=ttable,memory=shared,tables=1,replicas=32,addressing=dp4a,rotation=funnel,last_round=ttable,round_keys=parameters,unroll=full,slice_bytes=16,counter_cache=off,in_flight=1,block_size=512,min_blocks=1,grid=persistent
-//   2,099 Gbps on NVIDIA H200 (sm_90), size=1MiB.
+//   2,152 Gbps on NVIDIA H200 (sm_90), size=1MiB.
 //   constant-time: no
 //   timing-safe: yes
 //
 // Variant 4: method=ttable,memory=shared,tables=2,replicas=32,addressing=dp4a,rotation=funnel,last_round=ttable,round_keys=parameters,unroll=pairs,slice_bytes=16,counter_cache=tables,in_flight=1,block_size=1024,min_blocks=1,grid=persistent
-//   2,873 Gbps on NVIDIA H200 (sm_90), size=4MiB.
+//   2,897 Gbps on NVIDIA H200 (sm_90), size=4MiB.
 //   constant-time: no
 //   timing-safe: yes
 //
 // Variant 5: method=hybrid_shared,table_warps=12,sliced_percent=8,tables=2,rotation=byte_perm,unroll=full,in_flight=2,grid=persistent
-//   5,384 Gbps on NVIDIA H200 (sm_90), size=16MiB.
+//   5,350 Gbps on NVIDIA H200 (sm_90), size=16MiB.
 //   constant-time: no
 //   timing-safe: yes
 //
 // Variant 6: method=ttable,memory=shared,tables=1,replicas=32,addressing=dp4a,rotation=byte_perm,last_round=ttable,round_keys=parameters,unroll=full,slice_bytes=16,counter_cache=tables,in_flight=2,block_size=1024,min_blocks=1,grid=persistent
-//   For GPUs with less shared memory. 7,405 Gbps on NVIDIA H200 (sm_90), size=1GiB.
+//   For GPUs with less shared memory. 7,395 Gbps on NVIDIA H200 (sm_90), size=1GiB.
 //   constant-time: no
 //   timing-safe: yes
 //
 // The problem chooses the variant:
 //   tuned at     variant       speed  of its best  rule
-//   size=4KiB          1  11.97 Gbps       100.0%  size <= 128KiB
-//   size=64KiB         1  191.5 Gbps        98.2%  size <= 128KiB
-//   size=256KiB        2  716.2 Gbps       100.0%  128KiB < size <= 512KiB
-//   size=1MiB          3  2,099 Gbps       100.0%  512KiB < size <= 2MiB
-//   size=4MiB          4  2,873 Gbps       100.0%  2MiB < size <= 8MiB
-//   size=16MiB         5  5,384 Gbps       100.0%  8MiB < size <= 45MiB
-//   size=128MiB        0  8,012 Gbps        99.5%  size > 45MiB
-//   size=1GiB          0  8,882 Gbps       100.0%  size > 45MiB
+//   size=4KiB          1  12.07 Gbps       100.0%  size <= 128KiB
+//   size=64KiB         1  193.3 Gbps        99.8%  size <= 128KiB
+//   size=256KiB        2    715 Gbps       100.0%  128KiB < size <= 608KiB
+//   size=1MiB          3  2,152 Gbps       100.0%  608KiB < size <= 2435KiB
+//   size=4MiB          4  2,897 Gbps       100.0%  2435KiB < size <= 11585KiB
+//   size=16MiB         5  5,350 Gbps       100.0%  11585KiB < size <= 45MiB
+//   size=128MiB        0  7,982 Gbps        99.4%  size > 45MiB
+//   size=1GiB          0  8,870 Gbps       100.0%  size > 45MiB
 //
 // constant-time: No address or branch in the source, the host's key schedule included, depends on the key
 // or the data. Lengths, counters and sector numbers are public. The machine code is not checked.
@@ -135,7 +135,7 @@ namespace {  // Each translation unit has its own kernels and tables.
 // The hybrid method. Tables keep the shared-memory pipe full and leave most of the logic pipe idle, so four warps of
 // each block use that for bitslicing, on their own part of the data.
 
-// The bitsliced method: a thread encrypts several blocks at once, by logic instructions alone.
+// The bitsliced method: a thread encrypts or decrypts several blocks at once, by logic instructions alone.
 
 // AES under one key, in the policy's direction, by whichever method. Modes of operation see only this.
 
@@ -266,6 +266,14 @@ __device__ __forceinline__ Slice<bytes> operator^(Slice<bytes> a, const Slice<by
 
 __device__ __forceinline__ uint32_t byte_of(uint32_t word, int row) { return word >> 8 * row & 0xff; }
 
+// The block that `lane` holds. The whole warp must call it together.
+__device__ __forceinline__ Block from_lane(const Block& own, uint32_t lane) {
+  Block block;
+#pragma unroll
+  for (int c = 0; c < 4; ++c) block.column[c] = __shfl_sync(~0u, own.column[c], lane);
+  return block;
+}
+
 // Which slice of its block this thread holds.
 template <class P>
 __device__ __forceinline__ uint32_t own_part() {
@@ -373,6 +381,14 @@ __host__ __device__ constexpr uint32_t unmix(uint32_t column) {
   return mix(column ^ times_two(times_two(column ^ rows_up(column, 2))));
 }
 
+// A folded key k goes in halfway through MixColumns, which makes 2k + rows_up(k, 2) of it. Doing that twice
+// multiplies by 5, and 0x52 is 1 / 5.
+__host__ __device__ constexpr uint32_t fold(uint32_t column) {
+  uint32_t folded = 0, term = times_two(column) ^ rows_up(column, 2);
+  for (int bits = 0x52; bits != 0; bits >>= 1, term = times_two(term)) folded ^= bits & 1 ? term : 0;
+  return folded;
+}
+
 // Rotates each byte left.
 __host__ __device__ constexpr uint32_t rotate_bits(uint32_t x, int bits) {
   const uint32_t wrapped = 0x01010101u * ((1u << bits) - 1);
@@ -440,6 +456,7 @@ __constant__ const TTables constant_ttables = kTTables<inverse>;
 
 namespace aes {
 
+enum class Mode { ctr, keystream, ecb, cbc, xts, search };
 enum class Method { ttable, bytewise, bitsliced, hybrid, hybrid_shared };
 enum class Memory { shared, constant, global, computed, circuit };
 enum class Addressing { shift, prmt, dp4a };
@@ -512,7 +529,8 @@ struct LastSBox<P, start, LastRound::ttable> : NoSBox {};
 
 }  // namespace aes
 
-// The S-box as 79 three-input gates. Generated by: circuit/generate.py --starts 128 --steps 1000 --seed 0
+// The S-box as 79 three-input gates.
+// Generated by: circuit/generate.py --starts 128 --steps 1000 --seed 0
 
 // Logic and shift instructions for ciphers with no tables, as PTX so that the compiler cannot regroup them.
 // They are not in portable.cuh, because a change there makes every template's results stale.
@@ -1010,6 +1028,9 @@ class Cipher {
   }
 
  public:
+  // Of shared memory.
+  static constexpr int bytes = Rounds<P>::bytes + (P::round_keys == KeyStore::shared ? 16 * (P::rounds + 1) : 0);
+
   const Rounds<P> rounds{};
 
   // Every thread of the block must construct one.
@@ -1046,6 +1067,105 @@ TUNER_UNROLL(( P :: unroll ))
 };
 
 }  // namespace aes
+
+// The inverse S-box as 78 three-input gates.
+// Generated by: circuit/generate.py --inverse --starts 128 --steps 1000 --seed 0
+
+namespace aes {
+
+// x[b] holds bit b of 32 bytes.
+__device__ __forceinline__ void unsubstitute_planes(uint32_t (&x)[8]) {
+  const uint32_t g0 = gpu::logic<0x69>(x[3], x[4], x[5]);
+  const uint32_t g1 = gpu::logic<0x96>(x[0], x[3], x[6]);
+  const uint32_t g2 = gpu::logic<0x3c>(g0, g1, 0);
+  const uint32_t g3 = gpu::logic<0xc3>(x[6], g2, 0);
+  const uint32_t g4 = gpu::logic<0x96>(x[7], g3, g1);
+  const uint32_t g5 = gpu::logic<0x69>(x[5], g1, g4);
+  const uint32_t g6 = gpu::logic<0x96>(x[2], x[4], g2);
+  const uint32_t g7 = gpu::logic<0x96>(x[1], x[6], g2);
+  const uint32_t g8 = gpu::logic<0x3c>(g5, g7, 0);
+  const uint32_t g9 = gpu::logic<0xb8>(g6, g3, g8);
+  const uint32_t g10 = gpu::logic<0x6a>(g5, g0, g9);
+  const uint32_t g11 = gpu::logic<0x69>(x[1], x[2], g4);
+  const uint32_t g12 = gpu::logic<0x3c>(g2, g11, 0);
+  const uint32_t g13 = gpu::logic<0x6a>(x[5], g1, g12);
+  const uint32_t g14 = gpu::logic<0x96>(g4, g6, g13);
+  const uint32_t g15 = gpu::logic<0x96>(x[7], g4, g11);
+  const uint32_t g16 = gpu::logic<0x84>(g0, g8, g15);
+  const uint32_t g17 = gpu::logic<0x96>(g10, g14, g16);
+  const uint32_t g18 = gpu::logic<0x69>(x[4], x[6], g11);
+  const uint32_t g19 = gpu::logic<0x6c>(g4, g18, g2);
+  const uint32_t g20 = gpu::logic<0x6a>(g6, g12, g14);
+  const uint32_t g21 = gpu::logic<0x69>(x[1], g7, g20);
+  const uint32_t g22 = gpu::logic<0x96>(g9, g19, g21);
+  const uint32_t g23 = gpu::logic<0x48>(g4, g11, g6);
+  const uint32_t g24 = gpu::logic<0x96>(g16, g19, g23);
+  const uint32_t g25 = gpu::logic<0x96>(g11, g15, g24);
+  const uint32_t g26 = gpu::logic<0xca>(g18, g24, g25);
+  const uint32_t g27 = gpu::logic<0x3c>(g20, g26, 0);
+  const uint32_t g28 = gpu::logic<0x6a>(g7, g15, g25);
+  const uint32_t g29 = gpu::logic<0x96>(g0, g10, g28);
+  const uint32_t g30 = gpu::logic<0xc7>(g22, g27, g29);
+  const uint32_t g31 = gpu::logic<0x8d>(g17, g29, g30);
+  const uint32_t g32 = gpu::logic<0x5b>(g22, g27, g31);
+  const uint32_t g33 = gpu::logic<0x87>(g29, g30, g32);
+  const uint32_t g34 = gpu::logic<0xca>(g17, g33, g31);
+  const uint32_t g35 = gpu::logic<0x34>(g22, g29, g34);
+  const uint32_t g36 = gpu::logic<0xae>(g17, g30, g35);
+  const uint32_t g37 = gpu::logic<0xac>(g17, g33, g30);
+  const uint32_t g38 = gpu::logic<0x60>(g4, g36, g37);
+  const uint32_t g39 = gpu::logic<0x3c>(g32, g36, 0);
+  const uint32_t g40 = gpu::logic<0x28>(g7, g5, g39);
+  const uint32_t g41 = gpu::logic<0x96>(g34, g36, g39);
+  const uint32_t g42 = gpu::logic<0x6a>(g1, g41, g40);
+  const uint32_t g43 = gpu::logic<0x96>(g38, g40, g42);
+  const uint32_t g44 = gpu::logic<0x28>(g3, g12, g39);
+  const uint32_t g45 = gpu::logic<0x28>(x[3], g11, g32);
+  const uint32_t g46 = gpu::logic<0x96>(g43, g44, g45);
+  const uint32_t g47 = gpu::logic<0x82>(x[5], g1, g41);
+  const uint32_t g48 = gpu::logic<0x6a>(g6, g36, g47);
+  const uint32_t g49 = gpu::logic<0x96>(g36, g37, g41);
+  const uint32_t g50 = gpu::logic<0xc0>(g0, g49, 0);
+  const uint32_t g51 = gpu::logic<0x96>(g46, g48, g50);
+  const uint32_t g52 = gpu::logic<0x82>(x[6], g0, g34);
+  const uint32_t g53 = gpu::logic<0x60>(g3, g34, g41);
+  const uint32_t g54 = gpu::logic<0x6a>(g11, g37, g44);
+  const uint32_t g55 = gpu::logic<0x96>(g52, g53, g54);
+  const uint32_t g56 = gpu::logic<0x6a>(g5, g49, g38);
+  const uint32_t g57 = gpu::logic<0x6a>(g6, g36, g56);
+  const uint32_t g58 = gpu::logic<0x60>(g2, g41, g49);
+  const uint32_t g59 = gpu::logic<0xc0>(g18, g34, 0);
+  const uint32_t g60 = gpu::logic<0x96>(g44, g54, g59);
+  const uint32_t g61 = gpu::logic<0x96>(g58, g60, g40);
+  const uint32_t g62 = gpu::logic<0x6a>(g12, g36, g50);
+  const uint32_t g63 = gpu::logic<0x28>(g4, g6, g37);
+  const uint32_t g64 = gpu::logic<0x96>(g45, g52, g63);
+  const uint32_t g65 = gpu::logic<0x96>(g56, g62, g64);
+  const uint32_t g66 = gpu::logic<0x96>(g56, g61, g65);
+  const uint32_t g67 = gpu::logic<0x96>(g40, g57, g66);
+  const uint32_t g68 = gpu::logic<0x60>(g15, g39, g49);
+  const uint32_t g69 = gpu::logic<0x96>(g45, g63, g68);
+  const uint32_t g70 = gpu::logic<0x6a>(g12, g36, g60);
+  const uint32_t g71 = gpu::logic<0x96>(g69, g57, g70);
+  const uint32_t g72 = gpu::logic<0x60>(g7, g39, g49);
+  const uint32_t g73 = gpu::logic<0x96>(g56, g59, g72);
+  const uint32_t g74 = gpu::logic<0x96>(g68, g72, g42);
+  const uint32_t g75 = gpu::logic<0x3c>(g65, g74, 0);
+  const uint32_t g76 = gpu::logic<0x3c>(g44, g58, 0);
+  const uint32_t g77 = gpu::logic<0x96>(g76, g62, g75);
+  x[0] = g51;
+  x[1] = g55;
+  x[2] = g67;
+  x[3] = g71;
+  x[4] = g73;
+  x[5] = g75;
+  x[6] = g66;
+  x[7] = g77;
+}
+
+}  // namespace aes
+
+// The middle rounds' keys for the bitsliced method: folded, and as the planes of n copies.
 
 // n blocks as eight bit planes, and the linear steps of a round on them.
 
@@ -1152,7 +1272,7 @@ __device__ __forceinline__ uint32_t rows_up(const Planes<n>& s, int rows, int w,
   return s.word[(w + rows * n / 8) % s.words][b];
 }
 
-// MixColumns and AddRoundKey. The key, as host.hpp folds it, takes an input that a gate has to spare.
+// MixColumns and AddRoundKey. The key, as field.cuh folds it, takes an input that a gate has to spare.
 template <int n, class Key>
 __device__ __forceinline__ Planes<n> mix_columns(const Planes<n>& s, Key key) {
   constexpr uint8_t sum = gpu::kFirst ^ gpu::kSecond ^ gpu::kThird;
@@ -1168,6 +1288,42 @@ __device__ __forceinline__ Planes<n> mix_columns(const Planes<n>& s, Key key) {
     if (0x1a >> b & 1) next[i] ^= pairs.word[w][7];  // Doubling also adds the top bit to these three.
   }
   return next;
+}
+
+// Decryption has only the layout in which a word is a row.
+__device__ __forceinline__ Planes<8> unshift_rows(Planes<8> s) {
+#pragma unroll
+  for (int i = 8; i < 32; ++i) s[i] = gpu::permute(s[i], s[i], 0x7654 - 0x1111 * (i / 8));
+  return s;
+}
+
+// InvMixColumns and AddRoundKey. As in field.cuh's `unmix`, rows r and r + 2 each gain 4 times their sum, and
+// MixColumns does the rest.
+template <class Key>
+__device__ __forceinline__ Planes<8> unmix_columns(Planes<8> s, Key key) {
+  constexpr uint8_t sum = gpu::kFirst ^ gpu::kSecond ^ gpu::kThird;
+#pragma unroll
+  for (int r = 0; r < 2; ++r) {
+    const uint32_t (&a)[8] = s.word[r];
+    const uint32_t (&c)[8] = s.word[r + 2];
+    const uint32_t top6 = a[6] ^ c[6];
+    const uint32_t top7 = a[7] ^ c[7];
+    // Bit b of the gain, as the two terms that a gate has inputs for. Bits 6 and 7 overflow into 0x1b and 0x36.
+    const uint32_t gain[8][2] = {{top6, 0},
+                                 {top6, top7},
+                                 {a[0] ^ c[0], top7},
+                                 {a[1] ^ c[1], top6},
+                                 {gpu::logic<sum>(a[2], c[2], top6), top7},
+                                 {a[3] ^ c[3], top7},
+                                 {a[4], c[4]},
+                                 {a[5], c[5]}};
+#pragma unroll
+    for (int b = 0; b < 8; ++b) {
+      s.word[r][b] = gpu::logic<sum>(s.word[r][b], gain[b][0], gain[b][1]);
+      s.word[r + 2][b] = gpu::logic<sum>(s.word[r + 2][b], gain[b][0], gain[b][1]);
+    }
+  }
+  return mix_columns(s, key);
 }
 
 }  // namespace aes
@@ -1317,8 +1473,11 @@ __device__ __forceinline__ Number line_origin(Number start) {
 
 namespace aes {
 
-// The middle rounds' keys, as planes of n copies.
-template <class P, KeyStore store = P::round_keys>
+// Where they go in shared memory, if they go there.
+template <class P>
+constexpr int kKeyPlanesStart = kStagingBytes<P>;
+
+template <class P, KeyStore store = P::key_planes>
 struct KeyPlanes;
 
 template <class P>
@@ -1335,8 +1494,9 @@ struct KeyPlanes<P, KeyStore::parameters> {
 template <class P>
 struct KeyPlanes<P, KeyStore::shared> {
   static constexpr int words = 4 * P::in_flight;
+  static constexpr int bytes = 4 * words * (P::rounds - 1);
 
-  __device__ static uint32_t* keys() { return reinterpret_cast<uint32_t*>(gpu::dynamic_shared() + kStagingBytes<P>); }
+  __device__ static uint32_t* keys() { return reinterpret_cast<uint32_t*>(gpu::dynamic_shared() + kKeyPlanesStart<P>); }
 
   __device__ explicit KeyPlanes(const SlicedSchedule& parameters) {
     const KeyPlanes<P, KeyStore::parameters> source(parameters);
@@ -1346,29 +1506,49 @@ struct KeyPlanes<P, KeyStore::shared> {
     __syncthreads();
   }
 
+  __device__ explicit KeyPlanes(const Schedule& parameters) {
+    static_assert(P::in_flight == 8, "plane_of_copies makes 8 copies");
+#pragma unroll 1
+    for (int i = threadIdx.x; i < (P::rounds - 1) * words; i += P::block_size) {
+      Block folded;
+#pragma unroll
+      for (int c = 0; c < 4; ++c) folded.column[c] = fold(parameters.keys[i / words + 1].column[c]);
+      keys()[i] = plane_of_copies(folded, i % words);
+    }
+    __syncthreads();
+  }
+
   __device__ __forceinline__ uint32_t operator()(int round, int w, int b) const {
     return keys()[(round - 1) * words + 8 * w + b];
   }
 };
 
+}  // namespace aes
+
+namespace aes {
+
 template <class P>
 class Cipher<P, Method::bitsliced> {
   static constexpr int n = P::in_flight;
-  static_assert(!P::inverse, "the bitsliced method only encrypts");
 
   const KeyPlanes<P> keys_;
 
   __device__ __forceinline__ static Planes<n> substitute_and_shift(Planes<n> s) {
 #pragma unroll
-    for (int w = 0; w < s.words; ++w) substitute_planes(s.word[w]);
-    return shift_rows(s);
+    for (int w = 0; w < s.words; ++w) {
+      if constexpr (P::inverse) unsubstitute_planes(s.word[w]);
+      else substitute_planes(s.word[w]);
+    }
+    if constexpr (P::inverse) return unshift_rows(s);
+    else return shift_rows(s);
   }
 
  public:
-  const SlicedSchedule& schedule;
+  const Schedule& schedule;
 
   // Every thread of the block must construct one.
-  __device__ explicit Cipher(const SlicedSchedule& schedule) : keys_(schedule), schedule(schedule) {}
+  template <class Keys>
+  __device__ explicit Cipher(const Keys& schedule) : keys_(schedule), schedule(schedule) {}
 
   // Round 0.
   __device__ __forceinline__ Planes<n> begin(Block (&blocks)[n]) const {
@@ -1381,7 +1561,11 @@ class Cipher<P, Method::bitsliced> {
   __device__ __forceinline__ Planes<n> middle(Planes<n> s) const {
 TUNER_UNROLL(( P :: unroll ))
     for (int round = first; round <= final; ++round) {
-      s = mix_columns(substitute_and_shift(s), [&](int w, int b) { return keys_(round, w, b); });
+      if constexpr (P::inverse) {
+        s = unmix_columns(substitute_and_shift(s), [&](int w, int b) { return keys_(round, w, b); });
+      } else {
+        s = mix_columns(substitute_and_shift(s), [&](int w, int b) { return keys_(round, w, b); });
+      }
     }
     return s;
   }
@@ -1396,7 +1580,7 @@ TUNER_UNROLL(( P :: unroll ))
   __device__ __forceinline__ void apply(Block (&blocks)[n]) const { finish(middle<1>(begin(blocks)), blocks); }
 
   __device__ __forceinline__ Block alone(const Block& block) const {
-    return apply_alone<P::rounds>(BytewiseRounds<Memory::circuit, false>{}, schedule, block);
+    return apply_alone<P::rounds>(BytewiseRounds<Memory::circuit, P::inverse>{}, schedule, block);
   }
 };
 
@@ -1423,6 +1607,9 @@ struct PlaneRole : P {
   static constexpr int workers = kPlaneThreads;
 };
 
+template <class P>
+constexpr int kKeyPlanesStart<PlaneRole<P>> = Cipher<TableRole<P>>::bytes;
+
 // The ciphers of a block's warps. Every thread of the block must construct one.
 template <class P, bool hybrid = kIsHybrid<P::method>>
 struct Ciphers {
@@ -1431,9 +1618,13 @@ struct Ciphers {
   template <class Keys>
   __device__ explicit Ciphers(const Keys& schedule) : main(schedule) {}
 
-  // Calls work(cipher, first, count) with this warp's cipher, and the blocks that fall to that cipher.
+  // Of shared memory, with the T-table method or a hybrid.
+  __device__ static constexpr int bytes() { return Cipher<P>::bytes; }
+
+  // Calls work(cipher, first, count) with this warp's cipher, and the blocks or sectors that fall to that cipher.
+  // With `is_for_tables`, a hybrid's bitsliced warps get none.
   template <class Work>
-  __device__ __forceinline__ void divide(uint64_t blocks, Work work) const {
+  __device__ __forceinline__ void divide(uint64_t blocks, Work work, bool /* is_for_tables */ = false) const {
     work(main, 0, blocks);
   }
 };
@@ -1443,11 +1634,15 @@ struct Ciphers<P, true> {
   const Cipher<TableRole<P>> main;
   const Cipher<PlaneRole<P>> planes;
 
-  __device__ explicit Ciphers(const SlicedSchedule& schedule) : main(schedule), planes(schedule) {}
+  template <class Keys>
+  __device__ explicit Ciphers(const Keys& schedule) : main(schedule), planes(schedule) {}
+
+  __device__ static constexpr int bytes() { return kKeyPlanesStart<PlaneRole<P>> + KeyPlanes<PlaneRole<P>>::bytes; }
 
   template <class Work>
-  __device__ __forceinline__ void divide(uint64_t blocks, Work work) const {
-    const uint64_t tabled = blocks * (100 - P::sliced_percent) / 100 / 32 * 32;  // Both parts stay aligned.
+  __device__ __forceinline__ void divide(uint64_t blocks, Work work, bool is_for_tables = false) const {
+    const uint64_t share = blocks * (100 - P::sliced_percent) / 100 / 32 * 32;  // Both parts stay aligned.
+    const uint64_t tabled = is_for_tables ? blocks : share;
     if (__shfl_sync(~0u, threadIdx.x, 0) < TableRole<P>::workers) work(main, 0, tabled);
     else work(planes, tabled, blocks - tabled);
   }
@@ -1581,9 +1776,7 @@ class CachedPlanes : PlainKeystream<P> {
 
   // Lane 8r + b makes row r of plane b from the ripple that lane `source` holds, and then all read them all.
   __device__ __forceinline__ Planes<n> add_ripple(Planes<n> s, uint32_t source) const {
-    Block block;
-#pragma unroll
-    for (int c = 0; c < 4; ++c) block.column[c] = __shfl_sync(~0u, ripples_.column[c], source);
+    const Block block = from_lane(ripples_, source);
     const uint32_t own = plane_of_copies(block, threadIdx.x % 32);
 #pragma unroll
     for (int i = 0; i < 4 * n; ++i) {
@@ -1706,20 +1899,12 @@ inline aes::Schedule expand_key(const uint8_t* key, int key_bits, bool decrypt) 
   return schedule;
 }
 
-// A folded key k goes in halfway through MixColumns, which makes 2k + rows_up(k, 2) of it. Doing that twice
-// multiplies by 5, and 0x52 is 1 / 5.
-inline uint32_t fold(uint32_t column) {
-  uint32_t folded = 0, term = aes::times_two(column) ^ aes::rows_up(column, 2);
-  for (int bits = 0x52; bits != 0; bits >>= 1, term = aes::times_two(term)) folded ^= bits & 1 ? term : 0;
-  return folded;
-}
-
 inline aes::SlicedSchedule expand_sliced_key(const uint8_t* key, int key_bits) {
   aes::SlicedSchedule schedule = {expand_key(key, key_bits, false), {}};
   for (int round = 1; round < key_bits / 32 + 6; ++round) {
     uint32_t rows[4] = {};  // Each row's four bytes, from which a plane takes one bit of each at once.
     for (int c = 0; c < 4; ++c) {
-      const uint32_t folded = fold(schedule.keys[round].column[c]);
+      const uint32_t folded = aes::fold(schedule.keys[round].column[c]);
       for (int r = 0; r < 4; ++r) rows[r] |= (folded >> 8 * r & 0xff) << 8 * c;
     }
     for (int r = 0; r < 4; ++r) {
@@ -1926,6 +2111,9 @@ struct Policy {
   static constexpr aes::Rotation rotation = aes::Rotation::KNOB_rotation;
   static constexpr aes::LastRound last_round = aes::LastRound::KNOB_last_round;
   static constexpr aes::KeyStore round_keys = aes::KeyStore::KNOB_round_keys;
+  // In decryption and XTS the host gives no planes of the round keys, so each block of threads makes its own.
+  static constexpr aes::KeyStore key_planes =
+      inverse || aes::Mode::KNOB_mode == aes::Mode::xts ? aes::KeyStore::shared : round_keys;
   static constexpr aes::CounterCache counter_cache = aes::CounterCache::KNOB_counter_cache;
   static constexpr bool long_rounds = method == aes::Method::bytewise || KNOB_blocks_per_thread == 32;
   static constexpr int unroll = int(long_rounds ? aes::Unroll::none : aes::Unroll::KNOB_unroll);
@@ -2069,7 +2257,7 @@ namespace variant_1 {
 #define KNOB_addressing dp4a
 #pragma push_macro("KNOB_rotation")
 #undef KNOB_rotation
-#define KNOB_rotation funnel
+#define KNOB_rotation byte_perm
 #pragma push_macro("KNOB_last_round")
 #undef KNOB_last_round
 #define KNOB_last_round ttable
@@ -2112,6 +2300,9 @@ struct Policy {
   static constexpr aes::Rotation rotation = aes::Rotation::KNOB_rotation;
   static constexpr aes::LastRound last_round = aes::LastRound::KNOB_last_round;
   static constexpr aes::KeyStore round_keys = aes::KeyStore::KNOB_round_keys;
+  // In decryption and XTS the host gives no planes of the round keys, so each block of threads makes its own.
+  static constexpr aes::KeyStore key_planes =
+      inverse || aes::Mode::KNOB_mode == aes::Mode::xts ? aes::KeyStore::shared : round_keys;
   static constexpr aes::CounterCache counter_cache = aes::CounterCache::KNOB_counter_cache;
   static constexpr bool long_rounds = method == aes::Method::bytewise || KNOB_blocks_per_thread == 32;
   static constexpr int unroll = int(long_rounds ? aes::Unroll::none : aes::Unroll::KNOB_unroll);
@@ -2255,13 +2446,13 @@ namespace variant_2 {
 #define KNOB_addressing dp4a
 #pragma push_macro("KNOB_rotation")
 #undef KNOB_rotation
-#define KNOB_rotation byte_perm
+#define KNOB_rotation funnel
 #pragma push_macro("KNOB_last_round")
 #undef KNOB_last_round
 #define KNOB_last_round ttable
 #pragma push_macro("KNOB_round_keys")
 #undef KNOB_round_keys
-#define KNOB_round_keys shared
+#define KNOB_round_keys parameters
 #pragma push_macro("KNOB_unroll")
 #undef KNOB_unroll
 #define KNOB_unroll full
@@ -2298,6 +2489,9 @@ struct Policy {
   static constexpr aes::Rotation rotation = aes::Rotation::KNOB_rotation;
   static constexpr aes::LastRound last_round = aes::LastRound::KNOB_last_round;
   static constexpr aes::KeyStore round_keys = aes::KeyStore::KNOB_round_keys;
+  // In decryption and XTS the host gives no planes of the round keys, so each block of threads makes its own.
+  static constexpr aes::KeyStore key_planes =
+      inverse || aes::Mode::KNOB_mode == aes::Mode::xts ? aes::KeyStore::shared : round_keys;
   static constexpr aes::CounterCache counter_cache = aes::CounterCache::KNOB_counter_cache;
   static constexpr bool long_rounds = method == aes::Method::bytewise || KNOB_blocks_per_thread == 32;
   static constexpr int unroll = int(long_rounds ? aes::Unroll::none : aes::Unroll::KNOB_unroll);
@@ -2376,7 +2570,7 @@ static inline cudaError_t tuner_launch(TunerDerived& tuner_derived, const ::uint
   [[maybe_unused]] auto& schedule = ::std::get<0>(tuner_derived);
   auto start = read_counter(counter);
   [[maybe_unused]] int tuner_resident_blocks = 0;
-  tuner_error = tuner_prepare(tuner_kernel_0(), tuner_own_0, 256, 32944, 32944);
+  tuner_error = tuner_prepare(tuner_kernel_0(), tuner_own_0, 256, 32768, 32768);
   if (tuner_error != cudaSuccess) return tuner_error;
   tuner_resident_blocks = tuner_own_0.resident_blocks;
   const long long tuner_grid_0[3] = {
@@ -2385,7 +2579,7 @@ static inline cudaError_t tuner_launch(TunerDerived& tuner_derived, const ::uint
       1,
   };
   void* tuner_parameters_0[] = {&schedule, &start, &in, &out, &bytes};
-  tuner_error = tuner_start(tuner_kernel_0(), tuner_grid_0, dim3(256, 1, 1), tuner_parameters_0, 32944, stream);
+  tuner_error = tuner_start(tuner_kernel_0(), tuner_grid_0, dim3(256, 1, 1), tuner_parameters_0, 32768, stream);
   return tuner_error;
 }
 }  // namespace variant_2
@@ -2484,6 +2678,9 @@ struct Policy {
   static constexpr aes::Rotation rotation = aes::Rotation::KNOB_rotation;
   static constexpr aes::LastRound last_round = aes::LastRound::KNOB_last_round;
   static constexpr aes::KeyStore round_keys = aes::KeyStore::KNOB_round_keys;
+  // In decryption and XTS the host gives no planes of the round keys, so each block of threads makes its own.
+  static constexpr aes::KeyStore key_planes =
+      inverse || aes::Mode::KNOB_mode == aes::Mode::xts ? aes::KeyStore::shared : round_keys;
   static constexpr aes::CounterCache counter_cache = aes::CounterCache::KNOB_counter_cache;
   static constexpr bool long_rounds = method == aes::Method::bytewise || KNOB_blocks_per_thread == 32;
   static constexpr int unroll = int(long_rounds ? aes::Unroll::none : aes::Unroll::KNOB_unroll);
@@ -2670,6 +2867,9 @@ struct Policy {
   static constexpr aes::Rotation rotation = aes::Rotation::KNOB_rotation;
   static constexpr aes::LastRound last_round = aes::LastRound::KNOB_last_round;
   static constexpr aes::KeyStore round_keys = aes::KeyStore::KNOB_round_keys;
+  // In decryption and XTS the host gives no planes of the round keys, so each block of threads makes its own.
+  static constexpr aes::KeyStore key_planes =
+      inverse || aes::Mode::KNOB_mode == aes::Mode::xts ? aes::KeyStore::shared : round_keys;
   static constexpr aes::CounterCache counter_cache = aes::CounterCache::KNOB_counter_cache;
   static constexpr bool long_rounds = method == aes::Method::bytewise || KNOB_blocks_per_thread == 32;
   static constexpr int unroll = int(long_rounds ? aes::Unroll::none : aes::Unroll::KNOB_unroll);
@@ -2856,6 +3056,9 @@ struct Policy {
   static constexpr aes::Rotation rotation = aes::Rotation::KNOB_rotation;
   static constexpr aes::LastRound last_round = aes::LastRound::KNOB_last_round;
   static constexpr aes::KeyStore round_keys = aes::KeyStore::KNOB_round_keys;
+  // In decryption and XTS the host gives no planes of the round keys, so each block of threads makes its own.
+  static constexpr aes::KeyStore key_planes =
+      inverse || aes::Mode::KNOB_mode == aes::Mode::xts ? aes::KeyStore::shared : round_keys;
   static constexpr aes::CounterCache counter_cache = aes::CounterCache::KNOB_counter_cache;
   static constexpr bool long_rounds = method == aes::Method::bytewise || KNOB_blocks_per_thread == 32;
   static constexpr int unroll = int(long_rounds ? aes::Unroll::none : aes::Unroll::KNOB_unroll);
@@ -3042,6 +3245,9 @@ struct Policy {
   static constexpr aes::Rotation rotation = aes::Rotation::KNOB_rotation;
   static constexpr aes::LastRound last_round = aes::LastRound::KNOB_last_round;
   static constexpr aes::KeyStore round_keys = aes::KeyStore::KNOB_round_keys;
+  // In decryption and XTS the host gives no planes of the round keys, so each block of threads makes its own.
+  static constexpr aes::KeyStore key_planes =
+      inverse || aes::Mode::KNOB_mode == aes::Mode::xts ? aes::KeyStore::shared : round_keys;
   static constexpr aes::CounterCache counter_cache = aes::CounterCache::KNOB_counter_cache;
   static constexpr bool long_rounds = method == aes::Method::bytewise || KNOB_blocks_per_thread == 32;
   static constexpr int unroll = int(long_rounds ? aes::Unroll::none : aes::Unroll::KNOB_unroll);
@@ -3156,7 +3362,7 @@ static inline cudaError_t tuner_call(TunerDerived& tuner_derived, const ::uint8_
 #ifdef TUNER_FORCE_VARIANT
     if (::tuner_forced_variant == 0 && tuner_gpu.shared_bytes >= 131072) return variant_0::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
     if (::tuner_forced_variant == 1 && tuner_gpu.shared_bytes >= 32944) return variant_1::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
-    if (::tuner_forced_variant == 2 && tuner_gpu.shared_bytes >= 32944) return variant_2::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+    if (::tuner_forced_variant == 2 && tuner_gpu.shared_bytes >= 32768) return variant_2::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
     if (::tuner_forced_variant == 3 && tuner_gpu.shared_bytes >= 32768) return variant_3::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
     if (::tuner_forced_variant == 4 && tuner_gpu.shared_bytes >= 65536) return variant_4::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
     if (::tuner_forced_variant == 5 && tuner_gpu.shared_bytes >= 65536) return variant_5::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
@@ -3164,17 +3370,17 @@ static inline cudaError_t tuner_call(TunerDerived& tuner_derived, const ::uint8_
     if ((long long)bytes <= 131072) {
       if (tuner_gpu.shared_bytes >= 32944) return variant_1::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
     }
-    if ((131072 < (long long)bytes) && ((long long)bytes <= 524288)) {
-      if (tuner_gpu.shared_bytes >= 32944) return variant_2::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+    if ((131072 < (long long)bytes) && ((long long)bytes <= 622592)) {
+      if (tuner_gpu.shared_bytes >= 32768) return variant_2::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
     }
-    if ((524288 < (long long)bytes) && ((long long)bytes <= 2097152)) {
+    if ((622592 < (long long)bytes) && ((long long)bytes <= 2493440)) {
       if (tuner_gpu.shared_bytes >= 32768) return variant_3::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
     }
-    if ((2097152 < (long long)bytes) && ((long long)bytes <= 8388608)) {
+    if ((2493440 < (long long)bytes) && ((long long)bytes <= 11863040)) {
       if (tuner_gpu.shared_bytes >= 65536) return variant_4::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
       if (tuner_gpu.shared_bytes >= 32768) return variant_6::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
     }
-    if ((8388608 < (long long)bytes) && ((long long)bytes <= 47185920)) {
+    if ((11863040 < (long long)bytes) && ((long long)bytes <= 47185920)) {
       if (tuner_gpu.shared_bytes >= 65536) return variant_5::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
       if (tuner_gpu.shared_bytes >= 32768) return variant_6::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
     }
@@ -3185,7 +3391,7 @@ static inline cudaError_t tuner_call(TunerDerived& tuner_derived, const ::uint8_
   }
   if (tuner_gpu.shared_bytes >= 131072) return variant_0::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
   if (tuner_gpu.shared_bytes >= 32944) return variant_1::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
-  if (tuner_gpu.shared_bytes >= 32944) return variant_2::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
+  if (tuner_gpu.shared_bytes >= 32768) return variant_2::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
   if (tuner_gpu.shared_bytes >= 32768) return variant_3::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
   if (tuner_gpu.shared_bytes >= 65536) return variant_4::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
   if (tuner_gpu.shared_bytes >= 65536) return variant_5::tuner_launch(tuner_derived, counter, in, out, bytes, stream, tuner_gpu);
@@ -3264,4 +3470,4 @@ static inline cudaError_t aes128_ctr_with_prepared(const aes128_ctr_prepared& tu
 #endif
 
 #endif  // tuned_aes128_ctr_included
-// tuner-checksum:9b79bfb06c20350a5ed28175cad2bd54
+// tuner-checksum:d7e4fbf889ed767048752378f44b7981

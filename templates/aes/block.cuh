@@ -32,6 +32,14 @@ __device__ __forceinline__ Slice<bytes> operator^(Slice<bytes> a, const Slice<by
 
 __device__ __forceinline__ uint32_t byte_of(uint32_t word, int row) { return word >> 8 * row & 0xff; }
 
+// The block that `lane` holds. The whole warp must call it together.
+__device__ __forceinline__ Block from_lane(const Block& own, uint32_t lane) {
+  Block block;
+#pragma unroll
+  for (int c = 0; c < 4; ++c) block.column[c] = __shfl_sync(~0u, own.column[c], lane);
+  return block;
+}
+
 // Which slice of its block this thread holds.
 template <class P>
 __device__ __forceinline__ uint32_t own_part() {

@@ -40,8 +40,9 @@ struct Ciphers {
   __device__ static constexpr int bytes() { return Cipher<P>::bytes; }
 
   // Calls work(cipher, first, count) with this warp's cipher, and the blocks or sectors that fall to that cipher.
+  // With `is_for_tables`, a hybrid's bitsliced warps get none.
   template <class Work>
-  __device__ __forceinline__ void divide(uint64_t blocks, Work work) const {
+  __device__ __forceinline__ void divide(uint64_t blocks, Work work, bool /* is_for_tables */ = false) const {
     work(main, 0, blocks);
   }
 };
@@ -57,8 +58,9 @@ struct Ciphers<P, true> {
   __device__ static constexpr int bytes() { return kKeyPlanesStart<PlaneRole<P>> + KeyPlanes<PlaneRole<P>>::bytes; }
 
   template <class Work>
-  __device__ __forceinline__ void divide(uint64_t blocks, Work work) const {
-    const uint64_t tabled = blocks * (100 - P::sliced_percent) / 100 / 32 * 32;  // Both parts stay aligned.
+  __device__ __forceinline__ void divide(uint64_t blocks, Work work, bool is_for_tables = false) const {
+    const uint64_t share = blocks * (100 - P::sliced_percent) / 100 / 32 * 32;  // Both parts stay aligned.
+    const uint64_t tabled = is_for_tables ? blocks : share;
     if (__shfl_sync(~0u, threadIdx.x, 0) < TableRole<P>::workers) work(main, 0, tabled);
     else work(planes, tabled, blocks - tabled);
   }

@@ -16,8 +16,6 @@ struct KeyPlanes;
 
 template <class P>
 struct KeyPlanes<P, KeyStore::parameters> {
-  static constexpr int bytes = 0;
-
   const SlicedSchedule& schedule;
 
   __device__ explicit KeyPlanes(const SlicedSchedule& parameters) : schedule(parameters) {}

@@ -29,9 +29,7 @@ class CachedPlanes : PlainKeystream<P> {
 
   // Lane 8r + b makes row r of plane b from the ripple that lane `source` holds, and then all read them all.
   __device__ __forceinline__ Planes<n> add_ripple(Planes<n> s, uint32_t source) const {
-    Block block;
-#pragma unroll
-    for (int c = 0; c < 4; ++c) block.column[c] = __shfl_sync(~0u, ripples_.column[c], source);
+    const Block block = from_lane(ripples_, source);
     const uint32_t own = plane_of_copies(block, threadIdx.x % 32);
 #pragma unroll
     for (int i = 0; i < 4 * n; ++i) {

@@ -41,11 +41,4 @@ __device__ __forceinline__ Block sector_tweak(const Ciphers<P>& ciphers, const S
   else return apply_alone<P::rounds>(ciphers.main.rounds, schedule, number);
 }
 
-__device__ __forceinline__ Block from_lane(const Block& own, uint32_t lane) {
-  Block block;
-#pragma unroll
-  for (int c = 0; c < 4; ++c) block.column[c] = __shfl_sync(~0u, own.column[c], lane);
-  return block;
-}
-
 }  // namespace aes

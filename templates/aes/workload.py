@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algorithms, modes
 
+import tuner
+
 Values = dict[str, Any]
 
 PIECE_BYTES = 4 * 2**20
@@ -63,7 +65,9 @@ def _random_words(count: int, rng: np.random.Generator) -> Any:
 def reference(job: Job, inputs: Values) -> Values:
     if job.mode == "search":
         return {"found": np.array([inputs["planted"]], np.uint64), "tried": np.array([job.keys], np.uint64)}
-    return {"out": _sectors(job, inputs) if job.mode == "xts" else _stream(job, inputs)}
+    if job.mode == "xts":  # Setting OpenSSL up for each sector takes one core a minute for 1 GiB of small ones.
+        return {"out": tuner.on_all_cores(_sectors, _runs_of_sectors(job, inputs))}
+    return {"out": _stream(job, inputs)}
 
 
 def _openssl(job: Job, key: bytes, mode: Any) -> CipherContext:
@@ -82,14 +86,20 @@ def _stream(job: Job, inputs: Values) -> Iterator[memoryview]:
         yield piece[: context.update_into(given, piece)]
 
 
-def _sectors(job: Job, inputs: Values) -> Iterator[bytes]:
-    data, piece = memoryview(inputs["in"]), bytearray()
-    for number, at in enumerate(range(0, job.size, job.sector_size), inputs["first_sector"]):
-        tweak = modes.XTS(number.to_bytes(16, "little"))
-        piece += _openssl(job, inputs["key"], tweak).update(data[at : at + job.sector_size])
-        if len(piece) >= PIECE_BYTES or at + job.sector_size >= job.size:
-            yield bytes(piece)
-            piece.clear()
+def _runs_of_sectors(job: Job, inputs: Values) -> Iterator[tuple[Job, bytes, int, bytes]]:
+    settings = Job(decrypt=job.decrypt, sector_size=job.sector_size)
+    data = memoryview(inputs["in"])
+    step = max(PIECE_BYTES // job.sector_size, 1) * job.sector_size
+    for at in range(0, job.size, step):
+        yield settings, inputs["key"], inputs["first_sector"] + at // job.sector_size, bytes(data[at : at + step])
+
+
+def _sectors(job: Job, key: bytes, first_sector: int, data: bytes) -> bytes:
+    sectors = (data[at : at + job.sector_size] for at in range(0, len(data), job.sector_size))
+    return b"".join(
+        _openssl(job, key, modes.XTS(number.to_bytes(16, "little"))).update(sector)
+        for number, sector in enumerate(sectors, first_sector)
+    )
 
 
 def edge_cases(job: Job, rng: np.random.Generator) -> Iterator[Values]:
@@ -101,7 +111,8 @@ def edge_cases(job: Job, rng: np.random.Generator) -> Iterator[Values]:
         yield {"size": 520 * 70 + 19, "sector_size": 520, "first_sector": 2**64 - 40}
         for size, sector in ((0, 512), (16, 16), (17 * 70, 17), (31, 4096), (512 * 33 + 16, 512), (20_001, 2**20)):
             yield {"size": size, "sector_size": sector, "first_sector": 2**32 - 3}
-        yield {"size": large // 4096 * 4096 + 1000, "sector_size": 4096}
+        for sector in (512, 4096):  # A warp then has several, and its blocks in flight span the small ones.
+            yield {"size": large // sector * sector + 100, "sector_size": sector}
         return
     if job.mode in ("ctr", "keystream"):
         for size in (20_001, large + 13):  # At the larger size, a carry meets a filled counter cache.

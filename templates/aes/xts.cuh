@@ -6,13 +6,38 @@
 
 namespace aes {
 
-// A sector's first `blocks` blocks, by the whole warp.
+// Sectors of whole rows, as disks have them, by the whole warp. A thread's blocks come from as many sectors as it
+// takes, so that 512-byte sectors fill the bit planes too. `rows` is a multiple of the blocks in flight.
+template <class P>
+__device__ __forceinline__ void xts_rows(const Cipher<P>& cipher, RowMasks<P> source, const uint8_t* in, uint8_t* out,
+                                         uint32_t rows) {
+  using Slice = SliceOf<P>;
+  constexpr int n = P::in_flight;
+  const Slice* from = reinterpret_cast<const Slice*>(in) + threadIdx.x % 32;
+  Slice* to = reinterpret_cast<Slice*>(out) + threadIdx.x % 32;
+  for (; rows != 0; rows -= n, from += 32 * n, to += 32 * n) {
+    Slice slices[n], masks[n];
+#pragma unroll
+    for (int k = 0; k < n; ++k) slices[k] = from[32 * k];
+    RowMasks<P> again = source;
+    source.next(masks);
+#pragma unroll
+    for (int k = 0; k < n; ++k) slices[k] = slices[k] ^ masks[k];
+    cipher.apply(slices);
+    if constexpr (P::method == Method::bitsliced) again.next(masks);  // Its rounds need the masks' 32 registers.
+#pragma unroll
+    for (int k = 0; k < n; ++k) to[32 * k] = slices[k] ^ masks[k];
+  }
+}
+
+// The first `blocks` blocks of a sector of any size, by the whole warp.
 template <class P>
 __device__ __forceinline__ void xts_blocks(const Cipher<P>& cipher, Block tweak, const uint8_t* in, uint8_t* out,
                                            uint32_t blocks, bool aligned) {
   using Slice = SliceOf<P>;
-  constexpr uint32_t step = 32 / P::lanes;
-  const uint32_t lane = threadIdx.x % 32, own = lane / P::lanes;
+  constexpr uint32_t step = kRowBlocks<P>;
+  const uint32_t lane = threadIdx.x % 32;
+  const uint32_t own = block_in_row<P>();
   tweak = times_x(tweak, own);
   in += lane * sizeof(Slice), out += lane * sizeof(Slice);
   for (uint32_t done = 0; done < blocks; done += step * P::in_flight) {
@@ -37,6 +62,25 @@ __device__ __forceinline__ void xts_blocks(const Cipher<P>& cipher, Block tweak,
         else store_bytes(out + 16 * block, slices[k] ^ masks[k]);
       }
     }
+  }
+}
+
+// Up to 32 sectors from `first` on, but for the blocks that stealing takes. Lane l knows the tweak of the l-th.
+template <class P>
+__device__ __forceinline__ void xts_batch(const Cipher<P>& cipher, const Sectors& sectors, const Block& own_tweak,
+                                          uint32_t first, uint32_t count, const uint8_t* in, uint8_t* out) {
+  uint32_t done = 0;
+  if (sectors.are_whole_rows()) {
+    const uint32_t sector_rows = uint32_t(sectors.size) / 16 / kRowBlocks<P>;
+    done = count - (sectors.length(first + count - 1) < sectors.size);
+    if (sector_rows % P::in_flight != 0) done -= done % P::in_flight;
+    const uint64_t start = sectors.start(first);
+    xts_rows(cipher, RowMasks<P>(own_tweak, sector_rows), in + start, out + start, done * sector_rows);
+  }
+  for (; done < count; ++done) {
+    const uint64_t start = sectors.start(first + done);
+    xts_blocks(cipher, from_lane(own_tweak, done), in + start, out + start, sectors.plain_blocks(first + done),
+               sectors.are_aligned());
   }
 }
 
@@ -71,16 +115,7 @@ __device__ __forceinline__ void xts_sectors(const Ciphers<P>& ciphers, const Cip
       xts_steal(ciphers.main, own_tweak, in + sectors.start(own), out + sectors.start(own), sectors.plain_blocks(own),
                 sectors.length(own) % 16);
     }
-    if constexpr (Role::method == Method::bitsliced) {
-      const SectorWalk walk(sectors, own_tweak, batch, batch + 32 < end ? batch + 32 : end);
-      xts_sliced(cipher, walk, in, out, sectors.are_aligned());
-    } else {
-      for (uint32_t sector = batch; sector < batch + 32 && sector < end; ++sector) {
-        const Block tweak = from_lane(own_tweak, sector - batch);
-        xts_blocks(cipher, tweak, in + sectors.start(sector), out + sectors.start(sector), sectors.plain_blocks(sector),
-                   sectors.are_aligned());
-      }
-    }
+    xts_batch(cipher, sectors, own_tweak, batch, end - batch < 32 ? end - batch : 32, in, out);
   }
 }
 
@@ -91,13 +126,10 @@ __global__ void __launch_bounds__(P::block_size, P::min_blocks)
   if constexpr (P::inverse) tweak_rounds<P>().fill();  // The cipher's constructor has the barrier.
   const Ciphers<P> ciphers(schedule);
   const Sectors sectors = {sector_size, bytes};
-  if constexpr (kIsHybrid<P::method>) {
-    ciphers.divide(sectors.count(), [&](const auto& cipher, uint32_t first, uint32_t count) {
-      xts_sectors(ciphers, cipher, tweak_schedule, first_sector, sectors, first, count, in, out);
-    });
-  } else {
-    xts_sectors(ciphers, ciphers.main, tweak_schedule, first_sector, sectors, 0, sectors.count(), in, out);
-  }
+  const auto work = [&](const auto& cipher, uint32_t first, uint32_t count) {
+    xts_sectors(ciphers, cipher, tweak_schedule, first_sector, sectors, first, count, in, out);
+  };
+  ciphers.divide(sectors.count(), work, !sectors.are_whole_rows());  // Other sectors leave most bit planes empty.
 }
 
 }  // namespace aes

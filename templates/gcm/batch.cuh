@@ -39,6 +39,12 @@ __device__ __forceinline__ uint32_t pieces_in(uint64_t bytes) {
   return uint32_t((bytes + kPieceBytes<P> - 1) / kPieceBytes<P>);
 }
 
+// The length of a message's piece that starts at `done`.
+template <class P>
+__device__ __forceinline__ uint32_t piece_bytes(const Span& span, uint64_t done) {
+  return uint32_t(span.bytes - done < kPieceBytes<P> ? span.bytes - done : kPieceBytes<P>);
+}
+
 // What an encryption writes for each message, or what a decryption reads and writes.
 struct Outcomes {
   uint8_t* tags;
@@ -107,8 +113,7 @@ __device__ __forceinline__ uint32_t bytes_to_do(const Batch& batch, bool from_li
   if (!from_list) return batch.spans[item].bytes > kPieceBytes<P> ? 0 : uint32_t(batch.spans[item].bytes);
   const uint32_t message = batch.list[item].message;
   if (message == kNoMessage) return 0;
-  const uint64_t left = batch.spans[message].bytes - uint64_t(batch.list[item].number) * kPieceBytes<P>;
-  return left < kPieceBytes<P> ? uint32_t(left) : kPieceBytes<P>;
+  return piece_bytes<P>(batch.spans[message], uint64_t(batch.list[item].number) * kPieceBytes<P>);
 }
 
 // In shared memory: the rounds' tables, each warp's hash table, and each message's round keys.
@@ -121,10 +126,8 @@ __device__ __forceinline__ void take_turns(const Rounds& rounds, const Batch& ba
   const bool leader = threadIdx.x % lanes == 0;
 #pragma unroll 1
   for (uint64_t turn = warp_in_grid(); turn * (32 / lanes) < items;) {
-    uint32_t item = uint32_t(turn * (32 / lanes) + threadIdx.x % 32 / lanes);
-    if constexpr (P::sort_window > 1) {
-      item = item_at<P::sort_window>(item, items, [&](uint32_t i) { return bytes_to_do<P>(batch, from_list, i); });
-    }
+    const uint32_t place = first_place<32 / lanes>(uint32_t(turn), uint32_t(items)) + threadIdx.x % 32 / lanes;
+    const uint32_t item = item_at(place, items, [&](uint32_t i) { return bytes_to_do<P>(batch, from_list, i); });
     uint32_t message = item >= items ? kNoMessage : from_list ? batch.list[item].message : item;
     bool works = message != kNoMessage;
     message = works ? message : 0;  // Idle lanes keep in step with their warp, on no bytes.
@@ -140,10 +143,9 @@ __device__ __forceinline__ void take_turns(const Rounds& rounds, const Batch& ba
       Piece piece = {};
       if (works) {
         const uint64_t done = from_list ? uint64_t(batch.list[item].number) * kPieceBytes<P> : 0;
-        const uint32_t bytes = uint32_t(span.bytes - done < kPieceBytes<P> ? span.bytes - done : kPieceBytes<P>);
         const uint64_t at = span.start + done;
         piece = {batch.aad + aad.start, batch.in + at, batch.out + at,
-                 aad.bytes, span.bytes, uint32_t(done / 16), bytes, done == 0};
+                 aad.bytes, span.bytes, uint32_t(done / 16), piece_bytes<P>(span, done), done == 0};
       }
       const uint32_t* key = batch.keys + uint64_t(message) * (P::rounds - 6);
       MessageCipher<P, Rounds> cipher(rounds, key, batch.nonces + uint64_t(message) * 3, shared_keys);
@@ -254,8 +256,8 @@ __global__ void erase_pieces_kernel(const Span* spans, uint8_t* out, const bool*
   for (uint64_t i = warp_in_grid(); i < counters->pieces(room); i += warps_in_grid()) {
     const uint32_t message = list[i].message;
     if (message == kNoMessage || ok[message]) continue;
-    const uint64_t done = uint64_t(list[i].number) * kPieceBytes<P>, left = spans[message].bytes - done;
-    zero_bytes(out + spans[message].start + done, left < kPieceBytes<P> ? left : kPieceBytes<P>, threadIdx.x % 32, 32);
+    const uint64_t done = uint64_t(list[i].number) * kPieceBytes<P>;
+    zero_bytes(out + spans[message].start + done, piece_bytes<P>(spans[message], done), threadIdx.x % 32, 32);
   }
 }
 

@@ -11,8 +11,6 @@ struct Policy {
   static constexpr gcm::Pass hash_pass = gcm::Pass::KNOB_hash_pass;
   static constexpr bool prefetch = KNOB_prefetch;
   static constexpr int message_lanes = KNOB_lanes;
-  static constexpr bool realign = KNOB_realign;
-  static constexpr uint32_t sort_window = KNOB_sort_window;
   static constexpr aes::KeyStore message_keys = aes::KeyStore::KNOB_round_keys;
 
   // What the AES template's headers ask of a policy. Choices that never win for CTR are fixed.

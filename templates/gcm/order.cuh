@@ -28,19 +28,32 @@ __device__ __forceinline__ void sort_in_warp(uint32_t (&keys)[n]) {
   }
 }
 
-// The item that comes at `place` once each `window` of them is sorted by `bytes_of`. A warp's places must be in one
-// window, and it must call this together. Every warp that works on a window sorts it again, so they share nothing.
-template <uint32_t window, class Bytes>
+// Items are sorted in windows of so many neighbours. A warp has four keys in each lane then.
+constexpr uint32_t kWindow = 128;
+
+// The first place of a warp's `turn`, in which it takes `step` items. The first places of all windows come first, then
+// their next, and so on: long items start early, and a launch ends on short ones. A last, partial window leads.
+template <uint32_t step>
+__device__ __forceinline__ uint32_t first_place(uint32_t turn, uint32_t items) {
+  const uint32_t windows = items / kWindow;
+  const uint32_t leading = (items % kWindow + step - 1) / step;
+  if (turn < leading) return windows * kWindow + turn * step;
+  return (turn - leading) % windows * kWindow + (turn - leading) / windows * step;
+}
+
+// The item that comes at `place` once each window is sorted by `bytes_of`. A warp's places must be in one window, and
+// it must call this together. Every warp that works on a window sorts it again, so they share nothing.
+template <class Bytes>
 __device__ __forceinline__ uint32_t item_at(uint32_t place, uint64_t items, Bytes bytes_of) {
-  constexpr int n = window / 32;
-  const uint32_t first = place - place % window;
+  constexpr int n = kWindow / 32;
+  const uint32_t first = place - place % kWindow;
   uint32_t keys[n];  // Among equals, the first item has the largest. So those past the end stay there.
   bool differs = false;
 #pragma unroll
   for (int k = 0; k < n; ++k) {
     const uint32_t index = 32 * k + threadIdx.x % 32;
-    keys[k] = (first + index < items ? bytes_of(first + index) : 0) * window + (window - 1 - index);
-    differs |= keys[k] / window != __shfl_sync(~0u, keys[0], 0) / window;
+    keys[k] = (first + index < items ? bytes_of(first + index) : 0) * kWindow + (kWindow - 1 - index);
+    differs |= keys[k] / kWindow != __shfl_sync(~0u, keys[0], 0) / kWindow;
   }
   if (!__any_sync(~0u, differs)) return place;
   sort_in_warp(keys);
@@ -48,9 +61,9 @@ __device__ __forceinline__ uint32_t item_at(uint32_t place, uint64_t items, Byte
 #pragma unroll
   for (uint32_t k = 0; k < n; ++k) {
     const uint32_t found = __shfl_sync(~0u, keys[k], place % 32);
-    key = place % window / 32 == k ? found : key;
+    key = place % kWindow / 32 == k ? found : key;
   }
-  return first + (window - 1 - key % window);
+  return first + (kWindow - 1 - key % kWindow);
 }
 
 }  // namespace gcm

@@ -29,7 +29,9 @@ __device__ __forceinline__ Element join_lanes(Element sum, Element h) {
   for (uint32_t distance = 1; distance < P::message_lanes; distance *= 2, h = square<P>(h)) {
     const Element other = from_lane(sum, threadIdx.x % 32 ^ distance);
     const bool is_later = threadIdx.x & distance;
-    sum = multiply<P>(is_later ? other : sum, h) ^ (is_later ? sum : other);
+    // A choice between whole elements would go through local memory.
+    const Element earlier = {is_later ? other.low : sum.low, is_later ? other.high : sum.high};
+    sum = multiply<P>(earlier, h) ^ earlier ^ sum ^ other;
   }
   return sum;
 }
@@ -65,13 +67,14 @@ __device__ __forceinline__ void take_realigned_turns(Cipher& cipher, const Piece
     Block loaded[n], pads[n], hashed[n];
 #pragma unroll
     for (int k = 0, i = first; k < n; ++k, i += lanes) {
-      loaded[k] = realigner.load(i);
+      loaded[k] = realigner.start_load(i);
       counters[k] = piece.first_block + 2 + (i < 0 ? -1 : i);
     }
+    __syncwarp();  // Or ptxas saves registers by loading late in the cipher.
     cipher.pads(counters, pads);
 #pragma unroll
     for (int k = 0, i = first; k < n; ++k, i += lanes) {
-      const Block data = realigner.block_of(loaded[k]);  // With zeros wherever the piece has no bytes.
+      const Block data = realigner.finish_load(i, loaded[k]);  // With zeros wherever the piece has no bytes.
       const Block result = data ^ pads[k];
       realigner.store(i, result);
       if (i == -1) {
@@ -101,7 +104,7 @@ __device__ __forceinline__ Element process_piece(Cipher& cipher, const Piece& pi
   Block aad_then_mask = folded_aad<P>(piece, h, step);
   const int blocks = int(blocks_in(piece.bytes)), slots = blocks + piece.is_first, whole = int(piece.bytes / 16);
   const bool aligned = past_boundary(piece.in, 16) == 0 && past_boundary(piece.out, 16) == 0;
-  if (P::realign && __any_sync(~0u, !aligned)) {
+  if (__any_sync(~0u, !aligned)) {
     take_realigned_turns<P>(cipher, piece, slots, horner, aad_then_mask);
   } else {
     // The warp's pieces end together. The shorter ones start further before their first block, on zeros.

@@ -50,9 +50,8 @@ __device__ __forceinline__ bool is_inside(int at, int count, uint32_t bytes) {
   return at >= 0 && at + count <= int(bytes);
 }
 
-// The aligned run at `data + at`, with zeros for whatever is not among the first `bytes`.
-__device__ __forceinline__ Block load_run(const uint8_t* data, int at, uint32_t bytes) {
-  if (is_inside(at, 16, bytes)) return *reinterpret_cast<const Block*>(data + at);
+// The aligned run at `data + at`, in words and bytes, with zeros for whatever is not among the first `bytes`.
+__device__ __forceinline__ Block load_edge(const uint8_t* data, int at, uint32_t bytes) {
   Block run = {};
   if (at <= -16) return run;
 #pragma unroll
@@ -106,14 +105,19 @@ class Realigner {
   // `start` is the first lane's block at the first step.
   __device__ __forceinline__ Realigner(const uint8_t* in, uint8_t* out, uint32_t bytes, int start)
       : in_(in), out_(out), bytes_(bytes) {
-    runs_.earlier = load_run(in, in_run(start), bytes);
+    runs_.earlier = load_edge(in, in_run(start), bytes);
   }
 
-  // This is apart from `block_of`, so that the cipher can run while the load is under way.
-  __device__ __forceinline__ Block load(int block) const { return load_run(in_, in_run(block + 1), bytes_); }
+  // The run with the block's end, if it is all inside the piece. The cipher can run while this load is under way.
+  __device__ __forceinline__ Block start_load(int block) const {
+    const int at = in_run(block + 1);
+    return is_inside(at, 16, bytes_) ? *reinterpret_cast<const Block*>(in_ + at) : Block{};
+  }
 
   // The whole warp must call these three together.
-  __device__ __forceinline__ Block block_of(const Block& loaded) {
+  __device__ __forceinline__ Block finish_load(int block, Block loaded) {
+    // Coming after the cipher, this branch also keeps the compiler from waiting for the load before it.
+    if (const int at = in_run(block + 1); !is_inside(at, 16, bytes_)) loaded = load_edge(in_, at, bytes_);
     return bytes_from(past_boundary(in_, 16), runs_.before(loaded), loaded);
   }
 

@@ -52,9 +52,11 @@ STEPS = [
     "tune aes128-gcm --no-history",
     f"tune aes128-gcm --require portable --budget 6s {BARE}",
     f"tune aes128-gcm --constant-time --budget 6s {BARE}",
-    "tune aes128-gcm-batch --typical --budget 12s",
+    "tune aes128-gcm-batch --budget 12s",
+    "tune aes128-gcm-batch --problem length=1408 --budget 12s --no-profile --no-baselines",
     f"tune aes128-gcm-decrypt --budget 12s {BARE}",
     *(f"tune {name} --budget 8s {BARE}" for name in GCM if name not in GCM_FIRST),
+    f"tune aes128-ecb-decrypt --constant-time --budget 4s {BARE}",  # Its relatives start from this winner too.
     *(f"tune {name} --budget {7 if name.endswith(WITH_HYBRID) else 3}s {BARE}" for name in RELATIVES),
     *(f"tune {name}{problem} {BARE}" for name, problem in SMALL_SPACES.items()),
 ]
@@ -75,7 +77,9 @@ def shortened(step):
 
 def thin(path, default_problem):
     """Away from the default problem, a search keeps only its leaders and whatever was timed again."""
-    first, *setups = re.split(r'(?m)^(?={"setup")', path.read_text())
+    # A library outside site-packages passes for the workload's own module, and its paths are of this machine.
+    text = re.sub(r'(?m)^{"workload_file".*\n', "", path.read_text())
+    first, *setups = re.split(r'(?m)^(?={"setup")', text)
     for place, text in enumerate(setups):
         lines = {line: json.loads(line) for line in text.splitlines(keepends=True)}
         trials = {line: record["trial"] for line, record in lines.items() if "trial" in record}

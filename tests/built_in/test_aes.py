@@ -88,13 +88,15 @@ def test_every_layout_of_planes_passes_the_published_vectors(checker, name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["aes128-xts", "aes256-xts-decrypt"])
-def test_planes_take_their_blocks_from_sectors_of_any_size(checker, name):
-    """Sectors shorter and longer than a step of 32 blocks and a turn of 256, and more than 32 of them for a warp."""
+def test_blocks_in_flight_come_from_sectors_of_any_size(checker, name):
+    """Sectors shorter and longer than a row of 32 blocks and a turn of 256, and more than 32 of them for a warp."""
     kernel = load_kernel(name)
     rng = np.random.default_rng(3)
     texts = ["method=bitsliced,block_size=64,grid=sized,bytes_per_thread=4096", "method=hybrid,sliced_percent=36"]
+    texts += ["in_flight=4,block_size=64", "slice_bytes=4,block_size=64"]
     loaded = list(load(checker, kernel, [kernel.space.parse(text) for text in texts]))
-    for sector_size, sectors in ((16, 900), (31, 200), (512, 150), (528, 100), (529, 90), (4096, 70), (4112, 70)):
+    counts = {16: 900, 31: 200, 512: 333, 528: 100, 529: 90, 1024: 171, 1536: 150, 4096: 70, 4112: 70, 8192: 9}
+    for sector_size, sectors in counts.items():
         problem = kernel.problem({"size": sector_size * sectors + 16, "sector_size": sector_size})
         check(DeviceCase(checker, kernel.workload().case(problem, rng)), loaded)
 

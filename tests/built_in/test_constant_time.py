@@ -47,6 +47,7 @@ def with_every_value(kernel, tag):
         ("aes128-cbc-decrypt", AES_SIZE),
         ("aes256-xts", AES_SIZE),
         ("aes128-xts-decrypt", AES_SIZE),
+        ("aes128-xts", {"size": 4096 + 40, "sector_size": 4096}),
         ("aes128-gcm", GCM_SIZE | {"aad_size": 4100}),
         ("aes256-gcm-decrypt", GCM_SIZE | {"aad_size": 20}),
         ("aes192-gcm-batch", {"size": 2300, "length": 2201, "aad_size": 40}),

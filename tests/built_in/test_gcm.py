@@ -100,18 +100,18 @@ def test_every_variant_of_a_decryption_meets_a_forgery_before_it_is_timed(emulat
 def test_realigned_and_sorted_batches_are_right_with_any_number_of_lanes(checker, name):
     kernel = load_kernel(name)
     rng = np.random.default_rng(5)
-    texts = ["lanes=1,sort_window=128,in_flight=2", "lanes=2,sort_window=32", "lanes=16,sort_window=128,in_flight=4"]
-    texts += ["lanes=32", "lanes=4,sort_window=128,method=bitsliced"]
-    loaded = list(load(checker, kernel, [kernel.space.parse(f"realign=1,block_size=256,{text}") for text in texts]))
+    texts = ["lanes=1,in_flight=2", "lanes=2", "lanes=16,in_flight=4", "lanes=32", "lanes=4,method=bitsliced"]
+    loaded = list(load(checker, kernel, [kernel.space.parse(f"block_size=256,{text}") for text in texts]))
     for index, case in enumerate(kernel.workload().edge_cases(kernel.problem({"size": 9000}), rng)):
         check(DeviceCase(checker, case, in_place=index % 2 == 0), loaded)
-    cut_at_random = kernel.problem({"size": 400_000, "count": 300})
-    check(DeviceCase(checker, kernel.workload().case(cut_at_random, rng)), loaded)
+    for size, count in ((400_000, 300), (20_000, 256), (20_000, 129)):  # With and without a partial window of 128.
+        cut_at_random = kernel.problem({"size": size, "count": count})
+        check(DeviceCase(checker, kernel.workload().case(cut_at_random, rng)), loaded)
 
 
 def test_realigning_takes_an_input_and_an_output_at_any_two_addresses_and_stays_in_the_message():
     name = "aes128-gcm-batch"
-    header = tuner.export(name, "realign=1,lanes=2,block_size=256", unchecked=True).absolute()
+    header = tuner.export(name, "lanes=2,block_size=256", unchecked=True).absolute()
     seal = Exported.emulated(load_kernel(name), header)
     rng = np.random.default_rng(6)
     key, nonce = (rng.integers(256, size=size, dtype=np.uint8) for size in (16, 12))
@@ -133,8 +133,8 @@ ORDER = """
 #include "device.hpp"
 #include "order.cuh"
 void kernel(const uint32_t* bytes, uint64_t count, uint32_t* items) {
-  const uint32_t place = blockIdx.x * 32 + threadIdx.x;
-  items[place] = gcm::item_at<WINDOW>(place, count, [=](uint32_t i) { return bytes[i]; });
+  const uint32_t place = gcm::first_place<32>(blockIdx.x, count) + threadIdx.x;
+  items[blockIdx.x * 32 + threadIdx.x] = gcm::item_at(place, count, [=](uint32_t i) { return bytes[i]; });
 }
 extern "C" void order(const uint32_t* bytes, uint64_t count, uint32_t* items) {
   const emulator::Kernel launched = emulator::kernel_of(kernel);
@@ -145,17 +145,21 @@ extern "C" void order(const uint32_t* bytes, uint64_t count, uint32_t* items) {
 """
 
 
-@pytest.mark.parametrize("window", [32, 128])
-def test_each_window_of_a_batch_is_taken_from_its_longest_message(window):
+def test_the_windows_of_a_batch_are_taken_in_turns_from_their_longest_messages():
     runtime()
     files = SourceCollector(shipped("templates") / "gcm").collect("order.cuh")
-    library = open_library(build(files | {"order.cpp": ORDER.replace("WINDOW", str(window))}))
+    library = open_library(build(files | {"order.cpp": ORDER}))
     lengths = np.random.default_rng(7).choice([0, 0, 1, 300, 1409, 32_768], 300).astype(np.uint32)
     lengths[128:256] = 1408
     items = np.zeros(320, np.uint32)
     library.order(ctypes.c_void_p(lengths.ctypes.data), ctypes.c_uint64(300), ctypes.c_void_p(items.ctypes.data))
-    assert items[:300].tolist() == sorted(range(300), key=lambda i: (i // window, -int(lengths[i])))
-    assert items[300:].min() >= 300
+    first, second, partial = (
+        sorted(range(start, min(start + 128, 300)), key=lambda i: -int(lengths[i])) for start in (0, 128, 256)
+    )
+    assert items[:44].tolist() == partial
+    assert items[44:64].min() >= 300
+    turns = [window[start : start + 32] for start in range(0, 128, 32) for window in (first, second)]
+    assert items[64:].reshape(8, 32).tolist() == turns
 
 
 def test_lengths_past_the_standards_limit_are_refused():

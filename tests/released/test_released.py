@@ -62,9 +62,7 @@ def rows(path, columns=None):
 
 
 def as_upgraded(promises):
-    """After the changelog's steps: `export` does all that `export_files` did, and GCM batches name two more knobs."""
-    for name in [name for name in promises if name.startswith("presets of") and "gcm-batch" in name]:
-        promises[name] = [text.replace("lanes=8,", "lanes=8,realign=0,sort_window=1,") for text in promises[name]]
+    """After the changelog's step: `export` does all that `export_files` did."""
     for name in [name for name in promises if "export_files" in name]:
         promises[name.replace("export_files", "export")] = promises.pop(name)
     return {name: [word for word in words if word != "export_files"] for name, words in promises.items()}

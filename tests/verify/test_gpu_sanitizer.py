@@ -46,7 +46,7 @@ OTHER_METHODS = {
         "aes256-xts method=bitsliced,unroll=none",
         "aes128-xts-decrypt method=hybrid,tables=2",
     ],
-    "uneven batches": ["aes128-gcm-batch realign=1,sort_window=128,lanes=4", "sha3-256-mixed queue"],
+    "uneven batches": ["aes128-gcm-batch lanes=4", "sha3-256-mixed queue"],
     "hash tables": ["aes128-gcm hash=tables,table_bits=8", "aes128-gcm-batch hash=tables,lanes=32,round_keys=shared"],
     "sponges": [f"sha3-256 {variant}" for variant in ("staging=shared", "method=warp", "block-per-message")],
 }
