@@ -2,18 +2,22 @@
 
 python tests/benchmarks/carry.py CHECKOUT
 
-CHECKOUT is this project before the edit. A stale recording gets today's fingerprint only if its kernel's workload and
-arguments are as they were, and each of its variants has the same compiled code and launches in both. That is the
-rule by which `tuner tune` keeps a time after an edit. Any other recording is named, and needs record.py.
+CHECKOUT is this project before the edit. A stale recording gets today's fingerprint only if its kernel's arguments,
+inputs and right answers are as they were, and each of its variants has the same compiled code and launches in both.
+That is the rule by which `tuner tune` keeps a time after an edit. Any other recording is named, and needs record.py.
 """
 
 import argparse
+import hashlib
 import json
 import os
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
+
+import numpy as np
 
 from tuner.compile.arch import ARCHITECTURES
 from tuner.compile.pool import CompilePool
@@ -21,6 +25,7 @@ from tuner.device.interface import CUDA, Gpu
 from tuner.device.replies import PreparedCases
 from tuner.doors.template.catalog import load_kernel
 from tuner.doors.template.fingerprint import fingerprint_of
+from tuner.errors import BadInput
 from tuner.measure.identity import TrialIdentity
 from tuner.model.problem import Problem
 from tuner.store.records import Setup
@@ -41,6 +46,20 @@ def variants_in(records):
     return sorted({values["variant"] for kind, values in records if kind == "trial"})
 
 
+def digest_of_cases(kernel, problems):
+    """The work, inputs and right answers at each problem, and those of its edge cases."""
+    workload = kernel.workload()
+    found = hashlib.sha256()
+    for problem in problems:
+        rng = np.random.default_rng(0)
+        found.update(f"{workload.work(problem)} {workload.unit(problem)}".encode())
+        for case in chain([workload.case(problem, rng)], workload.edge_cases(problem, rng)):
+            found.update(repr([case.problem.items, sorted(case.parameters.items())]).encode())
+            for data in chain(map(case.given, kernel.given_arrays), (piece.data for piece in case.expected())):
+                found.update(data)
+    return found.hexdigest()
+
+
 def what_was_timed(records, pool):
     """By the templates of the `tuner` that is imported: a digest of each variant's work, and its fingerprint."""
     setup = Setup(**first_setup(records))
@@ -50,7 +69,7 @@ def what_was_timed(records, pool):
     sizes = sorted({values["problem"] for kind, values in records if kind == "setup"})
     problems = tuple(map(Problem.parse, sizes))
     without_code = replace(kernel, sources={kernel.source: ""}, launches=())
-    cases = fingerprint_of(without_code, kernel.cases.script)
+    cases = fingerprint_of(without_code, script="") + digest_of_cases(kernel, problems)
     gpu = Gpu(setup.gpu, ARCHITECTURES[setup.arch], setup.sm_count, 0, 0, setup.driver)
     identity = TrialIdentity(kernel, gpu, setup, PreparedCases(setup.work, setup.unit, "", {}, problems, cases))
     variants = {text: kernel.space.parse(text) for text in variants_in(records)}
@@ -96,7 +115,12 @@ def main(checkout):
         kernel = load_kernel(setup["kernel"])
         if kernel.fingerprint == setup["fingerprint"]:
             continue
-        reason = objection(setup["fingerprint"], described_in(checkout, path), described(path))
+        try:
+            now = described(path)
+        except BadInput as error:  # A knob or a value is gone.
+            reason = str(error).rstrip(".")
+        else:
+            reason = objection(setup["fingerprint"], described_in(checkout, path), now)
         if reason:
             refused += 1
             print(f"{path.name} needs a GPU: {reason}.", flush=True)

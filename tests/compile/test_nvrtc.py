@@ -12,6 +12,7 @@ from tuner.compile.cores import usable_cores
 from tuner.compile.nvrtc import Nvrtc
 from tuner.compile.pool import CompilePool
 from tuner.compile.program import Binary, CompileError, Function, labelled_program, program_for
+from tuner.compile.ptx import used_part
 from tuner.device import cuda
 from tuner.doors.template.catalog import load_kernel
 from tuner.errors import BadInput
@@ -206,3 +207,16 @@ def test_a_mig_slice_has_its_own_uuid_with_either_bindings(monkeypatch, names):
 
     monkeypatch.setattr(cuda, "driver", SimpleNamespace(**{name: answering(n) for n, name in enumerate(names, 1)}))
     assert cuda.device_uuid(0).startswith(f"0{len(names)}" * 4)
+
+
+def test_constants_that_the_compiler_numbers_are_compared_by_their_order_of_use():
+    def code(first, second, loaded):
+        return used_part(
+            f".global .b8 k${first}[1] = {{1}};\n.global .b8 k${second}[1] = {{2}};\n"
+            f".visible .entry k()\n{{\nld.global.u8 %r1, [k${first}];\nld.global.u8 %r2, [k${second}];\n"
+            f"ld.global.u8 %r3, [k${loaded}];\n}}\n",
+            ["k"],
+        )
+
+    assert code(557, 558, loaded=557) == code(559, 560, loaded=559)
+    assert code(557, 558, loaded=557) != code(557, 558, loaded=558)

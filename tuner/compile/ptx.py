@@ -15,6 +15,7 @@ from tuner.compile.instrument.ptx_statements import without_comments
 _TARGET = re.compile(r"^[ \t]*\.target\s+sm_(\d+)([af]?)", re.MULTILINE)
 _COMMENT = re.compile(r"//.*")
 _NUMBERED_BY_FUNCTION = re.compile(r"(\$L__BB|__local_depot)\d+")
+_NUMBERED_IN_THE_FILE = re.compile(r"(?<=\w)\$\d+\b")  # A constant that the compiler made, such as `$str$2`.
 _SEPARATORS = str.maketrans(dict.fromkeys(set(string.punctuation) - set("_$"), " "))
 _DEFINITION = re.compile(
     r"""
@@ -60,4 +61,6 @@ def used_part(ptx: str, symbols: Iterable[str]) -> str:
     kept = [_DEFINITION.sub("", ptx), " ".join(symbols)]
     for text in kept:  # It grows as definitions are found to be used.
         kept += [optional.pop(name) for name in sorted(optional.keys() & text.translate(_SEPARATORS).split())]
-    return "\n".join(filter(str.strip, "\n".join(kept).splitlines()))
+    text = "\n".join(filter(str.strip, "\n".join(kept).splitlines()))
+    numbers = dict[str, int]()  # In the order of use, since code that is not used shifts the compiler's.
+    return _NUMBERED_IN_THE_FILE.sub(lambda match: f"${numbers.setdefault(match[0], len(numbers))}", text)
