@@ -53,6 +53,15 @@ def sections(markdown):
     return {text.partition("\n")[0]: text for text in article.split("\n## ")}
 
 
+def test_a_tie_in_other_finals_is_no_tie_with_the_winner(kernel):
+    add_run(kernel, {variant(speed=4): 400, variant(4, 128): 400.1}, tied=2)
+    add_run(kernel, {variant(): 100, variant(threads=128): 100.1}, tied=2)
+    answer = sections(tuner.report(format="md").read_text())["# toy on Card"]
+    assert "tied with 1 of them" in answer
+    (row,) = [line for line in answer.splitlines() if line.startswith("|") and "tied" in line]
+    assert "9,990" in row
+
+
 def test_each_section_has_the_right_figures(results):
     found = sections(tuner.report(format="md").read_text())
     expected = {

@@ -10,7 +10,9 @@ from tuner.store.database import Database
 from tuner.store.records import Setup, Stage, Trial
 
 
-def add_run(kernel, times, gpu="Card", arch="sm_90", size=4096, driver="1", records=(), failures=(), finalists=4):
+def add_run(
+    kernel, times, gpu="Card", arch="sm_90", size=4096, driver="1", records=(), failures=(), finalists=4, tied=0
+):
     """A finished search in the current workspace. `times` are microseconds by variant; a launch is one unit of work."""
     setup = Setup(kernel.name, f"size={size}", kernel.fingerprint, "cc", driver, gpu, arch, 2, "", 1.0, "Ops/s")
     with Database(Path("results/results.db"), write=True) as database:
@@ -21,6 +23,7 @@ def add_run(kernel, times, gpu="Card", arch="sm_90", size=4096, driver="1", reco
             for text, time in sorted(times.items(), key=lambda item: item[1])
         ]
         trials[:finalists] = [replace(t, stage=Stage.FINAL, place=n) for n, t in enumerate(trials[:finalists], 1)]
+        trials[:tied] = [replace(trial, tied=True) for trial in trials[:tied]]
         trials += [Trial(text, Status.WRONG, reason=reason, run=run) for text, reason in failures]
         database.add_trials(key, trials)
         database.add(key, [replace(record, run=run) for record in records])

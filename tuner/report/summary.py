@@ -182,11 +182,14 @@ class Summary:
         latest = sorted(self.profiles, key=lambda variant: -self.profiles[variant].run)
         return self.entries_of(list(dict.fromkeys([*named, *latest]))[:MOST_PROFILED])
 
+    def is_tied(self, entry: Entry) -> bool:
+        """With the winner. A tie in other finals, such as those of --constant-time, was with their own winner."""
+        own, best = entry.trial, self.winner.trial
+        return entry is not self.winner and self.objective is TIME and own.tied and best.tied and own.run == best.run
+
     @property
     def ties(self) -> int:
-        """How many finalists are tied with the winner."""
-        tied = self.winner.trial.tied and self.objective is TIME
-        return sum(entry.trial.tied for entry in self.entries[1:]) if tied else 0
+        return sum(map(self.is_tied, self.entries))
 
     @property
     def outcomes(self) -> dict[Status, int]:

@@ -93,9 +93,8 @@ def _library_row(baseline: Baseline, winner: Entry, fastest: float) -> Row:
 def _marks(summary: Summary, entry: Entry) -> list[str]:
     kernel = summary.results.kernel
     variant = kernel.space.adopt(entry.trial.variant)
-    tied = entry.trial.tied and summary.ties and entry is not summary.winner
     tags = [tag for tag in (kernel.tags_of(variant) if variant else ()) if tag not in entry.label]
-    return ["tied", *tags] if tied else tags
+    return ["tied", *tags] if summary.is_tied(entry) else tags
 
 
 def _error(trial: Trial) -> float:
