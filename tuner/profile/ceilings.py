@@ -36,6 +36,13 @@ def ceilings_of(testbed: Testbed) -> Ceilings:
     return ceilings
 
 
+def compile_ceilings_ahead(testbed: Testbed) -> None:
+    """Starts the compiles that `ceilings_of` will need, if any."""
+    if testbed.backend.has_real_clock and not _read(ceilings_file(testbed.gpu)):
+        for program in ceiling_programs(testbed.gpu.arch.capability).values():
+            testbed.pool.submit(program)
+
+
 def ceilings_file(gpu: Gpu) -> Path:
     """Another driver, or a change to the kernels that measure, gives another file."""
     programs = sorted({program.key for program in ceiling_programs(gpu.arch.capability).values()})

@@ -14,7 +14,7 @@ from tuner.model.space import Variant
 from tuner.outputs.formats import PROFILE
 from tuner.outputs.writer import Output, Writer
 from tuner.process import HERE
-from tuner.profile.ceilings import ceilings_of
+from tuner.profile.ceilings import ceilings_of, compile_ceilings_ahead
 from tuner.profile.cures import possible_cures
 from tuner.profile.metrics import DURATION, Counters, profile_of
 from tuner.profile.nsight import ncu
@@ -28,6 +28,8 @@ _LONGEST_PATCHED_NS = 25e6  # Of all the calls. Patched, they may take 400 times
 
 def compile_ahead(testbed: Testbed, variants: Sequence[Variant], counters: bool = True) -> None:
     """Starts the compiles that their profiles will probably need."""
+    if variants:
+        compile_ceilings_ahead(testbed)
     if counters and testbed.session.host.run(ncu.find_ncu):
         _compile_labelled(testbed, variants)
     else:
