@@ -16,6 +16,7 @@ from support.vectors import sha3_vectors
 import tuner
 from tuner.device.device_case import DeviceCase
 from tuner.doors.template.catalog import builtin_kernels, load_kernel
+from tuner.model.plan import CallPlan
 
 pytestmark = pytest.mark.usefixtures("thin_guards")
 
@@ -54,9 +55,16 @@ def test_the_queue_hands_out_every_message_once(checker, name):
     loaded = list(load(checker, kernel, [kernel.space.parse(f"queue=1,{text}") for text in texts]))
     for case in kernel.workload().edge_cases(kernel.problem(), rng):
         check(DeviceCase(checker, case), loaded)
-    for count in (1, 3, 31, 32, 33, 257):
+    for count in (1, 3, 31, 32, 33, 257, 1500):
         problem = kernel.problem({"size": 200 * count, "count": count})
         check(DeviceCase(checker, kernel.workload().case(problem, rng)), loaded)
+
+
+def test_a_small_batch_is_spread_over_the_gpu_before_it_is_queued():
+    kernel = load_kernel("sha3-256-mixed")
+    plan = CallPlan.of(kernel, kernel.space.parse("queue=1,block_size=256,messages_per_thread=64"))
+    sized = (plan.at(kernel.problem({"count": count})) for count in (0, 10_000, 100_000, 2**22))
+    assert [at.grid(plan.launches[0], 132, 2)[0] for at in sized] == [1, 40, 116, 256]
 
 
 def test_the_header_takes_any_alignment_and_reads_nothing_past_the_messages():
